@@ -1,0 +1,1 @@
+"""Files and cells become frozen definitions."""

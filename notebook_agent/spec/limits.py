@@ -1,0 +1,14 @@
+"""The sizes past which input is refused. docs/pipelines.md lists them for users."""
+
+MIB = 1024 * 1024
+
+YAML_BYTES = 2 * MIB
+JSON_BYTES = 64 * MIB
+CASES_BYTES = 256 * MIB
+TABLE_BYTES = 1024 * MIB
+HTTP_BODY_BYTES = 1 * MIB
+NESTING = 100
+YAML_NODES = 200_000
+TEMPLATE_CHARS = 8 * MIB
+TEMPLATE_STEPS = 2_000_000
+CONDITION_CHARS = 2_000

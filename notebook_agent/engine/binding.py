@@ -1,0 +1,85 @@
+"""Fills a step's templates and arguments from its vars and the run data."""
+
+from __future__ import annotations
+
+from notebook_agent.engine.state import State
+from notebook_agent.spec.definitions import Step
+from notebook_agent.spec.template import Template
+from notebook_agent.spec.values import MISSING, Data, Unfit, lookup
+from notebook_agent.spec.wording import suggest
+
+
+def arguments(step: Step, data: Data) -> tuple[Data, list[str]]:
+    """The arguments of the step's action, and the required ones that nothing supplies."""
+    if step.function is None:
+        if step.action == "notify":
+            found = (data | step.vars).get("ai_output", MISSING)
+            return ({}, ["ai_output"]) if found is MISSING else ({"ai_output": found}, [])
+        return (step.vars if step.action else {}), []
+    scope = data | step.vars if step.vars else data
+    args = dict(scope) if step.function.takes_everything else {}
+    missing = []
+    for name, required in step.function.parameters.items():
+        if name in scope:
+            args[name] = scope[name]
+        elif required:
+            missing.append(name)
+    return args, missing
+
+
+def once_key(template: Template, scope: Data) -> str:
+    key, missing = template.render(scope)
+    blank = [name for name in template.names() if not str(lookup(scope, name)).strip()]
+    if missing or blank or not key.strip():
+        which = f": {(missing or blank)[0]} is missing or empty" if missing or blank else ""
+        raise Unfit(f'once "{template.source}" gives an empty key{which}. Supply it, or use another key')
+    return key.strip()
+
+
+class Binder:
+    """Fills in one step. A missing name is an error, unless a stub with no fixture might have supplied it."""
+
+    def __init__(self, step: Step, state: State) -> None:
+        self.step, self.state = step, state
+        self.scope = state.data | step.vars if step.vars else state.data
+        self.warnings: tuple[str, ...] = ()
+
+    def text(self, template: Template | None) -> str:
+        if template is None:
+            return ""
+        text, missing = template.render(self.scope)
+        for name in missing:
+            self._lack(name, f"the template needs {{{{{name}}}}}")
+        return text
+
+    def arguments(self) -> Data:
+        args, missing = arguments(self.step, self.state.data)
+        for name in missing:
+            self._lack(name, f'{self.step.action} needs the argument "{name}"', fatal=self.step.effect == "pure")
+        return args
+
+    def once(self) -> str | None:
+        if self.step.once is None:
+            return None
+        warned = len(self.warnings)
+        self.text(self.step.once)
+        return once_key(self.step.once, self.scope) if len(self.warnings) == warned else None
+
+    def _lack(self, name: str, need: str, fatal: bool = False) -> None:
+        if lookup(self.scope, name) is None:
+            raise Unfit(f"{need}, which is null. Supply a value, or wrap it in {{{{#{name}}}}}…{{{{/{name}}}}}")
+        root = name.partition(".")[0]
+        stubs = [
+            done.step
+            for done in self.state.done
+            if root not in self.scope and done.event.body.get("supplies") in ("*", root)
+        ]
+        if not stubs:
+            owner, _, last = name.rpartition(".")
+            within = lookup(self.scope, owner) if owner else self.scope
+            hint = suggest(last, within) if isinstance(within, dict) else ""
+            raise Unfit(f"{need}, which nothing supplies.{hint or ' Add it to the input, or to the vars of the step.'}")
+        guess = f'{need}, which is missing; step "{stubs[-1]}" has no fixture and might have supplied it'
+        if fatal:
+            raise Unfit(f"{guess}. Give that step a fixture")
+        self.warnings += (guess,)

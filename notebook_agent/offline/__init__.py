@@ -1,0 +1,1 @@
+"""Answers from fixtures, and a store in memory."""

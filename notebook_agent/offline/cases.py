@@ -1,0 +1,89 @@
+"""A folder's files become cases: an input, an answer for each step, and what is expected."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from notebook_agent.errors import ProjectError
+from notebook_agent.offline import entries
+from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase
+from notebook_agent.spec.definitions import Pipeline, Place
+from notebook_agent.spec.fields import Fields
+from notebook_agent.spec.values import Data
+from notebook_agent.spec.wording import nearest, suggest
+
+_SPECIAL = ("_input", "_expect")
+
+
+class Fixture(NamedTuple):
+    label: str
+    entries: list[Any]
+    own: bool = True
+
+
+class Case(NamedTuple):
+    name: str
+    group: str
+    label: str
+    input: Data
+    fixtures: dict[str, Fixture]
+    expect: Data
+    is_row: bool = False
+
+    def file(self, step: str) -> str:
+        return f"{self.label} ({step})" if self.is_row else f"{self.label}/{step}.json"
+
+
+def all_cases(pipeline: Pipeline, folder: Folder) -> list[Case]:
+    """Every case that `test` runs. A file that belongs to no step is an error."""
+    known = folder.derived.get("cases")
+    if known is None or known[0] is not pipeline:
+        for raw in folder.cases.values():
+            _refuse_strays(pipeline, raw)
+        base = _bind(pipeline, DEFAULT, folder.cases[DEFAULT], None)
+        cases = [_bind(pipeline, name, raw, base) for name, raw in folder.cases.items() if name != DEFAULT]
+        known = folder.derived["cases"] = pipeline, [base, *cases] if folder.cases[DEFAULT].files or not cases else cases
+    return known[1]  # type: ignore[no-any-return]
+
+
+def one_case(pipeline: Pipeline, folder: Folder, scenario: str | None) -> Case:
+    """The case that an offline run plays. Other files do not matter to it, since the pipeline may be half written."""
+    base = _bind(pipeline, DEFAULT, folder.cases[DEFAULT], None)
+    if scenario in (None, DEFAULT):
+        return base
+    if scenario not in folder.cases:
+        raise ProjectError(f'"{pipeline.name}" has no scenario "{scenario}".{suggest(scenario, folder.cases)}')
+    return _bind(pipeline, scenario, folder.cases[scenario], base)
+
+
+def row_cases(pipeline: Pipeline, folder: Folder) -> list[Case]:
+    return [_bind(pipeline, name, raw, None) for name, raw in folder.cases.items() if raw.is_row]
+
+
+def _refuse_strays(pipeline: Pipeline, case: RawCase) -> None:
+    names = (*pipeline.index, *_SPECIAL)
+    for name, raw in case.files.items():
+        if name not in names:
+            meant = nearest(name, names)
+            fix = f"Did you mean {meant}.json?" if meant else "Rename it after a step, or remove it."
+            raise ProjectError(f'{raw.label} matches no step of "{pipeline.name}". {fix}')
+    for other in case.others:
+        # review.json.txt would be passed over, and its gate approved by default.
+        if (meant := other.partition(".")[0].strip()) in names and meant not in case.files:
+            raise ProjectError(f"{case.label}/{other} is not read, since a fixture ends in .json. Name it {meant}.json.")
+
+
+def _bind(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None) -> Case:
+    base = None if raw.is_row else base
+    fixtures = {step: fixture._replace(own=False) for step, fixture in base.fixtures.items()} if base else {}
+    for step in pipeline.steps:
+        if found := raw.files.get(step.name):
+            fixtures[step.name] = Fixture(found.label, entries.for_step(step, found.value, found.label))
+    given, expected = raw.files.get("_input"), raw.files.get("_expect")
+    data = _input(given) if given else base.input if base else {}
+    expect = entries.expectation(expected.value, expected.label) if expected else {}
+    return Case(name, raw.group, raw.label, data, fixtures, expect, raw.is_row)
+
+
+def _input(raw: Raw) -> Data:
+    return Fields(raw.value, "", Place(raw.label)).given

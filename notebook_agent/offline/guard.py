@@ -1,0 +1,60 @@
+"""Notices when pure code uses the network during a dry run. It guards against accidents, and is no sandbox."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+from notebook_agent.engine.calling import run_function
+from notebook_agent.engine.requests import Failure, FunctionCall, Result
+
+_SENDING = ("socket.connect", "socket.sendto", "socket.sendmsg")
+_RESOLVING = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
+_SPAWNING = ("_thread.start_new_thread", "_thread.start_joinable_thread")
+_WATCHED = frozenset(_SENDING + _RESOLVING + _SPAWNING)
+
+
+class _Watch:
+    active = True
+    reached = ""
+
+
+_WATCH: ContextVar[_Watch | None] = ContextVar("notebook_agent_watch", default=None)
+
+
+def _hook(event: str, args: tuple[Any, ...]) -> None:
+    if event not in _WATCHED:
+        return
+    watch = _WATCH.get() or getattr(threading.current_thread(), "_notebook_agent_watch", None)
+    if watch is None or not watch.active:
+        return
+    if event in _SPAWNING:  # A thread that the function starts is watched for as long as the function runs.
+        if isinstance(thread := getattr(args[0], "__self__", None), threading.Thread):
+            thread.__dict__["_notebook_agent_watch"] = watch
+    elif event in _RESOLVING or isinstance(args[1], tuple):
+        watch.reached = str(args[0] if event in _RESOLVING else args[1][0])
+        raise ConnectionRefusedError("a dry run allows no network")
+
+
+@cache
+def _install() -> None:
+    sys.addaudithook(_hook)
+
+
+def run_pure(request: FunctionCall) -> Result | Failure:
+    _install()
+    token = _WATCH.set(watch := _Watch())
+    try:
+        answer = run_function(request, {"source": "code"})
+    finally:
+        watch.active = False
+        _WATCH.reset(token)
+    if not watch.reached:
+        return answer
+    # Reported even if the function caught the error and carried on.
+    what = f"the gate of {request.name}" if request.part == "gate" else request.name
+    fix = "Keep the network out of it" if request.part == "gate" else 'Mark it effect="read", and give it a fixture'
+    return Failure(f"{what} must be pure, but opened a network connection to {watch.reached}. {fix}", "test")

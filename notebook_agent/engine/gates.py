@@ -110,6 +110,13 @@ def ask_again(state: State, write: Data, expires_at: float | None) -> Event:
     return Event("asked", state.gate, content | request_id(state, state.gate, content) | more)
 
 
+def proposal_request(made: Data, step: str = "", draft: str | None = None) -> Event:
+    """A tool's proposal, in the shape of a gate's request."""
+    write = {"step": step, "action": made["tool"], "args": made["args"], "later": {}, "preview": made["preview"]}
+    body = {"id": made["action_id"], "hash": made["hash"], "call": made["id"], "expires_at": made["expires_at"]}
+    return Event("asked", step, body | {"draft": draft, "guards": [write], "drafter": None})
+
+
 def decide(asked: Event, choice: Choice) -> list[Event]:
     """The events of a decision. It needs no definitions, so any process can record one. Raises Unfit."""
     _, step, request = asked

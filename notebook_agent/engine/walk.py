@@ -190,10 +190,7 @@ class Walk:
             error = f'step "{name}": {broken.body["tool"]} failed: {broken.reason}'
             return [failed(name, error, last.get("cause", "error"), where=last.get("where", ""), held=True)]
         if proposal := talk.first("pending"):
-            made = proposal.body
-            write = {"step": name, "action": made["tool"], "args": made["args"], "later": {}, "preview": made["preview"]}
-            body = {"id": made["action_id"], "hash": made["hash"], "call": made["id"], "expires_at": made["expires_at"]}
-            return [Event("asked", name, body | {"draft": talk.text, "guards": [write], "drafter": None})]
+            return [gates.proposal_request(proposal.body, name, talk.text)]
         if refused := talk.first("rejected") or talk.first("expired"):
             # Later steps would act as if it had happened.
             reason = f"the proposed {refused.body['tool']} was {refused.status}"

@@ -100,7 +100,8 @@ class SqliteStore:
     def _create(self, connection: sqlite3.Connection) -> None:
         start, now = self._state.start, time.time()
         identity = start["name"], start.get("key"), self._fingerprint()
-        if connection.execute("SELECT 1 FROM runs WHERE name = ? AND key = ? AND fingerprint = ?", identity).fetchone():
+        twin = "SELECT 1 FROM runs WHERE name = ? AND key = ? AND fingerprint = ?"
+        if start.get("key") and not start.get("fresh") and connection.execute(twin, identity).fetchone():
             raise Overtaken(f'another process has just started "{start["name"]}" with the same key. Run this again.')
         connection.execute(
             "INSERT INTO runs (id, kind, name, key, fingerprint, status, created, updated) VALUES (?,?,?,?,?,'ready',?,?)",
@@ -110,7 +111,7 @@ class SqliteStore:
 
     def _fingerprint(self) -> str | None:
         start = self._state.start
-        return fingerprint(start["data"], self._state.definitions) if start.get("key") and not start.get("fresh") else None
+        return fingerprint(start["data"], self._state.definitions) if start.get("key") else None
 
     def _take_lease(self, connection: sqlite3.Connection) -> bool:
         row = connection.execute("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self.run,)).fetchone()

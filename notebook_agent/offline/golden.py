@@ -150,11 +150,12 @@ def _block(fields: Fields) -> Data:
 
 
 def _result(fields: Fields) -> Data:
-    fields.only(("ok", "data", "error", "refused"))
+    fields.only(("ok", "data", "error", "refused", "proposed"))
     if (ok := fields.typed("ok", (bool,), "true or false")) is None:
         raise fields.fault(None, '"ok" is missing. Add it.')
     if ok:
-        return {"ok": True, "data": fields.given.get("data")}
+        proposed = fields.typed("proposed", (bool,), "true", False)
+        return {"ok": True, "data": fields.given.get("data"), "proposed": proposed}
     return {"ok": False, "error": fields.needed("error"), "refused": fields.typed("refused", (bool,), "true", False)}
 
 

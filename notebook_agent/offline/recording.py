@@ -80,6 +80,8 @@ def turn(events: list[Event], everything: list[Event], history: list[Data]) -> D
 
 def result(called: Data) -> Data:
     """A tool's result as a trace records it. For a proposal, that is its gate's payload."""
+    if called.get("proposal"):
+        return {"ok": True, "data": called["preview"], "proposed": True}
     if called["ok"]:
-        return {"ok": True, "data": called.get("preview", called["data"])}
+        return {"ok": True, "data": called["data"]}
     return {"ok": False, "error": called["error"]} | ({"refused": True} if called["cause"] == "refusal" else {})

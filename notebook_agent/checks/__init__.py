@@ -1,0 +1,1 @@
+"""Verdicts on finished runs, and on the suite that makes them."""

@@ -1,0 +1,79 @@
+"""Which steps, branches, decisions, tools and refusals the cases reach."""
+
+from __future__ import annotations
+
+import inspect
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from notebook_agent.checks.verdict import Verdict
+from notebook_agent.engine.events import Event
+from notebook_agent.spec.definitions import Agent, Pipeline
+from notebook_agent.spec.functions import Function
+
+Key = tuple[str, str, str]  # The kind of target, its step or tool, and the branch.
+
+
+class Target(NamedTuple):
+    name: str
+    kind: str
+    step: str
+    branch: str
+    cases: int
+
+    def describe(self) -> str:
+        return {
+            "step": f"step {self.step} runs",
+            "when": f"the condition of {self.step} is {self.branch}",
+            "decision": f"{self.step} is answered with {self.branch}",
+            "tool": f"tool {self.step} is called and works",
+            "refusal": f"tool {self.step} refuses",
+        }[self.kind]
+
+
+def can_refuse(tool: Function) -> bool:
+    """Whether the code that a replay depends on names Refusal. A confirm tool's body runs after the turn."""
+    calls = [tool.gate, None if tool.confirm else tool.call]
+    codes = [getattr(inspect.unwrap(call), "__code__", None) for call in calls if call]
+    return any("Refusal" in (*code.co_names, *code.co_freevars) for code in codes if code)
+
+
+def _possible(subject: Pipeline | Agent) -> Iterator[Key]:
+    if isinstance(subject, Agent):
+        for name, tool in subject.tools.items():
+            yield "tool", name, ""
+            if can_refuse(tool):
+                yield "refusal", name, ""
+        return
+    drafted = False
+    for step in subject.steps:
+        yield "step", step.name, ""
+        if step.when:
+            yield from (("when", step.name, branch) for branch in ("true", "false"))
+        if step.type == "approval" or (step.agent and any(tool.confirm for tool in step.agent.tools.values())):
+            yield from (("decision", step.name, branch) for branch in ("approve", "skip"))
+        if step.type == "approval" and drafted and step.max_adjust:
+            yield "decision", step.name, "adjust"
+        if step.type in ("ai", "agent"):
+            drafted = step.type == "ai"
+
+
+def _reached(event: Event) -> Iterator[Key]:
+    kind, step, body = event
+    if kind == "bypassed":
+        yield "when", step, "false"
+    elif step:
+        yield from (("step", step, ""), ("when", step, "true"))
+    if kind == "decided":
+        yield "decision", step, body["action"]
+    elif kind == "called" and (body["ok"] or body["cause"] == "refusal"):
+        yield "tool" if body["ok"] else "refusal", body["tool"], ""
+
+
+def measure(subject: Pipeline | Agent, verdicts: list[Verdict]) -> list[Target]:
+    hits: Counter[Key] = Counter()
+    for verdict in verdicts:
+        if verdict.state:
+            hits.update({key for event in verdict.state.current for key in _reached(event)})
+    return [Target(subject.name, *key, hits[key]) for key in _possible(subject)]

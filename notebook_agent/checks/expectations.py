@@ -1,0 +1,65 @@
+"""Compares a finished run with its `_expect.json`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from notebook_agent.engine.state import State
+from notebook_agent.offline import recording
+from notebook_agent.spec.values import MISSING, Data, as_text, brief, contrast, differences, lookup, same
+
+
+def drafts(state: State) -> list[str]:
+    return [as_text(event.body["draft"]) for event in state.current if event.kind == "asked"]
+
+
+def notified(state: State) -> list[str]:
+    shown = [e.body["input"] for e in state.current if e.kind == "acted" and e.body["action"] == "notify"]
+    return [as_text(args["ai_output"]) for args in shown if "ai_output" in args]
+
+
+def misses(expect: Data, state: State) -> list[str]:
+    assert state.ending is not None
+    found: list[str] = []
+    for key, wanted in expect.items():
+        if key == "data":
+            for path, value in wanted.items():
+                _compare(f"data.{path}", lookup(state.data, path), value, found)
+        elif key == "outcome":
+            _compare(key, state.status, wanted, found)
+        elif key == "route":
+            if wanted != (route := state.route()) and wanted != _visits(state):
+                found.append(f"route: {contrast(route, wanted)}")
+        elif key == "calls":
+            made = recording.calls(state)
+            for step, args in wanted.items():
+                _compare(f"calls.{step}", made.get(step, MISSING), args, found)
+        elif key == "stopped_at":
+            _compare(key, state.ending.step or None, wanted, found)
+        elif key == "absent":
+            for path in wanted:
+                if (value := lookup(state.data, path)) is not MISSING:
+                    found.append(f"absent.{path}: {contrast(value, MISSING)}")
+        else:
+            texts = _texts(key, state)
+            for part in wanted:
+                if not any(part in text for text in texts):
+                    found.append(f"{key}: {brief(part)} is not in {brief(texts) if texts else 'anything: there was none'}")
+    return [f"[expect] FAIL {line}" for line in found]
+
+
+def _texts(key: str, state: State) -> list[str]:
+    if key == "error_contains":
+        return [state.ending.body["error"]] if state.ending and state.ending.kind == "failed" else []
+    return drafts(state) if key == "drafts_contain" else notified(state)
+
+
+def _compare(path: str, actual: Any, expected: Any, found: list[str]) -> None:
+    if not same(actual, expected):
+        found += [f"{at}: {contrast(a, b)}" for at, a, b in differences(actual, expected, path)[:10]]
+
+
+def _visits(state: State) -> list[str]:
+    """The route with a step named again each time that the run came back to it."""
+    steps = [event.step for event in state.current if event.step and event.kind not in ("bypassed", "kept")]
+    return [step for n, step in enumerate(steps) if n == 0 or steps[n - 1] != step]

@@ -1,0 +1,84 @@
+"""Plays the suite against each mutant, and says what would catch those that survive."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from notebook_agent.checks import expectations, mutants
+from notebook_agent.checks.mutants import Mutant
+from notebook_agent.checks.suite import Options, Suite
+from notebook_agent.checks.verdict import Verdict
+from notebook_agent.errors import ProjectError
+from notebook_agent.offline import recording
+from notebook_agent.offline.cases import Case
+from notebook_agent.offline.golden import Trace
+from notebook_agent.spec.definitions import Agent, Pipeline
+from notebook_agent.spec.values import MISSING, Data, differences, preview, same
+
+
+class Finding(NamedTuple):
+    name: str
+    kind: str
+    change: str
+    result: str  # "caught", "survived", or one that does not count: "equivalent" or "invalid"
+    detail: str
+
+
+def generate(subject: Pipeline | Agent, cases: Sequence[Case | Trace]) -> list[Mutant]:
+    if isinstance(subject, Agent):
+        return list(mutants.of_agent(subject, [case for case in cases if isinstance(case, Trace)]))
+    return list(mutants.of_pipeline(subject, [case for case in cases if isinstance(case, Case)]))
+
+
+def try_mutant(mutant: Mutant, baseline: dict[str, Verdict]) -> Finding:
+    def finding(result: str, detail: str) -> Finding:
+        return Finding(mutant.subject.name, mutant.kind, mutant.change, result, detail)
+
+    advice = ""
+    for case in mutant.cases:
+        try:
+            (verdict,) = Suite.judge(mutant.subject, case, Options())
+        except ProjectError as error:
+            return finding("invalid", str(error))
+        if not verdict.ok:
+            return finding("caught", f"by {case.label}")
+        advice = advice or _advice(mutant, case, _observe(baseline[case.name]), _observe(verdict))
+    advice = advice or ("" if mutant.kind == "order" and _reaches_both(mutant, baseline) else mutant.advice)
+    return finding("survived", advice) if advice else finding("equivalent", "it changes nothing that a case could expect")
+
+
+def _observe(verdict: Verdict) -> Data:
+    state = verdict.state
+    assert state is not None
+    if isinstance(verdict.subject, Agent):
+        return {"results": [recording.result(event.body) for event in state.current if event.kind == "called"]}
+    seen = recording.expectation(state)
+    return seen | {"drafts_contain": expectations.drafts(state), "sent_contain": expectations.notified(state)}
+
+
+def _advice(mutant: Mutant, case: Case | Trace, before: Data, after: Data) -> str:
+    differing = [key for key in before if not same(before[key], after.get(key))]
+    if not differing:
+        return ""
+    if isinstance(case, Trace):
+        return f"run `pin {mutant.subject.name}`, which records the results of the tools in {case.label}"
+    free = mutant.steps and all(step.type in ("ai", "deterministic") and step.effect != "write" for step in mutant.steps)
+    if differing == ["route"] and free:  # Two steps that touch nothing and ignore each other may run in any order.
+        return ""
+    key = differing[0]
+    wanted = {key: before[key]}
+    if key == "calls":
+        step = next(name for name in before[key] | after[key] if not same(before[key].get(name), after[key].get(name)))
+        wanted = {key: {step: before[key].get(step)}}
+    elif key == "data":
+        path, value, _ = min(differences(before[key], after[key]), key=lambda found: found[0] == "ai_raw")
+        wanted = {"absent": [path]} if value is MISSING else {key: {path: value}}
+    file = case.label if case.is_row else f"{case.label}/_expect.json"
+    return f"add {preview(wanted)[1:-1]} to {file}"
+
+
+def _reaches_both(mutant: Mutant, baseline: dict[str, Verdict]) -> bool:
+    """Then a swap that shows nowhere is of two steps that never meet, or that ignore each other."""
+    ran = {step for verdict in baseline.values() if verdict.state for step in verdict.state.route()}
+    return all(step.name in ran for step in mutant.steps)

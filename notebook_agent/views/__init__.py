@@ -1,0 +1,1 @@
+"""Text and static HTML for what a person sees."""

@@ -1,0 +1,106 @@
+"""A run as its steps with their status, and what went in and out of each."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from notebook_agent.engine import trace
+from notebook_agent.engine.state import State
+from notebook_agent.spec.values import Data, preview
+from notebook_agent.spec.wording import printable, shorten
+from notebook_agent.views import html, requests
+
+_LABELS = {
+    "ai": ("Prompt", "Reply"),
+    "agent": ("Message", "Reply"),
+    "approval": ("Draft", "Answer"),
+    "deterministic": ("Arguments", "Result"),
+    "tool": ("Arguments", "Result"),
+}
+
+
+class RunView(NamedTuple):
+    state: State
+    status: str
+    advice: str = ""  # What to do next.
+    focus: str | None = None  # The step to unfold.
+    prompts: bool = True
+
+    def _steps(self) -> list[tuple[str, str, list[Data]]]:
+        state, found = self.state, []
+        types = {step["name"]: step["type"] for step in state.definitions}
+        for name in types:
+            events = [event for event in state.current if event.step == name]
+            rows = trace.rows(events, types)
+            status = "not run"
+            if state.open and state.open.step == name:
+                status = self.status if self.status in ("running", "in_doubt") else "interrupted"
+            elif state.ending and state.ending.step == name:
+                status = "failed" if state.ending.kind == "failed" else "skipped"
+            elif rows:
+                status = "completed" if events[-1].kind == "concluded" else rows[-1]["status"]
+            found.append((name, status, rows))
+        return found
+
+    def _title(self) -> str:
+        start = self.state.start
+        return f"{start['name']} (run {start['id']})" if start["live"] else str(start["name"])
+
+    def _notes(self) -> list[tuple[str, str]]:
+        notes = []
+        for kind, step, body in self.state.current:
+            notes += [("warn", f'step "{step}": {text}') for text in body.get("warnings") or () if kind != "asked"]
+            if kind == "acted" and body["action"] == "notify" and "ai_output" in body["input"]:
+                shown = body["input"]["ai_output"]
+                notes.append(("info", f"[notify] {shown if isinstance(shown, str) else preview(shown)}"))
+        if (ending := self.state.ending) and ending.kind != "completed":
+            notes.append(("bad", trace.error_text(ending)) if ending.kind == "failed" else ("plain", ending.body["reason"]))
+        return notes
+
+    def as_text(self) -> str:
+        steps = self._steps()
+        width = max((len(name) for name, _, _ in steps), default=0)
+        lines = [f"{self._title()}: {self.status}, {'LIVE' if self.state.start['live'] else 'from fixtures'}"]
+        for name, status, rows in steps:
+            lines.append(f"  {name:<{width}}  {status}")
+            if name == self.focus and rows and rows[-1].get("output") is not None:
+                lines.append(f"    {shorten(preview(rows[-1]['output']), 2000)}")
+        lines += [text.replace("\n", "\n  ") for _, text in self._notes()]
+        if self.state.pending:
+            lines.append(requests.as_text(self.state.pending))
+        return printable("\n".join([*lines, self.advice]).rstrip())
+
+    def steps_html(self) -> html.Markup:
+        live = self.state.start["live"]
+        parts: list[object] = [html.heading(self._title(), " ", html.badge(self.status), " ", html.mode(live))]
+        for name, status, rows in self._steps():
+            label = [html.tag("b", name), " ", html.badge(status), " ", html.dim(_spent(rows))]
+            inner = [attempt(row, self.prompts, len(rows) > 1) for row in rows]
+            parts.append(html.fold(label, *inner, unfolded=name == self.focus) if rows else html.tag("div", "\u2003", *label))
+        return html.tag("div", *parts, *(html.note(text, tone) for tone, text in self._notes()))
+
+    def as_html(self) -> html.Markup:
+        parts: list[object] = [self.steps_html()]
+        if asked := self.state.pending:
+            card = requests.as_html(asked, requests.earlier_draft(self.state, asked))
+            parts.append(html.tag("div", html.heading(f"{asked.step} waits for a decision"), card, cls="na-box"))
+        return html.page(*parts, html.tag("div", self.advice, cls="na-dim na-text"))
+
+
+def _spent(rows: list[Data]) -> str:
+    metered = [row for row in rows if row.get("input_tokens") is not None]
+    if not metered:
+        return "no fixture" if rows and rows[-1].get("source") == "stub" else ""
+    costs = [row.get("cost") for row in metered]
+    cost = "cost unknown" if None in costs else f"${sum(filter(None, costs)):.4f}"
+    return f"{sum(row['input_tokens'] + row['output_tokens'] for row in metered):,} tokens, {cost}"
+
+
+def attempt(row: Data, prompts: bool = True, titled: bool = True) -> html.Markup:
+    given, got = ("Condition", "") if row["status"] == "bypassed" else _LABELS[row["type"]]
+    shown = {given: row.get("input") if prompts or row["type"] not in ("ai", "agent") else None, got: row.get("output")}
+    changes = {key: value for key, value in (row["changes"] or {}).items() if key != "ai_raw"}
+    shown |= {"Error": row.get("error"), "Changed data": changes or None}
+    title = html.tag("div", f"{row['step']}, attempt {row['attempt']} ", html.badge(row["status"])) if titled else ""
+    present = {key: value for key, value in shown.items() if value not in (None, {})}
+    return html.tag("div", title, html.value(present) if present else "")

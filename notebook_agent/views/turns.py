@@ -1,0 +1,52 @@
+"""A turn of a chat, drawn from its stream of events."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from notebook_agent.spec.values import Data, brief
+from notebook_agent.spec.wording import printable
+from notebook_agent.views import html
+
+
+def _merged(stream: Sequence[Data]) -> list[Data]:
+    """Deltas joined into texts, and each result joined to its call."""
+    parts: list[Data] = []
+    for event in stream:
+        kind, last = event["type"], parts[-1]["type"] if parts else None
+        if kind == last == "message_delta":
+            parts[-1]["text"] += event["text"]
+        elif kind == "tool_result" and last == "tool_call":
+            parts[-1] |= event
+        else:
+            parts.append(dict(event))
+    return parts
+
+
+def as_html(message: str, stream: Sequence[Data]) -> html.Markup:
+    shown: list[object] = [html.note(message, "info")]
+    parts = _merged(stream)
+    for part, after in zip(parts, [*parts[1:], {}], strict=False):
+        if part["type"] == "message_delta":
+            shown.append(html.value(part["text"], None))
+        elif part["type"] in ("tool_call", "tool_result"):
+            status = {True: "completed", False: "failed", None: "running"}[part.get("ok")]
+            status = "proposed" if after.get("type") == "action_proposed" else status
+            result = {"Result": part["data"]} if part.get("ok") else {"Error": part["error"]} if "error" in part else {}
+            label = [html.tag("b", part["tool"]), " ", html.badge(status), " ", html.dim(brief(part["args"], 80))]
+            shown.append(html.fold(label, html.value({"Arguments": part["args"]} | result, 4000)))
+        elif part["type"] == "error":
+            shown.append(html.note(part["message"], "bad"))
+    return html.tag("div", *shown)
+
+
+def as_text(stream: Sequence[Data]) -> str:
+    lines = []
+    for part in _merged(stream):
+        if part["type"] == "message_delta":
+            lines.append(part["text"])
+        elif part["type"] == "tool_result":
+            lines.append(f"[{part['tool']}] {brief(part['args'])} -> {brief(part['data']) if part['ok'] else part['error']}")
+        elif part["type"] == "error":
+            lines.append(f"[error] {part['message']}")
+    return printable("\n".join(lines))

@@ -25,6 +25,10 @@ class StoreError(Error):
     """The state store cannot be read or written, or somebody else is driving the run."""
 
 
+class Overtaken(StoreError):
+    """Somebody else wrote to the run first, so what this process holds in memory is no longer true."""
+
+
 class DecisionError(Error):
     """A decision was not recorded: its request is gone, was never seen, or cannot take that answer."""
 

@@ -194,7 +194,8 @@ class AgentLoop:
                 return self._propose(call, answer)
             self._cleared = "tool", call["id"]
             return []
-        return [self._called(call, request.effect, answer)]
+        ended = self._called(call, request.effect, answer)
+        return [Event("called", self.step, ended.body | {"gated": True}) if request.part == "gate" else ended]
 
     def _spoke(self, reply: Reply) -> list[Event]:
         blocks = reply.blocks or []

@@ -63,9 +63,9 @@ class Journal:
             self.state.apply(event)
 
 
-def drive(machine: Machine, journal: Journal, source: Source | None) -> None:
-    """Go on until the run ends or waits. With no source, stop at the first request."""
-    while (move := machine.next()) is not None:
+def drive(machine: Machine, journal: Journal, source: Source | None, halted: Callable[[], bool] | None = None) -> None:
+    """Go on until the run ends, waits or is halted. With no source, stop at the first request."""
+    while not (halted and halted()) and (move := machine.next()) is not None:
         if not isinstance(move, list):
             if source is None or (answer := _answer(move, journal, source)) is None:
                 return

@@ -57,7 +57,8 @@ class State:
             return "in_doubt"
         if self.ending:
             return {"completed": "completed", "stopped": "skipped", "failed": "failed"}[self.ending.kind]
-        return "waiting" if self.pending or (self.talk and self.talk.first("pending")) else "ready"
+        in_chat = self.talk and "history" in self.start and self.talk.first("pending")
+        return "waiting" if self.pending or in_chat else "ready"
 
     def apply(self, event: Event) -> None:
         self.events.append(event)

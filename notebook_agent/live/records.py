@@ -17,6 +17,10 @@ def find(database: Database, reference: str) -> str | None:
     return next((str(row[0]) for row in database.read(query, (reference,))), None)
 
 
+def kind(database: Database, run: str) -> str:
+    return str(database.read("SELECT kind FROM runs WHERE id = ?", (run,))[0][0])
+
+
 def latest(database: Database, name: str) -> str | None:
     rows = database.read("SELECT id FROM runs WHERE name = ? ORDER BY created DESC LIMIT 1", (name,))
     return str(rows[0][0]) if rows else None

@@ -12,7 +12,7 @@ from typing import TypeVar
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Answer, Failure, Reply
 from notebook_agent.engine.state import State
-from notebook_agent.errors import StoreError
+from notebook_agent.errors import Overtaken, StoreError
 from notebook_agent.live import claims, leases, ledger
 from notebook_agent.live.database import Database, pack, unpack
 from notebook_agent.spec.values import Data, Frame, digest
@@ -23,10 +23,6 @@ _LEASE_WAIT, _EFFECT_WAIT = 2.0, 600.0
 
 class Busy(StoreError):
     """Somebody else holds the run's lease."""
-
-
-class Overtaken(StoreError):
-    """Somebody else wrote to the run first, so what this process holds in memory is no longer true."""
 
 
 def fingerprint(data: Data, definitions: list[Data]) -> str:

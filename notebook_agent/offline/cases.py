@@ -9,7 +9,7 @@ from notebook_agent.offline import entries
 from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase
 from notebook_agent.spec.definitions import Pipeline, Place
 from notebook_agent.spec.fields import Fields
-from notebook_agent.spec.values import Data
+from notebook_agent.spec.values import Data, same
 from notebook_agent.spec.wording import nearest, suggest
 
 _SPECIAL = ("_input", "_expect")
@@ -40,24 +40,32 @@ def all_cases(pipeline: Pipeline, folder: Folder) -> list[Case]:
     if known is None or known[0] is not pipeline:
         for raw in folder.cases.values():
             _refuse_strays(pipeline, raw)
-        base = _bind(pipeline, DEFAULT, folder.cases[DEFAULT], None)
-        cases = [_bind(pipeline, name, raw, base) for name, raw in folder.cases.items() if name != DEFAULT]
+        base = bind(pipeline, DEFAULT, folder.cases[DEFAULT], None)
+        cases = [bind(pipeline, name, raw, base) for name, raw in folder.cases.items() if name != DEFAULT]
         known = folder.derived["cases"] = pipeline, [base, *cases] if folder.cases[DEFAULT].files or not cases else cases
     return known[1]  # type: ignore[no-any-return]
 
 
+def scenario_for(folder: Folder, data: Data) -> str | None:
+    """The scenario that was recorded with this input, if there is one."""
+    for name, case in folder.cases.items():
+        if not case.is_row and "_input" in case.files and same(case.files["_input"].value, data):
+            return name
+    return None
+
+
 def one_case(pipeline: Pipeline, folder: Folder, scenario: str | None) -> Case:
     """The case that an offline run plays. Other files do not matter to it, since the pipeline may be half written."""
-    base = _bind(pipeline, DEFAULT, folder.cases[DEFAULT], None)
+    base = bind(pipeline, DEFAULT, folder.cases[DEFAULT], None)
     if scenario in (None, DEFAULT):
         return base
     if scenario not in folder.cases:
         raise ProjectError(f'"{pipeline.name}" has no scenario "{scenario}".{suggest(scenario, folder.cases)}')
-    return _bind(pipeline, scenario, folder.cases[scenario], base)
+    return bind(pipeline, scenario, folder.cases[scenario], base)
 
 
 def row_cases(pipeline: Pipeline, folder: Folder) -> list[Case]:
-    return [_bind(pipeline, name, raw, None) for name, raw in folder.cases.items() if raw.is_row]
+    return [bind(pipeline, name, raw, None) for name, raw in folder.cases.items() if raw.is_row]
 
 
 def _refuse_strays(pipeline: Pipeline, case: RawCase) -> None:
@@ -73,7 +81,7 @@ def _refuse_strays(pipeline: Pipeline, case: RawCase) -> None:
             raise ProjectError(f"{case.label}/{other} is not read, since a fixture ends in .json. Name it {meant}.json.")
 
 
-def _bind(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None) -> Case:
+def bind(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None) -> Case:
     base = None if raw.is_row else base
     fixtures = {step: fixture._replace(own=False) for step, fixture in base.fixtures.items()} if base else {}
     for step in pipeline.steps:

@@ -28,7 +28,10 @@ def fixtures(state: State, pure_too: set[str]) -> Data:
     """Each step's fixture. A pure step gets one only if it is in `pure_too`, since its result is in the final data."""
     entries: dict[str, list[Any]] = {}
     talks: dict[str, list[Event]] = {}
+    stopped_at = state.ending.step if state.ending and state.ending.kind == "stopped" else None
     for event in state.current:
+        if "before" in event.body and event.step != stopped_at:
+            continue  # A gate that asked again about an edited write will not do so in a replay.
         if event.kind == "heard" or event.step in talks:
             talks.setdefault(event.step, []).append(event)
         elif (entry := _entry(event, pure_too)) is not None:
@@ -84,4 +87,5 @@ def result(called: Data) -> Data:
         return {"ok": True, "data": called["preview"], "proposed": True}
     if called["ok"]:
         return {"ok": True, "data": called["data"]}
-    return {"ok": False, "error": called["error"]} | ({"refused": True} if called["cause"] == "refusal" else {})
+    refused = {"refused": "gate" if called.get("gated") else True} if called["cause"] == "refusal" else {}
+    return {"ok": False, "error": called["error"]} | refused

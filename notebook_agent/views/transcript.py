@@ -41,10 +41,10 @@ def transcript(verdicts: list[Verdict]) -> str:
     return finish([text for verdict in verdicts for text in _case(verdict)], verdicts)
 
 
-def summary(verdicts: list[Verdict]) -> str:
+def summary(verdicts: list[Verdict], listed: list[Verdict] | None = None) -> str:
     """What a reworded prompt does not change."""
     lines = []
-    for verdict in verdicts:
+    for verdict in verdicts if listed is None else listed:
         outcome = f" ({verdict.outcome})" if verdict.outcome else ""
         lines.append(f"{'passed' if verdict.ok else 'FAILED'}  {verdict.name} {verdict.case}".rstrip() + outcome)
         lines += [f"  {error_line(error)}" for error in verdict.errors]

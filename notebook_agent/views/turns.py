@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from notebook_agent.engine import gates
+from notebook_agent.engine.conversation import Proposed
 from notebook_agent.spec.values import Data, brief
 from notebook_agent.spec.wording import printable
-from notebook_agent.views import html
+from notebook_agent.views import html, requests
 
 
 def _merged(stream: Sequence[Data]) -> list[Data]:
@@ -38,6 +40,14 @@ def as_html(message: str, stream: Sequence[Data]) -> html.Markup:
         elif part["type"] == "error":
             shown.append(html.note(part["message"], "bad"))
     return html.tag("div", *shown)
+
+
+def proposal_html(proposal: Proposed, live: bool) -> html.Markup:
+    title = html.heading("Proposal ", html.badge(proposal.status), " ", html.mode(live))
+    outcome = html.note(proposal.reason) if proposal.reason else ""
+    if proposal.status == "applied":
+        outcome = html.value({"Result": proposal.result}) if live else html.note("From fixtures, so the tool did not run.")
+    return html.tag("div", title, requests.as_html(gates.proposal_request(proposal.body)), outcome, cls="na-box")
 
 
 def as_text(stream: Sequence[Data]) -> str:

@@ -1,0 +1,84 @@
+"""Prototype LLM pipelines and agents in Jupyter, and replay them in CI. Only the names in `__all__` are public."""
+
+from __future__ import annotations
+
+import importlib as _importlib
+import typing as _typing
+
+from notebook_agent.api import frontend as _frontend
+from notebook_agent.errors import (
+    ApprovalPending,
+    CheckFailed,
+    DecisionError,
+    Error,
+    ProjectError,
+    Refusal,
+    RunFailed,
+    StoreError,
+    UsageError,
+)
+
+if _typing.TYPE_CHECKING:
+    from notebook_agent.api.agent import Agent
+    from notebook_agent.api.batch import Batch
+    from notebook_agent.api.chat import Chat, Proposal, Turn
+    from notebook_agent.api.diffing import Diff, diff
+    from notebook_agent.api.estimate import Estimate
+    from notebook_agent.api.pipeline import Pipeline
+    from notebook_agent.api.project import Project, load
+    from notebook_agent.api.report import Report
+    from notebook_agent.api.run import Request, Run
+    from notebook_agent.api.scores import Score
+    from notebook_agent.spec.functions import action, tool
+
+__version__ = "1.0.0"
+__all__ = [
+    "Agent", "ApprovalPending", "Batch", "Chat", "CheckFailed", "DecisionError", "Diff", "Error", "Estimate",
+    "Pipeline", "Project", "ProjectError", "Proposal", "Refusal", "Report", "Request", "Run", "RunFailed", "Score",
+    "StoreError", "Turn", "UsageError", "action", "diff", "load", "tool",
+]  # fmt: skip
+
+# Loaded on first use, because pytest imports this package in every project of the environment.
+_HOMES = {
+    "api.agent": ("Agent",),
+    "api.batch": ("Batch",),
+    "api.chat": ("Chat", "Proposal", "Turn"),
+    "api.diffing": ("Diff", "diff"),
+    "api.estimate": ("Estimate",),
+    "api.pipeline": ("Pipeline",),
+    "api.project": ("Project", "load"),
+    "api.report": ("Report",),
+    "api.run": ("Request", "Run"),
+    "api.scores": ("Score",),
+    "spec.functions": ("action", "tool"),
+}
+
+
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
+if not _typing.TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for home, names in _HOMES.items():
+            if name in names:
+                globals()[name] = found = getattr(_importlib.import_module(f"{__name__}.{home}"), name)
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def load_ipython_extension(shell: _typing.Any) -> None:
+    """What `%load_ext notebook_agent` calls."""
+    from notebook_agent.jupyter import magics
+
+    magics.register(shell)
+
+
+def _show_widget(subject: object) -> bool:
+    from notebook_agent.jupyter import dispatch
+
+    return dispatch.show(subject)
+
+
+_frontend.show_widget = _show_widget

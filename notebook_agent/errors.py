@@ -25,6 +25,10 @@ class StoreError(Error):
     """The state store cannot be read or written, or somebody else is driving the run."""
 
 
+class Busy(StoreError):
+    """Somebody else holds the run's lease."""
+
+
 class Overtaken(StoreError):
     """Somebody else wrote to the run first, so what this process holds in memory is no longer true."""
 

@@ -45,7 +45,9 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
     workspace, layout = context.workspace, context.layout
     workspace.refresh()
     chosen = _chosen(workspace, names)
-    lacking = {name: None for kind, subject, _ in chosen if kind != "skill" for name in _notebook_only(workspace, subject)}
+    lacking = {
+        name: None for kind, subject, _ in chosen if kind != "skill" for name in _notebook_only(workspace, subject)
+    }
     if lacking:
         raise ProjectError(
             f"nothing was exported, because only this notebook has {', '.join(lacking)}. Move the code into a module "
@@ -65,7 +67,9 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
 
 def _wanted(path: Any, text: str, value: Any, is_addition: bool = False) -> Wanted:
     if not same(yamldoc.load(text, path.name), value):
-        raise ProjectError(f"{path.name} is laid out in a way that export cannot edit safely. Paste the definition in by hand.")
+        raise ProjectError(
+            f"{path.name} is laid out in a way that export cannot edit safely. Paste the definition in by hand."
+        )
     return Wanted(path, text, lambda present: same(yamldoc.load(present, path.name), value), is_addition)
 
 
@@ -76,7 +80,9 @@ def _chosen(workspace: Workspace, names: Sequence[str]) -> list[tuple[str, str, 
         raise UsageError(f'no cell defines "{unknown}".{suggest(unknown, known)}')
     if not cells:
         raise UsageError("no cell has defined anything, so there is nothing to export.")
-    steps = [step for name in names if name in workspace.all("pipeline") for step in workspace.all("pipeline")[name].steps]
+    steps = [
+        step for name in names if name in workspace.all("pipeline") for step in workspace.all("pipeline")[name].steps
+    ]
     used = {("skill", step.skill) for step in steps} | {("agent", step.agent_name) for step in steps}
     return [(kind, name, given) for kind, name, given in cells if not names or name in names or (kind, name) in used]
 
@@ -127,7 +133,12 @@ def _splice(text: str, section: str, at: int, item: Data) -> str:
     old = listed.value[min(at, len(listed.value) - 1)]
     end, is_new = _end(old), at == len(listed.value)
     if listed.flow_style:
-        return text[: end if is_new else old.start_mark.index] + ", " * is_new + _dump(item, flow=True).strip() + text[end:]
+        return (
+            text[: end if is_new else old.start_mark.index]
+            + ", " * is_new
+            + _dump(item, flow=True).strip()
+            + text[end:]
+        )
     end = text.index("\n", end - 1) + 1
     dash = list(re.finditer(r"^( *)-\s", text[: old.start_mark.index], re.MULTILINE))[-1]
     return text[: end if is_new else dash.start()] + textwrap.indent(_dump([item]), dash[1]) + text[end:]

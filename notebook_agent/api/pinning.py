@@ -38,8 +38,14 @@ def pin(context: Context, names: Sequence[str]) -> list[str]:
             elif not case.is_row:
                 for events in turns:
                     own = case.fixtures[events[0].step]
-                    raws = (raw for each in folder.cases.values() for raw in each.files.values() if raw.label == own.label)
-                    found.append(_updated(context, own.label, next(raws).value, [[e for e in events if e.step == events[0].step]]))
+                    raws = (
+                        raw for each in folder.cases.values() for raw in each.files.values() if raw.label == own.label
+                    )
+                    found.append(
+                        _updated(
+                            context, own.label, next(raws).value, [[e for e in events if e.step == events[0].step]]
+                        )
+                    )
         wanted |= {each.path: each for each in found}
     return writing.write_all(context.layout, list(wanted.values()), overwrite=True)
 
@@ -50,5 +56,7 @@ def _updated(context: Context, label: str, raw: Data, turns: list[list[Event]]) 
         results = (turn.get("results") or {}) | {body["id"]: recording.result(body) for body in ran}
         return turn | {"results": results} if results else turn
 
-    value = raw | {"turns": list(map(with_results, raw["turns"], turns))} if "turns" in raw else with_results(raw, turns[0])
+    value = (
+        raw | {"turns": list(map(with_results, raw["turns"], turns))} if "turns" in raw else with_results(raw, turns[0])
+    )
     return writing.as_json(context.layout.root / label, value)

@@ -48,13 +48,21 @@ class Pipeline(Subject):
     """Get one from `Project.pipeline` or `Project.skill`. It always means the definition as it is now."""
 
     def run(
-        self, data: Mapping[str, Any] | None = None, live: bool = False, key: str | None = None, scenario: str | None = None
+        self,
+        data: Mapping[str, Any] | None = None,
+        live: bool = False,
+        key: str | None = None,
+        scenario: str | None = None,
     ) -> Run:
         """Run to the end, or to the first gate. With `key`, the same data and definitions reopen the same run."""
         return self._begin(data, live, key, scenario, stepped=False)
 
     def start(
-        self, data: Mapping[str, Any] | None = None, live: bool = False, key: str | None = None, scenario: str | None = None
+        self,
+        data: Mapping[str, Any] | None = None,
+        live: bool = False,
+        key: str | None = None,
+        scenario: str | None = None,
     ) -> Run:
         """A run in which nothing has happened yet. Go through it with `step`."""
         return self._begin(data, live, key, scenario, stepped=True)
@@ -100,7 +108,9 @@ class Pipeline(Subject):
         except Overtaken:
             if key is None:
                 raise
-        return self._open(setup, given or {}, key, scenario, stepped)  # Another process has just made the run of this key.
+        return self._open(
+            setup, given or {}, key, scenario, stepped
+        )  # Another process has just made the run of this key.
 
     def _open(self, setup: Setup, data: Data, key: str | None, scenario: str | None, stepped: bool) -> Run:
         earlier = Runner.by_key(setup, data, key) if key else None

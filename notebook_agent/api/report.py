@@ -49,7 +49,9 @@ class Report(Shown):
                 found = trace.rows(verdict.state.events, {step.name: step.type for step in steps}, verdict.name)
                 rows += [row | {"name": verdict.name, "case": verdict.case} for row in found]
         table = Table(trace.frame(rows))
-        table.index = pd.MultiIndex.from_arrays([[row[key] for row in rows] for key in ("name", "case")], names=["name", "case"])
+        table.index = pd.MultiIndex.from_arrays(
+            [[row[key] for row in rows] for key in ("name", "case")], names=["name", "case"]
+        )
         return table
 
     def _raise_unless_ok(self) -> Report:

@@ -193,11 +193,8 @@ class Run(Shown):
             if not self.live or journal.listener:
                 yield
                 return
-            with progress.streaming() as journal.listener:
-                try:
-                    yield
-                finally:
-                    journal.listener = None
+            with progress.streaming() as listener, runner.listening(listener):
+                yield
         if frontend.shell() is None:  # A notebook shows them with the run.
             for kind, _, body in state.events[began:]:
                 if kind == "acted" and body["action"] == "notify" and "ai_output" in body["input"]:

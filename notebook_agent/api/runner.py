@@ -180,12 +180,19 @@ class Runner(Session):
         inherited = {}
         for kind, step, body in state.current:
             if kind in ("acted", "replied", "concluded") and "changes" in body and step in earlier[:changed]:
-                meter = {key: value for key, value in body.get("meter", {}).items() if key in ("source", "model", "fixture")}
+                meter = {
+                    key: value for key, value in body.get("meter", {}).items() if key in ("source", "model", "fixture")
+                }
                 inherited[step] = [[kind, step, body | {"meter": meter | {"reused": True}}]]
         written = {step: list(event) for step, event in state.written.items() if step in earlier}
         if state.status == "in_doubt" and state.open:  # It may have happened, so the fork must not do it unasked.
             written[state.open.step] = ["failed", state.open.step, state.open.body]
-        more = {"inherited": inherited, "written": written, "scenario": state.start.get("scenario"), "forked_from": self.id}
+        more = {
+            "inherited": inherited,
+            "written": written,
+            "scenario": state.start.get("scenario"),
+            "forked_from": self.id,
+        }
         fork = Runner.create(setup, state.start["data"], stepped=True, **more)
         fork.row = self.row
         with fork.held():

@@ -63,7 +63,10 @@ def _prove(pipeline: Pipeline, name: str, raw: RawCase, base: cases.Case | None,
 
 def save_run(runner: Runner, scenario: str | None, overwrite: bool) -> list[str]:
     context, state = runner.context, runner.state
-    pipeline, scenario = context.pipeline(runner.name), scenario if scenario is not None else state.start.get("scenario", DEFAULT)
+    pipeline, scenario = (
+        context.pipeline(runner.name),
+        scenario if scenario is not None else state.start.get("scenario", DEFAULT),
+    )
     path, folder = _scenario_folder(context, pipeline, scenario), context.suite.shelf.folder(pipeline)
     label = context.layout.label(path)
     present = folder.cases[scenario].files if scenario in folder.cases else {}
@@ -85,8 +88,17 @@ def save_rows(context: Context, name: str, file: str, rows: list[tuple[str, Stat
     lines = []
     for key, state in rows:
         fixtures, expect = _recorded(pipeline, state, ()), recording.expectation(state)
-        files = {step: Raw(step, value) for step, value in (fixtures | {"_input": state.start["data"], "_expect": expect}).items()}
-        _prove(pipeline, key, RawCase(f"row {key}", files, [], file, is_row=True), None, f"the row {dumps(state.start['data'])[:120]}")
+        files = {
+            step: Raw(step, value)
+            for step, value in (fixtures | {"_input": state.start["data"], "_expect": expect}).items()
+        }
+        _prove(
+            pipeline,
+            key,
+            RawCase(f"row {key}", files, [], file, is_row=True),
+            None,
+            f"the row {dumps(state.start['data'])[:120]}",
+        )
         lines.append({"key": key, "input": state.start["data"], "fixtures": fixtures, "expect": expect})
 
     def meaning(line: Any) -> Any:
@@ -108,14 +120,18 @@ def save_chat(context: Context, state: State, name: str, overwrite: bool) -> lis
     path = folder_of(context.layout, agent) / f"{writing.file_name(name, 'trace').removesuffix('.json')}.json"
     turns = []
     for n, events in enumerate(stream.turns(state.events), 1):
-        end = next((event.body for event in events if event.kind == "closed"), {"cause": "", "error": "it has not ended"})
+        end = next(
+            (event.body for event in events if event.kind == "closed"), {"cause": "", "error": "it has not ended"}
+        )
         if end.get("cause", "cap") != "cap":
             raise UsageError(f"turn {n} cannot be replayed, so nothing was saved: {end['error']}. Start a new chat.")
         turns.append(recording.turn(events, state.events, [] if turns else state.start["history"]))
     if not turns:
         raise UsageError("this chat has no turns to save. Send a message first.")
     label, value = context.layout.label(path), turns[0] if len(turns) == 1 else {"turns": turns}
-    wanted = writing.as_json(path, value, lambda given: [[t.message, *_turn_meaning(t)] for t in golden.parse(given, label)])
+    wanted = writing.as_json(
+        path, value, lambda given: [[t.message, *_turn_meaning(t)] for t in golden.parse(given, label)]
+    )
     verdict = replay(agent, golden.Trace(name, label, golden.parse(value, label), value))
     saved = writing.write_all(context.layout, [wanted, wanted_contract(context, agent)], overwrite)
     if not verdict.ok:  # A conversation that shows a fault is worth keeping as a red test.
@@ -123,7 +139,9 @@ def save_chat(context: Context, state: State, name: str, overwrite: bool) -> lis
     return saved
 
 
-def save_fixture(context: Context, name: str, step_name: str, body: str, scenario: str, visit: int | None, overwrite: bool) -> str:
+def save_fixture(
+    context: Context, name: str, step_name: str, body: str, scenario: str, visit: int | None, overwrite: bool
+) -> str:
     """A cell's body becomes a step's fixture, or the entry for one visit to it."""
     pipeline = context.pipeline(name)
     folder, source = _scenario_folder(context, pipeline, scenario), "the cell"
@@ -141,10 +159,14 @@ def save_fixture(context: Context, name: str, step_name: str, body: str, scenari
         is_whole = isinstance(value, list) or step.type == "agent"
         at = (visit or 1) - 1
         if not 0 <= at <= (0 if is_whole else len(listed)):
-            raise UsageError(f'"{step_name}" has {len(listed)} recorded, so --attempt {visit} leaves a gap. Write them in order.')
+            raise UsageError(
+                f'"{step_name}" has {len(listed)} recorded, so --attempt {visit} leaves a gap. Write them in order.'
+            )
         merged = value if is_whole else [*listed[:at], value, *listed[at + 1 :]]
         wanted = _wanted_fixture(folder, step, merged[0] if not is_whole and len(merged) == 1 else merged)
         wanted = wanted._replace(is_addition=at == len(listed))
     else:
-        raise UsageError(f'"{name}" has no step "{step_name}".{suggest(step_name, [*pipeline.index, "_input", "_expect"])}')
+        raise UsageError(
+            f'"{name}" has no step "{step_name}".{suggest(step_name, [*pipeline.index, "_input", "_expect"])}'
+        )
     return writing.write_all(context.layout, [wanted], overwrite, is_baseline=False)[0]

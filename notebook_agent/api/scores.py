@@ -24,7 +24,9 @@ if TYPE_CHECKING:
 class Score(Shown):
     """The result of `coverage` or `mutate`."""
 
-    def __init__(self, kind: str, part: int, whole: int, rows: list[Any], lines: list[str], picture: list[object]) -> None:
+    def __init__(
+        self, kind: str, part: int, whole: int, rows: list[Any], lines: list[str], picture: list[object]
+    ) -> None:
         self._kind, self._part, self._whole = kind, part, whole
         self._rows, self._lines, self._picture = rows, lines, picture
 
@@ -37,7 +39,9 @@ class Score(Shown):
         """A row for each target of coverage, or for each change that mutate tried."""
         from notebook_agent.views.frames import Table
 
-        return Table(self._rows, columns=list((coverage.Target if self._kind == "coverage" else mutation.Finding)._fields))
+        return Table(
+            self._rows, columns=list((coverage.Target if self._kind == "coverage" else mutation.Finding)._fields)
+        )
 
     def _headline(self) -> str:
         # Rounded down, so that 100% always means everything.
@@ -45,7 +49,9 @@ class Score(Shown):
         return f"{math.floor(self.percent * 10) / 10:g}%: {self._part} of {self._whole} {done}"
 
     def _require(self, least: float | None) -> Score:
-        if least is not None and (isinstance(least, bool) or not isinstance(least, int | float) or not 0 <= least <= 100):
+        if least is not None and (
+            isinstance(least, bool) or not isinstance(least, int | float) or not 0 <= least <= 100
+        ):
             raise UsageError(f"fail_under takes a percentage from 0 to 100, not {least!r}.")
         if least is not None and self.percent < least:
             raise CheckFailed(f"{self._text()}\n[{self._kind}] FAILED: that is under {least:g}%", self)
@@ -76,7 +82,9 @@ def measure_coverage(context: Context, names: Sequence[str]) -> Score:
         subject = context.workspace.subject(name)
         rows += (targets := coverage.measure(subject, verdicts))
         missed = [target for target in targets if not target.cases]
-        lines.append(f"{name}: {len(targets) - len(missed)} of {len(targets)} reached by {count(len(verdicts), 'case')}")
+        lines.append(
+            f"{name}: {len(targets) - len(missed)} of {len(targets)} reached by {count(len(verdicts), 'case')}"
+        )
         lines += [f"  not reached: {target.describe()}" for target in missed]
         unreached = {target.step: [t.describe() for t in missed if t.step == target.step] for target in missed}
         picture.append(drawing.as_html(subject, unreached))

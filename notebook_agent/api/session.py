@@ -71,6 +71,16 @@ class Session:
                 for watcher in self.watchers:
                     watcher()
 
+    @contextmanager
+    def listening(self, listener: Callable[[Event], None] | None) -> Iterator[None]:
+        with self._lock:
+            journal, before = self.journal, self.journal.listener
+            journal.listener = listener
+            try:
+                yield
+            finally:
+                journal.listener = before
+
     def look(self) -> str:
         """Catch up without waiting for anybody, and give the status."""
         if not self._lock.acquire(blocking=False):

@@ -70,12 +70,18 @@ class Talk(Session):
         traces = [self.under_test[1]] if self.under_test else self.context.suite.shelf.folder(self.agent()).traces
         heard = [event.body["message"] for event in self.state.events if event.kind == "heard"]
         earlier = [text.strip() for text in golden.said_by_user(self.state.start["history"]) + heard]
-        made = {e.body["call"]: e.body["action"] for e in self.state.events if e.kind == "decided" and e.body["action"] != "expire"}
+        made = {
+            e.body["call"]: e.body["action"]
+            for e in self.state.events
+            if e.kind == "decided" and e.body["action"] != "expire"
+        }
         found = []
         for trace in traces:
             for n, turn in enumerate(trace.turns):
                 if [text.strip() for text in turn.earlier] == earlier:
-                    recorded = {call: it["action"] for before in trace.turns[:n] for call, it in before.decisions.items()}
+                    recorded = {
+                        call: it["action"] for before in trace.turns[:n] for call, it in before.decisions.items()
+                    }
                     is_other = self.playback is not None and self.playback.label != trace.label
                     found.append((recorded != made, is_other, len(found), trace, turn))
         return [(trace, turn) for *_, trace, turn in sorted(found)]
@@ -122,11 +128,9 @@ class Talk(Session):
                     on_event(public)
 
         journal.record(loop.hear(message))
-        began, journal.listener = len(self.state.events) - 1, listen
-        try:
+        began = len(self.state.events) - 1
+        with self.listening(listen):
             drive(loop, journal, self._source())
-        finally:
-            journal.listener = None
         return Played(shown, self.playback.sent if self.playback else {}, self.state.events[began:])
 
     def let_traces_decide(self) -> None:
@@ -141,12 +145,23 @@ class Talk(Session):
             raise RunFailed(self.doubt_advice())
         if proposal := self.conversation.first("confirmed"):
             self._refuse_changed(agent, proposal)
-            drive(AgentLoop(agent, self.state), self.journal, self._source(), lambda: not self.conversation.first("confirmed"))
+            drive(
+                AgentLoop(agent, self.state),
+                self.journal,
+                self._source(),
+                lambda: not self.conversation.first("confirmed"),
+            )
 
     def _refuse_changed(self, agent: Agent, proposal: Proposed) -> None:
         name = proposal.body["tool"]
-        if self.live and name in agent.tools and {"name": name, "code": agent.tools[name].code} not in self.state.definitions:
-            raise DecisionError(f"the code of {name} has changed since it was proposed. Put it back, or ask the agent again.")
+        if (
+            self.live
+            and name in agent.tools
+            and {"name": name, "code": agent.tools[name].code} not in self.state.definitions
+        ):
+            raise DecisionError(
+                f"the code of {name} has changed since it was proposed. Put it back, or ask the agent again."
+            )
 
     def decide(self, action_id: str, action: str, reason: str, via: str) -> Proposed:
         with self.held() as state:

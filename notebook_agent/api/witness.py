@@ -51,7 +51,9 @@ class Witness:
             return session.asked(request)
         if asked is None:
             ending = f" ({state.ending.body['reason']})" if state.ending and state.status == "skipped" else ""
-            raise DecisionError(f'the run of "{session.name}" is {state.status}{ending}, not waiting, so nothing was done.')
+            raise DecisionError(
+                f'the run of "{session.name}" is {state.status}{ending}, not waiting, so nothing was done.'
+            )
         if request not in (None, asked.step):
             raise DecisionError(f'"{session.name}" waits at "{asked.step}", not at "{request}", so nothing was done.')
         if state.requests > 1 and not self.has_seen(asked):

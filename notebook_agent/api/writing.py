@@ -64,7 +64,9 @@ def write_all(layout: Layout, wanted: list[Wanted], overwrite: bool, is_baseline
     if changes and is_baseline and frontend.is_forced_offline():
         diffs = "\n".join(_diff(label, old, each.text) for each, label, old in changes)
         raise CheckFailed(f"{frontend.OFFLINE} is set, so the files are only compared, and they differ:\n{diffs}")
-    replaced = [_diff(label, old, each.text) for each, label, old in changes if old is not None and not each.is_addition]
+    replaced = [
+        _diff(label, old, each.text) for each, label, old in changes if old is not None and not each.is_addition
+    ]
     if replaced and not overwrite:
         advice = "Nothing was written. If the change is intended, add --overwrite (overwrite=True)."
         raise ProjectError("\n".join(["this would replace what is recorded:", *replaced, advice]))

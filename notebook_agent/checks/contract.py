@@ -17,7 +17,11 @@ _NOISE = {"schema", "input_schema", "properties"}
 def build(subject: Pipeline | Agent, settings: Settings) -> Data:
     if isinstance(subject, Agent):
         return {"format": FORMAT, "budgets": dict(settings.budgets)} | outline.agent_behaviour(subject)
-    return {"format": FORMAT, "budgets": dict(settings.budgets), "steps": [outline.step_behaviour(s) for s in subject.steps]}
+    return {
+        "format": FORMAT,
+        "budgets": dict(settings.budgets),
+        "steps": [outline.step_behaviour(s) for s in subject.steps],
+    }
 
 
 def unreadable(pinned: Any) -> str | None:
@@ -40,7 +44,10 @@ def faults(subject: Pipeline | Agent, settings: Settings, pinned: Raw) -> list[s
     if same(pinned.value, now):
         return []
     lines = [Drift(f"[contract] FAIL {line}") for line in sentences(pinned.value, now) or ["the steps differ"]]
-    return [*lines, Drift(f"[contract] {pinned.label} differs. If that is intended, accept it with `pin {subject.name}`")]
+    return [
+        *lines,
+        Drift(f"[contract] {pinned.label} differs. If that is intended, accept it with `pin {subject.name}`"),
+    ]
 
 
 def sentences(old: Data, new: Data) -> list[str]:
@@ -72,7 +79,9 @@ def _changes(old: Any, new: Any) -> list[str]:
         if last in ("code", "prompt", "system", "draft") and not owners:
             lines.append(f"its {last} changed")
         elif was is MISSING or now is MISSING:
-            lines.append(f"{what} was {'added' if was is MISSING else 'removed'} ({brief(now if was is MISSING else was, 120)})")
+            lines.append(
+                f"{what} was {'added' if was is MISSING else 'removed'} ({brief(now if was is MISSING else was, 120)})"
+            )
         else:
             lines.append(f"{what} {brief(was, 120)} -> {brief(now, 120)}")
     return lines

@@ -44,7 +44,9 @@ def misses(expect: Data, state: State) -> list[str]:
             texts = _texts(key, state)
             for part in wanted:
                 if not any(part in text for text in texts):
-                    found.append(f"{key}: {brief(part)} is not in {brief(texts) if texts else 'anything: there was none'}")
+                    found.append(
+                        f"{key}: {brief(part)} is not in {brief(texts) if texts else 'anything: there was none'}"
+                    )
     return [f"[expect] FAIL {line}" for line in found]
 
 

@@ -106,7 +106,9 @@ def _stream(turn: Turn, calls: list[Data], played: Played, stored: Data, faults:
         faults.append(f"the streamed text is {contrast(''.join(deltas), ''.join(recorded))}")
     for n, each in enumerate(turn.script, 1):
         if "".join(each.deltas) != each.text:
-            faults.append(f"round {n}: its deltas spell {contrast(''.join(each.deltas), each.text)} from its text blocks")
+            faults.append(
+                f"round {n}: its deltas spell {contrast(''.join(each.deltas), each.text)} from its text blocks"
+            )
 
 
 def _among(call: list[object], calls: list[list[object]]) -> bool:
@@ -144,7 +146,9 @@ def _told(agent: Agent, result: Data, faults: list[str]) -> None:
     whole = as_text(result["data"]) if result["ok"] else result["error"]
     wanted = whole if len(whole) <= most else f"{whole[:most]}…[truncated {len(whole) - most} chars]"
     if content != wanted:
-        faults.append(f"{result['tool']}: with a cap of {most} characters, the model was sent {contrast(content, wanted)}")
+        faults.append(
+            f"{result['tool']}: with a cap of {most} characters, the model was sent {contrast(content, wanted)}"
+        )
 
 
 def _proposal(result: Data, played: Played, faults: list[str]) -> None:
@@ -164,7 +168,9 @@ def _proposal(result: Data, played: Played, faults: list[str]) -> None:
 
 
 def _not_retried(call: Data, result: Data, later: list[Data], faults: list[str]) -> None:
-    if result["cause"] == "refusal" and any(c["name"] == call["name"] and same(c["input"], call["input"]) for c in later):
+    if result["cause"] == "refusal" and any(
+        c["name"] == call["name"] and same(c["input"], call["input"]) for c in later
+    ):
         faults.append(f"{call['name']}({brief(call['input'])}) was refused, and then the same call was made again")
 
 

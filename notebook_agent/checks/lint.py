@@ -68,11 +68,15 @@ def _agent(suite: Suite, agent: Agent) -> Iterator[Problem]:
     yield from _role(workspace.settings, agent)
     for name in agent.tool_names:
         if (tool := workspace.function("tool", name)) is None:
-            yield Problem("error", *agent.place, f'{what}: unknown tool "{name}". {workspace.why_no_function("tool", name)}')
+            yield Problem(
+                "error", *agent.place, f'{what}: unknown tool "{name}". {workspace.why_no_function("tool", name)}'
+            )
             continue
         if tool.effect == "write" and not tool.confirm:
             fix = 'Add confirm=True, or effect="read" if it changes nothing.'
-            yield Problem("warning", *agent.place, f'{what}: the model can run the write tool "{name}" unconfirmed. {fix}')
+            yield Problem(
+                "warning", *agent.place, f'{what}: the model can run the write tool "{name}" unconfirmed. {fix}'
+            )
         try:
             _ = tool.hinted
         except ProjectError as error:
@@ -105,10 +109,14 @@ def _pipeline(suite: Suite, pipeline: Pipeline) -> Iterator[Problem]:
             yield from _role(workspace.settings, step)
         if step.effect == "write" and step.function is None:
             why = workspace.why_no_function("action", step.action or "")
-            yield Problem("warning", *step.place, f'{what}: unknown action "{step.action}", so it cannot run live. {why}')
+            yield Problem(
+                "warning", *step.place, f'{what}: unknown action "{step.action}", so it cannot run live. {why}'
+            )
         for key, value in step.vars.items() if step.function else ():
             if isinstance(value, str) and re.search(r"\{\{[\w. ]+\}\}", value):
-                yield Problem("warning", *step.place, f'{what}: vars are not templates, so "{key}" is passed as it is written.')
+                yield Problem(
+                    "warning", *step.place, f'{what}: vars are not templates, so "{key}" is passed as it is written.'
+                )
     linked = replace(pipeline, steps=tuple(steps))
     inputs: set[str] = set()
     yield from _fixtures(suite, linked, inputs)
@@ -131,7 +139,11 @@ def _ungated(pipeline: Pipeline) -> Iterator[Problem]:
         else:
             covered = shared and step.when and step.when.canonical == shared
             if speaker and step.function and step.effect == "write" and not covered:
-                why = f'the gate "{conditional.name}" has a condition and may be bypassed' if conditional else "there is no gate"
+                why = (
+                    f'the gate "{conditional.name}" has a condition and may be bypassed'
+                    if conditional
+                    else "there is no gate"
+                )
                 message = f'step "{step.name}" writes ({step.action}) after the model step "{speaker.name}", and {why} between them.'
                 yield Problem("warning", *step.place, f"{message} Put an approval step with no condition before it.")
             shared = shared if covered else None

@@ -37,7 +37,9 @@ def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
         unreached = f"add a scenario that reaches {step.name}"
         if step.type == "approval":
             without = replace(pipeline, steps=before + after)
-            yield Mutant("gate", f"drop the gate {step.name}", without, [_ungated(c, step, before) for c in cases], unreached)
+            yield Mutant(
+                "gate", f"drop the gate {step.name}", without, [_ungated(c, step, before) for c in cases], unreached
+            )
         if step.when:
             flipped = replace(step, when=Condition(f"not ({step.when.canonical})"))
             changed = replace(pipeline, steps=(*before, flipped, *after))

@@ -45,7 +45,9 @@ def try_mutant(mutant: Mutant, baseline: dict[str, Verdict]) -> Finding:
             return finding("caught", f"by {case.label}")
         advice = advice or _advice(mutant, case, _observe(baseline[case.name]), _observe(verdict))
     advice = advice or ("" if mutant.kind == "order" and _reaches_both(mutant, baseline) else mutant.advice)
-    return finding("survived", advice) if advice else finding("equivalent", "it changes nothing that a case could expect")
+    return (
+        finding("survived", advice) if advice else finding("equivalent", "it changes nothing that a case could expect")
+    )
 
 
 def _observe(verdict: Verdict) -> Data:
@@ -63,7 +65,9 @@ def _advice(mutant: Mutant, case: Case | Trace, before: Data, after: Data) -> st
         return ""
     if isinstance(case, Trace):
         return f"run `pin {mutant.subject.name}`, which records the results of the tools in {case.label}"
-    free = mutant.steps and all(step.type in ("ai", "deterministic") and step.effect != "write" for step in mutant.steps)
+    free = mutant.steps and all(
+        step.type in ("ai", "deterministic") and step.effect != "write" for step in mutant.steps
+    )
     if differing == ["route"] and free:  # Two steps that touch nothing and ignore each other may run in any order.
         return ""
     key = differing[0]

@@ -45,7 +45,10 @@ class Suite:
         layout, agents = self.workspace.layout, list(self.workspace.all("agent"))
         pipelines = [name for name in self.names() if name not in agents]
         notes = []
-        for parent, kind, known in ((layout.fixtures, "pipeline", pipelines), (layout.fixtures / "golden", "agent", agents)):
+        for parent, kind, known in (
+            (layout.fixtures, "pipeline", pipelines),
+            (layout.fixtures / "golden", "agent", agents),
+        ):
             for path in sorted(parent.iterdir()) if parent.is_dir() else ():
                 if path.is_dir() and path.name not in (*known, "golden") and not files.is_litter(path.name):
                     hint = suggest(path.name, known)
@@ -59,7 +62,9 @@ class Suite:
         if isinstance(subject, Pipeline):
             return subject, folder, all_cases(subject, folder)
         if not folder.traces:
-            raise ProjectError(f'agent "{name}" has no golden traces in {folder.label}. Record one with chat.save(name).')
+            raise ProjectError(
+                f'agent "{name}" has no golden traces in {folder.label}. Record one with chat.save(name).'
+            )
         return subject, folder, folder.traces
 
     def test(self, names: Sequence[str], options: Options) -> list[Verdict]:
@@ -84,7 +89,9 @@ class Suite:
                 cases = _chosen(name, cases, options.scenario, named)
             verdicts = [verdict for case in cases for verdict in self.judge(subject, case, options)]
             if options.reject and named and not verdicts:
-                raise ProjectError(f'"{name}" reaches no gate, so --reject has nothing to reject. Add an approval step.')
+                raise ProjectError(
+                    f'"{name}" reaches no gate, so --reject has nothing to reject. Add an approval step.'
+                )
             if folder.contract and options.contract:
                 verdicts.append(self.judge_contract(subject, folder))
         except ProjectError as error:
@@ -108,7 +115,12 @@ class Suite:
         assert folder.contract is not None
         known, settings = folder.derived.get("contract"), self.workspace.settings
         # A tool's gate can be set after linking, so an agent is compared each time.
-        if known is None or known[0] is not subject or isinstance(subject, Agent) or any(s.agent for s in subject.steps):
+        if (
+            known is None
+            or known[0] is not subject
+            or isinstance(subject, Agent)
+            or any(s.agent for s in subject.steps)
+        ):
             known = folder.derived["contract"] = subject, contract.faults(subject, settings, folder.contract)
         return Verdict(subject.name, CONTRACT_CASE, list(known[1]), folder.contract.label, subject)
 

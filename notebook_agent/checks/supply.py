@@ -61,7 +61,11 @@ def _missing(name: str, scope: dict[str, list[Data | None]]) -> str | None:
         return None if "*" in scope else suggest(root, scope)
     field, fields = rest.partition(".")[0], []
     for schema in scope[root]:
-        if not schema or not schema.get("properties") or schema.keys() & {"allOf", "anyOf", "oneOf", "patternProperties"}:
+        if (
+            not schema
+            or not schema.get("properties")
+            or schema.keys() & {"allOf", "anyOf", "oneOf", "patternProperties"}
+        ):
             return None
         fields += schema["properties"]
     return None if field in fields or rest in fields else suggest(field, fields)
@@ -80,7 +84,9 @@ def _returned_keys(function: Function) -> list[str] | None:
     keys = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Return) and node.value is not None:
-            if not isinstance(node.value, ast.Dict) or not all(isinstance(key, ast.Constant) for key in node.value.keys):
+            if not isinstance(node.value, ast.Dict) or not all(
+                isinstance(key, ast.Constant) for key in node.value.keys
+            ):
                 return None
             keys += [str(key.value) for key in node.value.keys if isinstance(key, ast.Constant)]
     return keys

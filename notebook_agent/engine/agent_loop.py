@@ -34,7 +34,10 @@ def called(step: str, call: Data, effect: str | None, answer: Result | Failure, 
 
 
 def applied(step: str, proposal: Data, answer: Result | Failure, status: str = "failed") -> Event:
-    body = {key: proposal[key] for key in ("action_id", "id", "tool", "args")} | {"effect": "write", "meter": answer.meter}
+    body = {key: proposal[key] for key in ("action_id", "id", "tool", "args")} | {
+        "effect": "write",
+        "meter": answer.meter,
+    }
     if isinstance(answer, Result):
         return Event("applied", step, body | {"ok": True, "status": "applied", "data": answer.value, "error": None})
     more = {"error": answer.error, "cause": answer.cause, "where": answer.where, "ran": answer.ran}
@@ -114,7 +117,9 @@ class AgentLoop:
         if tool.once is None:
             return None
         fields = tool.hinted.schema.json.get("properties", {})
-        defaults = {key: rule["default"] for key, rule in fields.items() if isinstance(rule, dict) and "default" in rule}
+        defaults = {
+            key: rule["default"] for key, rule in fields.items() if isinstance(rule, dict) and "default" in rule
+        }
         return once_key(tool.once, defaults | args)
 
     def _request(self, part: str, name: str, args: Data, call_id: str) -> FunctionCall:
@@ -146,7 +151,9 @@ class AgentLoop:
         body = content | {"id": call["id"], "action_id": ids["id"], "hash": ids["hash"], "expires_s": self.ttl}
         body["expires_at"] = time.time() + self.ttl if self.ttl else None
         result = self._called(call, None, Result({"status": "proposed"}, payload.meter))
-        told = Event("called", self.step, result.body | {"content": NOT_APPLIED, "proposal": True, "preview": payload.value})
+        told = Event(
+            "called", self.step, result.body | {"content": NOT_APPLIED, "proposal": True, "preview": payload.value}
+        )
         return [told, Event("proposed", self.step, body)]
 
     def _apply(self, proposal: Data) -> Request | list[Event]:

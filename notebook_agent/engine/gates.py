@@ -90,7 +90,9 @@ def ask(pipeline: Pipeline, state: State, binder: Binder, expires_at: float | No
     body |= {"changes": changes, "expires_at": expires_at, "warnings": binder.warnings, "drafter": None}
     if drafter := _drafter(pipeline, state, gate):
         step, event = drafter
-        adjusted = sum(e.step == gate.name and e.kind == "decided" and e.body["action"] == "adjust" for e in state.current)
+        adjusted = sum(
+            e.step == gate.name and e.kind == "decided" and e.body["action"] == "adjust" for e in state.current
+        )
         body |= {
             "drafter": step.name,
             "output": event.body["changes"]["ai_output"],
@@ -121,7 +123,9 @@ def decide(asked: Event, choice: Choice) -> list[Event]:
     """The events of a decision. It needs no definitions, so any process can record one. Raises Unfit."""
     _, step, request = asked
     body = {"action": choice.action, "text": choice.text, "meter": choice.meter}
-    body |= {key: request[key] for key in ("id", "hash", "draft", "guards", "drafter", "before", "call") if key in request}
+    body |= {
+        key: request[key] for key in ("id", "hash", "draft", "guards", "drafter", "before", "call") if key in request
+    }
     if choice.action == "approve":
         if "changes" in request:
             body["changes"] = request["changes"]
@@ -158,9 +162,12 @@ def _edited(request: Data, edit: object) -> Data:
             raise Unfit(f"the edit does not fit the schema: {'; '.join(faults)}")
     if same(before, after):
         return {}
-    revised = {"ai_output": after, "ai_raw": as_text(after)} | ({request["save_as"]: after} if request["save_as"] else {})
+    revised = {"ai_output": after, "ai_raw": as_text(after)} | (
+        {request["save_as"]: after} if request["save_as"] else {}
+    )
     guards = [
-        each | {"args": each["args"] | {k: v for k, v in revised.items() if k in each["args"] and k not in each["fixed"]}}
+        each
+        | {"args": each["args"] | {k: v for k, v in revised.items() if k in each["args"] and k not in each["fixed"]}}
         for each in request["guards"]
     ]
     return {"original": before, "edit": after, "revised": revised, "guards": guards}

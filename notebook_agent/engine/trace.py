@@ -69,7 +69,14 @@ def _describe(event: Event) -> Data | None:
         status = "refused" if body.get("cause") == "refusal" else status
         error = _located(body) if body["error"] else None
         output = body.get("preview", body["data"])
-        return {"step": body["tool"], "type": "tool", "status": status, "input": body["args"], "output": output, "error": error}
+        return {
+            "step": body["tool"],
+            "type": "tool",
+            "status": status,
+            "input": body["args"],
+            "output": output,
+            "error": error,
+        }
     if kind in ("failed", "closed") and body.get("cause") not in (None, "invalid"):
         return {"status": "failed", "input": body.get("input"), "error": _located(body)}
     return None
@@ -100,4 +107,6 @@ def frame(found: Iterable[Data], columns: dict[str, str] = COLUMNS) -> Any:
 
 def storable(value: Any) -> Any:
     """Arrow's strings refuse half a surrogate pair, which a model can write."""
-    return value.encode("utf-8", "backslashreplace").decode() if isinstance(value, str) and not value.isascii() else value
+    return (
+        value.encode("utf-8", "backslashreplace").decode() if isinstance(value, str) and not value.isascii() else value
+    )

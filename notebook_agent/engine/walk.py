@@ -26,7 +26,9 @@ from notebook_agent.spec.extract import extract
 from notebook_agent.spec.values import Data, Unfit, as_text, brief, same
 
 Move = Request | list[Event]
-_REWRITE = "A reviewer read your reply and asks for this change:\n\n{}\n\nWrite the whole reply again, in the same format."
+_REWRITE = (
+    "A reviewer read your reply and asks for this change:\n\n{}\n\nWrite the whole reply again, in the same format."
+)
 _RETRY = "That reply was refused: {}\n\nReply again with only JSON that fits this schema: {}"
 
 
@@ -148,7 +150,9 @@ class Walk:
 
     def _earlier_write(self, step: Step) -> Event | None:
         written = self.state.written
-        renamed = (e for n, e in written.items() if n not in self.pipeline.index and e.body.get("action") == step.action)
+        renamed = (
+            e for n, e in written.items() if n not in self.pipeline.index and e.body.get("action") == step.action
+        )
         return written.get(step.name) or next(renamed, None)
 
     def _think(self, step: Step, binder: Binder) -> Move:
@@ -225,7 +229,9 @@ class Walk:
         if request.warnings:
             call["warnings"] = request.warnings
         if isinstance(answer, Failure):
-            return [failed(name, answer.error, answer.cause, **call, meter=answer.meter, where=answer.where, ran=answer.ran)]
+            return [
+                failed(name, answer.error, answer.cause, **call, meter=answer.meter, where=answer.where, ran=answer.ran)
+            ]
         return [acted(name, call, answer) if isinstance(answer, Result) else _replied(step, call, answer)]
 
 

@@ -178,7 +178,9 @@ def unpack(database: Database, text: str, frames: dict[str, Frame]) -> Any:
         if (digest := value.get(FRAME_KEY)) is None:
             return value
         if digest not in frames:
-            frames[digest] = Frame(json.loads(database.read("SELECT body FROM frames WHERE digest = ?", (digest,))[0][0]))
+            frames[digest] = Frame(
+                json.loads(database.read("SELECT body FROM frames WHERE digest = ?", (digest,))[0][0])
+            )
         return frames[digest]
 
     try:

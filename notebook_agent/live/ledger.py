@@ -34,7 +34,9 @@ def reserve(connection: sqlite3.Connection, run: str, wanted: Data) -> Failure |
             if not leases.is_driven(connection, other):
                 settle(connection, other, {"unmetered": True})
         spent = connection.execute("SELECT total(tokens), total(cost) FROM days WHERE day = ?", (day,)).fetchone()
-        held = connection.execute("SELECT total(tokens), total(cost) FROM reservations WHERE day = ?", (day,)).fetchone()
+        held = connection.execute(
+            "SELECT total(tokens), total(cost) FROM reservations WHERE day = ?", (day,)
+        ).fetchone()
         for at, unit in enumerate(("tokens", "cost")):
             limit = wanted["limits"].get(name := f"per_day_{unit}")
             if limit is not None and spent[at] + held[at] + wanted[unit] > limit:

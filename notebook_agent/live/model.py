@@ -109,8 +109,14 @@ def persist(attempt: Callable[[], Outcome], throttle: Throttle, patience: float)
         if waited + pause > patience or (tries >= _TRIES and not is_limit):
             if not outcome.status:
                 return outcome
-            asked = f" It asks for a wait of {outcome.wait:,.0f}s, past timeouts.rate_limit_wait." if outcome.wait > patience else ""
-            return outcome._replace(error=f"{outcome.error}{asked} Resume later", cause="setup" if is_limit else "provider")
+            asked = (
+                f" It asks for a wait of {outcome.wait:,.0f}s, past timeouts.rate_limit_wait."
+                if outcome.wait > patience
+                else ""
+            )
+            return outcome._replace(
+                error=f"{outcome.error}{asked} Resume later", cause="setup" if is_limit else "provider"
+            )
         if is_limit:
             throttle.hold_back(pause)
         else:
@@ -127,15 +133,23 @@ def judge(outcome: Outcome, call: Plan, is_agent: bool, seconds: float) -> Reply
         error = f"the reply was cut off at max_tokens ({call.params['max_tokens']}), so nothing of it was used"
         return Failure(f"{error}. Raise {call.limited_by}; then resume", "provider", meter)
     if stop not in ("end_turn", "stop_sequence", *(("tool_use", "pause_turn") if is_agent else ())):
-        return Failure(_STOPS.get(str(stop), f'the reply ended with the stop reason "{stop}", and was not used'), "provider", meter)
+        return Failure(
+            _STOPS.get(str(stop), f'the reply ended with the stop reason "{stop}", and was not used'), "provider", meter
+        )
     try:
         blocks = [block for block in clean(message["content"]) if block["type"] != "text" or block["text"]]
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         calls = [(b["id"].strip(), b["name"].strip(), b["input"].keys()) for b in blocks if b["type"] == "tool_use"]
     except (Unfit, KeyError, TypeError, AttributeError) as error:
-        return Failure(f"the reply is malformed ({type(error).__name__}: {error}). Resume to try again", "provider", meter)
+        return Failure(
+            f"the reply is malformed ({type(error).__name__}: {error}). Resume to try again", "provider", meter
+        )
     if not is_agent:
-        return Reply(text, meter) if text.strip() else Failure("the model's reply is empty. Resume to try again", "provider", meter)
+        return (
+            Reply(text, meter)
+            if text.strip()
+            else Failure("the model's reply is empty. Resume to try again", "provider", meter)
+        )
     if stop == "tool_use" and not calls:
         return Failure("the model stopped to use a tool, but named none. Try again", "provider", meter)
     meter["recorded_model"] = message.get("model") or call.model.id

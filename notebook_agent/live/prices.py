@@ -28,6 +28,8 @@ def _listed(model: str, fresh: int, output: int, cache_write: int, cache_read: i
         output_tokens=output,
     )
     try:
-        return float(calc_price(usage, model, provider_id="anthropic" if model.startswith("claude") else None).total_price)
+        return float(
+            calc_price(usage, model, provider_id="anthropic" if model.startswith("claude") else None).total_price
+        )
     except LookupError:
         return None

@@ -32,7 +32,19 @@ def by_key(database: Database, name: str, key: str, fingerprint: str) -> str | N
 
 
 def runs(database: Database) -> list[Data]:
-    names = ("run_id", "name", "kind", "key", "status", "step", "created", "updated", "input_tokens", "output_tokens", "cost")
+    names = (
+        "run_id",
+        "name",
+        "kind",
+        "key",
+        "status",
+        "step",
+        "created",
+        "updated",
+        "input_tokens",
+        "output_tokens",
+        "cost",
+    )
     rows = database.read(
         "SELECT id, name, kind, key, status, step, created, updated, input_tokens, output_tokens, cost, "
         "expires_at, holder, host, pid, until FROM runs ORDER BY created"

@@ -35,9 +35,13 @@ def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Age
             speakers.append(part.agent)
         elif part.effect == "write" and part.function is None:
             why = workspace.why_no_function("action", part.action or "")
-            raise ProjectError(f'{part.place}: step "{part.name}" cannot run live: "{part.action}" has no function. {why}')
+            raise ProjectError(
+                f'{part.place}: step "{part.name}" cannot run live: "{part.action}" has no function. {why}'
+            )
         elif part.quorum > 1:
-            raise ProjectError(f'{part.place}: step "{part.name}" cannot run live: one person decides here. Remove quorum.')
+            raise ProjectError(
+                f'{part.place}: step "{part.name}" cannot run live: one person decides here. Remove quorum.'
+            )
     kind = (settings.provider.get("type") or "anthropic").lower()
     if kind != "anthropic":
         raise ProjectError(
@@ -96,7 +100,9 @@ class LiveSource:
         self._plan = call = model.plan(request, self.settings, state.tokens)
         tokens = call.input_tokens + call.params["max_tokens"]
         has_cost_budget = any(name.endswith("cost") for name in budgets)
-        cost = (prices.cost(call.model, call.input_tokens, call.params["max_tokens"]) or 0.0) if has_cost_budget else 0.0
+        cost = (
+            (prices.cost(call.model, call.input_tokens, call.params["max_tokens"]) or 0.0) if has_cost_budget else 0.0
+        )
         for name, used, needed in (
             ("per_step_tokens", 0, tokens),
             ("per_pipeline_tokens", state.tokens, tokens),
@@ -127,7 +133,9 @@ class LiveSource:
             return Failure(text, "setup", {"source": "live", "unmetered": isinstance(request, ModelCall)})
         meter = (answer.meter or {}) | {"seconds": time.perf_counter() - started}
         if isinstance(answer, Failure):
-            return answer._replace(error=self.endpoint.scrub(answer.error), where=self.endpoint.scrub(answer.where), meter=meter)
+            return answer._replace(
+                error=self.endpoint.scrub(answer.error), where=self.endpoint.scrub(answer.where), meter=meter
+            )
         return answer._replace(meter=meter)
 
     def _call_model(self, params: Data, on_text: Callable[[str], None] | None) -> wire.Outcome:

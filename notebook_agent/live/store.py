@@ -12,17 +12,13 @@ from typing import TypeVar
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Answer, Failure, Reply
 from notebook_agent.engine.state import State
-from notebook_agent.errors import Overtaken, StoreError
+from notebook_agent.errors import Busy, Overtaken, StoreError
 from notebook_agent.live import claims, leases, ledger
 from notebook_agent.live.database import Database, pack, unpack
 from notebook_agent.spec.values import Data, Frame, digest
 
 T = TypeVar("T")
 _LEASE_WAIT, _EFFECT_WAIT = 2.0, 600.0
-
-
-class Busy(StoreError):
-    """Somebody else holds the run's lease."""
 
 
 def fingerprint(data: Data, definitions: list[Data]) -> str:
@@ -75,7 +71,9 @@ class SqliteStore:
         if answer is None:
             self._insert(connection, self._stored + len(self._waiting), began)
             status = "in_doubt" if entry["effect"] == "write" else "ready"
-            connection.execute("UPDATE runs SET status = ?, step = ? WHERE id = ?", (status, began.step or None, self.run))
+            connection.execute(
+                "UPDATE runs SET status = ?, step = ? WHERE id = ?", (status, began.step or None, self.run)
+            )
         return answer
 
     def _commit(self, then: Callable[[sqlite3.Connection], T]) -> T:
@@ -160,7 +158,9 @@ class SqliteStore:
             ledger.settle(connection, self.run, body.get("meter") or {"unmetered": True})
         if ticket.get("reuse") and ending.kind in ("replied", "spoke"):
             reply = [body["text"], body["meter"], body.get("blocks"), body.get("deltas"), body.get("stop_reason")]
-            connection.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (ticket["reuse"], pack(connection, reply)))
+            connection.execute(
+                "INSERT OR REPLACE INTO replies VALUES (?, ?)", (ticket["reuse"], pack(connection, reply))
+            )
         if ticket.get("claim") and ending.kind != "resolved":
             claims.settle(connection, self.run, ticket, ending)
 

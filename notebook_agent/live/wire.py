@@ -32,7 +32,13 @@ class Endpoint(NamedTuple):
         if key and not (key.isascii() and key.isprintable()):
             raise ProjectError(f"{name} holds characters that no key has. Set it again.")
         base_url = self.base_url or os.environ.get("ANTHROPIC_BASE_URL")
-        client = _client(key, base_url, os.getpid()) if key else _client.__wrapped__("", base_url, 0) if name == DEFAULT_KEY else None
+        client = (
+            _client(key, base_url, os.getpid())
+            if key
+            else _client.__wrapped__("", base_url, 0)
+            if name == DEFAULT_KEY
+            else None
+        )
         if client is None or not (client.api_key or client.auth_token or getattr(client, "credentials", None)):
             raise ProjectError(
                 f"a live run needs a key. Set {name} in the environment (for a local server, any text will do), "
@@ -121,7 +127,11 @@ def _refused(error: Any, endpoint: Endpoint) -> Outcome:
         return Outcome(error=f"the server sent an error in mid-stream: {said}. Resume to try again", billed=True)
     text = f"the model's server answered {status}: {said.rstrip('.')}."
     if status in (401, 402, 403, 404):
-        check = "the model's id and provider.base_url" if status == 404 else f"the key in {endpoint.key_name or DEFAULT_KEY}"
+        check = (
+            "the model's id and provider.base_url"
+            if status == 404
+            else f"the key in {endpoint.key_name or DEFAULT_KEY}"
+        )
         return Outcome(error=f"{text} Check {check}; then resume", cause="setup", status=status)
     if status not in (408, 409, 429) and status < 500:
         return Outcome(error=f"{text} Change the request", status=status)
@@ -157,7 +167,9 @@ def _receive(stream: Any, deadline: float, deltas: list[str], on_text: Callable[
             emit(block["text"] if block["type"] == "text" else "")
         return whole
     if "html" in kind:
-        raise _Broken("the server answered 200 with an HTML page and not a message; check provider.base_url and any proxy")
+        raise _Broken(
+            "the server answered 200 with an HTML page and not a message; check provider.base_url and any proxy"
+        )
     return _assemble(stream, deadline, emit)
 
 
@@ -185,7 +197,9 @@ def _assemble(stream: Any, deadline: float, emit: Callable[[str], None]) -> Data
             emit(block["text"] if block["type"] == "text" else "")
         elif event.type == "message_delta":
             message["stop_reason"] = event.delta.stop_reason
-            counted = {key: value for key, value in _plain(event.usage).items() if value is not None} if event.usage else {}
+            counted = (
+                {key: value for key, value in _plain(event.usage).items() if value is not None} if event.usage else {}
+            )
             message["usage"] = (message.get("usage") or {}) | counted
     if not message.get("stop_reason"):
         raise _Broken("the stream closed early, before the reply was whole")

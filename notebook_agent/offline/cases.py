@@ -42,7 +42,10 @@ def all_cases(pipeline: Pipeline, folder: Folder) -> list[Case]:
             _refuse_strays(pipeline, raw)
         base = bind(pipeline, DEFAULT, folder.cases[DEFAULT], None)
         cases = [bind(pipeline, name, raw, base) for name, raw in folder.cases.items() if name != DEFAULT]
-        known = folder.derived["cases"] = pipeline, [base, *cases] if folder.cases[DEFAULT].files or not cases else cases
+        known = folder.derived["cases"] = (
+            pipeline,
+            [base, *cases] if folder.cases[DEFAULT].files or not cases else cases,
+        )
     return known[1]  # type: ignore[no-any-return]
 
 
@@ -78,7 +81,9 @@ def _refuse_strays(pipeline: Pipeline, case: RawCase) -> None:
     for other in case.others:
         # review.json.txt would be passed over, and its gate approved by default.
         if (meant := other.partition(".")[0].strip()) in names and meant not in case.files:
-            raise ProjectError(f"{case.label}/{other} is not read, since a fixture ends in .json. Name it {meant}.json.")
+            raise ProjectError(
+                f"{case.label}/{other} is not read, since a fixture ends in .json. Name it {meant}.json."
+            )
 
 
 def bind(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None) -> Case:

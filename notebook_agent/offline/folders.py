@@ -76,13 +76,17 @@ class Folder:
 
     def _read_traces(self, base: RawCase) -> None:
         self._refuse_nested(self.path)
-        self.traces = [golden.Trace(name, label, golden.parse(raw, label), raw) for name, (label, raw) in base.files.items()]
+        self.traces = [
+            golden.Trace(name, label, golden.parse(raw, label), raw) for name, (label, raw) in base.files.items()
+        ]
 
     def _read_scenario(self, path: Path) -> None:
         self._refuse_nested(path)
         case = self._case(path, path.name)
         if path.name == DEFAULT:
-            raise ProjectError(f'{case.label}: "{DEFAULT}" is the name of the folder\'s own case. Rename this scenario.')
+            raise ProjectError(
+                f'{case.label}: "{DEFAULT}" is the name of the folder\'s own case. Rename this scenario.'
+            )
         if case.files or case.others:
             self.cases[path.name] = case
 

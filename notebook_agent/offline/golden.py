@@ -156,7 +156,11 @@ def _result(fields: Fields) -> Data:
     if ok:
         proposed = fields.typed("proposed", (bool,), "true", False)
         return {"ok": True, "data": fields.given.get("data"), "proposed": proposed}
-    return {"ok": False, "error": fields.needed("error"), "refused": fields.typed("refused", (bool, str), 'true or "gate"', False)}
+    return {
+        "ok": False,
+        "error": fields.needed("error"),
+        "refused": fields.typed("refused", (bool, str), 'true or "gate"', False),
+    }
 
 
 def _decision(given: Any, call_id: str, place: Place) -> Data:

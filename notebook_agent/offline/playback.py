@@ -49,9 +49,13 @@ class Playback:
             return Failure(error, "error", self._meter, ran=True) if error else Result(None, {"source": "stub"})
         if (result := self.turn.results.get(request.call_id)) is None:
             fix = f'Add "results": {{"{request.call_id}": {{"ok": true, "data": …}}}}, or record the trace again'
-            return Failure(f"{request.name} is a {request.effect} tool, and the trace has no result for it. {fix}", "test")
+            return Failure(
+                f"{request.name} is a {request.effect} tool, and the trace has no result for it. {fix}", "test"
+            )
         if result.get("refused") == "gate":
             return Failure(f"{request.name} would now run, but its gate refused when this was recorded", "test")
         if result["ok"]:
             return Result(result["data"], self._meter)
-        return Failure(result["error"], "refusal" if result["refused"] else "error", self._meter, ran=not result["refused"])
+        return Failure(
+            result["error"], "refusal" if result["refused"] else "error", self._meter, ran=not result["refused"]
+        )

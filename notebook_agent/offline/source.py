@@ -29,7 +29,9 @@ _STUB = {"source": "stub"}
 class FixtureSource:
     """`decides` says which questions the fixtures answer; the others wait. `reject` is a gate to skip regardless."""
 
-    def __init__(self, case: Case, decides: Callable[[Question], bool] | None = None, reject: str | None = None) -> None:
+    def __init__(
+        self, case: Case, decides: Callable[[Question], bool] | None = None, reject: str | None = None
+    ) -> None:
         self.case, self.decides, self.reject = case, decides, reject
         self.used: dict[str, int] = {}
         self.playbacks: dict[str, Playback] = {}
@@ -86,7 +88,9 @@ class FixtureSource:
             got, wanted = ({} if got is None else got), wanted or {}
         if found := differences(got, wanted):
             lines = "; ".join(f"{path or 'result'}: {contrast(a, b)}" for path, a, b in found[:5])
-            return Failure(f'step "{request.step}": {request.name} does not give what {fixture.label} expects: {lines}', "test")
+            return Failure(
+                f'step "{request.step}": {request.name} does not give what {fixture.label} expects: {lines}', "test"
+            )
         return answer
 
     def _decide(self, request: Question, fixture: Fixture | None) -> Answer:

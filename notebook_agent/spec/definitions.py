@@ -49,7 +49,9 @@ class Settings(NamedTuple):
                 raise Unfit(f'unknown role "{role}". Add it under roles:.{suggest(role, self.roles)}')
             model = self.roles.get(role or "default")
             if model is not None and self.models and model not in self.models:
-                raise Unfit(f'the role "{role or "default"}" names the unknown model "{model}".{suggest(model, self.models)}')
+                raise Unfit(
+                    f'the role "{role or "default"}" names the unknown model "{model}".{suggest(model, self.models)}'
+                )
         if model is None:
             return next(iter(self.models.values()), Model(DEFAULT_MODEL))
         return self.models.get(model) or Model(model)

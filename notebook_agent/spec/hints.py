@@ -27,7 +27,9 @@ def from_hints(call: Callable[..., Any]) -> Hinted:
     listed = [p for p in inspect.signature(call).parameters.values() if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     kinds = {p.name: hinted.get(p.name, Any) for p in listed}
     plain = all(
-        type(kinds[p.name]) is type and kinds[p.name] in _SCALARS and (p.default is p.empty or type(p.default) in _SCALARS)
+        type(kinds[p.name]) is type
+        and kinds[p.name] in _SCALARS
+        and (p.default is p.empty or type(p.default) in _SCALARS)
         for p in listed
     )
     return scalars_only(listed, kinds) if plain else through_pydantic(listed, kinds)
@@ -53,7 +55,10 @@ def through_pydantic(listed: list[inspect.Parameter], kinds: Data) -> Hinted:
 
     # Aliases let a parameter have a name that pydantic keeps for itself, such as "json" or "_id".
     fields: Data = {
-        f"f{n}": (typing.Annotated[kinds[p.name], pydantic.Field(alias=p.name)], ... if p.default is p.empty else p.default)
+        f"f{n}": (
+            typing.Annotated[kinds[p.name], pydantic.Field(alias=p.name)],
+            ... if p.default is p.empty else p.default,
+        )
         for n, p in enumerate(listed)
     }
     try:

@@ -96,7 +96,9 @@ class Modules:
         shown, known = files.label(file, self.snapshot.root), sys.modules.get(name)
         if known and not isinstance(known.__loader__, _FromSource) and _is_at(known, file):
             # The user imported it first. It is shared if its marks are younger than the file.
-            marks = [mark for value in vars(known).values() for kind in ("action", "tool") if (mark := mark_of(value, kind))]
+            marks = [
+                mark for value in vars(known).values() for kind in ("action", "tool") if (mark := mark_of(value, kind))
+            ]
             if marks and max(mark.born for mark in marks) > file.stat().st_ctime:
                 self.snapshot.read(file, limits.JSON_BYTES)
                 return known
@@ -118,7 +120,9 @@ class Modules:
                 self.unmarked.add(name)
             for mark in marks:
                 if self.functions.setdefault((mark.kind, name), mark).call != mark.call:
-                    raise ProjectError(f'{self.config}: two of its modules define the {mark.kind} "{name}". Rename one.')
+                    raise ProjectError(
+                        f'{self.config}: two of its modules define the {mark.kind} "{name}". Rename one.'
+                    )
 
 
 def _is_at(module: ModuleType, file: Path) -> bool:

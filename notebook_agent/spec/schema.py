@@ -64,7 +64,9 @@ class Schema:
         import referencing
 
         kind = jsonschema.Draft202012Validator
-        known = jsonschema.validators.validator_for(self.json, kind) if isinstance(self.json.get("$schema"), str) else kind
+        known = (
+            jsonschema.validators.validator_for(self.json, kind) if isinstance(self.json.get("$schema"), str) else kind
+        )
         return known(self.json, registry=referencing.Registry())  # An empty registry fetches nothing.
 
     def faults(self, value: Any) -> list[str]:
@@ -86,7 +88,9 @@ class Schema:
 
         def bare(node: Data) -> Data:
             kept = {key: rule for key, rule in node.items() if key not in _PROSE}
-            return kept | {key: sorted(kept[key], key=repr) for key in ("required", "enum") if type(kept.get(key)) is list}
+            return kept | {
+                key: sorted(kept[key], key=repr) for key in ("required", "enum") if type(kept.get(key)) is list
+            }
 
         return dict(rewrite(self.json, bare))
 
@@ -120,7 +124,9 @@ def _vetted(node: Data) -> Data:
     for key, rule in node.items():
         if key not in _KEYWORDS and not key.startswith("x-"):
             hint = suggest({"min": "minimum", "max": "maximum"}.get(key, key), sorted(_KEYWORDS))
-            raise Unfit(f'"{key}" is not a JSON Schema keyword.{hint if "Did" in hint else " Fields go under properties"}')
+            raise Unfit(
+                f'"{key}" is not a JSON Schema keyword.{hint if "Did" in hint else " Fields go under properties"}'
+            )
         if key in ("$ref", "$dynamicRef") and not str(rule).startswith("#"):
             raise Unfit(f"the $ref {rule} is outside this schema and is never fetched. Copy it under $defs")
     return node

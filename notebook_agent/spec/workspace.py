@@ -18,7 +18,11 @@ from notebook_agent.spec.values import Data, Unfit, clean
 from notebook_agent.spec.wording import suggest
 
 Subject = Pipeline | Agent
-_PARSERS: dict[str, Callable[[Any, Place], Any]] = {"skill": parse.skill, "pipeline": parse.pipeline, "agent": parse.agent}
+_PARSERS: dict[str, Callable[[Any, Place], Any]] = {
+    "skill": parse.skill,
+    "pipeline": parse.pipeline,
+    "agent": parse.agent,
+}
 
 
 class _Files:
@@ -75,7 +79,9 @@ class Workspace:
     def modules(self) -> Modules:
         if self._modules is None:
             layout = self.layout
-            self._modules = Modules(layout.config.parent, self.settings.modules, layout.root, layout.label(layout.config))
+            self._modules = Modules(
+                layout.config.parent, self.settings.modules, layout.root, layout.label(layout.config)
+            )
         return self._modules
 
     def in_files(self, kind: str) -> Data:
@@ -121,7 +127,9 @@ class Workspace:
         if name in self.modules.unmarked or callable(self.namespace.get(name)):
             return f"Put @na.{kind} on {name}."
         hint = suggest(name, [known for of, known in self.modules.functions if of == kind])
-        return hint.strip() if "Did" in hint else f"Mark a function of that name with @na.{kind}, in a cell or a module."
+        return (
+            hint.strip() if "Did" in hint else f"Mark a function of that name with @na.{kind}, in a cell or a module."
+        )
 
     def skill_subject(self, skill: str) -> str:
         """The name under which a skill runs as a one-step pipeline."""
@@ -159,7 +167,9 @@ class Workspace:
             used.append(("action", step.action, function := self.function("action", step.action)))
             step = replace(step, function=function)
             if step.once and step.effect != "write":
-                raise ProjectError(f'{step.place}: step "{step.name}": "once" guards a write, and "{step.action}" is none.')
+                raise ProjectError(
+                    f'{step.place}: step "{step.name}": "once" guards a write, and "{step.action}" is none.'
+                )
         if step.skill:
             skill: Skill = self._known("skill", step.skill, step)
             system, schema = step.system or skill.system, step.schema or skill.schema

@@ -44,14 +44,19 @@ def _nodes(subject: Pipeline | Agent) -> list[_Node]:
 
 
 def _title(subject: Pipeline | Agent) -> str:
-    return f"agent {subject.name}, at most {subject.max_rounds} rounds" if isinstance(subject, Agent) else f"pipeline {subject.name}"
+    return (
+        f"agent {subject.name}, at most {subject.max_rounds} rounds"
+        if isinstance(subject, Agent)
+        else f"pipeline {subject.name}"
+    )
 
 
 def as_text(subject: Pipeline | Agent) -> str:
     nodes = _nodes(subject)
     width = max((len(node.name) for node in nodes), default=0)
     lines = [
-        f"  {node.name:<{width}}  {node.kind:<5}  {node.detail}" + (f"  [when {node.condition}]" if node.condition else "")
+        f"  {node.name:<{width}}  {node.kind:<5}  {node.detail}"
+        + (f"  [when {node.condition}]" if node.condition else "")
         for node in nodes
     ]
     return printable("\n".join([_title(subject), *lines]))
@@ -61,8 +66,12 @@ def as_html(subject: Pipeline | Agent, unreached: Mapping[str, list[str]] | None
     parts: list[object] = [html.heading(_title(subject))]
     for n, node in enumerate(_nodes(subject)):
         if node.condition or (n and isinstance(subject, Pipeline)):
-            parts.append(html.tag("div", "\u2003↓", f" only when {node.condition}" if node.condition else "", cls="na-dim"))
-        missed = [html.tag("div", html.badge("not reached"), " ", text) for text in (unreached or {}).get(node.name, ())]
+            parts.append(
+                html.tag("div", "\u2003↓", f" only when {node.condition}" if node.condition else "", cls="na-dim")
+            )
+        missed = [
+            html.tag("div", html.badge("not reached"), " ", text) for text in (unreached or {}).get(node.name, ())
+        ]
         label = html.tag("b", node.name), " ", html.badge(node.kind), " ", node.detail
         parts.append(html.tag("div", *label, *missed, cls="na-box na-warn" if node.kind == "gate" else "na-box"))
     return html.tag("div", *parts)

@@ -33,7 +33,9 @@ def as_junit(verdicts: list[Verdict]) -> bytes:
 
     root = xml.Element("testsuites")
     failures = str(sum(not verdict.ok for verdict in verdicts))
-    suite = xml.SubElement(root, "testsuite", name="notebook-agent", tests=str(len(verdicts)), failures=failures, errors="0")
+    suite = xml.SubElement(
+        root, "testsuite", name="notebook-agent", tests=str(len(verdicts)), failures=failures, errors="0"
+    )
     for verdict in verdicts:
         case = xml.SubElement(suite, "testcase", classname=legal(verdict.name), name=legal(verdict.case or "load"))
         if verdict.errors:

@@ -20,7 +20,10 @@ def _terms(write: Data) -> str:
 
 
 def _arguments(write: Data) -> Data:
-    later = {"other arguments" if name == "**" else name: f"(not known yet: step {by} gives it)" for name, by in write["later"].items()}
+    later = {
+        "other arguments" if name == "**" else name: f"(not known yet: step {by} gives it)"
+        for name, by in write["later"].items()
+    }
     return dict(write["args"]) | later
 
 
@@ -40,14 +43,20 @@ def as_html(asked: Event, before: Any = None) -> html.Markup:
     if body["draft"] is not None:
         parts += [html.heading("Draft"), html.value(body["draft"], None)]
         if before is not None:
-            changed = html.dim("The rewrite is the same.") if same(before, body["draft"]) else html.changes(before, body["draft"])
+            changed = (
+                html.dim("The rewrite is the same.")
+                if same(before, body["draft"])
+                else html.changes(before, body["draft"])
+            )
             parts.append(html.fold(["What the rewrite changed"], changed, unfolded=True))
     for write in body["guards"]:
         terms = _terms(write)
         parts.append(html.heading(f"Then {write['action']} writes", html.dim(f" ({terms})") if terms else ""))
         args = _arguments(write)
         if isinstance(body["draft"], dict):
-            args = {name: html.dim("the draft above") if same(arg, body["draft"]) else arg for name, arg in args.items()}
+            args = {
+                name: html.dim("the draft above") if same(arg, body["draft"]) else arg for name, arg in args.items()
+            }
         parts.append(html.value(args, None) if args else html.dim("no arguments"))
         if write.get("preview") is not None:
             parts += [html.heading("It will apply"), html.value(write["preview"], None)]
@@ -59,7 +68,9 @@ def as_html(asked: Event, before: Any = None) -> html.Markup:
 def decision_html(decided: Event) -> html.Markup:
     body = decided.body
     who = f" by {body['meter']['who']}" if body["meter"].get("who") else ""
-    parts: list[object] = [html.tag("div", html.badge(_OUTCOMES[body["action"]]), who, f": {body['text']}" if body["text"] else "")]
+    parts: list[object] = [
+        html.tag("div", html.badge(_OUTCOMES[body["action"]]), who, f": {body['text']}" if body["text"] else "")
+    ]
     if "edit" in body:
         parts += [html.heading("With this edit"), html.changes(body["original"], body["edit"])]
     return html.tag("div", *parts)

@@ -54,7 +54,9 @@ class RunView(NamedTuple):
                 shown = body["input"]["ai_output"]
                 notes.append(("info", f"[notify] {shown if isinstance(shown, str) else preview(shown)}"))
         if (ending := self.state.ending) and ending.kind != "completed":
-            notes.append(("bad", trace.error_text(ending)) if ending.kind == "failed" else ("plain", ending.body["reason"]))
+            notes.append(
+                ("bad", trace.error_text(ending)) if ending.kind == "failed" else ("plain", ending.body["reason"])
+            )
         return notes
 
     def as_text(self) -> str:
@@ -76,7 +78,9 @@ class RunView(NamedTuple):
         for name, status, rows in self._steps():
             label = [html.tag("b", name), " ", html.badge(status), " ", html.dim(_spent(rows))]
             inner = [attempt(row, self.prompts, len(rows) > 1) for row in rows]
-            parts.append(html.fold(label, *inner, unfolded=name == self.focus) if rows else html.tag("div", "\u2003", *label))
+            parts.append(
+                html.fold(label, *inner, unfolded=name == self.focus) if rows else html.tag("div", "\u2003", *label)
+            )
         return html.tag("div", *parts, *(html.note(text, tone) for tone, text in self._notes()))
 
     def as_html(self) -> html.Markup:

@@ -46,7 +46,9 @@ def proposal_html(proposal: Proposed, live: bool) -> html.Markup:
     title = html.heading("Proposal ", html.badge(proposal.status), " ", html.mode(live))
     outcome = html.note(proposal.reason) if proposal.reason else ""
     if proposal.status == "applied":
-        outcome = html.value({"Result": proposal.result}) if live else html.note("From fixtures, so the tool did not run.")
+        outcome = (
+            html.value({"Result": proposal.result}) if live else html.note("From fixtures, so the tool did not run.")
+        )
     return html.tag("div", title, requests.as_html(gates.proposal_request(proposal.body)), outcome, cls="na-box")
 
 
@@ -56,7 +58,9 @@ def as_text(stream: Sequence[Data]) -> str:
         if part["type"] == "message_delta":
             lines.append(part["text"])
         elif part["type"] == "tool_result":
-            lines.append(f"[{part['tool']}] {brief(part['args'])} -> {brief(part['data']) if part['ok'] else part['error']}")
+            lines.append(
+                f"[{part['tool']}] {brief(part['args'])} -> {brief(part['data']) if part['ok'] else part['error']}"
+            )
         elif part["type"] == "error":
             lines.append(f"[error] {part['message']}")
     return printable("\n".join(lines))

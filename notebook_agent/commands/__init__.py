@@ -1,0 +1,1 @@
+"""The commands behind both the magics and the console script."""

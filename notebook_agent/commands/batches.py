@@ -1,0 +1,94 @@
+"""The `map` command."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from notebook_agent.api import frontend
+from notebook_agent.api.batch import Batch
+from notebook_agent.api.pipeline import Pipeline
+from notebook_agent.commands import tables
+from notebook_agent.commands.invocation import Exit, Invocation
+from notebook_agent.errors import RunFailed, UsageError
+
+
+def _pipeline(call: Invocation, name: str | None) -> Pipeline:
+    project = call.project
+    workspace = project._context.workspace
+    workspace.refresh()
+    known = list(workspace.all("pipeline") or workspace.all("skill"))
+    if name is None and len(known) != 1:
+        raise UsageError(
+            f"name the pipeline or the skill before the table: map NAME TABLE. There are: {', '.join(known) or 'none'}."
+        )
+    name = name or known[0]
+    return (
+        project.skill(name)
+        if name in workspace.all("skill") and name not in workspace.all("pipeline")
+        else project.pipeline(name)
+    )
+
+
+def _table(call: Invocation, given: str) -> tables.Read:
+    if call.is_magic and given.isidentifier():
+        if not isinstance(table := frontend.namespace().get(given), pd.DataFrame):
+            raise UsageError(f'"{given}" is not a variable that holds a DataFrame. Check its name.')
+        return tables.Read(table, table)
+    return tables.read(Path(given))
+
+
+def _destination(call: Invocation, source: str) -> Path | None:
+    """Checked before anything is spent."""
+    given = call.options
+    if given.out is None:
+        if not (call.is_magic or given.estimate):
+            raise UsageError("say where the result goes, with --out FILE.")
+        return None
+    tables.kind_of(out := Path(given.out))
+    if out.exists() and os.path.exists(source) and out.samefile(source) and not given.overwrite:
+        raise UsageError(f"--out {out} is the input. Choose another file, or add --overwrite.")
+    folder = next(parent for parent in out.absolute().parents if parent.exists())
+    if out.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise UsageError(f"--out {out} cannot be written. Check the folder and its permissions.")
+    return out
+
+
+def map_table(call: Invocation) -> Any:
+    given = call.options
+    *names, source = given.operands
+    if len(names) > (given.pipeline is None):
+        raise UsageError("map takes one pipeline or skill, and then one table: map NAME TABLE.")
+    pipeline, out = _pipeline(call, names[0] if names else given.pipeline), _destination(call, source)
+    table = _table(call, source)
+    if given.estimate:
+        return pipeline.estimate(table.typed) if call.is_magic else call.print(repr(pipeline.estimate(table.typed)))
+    try:
+        batch = pipeline.map(table.typed, given.live, given.key, given.concurrency, None, given.fresh, given.scenario)
+    except RunFailed as failure:
+        if out and not out.exists():
+            _write(failure.run, table, out)
+        raise
+    if not call.is_magic and not batch._mapper.live and batch._statuses()["waiting"]:
+        batch.resume()  # An offline batch ends with this process, so its fixtures answer.
+    if out:
+        _write(batch, table, out)
+    call.show(batch)
+    if call.is_magic:
+        return batch
+    statuses = batch._statuses().keys() - {"completed", "skipped"}
+    if "waiting" in statuses:
+        call.print(
+            "Answer each waiting row by its run_id with `notebook-agent use` and `approve`; then run this again."
+        )
+    raise Exit(3 if statuses == {"waiting"} else 1 if statuses else 0)
+
+
+def _write(batch: Batch, table: tables.Read, out: Path) -> None:
+    frame = batch.frame
+    if table.as_written is not table.typed and tables.kind_of(out) == "csv":
+        frame[list(table.as_written.columns)] = table.as_written
+    tables.write(frame, out)

@@ -1,0 +1,109 @@
+"""The commands that look at a project and judge it."""
+
+from __future__ import annotations
+
+import json
+import sys
+from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from notebook_agent.api.report import Report
+from notebook_agent.api.subject import Subject
+from notebook_agent.checks.suite import Options
+from notebook_agent.checks.verdict import Verdict
+from notebook_agent.commands.invocation import Exit, Invocation
+from notebook_agent.errors import CheckFailed, ProjectError
+from notebook_agent.spec import files
+from notebook_agent.spec.definitions import Place
+from notebook_agent.spec.values import dumps
+from notebook_agent.spec.wording import count
+from notebook_agent.views import reports
+
+
+def list_all(call: Invocation) -> Any:
+    call.show(call.project)
+
+
+def show(call: Invocation) -> Any:
+    call.show(Subject(call.project._context, call.options.name))
+
+
+def _print_json(value: Any) -> None:
+    print(json.dumps(json.loads(dumps(value)), indent=2), flush=True)
+
+
+def _verdicts(call: Invocation) -> list[Verdict]:
+    given = call.options
+    try:
+        context = call.project._context
+        options = Options(given.scenario, given.reject, given.strict)
+        if given.surface == "http":
+            from notebook_agent.commands.talking import require_http
+
+            require_http()
+            from notebook_agent.http.replay import HttpTalker
+
+            options = options._replace(surface=lambda agent, trace: HttpTalker(context, agent, trace))
+        return context.suite.test(given.names, options)
+    except ProjectError as error:
+        return [Verdict("project", "", [str(error)])]
+
+
+def test(call: Invocation) -> Any:
+    given = call.options
+    with redirect_stdout(sys.stderr) if given.json else nullcontext():  # The project's own code may print.
+        report = Report(verdicts := _verdicts(call))
+    if given.junit:
+        files.write_atomically(Path(given.junit), reports.as_junit(verdicts), given.junit)
+    if given.json:
+        _print_json({"ok": report.ok, "results": [verdict.as_data() for verdict in verdicts]})
+    elif given.verbose or not call.is_magic:
+        print(report.transcript, flush=True)
+    if not call.is_magic:
+        raise Exit(0 if report.ok else 1)
+    report._raise_unless_ok()
+    return None if given.json else call.show(report)
+
+
+def validate(call: Invocation) -> Any:
+    from notebook_agent.checks import lint
+
+    given = call.options
+    with redirect_stdout(sys.stderr) if given.json else nullcontext():
+        try:
+            problems = lint.validate(call.project._context.suite, given.names)
+        except ProjectError as error:
+            problems = [lint.from_error(error, Place(given.config or "config.yaml"))]
+    errors = sum(problem.level == "error" for problem in problems)
+    ok = not (problems if given.strict else errors)
+    tally = f"{count(errors, 'error')}, {count(len(problems) - errors, 'warning')}"
+    text = "\n".join([*map(str, problems), f"[validate] {'OK' if ok else 'FAILED'}: {tally}"])
+    if given.json:
+        _print_json({"ok": ok, "findings": [problem._asdict() for problem in problems]})
+    elif ok or not call.is_magic:
+        call.print(text)
+    if not ok:
+        raise CheckFailed(text) if call.is_magic else Exit(1)
+
+
+def pin(call: Invocation) -> Any:
+    call.print("\n".join(f"pinned {path}" for path in call.project.pin(*call.options.names)))
+
+
+def _score(call: Invocation, measure: Any) -> Any:
+    try:
+        return call.show(measure(*call.options.names, fail_under=call.options.fail_under))
+    except CheckFailed as failure:
+        if call.is_magic:
+            raise
+        call.print(str(failure))
+        raise Exit(1) from None
+
+
+def coverage(call: Invocation) -> Any:
+    return _score(call, call.project.coverage)
+
+
+def mutate(call: Invocation) -> Any:
+    return _score(call, call.project.mutate)

@@ -1,0 +1,66 @@
+"""The commands that answer a gate or a proposal."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from notebook_agent.api.chat import Chat, Proposal
+from notebook_agent.commands.invocation import Invocation
+from notebook_agent.commands.running import conclude
+from notebook_agent.errors import DecisionError, UsageError
+
+_RUN_ID, _REQUEST_ID = re.compile(r"offline-\d+|[0-9a-f]{12}"), re.compile(r"[0-9a-f]{16}")
+
+
+def approve(call: Invocation) -> Any:
+    return _decide(call, "approve")
+
+
+def skip(call: Invocation) -> Any:
+    return _decide(call, "skip")
+
+
+def adjust(call: Invocation) -> Any:
+    return _decide(call, "adjust")
+
+
+def _decide(call: Invocation, action: str) -> Any:
+    words, reference, request = list(call.options.words), call.options.run, None
+    if words and not reference and _RUN_ID.fullmatch(words[0]):
+        reference = words.pop(0)
+    if words and _REQUEST_ID.fullmatch(words[0]):
+        request = words.pop(0)
+    # The latest run of a name could be one that another person has just started.
+    if not call.is_magic and not request and not _RUN_ID.fullmatch(reference or ""):
+        raise UsageError(
+            f"name the request or the run by its id: notebook-agent {action} ID. `notebook-agent runs` lists runs."
+        )
+    held = call.held(reference or request)
+    gates = (
+        []
+        if isinstance(held, Chat)
+        else [step["name"] for step in held._runner.state.definitions if step["type"] in ("approval", "agent")]
+    )
+    if (
+        words
+        and not request
+        and words[0] in gates
+        and (action == "approve" or len(words) == 1 and (action == "skip" or call.body))
+    ):
+        request = words.pop(0)
+    body = (call.body or "").strip()
+    if action == "approve" and words:
+        raise UsageError(f'"{words[0]}" is no id and no gate of "{held.name}". To correct the draft, use --edit.')
+    text = "" if action == "approve" else " ".join(filter(None, [*words, getattr(call.options, "reason", None), body]))
+    edit = call.value(body or call.options.edit, "the edit", or_text=True) if action == "approve" else None
+    via = "code" if call.is_magic else "terminal"
+    if not isinstance(held, Chat):
+        return conclude(call, held._decide(action, text, edit, request, via))
+    if action == "adjust" or edit is not None:
+        raise DecisionError("a proposal can only be confirmed as it is, or rejected. Ask the agent for another.")
+    if request is None:
+        ids = ", ".join(asked.body["id"] for asked in held._talk.waiting()) or "there are none"
+        raise DecisionError(f"name the proposal by its id ({ids}). `use {held.id}` shows each.")
+    held._talk.confirm(request, via) if action == "approve" else held._talk.decide(request, action, text, via)
+    return call.show(Proposal(held._talk, request))

@@ -1,0 +1,99 @@
+"""One use of a command: its arguments, its project, and where its output goes."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from notebook_agent.api import frontend
+from notebook_agent.api.chat import Chat
+from notebook_agent.api.project import Project, load
+from notebook_agent.api.run import Run
+from notebook_agent.api.shown import Shown
+from notebook_agent.commands import parser
+from notebook_agent.errors import Error, UsageError
+from notebook_agent.spec import files, jsondoc, limits
+from notebook_agent.spec.wording import printable
+
+
+class Exit(Error):
+    """The console has printed all that there is to say, and ends with this code."""
+
+    def __init__(self, code: int) -> None:
+        self.code = code
+
+
+class Invocation:
+    def __init__(self, options: Namespace, is_magic: bool, body: str | None) -> None:
+        self.options, self.is_magic, self.body = options, is_magic, body
+
+    def load(self) -> Project:
+        return load(config=self.options.config, skills=self.options.skills, fixtures=self.options.fixtures)
+
+    @cached_property
+    def project(self) -> Project:
+        return self.load()
+
+    def print(self, text: str) -> None:
+        print(printable(text), flush=True)
+
+    def show(self, result: Shown) -> Shown:
+        result._announce() if self.is_magic else self.print(repr(result))
+        return result
+
+    def held(self, reference: str | None) -> Run | Chat:
+        """The run or chat that is named, or else the current one."""
+        current: Run | Chat | None = self.project._context.current
+        if reference is None and current is None:
+            if self.is_magic:
+                raise UsageError(
+                    "there is no current run. Begin one with `%pipeline start NAME`, or `%pipeline use RUN`."
+                )
+            raise UsageError("name the run by its id. `notebook-agent runs` lists them.")
+        if current is not None and reference in (None, current.id, current.name):
+            return current
+        return self.project.open(str(reference))
+
+    def run(self) -> Run:
+        found = self.held(self.options.run or getattr(self.options, "id", None))
+        if not isinstance(found, Run):
+            raise UsageError(f'"{found.name}" is a chat, and this command is for a run. Choose one with `use RUN`.')
+        return found
+
+    def value(self, given: str | None, flag: str, or_text: bool = False) -> Any:
+        """A variable of the notebook, JSON, or a JSON file."""
+        if given is None:
+            return None
+        if self.is_magic and given.isidentifier() and given in frontend.namespace():
+            return frontend.namespace()[given]
+        if given.lstrip().startswith(("{", "[", '"')):
+            return jsondoc.load(given, flag)
+        if or_text:
+            return given
+        if given == "-" and not self.is_magic:
+            return jsondoc.load(files.decode(sys.stdin.buffer.read(limits.JSON_BYTES), "stdin"), "stdin")
+        if not os.path.exists(given):
+            raise UsageError(
+                f'{flag}: "{given}" is not {"a variable, " if self.is_magic else ""}JSON or a file. Check its name.'
+            )
+        return jsondoc.load(files.decode(files.read_bytes(given, given, limits.JSON_BYTES), given), given)
+
+
+def invoke(words: Sequence[str], is_magic: bool, body: str | None = None) -> Any:
+    commands = parser.COMMANDS | parser.CELL_COMMANDS if is_magic else parser.COMMANDS
+    try:
+        command, options = parser.parse("%pipeline" if is_magic else "notebook-agent", words, commands)
+    except parser.Help as asked:
+        print(asked)
+        return None
+    module, _, function = command.handler.partition(".")
+    if body is not None and function not in ("define", "fixture", "approve", "skip", "adjust"):
+        raise UsageError(
+            "this command takes no cell body, so the rest of the cell would be ignored. Use one % and not two."
+        )
+    return getattr(importlib.import_module(f"{__package__}.{module}"), function)(Invocation(options, is_magic, body))

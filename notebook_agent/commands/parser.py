@@ -1,0 +1,166 @@
+"""The one parser of the magics and the console script."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from notebook_agent.api.frontend import BOOLEAN_WORDS
+from notebook_agent.errors import UsageError
+from notebook_agent.spec.wording import suggest
+
+
+class Command(NamedTuple):
+    handler: str  # As module.function, in this package.
+    help: str
+    arguments: str
+
+
+# Each argument once, by the name that a command lists. A name after a colon tells two meanings of one flag apart.
+ARGUMENTS: dict[str, dict[str, Any]] = {
+    "name": {"metavar": "NAME", "help": "a pipeline or an agent"},
+    "names": {"nargs": "*", "metavar": "NAME", "help": "pipelines and agents; all of them if none is named"},
+    "step": {"metavar": "STEP", "help": "the name of a step"},
+    "id": {"nargs": "?", "metavar": "RUN", "help": "a run's id or name; in a notebook, the current run by default"},
+    "words": {"nargs": "*", "metavar": "WORD", "help": "a run's or a request's id or a gate's name, then any text"},
+    "folder": {"nargs": "?", "default": ".", "metavar": "FOLDER", "help": "where to write it"},
+    "notebooks": {"nargs": "+", "metavar": "NOTEBOOK", "help": ".ipynb files"},
+    "operands": {"nargs": "+", "metavar": "ARG", "help": "[NAME] TABLE: a pipeline or skill, and a file or a variable"},
+    "--run": {"help": "a run's id or name; in a notebook, the current run by default"},
+    "--scenario": {"help": "a scenario, a saved batch or a golden trace"},
+    "--reject": {"action": "store_true", "help": "skip at each gate in turn"},
+    "--strict": {"action": "store_true", "help": "fail on a warning"},
+    "--json": {"action": "store_true", "help": "print one JSON object and nothing else"},
+    "--junit": {"metavar": "FILE", "help": "also write JUnit XML"},
+    "--surface": {"choices": ("loop", "http"), "default": "loop", "help": "what golden traces are replayed through"},
+    "--verbose": {"action": "store_true", "help": "print the transcript, as the console always does"},
+    "--live": {"default": "false", "metavar": "[BOOL]", "help": "call the model and the real actions"},
+    "--data": {"help": "the input: JSON, a JSON file, or in a notebook a variable"},
+    "--key": {"help": "reopen the run of this key, if its data and definitions are unchanged"},
+    "--key:column": {"metavar": "COLUMN", "help": "a column of unique values"},
+    "--again": {"action": "store_true", "help": "repeat the step, even if it is a write"},
+    "--edit": {"help": "corrected fields as JSON, or the corrected text; in a notebook also a variable"},
+    "--reason": {"help": "why"},
+    "--done": {"action": "store_true", "help": "the write happened"},
+    "--retry": {"action": "store_true", "help": "the write did not happen, so make it"},
+    "--result": {"help": "with --done: what the write would have returned, as JSON"},
+    "--overwrite": {"action": "store_true", "help": "replace files that differ"},
+    "--attempt": {"type": int, "metavar": "N", "help": "which visit to the step this answers, from 1"},
+    "--fail-under": {"type": float, "metavar": "N", "help": "fail below this percentage"},
+    "--out": {"metavar": "FILE", "help": "write the result as .csv, .tsv, .jsonl or .parquet"},
+    "--pipeline": {"metavar": "NAME", "help": "the pipeline or skill, if the project has several"},
+    "--concurrency": {"type": int, "default": 8, "metavar": "N", "help": "rows at a time (8)"},
+    "--fresh": {"action": "store_true", "help": "reuse no earlier reply"},
+    "--estimate": {"action": "store_true", "help": "only estimate tokens and cost"},
+    "--port": {"type": int, "default": 8765, "help": "the port on 127.0.0.1 (8765); 0 takes a free one"},
+    "--config": {"metavar": "FILE", "help": "the project's config"},
+    "--skills": {"metavar": "FOLDER", "help": "the project's skills"},
+    "--fixtures": {"metavar": "FOLDER", "help": "the project's fixtures"},
+}
+_EVERYWHERE = ("--config", "--skills", "--fixtures")
+_BEGIN = "name --data --live --key --scenario"
+COMMANDS = {
+    "init": Command("scaffold.init", "write a working project into a folder", "folder"),
+    "list": Command("checking.list_all", "list the pipelines, agents and skills", ""),
+    "show": Command("checking.show", "draw a pipeline's steps, or an agent's tools", "name"),
+    "validate": Command("checking.validate", "lint the definitions without running them", "names --strict --json"),
+    "test": Command(
+        "checking.test",
+        "replay fixtures and golden traces",
+        "names --scenario --reject --strict --json --junit --surface --verbose",
+    ),
+    "run": Command("running.run", "run a pipeline to its end or its first gate", _BEGIN),
+    "start": Command("running.start", "begin a run to go through step by step", _BEGIN),
+    "step": Command("running.step", "run up to and including a step", "step --run --again"),
+    "approve": Command("deciding.approve", "approve what a run waits for", "words --run --edit"),
+    "skip": Command("deciding.skip", "end a waiting run, or reject a proposal", "words --run --reason"),
+    "adjust": Command("deciding.adjust", "have the model rewrite its draft", "words --run"),
+    "resume": Command("running.resume", "go on to the end or the next gate", "id --run --again"),
+    "resolve": Command(
+        "running.resolve", "say whether a write that is in doubt happened", "id --run --done --retry --result"
+    ),
+    "runs": Command("running.runs", "list the runs", ""),
+    "use": Command("running.use", "show a run, and in a notebook make it the current one", "id --run"),
+    "trace": Command("running.trace", "a run's trace", "id --run"),
+    "save": Command(
+        "running.save", "write a run as fixtures, or a chat as a golden trace", "id --run --scenario --overwrite"
+    ),
+    "export": Command("defining.export", "write what cells define into the project's files", "names --overwrite"),
+    "map": Command(
+        "batches.map_table",
+        "run a pipeline for each row of a table",
+        "operands --pipeline --out --live --key:column --concurrency --fresh --scenario --estimate --overwrite",
+    ),
+    "chat": Command("talking.chat", "talk to an agent", "name --live"),
+    "pin": Command("checking.pin", "accept the definitions as they are into _contract.json", "names"),
+    "coverage": Command("checking.coverage", "show what no case reaches", "names --fail-under"),
+    "mutate": Command("checking.mutate", "show the changes that no case notices", "names --fail-under"),
+    "refresh": Command("notebooks.refresh", "rewrite notebooks' saved outputs offline", "notebooks"),
+    "serve": Command("talking.serve", "serve agents over HTTP on loopback", "names --live --port"),
+}
+CELL_COMMANDS = {
+    "define": Command("defining.define", "%%pipeline: define a pipeline from the cell's YAML", "name"),
+    "fixture": Command(
+        "defining.fixture",
+        "%%pipeline: write the cell as a step's fixture",
+        "name step --scenario --attempt --overwrite",
+    ),
+}
+
+
+class Help(Exception):
+    """The user asked for help, which is this exception's text."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}\n{self.format_usage().strip()}")
+
+    def print_help(self, file: Any = None) -> NoReturn:
+        raise Help(self.format_help().rstrip())
+
+
+def flags(command: Command) -> list[str]:
+    return [name.partition(":")[0] for name in command.arguments.split() if name.startswith("-")] + list(_EVERYWHERE)
+
+
+def overview(program: str, commands: dict[str, Command]) -> str:
+    lines = [f"  {name:<9} {command.help}" for name, command in commands.items()]
+    return "\n".join(
+        [f"usage: {program} COMMAND …", "", *lines, "", f"For a command's arguments: {program} COMMAND --help"]
+    )
+
+
+def _with_live_value(words: list[str]) -> list[str]:
+    """`--live` takes a value only if a word for true or false follows, as when papermill fills one in."""
+    found: list[str] = []
+    for before, word in zip(["", *words], words, strict=False):
+        if before == "--live" and word.strip().lower() in BOOLEAN_WORDS:
+            found[-1] = f"--live={word}"
+        else:
+            found.append("--live=true" if word == "--live" else word)
+    return found
+
+
+def parse(program: str, words: Sequence[str], commands: dict[str, Command]) -> tuple[Command, argparse.Namespace]:
+    rest, early = list(words), []
+    while rest and rest[0].partition("=")[0] in _EVERYWHERE:
+        taken = 1 if "=" in rest[0] else 2
+        early, rest = early + rest[:taken], rest[taken:]
+    if rest[:1] == ["help"]:
+        rest = [*rest[1:2], "--help"]
+    if rest[:1] in (["--help"], ["-h"]):
+        raise Help(overview(program, commands))
+    if not rest:
+        raise UsageError(f"name a command.\n{overview(program, commands)}")
+    if (command := commands.get(rest[0])) is None:
+        raise UsageError(f'unknown command "{rest[0]}".{suggest(rest[0], commands)}')
+    parser = _Parser(f"{program} {rest[0]}", description=command.help, allow_abbrev=False)
+    for name in (*command.arguments.split(), *_EVERYWHERE):
+        parser.add_argument(*(["-v"] if name == "--verbose" else []), name.partition(":")[0], **ARGUMENTS[name])
+    options, unknown = parser.parse_known_intermixed_args(early + _with_live_value(rest[1:]))
+    if unknown:
+        hint = suggest(unknown[0].partition("=")[0], flags(command)) if unknown[0].startswith("-") else ""
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}.{hint}")
+    return command, options

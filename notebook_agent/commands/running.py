@@ -1,0 +1,104 @@
+"""The commands that begin, drive and keep a run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from notebook_agent.api import frontend
+from notebook_agent.api.chat import Chat
+from notebook_agent.api.run import Run
+from notebook_agent.commands import prompting
+from notebook_agent.commands.invocation import Exit, Invocation
+from notebook_agent.errors import ApprovalPending, UsageError
+
+
+def conclude(call: Invocation, run: Run) -> Run:
+    """Show where the run stands. In a terminal, its gates are asked there and then."""
+    if frontend.at_terminal() and (not call.is_magic or frontend.is_attended()):
+        prompting.ask_at_gates(run)
+    if not call.is_magic and not run.live and run.status == "waiting" and not frontend.at_terminal():
+        runner = run._runner  # An offline run ends with this process, so its fixtures answer.
+        runner.resume(runner.setup(), decides=lambda _: True)
+    if call.is_magic:
+        run._raise_if_broken()
+    call.show(run)
+    if not call.is_magic and (code := {"waiting": 3, "failed": 1, "in_doubt": 1}.get(run.status)):
+        raise Exit(code)
+    return run
+
+
+def _begin(call: Invocation, how: str) -> Run:
+    given = call.options
+    begin = getattr(call.project.pipeline(given.name), how)
+    return conclude(call, begin(call.value(given.data, "--data"), given.live, given.key, given.scenario))
+
+
+def run(call: Invocation) -> Any:
+    return _begin(call, "run")
+
+
+def start(call: Invocation) -> Any:
+    if not call.is_magic and not frontend.boolean(call.options.live, "--live"):
+        raise UsageError(
+            "an offline run ends with this command, so it cannot be stepped. Use `run`, --live, or a notebook."
+        )
+    return _begin(call, "start")
+
+
+def step(call: Invocation) -> Any:
+    run = call.run()
+    try:
+        run.step(call.options.step, call.options.again)
+    except ApprovalPending:
+        if not frontend.at_terminal():
+            if not call.is_magic:
+                call.show(run)
+            raise
+        prompting.ask_at_gates(run)
+        run.step(call.options.step, call.options.again)
+    return conclude(call, run)
+
+
+def resume(call: Invocation) -> Any:
+    return conclude(call, call.run().resume(call.options.again))
+
+
+def resolve(call: Invocation) -> Any:
+    given = call.options
+    if given.done == given.retry:
+        raise UsageError("say --done if the write happened, or --retry if it did not.")
+    held = call.held(given.run or given.id)
+    held.resolve(done=given.done, result=call.value(given.result, "--result"))
+    return conclude(call, held) if isinstance(held, Run) else call.show(held)
+
+
+def use(call: Invocation) -> Any:
+    return call.show(call.held(call.options.run or call.options.id))
+
+
+def _table(call: Invocation, table: Any, if_empty: str) -> Any:
+    if call.is_magic:
+        return table
+    call.print(table.to_string(index=False, max_colwidth=60) if len(table) else if_empty)
+
+
+def runs(call: Invocation) -> Any:
+    table = call.project.runs()
+    if not call.is_magic:
+        table = table.drop(columns=["live", "updated"]).assign(created=table["created"].dt.strftime("%Y-%m-%d %H:%MZ"))
+    return _table(call, table, "There are no live runs yet.")
+
+
+def trace(call: Invocation) -> Any:
+    held = call.held(call.options.run or call.options.id)
+    if isinstance(held, Chat) and not held.turns:
+        raise UsageError("this chat has no turns yet. Send a message first.")
+    return _table(call, held.trace if isinstance(held, Run) else held.turns[-1].trace, "Nothing has run yet.")
+
+
+def save(call: Invocation) -> Any:
+    given = call.options
+    held = call.held(given.run or given.id)
+    if isinstance(held, Chat) and not given.scenario:
+        raise UsageError("name the golden trace with --scenario NAME.")
+    call.print("\n".join(f"saved {path}" for path in held.save(given.scenario, given.overwrite)))

@@ -1,0 +1,1 @@
+"""Agents over HTTP. It needs the `http` extra."""

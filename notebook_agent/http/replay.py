@@ -1,0 +1,67 @@
+"""Replays golden traces through the HTTP routes, in process and with no socket."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import Any
+
+from notebook_agent.api.context import Context
+from notebook_agent.api.talk import Talk
+from notebook_agent.checks.golden_rules import Played
+from notebook_agent.engine import stream
+from notebook_agent.engine.state import State
+from notebook_agent.errors import ProjectError
+from notebook_agent.http.app import create_app
+from notebook_agent.http.chats import Chats
+from notebook_agent.offline.golden import Trace, Turn
+from notebook_agent.spec import jsondoc
+from notebook_agent.spec.definitions import Agent
+from notebook_agent.spec.invoke import invoke
+from notebook_agent.spec.values import Data, dumps
+
+_TOKEN = "replay"
+
+
+class HttpTalker(Chats):
+    def __init__(self, context: Context, agent: Agent, trace: Trace) -> None:
+        super().__init__(context, [agent.name], live=False)
+        self._under_test, self._app = (agent, trace), create_app(self, _TOKEN)
+        self._talk: Talk | None = None
+
+    def create(self, name: str, messages: list[Data]) -> Talk:
+        self._talk = talk = super().create(name, messages)
+        talk.under_test = self._under_test
+        return talk
+
+    @property
+    def state(self) -> State:
+        assert self._talk is not None
+        return self._talk.state
+
+    def send(self, turn: Turn) -> Played:
+        which = {"chat_id": self._talk.id} if self._talk else {"history": turn.history}
+        status, text = invoke(self._post, {"path": "/agent/chat", "body": {"message": turn.message} | which})
+        if status != 200 or not self._talk or not self._talk.playback:
+            raise ProjectError(f"{self._under_test[1].label}: POST /agent/chat answered {status}: {text}")
+        events = [jsondoc.load(line.removeprefix("data: "), "an event") for line in text.split("\n\n") if line]
+        return Played(events, self._talk.playback.sent, stream.turns(self.state.events)[-1])
+
+    def decide(self, action_id: str, action: str, reason: str) -> None:
+        verb, body = ("confirm", {}) if action == "approve" else ("reject", {"reason": reason})
+        invoke(self._post, {"path": f"/agent/actions/{action_id}/{verb}", "body": body})
+
+    async def _post(self, path: str, body: Data) -> tuple[int, str]:
+        received: asyncio.Queue[Any] = asyncio.Queue()
+        received.put_nowait({"type": "http.request", "body": dumps(body).encode("utf-8", "backslashreplace")})
+        sent: list[Any] = []
+
+        async def send(message: Any) -> None:
+            sent.append(message)
+
+        headers = [(b"authorization", f"Bearer {_TOKEN}".encode())]
+        await self._app(
+            {"type": "http", "method": "POST", "path": path, "headers": headers, "query_string": b""},
+            received.get,
+            send,
+        )
+        return sent[0]["status"], b"".join(message.get("body", b"") for message in sent[1:]).decode()

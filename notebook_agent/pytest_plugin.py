@@ -1,0 +1,98 @@
+"""Collects each case and each golden trace as a test, in a project that opts in."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from notebook_agent.errors import CheckFailed, Error
+
+if TYPE_CHECKING:
+    from notebook_agent.checks.suite import Suite
+    from notebook_agent.spec.layout import Layout
+
+_LAYOUT: pytest.StashKey[Layout] = pytest.StashKey()
+_HELP = "collect the notebook_agent project's cases and golden traces as tests"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--notebook-agent", action="store_true", help=_HELP)
+    parser.addini("notebook_agent", _HELP, type="bool", default=False)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection(session: pytest.Session) -> None:
+    config = session.config
+    if not (config.getoption("notebook_agent") or config.getini("notebook_agent")):
+        return
+    from notebook_agent.spec.layout import discover
+
+    try:
+        layout = config.stash[_LAYOUT] = discover(config.rootpath)
+    except Error as error:
+        raise pytest.UsageError(str(error)) from None
+    if not layout.config.is_file():
+        raise pytest.UsageError(
+            f"notebook_agent is switched on, but {layout.config} does not exist. See `notebook-agent init`."
+        )
+    roots = [(config.invocation_params.dir / path).resolve() for path in config.args]
+    if config.args_source is pytest.Config.ArgsSource.TESTPATHS and not any(map(layout.config.is_relative_to, roots)):
+        config.args.append(str(layout.config))
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    layout = parent.config.stash.get(_LAYOUT, None)
+    if layout and file_path.name == layout.config.name and file_path.resolve() == layout.config:
+        return ProjectFile.from_parent(parent, path=file_path)
+    return None
+
+
+class ProjectFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        from notebook_agent.checks.suite import CONTRACT_CASE, Suite
+        from notebook_agent.spec.workspace import Workspace
+
+        try:
+            suite = Suite(Workspace(self.config.stash[_LAYOUT], {}))
+            if not (names := suite.names()):
+                raise CheckFailed("no pipeline or agent is defined, so nothing would be tested.")
+        except Error as error:
+            raise self.CollectError(str(error)) from None
+        for name in names:
+            try:
+                _, folder, cases = suite.load(name)
+                listed: list[str | None] = [case.name for case in cases] + ([CONTRACT_CASE] if folder.contract else [])
+            except Error:
+                listed = [None]  # Its one test fails with the reason.
+            for case in listed:
+                yield CaseItem.from_parent(self, name=f"{name}[{case or 'load'}]", suite=suite, subject=name, case=case)
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, suite: Suite, subject: str, case: str | None, **more: Any) -> None:
+        super().__init__(**more)
+        self._suite, self._subject, self._case = suite, subject, case
+
+    def runtest(self) -> None:
+        from notebook_agent.checks.suite import CONTRACT_CASE, Options
+        from notebook_agent.views.transcript import transcript
+
+        suite = self._suite
+        subject, folder, cases = suite.load(self._subject)
+        if self._case == CONTRACT_CASE and folder.contract:
+            verdicts = [suite.judge_contract(subject, folder)]
+        elif case := next((case for case in cases if case.name == self._case), None):
+            verdicts = suite.judge(subject, case, Options())
+        else:
+            raise CheckFailed(f"{folder.label} changed while the tests ran. Run them again.")
+        if not all(verdict.ok for verdict in verdicts):
+            raise CheckFailed(transcript(verdicts))
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        return str(excinfo.value) if isinstance(excinfo.value, Error) else super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, None, str]:
+        return self.path, None, self.name

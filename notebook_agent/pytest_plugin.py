@@ -64,7 +64,8 @@ class ProjectFile(pytest.File):
         for name in names:
             try:
                 _, folder, cases = suite.load(name)
-                listed: list[str | None] = [case.name for case in cases] + ([CONTRACT_CASE] if folder.contract else [])
+                listed: list[str | None] = [case.name for case in cases]
+                listed += [CONTRACT_CASE] if folder.contract else []
             except Error:
                 listed = [None]  # Its one test fails with the reason.
             for case in listed:

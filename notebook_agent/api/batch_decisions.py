@@ -20,7 +20,7 @@ _COLUMNS = {
     "writes": "object",
     "request": "string",
     "decision": "object",
-    "text": "string",
+    "note": "string",
 }
 _WORDS = {
     "approve": "approve",
@@ -60,7 +60,7 @@ def pending(mapper: Mapper) -> pd.DataFrame:
 
 def read(mapper: Mapper, frame: pd.DataFrame) -> list[Decision]:
     """Every decision in the frame, each checked, so that a mistake in one leaves all of them unmade."""
-    names = {name: column_name(mapper.table, name) for name in ("request", "decision", "text")}
+    names = {name: column_name(mapper.table, name) for name in ("request", "decision", "note")}
     if not isinstance(frame, pd.DataFrame) or not {names["request"], names["decision"]} <= set(frame.columns):
         raise UsageError(
             f'decide takes batch.pending, with its "{names["request"]}" kept and its "{names["decision"]}" filled in.'
@@ -82,7 +82,7 @@ def read(mapper: Mapper, frame: pd.DataFrame) -> list[Decision]:
                 )
             row.runner.look()
             edit = _edit(mapper, row, row.runner.asked(request).body, cells) if action == "approve" else None
-            text = clean(cells.get(names["text"]))
+            text = clean(cells.get(names["note"]))
             found[request] = decision = Decision(row, request, action, "" if text is None else str(text), edit)
             row.runner.decision(*decision[1:], "code")
         except (DecisionError, Unfit) as error:

@@ -66,7 +66,7 @@ def _output_columns(mapper: Mapper, records: list[Data], prefix: str) -> dict[st
                 seen.setdefault(name, set()).add(kind)
     columns = {}
     for name, kinds in seen.items():
-        kinds |= {kind} if isinstance(kind := declared.get(name), str) else set()
+        kinds |= {promised} if isinstance(promised := declared.get(name), str) else set()
         kinds = {"number"} if kinds == {"integer", "number"} else kinds
         columns[name] = _DTYPES.get(kinds.pop(), "object") if len(kinds) == 1 else "object"
     return columns

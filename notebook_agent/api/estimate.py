@@ -37,7 +37,8 @@ class Estimate:
             else "Under $0.01"
         )
         return (
-            f"Estimate for {count(self.rows, 'row')}: {count(self.calls, 'call')}, about {self.input_tokens:,} input tokens "
+            f"Estimate for {count(self.rows, 'row')}: {count(self.calls, 'call')}, "
+            f"about {self.input_tokens:,} input tokens "
             f"and at most {self.output_tokens:,} output tokens. {cost}.\n"
             "It leaves out reused replies, retries, rewrites, tool rounds and what earlier steps add to a prompt."
         )

@@ -86,7 +86,7 @@ def execution() -> object:
 
 
 def namespace() -> Mapping[str, Any]:
-    return shell().user_ns if shell() else vars(sys.modules["__main__"])  # type: ignore[no-any-return]
+    return shell().user_ns if shell() else vars(sys.modules["__main__"])
 
 
 def say(text: str) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 from notebook_agent.api import frontend
 from notebook_agent.api.chat import Chat
@@ -16,6 +16,9 @@ from notebook_agent.errors import UsageError
 from notebook_agent.live import records
 from notebook_agent.spec.values import Data
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _RUNS = {
     "run_id": "string", "name": "string", "kind": "string", "live": "boolean", "key": "string", "status": "string",
     "step": "string", "created": "Float64", "updated": "Float64", "input_tokens": "Int64", "output_tokens": "Int64",
@@ -28,7 +31,7 @@ _APPROVALS = {
 }  # fmt: skip
 
 
-def _table(rows: list[Data], columns: dict[str, str], times: tuple[str, ...]) -> Any:
+def _table(rows: list[Data], columns: dict[str, str], times: tuple[str, ...]) -> pd.DataFrame:
     import pandas as pd
 
     from notebook_agent.views.frames import Table
@@ -39,7 +42,7 @@ def _table(rows: list[Data], columns: dict[str, str], times: tuple[str, ...]) ->
     return table
 
 
-def runs(context: Context) -> Any:
+def runs(context: Context) -> pd.DataFrame:
     rows = [] if frontend.is_forced_offline() else [row | {"live": True} for row in records.runs(context.database)]
     for session in context.started:
         start, at = session.state.start, session.state.pending or session.state.ending
@@ -48,7 +51,7 @@ def runs(context: Context) -> Any:
     return _table(rows, _RUNS, ("created", "updated"))
 
 
-def approvals(context: Context) -> Any:
+def approvals(context: Context) -> pd.DataFrame:
     found = [] if frontend.is_forced_offline() else records.decisions(context.database)
     found += [(s.id, s.name, e.step, e.body) for s in context.started for e in s.state.events if e.kind == "decided"]
     rows = []
@@ -68,7 +71,7 @@ def find(context: Context, reference: object) -> Session:
         return session
     current = context.current
     if current is not None and text in (current.id, current.name):
-        return current._runner if isinstance(current, Run) else current._talk  # type: ignore[no-any-return]
+        return current._runner if isinstance(current, Run) else current._talk
     for session in reversed(context.started):
         if session.name == text or any(asked.body["id"] == text for asked in session.waiting()):
             return session

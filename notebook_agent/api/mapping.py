@@ -231,6 +231,7 @@ class _Recorded:
             for case in found
         }
         if len(answers) > 1:
-            row.error = f"this row is recorded differently in {' and '.join(c.label for c in found)}. Choose one with scenario=."
+            places = " and ".join(case.label for case in found)
+            row.error = f"this row is recorded differently in {places}. Choose one with scenario=."
             return None
         return found[0]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from notebook_agent.api import saving, writing
+from notebook_agent.api import frontend, saving, writing
 from notebook_agent.api.context import Context
 from notebook_agent.api.report import Report
 from notebook_agent.api.writing import Wanted
@@ -21,6 +21,7 @@ from notebook_agent.spec.values import Data
 def pin(context: Context, names: Sequence[str]) -> list[str]:
     suite = context.suite
     wanted: dict[object, Wanted] = {}
+    accepted: list[str] = []
     if not (names := names or suite.names()):
         raise ProjectError("no pipeline or agent is defined, so there is nothing to pin.")
     for name in names:
@@ -47,7 +48,13 @@ def pin(context: Context, names: Sequence[str]) -> list[str]:
                         )
                     )
         wanted |= {each.path: each for each in found}
-    return writing.write_all(context.layout, list(wanted.values()), overwrite=True)
+        drifts = suite.judge_contract(subject, folder).errors[:-1] if folder.contract else []
+        accepted += [f"{name}: {line.removeprefix('[contract] FAIL ')}" for line in drifts]
+        accepted += [error.partition(". If that is intended")[0] for verdict in verdicts for error in verdict.errors]
+    paths = writing.write_all(context.layout, list(wanted.values()), overwrite=True, quiet=True)
+    for line in accepted:
+        frontend.say(f"accepted {line}")
+    return paths
 
 
 def _updated(context: Context, label: str, raw: Data, turns: list[list[Event]]) -> Wanted:

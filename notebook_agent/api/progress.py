@@ -50,11 +50,13 @@ def streaming() -> Iterator[Listener | None]:
 def _into_cell() -> Iterator[Listener]:
     from IPython.display import DisplayHandle
 
-    handle, shown = DisplayHandle(), []
+    handle: Any = DisplayHandle()
+    shown = False
 
     def draw(markup: html.Markup) -> None:
+        nonlocal shown
         (handle.update if shown else handle.display)({"text/html": str(markup)}, raw=True)
-        shown.append(True)
+        shown = True
 
     try:
         yield TextStream(draw)

@@ -24,7 +24,7 @@ class Report(Shown):
 
     @property
     def ok(self) -> bool:
-        return not any([verdict.errors for verdict in self._verdicts])
+        return not any(verdict.errors for verdict in self._verdicts)
 
     @property
     def results(self) -> list[Data]:

@@ -118,7 +118,7 @@ def save_rows(context: Context, name: str, file: str, rows: list[tuple[str, Stat
 def save_chat(context: Context, state: State, name: str, overwrite: bool) -> list[str]:
     agent = context.agent(state.start["name"])
     path = folder_of(context.layout, agent) / f"{writing.file_name(name, 'trace').removesuffix('.json')}.json"
-    turns = []
+    turns: list[Data] = []
     for n, events in enumerate(stream.turns(state.events), 1):
         end = next(
             (event.body for event in events if event.kind == "closed"), {"cause": "", "error": "it has not ended"}

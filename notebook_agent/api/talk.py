@@ -75,7 +75,7 @@ class Talk(Session):
             for e in self.state.events
             if e.kind == "decided" and e.body["action"] != "expire"
         }
-        found = []
+        found: list[tuple[bool, bool, int, golden.Trace, golden.Turn]] = []
         for trace in traces:
             for n, turn in enumerate(trace.turns):
                 if [text.strip() for text in turn.earlier] == earlier:

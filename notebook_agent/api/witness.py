@@ -58,8 +58,8 @@ class Witness:
             raise DecisionError(f'"{session.name}" waits at "{asked.step}", not at "{request}", so nothing was done.')
         if state.requests > 1 and not self.has_seen(asked):
             raise DecisionError(
-                f'"{asked.step}" now asks about something that you have not seen, so nothing was done. Look at it first '
-                f"(display the run, read run.pending, or say `use {session.id}`), and then decide."
+                f'"{asked.step}" now asks about something that you have not seen, so nothing was done. '
+                f"Look at it first (display the run, read run.pending, or say `use {session.id}`), then decide."
             )
         when, gate = self._cells.get(frontend.cell() or "", (None, asked.step))
         if request is None and gate != asked.step and when != frontend.execution():

@@ -45,13 +45,17 @@ def file_name(name: object, what: str) -> str:
 def _diff(label: str, old: bytes | None, new: str) -> str:
     if old is None:
         return f"{label} does not exist"
-    before = old.decode(files.encoding_of(old), "replace").splitlines()
-    lines = list(difflib.unified_diff(before, new.splitlines(), label, "new", lineterm="", n=2))
+    sides = [old.decode(files.encoding_of(old), "replace"), new]
+    if label.endswith(".jsonl"):  # A whole case on one line would hide what differs in it.
+        sides = [side.replace(', "', ',\n  "') for side in sides]
+    lines = list(difflib.unified_diff(sides[0].splitlines(), sides[1].splitlines(), label, "new", lineterm="", n=2))
     more = [f"… and {len(lines) - _MOST_DIFF_LINES} more lines"] if len(lines) > _MOST_DIFF_LINES else []
-    return printable("\n".join([shorten(line, 400) for line in lines[:_MOST_DIFF_LINES]] + more))
+    return printable("\n".join([shorten(line, 2000) for line in lines[:_MOST_DIFF_LINES]] + more))
 
 
-def write_all(layout: Layout, wanted: list[Wanted], overwrite: bool, is_baseline: bool = True) -> list[str]:
+def write_all(
+    layout: Layout, wanted: list[Wanted], overwrite: bool, is_baseline: bool = True, quiet: bool = False
+) -> list[str]:
     """Returns the paths as messages show them, whether or not they had to be written."""
     changes: list[tuple[Wanted, str, bytes | None]] = []
     for each in wanted:
@@ -71,7 +75,7 @@ def write_all(layout: Layout, wanted: list[Wanted], overwrite: bool, is_baseline
         advice = "Nothing was written. If the change is intended, add --overwrite (overwrite=True)."
         raise ProjectError("\n".join(["this would replace what is recorded:", *replaced, advice]))
     _write(changes)
-    if replaced and not frontend.is_headless_kernel():
+    if replaced and not quiet and not frontend.is_headless_kernel():
         frontend.say("\n".join(replaced))
     return [layout.label(each.path) for each in wanted]
 

@@ -99,7 +99,7 @@ def _stream(turn: Turn, calls: list[Data], played: Played, stored: Data, faults:
         lines += [f"\n  + {name}({brief(args)})" for id_, name, args in got if not _among([id_, name, args], wanted)]
         faults.append("the calls made (+) are not those recorded (-)" + ("".join(lines) or ": their order differs"))
     for call_id in turn.results:
-        if not any([call["id"] == call_id for call in calls]):
+        if not any(call["id"] == call_id for call in calls):
             faults.append(f"results records the call {call_id}, which was never made")
     recorded = [delta for each in turn.script[: len(played.sent)] for delta in each.deltas]
     if "".join(deltas) != "".join(recorded):

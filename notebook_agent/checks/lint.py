@@ -45,7 +45,9 @@ def validate(suite: Suite, names: Sequence[str]) -> list[Problem]:
             if name in agents:
                 problems += _agent(suite, agents[name])
             else:
-                problems += _pipeline(suite, pipelines.get(name) or workspace.subject(name))
+                pipeline = pipelines.get(name) or workspace.subject(name)
+                assert isinstance(pipeline, Pipeline)
+                problems += _pipeline(suite, pipeline)
     except ProjectError as error:
         return [from_error(error, config)]
     if not names:
@@ -144,6 +146,7 @@ def _ungated(pipeline: Pipeline) -> Iterator[Problem]:
                     if conditional
                     else "there is no gate"
                 )
-                message = f'step "{step.name}" writes ({step.action}) after the model step "{speaker.name}", and {why} between them.'
+                message = f'step "{step.name}" writes ({step.action}) after the model step "{speaker.name}", '
+                message += f"and {why} between them."
                 yield Problem("warning", *step.place, f"{message} Put an approval step with no condition before it.")
             shared = shared if covered else None

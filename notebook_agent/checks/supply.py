@@ -13,6 +13,8 @@ from notebook_agent.spec.functions import Function
 from notebook_agent.spec.values import Data
 from notebook_agent.spec.wording import suggest
 
+_ANYTHING: list[Data | None] = [None]
+
 
 class Lack(NamedTuple):
     step: Step
@@ -35,7 +37,7 @@ def _needs(step: Step) -> Iterator[tuple[str, str]]:
 def lacks(pipeline: Pipeline, given: Iterable[str]) -> Iterator[Lack]:
     known: dict[str, list[Data | None]] = {name: [None] for name in given}  # Each name, and the schemas it may have.
     for step in pipeline.steps:
-        scope = known | {name: [None] for name in step.vars}
+        scope = known | dict.fromkeys(step.vars, _ANYTHING)
         for name, need in dict.fromkeys(_needs(step)):
             if (hint := _missing(name, scope)) is not None:
                 yield Lack(step, name, need, hint)

@@ -144,7 +144,8 @@ def _with_live_value(words: list[str]) -> list[str]:
 
 
 def parse(program: str, words: Sequence[str], commands: dict[str, Command]) -> tuple[Command, argparse.Namespace]:
-    rest, early = list(words), []
+    rest = list(words)
+    early: list[str] = []
     while rest and rest[0].partition("=")[0] in _EVERYWHERE:
         taken = 1 if "=" in rest[0] else 2
         early, rest = early + rest[:taken], rest[taken:]

@@ -130,11 +130,12 @@ def _csv(text: str, shown: str, is_tsv: bool) -> Read:
         if any(cell.strip() for cell in cells[len(names) :]):
             raise ProjectError(
                 f"{shown}:{line}: this row has more cells than the {len(names)} named on line {first}. If line {first} "
-                "is a title row, remove it. Otherwise name every column, and put quotes around text with a separator in it."
+                "is a title row, remove it. Otherwise name every column, and quote text that holds a separator."
             )
         if len(cells) < len(names):
             raise ProjectError(
-                f"{shown}:{line}: this row has {len(cells)} cells, but line {first} names {len(names)} columns. Complete or remove it."
+                f"{shown}:{line}: this row has {len(cells)} cells, but line {first} names {len(names)} columns. "
+                "Complete or remove it."
             )
     names = [name or f"column {n}" for n, name in enumerate(names, 1)]
     if twice := next((name for name, n in Counter(names).items() if n > 1), None):

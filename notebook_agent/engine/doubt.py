@@ -18,7 +18,7 @@ def doubtful(state: State) -> Event | None:
     if state.status == "in_doubt":
         return state.open
     began = None
-    raised = []
+    raised: list[Event] = []
     for event in state.events:
         if event.kind == "began":
             began = event

@@ -23,6 +23,7 @@ def rows(events: list[Event], types: dict[str, str], name: str = "", driven: boo
     attempts: dict[tuple[str, str], int] = {}
     decided = {event.body["id"] for event in events if event.kind == "decided"}
     message = None
+    row: Data
     for at, event in enumerate(events):
         kind, step, body = event
         later = next((e.kind for e in events[at + 1 : at + 5] if e.kind not in ("paced", "defined")), None)
@@ -95,7 +96,7 @@ def frame(found: Iterable[Data], columns: dict[str, str] = COLUMNS) -> Any:
 
     listed = list(found)
 
-    def column(name: str, dtype: str) -> Any:
+    def column(name: str, dtype: Any) -> Any:
         cells = pd.Series([pd.NA] * len(listed), dtype=object).to_numpy(copy=True)
         for at, row in enumerate(listed):  # One by one, or pandas would unpack lists and frames.
             if (value := row.get(name)) is not None:

@@ -35,7 +35,7 @@ _RETRY = "That reply was refused: {}\n\nReply again with only JSON that fits thi
 def acted(step: str, call: Data, result: Result) -> Event:
     """The end of an action. `call` has its action, input, effect and save_as."""
     value, save_as = result.value, call["save_as"]
-    body = call | {"output": value, "meter": result.meter}
+    body: Data = call | {"output": value, "meter": result.meter}
     if result.meter["source"] == "stub":
         return Event("acted", step, body | {"changes": {}, "supplies": save_as or "*"})
     if not save_as and not isinstance(value, dict | None):

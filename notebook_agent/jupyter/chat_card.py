@@ -114,9 +114,12 @@ class ChatCard(Card):
         self._offers.children = [markup(html.dim("Recorded:")), *offers] if offers else []
 
     def _offer(self, message: str, turn: int) -> Any:
-        offer = controls.button(
-            storable(shorten(message, 100)), lambda: turn == len(self.streams) and self._send(message)
-        )
+        def send_once() -> None:
+            with self._lock:
+                if turn == len(self.streams):
+                    self._send(message)
+
+        offer = controls.button(storable(shorten(message, 100)), send_once)
         offer.add_class("mathjax_ignore")
         return offer
 

@@ -31,7 +31,7 @@ def row(*children: Any) -> Any:
 
 
 def text_area(label: str, value: str = "", placeholder: str = "") -> Any:
-    # Sent once, on leaving the field. Keystrokes are held back while the kernel is busy, and a click would overtake them.
+    # Sent once, on leaving the field. Keystrokes wait while the kernel is busy, and a click would overtake them.
     lines = min(12, max(2 if value else 1, sum(len(line) // 90 + 1 for line in value.split("\n"))))
     return widgets.Textarea(
         value, description=label, placeholder=placeholder, rows=lines, continuous_update=False, layout=_WIDE

@@ -70,6 +70,6 @@ def _candidates(before: list[str], word: str) -> list[str]:
         folder = context.suite.shelf.folder(workspace.subject(named))
         return [*dict.fromkeys(case.group for case in folder.cases.values()), *(trace.name for trace in folder.traces)]
     if before[0] == "step" or (before[0] == "fixture" and named):
-        pipeline = workspace.all("pipeline").get(named or getattr(context.current, "name", None))
+        pipeline = workspace.all("pipeline").get(named or getattr(context.current, "name", ""))
         return list(pipeline.index) if pipeline else []
     return names

@@ -22,7 +22,7 @@ _TRIES = 3
 _STOPS = {
     "refusal": "the model refused to answer (stop reason: refusal). Change the prompt or the input",
     "model_context_window_exceeded": "the reply was cut off by the model's context window. Send less",
-    "schema_enforcement_failed": "the model could not keep to the schema (schema_enforcement_failed). Resume, or simplify it",
+    "schema_enforcement_failed": "the model could not keep to the schema. Resume, or simplify the schema",
 }
 
 

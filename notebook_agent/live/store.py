@@ -98,7 +98,8 @@ class SqliteStore:
         if start.get("key") and not start.get("fresh") and connection.execute(twin, identity).fetchone():
             raise Overtaken(f'another process has just started "{start["name"]}" with the same key. Run this again.')
         connection.execute(
-            "INSERT INTO runs (id, kind, name, key, fingerprint, status, created, updated) VALUES (?,?,?,?,?,'ready',?,?)",
+            "INSERT INTO runs (id, kind, name, key, fingerprint, status, created, updated) "
+            "VALUES (?, ?, ?, ?, ?, 'ready', ?, ?)",
             (self.run, start["kind"], *identity, now, now),
         )
         self._take_lease(connection)
@@ -139,8 +140,8 @@ class SqliteStore:
                 connection.execute("UPDATE runs SET fingerprint = ? WHERE id = ?", (self._fingerprint(), self.run))
             if "input_tokens" in (meter := body.get("meter") or {}) or meter.get("unmetered"):
                 connection.execute(  # An unknown cost makes the sum unknown.
-                    "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, cost = cost + ? "
-                    "WHERE id = ?",
+                    "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, "
+                    "cost = cost + ? WHERE id = ?",
                     (meter.get("input_tokens", 0), meter.get("output_tokens", 0), meter.get("cost"), self.run),
                 )
         state = self._state

@@ -42,7 +42,7 @@ class Endpoint(NamedTuple):
         if client is None or not (client.api_key or client.auth_token or getattr(client, "credentials", None)):
             raise ProjectError(
                 f"a live run needs a key. Set {name} in the environment (for a local server, any text will do), "
-                "or pass client= to na.load. To go on without one, leave out --live: fixtures then answer for the model."
+                "or pass client= to na.load. To go on without one, leave out --live, and fixtures answer."
             )
         return client
 

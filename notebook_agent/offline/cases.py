@@ -46,7 +46,7 @@ def all_cases(pipeline: Pipeline, folder: Folder) -> list[Case]:
             pipeline,
             [base, *cases] if folder.cases[DEFAULT].files or not cases else cases,
         )
-    return known[1]  # type: ignore[no-any-return]
+    return known[1]
 
 
 def scenario_for(folder: Folder, data: Data) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.state import State
-from notebook_agent.spec.values import Data
+from notebook_agent.spec.values import MISSING, Data, as_text, same
 
 
 def calls(state: State) -> Data:
@@ -21,6 +21,10 @@ def expectation(state: State) -> Data:
         expect["stopped_at"] = state.ending.step
     if state.ending.kind == "failed":
         expect["error_contains"] = state.ending.body["error"]
+    # An edit takes the model's own draft out of the final data.
+    edited = [event.body for event in state.current if event.kind == "decided" and "edit" in event.body]
+    if drafts := [as_text(body["draft"]) for body in edited if same(body["draft"], body["original"])]:
+        expect["drafts_contain"] = drafts
     return expect | {"route": state.route(), "calls": calls(state), "data": state.data}
 
 
@@ -46,7 +50,9 @@ def _entry(event: Event, pure_too: set[str]) -> Data | None:
         return {"text": body["text"]}
     if kind == "decided":
         entry = {"action": "skip" if body["action"] == "expire" else body["action"]}
-        return entry | {key: body[key] for key in ("text", "edit") if body.get(key) not in (None, "")}
+        return (
+            entry | ({"text": body["text"]} if body["text"] else {}) | ({"edit": _edit(body)} if "edit" in body else {})
+        )
     if kind == "acted" and (body["effect"] != "pure" or step in pure_too):
         value = body["output"]
         if "supplies" in body:
@@ -57,6 +63,13 @@ def _entry(event: Event, pure_too: set[str]) -> Data | None:
     if kind == "failed" and body.get("meter") and body.get("effect") != "pure":
         return {"error": body["error"]}
     return None
+
+
+def _edit(decided: Data) -> Any:
+    old, new = decided["original"], decided["edit"]
+    if isinstance(old, dict) and isinstance(new, dict):
+        return {key: value for key, value in new.items() if not same(value, old.get(key, MISSING))}
+    return new
 
 
 def turn(events: list[Event], everything: list[Event], history: list[Data]) -> Data:

@@ -86,8 +86,8 @@ class Condition:
             case ast.BinOp(left=left, op=symbol, right=right) if type(symbol) in _ARITHMETIC:
                 return _arithmetic(_ARITHMETIC[type(symbol)], parts(left, right))
             case ast.Compare(left=left, ops=symbols, comparators=others):
-                for symbol, other in zip(symbols, others, strict=True):
-                    if isinstance(symbol, ast.Is | ast.IsNot) and ast.unparse(other).lower() not in (*_WORDS, "none"):
+                for test, other in zip(symbols, others, strict=True):
+                    if isinstance(test, ast.Is | ast.IsNot) and ast.unparse(other).lower() not in (*_WORDS, "none"):
                         raise Unfit('"is" compares only with None, True or False. Use == or !=')
                 return _comparison([_COMPARISONS[type(symbol)] for symbol in symbols], parts(left, *others))
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if name in _FUNCTIONS:

@@ -18,7 +18,7 @@ class Table(pd.DataFrame):
         return Table
 
     def _repr_html_(self) -> str | None:
-        plain = pd.DataFrame._repr_html_(self)  # type: ignore[operator]
+        plain = pd.DataFrame._repr_html_(self)  # type: ignore[attr-defined]
         return plain and f'<div class="tex2jax_ignore mathjax_ignore">{plain}</div>'
 
 

@@ -130,6 +130,6 @@ def _talk(event: Event) -> Iterator[str]:
     elif kind == "proposed":
         yield line("action_proposed", f"{body['tool']} {brief(body['args'])}")
     elif kind == "decided":
-        yield line("decision", {"approve": "confirm", "skip": "reject"}.get(body["action"], body["action"]))
+        yield line("decision", {"approve": "confirm", "skip": "reject"}.get(body["action"], "expire"))
     elif kind == "closed":
         yield line("end", f"error: {body['error']}" if "error" in body else "done")

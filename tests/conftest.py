@@ -1,0 +1,72 @@
+import os
+import sysconfig
+
+import pytest
+from hypothesis import settings
+from support.folder import Folder
+from support.model_server import ModelServer
+from support.shop import REPOSITORY, Mailbox, copy_example
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
+settings.load_profile("seeded")
+
+
+def pytest_configure():
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "NOTEBOOK_AGENT_", "SHOP_")):
+            del os.environ[name]
+    # A test that forgets its server must not reach a real one, even with a credential from a profile.
+    os.environ["ANTHROPIC_BASE_URL"] = "http://127.0.0.1:9"
+    os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("NOTHING_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"nothing may skip here: {report.longrepr}"
+    return report
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Folder(tmp_path)
+
+
+@pytest.fixture
+def tickets(folder):
+    """The project that `init` writes, unpinned so that a test can change it."""
+    assert folder.cli("init").code == 0
+    folder.remove("fixtures/tickets/_contract.json")
+    return folder
+
+
+@pytest.fixture
+def example(folder):
+    copy_example(folder.path)
+    return folder
+
+
+def _running(service, monkeypatch):
+    for name, value in service.environment().items():
+        monkeypatch.setenv(name, value)
+    yield service
+    service.stop()
+
+
+@pytest.fixture
+def server(monkeypatch):
+    yield from _running(ModelServer(), monkeypatch)
+
+
+@pytest.fixture
+def mailbox(monkeypatch):
+    yield from _running(Mailbox(), monkeypatch)
+
+
+@pytest.fixture
+def samples():
+    path = REPOSITORY.parent / "shared" / "samples"
+    if not path.is_dir():
+        pytest.skip("there is no ../shared/samples beside this clone")
+    return path

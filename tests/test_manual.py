@@ -1,0 +1,43 @@
+"""Runs the examples of each page, in order, in a real kernel in a new project."""
+
+import re
+
+import pytest
+from support.shop import REPOSITORY
+
+PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+BLOCK = re.compile(r"(?:<!-- (file|append|not run): ([^\n]*) -->\n)?```(\w+)\n(.*?)\n```", re.DOTALL)
+
+
+def as_cell(directive, path, language, code):
+    if directive:
+        return (
+            f"import pathlib; _path = pathlib.Path({path!r}); _path.parent.mkdir(parents=True, exist_ok=True)\n"
+            f"with _path.open({'a' if directive == 'append' else 'w'!r}) as _file: print({code!r}, file=_file)"
+        )
+    if language == "sh":
+        return (
+            f"import subprocess; _ran = subprocess.run(['bash', '-euc', {code!r}], capture_output=True, text=True)\n"
+            "assert _ran.returncode == 0, _ran.stdout + _ran.stderr"
+        )
+    assert language == "python" or code.startswith("%%"), f"nothing would check this block:\n{code}"
+    return code
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, folder, server):
+    folder.cli("init")
+    folder.notebook(*(as_cell(*block) for block in BLOCK.findall(page.read_text()) if block[0] != "not run"))
+    ran = folder.papermill()
+    assert ran.code == 0, ran.output[-4000:]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    for link in re.findall(r'(?:\]\(|src="|srcset=")(?!https:)([^)"]+)', page.read_text()):
+        file, _, anchor = link.partition("#")
+        target = page.parent / file if file else page
+        assert target.exists(), link
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings], link

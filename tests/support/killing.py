@@ -1,0 +1,88 @@
+"""Runs the support pipeline in a process that dies, and checks what a person finds afterwards."""
+
+from __future__ import annotations
+
+import itertools
+import multiprocessing
+import os
+import signal
+import sqlite3
+import threading
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import notebook_agent as na
+from notebook_agent.api.session import Session
+from notebook_agent.live.database import FILE, Database
+from support.model_server import ModelServer
+from support.shop import TICKET, Mailbox, crm_rows
+
+PROCESSES = multiprocessing.get_context("forkserver")
+PROCESSES.set_forkserver_preload(["anthropic", "genai_prices", "notebook_agent.api.project", "notebook_agent.live.source"])
+
+
+def _die() -> None:
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def victim(folder: Path, environment: dict[str, str], boundary: int | None, seconds: float | None) -> None:
+    """Dies at that side of that commit, or after that time. Even boundaries come before a commit, and odd ones after."""
+    os.environ.update(environment)
+    boundaries, commit, record = itertools.count(), Database._commit, Session.record_decision
+
+    def commit_or_die(*args: Any) -> None:
+        if next(boundaries) == boundary:
+            _die()
+        commit(*args)
+        if next(boundaries) == boundary:
+            _die()
+
+    def record_and_tell(*args: Any) -> None:
+        record(*args)
+        (folder / "decided").touch()
+
+    setattr(Database, "_commit", commit_or_die)  # noqa: B010
+    setattr(Session, "record_decision", record_and_tell)  # noqa: B010
+    pipeline = na.load(folder).pipeline("support")
+    if seconds is not None:
+        timer = threading.Timer(seconds, _die)
+        timer.daemon = True
+        timer.start()
+    pipeline.run(TICKET, live=True, key="k").approve()
+
+
+def _journalled(folder: Path, kind: str) -> int:
+    if not (folder / FILE).exists():
+        return 0
+    with closing(sqlite3.connect(folder / FILE)) as store:
+        has_tables = store.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+        return len(store.execute("SELECT 1 FROM events WHERE kind = ?", (kind,)).fetchall()) if has_tables else 0
+
+
+def kill_and_recover(
+    folder: Path, server: ModelServer, mailbox: Mailbox, boundary: int | None = None, seconds: float | None = None
+) -> str | None:
+    """The status in which the run was found, or None if the process finished first."""
+    server.requests.clear()
+    mailbox.mails.clear()
+    process = PROCESSES.Process(target=victim, args=(folder, server.environment() | mailbox.environment(), boundary, seconds))
+    process.start()
+    process.join()
+    if process.exitcode == 0:
+        return None
+    assert process.exitcode == -signal.SIGKILL
+    had_reply, had_decision = _journalled(folder, "replied"), _journalled(folder, "decided")
+    effects = {"record": lambda: crm_rows(folder) if (folder / "crm.db").exists() else [], "email": lambda: mailbox.mails}
+    assert had_decision or not ((folder / "decided").exists() or effects["record"]() or effects["email"]())
+    run = na.load(folder).pipeline("support").start(TICKET, live=True, key="k")
+    found = run.status
+    if run.resume().status == "waiting":
+        assert not had_decision, "a decision was lost"
+        run.approve()
+    if run.status == "in_doubt":
+        run.resolve(done=bool(effects[run.trace["step"].iloc[-1]]()))
+    assert run.status == "completed", run.error
+    assert (len(mailbox.mails), len(crm_rows(folder))) == (1, 1), "a write was lost or repeated"
+    assert len(server.requests) <= (1 if had_reply else 2), "a finished call was paid for again"
+    return found

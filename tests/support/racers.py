@@ -1,0 +1,45 @@
+"""What each of several processes does at the same moment."""
+
+import os
+from contextlib import suppress
+
+import notebook_agent as na
+from support.shop import TICKET
+
+
+def racer(work):
+    def run(folder, environment, barrier, results, *args):
+        os.environ.update(environment)
+        try:
+            results.put(work(na.load(folder), barrier, *args))
+        except Exception as error:
+            results.put("StoreError" if isinstance(error, na.StoreError) else repr(error))
+
+    run.__qualname__ = work.__qualname__
+    return run
+
+
+@racer
+def approve_and_resume(project, barrier, run_id):
+    run, outcome = project.open(run_id), "refused"
+    barrier.wait()
+    with suppress(na.DecisionError, na.StoreError):
+        run.approve()
+        outcome = "approved"
+    with suppress(na.StoreError):
+        run.resume()
+    return outcome
+
+
+@racer
+def run_and_approve(project, barrier):
+    run = project.pipeline("support").run(TICKET, live=True)
+    barrier.wait()
+    return run.approve().status
+
+
+@racer
+def run_once(project, barrier, key):
+    pipeline = project.pipeline("support")
+    barrier.wait()
+    return pipeline.run(TICKET, live=True, key=key).status

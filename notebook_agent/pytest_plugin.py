@@ -61,6 +61,8 @@ class ProjectFile(pytest.File):
                 raise CheckFailed("no pipeline or agent is defined, so nothing would be tested.")
         except Error as error:
             raise self.CollectError(str(error)) from None
+        for note in suite.orphans():
+            self.warn(pytest.PytestCollectionWarning(note))
         for name in names:
             try:
                 _, folder, cases = suite.load(name)
@@ -89,6 +91,8 @@ class CaseItem(pytest.Item):
             verdicts = suite.judge(subject, case, Options())
         else:
             raise CheckFailed(f"{folder.label} changed while the tests ran. Run them again.")
+        for warning in (warning for verdict in verdicts for warning in verdict.warnings):
+            self.warn(pytest.PytestWarning(warning))
         if not all(verdict.ok for verdict in verdicts):
             raise CheckFailed(transcript(verdicts))
 

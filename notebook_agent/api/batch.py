@@ -45,10 +45,9 @@ class Batch(Shown):
         """Go on with the rows that are unfinished or failed. Offline, with nobody there, fixtures answer the gates."""
         mapper = self._mapper
         setup, unattended = mapper.setup(), not (mapper.live or frontend.is_attended())
-        if any(row.runner is None and not row.error for row in mapper.rows):
-            raise UsageError("some rows of this batch were never started. Call map again: it goes on from here.")
         chosen = [row for row in mapper.rows if row.runner and row.runner.state.status not in ("completed", "skipped")]
-        return self._finish(mapper.work(chosen, lambda row: mapper.resume(row, setup, unattended)))
+        fault = mapper.work(chosen, lambda row: mapper.resume(row, setup, unattended))
+        return self._finish(fault if mapper.stopped else mapper.start())
 
     def save(self, name: str, rows: Any = None, overwrite: bool = False) -> list[str]:
         """Write rows as test cases. `rows` is a boolean mask, index labels, or some rows of `frame`."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -10,14 +12,17 @@ from notebook_agent.api import batch_frame
 from notebook_agent.api.batch_frame import OUTPUT, column_name
 from notebook_agent.api.mapping import Mapper
 from notebook_agent.api.rows import Row
-from notebook_agent.errors import DecisionError, UsageError
-from notebook_agent.spec.values import Data, Unfit, clean, preview, same
+from notebook_agent.errors import DecisionError, ProjectError, UsageError
+from notebook_agent.spec import jsondoc
+from notebook_agent.spec.values import MISSING, Data, Unfit, as_text, clean, preview, same, untyped
 from notebook_agent.spec.wording import suggest
+from notebook_agent.views.frames import Table
 
 _COLUMNS = {
     "step": "string",
     "draft": "object",
     "writes": "object",
+    "warning": "string",
     "request": "string",
     "decision": "object",
     "note": "string",
@@ -55,7 +60,8 @@ def pending(mapper: Mapper) -> pd.DataFrame:
         _, step, body = runner.state.pending
         writes = [{"action": write["action"], "args": write["args"]} for write in body["guards"]]
         cells.append({"step": step, "draft": body["draft"], "writes": writes, "request": body["id"]})
-    return batch_frame.build(mapper, positions, cells, _COLUMNS)
+        cells[-1]["warning"] = " ".join(body.get("warnings", ())) or None
+    return Table(batch_frame.build(mapper, positions, cells, _COLUMNS))
 
 
 def read(mapper: Mapper, frame: pd.DataFrame) -> list[Decision]:
@@ -95,22 +101,31 @@ def read(mapper: Mapper, frame: pd.DataFrame) -> list[Decision]:
 def _edit(mapper: Mapper, row: Row, asked: Data, cells: dict[Any, Any]) -> Any:
     """The `ai_output` cells that differ from what the run holds."""
     output = batch_frame.outcome(row).output
-    if _was_changed(cells.get(column_name(mapper.table, "draft")), asked["draft"], is_optional=True):
+    draft = clean(cells.get(column_name(mapper.table, "draft")))
+    if draft is not None and _new_value(draft, asked["draft"]) is not MISSING:
         raise DecisionError(f'its "draft" was changed, and would be ignored. Make the edit in the {OUTPUT} columns.')
     changed = {}
     for name, old in batch_frame.flat(output, OUTPUT).items():
-        if (column := column_name(mapper.table, name)) in cells and _was_changed(cells[column], old):
-            new = clean(cells[column], column)
-            changed[name.removeprefix(f"{OUTPUT}.")] = (
-                int(new) if type(old) is int and type(new) is float and new.is_integer() else new
-            )
+        column = column_name(mapper.table, name)
+        if column in cells and (new := _new_value(clean(cells[column], column), old)) is not MISSING:
+            changed[name.removeprefix(f"{OUTPUT}.")] = new
     if changed and not same(output, asked.get("output")):
         raise DecisionError(f"this gate does not show {OUTPUT}, so it cannot take an edit of it.")
     return (changed or None) if isinstance(output, dict) else changed.get(OUTPUT)
 
 
-def _was_changed(cell: Any, old: Any, is_optional: bool = False) -> bool:
-    """A trip through a spreadsheet empties empty text and turns lists into text. Neither is an edit."""
-    if (new := clean(cell)) is None:
-        return not is_optional and old not in (None, "")
-    return not same(new, old) and not (isinstance(new, str) and new in (str(old), preview(old)))
+def _new_value(cell: Any, old: Any) -> Any:
+    """The cell in the type of the old value, or MISSING if it is that value, perhaps after a trip through a CSV."""
+    if same(cell, old) or cell in (str(old), preview(old)) or (old is None and cell == ""):
+        return MISSING
+    if isinstance(old, str):
+        if isinstance(cell, str):
+            return cell
+        read_back = pd.read_csv(io.StringIO(pd.DataFrame({"row": [0], "cell": [old]}).to_csv()))["cell"].tolist()[0]
+        return MISSING if same(cell, clean(read_back)) else None if cell is None else as_text(untyped(cell))
+    if isinstance(cell, str):
+        with suppress(ProjectError):
+            cell = jsondoc.load(cell.lower() if isinstance(old, bool) else cell, "the cell")
+    if same(cell, old):
+        return MISSING
+    return int(cell) if type(old) is int and type(cell) is float and cell.is_integer() else cell

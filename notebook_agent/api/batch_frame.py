@@ -9,6 +9,7 @@ import pandas as pd
 
 from notebook_agent.api.mapping import Mapper, Spending
 from notebook_agent.api.rows import Row
+from notebook_agent.api.runner import needs_again
 from notebook_agent.engine import trace
 from notebook_agent.spec.values import Data, same
 
@@ -34,6 +35,10 @@ def outcome(row: Row) -> Outcome:
     spoken = (
         e.body["changes"] for e in reversed(state.current) if e.kind in ("replied", "concluded") and "changes" in e.body
     )
+    if runner.live and needs_again(state):
+        error = (
+            f"{error}. It may have had its effect: say `resolve {runner.id} --done`, or `resume {runner.id} --again`"
+        )
     error = runner.doubt_advice() if status == "in_doubt" else error
     said = next(spoken, None)
     return Outcome(status, error, state.data.get(OUTPUT), said[OUTPUT]) if said else Outcome(status, error, None, None)

@@ -156,7 +156,7 @@ class Chat(Shown):
         """Say whether the write that is in doubt happened."""
         talk = self._talk
         with talk.held():
-            talk.record_resolution(frontend.boolean(done, "done"), result, "code")
+            talk.record_resolution(done, result, "code")
             talk.apply_confirmed(talk.agent())
 
     def save(self, name: str, overwrite: bool = False) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from notebook_agent.api import batch_frame
+from notebook_agent.api import batch_frame, frontend
 from notebook_agent.api.batch import Batch
 from notebook_agent.api.batch_frame import OUTPUT, Outcome
 from notebook_agent.api.run import Run
@@ -41,7 +41,10 @@ class Diff(Shown):
         return printable(self._headline())
 
     def _html(self) -> str:
-        return html.page(html.heading(self._headline()), frames.as_html(self._frame, 30) if len(self._frame) else "")
+        shown = self._frame.dropna(axis=1, how="all")
+        if self._frame.index.name == "step" and frontend.is_headless_kernel():  # Inputs hold prompts.
+            shown = shown.drop(columns=["a.input", "b.input"], errors="ignore")
+        return html.page(html.heading(self._headline()), frames.as_html(shown, 30) if len(shown) else "")
 
 
 def diff(a: Run | Batch, b: Run | Batch, truth: Any = None, field: str | None = None) -> Diff:
@@ -63,6 +66,7 @@ def _last_attempts(run: Run) -> dict[str, Data]:
             [event for event in state.current if event.step == step["name"]], {step["name"]: step["type"]}
         )
         last = rows[-1] if rows else {"status": "not run"}
+        last |= {"status": "completed"} if last["status"] == "reused" else {}
         found[step["name"]] = {key: last.get(key) for key in ("status", "input", "output", "error")}
     return found
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from notebook_agent.api import writing
+from notebook_agent.api import frontend, writing
 from notebook_agent.api.context import Context
 from notebook_agent.api.writing import Wanted
 from notebook_agent.errors import ProjectError, UsageError
@@ -51,8 +51,8 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
     if lacking:
         raise ProjectError(
             f"nothing was exported, because only this notebook has {', '.join(lacking)}. Move the code into a module "
-            f"beside {layout.label(layout.config)}, list that under modules: there, and remove the cell "
-            "(`del` the name, or restart the kernel)."
+            f"such as actions.py, put the line `modules: [actions]` in {layout.label(layout.config)} beside it "
+            "(create that file if need be), and `del` the name or restart the kernel."
         )
     wanted = []
     for kind, name, given in chosen:
@@ -62,7 +62,11 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
             wanted.append(_wanted(path, _dump(given), given))
     if subjects := [(kind, name, given) for kind, name, given in chosen if kind != "skill"]:
         wanted.append(_config(context, subjects))
-    return writing.write_all(layout, wanted, overwrite)
+    paths = writing.write_all(layout, wanted, overwrite)
+    for step in (step for kind, name, _ in chosen if kind == "pipeline" for step in context.pipeline(name).steps):
+        if step.effect == "write" and step.function is None:
+            frontend.say(f'The action "{step.action}" has no function. List its module under modules: in the config.')
+    return paths
 
 
 def _wanted(path: Any, text: str, value: Any, is_addition: bool = False) -> Wanted:

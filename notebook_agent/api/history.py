@@ -80,6 +80,8 @@ def find(context: Context, reference: object) -> Session:
         if found := records.find(database, text) or records.latest(database, text):
             kind = Talk if records.kind(database, found) == "chat" else Runner
             return kind(context, found, live=True, is_new=False)
+    if frontend.is_forced_offline():
+        raise UsageError(f'there is no offline run "{text}", and {frontend.OFFLINE} puts live runs out of reach.')
     raise UsageError(f'there is no run "{text}". `runs` lists them. An offline run lasts only as long as its kernel.')
 
 

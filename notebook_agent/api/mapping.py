@@ -17,8 +17,13 @@ from notebook_agent.api.setup import Setup
 from notebook_agent.engine.events import Event
 from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, ProjectError, UsageError
 from notebook_agent.offline.cases import Case, row_cases
-from notebook_agent.spec.values import digest
-from notebook_agent.spec.wording import suggest
+from notebook_agent.spec.values import digest, untyped
+from notebook_agent.spec.wording import count, suggest
+
+
+def _is_metered(event: Event) -> bool:
+    meter = event.body.get("meter") or {}
+    return "input_tokens" in meter or bool(meter.get("unmetered"))
 
 
 class Spending:
@@ -31,18 +36,18 @@ class Spending:
         self._cost, self._is_unknown = 0.0, False
 
     def add(self, row: Row) -> Spending:
-        for at, event in enumerate(row.runner.state.events if row.runner else ()):
-            meter = event.body.get("meter") or {}
-            if "input_tokens" in meter or meter.get("unmetered"):
-                self._add(event, {} if at < row.since or meter.get("reused") else meter)
+        if row.runner and row.runner.live:
+            state = row.runner.state
+            paid = {id(e): e.body["meter"] for e in state.events[row.since :] if _is_metered(e)}
+            paid = {at: meter for at, meter in paid.items() if not meter.get("reused")}
+            reused = [e for e in state.current if e.kind in ("replied", "spoke") and id(e) not in paid]
+            self.reused += len(reused)
+            for meter in [*paid.values(), *([{"cost": 0.0}] if reused else [])]:
+                self.input_tokens = (self.input_tokens or 0) + meter.get("input_tokens", 0)
+                self.output_tokens = (self.output_tokens or 0) + meter.get("output_tokens", 0)
+                self._cost += meter.get("cost") or 0.0
+                self._is_unknown |= meter.get("cost") is None
         return self
-
-    def _add(self, event: Event, meter: dict[str, Any]) -> None:
-        self.input_tokens = (self.input_tokens or 0) + meter.get("input_tokens", 0)
-        self.output_tokens = (self.output_tokens or 0) + meter.get("output_tokens", 0)
-        self._cost += meter.get("cost") or 0.0
-        self._is_unknown |= bool(meter) and meter.get("cost") is None
-        self.reused += not meter and event.kind in ("replied", "spoke")
 
     @property
     def cost(self) -> float | None:
@@ -51,42 +56,45 @@ class Spending:
     def __str__(self) -> str:
         if self.input_tokens is None:
             return ""
-        return f"{self.reused:,} replies reused, " + ("cost unknown" if self.cost is None else f"${self.cost:,.4f}")
+        return f"{count(self.reused, 'reply', 'replies')} reused, " + (
+            "cost unknown" if self.cost is None else f"${self.cost:,.4f}"
+        )
 
 
 class Mapper:
+    fresh = False
+    scenario: str | None = None
+
     def __init__(
-        self, context: Context, name: str, table: pd.DataFrame, key: Any, live: bool, concurrency: int, executor: Any
+        self, context: Context, name: str, table: pd.DataFrame, key: Any, live: bool, concurrency: int
     ) -> None:
         if isinstance(concurrency, bool) or not isinstance(concurrency, int) or not 1 <= concurrency <= 1000:
             raise UsageError(f"concurrency takes a whole number from 1 to 1000, not {concurrency!r}.")
         self.context, self.name, self.live, self.concurrency = context, name, live, concurrency
-        self.rows, self.table, self._executor = rows.read(table, key), table.copy(), executor
+        self.rows, self.table = rows.read(table, key), table.copy()
         self.pipeline = context.pipeline(name)
         self.stopped = ""  # Why the last piece of work ended before its last row.
         self._fault: BaseException | None = None
 
     def setup(self) -> Setup:
-        setup = Setup.of_definitions(self.context, self.name)
-        if self._executor is None:
-            return setup
-        from notebook_agent.live.workers import Workers
+        return Setup.of_definitions(self.context, self.name)
 
-        return setup._replace(workers=Workers(self._executor, setup.settings.modules))
-
-    def start(self, fresh: bool, scenario: str | None) -> BaseException | None:
-        if not self.rows:
+    def start(self, executor: Any = None) -> BaseException | None:
+        """Begin the rows that have no run yet."""
+        if not (chosen := [row for row in self.rows if row.runner is None]):
             return None
-        setup = self.setup()
+        setup, fresh, scenario = self.setup(), self.fresh, self.scenario
+        if executor is not None:
+            from notebook_agent.live.workers import Workers
+
+            setup = setup._replace(workers=Workers(executor, setup.settings.modules))
         rows.refuse_missing_columns(setup.pipeline, self.table)
         if not self.live:
             recorded = _Recorded(setup, scenario)
-            return self.work(self.rows, lambda row: self._start_offline(setup, row, recorded))
+            return self.work(chosen, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
         limits = digest([setup.settings.models, setup.settings.budgets])
-        return self.work(
-            self.rows, lambda row: self._start_live(setup._replace(reuse=row.key, fresh=fresh), row, limits)
-        )
+        return self.work(chosen, lambda row: self._start_live(setup._replace(reuse=row.key, fresh=fresh), row, limits))
 
     def _start_offline(self, setup: Setup, row: Row, recorded: _Recorded) -> None:
         if not row.error and isinstance(case := recorded.case_for(row), Case):
@@ -102,10 +110,9 @@ class Mapper:
         if earlier := None if setup.fresh else Runner.by_key(setup, row.data, key):
             row.runner, row.since, ending = earlier, len(earlier.state.events), earlier.state.ending
             # A whole reply that was paid for and was no use would be no use again, unless max_tokens has changed.
-            was_paid = ending and "input_tokens" in (ending.body.get("meter") or {})
-            if earlier.state.status not in ("ready", "failed") or (
-                was_paid and earlier.state.start.get("limits") == limits
-            ):
+            was_paid = ending and _is_metered(ending) and not ending.body["meter"].get("unmetered")
+            is_hopeless = was_paid and earlier.state.start.get("limits") == limits
+            if earlier.state.status not in ("ready", "failed") or is_hopeless or earlier.state.rejected and ending:
                 return
         row.runner = earlier or Runner.create(setup, row.data, key=key, fresh=setup.fresh, limits=limits)
         self.resume(row, setup)
@@ -123,7 +130,7 @@ class Mapper:
         if (ending := runner.state.ending) and ending.kind == "failed":
             cause, error = ending.body["cause"], ending.body["error"]
             if cause == "setup" or (cause == "budget" and error.startswith("budgets.per_day")):
-                self._stop(error, Error(error) if cause == "setup" else None)
+                self._stop(error.removesuffix("; then resume"), Error(error) if cause == "setup" else None)
 
     def _is_stopped(self) -> bool:
         return bool(self.stopped)
@@ -211,7 +218,7 @@ class _Recorded:
         self._lines: dict[str, list[Case]] = {}
         for case in cases:
             if scenario in (None, case.group):
-                self._lines.setdefault(digest(case.input), []).append(case)
+                self._lines.setdefault(digest(untyped(case.input)), []).append(case)
 
     def case_for(self, row: Row) -> Case | None:
         lines = self._lines.get(row.content)

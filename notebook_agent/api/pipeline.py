@@ -81,9 +81,9 @@ class Pipeline(Subject):
         from notebook_agent.api.batch import Batch
         from notebook_agent.api.mapping import Mapper
 
-        is_live, is_fresh = frontend.goes_live(live), frontend.boolean(fresh, "fresh")
-        batch = Batch(Mapper(self._context, self.name, df, key, is_live, concurrency, executor))
-        return batch._finish(batch._mapper.start(is_fresh, scenario))
+        mapper = Mapper(self._context, self.name, df, key, frontend.goes_live(live), concurrency)
+        mapper.fresh, mapper.scenario = frontend.boolean(fresh, "fresh"), scenario
+        return Batch(mapper)._finish(mapper.start(executor))
 
     def estimate(self, df: pd.DataFrame) -> Estimate:
         """The tokens and the cost that `map` could take. Nothing is sent."""

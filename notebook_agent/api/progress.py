@@ -94,4 +94,5 @@ def bar(total: int, unit: str) -> Iterator[Callable[[int, str], None]]:
     try:
         yield update
     finally:
+        meter.n = total  # A notebook's bar that closes short of its total stays on the screen, in red.
         meter.close()

@@ -12,8 +12,10 @@ from notebook_agent.api.runner import Runner
 from notebook_agent.checks import supply
 from notebook_agent.errors import UsageError
 from notebook_agent.spec.definitions import Pipeline
-from notebook_agent.spec.values import Data, Unfit, brief, clean, digest
+from notebook_agent.spec.values import Data, Unfit, brief, clean, digest, untyped
 from notebook_agent.spec.wording import suggest
+
+_IN_INDEX = " It is in the index: call reset_index()."
 
 
 class Row:
@@ -23,7 +25,7 @@ class Row:
 
     def __init__(self, data: Data, error: str | None) -> None:
         self.data, self.error = data, error
-        self.content = self.key = digest(data)
+        self.content = self.key = digest(untyped(data))
         self.occurrence = self.since = 0
         self.runner: Runner | None = None
 
@@ -46,9 +48,17 @@ def _names(table: pd.DataFrame) -> list[str]:
     return names
 
 
+def _cells(column: pd.Series) -> list[Any]:
+    """One empty cell turns a column of whole numbers into floats. The other rows must not change with it."""
+    cells = column.tolist()
+    if column.dtype == "float64" and column.hasnans and all(cell.is_integer() for cell in column.dropna().tolist()):
+        return [None if pd.isna(cell) else int(cell) for cell in cells]
+    return cells
+
+
 def read(table: pd.DataFrame, key: Any = None) -> list[Row]:
     names = _names(table)
-    columns = [table.iloc[:, n].tolist() for n in range(len(names))]
+    columns = [_cells(table.iloc[:, n]) for n in range(len(names))]
     seen: Counter[str] = Counter()
     rows = []
     for at in range(len(table)):
@@ -62,7 +72,8 @@ def read(table: pd.DataFrame, key: Any = None) -> list[Row]:
         rows.append(row)
     if key is not None:
         if str(key) not in names:
-            raise UsageError(f'key: there is no column "{key}".{suggest(key, names)}')
+            hint = _IN_INDEX if key in table.index.names else suggest(key, names)
+            raise UsageError(f'key: there is no column "{key}".{hint}')
         for row, value in zip(rows, _keys(table.iloc[:, names.index(str(key))], str(key)), strict=True):
             row.key = value
     return rows
@@ -71,8 +82,7 @@ def read(table: pd.DataFrame, key: Any = None) -> list[Row]:
 def _keys(column: pd.Series, name: str) -> list[str]:
     keys: dict[str, int] = {}
     for at, (cell, is_null) in enumerate(zip(column.tolist(), column.isna(), strict=True)):
-        # An empty cell elsewhere turns a column of whole numbers into floats, and must not change the keys.
-        text = str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
+        text = str(untyped(cell)).strip()
         if is_null or not text:
             raise UsageError(f'key: the column "{name}" is empty at position {at}. Fill it in, or leave key= out.')
         if keys.setdefault(text, at) != at:
@@ -89,5 +99,5 @@ def refuse_missing_columns(pipeline: Pipeline, table: pd.DataFrame) -> None:
     for step, name, need, hint in supply.lacks(pipeline, names):
         root, dot, _ = name.partition(".")
         if not (dot and root in made) and (step.when is None or name in step.when.paths):
-            fix = " It is in the index: call reset_index()." if root in table.index.names else hint
+            fix = _IN_INDEX if root in table.index.names else hint
             raise UsageError(f'step "{step.name}": {need}, but the table has no column "{root}".{fix}')

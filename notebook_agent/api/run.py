@@ -113,7 +113,7 @@ class Run(Shown):
         with self._driving():
             runner.step(setup, name, again, self._fixtures_decide(lambda question: index[question.step] < target))
         self._focus = name
-        if (asked := runner.state.pending) and index.get(asked.step, target) < target:
+        if (asked := runner.state.pending) and index.get(asked.step, -1) < target:
             raise self._pending_error()
         self._witness.saw(asked if asked and asked.step == name else None)
         return self
@@ -144,7 +144,7 @@ class Run(Shown):
         """Say whether the write that is in doubt happened. `result` is what it would have returned."""
         runner = self._runner
         with self._driving():
-            runner.record_resolution(frontend.boolean(done, "done"), result, "code")
+            runner.record_resolution(done, result, "code")
             if not runner.state.stepped:
                 with self._after("Your answer"):
                     runner.resume(runner.setup())
@@ -232,15 +232,23 @@ class Run(Shown):
             return self._runner.doubt_advice()
         if state.status == "failed":
             if needs_again(state) and state.ending:
-                again = f"{say} step {state.ending.step} --again" + (f" --run{run}" if run else "")
-                return f"The write may have had its effect. To repeat it: {again}"
-            return f"When the cause is mended, run the step again, or: {say} resume{run}"
+                step = f"{say} step {state.ending.step}" + (f" --run{run}" if run else "")
+                if "output" in state.ending.body:
+                    return (
+                        f"The write has happened. With save_as on the step, this goes on without repeating it: {step}"
+                    )
+                done = f" If it did: {say} resolve{run} --done." if self.live and state.ending.body.get("ran") else ""
+                return f"The write may have had its effect.{done} To repeat it: {step} --again"
+            if self.live or in_ipython:
+                return f"When the cause is mended, run the step again, or: {say} resume{run}"
+        if state.status == "ready" and self.live and not in_ipython:
+            return f"To go on: {say} resume{run}"
         if state.pending is None:
             return ""
         if not (self.live or in_ipython):
-            return "Decide with approve(), skip(reason) or adjust(text)."
+            return "Decide with approve(), skip(reason) or adjust(text)." if frontend.is_attended() else ""
         which = f" {state.pending.body['id']}" if self.live else ""
-        return f"Decide with: {say} approve{which} (or skip, or adjust)"
+        return f"Decide with: {say} approve{which} (or skip{', or adjust' if state.pending.body['drafter'] else ''})"
 
     def _view(self) -> RunView:
         # A headless notebook's saved output must not change when a prompt is reworded.

@@ -13,7 +13,7 @@ from notebook_agent.engine.driver import drive
 from notebook_agent.engine.events import Event, failed
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
-from notebook_agent.errors import ProjectError, UsageError
+from notebook_agent.errors import DecisionError, ProjectError, UsageError
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.source import FixtureSource
 from notebook_agent.spec.values import Data, same
@@ -33,6 +33,18 @@ def _first_change(old: list[Data], new: list[Data]) -> int | None:
     return next(differing, None if len(old) == len(new) else min(len(old), len(new)))
 
 
+def _earlier_writes(setup: Setup, key: str) -> list[list[str]]:
+    from notebook_agent.live import records
+
+    found = records.writes_under_key(setup.context.database, setup.pipeline.name, key)
+    if run := next((run for run, _, is_in_doubt in found if is_in_doubt), None):
+        raise DecisionError(
+            f"a write of run {run}, which has the same key, is under way or in doubt, so no new run was started. "
+            f"Find out whether it happened, then say `resolve {run} --done` or `--retry`."
+        )
+    return [[run, action] for run, action, _ in found]
+
+
 class Runner(Session):
     row: Case | None = None  # The recorded line that answers an offline row of a batch.
     halted: Callable[[], bool] | None = None
@@ -41,6 +53,8 @@ class Runner(Session):
     def create(cls, setup: Setup, data: Data, **more: Any) -> Runner:
         """A live run reaches the store with its first hold."""
         context, live = setup.context, setup.case is None
+        if live and more.get("key"):
+            more["earlier"] = _earlier_writes(setup, more["key"])
         runner = cls(context, context.new_id(live), live, is_new=True)
         start = {"id": runner.id, "name": setup.pipeline.name, "kind": "pipeline", "live": live, "data": data}
         start |= {key: value for key, value in more.items() if value}

@@ -79,7 +79,13 @@ def save_run(runner: Runner, scenario: str | None, overwrite: bool) -> list[str]
     if given["_input"] or "_input" in present or base:
         wanted.insert(0, writing.as_json(path / "_input.json", given["_input"]))
     wanted += [writing.as_json(path / "_expect.json", given["_expect"]), wanted_contract(context, pipeline)]
-    return writing.write_all(context.layout, wanted, overwrite)
+    try:
+        return writing.write_all(context.layout, wanted, overwrite)
+    except CheckFailed as failure:
+        if (played := state.start.get("scenario", DEFAULT)) == scenario:
+            raise
+        hint = f'This run played "{played}". To play this scenario, begin the run with --scenario {scenario}.'
+        raise CheckFailed(f"{failure}\n{hint}") from None
 
 
 def save_rows(context: Context, name: str, file: str, rows: list[tuple[str, State]], overwrite: bool) -> list[str]:

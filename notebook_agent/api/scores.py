@@ -53,6 +53,8 @@ class Score(Shown):
             isinstance(least, bool) or not isinstance(least, int | float) or not 0 <= least <= 100
         ):
             raise UsageError(f"fail_under takes a percentage from 0 to 100, not {least!r}.")
+        if least is not None and 0 < least < 1:
+            raise UsageError(f"fail_under is a percentage, so {least} would mean {least}%. Write {least * 100:g}.")
         if least is not None and self.percent < least:
             raise CheckFailed(f"{self._text()}\n[{self._kind}] FAILED: that is under {least:g}%", self)
         return self

@@ -14,7 +14,7 @@ from notebook_agent.engine.driver import Journal, Store
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
-from notebook_agent.errors import DecisionError, Overtaken
+from notebook_agent.errors import DecisionError, Overtaken, UsageError
 from notebook_agent.offline.memory import MemoryStore
 from notebook_agent.spec.values import Data, Unfit, clean
 
@@ -127,6 +127,11 @@ class Session:
     def asked(self, request: str) -> Event:
         if found := next((asked for asked in self.waiting() if asked.body["id"] == request), None):
             return found
+        talk = self.state.talk
+        if talk and request in talk.proposals:
+            proposal = talk.proposals[request]
+            why = f" ({proposal.reason})" if proposal.reason else ""
+            raise DecisionError(f"this proposal is already {proposal.status}{why}, so nothing was done.")
         for kind, _, body in self.state.events:
             if kind == "decided" and body["id"] == request:
                 by = f" by {body['meter']['who']}" if "who" in body["meter"] else ""
@@ -149,6 +154,8 @@ class Session:
             self.journal.store.flush()
 
     def record_resolution(self, done: bool, result: Any, via: str) -> None:
+        if not isinstance(done, bool):
+            raise UsageError(f"done takes True if the write happened, or False if it did not, not {done!r}.")
         with self.held() as state:
             if (began := doubt.doubtful(state)) is None:
                 raise DecisionError(f'no write of "{self.name}" is in doubt, so there is nothing to resolve.')
@@ -162,5 +169,6 @@ class Session:
         assert self.state.open is not None
         return (
             f"{self.state.open.body['action']} started and never ended, so it may have had its effect. Find out, then "
-            f"say `resolve {self.id} --done` if it did, or `resolve {self.id} --retry` if it did not."
+            f"say `resolve {self.id} --done` if it did, or `resolve {self.id} --retry` if it did not. "
+            "If a later step needs what it returns, give that to --done with --result JSON."
         )

@@ -59,7 +59,8 @@ class Witness:
         if state.requests > 1 and not self.has_seen(asked):
             raise DecisionError(
                 f'"{asked.step}" now asks about something that you have not seen, so nothing was done. '
-                f"Look at it first (display the run, read run.pending, or say `use {session.id}`), then decide."
+                f"Look at it first (display the run, or read run.pending), then decide. "
+                f"In a terminal, `use {session.id}` shows it with the id by which to answer it."
             )
         when, gate = self._cells.get(frontend.cell() or "", (None, asked.step))
         if request is None and gate != asked.step and when != frontend.execution():

@@ -34,7 +34,7 @@ class Target(NamedTuple):
 
 def can_refuse(tool: Function) -> bool:
     """Whether the code that a replay depends on names Refusal. A confirm tool's body runs after the turn."""
-    calls = [tool.gate, None if tool.confirm else tool.call]
+    calls = [*tool.gates, None if tool.confirm else tool.call]
     codes = [getattr(inspect.unwrap(call), "__code__", None) for call in calls if call]
     return any("Refusal" in (*code.co_names, *code.co_freevars) for code in codes if code)
 

@@ -12,6 +12,7 @@ from notebook_agent.engine.state import State
 from notebook_agent.engine.trace import error_text
 from notebook_agent.engine.walk import Walk
 from notebook_agent.offline.cases import Case
+from notebook_agent.offline.folders import DEFAULT
 from notebook_agent.offline.memory import MemoryStore
 from notebook_agent.offline.source import FixtureSource
 from notebook_agent.spec.definitions import Pipeline
@@ -36,6 +37,9 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None) -> Verdict:
             if (fixture := case.fixtures[step]).own and used < len(fixture.entries):
                 counts = f"recorded {times(len(fixture.entries))}, requested {times(used)}"
                 errors.append(f"fixture {fixture.label}: {counts}. Remove the entries that are left over")
+        for step, fixture in case.fixtures.items() if case.name != DEFAULT else ():
+            if fixture.own and step not in source.used and "error" in fixture.entries[-1]:
+                errors.append(f"fixture {fixture.label} stages a failure, but the run never reaches that step")
     if expect and not (state.ending.kind == "failed" and errors):
         errors += expectations.misses(expect, state)
     name = f"{case.name} --reject {reject}" if reject else case.name
@@ -43,6 +47,8 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None) -> Verdict:
     for event in state.current:
         if event.kind == "acted" or "warnings" in event.body:
             verdict.warnings += warnings(pipeline, event)
+    if "absent" in expect:
+        verdict.warnings += expectations.near_misses(expect["absent"], state.data)
     return verdict
 
 

@@ -50,6 +50,18 @@ def misses(expect: Data, state: State) -> list[str]:
     return [f"[expect] FAIL {line}" for line in found]
 
 
+def near_misses(absent: list[str], data: Data) -> list[str]:
+    """A misspelt path is always absent."""
+    found = []
+    for path in absent:
+        owner, _, last = path.rpartition(".")
+        within = lookup(data, owner) if owner else data
+        for key in within if isinstance(within, dict) and last not in within else ():
+            if sorted(key.lower()) == sorted(last.lower()):
+                found.append(f'absent has "{path}", and the data has "{key}". Is that a misspelling?')
+    return found
+
+
 def _texts(key: str, state: State) -> list[str]:
     if key == "error_contains":
         return [state.ending.body["error"]] if state.ending and state.ending.kind == "failed" else []

@@ -13,6 +13,7 @@ from notebook_agent.errors import ProjectError
 from notebook_agent.offline.cases import all_cases
 from notebook_agent.spec.definitions import Agent, Pipeline, Place, Settings, Skill, Step
 from notebook_agent.spec.values import Unfit
+from notebook_agent.spec.wording import suggest
 
 _PLACE = re.compile(r"(?:fixture )?([^\s:]+\.\w+)(?::(\d+))?:? (.*)", re.DOTALL)
 
@@ -114,18 +115,32 @@ def _pipeline(suite: Suite, pipeline: Pipeline) -> Iterator[Problem]:
             yield Problem(
                 "warning", *step.place, f'{what}: unknown action "{step.action}", so it cannot run live. {why}'
             )
-        for key, value in step.vars.items() if step.function else ():
-            if isinstance(value, str) and re.search(r"\{\{[\w. ]+\}\}", value):
-                yield Problem(
-                    "warning", *step.place, f'{what}: vars are not templates, so "{key}" is passed as it is written.'
-                )
     linked = replace(pipeline, steps=tuple(steps))
     inputs: set[str] = set()
     yield from _fixtures(suite, linked, inputs)
     for step, _, need, hint in supply.lacks(linked, inputs):
         message = f'step "{step.name}": {need}, which no var, earlier step, schema or _input.json supplies.{hint}'
         yield Problem("warning", *step.place, message)
+    for step in steps:
+        yield from (Problem("warning", *step.place, f'step "{step.name}": {slip}') for slip in _slips(step, inputs))
     yield from _ungated(linked)
+
+
+def _slips(step: Step, inputs: set[str]) -> Iterator[str]:
+    """What loads and runs, but is unlikely to be what was meant."""
+    if step.once and not step.once.names():
+        yield f'once "{step.once.source}" is the same for every run. Name data in it, as in "{{{{ticket_id}}}}".'
+    for template in filter(None, (step.prompt, step.system, step.draft)):
+        for name in re.findall(r"(?<!\{)\{(\w+)[\w.]*\}(?!\})", template.source):
+            if name in inputs or name in step.vars or name == "ai_output":
+                yield f"{{{name}}} has single braces, so it is not filled in. Write {{{{{name}}}}}."
+    if function := step.function:
+        used = {name.partition(".")[0] for name, _ in supply.needs(step)} | function.parameters.keys()
+        for key, value in step.vars.items():
+            if key not in used and not function.takes_everything:
+                yield f'{step.action} has no argument "{key}" for that var.{suggest(key, function.parameters)}'
+            elif isinstance(value, str) and re.search(r"\{\{[\w. ]+\}\}", value):
+                yield f'vars are not templates, so "{key}" is passed as it is written.'
 
 
 def _ungated(pipeline: Pipeline) -> Iterator[Problem]:

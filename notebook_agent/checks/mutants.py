@@ -143,9 +143,9 @@ def of_agent(agent: Agent, traces: list[Trace]) -> Iterator[Mutant]:
         ]
         if tool.confirm:
             changes.append(("gate", f"drop confirm from {name}", replace(tool, confirm=False), unreached))
-        if tool.gate:
+        if tool.gates:
             advice = f"add a golden trace in which {name} refuses" if can_refuse(tool) else ""
-            changes.append(("gate", f"drop the gate of {name}", replace(tool, gate=None), advice))
+            changes.append(("gate", f"drop the gate of {name}", replace(tool, gates=()), advice))
         if tool.effect == "pure":
             changes.append(("value", f"change what {name} returns", replace(tool, call=_altered(tool.call)), unreached))
         for kind, change, other, advice in changes:

@@ -54,6 +54,10 @@ class Suite:
                     hint = suggest(path.name, known)
                     hint = hint if "Did" in hint else " If a notebook defines it, run `%pipeline export` there."
                     notes.append(f"{layout.label(path)} matches no {kind}, so nothing in it is tested.{hint}")
+                elif path.suffix.lower() == ".json" and (kind == "agent" or path.name.startswith("_")):
+                    notes.append(
+                        f"{layout.label(path)} matches no {kind}, so it is not read. Move it into the folder of one."
+                    )
         return notes
 
     def load(self, name: str) -> tuple[Pipeline | Agent, Folder, Sequence[Case | Trace]]:
@@ -73,8 +77,13 @@ class Suite:
         verdicts = [verdict for name in self.names() for verdict in self.test_one(name, options, named=False)]
         if not any(verdict.case != CONTRACT_CASE for verdict in verdicts):
             why = "no pipeline or agent is defined. Start with `notebook-agent init`, or %%pipeline define"
+            why += self.workspace.misnamed_config()
             if self.names():
-                why = f'nothing has the scenario "{options.scenario}"' if options.scenario else "no case reaches a gate"
+                why = (
+                    f'nothing has the scenario "{options.scenario}"'
+                    if options.scenario is not None
+                    else "no case reaches a gate"
+                )
             verdicts.append(Verdict("project", "", [f"nothing was tested: {why}"]))
         if notes := self.orphans():
             verdicts.append(verdict := Verdict("project", "fixtures", []))

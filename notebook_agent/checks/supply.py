@@ -23,7 +23,7 @@ class Lack(NamedTuple):
     hint: str
 
 
-def _needs(step: Step) -> Iterator[tuple[str, str]]:
+def needs(step: Step) -> Iterator[tuple[str, str]]:
     for part in ("prompt", "system", "draft", "once"):
         if template := getattr(step, part):
             yield from ((name, f"its {part} needs {{{{{name}}}}}") for name in template.names())
@@ -38,7 +38,7 @@ def lacks(pipeline: Pipeline, given: Iterable[str]) -> Iterator[Lack]:
     known: dict[str, list[Data | None]] = {name: [None] for name in given}  # Each name, and the schemas it may have.
     for step in pipeline.steps:
         scope = known | dict.fromkeys(step.vars, _ANYTHING)
-        for name, need in dict.fromkeys(_needs(step)):
+        for name, need in dict.fromkeys(needs(step)):
             if (hint := _missing(name, scope)) is not None:
                 yield Lack(step, name, need, hint)
         schema = step.schema.json if step.schema else None

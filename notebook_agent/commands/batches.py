@@ -14,6 +14,7 @@ from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.commands import tables
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import RunFailed, UsageError
+from notebook_agent.spec import files, limits
 
 
 def _pipeline(call: Invocation, name: str | None) -> Pipeline:
@@ -49,8 +50,11 @@ def _destination(call: Invocation, source: str) -> Path | None:
             raise UsageError("say where the result goes, with --out FILE.")
         return None
     tables.kind_of(out := Path(given.out))
-    if out.exists() and os.path.exists(source) and out.samefile(source) and not given.overwrite:
-        raise UsageError(f"--out {out} is the input. Choose another file, or add --overwrite.")
+    if out.is_file() and not given.overwrite:
+        if os.path.exists(source) and out.samefile(source):
+            raise UsageError(f"--out {out} is the input. Choose another file, or add --overwrite.")
+        if b"run_id" not in files.read_bytes(out, str(out), limits.TABLE_BYTES):
+            raise UsageError(f"--out {out} exists, and is no result of map. Choose another file, or add --overwrite.")
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if out.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UsageError(f"--out {out} cannot be written. Check the folder and its permissions.")

@@ -13,8 +13,8 @@ from notebook_agent.api.subject import Subject
 from notebook_agent.checks.suite import Options
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.commands.invocation import Exit, Invocation
-from notebook_agent.errors import CheckFailed, ProjectError
-from notebook_agent.spec import files
+from notebook_agent.errors import CheckFailed, ProjectError, UsageError
+from notebook_agent.spec import files, limits
 from notebook_agent.spec.definitions import Place
 from notebook_agent.spec.values import dumps
 from notebook_agent.spec.wording import count
@@ -50,8 +50,20 @@ def _verdicts(call: Invocation) -> list[Verdict]:
         return [Verdict("project", "", [str(error)])]
 
 
+def _is_spare(path: Path) -> bool:
+    return (
+        files.read_bytes(path, str(path), limits.JSON_BYTES).startswith(b"<?xml")
+        if path.exists()
+        else bool(path.suffix)
+    )
+
+
 def test(call: Invocation) -> Any:
     given = call.options
+    if given.junit is not None and not given.junit.lower().endswith(".xml") and not _is_spare(Path(given.junit)):
+        raise UsageError(
+            f'--junit would write to "{given.junit}", which does not look like a report. Name a file that ends in .xml.'
+        )
     with redirect_stdout(sys.stderr) if given.json else nullcontext():  # The project's own code may print.
         report = Report(verdicts := _verdicts(call))
     if given.junit:

@@ -85,7 +85,7 @@ class Invocation:
 
 
 def invoke(words: Sequence[str], is_magic: bool, body: str | None = None) -> Any:
-    commands = parser.COMMANDS | parser.CELL_COMMANDS if is_magic else parser.COMMANDS
+    commands = parser.MAGIC_COMMANDS if is_magic else parser.COMMANDS
     try:
         command, options = parser.parse("%pipeline" if is_magic else "notebook-agent", words, commands)
     except parser.Help as asked:

@@ -31,6 +31,9 @@ def _refresh(path: Path) -> None:
         notebook = nbformat.reads(text, as_version=4)
     except (ValueError, AttributeError, TypeError, KeyError, nbformat.ValidationError):
         raise ProjectError(f"{path} is not a Jupyter notebook. Name an .ipynb file.") from None
+    for cell in notebook.cells:
+        if cell.cell_type == "code":  # An emptied cell is not run, and would keep what it once showed.
+            cell.outputs, cell.execution_count = [], None
     client = NotebookClient(notebook, record_timing=False, store_widget_state=False, coalesce_streams=True)
     try:
         client.execute(cwd=str(path.parent), env=os.environ | {frontend.OFFLINE: "1", frontend.INTERACTIVE: "0"})

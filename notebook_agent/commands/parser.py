@@ -107,6 +107,7 @@ CELL_COMMANDS = {
         "name step --scenario --attempt --overwrite",
     ),
 }
+MAGIC_COMMANDS = COMMANDS | CELL_COMMANDS
 
 
 class Help(Exception):
@@ -160,7 +161,11 @@ def parse(program: str, words: Sequence[str], commands: dict[str, Command]) -> t
     parser = _Parser(f"{program} {rest[0]}", description=command.help, allow_abbrev=False)
     for name in (*command.arguments.split(), *_EVERYWHERE):
         parser.add_argument(*(["-v"] if name == "--verbose" else []), name.partition(":")[0], **ARGUMENTS[name])
-    options, unknown = parser.parse_known_intermixed_args(early + _with_live_value(rest[1:]))
+    given = early + _with_live_value(rest[1:])
+    for flag in flags(command):
+        if sum(word.partition("=")[0] == flag for word in given) > 1:
+            parser.error(f"{flag} is given twice, and only one would count.")
+    options, unknown = parser.parse_known_intermixed_args(given)
     if unknown:
         hint = suggest(unknown[0].partition("=")[0], flags(command)) if unknown[0].startswith("-") else ""
         parser.error(f"unrecognized arguments: {' '.join(unknown)}.{hint}")

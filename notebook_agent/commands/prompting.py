@@ -44,6 +44,7 @@ def _answer(run: Run, request: Request) -> bool:
     while (word := ask("approve, adjust, edit, skip or later? ")) is not None and word.lower() != "later":
         action, edit = word.lower(), None
         if action not in ("approve", "adjust", "edit", "skip"):
+            print("Type one of those words in full, on its own.")
             continue
         follow_up = {
             "adjust": "What should change? ",

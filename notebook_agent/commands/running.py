@@ -22,6 +22,8 @@ def conclude(call: Invocation, run: Run) -> Run:
     if call.is_magic:
         run._raise_if_broken()
     call.show(run)
+    if not call.is_magic and not run.live and run.status == "waiting":
+        call.print("An offline run ends with this command, so it is left undecided.")
     if not call.is_magic and (code := {"waiting": 3, "failed": 1, "in_doubt": 1}.get(run.status)):
         raise Exit(code)
     return run
@@ -86,7 +88,8 @@ def runs(call: Invocation) -> Any:
     table = call.project.runs()
     if not call.is_magic:
         table = table.drop(columns=["live", "updated"]).assign(created=table["created"].dt.strftime("%Y-%m-%d %H:%MZ"))
-    return _table(call, table, "There are no live runs yet.")
+    hidden = f"{frontend.OFFLINE} is set, so live runs are not listed."
+    return _table(call, table, hidden if frontend.is_forced_offline() else "There are no live runs yet.")
 
 
 def trace(call: Invocation) -> Any:

@@ -54,6 +54,7 @@ def read(path: Path) -> Read:
             table = pd.read_parquet(io.BytesIO(raw))
         except (ValueError, OSError, TypeError, NotImplementedError) as error:
             raise ProjectError(f"{shown} cannot be read as Parquet: {error}") from None
+        table = table.reset_index() if any(table.index.names) else table
     return Read(table, table)
 
 
@@ -198,6 +199,8 @@ def _parquet(table: pd.DataFrame) -> bytes:
     for name in table.columns:
         try:
             table[[name]].to_parquet()
-        except (pyarrow.ArrowException, OverflowError, UnicodeError):  # Values of mixed kinds are kept as JSON text.
-            table[name] = [None if (value := _plain(cell)) is None else storable(dumps(value)) for cell in table[name]]
+        except (pyarrow.ArrowException, OverflowError, UnicodeError):  # Values of mixed kinds are kept as text.
+            table[name] = [
+                None if (value := _plain(cell)) is None else storable(as_text(value)) for cell in table[name]
+            ]
     return table.to_parquet()

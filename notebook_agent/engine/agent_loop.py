@@ -49,7 +49,8 @@ def _news(proposal: Proposed, status: str, reason: str) -> str:
     if status == "applied":
         return f"{what} was confirmed by a person and has been applied."
     if status == "failed":
-        return f"{what} was confirmed by a person, but it failed, so do not rely on it."
+        outcome = f"was refused: {reason}" if proposal.was_refused else "failed, so do not rely on it."
+        return f"{what} was confirmed by a person, but it {outcome}"
     how = "was rejected by a person" if status == "rejected" else "expired"
     return f"{what} {how} and did not run." + (f" Reason: {reason}" if reason else "")
 
@@ -114,13 +115,7 @@ class AgentLoop:
 
     def _once(self, name: str, args: Data) -> str | None:
         tool = self.agent.tools[name]
-        if tool.once is None:
-            return None
-        fields = tool.hinted.schema.json.get("properties", {})
-        defaults = {
-            key: rule["default"] for key, rule in fields.items() if isinstance(rule, dict) and "default" in rule
-        }
-        return once_key(tool.once, defaults | args)
+        return once_key(tool.once, tool.defaults | args) if tool.once else None
 
     def _request(self, part: str, name: str, args: Data, call_id: str) -> FunctionCall:
         tool = self.agent.tools[name]
@@ -138,7 +133,7 @@ class AgentLoop:
             error = f"{name} failed with these arguments and may have had its effect, so it is not run again."
             return [self._called(call, None, Failure(error, "blocked", _CODE))]
         tool = self.agent.tools[name]
-        if tool.gate and self._cleared != ("tool", call["id"]):
+        if tool.gates and self._cleared != ("tool", call["id"]):
             return self._request("gate", name, args, call["id"])
         self._cleared = None
         if tool.confirm:
@@ -147,6 +142,7 @@ class AgentLoop:
 
     def _propose(self, call: Data, payload: Result) -> list[Event]:
         content = {"tool": call["name"], "args": call["input"], "preview": payload.value}
+        content["defaults"] = self.agent.tools[call["name"]].defaults
         ids = request_id(self.state, self.step, content)
         body = content | {"id": call["id"], "action_id": ids["id"], "hash": ids["hash"], "expires_s": self.ttl}
         body["expires_at"] = time.time() + self.ttl if self.ttl else None
@@ -160,9 +156,9 @@ class AgentLoop:
         name, args = proposal["tool"], proposal["args"]
         if error := self._unfit(name, args):
             return [applied(self.step, proposal, Failure(error, "invalid", _CODE), "expired")]
-        if self.agent.tools[name].gate is None and proposal["preview"] is not None:
+        if not self.agent.tools[name].gates and proposal["preview"] is not None:
             return self._changed(proposal)
-        if self.agent.tools[name].gate and self._cleared != ("apply", proposal["action_id"]):
+        if self.agent.tools[name].gates and self._cleared != ("apply", proposal["action_id"]):
             return self._request("gate", name, args, proposal["id"])
         self._cleared = None
         return self._request("apply", name, args, proposal["id"])
@@ -177,7 +173,8 @@ class AgentLoop:
     def _broken(self, failure: Failure) -> list[Event]:
         if self.step:  # A pipeline keeps the turn open, so that resuming pays for no round twice.
             return [failed(self.step, failure.error, failure.cause, meter=failure.meter)]
-        return [Event("closed", "", {"error": failure.error, "cause": failure.cause, "meter": failure.meter})]
+        error = failure.error.replace("then resume", "then send the message again").replace("Resume", "Send it again")
+        return [Event("closed", "", {"error": error, "cause": failure.cause, "meter": failure.meter})]
 
     def accept(self, request: Request, answer: Answer) -> list[Event]:
         if isinstance(answer, Reply):

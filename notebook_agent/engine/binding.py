@@ -5,7 +5,7 @@ from __future__ import annotations
 from notebook_agent.engine.state import State
 from notebook_agent.spec.definitions import Step
 from notebook_agent.spec.template import Template
-from notebook_agent.spec.values import MISSING, Data, Unfit, lookup
+from notebook_agent.spec.values import MISSING, Data, Unfit, lookup, untyped
 from notebook_agent.spec.wording import suggest
 
 
@@ -28,7 +28,7 @@ def arguments(step: Step, data: Data) -> tuple[Data, list[str]]:
 
 
 def once_key(template: Template, scope: Data) -> str:
-    key, missing = template.render(scope)
+    key, missing = template.render(untyped(scope))
     blank = [name for name in template.names() if not str(lookup(scope, name)).strip()]
     if missing or blank or not key.strip():
         which = f": {(missing or blank)[0]} is missing or empty" if missing or blank else ""

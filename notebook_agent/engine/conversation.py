@@ -19,6 +19,7 @@ class Proposed:
     reason: str = ""
     result: Any = None
     told: bool = False
+    was_refused: bool = False
 
 
 class Conversation:
@@ -77,6 +78,9 @@ class Conversation:
         elif kind == "applied":
             proposal = self.proposals[body["action_id"]]
             proposal.status, proposal.reason, proposal.result = body["status"], body["error"] or "", body["data"]
+            proposal.was_refused = body.get("cause") == "refusal"
+            if (body["meter"] or {}).get("deduplicated"):
+                proposal.reason = "It had already been done under its once key, so it did not run again."
 
     def first(self, status: str) -> Proposed | None:
         for proposal in self.proposals.values():

@@ -8,7 +8,7 @@ from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
 from notebook_agent.spec.definitions import Pipeline, Step
 from notebook_agent.spec.schema import Schema
-from notebook_agent.spec.values import Data, Unfit, as_text, clean, digest, same
+from notebook_agent.spec.values import Data, Unfit, as_text, clean, digest, same, untyped
 from notebook_agent.spec.wording import suggest, times
 
 
@@ -40,13 +40,18 @@ def _guards(steps: tuple[Step, ...], data: Data) -> list[Data]:
         if step.type == "approval" and step.when is None:
             break
         if step.effect == "write":
-            args, _ = arguments(step, data)
+            args, missing = arguments(step, data)
             names = step.function.parameters if step.function else {}
             later = {name: opaque for name in names if opaque and name not in args}
             later |= {name: by for name, by in replaced.items() if name in args | names and name not in step.vars}
             if opaque and step.function and step.function.takes_everything:
                 later["**"] = opaque
-            found.append(guard(step, {name: value for name, value in args.items() if name not in later}, later))
+            write = guard(step, {name: value for name, value in args.items() if name not in later}, later)
+            if lacking := [name for name in missing if name not in later]:
+                write["lacking"] = lacking
+            if step.once and not any(name.partition(".")[0] in replaced for name in step.once.names()):
+                write["key"] = step.once.render(untyped(data | step.vars))[0]
+            found.append(write)
         if step.type in ("ai", "agent"):
             replaced["ai_output"] = replaced["ai_raw"] = step.name
         if step.save_as:
@@ -54,6 +59,15 @@ def _guards(steps: tuple[Step, ...], data: Data) -> list[Data]:
         elif step.type == "deterministic":
             opaque = step.name
     return found
+
+
+def _repeats(state: State, writes: list[Data]) -> tuple[str, ...]:
+    actions = {write["action"] for write in writes}
+    return tuple(
+        f"{action} already ran with this key, in run {run}."
+        for run, action in state.start.get("earlier", ())
+        if action in actions
+    )
 
 
 def was_shown(now: Data, shown: Data | None) -> bool:
@@ -86,8 +100,9 @@ def ask(pipeline: Pipeline, state: State, binder: Binder, expires_at: float | No
         "draft": binder.text(gate.draft) if gate.draft else state.data.get("ai_output"),
         "guards": _guards(pipeline.steps[len(state.done) + 1 :], state.data | changes),
     }
-    body = content | request_id(state, gate.name, content)
-    body |= {"changes": changes, "expires_at": expires_at, "warnings": binder.warnings, "drafter": None}
+    body: Data = content | request_id(state, gate.name, content)
+    warnings = binder.warnings + _repeats(state, body["guards"])
+    body |= {"changes": changes, "expires_at": expires_at, "warnings": warnings, "drafter": None}
     if drafter := _drafter(pipeline, state, gate):
         step, event = drafter
         adjusted = sum(
@@ -104,17 +119,17 @@ def ask(pipeline: Pipeline, state: State, binder: Binder, expires_at: float | No
     return Event("asked", gate.name, body)
 
 
-def ask_again(state: State, write: Data, expires_at: float | None) -> Event:
+def ask_again(state: State, gate: str, write: Data, expires_at: float | None) -> Event:
     """A write is no longer what was approved, so its gate asks about that write alone."""
-    assert state.gate is not None
     content = {"draft": None, "guards": [write]}
-    more = {"before": write["step"], "drafter": None, "expires_at": expires_at}
-    return Event("asked", state.gate, content | request_id(state, state.gate, content) | more)
+    more = {"before": write["step"], "drafter": None, "expires_at": expires_at, "warnings": _repeats(state, [write])}
+    return Event("asked", gate, content | request_id(state, gate, content) | more)
 
 
 def proposal_request(made: Data, step: str = "", draft: str | None = None) -> Event:
     """A tool's proposal, in the shape of a gate's request."""
-    write = {"step": step, "action": made["tool"], "args": made["args"], "later": {}, "preview": made["preview"]}
+    args = made["args"] | {name: value for name, value in made["defaults"].items() if name not in made["args"]}
+    write = {"step": step, "action": made["tool"], "args": args, "later": {}, "preview": made["preview"]}
     body = {"id": made["action_id"], "hash": made["hash"], "call": made["id"], "expires_at": made["expires_at"]}
     return Event("asked", step, body | {"draft": draft, "guards": [write], "drafter": None})
 

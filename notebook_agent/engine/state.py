@@ -28,6 +28,7 @@ class State:
         self.stepped = False
         self.open: Event | None = None  # An effect that began and has not ended.
         self.written: dict[str, Event] = {}
+        self.guarded: dict[str, str] = {}  # For each write that a request has shown, the gate that asked.
         self.requests = self.tokens = 0
         self.cost = 0.0
         self._reset()
@@ -70,8 +71,10 @@ class State:
         if (meter := body.get("meter")) and "input_tokens" in meter:
             self.tokens += meter["input_tokens"] + meter["output_tokens"]
             self.cost += meter.get("cost") or 0.0
-        elif kind in ("asked", "proposed"):
+        elif kind == ("asked" if step else "proposed"):
             self.requests += 1
+            if kind == "asked" and self.start["live"] and "call" not in body:
+                self.guarded |= {write["step"]: step for write in body["guards"]}
         elif kind == "heard" and not step:  # A chat has the run's budget for each turn.
             self.tokens, self.cost = 0, 0.0
         if body.get("effect") == "write" and (kind == "acted" or body.get("ok") or body.get("ran")):

@@ -46,7 +46,7 @@ def rows(events: list[Event], types: dict[str, str], name: str = "", driven: boo
             row["status"] = next((flag for flag in ("deduplicated", "reused") if meter.get(flag)), "completed")
         key = row["step"], row["type"]
         row["attempt"] = attempts[key] = attempts.get(key, 0) + 1
-        found.append(row | {"changes": body.get("revised") or body.get("changes")})
+        found.append(row | {"changes": None if kind == "asked" else body.get("revised") or body.get("changes")})
     return found
 
 

@@ -39,7 +39,7 @@ def acted(step: str, call: Data, result: Result) -> Event:
     if result.meter["source"] == "stub":
         return Event("acted", step, body | {"changes": {}, "supplies": save_as or "*"})
     if not save_as and not isinstance(value, dict | None):
-        error = f"{call['action'] or step} gave {brief(value, 80)}, which is not a dict. Return a dict, or add save_as"
+        error = f"{call['action'] or step} gave {brief(value, 80)}, which is not a dict. Add save_as, or return a dict"
         return failed(step, error, **body, ran=True)
     body["changes"] = {save_as: value} if save_as else value or {}
     return Event("acted", step, body)
@@ -132,10 +132,12 @@ class Walk:
         if (state.kept or "inherited" in state.start) and (inherited := self._inherited(step, args)):
             return inherited
         if step.effect == "write":
-            if state.gate and not gates.was_shown(write := gates.guard(step, args, {}), state.shown.get(name)):
-                return [gates.ask_again(state, write, self._deadline())]
+            # Removing a gate from a run that is under way does not answer what it has asked.
+            gate = state.gate or state.guarded.get(name)
+            if gate and not gates.was_shown(write := gates.guard(step, args, {}), state.shown.get(name)):
+                return [gates.ask_again(state, gate, write, self._deadline())]
             if state.written and not again and (earlier := self._earlier_write(step)):
-                if earlier.kind != "acted":
+                if "output" not in earlier.body:
                     return self._held_back(step, "failed partway, so it may have had its effect")
                 if not same(earlier.body["input"], args):
                     return self._held_back(step, "already ran with other arguments")
@@ -224,6 +226,8 @@ class Walk:
             self.again = None if request.again else self.again
             call: Data = {"action": request.name, "input": request.args, "effect": request.effect}
             call["save_as"] = request.save_as
+            if isinstance(answer, Result) and name in state.written and not (request.again or state.start["live"]):
+                answer = answer._replace(meter=answer.meter | {"deduplicated": True})  # As it would be live.
         else:
             call = {"input": request.prompt}
         if request.warnings:

@@ -84,12 +84,21 @@ class ChatCard(Card):
         self.proposals: dict[str, ProposalBox] = {}
         self._log, self._offers, self._is_sending = widgets.VBox(), controls.row(), False
         self.entry = controls.text_area("Message", placeholder="Write to the agent")
+        self.entry.rows = 3
         self.send_button = controls.button("Send", lambda: self._send(self.entry.value), "primary")
         self.trace_name = widgets.Text(description="Trace name", continuous_update=False)
         self._overwrite = widgets.Checkbox(description="Overwrite", indent=False, layout={"width": "auto"})
         saving = controls.row(self.trace_name, controls.button("Save as golden trace", self._save), self._overwrite)
         title = markup(html.heading(chat._title(), " ", html.mode(chat.live)))
-        self.box.children = title, self._log, self._offers, self.entry, self.send_button, saving, self.message
+        self.box.children = (
+            title,
+            self._log,
+            self._offers,
+            self.entry,
+            controls.row(self.send_button),
+            saving,
+            self.message,
+        )
         self._redraw()
         self._talk.watchers += (self._redraw,)
 

@@ -10,6 +10,7 @@ import ipywidgets as widgets
 
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.trace import storable
+from notebook_agent.errors import DecisionError, ProjectError
 from notebook_agent.spec import jsondoc
 from notebook_agent.spec.values import Data, dumps
 
@@ -65,7 +66,11 @@ class Editor:
         for name, field in self.fields.items():
             if field.value != self._start[name]:
                 is_json = not isinstance(self._old[name], str | bool)
-                changed[name] = jsondoc.load(field.value, f'the field "{name}"') if is_json else field.value
+                try:
+                    changed[name] = jsondoc.load(field.value, name) if is_json else field.value
+                except ProjectError:
+                    wanted = "a number" if isinstance(self._old[name], int | float) else "JSON"
+                    raise DecisionError(f"{name} must be {wanted}.") from None
         return (changed or None) if self._is_map else changed.get("reply")
 
 

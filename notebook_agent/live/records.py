@@ -31,6 +31,16 @@ def by_key(database: Database, name: str, key: str, fingerprint: str) -> str | N
     return next((str(row[0]) for row in database.read(query, (name, key, fingerprint))), None)
 
 
+def writes_under_key(database: Database, name: str, key: str) -> list[tuple[str, str, bool]]:
+    """Each write that began in a run of this key: the run, the action, and whether that run is in doubt."""
+    rows = database.read(
+        "SELECT DISTINCT id, json_extract(body, '$.action'), status = 'in_doubt' FROM runs JOIN events ON run = id "
+        "WHERE name = ? AND key = ? AND events.kind = 'began' AND json_extract(body, '$.effect') = 'write'",
+        (name, key),
+    )
+    return [(run, action, bool(is_in_doubt)) for run, action, is_in_doubt in rows]
+
+
 def runs(database: Database) -> list[Data]:
     names = (
         "run_id",

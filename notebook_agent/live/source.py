@@ -14,7 +14,7 @@ from notebook_agent.live import model, prices, wire
 from notebook_agent.live.ledger import over_budget
 from notebook_agent.live.workers import Workers, WorkerTrouble
 from notebook_agent.spec.definitions import Agent, Settings, Step
-from notebook_agent.spec.values import Data, Unfit, digest
+from notebook_agent.spec.values import Data, Unfit, digest, untyped
 from notebook_agent.spec.workspace import Workspace
 
 _CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
@@ -88,11 +88,15 @@ class LiveSource:
         # Confirming a proposal is a person's word, which is what repeating a write that raised needs.
         entry["again"] = request.again or request.part == "apply"
         scope = [state.start["name"], request.step] if request.part == "action" else ["_tool", request.name]
+        if request.effect == "write" and request.function:
+            args = request.args if request.part == "action" else request.function.defaults | request.args
+            entry["arguments"] = digest(untyped(args))
         if request.once:
             entry["claim"] = [*scope, request.once]
-        elif request.effect == "write" and state.start.get("key") and not request.again:
-            # A key that is run again under changed definitions makes a new run, but not the same write twice.
-            entry["claim"] = [*scope, state.start["name"], state.start["key"], digest(request.args)]
+        elif "arguments" in entry and state.start.get("key") and not request.again:
+            # A key that is run again under changed definitions makes a new run, but not a second write.
+            one_of_many = [] if request.part == "action" else [entry["arguments"]]
+            entry["claim"] = [*scope, state.start["name"], state.start["key"], *one_of_many]
         return entry
 
     def _model_entry(self, request: ModelCall, state: State) -> Data | Failure:

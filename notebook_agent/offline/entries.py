@@ -8,7 +8,7 @@ from notebook_agent.errors import ProjectError
 from notebook_agent.offline import golden
 from notebook_agent.spec.definitions import Place, Step
 from notebook_agent.spec.fields import Fields
-from notebook_agent.spec.values import Data, brief
+from notebook_agent.spec.values import Data, brief, dumps
 from notebook_agent.spec.wording import suggest
 
 _COMMENTS = ("_comment", "$comment")
@@ -46,7 +46,10 @@ def _reply(fields: Fields, _: Step) -> Data:
         return error
     text = fields.given.get("text")
     if not isinstance(text, str) or not text.strip():
-        raise fields.fault(None, """missing or empty 'text' field. Put the model's reply in it as a string.""")
+        fix = "Put the model's reply in it as a string"
+        if isinstance(text, dict | list):
+            fix = f"It holds JSON, but a reply is text. Write it as {brief(dumps(text), 200)}"
+        raise fields.fault(None, f"missing or empty 'text' field. {fix}")
     fields.only(("text",), _COMMENTS)
     return {"text": text}
 

@@ -65,7 +65,10 @@ class FixtureSource:
             file = self.case.file(request.step)
             return Failure(f'ai step "{request.step}" has no fixture {file} — supply {{"text": "..."}}', "test")
         if request.is_rewrite and request.visit >= len(fixture.entries):
-            return NoRewrite(f"{fixture.label} records no rewrite, so the run ends here. Add one as its next entry")
+            return NoRewrite(
+                f"{fixture.label} records no rewrite, so the run ends here. "
+                f"Add one as its next entry (%%pipeline fixture … --attempt {request.visit + 1})"
+            )
         entry = self._take(request, fixture)
         return entry if isinstance(entry, Failure) else Reply(entry["text"], _meter(fixture))
 

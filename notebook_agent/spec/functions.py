@@ -35,7 +35,7 @@ class Function:
     confirm: bool = False
     once: Template | None = None
     given_schema: Data | None = None
-    gate: Callable[..., Any] | None = None
+    gates: tuple[Callable[..., Any], ...] = ()
     born: float = field(default_factory=time.time)
 
     def __getstate__(self) -> Data:
@@ -73,12 +73,17 @@ class Function:
             return [f"{self.name}: argument key(s) {unknown} not in the live input_schema (it has {list(known)})"]
         return [f"{self.name}: {fault}" for fault in schema.faults(args)]
 
-    def gate_arguments(self, args: Data) -> Data:
-        """The gate gets those of the tool's arguments that it names, with the tool's defaults filled in."""
-        assert self.gate is not None
+    @cached_property
+    def defaults(self) -> Data:
+        """What a tool gets for the arguments that a call leaves out, as far as JSON can say."""
+        fields = self.hinted.schema.json.get("properties", {})
+        return {key: rule["default"] for key, rule in fields.items() if isinstance(rule, dict) and "default" in rule}
+
+    def gate_arguments(self, gate: Callable[..., Any], args: Data) -> Data:
+        """A gate gets those of the tool's arguments that it names, with the tool's defaults filled in."""
         listed = inspect.signature(self.call).parameters.values()
         args = {p.name: p.default for p in listed if p.default is not p.empty} | args
-        wanted = inspect.signature(self.gate).parameters
+        wanted = inspect.signature(gate).parameters
         if any(p.kind is p.VAR_KEYWORD for p in wanted.values()):
             return args
         return {name: value for name, value in args.items() if name in wanted}
@@ -88,7 +93,7 @@ class Function:
         return _code_digest(self.call)
 
     def code_with_gate(self) -> str:
-        return self.code + (_code_digest(self.gate) if self.gate else "")
+        return self.code + "".join(map(_code_digest, self.gates))
 
 
 def _code_digest(call: Callable[..., Any]) -> str:
@@ -142,9 +147,19 @@ def _mark(function: Any, kind: str, effect: str, **more: Any) -> Function:
     return mark
 
 
+def _is_redefined(old: Any, new: Any) -> bool:
+    """A cell that is run again replaces its gate. Any other gate is one more, and must not take a limit away."""
+    a, b = (getattr(inspect.unwrap(gate), "__code__", None) for gate in (old, new))
+    if a is None or b is None or a.co_name != b.co_name:
+        return old is new
+    return bool(
+        a.co_firstlineno == b.co_firstlineno if a.co_filename == b.co_filename else new.__module__ == "__main__"
+    )
+
+
 def _gate_setter(mark: Function) -> Callable[[F], F]:
     def gate(check: F) -> F:
-        mark.gate = check
+        mark.gates = *(other for other in mark.gates if not _is_redefined(other, check)), check
         return check
 
     return gate

@@ -69,7 +69,11 @@ def through_pydantic(listed: list[inspect.Parameter], kinds: Data) -> Hinted:
         raise Unfit(f"its type hints make no JSON Schema ({reason}). Use JSON types, or pass input_schema=") from None
 
     def convert(args: Data) -> Data:
-        parsed = model.model_validate_json(json.dumps(args))
+        try:
+            parsed = model.model_validate_json(json.dumps(args))
+        except pydantic.ValidationError as error:
+            faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
+            raise Unfit("; ".join(faults)) from None
         wanted = [(n, p) for n, p in enumerate(listed) if p.name in args or isinstance(p.default, FieldInfo)]
         return {p.name: getattr(parsed, f"f{n}") for n, p in wanted}
 

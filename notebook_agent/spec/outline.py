@@ -50,7 +50,7 @@ def agent_behaviour(agent: Agent) -> Data:
         name: _present(
             effect=tool.effect,
             confirm=tool.confirm,
-            gate=tool.gate is not None,
+            gate=bool(tool.gates),
             once=_source(tool.once),
             input_schema=tool.hinted.schema.behaviour(),
         )

@@ -80,6 +80,10 @@ class Schema:
             return [f"the schema's $ref {error.ref} points at nothing"]
         except RecursionError:
             return ["the schema's $ref refers to itself without end"]
+        # For an optional model, the fault of the branch that came nearest says more than "none of them fits".
+        errors = [
+            min(error.context, key=lambda e: e.validator == "type") if error.context else error for error in errors
+        ]
         places = [".".join(map(str, error.absolute_path)) for error in errors[:10]]
         return [f"{at}{': ' if at else ''}{shorten(e.message, 300)}" for at, e in zip(places, errors, strict=False)]
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import math
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -14,6 +15,7 @@ from notebook_agent.spec.wording import shorten
 Data = dict[str, Any]
 FRAME_KEY = "$frame"
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "missing"})()
+_BRACKETS = re.compile(r"""\[(["']?)([^][]+?)\1\]""")
 _ATOMS = frozenset({str, int, bool, type(None)})
 
 
@@ -162,6 +164,17 @@ def digest(value: Any) -> str:
     return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:32]
 
 
+def untyped(value: Any) -> Any:
+    """The value with 7, 7.0 and "7" made one. Which of them a cell becomes depends on the other cells of its column."""
+    if type(value) is dict:
+        return {key: untyped(item) for key, item in value.items()}
+    if type(value) is list:
+        return [untyped(item) for item in value]
+    if type(value) is float and value.is_integer():
+        return str(int(value))
+    return str(value) if type(value) in (int, float) else value
+
+
 def as_text(value: Any) -> str:
     """The value as a model reads it: text as it is, frames as CSV and the rest as JSON."""
     if type(value) is str:
@@ -202,6 +215,8 @@ def lookup(value: Any, path: str) -> Any:
             if path[:at] in value and (found := lookup(value[path[:at]], path[at + 1 :])) is not MISSING:
                 return found
             at = path.find(".", at + 1)
+        if "[" in path and (dotted := _BRACKETS.sub(r".\2", path)) != path:  # As a condition would write it.
+            return lookup(value, dotted)
     return MISSING
 
 

@@ -131,12 +131,22 @@ class Workspace:
             hint.strip() if "Did" in hint else f"Mark a function of that name with @na.{kind}, in a cell or a module."
         )
 
+    def misnamed_config(self) -> str:
+        """A sentence on a file that is nearly the config, or nothing."""
+        config = self.layout.config
+        near = (
+            () if config.exists() else (path.name for path in config.parent.glob("[cC]onfig.[yY]*") if path.is_file())
+        )
+        return "".join(f". {name} is not read: rename it to {config.name}" for name in near)
+
     def skill_subject(self, skill: str) -> str:
         """The name under which a skill runs as a one-step pipeline."""
         return f"{skill}.skill" if skill in self.all("pipeline") or skill in self.all("agent") else skill
 
     def subject(self, name: str) -> Subject:
         """The pipeline, agent or skill of this name, linked and up to date."""
+        if not isinstance(name, str):
+            raise UsageError(f"a name must be text, not {name!r}. Give several names as separate arguments.")
         self.refresh()
         if cached := self._linked.get(name):
             subject, used = cached
@@ -158,8 +168,9 @@ class Workspace:
             pipeline = Pipeline(name, skill.place, (Step(skill.name, "ai", skill.place, skill=skill.name),))
         if pipeline is None:
             known = [*self.all("pipeline"), *self.all("agent")]
-            hint = suggest(name, known) or " Nothing is defined yet: see `notebook-agent init`, or %%pipeline define."
-            raise ProjectError(f'pipeline "{name}" not found in {self.layout.label(self.layout.config)}\n {hint}')
+            hint = suggest(name, known) or " Nothing is defined yet: see `notebook-agent init`, or %%pipeline define"
+            config = self.layout.label(self.layout.config)
+            raise ProjectError(f'pipeline "{name}" not found in {config}\n {hint}{self.misnamed_config()}')
         return replace(pipeline, steps=tuple(self.link_step(step, used) for step in pipeline.steps))
 
     def link_step(self, step: Step, used: list[Any]) -> Step:

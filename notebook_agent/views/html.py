@@ -20,6 +20,8 @@ _STYLE = (
     ".na.na th,.na.na td{text-align:left;vertical-align:top;padding:3px 14px 3px 0;max-width:none;white-space:pre-wrap;"
     "line-height:1.5;border-bottom:1px solid #8883}"
     ".na.na th{font-weight:600;white-space:pre}.na summary{cursor:pointer}.na details>div{margin-left:1.2em}"
+    ".na-wide{overflow-x:auto;overflow-wrap:normal}.na-long{min-width:22em;overflow-wrap:anywhere}"
+    ".na:has(.na-wide){max-width:none}"
     ".na-text{white-space:pre-wrap}.na-dim{opacity:.75}.na-head{font-weight:600;margin-top:8px}"
     ".na-box{border:1px solid #8886;border-radius:6px;padding:8px 12px;margin:4px 0}"
     ".na-note{border-left:3px solid #888;padding:3px 8px;margin:4px 0;white-space:pre-wrap}"
@@ -82,7 +84,13 @@ def fold(summary: Iterable[object], *children: object, unfolded: bool = False) -
 
 def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Markup:
     head = tag("tr", *(tag("th", cell) for cell in header))
-    return tag("table", head, *(tag("tr", *(tag("td", cell) for cell in row)) for row in rows))
+    whole = tag("table", head, *(tag("tr", *(tag("td", _roomy(cell)) for cell in row)) for row in rows))
+    return tag("div", whole, cls="na-wide")
+
+
+def _roomy(cell: object) -> object:
+    """Long text wraps in a wide column, and short words do not break to make room for it."""
+    return tag("div", cell, cls="na-long") if len(re.sub("<[^<>]*>", "", str(cell))) > 30 else cell
 
 
 def value(given: Any, most: int | None = MOST_CHARS) -> Markup:

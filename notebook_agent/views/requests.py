@@ -6,17 +6,21 @@ from typing import Any
 
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.state import State
-from notebook_agent.spec.values import Data, preview, same
+from notebook_agent.spec.values import Data, Frame, preview, same
 from notebook_agent.spec.wording import printable
 from notebook_agent.views import html
 
-_CHANGED = "This write is not the one that was approved: its arguments or its code have changed."
+_CHANGED = "This write has no approval as it now stands: its arguments, its code or its gate have changed."
 _OUTCOMES = {"approve": "approved", "skip": "skipped", "adjust": "adjusted", "expire": "expired"}
+
+
+def _title(write: Data) -> str:
+    return f"A call of {write['action']}" if "preview" in write else f"Then {write['action']} writes"
 
 
 def _terms(write: Data) -> str:
     terms = [f"only when {write['when']}"] if write.get("when") else []
-    return ", ".join(terms + ([f"once per {write['once']}"] if write.get("once") else []))
+    return ", ".join(terms + ([f"once for {write.get('key', write['once'])}"] if write.get("once") else []))
 
 
 def _arguments(write: Data) -> Data:
@@ -24,7 +28,7 @@ def _arguments(write: Data) -> Data:
         "other arguments" if name == "**" else name: f"(not known yet: step {by} gives it)"
         for name, by in write["later"].items()
     }
-    return dict(write["args"]) | later
+    return dict(write["args"]) | later | dict.fromkeys(write.get("lacking", ()), "(missing: nothing has supplied it)")
 
 
 def earlier_draft(state: State, asked: Event) -> Any:
@@ -51,7 +55,7 @@ def as_html(asked: Event, before: Any = None) -> html.Markup:
             parts.append(html.fold(["What the rewrite changed"], changed, unfolded=True))
     for write in body["guards"]:
         terms = _terms(write)
-        parts.append(html.heading(f"Then {write['action']} writes", html.dim(f" ({terms})") if terms else ""))
+        parts.append(html.heading(_title(write), html.dim(f" ({terms})") if terms else ""))
         args = _arguments(write)
         if isinstance(body["draft"], dict):
             args = {
@@ -59,7 +63,7 @@ def as_html(asked: Event, before: Any = None) -> html.Markup:
             }
         parts.append(html.value(args, None) if args else html.dim("no arguments"))
         if write.get("preview") is not None:
-            parts += [html.heading("It will apply"), html.value(write["preview"], None)]
+            parts += [html.heading("What it applies"), html.value(write["preview"], None)]
     if not body["guards"]:
         parts.append(html.tag("div", html.dim("No write follows this gate.")))
     return html.tag("div", *parts)
@@ -78,7 +82,7 @@ def decision_html(decided: Event) -> html.Markup:
 
 def _lines(value: Any, indent: str) -> list[str]:
     def flat(item: Any) -> str:
-        return (item if isinstance(item, str) else preview(item)).replace("\n", f"\n{indent}| ")
+        return (str(item) if isinstance(item, str | Frame) else preview(item)).replace("\n", f"\n{indent}| ")
 
     if isinstance(value, dict) and value:
         return [f"{indent}{flat(key)}: {flat(item)}" for key, item in value.items()]
@@ -87,12 +91,12 @@ def _lines(value: Any, indent: str) -> list[str]:
 
 def as_text(asked: Event) -> str:
     body = asked.body
-    lines = [_CHANGED] if "before" in body else []
+    lines = [*(body.get("warnings") or ()), *([_CHANGED] if "before" in body else [])]
     if body["draft"] is not None:
         lines += ["Draft:", *_lines(body["draft"], "  ")]
     for write in body["guards"]:
         terms = _terms(write)
-        lines += [f"Then {write['action']} writes{f' ({terms})' if terms else ''}:", *_lines(_arguments(write), "  ")]
+        lines += [f"{_title(write)}{f' ({terms})' if terms else ''}:", *_lines(_arguments(write), "  ")]
         if write.get("preview") is not None:
-            lines += ["It will apply:", *_lines(write["preview"], "  ")]
+            lines += ["What it applies:", *_lines(write["preview"], "  ")]
     return printable("\n".join(lines))

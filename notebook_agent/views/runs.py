@@ -79,7 +79,9 @@ class RunView(NamedTuple):
             label = [html.tag("b", name), " ", html.badge(status), " ", html.dim(_spent(rows))]
             inner = [attempt(row, self.prompts, len(rows) > 1) for row in rows]
             parts.append(
-                html.fold(label, *inner, unfolded=name == self.focus) if rows else html.tag("div", "\u2003", *label)
+                html.fold(label, *inner, unfolded=name == self.focus and status != "waiting")
+                if rows
+                else html.tag("div", "\u2003", *label)
             )
         return html.tag("div", *parts, *(html.note(text, tone) for tone, text in self._notes()))
 

@@ -38,7 +38,9 @@ def finish(lines: list[str], verdicts: list[Verdict]) -> str:
 
 
 def transcript(verdicts: list[Verdict]) -> str:
-    return finish([text for verdict in verdicts for text in _case(verdict)], verdicts)
+    lines = [text for verdict in verdicts for text in _case(verdict)]
+    failed = [f"[test] failed: {verdict.name} {verdict.case}".rstrip() for verdict in verdicts if not verdict.ok]
+    return finish(lines + (failed if len(verdicts) > 1 else []), verdicts)
 
 
 def summary(verdicts: list[Verdict], listed: list[Verdict] | None = None) -> str:

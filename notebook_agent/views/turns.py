@@ -44,12 +44,10 @@ def as_html(message: str, stream: Sequence[Data]) -> html.Markup:
 
 def proposal_html(proposal: Proposed, live: bool) -> html.Markup:
     title = html.heading("Proposal ", html.badge(proposal.status), " ", html.mode(live))
-    outcome = html.note(proposal.reason) if proposal.reason else ""
+    parts = [title, requests.as_html(gates.proposal_request(proposal.body))]
     if proposal.status == "applied":
-        outcome = (
-            html.value({"Result": proposal.result}) if live else html.note("From fixtures, so the tool did not run.")
-        )
-    return html.tag("div", title, requests.as_html(gates.proposal_request(proposal.body)), outcome, cls="na-box")
+        parts.append(html.value({"Result": proposal.result}) if live else html.note("Offline, the tool does not run."))
+    return html.tag("div", *parts, html.note(proposal.reason) if proposal.reason else "", cls="na-box")
 
 
 def as_text(stream: Sequence[Data]) -> str:

@@ -28,7 +28,7 @@ def test_a_plain_tool_and_a_confirm_tool_in_one_round_each_run_once(desk, server
         "tool_call", "tool_result", "tool_call", "tool_result", "action_proposed", "done",
     ]  # fmt: skip
     assert turn.proposals[0].confirm() == {"refunded": 5}
-    with pytest.raises(na.DecisionError, match="already approved"):
+    with pytest.raises(na.DecisionError, match="already applied"):
         turn.proposals[0].confirm()
     assert desk.ran == [("look", "A"), ("refund", "A")]
     assert "nothing is applied yet" in results(server.requests[1])[1][1]
@@ -95,7 +95,7 @@ def test_a_pause_between_two_calls_gives_one_result_for_each(desk, server):
     assert run.status == "failed"
     run = desk.project.open(run.id).resume()
     assert [call for call, _ in results(server.requests[-1])] == ["t2", "t1"]
-    assert (run.pending.writes[0]["args"], desk.ran) == ({"order": "A"}, [("look", "A")])
+    assert (run.pending.writes[0]["args"], desk.ran) == ({"order": "A", "amount": 5}, [("look", "A")])
     assert run.approve().result["ai_output"] == "Done."
     run.save()
     assert desk.project.pipeline("p").test().ok and desk.project.pipeline("p").test(reject=True).ok
@@ -112,7 +112,7 @@ def test_on_a_stepped_run_a_confirmation_is_only_recorded(desk, server):
     server.script = [says("", REFUND_A, REFUND_B), says("Done.")]
     run = desk.project.pipeline("p").start({"order": "A"}, live=True).step("help").approve()
     assert (run.status, desk.ran) == ("ready", [])
-    assert run.step("help").pending.writes[0]["args"] == {"order": "B"}
+    assert run.step("help").pending.writes[0]["args"] == {"order": "B", "amount": 5}
     assert desk.ran == [("refund", "A")]
 
 

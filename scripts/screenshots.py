@@ -12,7 +12,9 @@ from support.shop import REPOSITORY, copy_example
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch, jupyter_lab(root := Path(scratch)) as lab:
-        with lab.open(copy_example(root / "example"), ["%load_ext notebook_agent", "run = %pipeline run support"]) as nb:
+        with lab.open(
+            copy_example(root / "example"), ["%load_ext notebook_agent", "run = %pipeline run support"]
+        ) as nb:
             nb.run(0, 1)
             nb.button(1, "Approve").wait_for()
             nb.run(0)  # Takes the selection, and its toolbar, off the cell in the picture.

@@ -42,7 +42,8 @@ class Spending:
             paid = {at: meter for at, meter in paid.items() if not meter.get("reused")}
             reused = [e for e in state.current if e.kind in ("replied", "spoke") and id(e) not in paid]
             self.reused += len(reused)
-            for meter in [*paid.values(), *([{"cost": 0.0}] if reused else [])]:
+            meters: list[Any] = [*paid.values(), *([{"cost": 0.0}] if reused else [])]
+            for meter in meters:
                 self.input_tokens = (self.input_tokens or 0) + meter.get("input_tokens", 0)
                 self.output_tokens = (self.output_tokens or 0) + meter.get("output_tokens", 0)
                 self._cost += meter.get("cost") or 0.0

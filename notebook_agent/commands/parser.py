@@ -58,6 +58,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--skills": {"metavar": "FOLDER", "help": "the project's skills"},
     "--fixtures": {"metavar": "FOLDER", "help": "the project's fixtures"},
 }
+_PERCENT = "٪"  # Stands in for %, which argparse would take for a format.
 _EVERYWHERE = ("--config", "--skills", "--fixtures")
 _BEGIN = "name --data --live --key --scenario"
 COMMANDS = {
@@ -116,10 +117,10 @@ class Help(Exception):
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}\n{self.format_usage().strip()}")
+        raise UsageError(f"{message}\n{self.format_usage().replace(_PERCENT, '%').strip()}")
 
     def print_help(self, file: Any = None) -> NoReturn:
-        raise Help(self.format_help().rstrip())
+        raise Help(self.format_help().replace(_PERCENT, "%").rstrip())
 
 
 def flags(command: Command) -> list[str]:
@@ -158,7 +159,7 @@ def parse(program: str, words: Sequence[str], commands: dict[str, Command]) -> t
         raise UsageError(f"name a command.\n{overview(program, commands)}")
     if (command := commands.get(rest[0])) is None:
         raise UsageError(f'unknown command "{rest[0]}".{suggest(rest[0], commands)}')
-    parser = _Parser(f"{program} {rest[0]}", description=command.help, allow_abbrev=False)
+    parser = _Parser(f"{program.replace('%', _PERCENT)} {rest[0]}", description=command.help, allow_abbrev=False)
     for name in (*command.arguments.split(), *_EVERYWHERE):
         parser.add_argument(*(["-v"] if name == "--verbose" else []), name.partition(":")[0], **ARGUMENTS[name])
     given = early + _with_live_value(rest[1:])

@@ -120,6 +120,8 @@ def load(text: str, shown: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         fix = 'Check the indentation (spaces, not tabs), and quote text that holds ": " or starts with "{".'
+        if "nesting depth" in str(error.problem):  # The parser reads ahead, and may meet its own limit first.
+            fix = f"The limit is {limits.NESTING} levels. Flatten it."
         raise ProjectError(f"{shown}:{line}: not valid YAML: {error.problem}. {fix}") from None
     except (yaml.YAMLError, UnicodeError) as error:
         odd = re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]", text)

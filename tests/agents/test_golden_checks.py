@@ -55,7 +55,13 @@ def test_every_surface_is_judged_on_what_it_passes_on(example, surface, monkeypa
 @pytest.mark.parametrize(
     ("file", "old", "new", "name", "message"),
     [
-        ("orders.py", "customer: str", "who: str, customer_id: int = 0", "lookup", "argument key(s) ['customer'] not in the live"),
+        (
+            "orders.py",
+            "customer: str",
+            "who: str, customer_id: int = 0",
+            "lookup",
+            "argument key(s) ['customer'] not in the live",
+        ),
         ("orders.py", "customer: str", "customer: str, year: int", "lookup", "'year' is a required property"),
         ("orders.py", "customer: str", "customer: int", "lookup", "is not of type 'integer'"),
         ("config.yaml", "[find_orders, ", "[", "lookup", '"find_orders" is not one of the live tools'),
@@ -128,8 +134,20 @@ def test_a_fault_in_the_stream_is_red(example, change, message):
     [
         (agent_loop, "capped", lambda text, most: text[:most], "lookup", "with a cap of 400 characters"),
         (agent_loop, "NOT_APPLIED", "Done.", "proposal", 'not told "nothing is applied yet"'),
-        (agent_loop, "NOT_APPLIED", 'nothing is applied yet {"ledger_entry": "credit Corner Cafe 12.00 on A104"}', "proposal", "saw the apply payload"),
-        (conversation.Conversation, "_say", lambda self, role, content: None, "lookup", "what the model was sent is not whole"),
+        (
+            agent_loop,
+            "NOT_APPLIED",
+            'nothing is applied yet {"ledger_entry": "credit Corner Cafe 12.00 on A104"}',
+            "proposal",
+            "saw the apply payload",
+        ),
+        (
+            conversation.Conversation,
+            "_say",
+            lambda self, role, content: None,
+            "lookup",
+            "what the model was sent is not whole",
+        ),
     ],
 )
 def test_a_fault_in_the_loop_is_red(example, monkeypatch, owner, attribute, value, name, message):
@@ -139,7 +157,9 @@ def test_a_fault_in_the_loop_is_red(example, monkeypatch, owner, attribute, valu
 
 def test_a_reworded_refusal_on_its_way_to_the_model_is_red(example, monkeypatch):
     called = agent_loop.called
-    monkeypatch.setattr(agent_loop, "called", lambda *args: (made := called(*args))._replace(body=made.body | {"content": "No."}))
+    monkeypatch.setattr(
+        agent_loop, "called", lambda *args: (made := called(*args))._replace(body=made.body | {"content": "No."})
+    )
     assert "word for word" in judged(example, "refusal").errors[0]
 
 

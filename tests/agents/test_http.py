@@ -12,11 +12,15 @@ PROPOSING = [says("Wait.", ("t1", "refund", {"order_id": "A104", "amount": 12}))
 
 @pytest.fixture
 def client(example, server):
-    process = example.spawn("-m", "notebook_agent", "serve", "--live", "--port", "0", env=os.environ | {"NOTEBOOK_AGENT_TOKEN": "t0ken"})
+    process = example.spawn(
+        "-m", "notebook_agent", "serve", "--live", "--port", "0", env=os.environ | {"NOTEBOOK_AGENT_TOKEN": "t0ken"}
+    )
     try:
         url = process.stdout.readline().split()[-1]
         assert url.startswith("http://127.0.0.1:")
-        with httpx2.Client(base_url=url, headers={"Authorization": "Bearer t0ken"}, trust_env=False, timeout=60) as made:
+        with httpx2.Client(
+            base_url=url, headers={"Authorization": "Bearer t0ken"}, trust_env=False, timeout=60
+        ) as made:
             yield made
     finally:
         process.terminate()
@@ -44,7 +48,12 @@ def test_a_proposal_is_applied_once_and_only_with_the_token(client, server, exam
     assert client.post(f"{action}/confirm", json={"amount": 99}).status_code == 400
     assert crm_rows(example.path, "refunds") == []
     with ThreadPoolExecutor(4) as pool:
-        assert sorted(pool.map(lambda _: client.post(f"{action}/confirm").status_code, range(4))) == [200, 410, 410, 410]
+        assert sorted(pool.map(lambda _: client.post(f"{action}/confirm").status_code, range(4))) == [
+            200,
+            410,
+            410,
+            410,
+        ]
     assert crm_rows(example.path, "refunds") == [("A104", 12.0)]
 
 

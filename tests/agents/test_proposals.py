@@ -7,7 +7,11 @@ from support.shop import crm_rows
 
 import notebook_agent as na
 
-LOOK, REFUND_A, REFUND_B = ("t1", "look", {"order": "A"}), ("t2", "refund", {"order": "A"}), ("t3", "refund", {"order": "B"})
+LOOK, REFUND_A, REFUND_B = (
+    ("t1", "look", {"order": "A"}),
+    ("t2", "refund", {"order": "A"}),
+    ("t3", "refund", {"order": "B"}),
+)
 
 
 def ask(desk, server, *calls):
@@ -17,7 +21,9 @@ def ask(desk, server, *calls):
 
 
 def results(request):
-    blocks = [block for message in request["messages"] if isinstance(message["content"], list) for block in message["content"]]
+    blocks = [
+        block for message in request["messages"] if isinstance(message["content"], list) for block in message["content"]
+    ]
     return [(block["tool_use_id"], block["content"]) for block in blocks if block["type"] == "tool_result"]
 
 
@@ -147,3 +153,35 @@ def test_real_tool_conversations_are_recorded_and_replay(folder, server, samples
     chat.save(name)
     server.stop()
     assert project.agent("a").test().ok
+
+
+def test_every_gate_must_pass_and_once_sees_the_arguments_that_the_body_gets(folder, server):
+    paid = []
+
+    @na.tool(confirm=True, once="{{invoice}}")
+    def pay(invoice: int, amount: float = 50):
+        paid.append(invoice)
+
+    @pay.gate
+    def _(amount):
+        if amount > 100:
+            raise na.Refusal("too much")
+
+    @pay.gate
+    def _(amount):
+        return amount > 0 and {"credit": amount}
+
+    given = [{"invoice": 7}, {"invoice": 7.0, "amount": 50}, {"invoice": 8, "amount": 500}, {"invoice": 9, "amount": 0}]
+    server.script = [says("", *((f"t{n}", "pay", args) for n, args in enumerate(given)))]
+    project = folder.load()
+    project.define(agents=[{"name": "a", "tools": ["pay"]}], functions=[pay])
+    turn = project.agent("a").chat(live=True).send("Go")
+    assert [event.error for event in turn.events if event.type == "tool_result"][2:] == [
+        "too much",
+        "the gate of pay returned False. To say no, raise na.Refusal",
+    ]
+    assert "amount: 50" in repr(turn.proposals[0])
+    for proposal in turn.proposals:
+        proposal.confirm()
+    assert paid == [7]
+    assert "did not run again" in turn.proposals[1]._repr_html_()

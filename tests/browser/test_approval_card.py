@@ -102,7 +102,14 @@ def test_a_stale_card_cannot_answer_a_later_gate(lab, tickets, first_cell):
 
 def test_stepping_stops_run_all_and_a_rerun_cell_does_not_answer_another_gate(lab, tickets, first_cell):
     two_gates(tickets)
-    cells = [first_cell, "run = %pipeline start tickets", "%pipeline step review", "%pipeline step second", "%pipeline approve", "run.status"]
+    cells = [
+        first_cell,
+        "run = %pipeline start tickets",
+        "%pipeline step review",
+        "%pipeline step second",
+        "%pipeline approve",
+        "run.status",
+    ]
     with lab.open(tickets.path, cells) as nb:
         nb.run_all()
         expect(nb.output(3)).to_contain_text("ApprovalPending")
@@ -127,7 +134,9 @@ def test_a_live_run_streams_waits_and_is_finished_after_a_kernel_restart(lab, ti
     server.script = [says({"urgency": 4, "reply": "Streamed words."})._replace(pause=0.7)]
     with lab.open(tickets.path, [first_cell, LIVE, "%pipeline runs", "%pipeline use tickets"]) as nb:
         nb.run(0)
-        nb.page.evaluate("() => { const app = window.jupyterapp; app.shell.currentWidget.content.activeCellIndex = 1; app.commands.execute('notebook:run-cell') }")
+        nb.page.evaluate(
+            "() => { const app = window.jupyterapp; app.shell.currentWidget.content.activeCellIndex = 1; app.commands.execute('notebook:run-cell') }"
+        )
         expect(nb.output(1)).to_contain_text("triage running")
         expect(nb.button(1, "Approve")).to_be_visible()
         nb.restart_kernel()

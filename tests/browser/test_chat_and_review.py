@@ -4,7 +4,10 @@ from support.shop import crm_rows
 
 
 def test_a_live_proposal_is_applied_once_and_the_chat_is_saved(lab, example, server, first_cell):
-    server.script = [says("One <i>moment</i>.", ("t1", "refund", {"order_id": "A104", "amount": 12})), says("Please confirm.")]
+    server.script = [
+        says("One <i>moment</i>.", ("t1", "refund", {"order_id": "A104", "amount": 12})),
+        says("Please confirm."),
+    ]
     with lab.open(example.path, [first_cell, "%pipeline chat orders --live"]) as nb:
         chat = nb.run(0, 1)
         chat.get_by_label("Message").fill("Refund A104")
@@ -35,7 +38,9 @@ def test_offline_the_chat_offers_the_recorded_messages(lab, example, first_cell)
 
 
 def test_the_review_card_pages_edits_and_decides_one_row_at_a_time(lab, example, first_cell):
-    mapping = "import pandas as pd\nbatch = na.load().pipeline('topics').map(pd.read_csv('messages.csv'))\nbatch.review()"
+    mapping = (
+        "import pandas as pd\nbatch = na.load().pipeline('topics').map(pd.read_csv('messages.csv'))\nbatch.review()"
+    )
     check = "batch.frame.loc[6:, ['status', 'ai_output.topic', 'model_output.topic']].values.tolist()"
     with lab.open(example.path, [first_cell, mapping, f"print({check})"]) as nb:
         card = nb.run(0, 1)

@@ -21,7 +21,9 @@ def test_a_kill_at_every_journal_boundary_repeats_and_loses_nothing(tmp_path, se
 
 def race(work, folder, *args):
     barrier, results = PROCESSES.Barrier(8), PROCESSES.Queue()
-    racers = [PROCESSES.Process(target=work, args=(folder.path, dict(os.environ), barrier, results, *args)) for _ in range(8)]
+    racers = [
+        PROCESSES.Process(target=work, args=(folder.path, dict(os.environ), barrier, results, *args)) for _ in range(8)
+    ]
     for racer in racers:
         racer.start()
     outcomes = Counter(results.get(timeout=200) for _ in racers)
@@ -48,7 +50,9 @@ def test_eight_processes_with_one_key_make_one_run(example, server):
 
 def test_parallel_calls_stay_within_the_budget_of_the_day(example, server):
     example.edit("config.yaml", "per_day_tokens: 500000", "per_day_tokens: 4000")
-    server.otherwise = lambda _: says({"urgency": 1, "subject": "a", "body": "b"}, tokens=(100, 1000))._replace(delay=0.3)
+    server.otherwise = lambda _: says({"urgency": 1, "subject": "a", "body": "b"}, tokens=(100, 1000))._replace(
+        delay=0.3
+    )
     assert race(run_once, example, None) == {"waiting": 3, "failed": 5}
     runs = example.load().runs()
     assert (runs["input_tokens"] + runs["output_tokens"]).sum() == 3300

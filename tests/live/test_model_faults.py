@@ -16,7 +16,10 @@ FAULTS = {
     "529": ([fails(529, "Overloaded")] * 3, "529: Overloaded"),
     "timeout": ([says(GOOD)._replace(delay=4)], "timed out after 2s"),
     "trickle": ([says(GOOD)._replace(pause=0.9)], "timed out after 2s"),
-    "mid-stream": ([Answer(HALF + event("error", error={"type": "overloaded_error", "message": "Busy"}))], "in mid-stream: Busy"),
+    "mid-stream": (
+        [Answer(HALF + event("error", error={"type": "overloaded_error", "message": "Busy"}))],
+        "in mid-stream: Busy",
+    ),
     "closed early": ([Answer(HALF)], "closed early"),
     "empty": ([Answer("")], "closed early"),
     "html": ([Answer("<html>Sign in</html>", kind="text/html")], "HTML page"),
@@ -77,7 +80,11 @@ def test_with_no_key_one_message_says_what_to_do(ungated, server, monkeypatch):
         ("modules:", "provider: {type: openrouter}\nmodules:", "cannot run live"),
         ("type: approval", "type: approval, quorum: 2", "Remove quorum"),
         ("action: send_reply", "action: gmail_unread", "has no function"),
-        ("modules:", "models: {m: {model: home-made}}\nbudgets: {per_day_cost: 5}\nmodules:", 'price of "home-made" is unknown'),
+        (
+            "modules:",
+            "models: {m: {model: home-made}}\nbudgets: {per_day_cost: 5}\nmodules:",
+            'price of "home-made" is unknown',
+        ),
     ],
 )
 def test_what_cannot_finish_is_refused_before_anything_is_spent(tickets, server, old, new, message):
@@ -106,7 +113,9 @@ def test_prices_come_from_the_config_then_the_library_or_are_unknown(tickets, se
 
 
 def test_no_key_or_header_is_kept_anywhere(tickets, server):
-    client = anthropic.Anthropic(api_key="secret-key-1", base_url=server.url, default_headers={"x-proxy": "secret-header-2"})
+    client = anthropic.Anthropic(
+        api_key="secret-key-1", base_url=server.url, default_headers={"x-proxy": "secret-header-2"}
+    )
     server.script = [fails(401, "bad secret-key-1 and secret-header-2")]
     run = start(tickets, client=client)
     shown = repr(run) + run._repr_html_()
@@ -116,10 +125,14 @@ def test_no_key_or_header_is_kept_anywhere(tickets, server):
     assert b"secret-" not in shown.encode() + b"".join(tickets.contents().values())
 
 
-@pytest.mark.parametrize("name", ["text-stream", "thinking-stream", "redacted-thinking-stream", "cache-usage", "structured-output"])
+@pytest.mark.parametrize(
+    "name", ["text-stream", "thinking-stream", "redacted-thinking-stream", "cache-usage", "structured-output"]
+)
 def test_real_replies_are_read_with_their_tokens(folder, server, samples, name):
     reply = json.loads((samples / f"anthropic-replies/{name}.json").read_text())["replies"][-1]
-    server.script = [Answer(reply["sse"]) if "sse" in reply else Answer(json.dumps(reply["json"]), kind="application/json")]
+    server.script = [
+        Answer(reply["sse"]) if "sse" in reply else Answer(json.dumps(reply["json"]), kind="application/json")
+    ]
     project = folder.load()
     project.define(skills=[{"name": "ask", "prompt": "Go on"}])
     run = project.skill("ask").run({}, live=True)

@@ -22,7 +22,11 @@ def without_once(folder):
 
 
 def raising_while(folder, flag):
-    folder.edit("actions.py", "    return {", f"    if Path(__file__).with_name('flag').exists():\n        raise {flag}\n    return {{")
+    folder.edit(
+        "actions.py",
+        "    return {",
+        f"    if Path(__file__).with_name('flag').exists():\n        raise {flag}\n    return {{",
+    )
     folder.write("flag", "")
 
 
@@ -165,7 +169,10 @@ def test_the_offline_switch_plays_fixtures_and_only_compares(tickets, server, mo
 
 
 def test_a_frame_keeps_its_dtypes_and_is_stored_once(tickets):
-    table = pd.DataFrame({"n": pd.array([1, None], "Int64"), "c": pd.Categorical(["x", "y"])}, pd.date_range("2026-01-01", periods=2, tz="UTC"))
+    table = pd.DataFrame(
+        {"n": pd.array([1, None], "Int64"), "c": pd.Categorical(["x", "y"])},
+        pd.date_range("2026-01-01", periods=2, tz="UTC"),
+    )
     ids = [start(tickets, TICKET | {"table": table}).id for _ in range(2)]
     pd.testing.assert_frame_equal(tickets.load().open(ids[1]).data["table"], table)
     assert store(tickets).execute("SELECT count(*) FROM frames").fetchone() == (1,)
@@ -202,3 +209,51 @@ def test_a_store_that_cannot_be_made_stops_the_run_before_it_spends(tickets, ser
     with pytest.raises(na.StoreError):
         start(tickets)
     assert server.requests == []
+
+
+@pytest.mark.parametrize("change", ["type: approval, when: 'false'", "type: deterministic"])
+def test_taking_the_gate_out_does_not_send_what_was_skipped(tickets, change):
+    run = start(tickets).skip("do not send")
+    tickets.edit("config.yaml", "type: approval", change)
+    with pytest.raises(na.ApprovalPending):
+        run.step("send")
+    assert (run.pending.writes[0]["action"], tickets.outbox()) == ("send_reply", [])
+
+
+def test_a_write_that_returned_no_dict_is_not_repeated_once_it_has_save_as(tickets):
+    tickets.edit("actions.py", '{"sent": True}', '"id-1"')
+    run = start(tickets).approve()
+    assert "The write has happened" in repr(run)
+    tickets.edit("config.yaml", "action: send_reply", "action: send_reply\n        save_as: receipt")
+    assert (run.step("send").result["receipt"], len(tickets.outbox())) == ("id-1", 1)
+
+
+def test_a_key_does_not_send_a_second_draft_unless_it_is_a_new_job(tickets, server):
+    without_once(tickets)
+    server.script = [says({"urgency": 4, "reply": f"draft {n}"}) for n in range(3)]
+    first = start(tickets, key="k").approve()
+    tickets.edit("skills/triage.yaml", "Rate", "Please rate")
+    second = start(tickets, TICKET | {"added": 1}, key="k")
+    assert f"already ran with this key, in run {first.id}" in repr(second.pending)
+    assert (second.approve().status, len(tickets.outbox())) == ("failed", 1)
+    assert (second.resume(again=True).status, len(tickets.outbox())) == ("completed", 2)
+    assert start(tickets, TICKET | {"text": "A new question"}, key="k").approve().status == "completed"
+
+
+def test_a_key_whose_write_is_in_doubt_starts_no_new_run_and_takes_only_a_real_answer(tickets):
+    raising_while(tickets, "KeyboardInterrupt")
+    run = start(tickets, key="k")
+    with pytest.raises(KeyboardInterrupt):
+        run.approve()
+    with pytest.raises(na.DecisionError, match="in doubt"):
+        start(tickets, TICKET | {"text": "Other"}, key="k")
+    with pytest.raises(na.UsageError, match="True if the write happened"):
+        run.resolve(done=None)
+
+
+def test_a_number_is_one_once_key_however_it_is_typed(tickets):
+    for ticket_id in (7, 7.0, "7"):
+        run = start(tickets, TICKET | {"ticket_id": ticket_id})
+        assert "once for 7)" in repr(run.pending)
+        assert run.approve().status == "completed"
+    assert len(tickets.outbox()) == 1

@@ -51,7 +51,11 @@ class Person:
         name, again = self.chance.choice(STEPS)["name"], self.chance.random() < 0.2
         self.again = name if again else None
         if again:
-            self.withdraw(*{"draft": ("note", "send"), "review": ("note", "send"), "note": ("send",), "second": ("send",)}.get(name, ()))
+            self.withdraw(
+                *{"draft": ("note", "send"), "review": ("note", "send"), "note": ("send",), "second": ("send",)}.get(
+                    name, ()
+                )
+            )
         self.run.step(name, again)
 
     def decide(self):
@@ -82,7 +86,9 @@ class Person:
 
     def act(self):
         self.run, self.again = self.chance.choice(self.runs[-2:]), None
-        moves = [self.step] * 6 + [self.decide] * 8 + [self.resume] * 3 + [self.reword, self.fork, self.click_a_stale_card]
+        moves = (
+            [self.step] * 6 + [self.decide] * 8 + [self.resume] * 3 + [self.reword, self.fork, self.click_a_stale_card]
+        )
         with suppress(na.ApprovalPending, na.DecisionError, na.ProjectError):
             self.chance.choice(moves)()
 

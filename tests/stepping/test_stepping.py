@@ -18,7 +18,10 @@ def begin(folder, how="start", **more):
 
 
 def with_rewrites(folder, count):
-    folder.write("fixtures/tickets/triage.json", [{"text": json.dumps({"urgency": 4, "reply": f"v{n}"})} for n in range(count + 1)])
+    folder.write(
+        "fixtures/tickets/triage.json",
+        [{"text": json.dumps({"urgency": 4, "reply": f"v{n}"})} for n in range(count + 1)],
+    )
 
 
 def statuses(run):
@@ -94,8 +97,16 @@ def test_a_mistake_is_explained_and_leaves_the_run_usable(tickets, mistake, mess
 
 
 def test_an_edit_reaches_what_was_derived_from_the_draft_and_asks_about_a_changed_write(tickets, server):
-    tickets.edit("config.yaml", "      - {name: review", "      - {name: shout, type: deterministic, action: shout}\n      - {name: review")
-    tickets.edit("actions.py", "@na.action", '@na.action(effect="pure")\ndef shout(ai_output):\n    return {"email": ai_output["reply"].upper()}\n\n@na.action')
+    tickets.edit(
+        "config.yaml",
+        "      - {name: review",
+        "      - {name: shout, type: deterministic, action: shout}\n      - {name: review",
+    )
+    tickets.edit(
+        "actions.py",
+        "@na.action",
+        '@na.action(effect="pure")\ndef shout(ai_output):\n    return {"email": ai_output["reply"].upper()}\n\n@na.action',
+    )
     run = begin(tickets, "run", live=True).approve(edit={"reply": "mine"})
     assert (run.pending.writes[0]["args"]["email"], tickets.outbox()) == ("MINE", [])
     run.approve().save("edited")
@@ -126,9 +137,16 @@ def test_an_offline_key_reopens_the_run(tickets):
 
 
 def test_traces_have_fixed_columns_and_dtypes(tickets, server):
-    traces = [begin(tickets).trace, begin(tickets, "run").skip("no").trace, begin(tickets, "run", live=True).approve().trace]
+    traces = [
+        begin(tickets).trace,
+        begin(tickets, "run").skip("no").trace,
+        begin(tickets, "run", live=True).approve().trace,
+    ]
     whole = pd.concat(traces)
-    assert " ".join(whole.columns) == "step type attempt status source input output error model input_tokens output_tokens cost seconds"
+    assert (
+        " ".join(whole.columns)
+        == "step type attempt status source input output error model input_tokens output_tokens cost seconds"
+    )
     assert all(trace.dtypes.equals(whole.dtypes) for trace in traces)
     assert whole["source"].tolist() == ["fixture", "person", "live", "person", "live"]
     assert traces[1]["seconds"].isna().all()
@@ -165,7 +183,10 @@ def test_save_refuses_a_run_that_would_not_replay(folder):
         return {"now": next(ticks)}
 
     project = folder.load()
-    project.define(pipelines=[{"name": "p", "steps": [{"name": "a", "type": "deterministic", "action": "clock"}]}], functions=[clock])
+    project.define(
+        pipelines=[{"name": "p", "steps": [{"name": "a", "type": "deterministic", "action": "clock"}]}],
+        functions=[clock],
+    )
     with pytest.raises(na.CheckFailed, match="data.now: 1, expected 0"):
         project.pipeline("p").run().save()
     assert folder.contents() == {}

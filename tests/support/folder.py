@@ -31,7 +31,9 @@ class Folder:
         path = self.path / name
         path.parent.mkdir(parents=True, exist_ok=True)
         text = textwrap.dedent(content).lstrip("\n") if isinstance(content, str) else content
-        path.write_bytes(text if isinstance(text, bytes) else (text if isinstance(text, str) else json.dumps(text)).encode())
+        path.write_bytes(
+            text if isinstance(text, bytes) else (text if isinstance(text, str) else json.dumps(text)).encode()
+        )
         return self
 
     def read(self, name):

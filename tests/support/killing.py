@@ -19,7 +19,9 @@ from support.model_server import ModelServer
 from support.shop import TICKET, Mailbox, crm_rows
 
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["anthropic", "genai_prices", "notebook_agent.api.project", "notebook_agent.live.source"])
+PROCESSES.set_forkserver_preload(
+    ["anthropic", "genai_prices", "notebook_agent.api.project", "notebook_agent.live.source"]
+)
 
 
 def _die() -> None:
@@ -66,14 +68,19 @@ def kill_and_recover(
     """The status in which the run was found, or None if the process finished first."""
     server.requests.clear()
     mailbox.mails.clear()
-    process = PROCESSES.Process(target=victim, args=(folder, server.environment() | mailbox.environment(), boundary, seconds))
+    process = PROCESSES.Process(
+        target=victim, args=(folder, server.environment() | mailbox.environment(), boundary, seconds)
+    )
     process.start()
     process.join()
     if process.exitcode == 0:
         return None
     assert process.exitcode == -signal.SIGKILL
     had_reply, had_decision = _journalled(folder, "replied"), _journalled(folder, "decided")
-    effects = {"record": lambda: crm_rows(folder) if (folder / "crm.db").exists() else [], "email": lambda: mailbox.mails}
+    effects = {
+        "record": lambda: crm_rows(folder) if (folder / "crm.db").exists() else [],
+        "email": lambda: mailbox.mails,
+    }
     assert had_decision or not ((folder / "decided").exists() or effects["record"]() or effects["email"]())
     run = na.load(folder).pipeline("support").start(TICKET, live=True, key="k")
     found = run.status

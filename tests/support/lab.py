@@ -32,13 +32,18 @@ class Notebook:
     def __init__(self, page: Page, origin: str) -> None:
         self.page = page
         self.foreign: list[str] = []  # Whatever the page asked of another host.
-        page.on("request", lambda r: self.foreign.append(r.url) if not r.url.startswith((origin, "data:", "blob:")) else None)
+        page.on(
+            "request",
+            lambda r: self.foreign.append(r.url) if not r.url.startswith((origin, "data:", "blob:")) else None,
+        )
 
     def wait_until_idle(self) -> None:
         self.page.wait_for_function(_IDLE)
 
     def command(self, name: str, **args: Any) -> None:
-        self.page.evaluate("([name, args]) => window.jupyterapp.commands.execute(name, args).then(() => 0, () => 0)", [name, args])
+        self.page.evaluate(
+            "([name, args]) => window.jupyterapp.commands.execute(name, args).then(() => 0, () => 0)", [name, args]
+        )
 
     def run_all(self) -> None:
         self.command("notebook:run-all-cells")
@@ -46,12 +51,18 @@ class Notebook:
 
     def run(self, *cells: int) -> Locator:
         for at in cells:
-            self.page.evaluate("at => { const n = window.jupyterapp.shell.currentWidget.content; n.deselectAll(); n.activeCellIndex = at }", at)
+            self.page.evaluate(
+                "at => { const n = window.jupyterapp.shell.currentWidget.content; n.deselectAll(); n.activeCellIndex = at }",
+                at,
+            )
             self.command("notebook:run-cell")
         return self.output(cells[-1])
 
     def set_source(self, at: int, text: str) -> None:
-        self.page.evaluate("([at, text]) => window.jupyterapp.shell.currentWidget.content.model.cells.get(at).sharedModel.setSource(text)", [at, text])
+        self.page.evaluate(
+            "([at, text]) => window.jupyterapp.shell.currentWidget.content.model.cells.get(at).sharedModel.setSource(text)",
+            [at, text],
+        )
 
     def output(self, at: int) -> Locator:
         return self.page.locator(".jp-Notebook .jp-Cell").nth(at).locator(".jp-OutputArea")
@@ -82,12 +93,16 @@ class Lab:
     def open(self, folder: Path, cells: Sequence[str]) -> Iterator[Notebook]:
         path = folder / "work.ipynb"
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
-        nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in cells], metadata=kernel), path)
+        nbformat.write(
+            nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in cells], metadata=kernel), path
+        )
         page = self._browser.new_page(viewport={"width": 1250, "height": 3000})
         page.set_default_timeout(60_000)
         notebook = Notebook(page, self._url)
         try:
-            page.goto(f"{self._url}/lab/workspaces/{secrets.token_hex(4)}/tree/{path.relative_to(self.root)}?token={self._token}")
+            page.goto(
+                f"{self._url}/lab/workspaces/{secrets.token_hex(4)}/tree/{path.relative_to(self.root)}?token={self._token}"
+            )
             notebook.wait_until_idle()
             yield notebook
             page.evaluate(f"() => {_SESSION}.shutdown()")
@@ -106,7 +121,9 @@ def jupyter_lab(root: Path) -> Iterator[Lab]:
         "--LabApp.extension_manager=readonly",
     ]  # fmt: skip
     with open(root / ".log", "w") as log:
-        server = subprocess.Popen(command, cwd=root, env=os.environ | private, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        server = subprocess.Popen(
+            command, cwd=root, env=os.environ | private, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+        )
     try:
         _wait_for(url := f"http://127.0.0.1:{port}", server, root / ".log")
         expect.set_options(timeout=30_000)

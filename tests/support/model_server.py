@@ -41,7 +41,9 @@ def says(text: Any = "", *calls: tuple[str, str, Json], stop: str = "", tokens: 
             body += event("content_block_delta", index=index, delta={"type": kind, field: part})
         body += event("content_block_stop", index=index)
     delta = {"stop_reason": stop or ("tool_use" if calls else "end_turn")}
-    return Answer(body + event("message_delta", delta=delta, usage={"output_tokens": tokens[1]}) + event("message_stop"))
+    return Answer(
+        body + event("message_delta", delta=delta, usage={"output_tokens": tokens[1]}) + event("message_stop")
+    )
 
 
 def fails(status: int, message: str = "no", **headers: str) -> Answer:
@@ -55,7 +57,12 @@ def fitting(request: Json) -> Answer:
     if schema is None:
         return says("Hello.")
     examples = {"integer": 4, "number": 4.0, "boolean": True, "string": "An example."}
-    return says({name: rule["enum"][0] if "enum" in rule else examples[rule["type"]] for name, rule in schema["properties"].items()})
+    return says(
+        {
+            name: rule["enum"][0] if "enum" in rule else examples[rule["type"]]
+            for name, rule in schema["properties"].items()
+        }
+    )
 
 
 def prompt_of(request: Json) -> str:
@@ -72,7 +79,11 @@ class _Handler(BaseHTTPRequestHandler):
         answer = self.server.answer(request, dict(self.headers))
         time.sleep(answer.delay)
         self.send_response(answer.status)
-        for name, value in (("content-type", answer.kind), ("content-length", len(answer.body.encode())), *answer.headers):
+        for name, value in (
+            ("content-type", answer.kind),
+            ("content-length", len(answer.body.encode())),
+            *answer.headers,
+        ):
             self.send_header(name, str(value))
         self.end_headers()
         for line in answer.body.splitlines(keepends=True) if answer.pause else [answer.body]:

@@ -40,7 +40,9 @@ class Mailbox:
     def __init__(self) -> None:
         self.mails: list[Message] = []
         self.on_mail: Callable[[], object] = lambda: None
-        self._controller = Controller(self, hostname="127.0.0.1", port=free_port(), server_hostname="mail.example", ready_timeout=30)
+        self._controller = Controller(
+            self, hostname="127.0.0.1", port=free_port(), server_hostname="mail.example", ready_timeout=30
+        )
         self._controller.start()
 
     def environment(self) -> dict[str, str]:

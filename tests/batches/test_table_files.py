@@ -1,0 +1,83 @@
+import csv
+import json
+
+import pandas as pd
+import pytest
+from support.model_server import prompt_of, says
+
+PLAIN = 'zip,text\n00420,"Café, please"\n7,b\n'
+
+
+@pytest.fixture(autouse=True)
+def project(folder, server):
+    folder.write("skills/echo.yaml", "name: echo\nprompt: '{{zip}} {{text}}'")
+    server.otherwise = lambda request: says(prompt_of(request))
+
+
+def mapped(folder, name="in.csv", out="out.csv"):
+    return folder.cli(f"map {name} --out {out} --live")
+
+
+def cells(folder):
+    with open(folder.path / "out.csv", encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN.encode(),
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.encode("utf-16"),
+        PLAIN.encode("cp1252"),
+        PLAIN.replace("\n", "\r\n").encode(),
+        PLAIN.replace("\n", "\r").encode(),
+        "zip;text\n00420;Café, please\n7;b".encode(),
+        "sep=;\nzip;text\n00420;Café, please\n7;b\n".encode(),
+        "zip\ttext\n00420\tCafé, please\n7\tb\n".encode(),
+        '\n zip , text,,\n00420,"Café, please",,\n,,,\n7,b,,\n\n'.encode(),
+    ],
+)
+def test_a_csv_reads_the_same_however_it_was_saved(folder, content):
+    assert mapped(folder.write("in.csv", content)).code == 0
+    assert [(row["zip"], row["ai_output"]) for row in cells(folder)] == [("00420", "00420 Café, please"), ("7", "7 b")]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (f"Tickets of May\n{PLAIN}".encode(), "is a title row"),
+        (b"Tickets of May;\nzip;text\n1;a\n", "is a title row"),
+        (b"zip,text\n1\n", "in.csv:2: this row has 1 cells"),
+        (b'zip,text\n1,"open\n2,b\n', "not valid CSV"),
+        (b"text,text\n1,2\n", "two columns"),
+        ("zip,text\n1,Привет\n".encode("cp1251"), "in.csv:2: this is not UTF-8"),
+        (b"PK\x03\x04", "workbook"),
+        (b"", "is empty"),
+    ],
+)
+def test_a_csv_that_would_be_misread_is_refused_with_the_cause(folder, server, content, message):
+    ran = mapped(folder.write("in.csv", content))
+    assert (ran.code, message in ran.output, server.requests) == (1, True, []), ran.output
+
+
+def test_text_that_looks_like_a_formula_stays_text(folder):
+    mapped(folder.write("in.csv", "zip,text\n=1+1,-5\n@x,+a\n"))
+    assert [(row["zip"], row["text"], row["ai_output"]) for row in cells(folder)] == [
+        ("'=1+1", "-5", "'=1+1 -5"),
+        ("'@x", "'+a", "'@x +a"),
+    ]
+
+
+def test_json_lines_and_parquet_go_in_and_out(folder):
+    folder.write("in.jsonl", '{"zip": 1, "text": ["a"]}\n\n{"zip": "SW1", "text": ["b"]}\n')
+    assert mapped(folder, "in.jsonl", "out.parquet").code == 0
+    pd.read_parquet(folder.path / "out.parquet")[["zip", "text"]].to_parquet(folder.path / "in.parquet")
+    assert mapped(folder, "in.parquet", "out.jsonl").code == 0
+    assert [json.loads(line)["ai_output"] for line in folder.read("out.jsonl").splitlines()] == ['1 ["a"]', 'SW1 ["b"]']
+
+
+@pytest.mark.parametrize("out", ["in.csv", "precious.csv", "out.xlsx", "precious.csv/x.csv"])
+def test_a_wrong_destination_is_refused_before_anything_is_spent(folder, server, out):
+    before = folder.write("in.csv", PLAIN).write("precious.csv", "a,b\n").contents()
+    assert (mapped(folder, out=out).code, server.requests, folder.contents()) == (2, [], before)

@@ -43,7 +43,7 @@ def stored_runs(root: Path, count: int) -> float:
             rows = store.execute(f"SELECT * FROM {table} WHERE {column} = ?", (first,)).fetchall()
             copies = ((f"{n * 2654435761 % 2**48:012x}", *row[1:]) for n in range(1, count) for row in rows)
             store.executemany(f"INSERT INTO {table} VALUES ({','.join('?' * len(rows[0]))})", copies)
-    return median_seconds(lambda: na.load(root).open(first).status, 101)
+    return median_seconds(lambda: repr(na.load(root).open(first)), 101)
 
 
 def offline_rows(root: Path, count: int) -> float:

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import sys
 import tempfile
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -34,7 +35,7 @@ def serve(pipe: Any, calls: Any) -> None:
     server = ModelServer()
     server.otherwise = echo
     pipe.send(server.environment())
-    pipe.recv()
+    threading.Event().wait()
 
 
 def mapped(root: str, table: pd.DataFrame) -> float:
@@ -74,7 +75,7 @@ def main() -> None:
             calls.value = 0
             rate = mapped(root, table)
             print(
-                f"{name}: {len(table):,} rows, {calls.value:,} calls, {rate:.0f} a second, {rate / ideal:.0%} of the ideal"
+                f"{name}: {len(table):,} rows, {calls.value:,} calls, {rate:.0f} a second, {rate / ideal:.0%} of ideal"
             )
     with tempfile.TemporaryDirectory() as root:
         calls.value, victim = 0, PROCESSES.Process(target=mapped, args=(root, table))

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import atheris
-import pandas  # noqa: F401 - imported first, so that it is not instrumented
+import pandas
 
 with atheris.instrument_imports(include=["notebook_agent"]):
     from notebook_agent.commands import parser, tables
@@ -52,14 +52,20 @@ def magic(text: str) -> None:
         parser.parse("%pipeline", line.split(text, SCOPE), parser.MAGIC_COMMANDS)
 
 
-FULL_SCHEMA = "{name: s, prompt: p, output_schema: {type: object, $defs: {x: {type: array}}, properties: {s: {pattern: a+}, a: {$ref: '#/$defs/x'}}}}"
-FRAME = '{"$frame": {"columns": {"names": [null], "range": [0, 1, 1]}, "index": {"names": [null], "range": [0, 1, 1]}, "data": [{"dtype": "int64", "values": [1]}]}}'
+FULL_SCHEMA = """
+name: s
+prompt: p
+output_schema: {type: object, $defs: {x: {type: array}}, properties: {s: {pattern: a+}, a: {$ref: '#/$defs/x'}}}
+"""
+FRAME = values.dumps(values.clean(pandas.DataFrame({"a": [1], "b": pandas.Categorical(["x"])})))
+TEMPLATE = "{{#a.b}}{{.}}{{/a.b}} {{^t}}\n{{{s}}}{{/t}}{{! c }}"
+CONDITION = "not a.b[0] + n % 2 >= len(s) or s.lower() in ['x']"
 TARGETS: dict[str, tuple[Callable[[str], object], list[str]]] = {
     "yaml": (definitions, [FULL_SCHEMA, *(path.read_text() for path in ROOT.glob("notebooks/**/*.yaml"))]),
     "fixture": (fixture, [FRAME, *(path.read_text() for path in ROOT.glob("fixtures/**/*.json"))]),
     "reply": (extract.extract, ['Here: ```json\n{"a": [1, "\\"}"]}\n``` [1]']),
-    "template": (lambda text: template.Template(text).render(SCOPE), ["{{#a.b}}{{.}}{{/a.b}} {{^t}}\n{{{s}}}{{/t}}{{! c }}"]),
-    "condition": (lambda text: condition.Condition(text).holds(SCOPE), ["not a.b[0] + n % 2 >= len(s) or s.lower() in ['x']"]),
+    "template": (lambda text: template.Template(text).render(SCOPE), [TEMPLATE]),
+    "condition": (lambda text: condition.Condition(text).holds(SCOPE), [CONDITION]),
     "csv": (lambda text: tables._csv(text, "fuzz", False), ['sep=;\na;b\n1;"x\n"\n', "a,b,\n1.5,true,\n"]),
     "magic": (magic, ["run {s} --live $t --data '{\"a\": 1}' --key=\"k\" # c", "map a b --concurrency 3", "help test"]),
 }  # fmt: skip

@@ -9,9 +9,10 @@ import pandas as pd
 
 from notebook_agent.api import batch_decisions, batch_frame, frontend, saving
 from notebook_agent.api.batch_decisions import Decision
-from notebook_agent.api.mapping import Mapper, Spending
+from notebook_agent.api.mapping import Mapper
 from notebook_agent.api.rows import Row
 from notebook_agent.api.shown import Shown
+from notebook_agent.api.spending import Spending
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
 from notebook_agent.spec.wording import count, printable
 from notebook_agent.views import frames, html

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from notebook_agent.api.mapping import Mapper, Spending
+from notebook_agent.api.mapping import Mapper
 from notebook_agent.api.rows import Row
 from notebook_agent.api.runner import needs_again
+from notebook_agent.api.spending import Spending
 from notebook_agent.engine import trace
 from notebook_agent.spec.values import Data, same
 

@@ -11,55 +11,25 @@ import pandas as pd
 
 from notebook_agent.api import progress, rows
 from notebook_agent.api.context import Context
+from notebook_agent.api.recorded_rows import RecordedRows
 from notebook_agent.api.rows import Row
-from notebook_agent.api.runner import Runner
+from notebook_agent.api.runner import Runner, earlier_writes
 from notebook_agent.api.setup import Setup
-from notebook_agent.engine.events import Event
-from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, ProjectError, UsageError
-from notebook_agent.offline.cases import Case, row_cases
-from notebook_agent.spec.values import digest, untyped
-from notebook_agent.spec.wording import count, suggest
+from notebook_agent.api.slots import Slots
+from notebook_agent.api.spending import Spending
+from notebook_agent.engine.state import State
+from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, UsageError
+from notebook_agent.live import records
+from notebook_agent.offline.cases import Case
+from notebook_agent.spec.values import digest
 
 
-def _is_metered(event: Event) -> bool:
-    meter = event.body.get("meter") or {}
-    return "input_tokens" in meter or bool(meter.get("unmetered"))
-
-
-class Spending:
-    """What some events cost. Tokens are None if no model was called, and cost is None if it is not known."""
-
-    def __init__(self) -> None:
-        self.input_tokens: int | None = None
-        self.output_tokens: int | None = None
-        self.reused = 0
-        self._cost, self._is_unknown = 0.0, False
-
-    def add(self, row: Row) -> Spending:
-        if row.runner and row.runner.live:
-            state = row.runner.state
-            paid = {id(e): e.body["meter"] for e in state.events[row.since :] if _is_metered(e)}
-            paid = {at: meter for at, meter in paid.items() if not meter.get("reused")}
-            reused = [e for e in state.current if e.kind in ("replied", "spoke") and id(e) not in paid]
-            self.reused += len(reused)
-            meters: list[Any] = [*paid.values(), *([{"cost": 0.0}] if reused else [])]
-            for meter in meters:
-                self.input_tokens = (self.input_tokens or 0) + meter.get("input_tokens", 0)
-                self.output_tokens = (self.output_tokens or 0) + meter.get("output_tokens", 0)
-                self._cost += meter.get("cost") or 0.0
-                self._is_unknown |= meter.get("cost") is None
-        return self
-
-    @property
-    def cost(self) -> float | None:
-        return None if self._is_unknown or self.input_tokens is None else self._cost
-
-    def __str__(self) -> str:
-        if self.input_tokens is None:
-            return ""
-        return f"{count(self.reused, 'reply', 'replies')} reused, " + (
-            "cost unknown" if self.cost is None else f"${self.cost:,.4f}"
-        )
+def _is_worth_resuming(state: State, limits: str) -> bool:
+    """A whole reply that was paid for and was no use would be no use again, unless max_tokens has changed."""
+    if state.status != "failed" or state.ending is None:
+        return state.status == "ready"
+    was_paid = "input_tokens" in (state.ending.body.get("meter") or {})
+    return state.ending.body["cause"] != "invalid" and not (was_paid and state.start.get("limits") == limits)
 
 
 class Mapper:
@@ -71,14 +41,15 @@ class Mapper:
     ) -> None:
         if isinstance(concurrency, bool) or not isinstance(concurrency, int) or not 1 <= concurrency <= 1000:
             raise UsageError(f"concurrency takes a whole number from 1 to 1000, not {concurrency!r}.")
-        self.context, self.name, self.live, self.concurrency = context, name, live, concurrency
+        self.context, self.name, self.live = context, name, live
         self.rows, self.table = rows.read(table, key), table.copy()
         self.pipeline = context.pipeline(name)
+        self._slots = Slots(concurrency, self._is_stopped)
         self.stopped = ""  # Why the last piece of work ended before its last row.
         self._fault: BaseException | None = None
 
     def setup(self) -> Setup:
-        return Setup.of_definitions(self.context, self.name)
+        return Setup.of_definitions(self.context, self.name)._replace(slots=self._slots)
 
     def start(self, executor: Any = None) -> BaseException | None:
         """Begin the rows that have no run yet."""
@@ -91,31 +62,35 @@ class Mapper:
             setup = setup._replace(workers=Workers(executor, setup.settings.modules))
         rows.refuse_missing_columns(setup.pipeline, self.table)
         if not self.live:
-            recorded = _Recorded(setup, scenario)
+            recorded = RecordedRows(setup, scenario)
             return self.work(chosen, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
-        limits = digest([setup.settings.models, setup.settings.budgets])
-        return self.work(chosen, lambda row: self._start_live(setup._replace(reuse=row.key, fresh=fresh), row, limits))
+        limits, known = (
+            digest([setup.settings.models, setup.settings.budgets]),
+            records.keys(self.context.database, self.name),
+        )
+        return self.work(
+            chosen, lambda row: self._start_live(setup._replace(reuse=row.key, fresh=fresh), row, limits, known)
+        )
 
-    def _start_offline(self, setup: Setup, row: Row, recorded: _Recorded) -> None:
+    def _start_offline(self, setup: Setup, row: Row, recorded: RecordedRows) -> None:
         if not row.error and isinstance(case := recorded.case_for(row), Case):
             setup = setup._replace(case=case)
             row.runner = Runner.create(setup, row.data)
             row.runner.row = case
             self.resume(row, setup)
 
-    def _start_live(self, setup: Setup, row: Row, limits: str) -> None:
+    def _start_live(self, setup: Setup, row: Row, limits: str, known: set[str]) -> None:
         if row.error:
             return
         key = f"row {row.key}"
-        if earlier := None if setup.fresh else Runner.by_key(setup, row.data, key):
-            row.runner, row.since, ending = earlier, len(earlier.state.events), earlier.state.ending
-            # A whole reply that was paid for and was no use would be no use again, unless max_tokens has changed.
-            was_paid = ending and _is_metered(ending) and not ending.body["meter"].get("unmetered")
-            is_hopeless = was_paid and earlier.state.start.get("limits") == limits
-            if earlier.state.status not in ("ready", "failed") or is_hopeless or earlier.state.rejected and ending:
+        if key in known and not setup.fresh and (earlier := Runner.by_key(setup, row.data, key)):
+            row.runner, row.since = earlier, len(earlier.state.events)
+            if not _is_worth_resuming(earlier.state, limits):
                 return
-        row.runner = earlier or Runner.create(setup, row.data, key=key, fresh=setup.fresh, limits=limits)
+        else:
+            written = earlier_writes(setup, key) if key in known else None
+            row.runner = Runner.create(setup, row.data, key=key, fresh=setup.fresh, limits=limits, earlier=written)
         self.resume(row, setup)
 
     def resume(self, row: Row, setup: Setup, fixtures_decide: bool = False) -> None:
@@ -154,7 +129,8 @@ class Mapper:
                 if row is None:
                     return
                 try:
-                    job(row)
+                    with self._slots.row():
+                        job(row)
                 except (Busy, Overtaken, DecisionError) as error:
                     row.error = str(error)
                 except BaseException as error:
@@ -171,7 +147,7 @@ class Mapper:
             def report() -> None:
                 update(done, f"{failures:,} failed, {spending}".rstrip(", "))
 
-            threads = min(self.concurrency, len(chosen)) if self.live else 1
+            threads = min(self._slots.threads, len(chosen)) if self.live else 1
             try:
                 self._in_threads(threads, lambda: take_rows(lambda: None), report) if threads > 1 else take_rows(report)
             except KeyboardInterrupt:
@@ -196,50 +172,3 @@ class Mapper:
 
 def _all(question: object) -> bool:
     return True
-
-
-class _Recorded:
-    """The saved lines of a pipeline, found by their input."""
-
-    def __init__(self, setup: Setup, scenario: str | None) -> None:
-        pipeline = setup.pipeline
-        folder = setup.context.suite.shelf.folder(pipeline)
-        cases = row_cases(pipeline, folder)
-        files = dict.fromkeys(case.group for case in cases)
-        if scenario is not None and scenario not in files:
-            raise ProjectError(f"there is no {folder.label}/{scenario}.jsonl.{suggest(scenario, files)}")
-        self._label, self._gates = folder.label, {step.name for step in pipeline.steps if step.type == "approval"}
-        self._needs_none = all(
-            step.type != "ai" and not step.agent and step.effect in (None, "pure") for step in pipeline.steps
-        )
-        if not cases and not self._needs_none:
-            raise ProjectError(
-                f"{folder.label} has no recorded rows to answer from. Map with live=True, then batch.save(name)."
-            )
-        self._lines: dict[str, list[Case]] = {}
-        for case in cases:
-            if scenario in (None, case.group):
-                self._lines.setdefault(digest(untyped(case.input)), []).append(case)
-
-    def case_for(self, row: Row) -> Case | None:
-        lines = self._lines.get(row.content)
-        if not lines:
-            if self._needs_none:
-                return Case(row.key, "", self._label, row.data, {}, {}, True)
-            row.error = f"this row is not recorded in {self._label}. Map it with live=True, then batch.save(name)."
-            return None
-        if len(lines) == 1:
-            return lines[0]
-        by_file: dict[str, list[Case]] = {}
-        for case in lines:
-            by_file.setdefault(case.group, []).append(case)
-        found = [cases[min(row.occurrence, len(cases) - 1)] for cases in by_file.values()]
-        answers = {
-            digest({step: it.entries for step, it in case.fixtures.items() if step not in self._gates})
-            for case in found
-        }
-        if len(answers) > 1:
-            places = " and ".join(case.label for case in found)
-            row.error = f"this row is recorded differently in {places}. Choose one with scenario=."
-            return None
-        return found[0]

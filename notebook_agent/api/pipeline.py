@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from notebook_agent.api import frontend, writing
 from notebook_agent.api.run import Run, adopt
-from notebook_agent.api.runner import Runner
+from notebook_agent.api.runner import Runner, earlier_writes
 from notebook_agent.api.setup import Setup
 from notebook_agent.api.subject import Subject
 from notebook_agent.errors import Overtaken, UsageError
@@ -114,7 +114,8 @@ class Pipeline(Subject):
 
     def _open(self, setup: Setup, data: Data, key: str | None, scenario: str | None, stepped: bool) -> Run:
         earlier = Runner.by_key(setup, data, key) if key else None
-        runner = earlier or Runner.create(setup, data, key=key, scenario=scenario, stepped=stepped)
+        written = earlier_writes(setup, key) if key and not (earlier or setup.case) else None
+        runner = earlier or Runner.create(setup, data, key=key, scenario=scenario, stepped=stepped, earlier=written)
         run = adopt(runner, reopened=earlier is not None)
         with run._driving():
             if not stepped:

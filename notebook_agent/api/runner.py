@@ -33,7 +33,8 @@ def _first_change(old: list[Data], new: list[Data]) -> int | None:
     return next(differing, None if len(old) == len(new) else min(len(old), len(new)))
 
 
-def _earlier_writes(setup: Setup, key: str) -> list[list[str]]:
+def earlier_writes(setup: Setup, key: str) -> list[list[str]]:
+    """What other live runs of this key have written. Raises if that is not known."""
     from notebook_agent.live import records
 
     found = records.writes_under_key(setup.context.database, setup.pipeline.name, key)
@@ -53,8 +54,6 @@ class Runner(Session):
     def create(cls, setup: Setup, data: Data, **more: Any) -> Runner:
         """A live run reaches the store with its first hold."""
         context, live = setup.context, setup.case is None
-        if live and more.get("key"):
-            more["earlier"] = _earlier_writes(setup, more["key"])
         runner = cls(context, context.new_id(live), live, is_new=True)
         start = {"id": runner.id, "name": setup.pipeline.name, "kind": "pipeline", "live": live, "data": data}
         start |= {key: value for key, value in more.items() if value}

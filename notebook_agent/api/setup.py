@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from notebook_agent.api.context import Context
+from notebook_agent.api.slots import Slots, SlottedSource
 from notebook_agent.engine.driver import Source
 from notebook_agent.engine.requests import Question
 from notebook_agent.offline.cases import Case, one_case
@@ -29,6 +30,7 @@ class Setup(NamedTuple):
     workers: Workers | None = None
     reuse: str | None = None
     fresh: bool = False
+    slots: Slots | None = None
 
     @classmethod
     def of_definitions(cls, context: Context, name: str) -> Setup:
@@ -62,7 +64,8 @@ class Setup(NamedTuple):
         from notebook_agent.live.source import LiveSource
 
         context = self.context
-        return LiveSource(self.settings, context.client, context.throttle, self.workers, self.reuse, self.fresh)
+        source = LiveSource(self.settings, context.client, context.throttle, self.workers, self.reuse, self.fresh)
+        return SlottedSource(source, self.slots) if self.slots else source
 
 
 def _nothing(question: Question) -> bool:

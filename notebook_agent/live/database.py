@@ -6,7 +6,6 @@ import json
 import os
 import sqlite3
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -61,7 +60,8 @@ class Database:
     def __init__(self, root: Path) -> None:
         self.path = root / FILE
         self._lock = threading.RLock()
-        self._queue: deque[_Job] = deque()
+        self._turn, self._is_committing = threading.Condition(), False
+        self._queue: list[_Job] = []
         self._connection: sqlite3.Connection | None = None
         self._identity: tuple[int, int] | None = None
 
@@ -91,7 +91,8 @@ class Database:
                     connection.execute(f"PRAGMA user_version = {FORMAT}")
                 connection.execute("COMMIT")
             # Not WAL, which needs shared memory and so corrupts on a network folder.
-            connection.execute("PRAGMA journal_mode = TRUNCATE")
+            connection.execute("PRAGMA journal_mode = PERSIST")
+            connection.execute("PRAGMA journal_size_limit = 4194304")
             connection.execute("PRAGMA synchronous = FULL")
         except BaseException:
             connection.close()
@@ -123,33 +124,48 @@ class Database:
 
     def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Do `work` atomically and durably. Threads that arrive together share one commit, and so one disk flush."""
-        self._queue.append(job := _Job(work))
+        job, leads = _Job(work), False
         try:
-            with self._lock:
+            with self._turn:
+                self._queue.append(job)
+                self._turn.wait_for(lambda: job.finished or not self._is_committing)
                 if not job.finished:
-                    self._commit([self._queue.popleft() for _ in range(len(self._queue))])
+                    self._is_committing = leads = True
+                    jobs, self._queue = self._queue, []
+            if leads:
+                with self._lock:
+                    self._commit(jobs)
         finally:
-            job.finished = True  # If this thread was interrupted while it waited, nobody does its work later.
+            with self._turn:
+                job.finished = True  # If this thread was interrupted while it waited, nobody does its work later.
+                if leads:
+                    self._is_committing = False
+                    self._turn.notify_all()
         if job.error:
             raise job.error
         return job.result  # type: ignore[no-any-return]
+
+    def _try(self, connection: sqlite3.Connection, jobs: list[_Job]) -> bool:
+        """False if one job was refused. The others are then tried again without it."""
+        connection.execute("BEGIN IMMEDIATE")
+        if connection.execute("PRAGMA user_version").fetchone() != (FORMAT,):
+            self._is_new(connection)  # Another process has upgraded the store meanwhile.
+        for job in jobs:
+            try:
+                job.result = job.work(connection)
+            except StoreError as error:
+                job.error = error
+                return False
+        connection.execute("COMMIT")
+        return True
 
     def _commit(self, jobs: list[_Job]) -> None:
         jobs = [job for job in jobs if not job.finished]
         connection = None
         try:
             connection = self._connect()
-            connection.execute("BEGIN IMMEDIATE")
-            self._is_new(connection)  # Another process may have upgraded the store meanwhile.
-            for job in jobs:
-                connection.execute("SAVEPOINT job")
-                try:
-                    job.result = job.work(connection)
-                except StoreError as error:
-                    job.error = error
-                    connection.execute("ROLLBACK TO job")
-                connection.execute("RELEASE job")
-            connection.execute("COMMIT")
+            while not self._try(connection, [job for job in jobs if job.error is None]):
+                connection.execute("ROLLBACK")
         except BaseException as error:
             for job in jobs:
                 job.error = error if isinstance(error, StoreError) else _trouble(Exception(str(error) or "interrupted"))

@@ -31,6 +31,10 @@ def by_key(database: Database, name: str, key: str, fingerprint: str) -> str | N
     return next((str(row[0]) for row in database.read(query, (name, key, fingerprint))), None)
 
 
+def keys(database: Database, name: str) -> set[str]:
+    return {key for (key,) in database.read("SELECT key FROM runs WHERE name = ?", (name,))}
+
+
 def writes_under_key(database: Database, name: str, key: str) -> list[tuple[str, str, bool]]:
     """Each write that began in a run of this key: the run, the action, and whether that run is in doubt."""
     rows = database.read(

@@ -98,11 +98,13 @@ class SqliteStore:
         if start.get("key") and not start.get("fresh") and connection.execute(twin, identity).fetchone():
             raise Overtaken(f'another process has just started "{start["name"]}" with the same key. Run this again.')
         connection.execute(
-            "INSERT INTO runs (id, kind, name, key, fingerprint, status, created, updated) "
-            "VALUES (?, ?, ?, ?, ?, 'ready', ?, ?)",
-            (self.run, start["kind"], *identity, now, now),
+            "INSERT INTO runs (id, kind, name, key, fingerprint, status, created, updated, holder, host, pid, until) "
+            "VALUES (?, ?, ?, ?, ?, 'ready', ?, ?, ?, ?, ?, ?)",
+            (self.run, start["kind"], *identity, now, now, *self._lease()),
         )
-        self._take_lease(connection)
+
+    def _lease(self) -> tuple[str, str, int, float]:
+        return self._token, leases.host(), os.getpid(), time.time() + leases.SECONDS
 
     def _fingerprint(self) -> str | None:
         start = self._state.start
@@ -114,8 +116,9 @@ class SqliteStore:
             raise StoreError(f"run {self.run} is no longer in the state store. Start a new run.")
         if row[0] != self._token and leases.is_alive(*row):
             return False
-        lease = self._token, leases.host(), os.getpid(), time.time() + leases.SECONDS
-        connection.execute("UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?", (*lease, self.run))
+        if row[0] != self._token or row[3] < time.time() + leases.SECONDS / 2:
+            query = "UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?"
+            connection.execute(query, (*self._lease(), self.run))
         return True
 
     def _insert(self, connection: sqlite3.Connection, seq: int, event: Event) -> None:

@@ -188,6 +188,8 @@ def as_text(value: Any) -> str:
 
 def same(a: Any, b: Any) -> bool:
     """Equality as JSON means it: 1 is not true."""
+    if a is b:
+        return True
     if isinstance(a, dict):
         if not isinstance(b, dict) or a.keys() != b.keys():
             return False

@@ -2,6 +2,7 @@ import _thread
 import io
 import itertools
 import signal
+import threading
 import time
 
 import pandas as pd
@@ -61,6 +62,22 @@ def test_replies_are_reused_while_the_key_and_the_request_are_unchanged(tickets,
     ]
     triage(tickets, table(), key="ticket_id", fresh=True)
     assert len(server.requests) == 7
+
+
+def test_no_more_calls_are_in_flight_than_the_concurrency(tickets, server):
+    inside, peaks, together = [], [], threading.Barrier(8)
+
+    def counting(request):
+        inside.append(request)
+        together.wait(60)
+        time.sleep(0.2)
+        peaks.append(len(inside))
+        inside.remove(request)
+        return echo(request)
+
+    server.otherwise = counting
+    triage(tickets, table(24), concurrency=8)
+    assert max(peaks) == 8
 
 
 def test_equal_rows_are_separate_runs(tickets, server):

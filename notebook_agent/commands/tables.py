@@ -86,7 +86,9 @@ def _lines(text: str, shown: str) -> pd.DataFrame:
 
 def _records(text: str, shown: str, delimiter: str, most: int | None = None) -> list[tuple[int, list[str]]]:
     csv.field_size_limit(max(csv.field_size_limit(), limits.TEMPLATE_CHARS))
-    reader, found = csv.reader(io.StringIO(text), delimiter=delimiter, strict=most is None), []
+    is_padded = f"{delimiter} " in text.lstrip()[:10_000].partition("\n")[0]
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=most is None, skipinitialspace=is_padded)
+    found = []
     try:
         for cells in reader:
             if any(cell.strip() for cell in cells):
@@ -154,12 +156,17 @@ def _typed(cells: list[str | None]) -> list[Any]:
         return [cell and cell.strip().lower() == "true" for cell in cells]
     if all(_WHOLE.fullmatch(cell) for cell in filled):
         return [cell and int(cell) for cell in cells]
-    if all(
-        _DECIMAL.fullmatch(cell) and (len(cell) < 17 and str(float(cell)).removesuffix(".0") == cell.removesuffix(".0"))
-        for cell in filled
-    ):
+    if all(_DECIMAL.fullmatch(cell) and len(cell) < 17 for cell in filled) and _are_amounts(filled):
         return [cell and float(cell) for cell in cells]
     return list(cells)
+
+
+def _are_amounts(cells: list[str]) -> bool:
+    """84.50 beside 12.00 is money, but 1.10 beside 1.9 is a version."""
+    places = {len(cell.partition(".")[2]) for cell in cells}
+    return len(places - {0}) == 1 or all(
+        str(float(cell)).removesuffix(".0") == cell.removesuffix(".0") for cell in cells
+    )
 
 
 def _plain(cell: Any) -> Any:

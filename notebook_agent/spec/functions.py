@@ -108,7 +108,17 @@ def _code_digest(call: Callable[..., Any]) -> str:
     for node in ast.walk(tree):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and ast.get_docstring(node) is not None:
             del node.body[0]
-    return digest(ast.unparse(tree))
+    return digest(_syntax(tree.body[0].body if isinstance(tree.body[0], ast.If) else tree.body))
+
+
+def _syntax(node: Any) -> Any:
+    """The tree without its empty fields. Python's own dump and unparse differ from one version to the next."""
+    if isinstance(node, list):
+        return [_syntax(item) for item in node]
+    if not hasattr(node, "_fields"):
+        return ascii(node)
+    parts = {name: getattr(node, name, None) for name in node._fields}
+    return [type(node).__name__, {name: _syntax(part) for name, part in parts.items() if part not in (None, [])}]
 
 
 def _bytecode(code: Any) -> Any:

@@ -29,6 +29,7 @@ def cells(folder):
         PLAIN.encode(),
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
+        'zip, text\n00420, "Café, please"\n7, b'.encode(),
         PLAIN.encode("cp1252"),
         PLAIN.replace("\n", "\r\n").encode(),
         PLAIN.replace("\n", "\r").encode(),
@@ -59,6 +60,11 @@ def test_a_csv_reads_the_same_however_it_was_saved(folder, content):
 def test_a_csv_that_would_be_misread_is_refused_with_the_cause(folder, server, content, message):
     ran = mapped(folder.write("in.csv", content))
     assert (ran.code, message in ran.output, server.requests) == (1, True, []), ran.output
+
+
+def test_amounts_are_numbers_and_versions_are_text(folder):
+    mapped(folder.write("in.csv", "zip,text\n84.50,1.10\n12.00,1.9\n"))
+    assert [(row["zip"], row["ai_output"]) for row in cells(folder)] == [("84.50", "84.5 1.10"), ("12.00", "12.0 1.9")]
 
 
 def test_text_that_looks_like_a_formula_stays_text(folder):

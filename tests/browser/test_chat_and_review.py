@@ -56,5 +56,6 @@ def test_the_review_card_pages_edits_and_decides_one_row_at_a_time(lab, example,
         nb.button(1, "Approve edit").click()
         expect(card).to_contain_text("8 completed, 1 skipped")
         expect(nb.run(2)).to_contain_text(
-            "[['completed', 'product', 'delivery'], ['completed', 'delivery', 'delivery'], ['skipped', 'product', 'product']]"
+            "[['completed', 'product', 'delivery'], ['completed', 'delivery', 'delivery'], "
+            "['skipped', 'product', 'product']]"
         )

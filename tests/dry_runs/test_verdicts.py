@@ -148,8 +148,8 @@ def test_an_empty_project_and_an_unknown_name_fail(folder):
 
 
 def test_a_dry_run_passes_where_anthropic_is_not_installed(example):
-    hidden = "import sys; sys.modules['anthropic'] = None; from notebook_agent.commands.console import main; sys.exit(main(['test']))"
-    assert example.python("-c", hidden).output.endswith("[test] OK\n")
+    hidden = "import sys; sys.modules['anthropic'] = None; import notebook_agent.__main__"
+    assert example.python("-c", hidden, "test").output.endswith("[test] OK\n")
     assert not (example.path / ".notebook-agent").exists()
 
 

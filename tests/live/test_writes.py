@@ -195,8 +195,8 @@ def test_a_store_from_a_newer_version_is_refused_untouched(tickets):
 @pytest.mark.parametrize("kind", ["decided", "began", "acted"])
 def test_a_store_that_cannot_be_written_stops_the_run_and_leaves_it_resumable(tickets, kind):
     run = start(tickets)
-    full = f"CREATE TRIGGER full BEFORE INSERT ON events WHEN NEW.kind = '{kind}' BEGIN SELECT raise(FAIL, 'disk is full'); END"
-    store(tickets).execute(full)
+    full = "BEGIN SELECT raise(FAIL, 'disk is full'); END"
+    store(tickets).execute(f"CREATE TRIGGER full BEFORE INSERT ON events WHEN NEW.kind = '{kind}' {full}")
     with pytest.raises(na.StoreError, match="state.db cannot be used: disk is full"):
         run.approve()
     assert len(tickets.outbox()) == (kind == "acted")

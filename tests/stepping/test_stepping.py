@@ -105,7 +105,7 @@ def test_an_edit_reaches_what_was_derived_from_the_draft_and_asks_about_a_change
     tickets.edit(
         "actions.py",
         "@na.action",
-        '@na.action(effect="pure")\ndef shout(ai_output):\n    return {"email": ai_output["reply"].upper()}\n\n@na.action',
+        '@na.action(effect="pure")\ndef shout(ai_output): return {"email": ai_output["reply"].upper()}\n@na.action',
     )
     run = begin(tickets, "run", live=True).approve(edit={"reply": "mine"})
     assert (run.pending.writes[0]["args"]["email"], tickets.outbox()) == ("MINE", [])

@@ -14,7 +14,9 @@ from typing import Any
 
 import notebook_agent as na
 from notebook_agent.api.session import Session
+from notebook_agent.live import prices, wire
 from notebook_agent.live.database import FILE, Database
+from notebook_agent.spec.definitions import Model
 from support.model_server import ModelServer
 from support.shop import TICKET, Mailbox, crm_rows
 
@@ -29,7 +31,7 @@ def _die() -> None:
 
 
 def victim(folder: Path, environment: dict[str, str], boundary: int | None, seconds: float | None) -> None:
-    """Dies at that side of that commit, or after that time. Even boundaries come before a commit, and odd ones after."""
+    """Dies at a boundary, or after a time. Even boundaries come before a commit, and odd ones after it."""
     os.environ.update(environment)
     boundaries, commit, record = itertools.count(), Database._commit, Session.record_decision
 
@@ -48,6 +50,8 @@ def victim(folder: Path, environment: dict[str, str], boundary: int | None, seco
     setattr(Session, "record_decision", record_and_tell)  # noqa: B010
     pipeline = na.load(folder).pipeline("support")
     if seconds is not None:
+        # The first use of the SDK and of the price list is slow, and would draw most of the kills.
+        assert wire.Endpoint(None, None).connect().messages and prices.cost(Model("claude-haiku-4-5"), 1, 1)
         timer = threading.Timer(seconds, _die)
         timer.daemon = True
         timer.start()

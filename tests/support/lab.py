@@ -21,7 +21,9 @@ from support.shop import free_port
 
 _FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 _SESSION = "window.jupyterapp?.shell.currentWidget?.sessionContext"
-_IDLE = f"() => {{ const k = {_SESSION}?.session?.kernel; return k?.status === 'idle' && k.connectionStatus === 'connected' }}"
+_KERNEL = f"{_SESSION}?.session?.kernel"
+_IDLE = f"() => {_KERNEL}?.status === 'idle' && {_KERNEL}.connectionStatus === 'connected'"
+_CELLS = "window.jupyterapp.shell.currentWidget.content"
 
 
 def find_chromium() -> str | None:
@@ -49,20 +51,14 @@ class Notebook:
         self.command("notebook:run-all-cells")
         self.wait_until_idle()
 
+    def select(self, at: int) -> None:
+        self.page.evaluate(f"at => {{ {_CELLS}.deselectAll(); {_CELLS}.activeCellIndex = at }}", at)
+
     def run(self, *cells: int) -> Locator:
         for at in cells:
-            self.page.evaluate(
-                "at => { const n = window.jupyterapp.shell.currentWidget.content; n.deselectAll(); n.activeCellIndex = at }",
-                at,
-            )
+            self.select(at)
             self.command("notebook:run-cell")
         return self.output(cells[-1])
-
-    def set_source(self, at: int, text: str) -> None:
-        self.page.evaluate(
-            "([at, text]) => window.jupyterapp.shell.currentWidget.content.model.cells.get(at).sharedModel.setSource(text)",
-            [at, text],
-        )
 
     def output(self, at: int) -> Locator:
         return self.page.locator(".jp-Notebook .jp-Cell").nth(at).locator(".jp-OutputArea")

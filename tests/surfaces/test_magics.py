@@ -96,7 +96,8 @@ def test_a_mistake_is_one_short_message(kernel):
 def test_cells_shadow_files_and_export_keeps_the_rest_of_the_config(kernel, tickets):
     tickets.edit("config.yaml", "modules:", "# Mine.\nmodules:")
     tickets.write("config.yaml", tickets.read("config.yaml") + "\n# The end.\nbudgets: {per_day_tokens: 9}\n")
-    skill = '%%skill triage\nprompt: |\n  Reply as {"a": 1} for $80-$120\n  {{text}}\noutput_schema: {urgency: {enum: [1, 5, "1e3", no]}}'
+    skill = '%%skill triage\nprompt: |\n  Reply as {"a": 1} for $80-$120\n  {{text}}\n'
+    skill += 'output_schema: {urgency: {enum: [1, 5, "1e3", no]}}'
     assert "shadows the one in skills/triage.yaml" in kernel.run(skill)
     kernel.run("@na.action\ndef mine(): pass")
     kernel.run("%%pipeline define extra\nsteps: [{name: a, type: deterministic, action: mine}]")

@@ -207,7 +207,6 @@ def _parquet(table: pd.DataFrame) -> bytes:
         try:
             table[[name]].to_parquet()
         except (pyarrow.ArrowException, OverflowError, UnicodeError):  # Values of mixed kinds are kept as text.
-            table[name] = [
-                None if (value := _plain(cell)) is None else storable(as_text(value)) for cell in table[name]
-            ]
+            cells = map(_plain, table[name])
+            table[name] = [None if cell is None else storable(as_text(cell)) for cell in cells]
     return table.to_parquet()

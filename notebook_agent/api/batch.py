@@ -10,10 +10,9 @@ import pandas as pd
 from notebook_agent.api import batch_decisions, batch_frame, frontend, saving
 from notebook_agent.api.batch_decisions import Decision
 from notebook_agent.api.mapping import Mapper
-from notebook_agent.api.rows import Row
 from notebook_agent.api.shown import Shown
 from notebook_agent.api.spending import Spending
-from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
+from notebook_agent.errors import ApprovalPending, Busy, DecisionError, Error, RunFailed, UsageError
 from notebook_agent.spec.wording import count, printable
 from notebook_agent.views import frames, html
 
@@ -90,17 +89,24 @@ class Batch(Shown):
         return sorted(set(chosen.tolist()))
 
     def _apply(self, decisions: list[Decision], via: str) -> Batch:
-        mapper, by_row = self._mapper, {id(decision.row): decision for decision in decisions}
+        mapper, decided = self._mapper, []
         setup = mapper.setup()
-
-        def decide(row: Row) -> None:
+        for (
+            row,
+            request,
+            action,
+            text,
+            edit,
+        ) in decisions:  # All of them first, so that none is lost if the batch then stops.
             assert row.runner is not None
-            row.error = None
-            with row.runner.held():
-                row.runner.record_decision(*by_row[id(row)][1:], via)
-                mapper.resume(row, setup)
-
-        return self._finish(mapper.work([decision.row for decision in decisions], decide))
+            try:
+                row.runner.record_decision(request, action, text, edit, via)
+            except (Busy, DecisionError) as error:
+                frontend.say(f"The run {row.runner.id} was not decided: {error}")
+            else:
+                row.error = None
+                decided.append(row)
+        return self._finish(mapper.work(decided, lambda row: mapper.resume(row, setup)))
 
     def _finish(self, fault: BaseException | None) -> Batch:
         if isinstance(fault, Error):
@@ -129,12 +135,12 @@ class Batch(Shown):
     def _html(self) -> str:
         mapper = self._mapper
         head = batch_frame.build(mapper, range(min(len(mapper.rows), 10)))
-        hidden = [
-            batch_frame.column_name(mapper.table, name) for name in ("input_tokens", "output_tokens", "cost", "run_id")
-        ]
-        more = html.dim("The whole table is batch.frame.")
+        inputs = mapper.table.shape[1]
+        results = head.iloc[:, inputs:-4].dropna(axis=1, how="all")  # The last four are the tokens, cost and id.
         return html.page(
-            html.heading(self._summary(), " ", html.mode(mapper.live)), frames.as_html(head.drop(columns=hidden)), more
+            html.heading(self._summary(), " ", html.mode(mapper.live)),
+            frames.as_html(results, head.iloc[:, :inputs]),
+            html.dim("The whole table is its .frame."),
         )
 
 

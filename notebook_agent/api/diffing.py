@@ -20,8 +20,10 @@ from notebook_agent.views import frames, html
 
 
 class Diff(Shown):
-    def __init__(self, frame: pd.DataFrame, title: str, accuracy: dict[str, float] | None = None) -> None:
-        self._frame, self._title, self._accuracy = frame, title, accuracy
+    def __init__(
+        self, frame: pd.DataFrame, title: str, accuracy: dict[str, float] | None = None, inputs: int = 0
+    ) -> None:
+        self._frame, self._title, self._accuracy, self._inputs = frame, title, accuracy, inputs
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -41,10 +43,17 @@ class Diff(Shown):
         return printable(self._headline())
 
     def _html(self) -> str:
-        shown = self._frame.dropna(axis=1, how="all")
-        if self._frame.index.name == "step" and frontend.is_headless_kernel():  # Inputs hold prompts.
-            shown = shown.drop(columns=["a.input", "b.input"], errors="ignore")
-        return html.page(html.heading(self._headline()), frames.as_html(shown, 30) if len(shown) else "")
+        inputs, results = self._frame.iloc[:, : self._inputs], self._frame.iloc[:, self._inputs :]
+        sides = results.astype(str)
+        dull = [
+            pair
+            for pair in zip(results.columns[::2], results.columns[1::2], strict=False)
+            if sides[pair[0]].equals(sides[pair[1]])
+        ]
+        if results.index.name == "step" and not self._inputs and frontend.is_headless_kernel():
+            dull.append(("a.input", "b.input"))  # They hold prompts.
+        results = results.drop(columns=[name for pair in dull for name in pair])
+        return html.page(html.heading(self._headline()), frames.as_html(results, inputs) if len(results) else "")
 
 
 def diff(a: Run | Batch, b: Run | Batch, truth: Any = None, field: str | None = None) -> Diff:
@@ -110,6 +119,8 @@ def _of_batches(a: Batch, b: Batch, truth: Any, field: str | None) -> Diff:
     left = [_cells(batch_frame.outcome(row)) for row in a._mapper.rows]
     right = [_cells(batch_frame.outcome(b._mapper.rows[at])) for at in _aligned(a, b)]
     fields = list({name: None for cells in left + right for name in cells if name != "status"})
+    if left and not fields and (error := batch_frame.outcome(a._mapper.rows[0]).error):
+        raise UsageError(f"no row of either batch has an output to compare. The first failed with: {error}")
     if field is not None:
         field = (
             f"{OUTPUT}.status" if field == "status" else field if field in fields else field.removeprefix(f"{OUTPUT}.")
@@ -136,7 +147,7 @@ def _of_batches(a: Batch, b: Batch, truth: Any, field: str | None) -> Diff:
     ours = trace.frame(records, columns).rename(columns=lambda name: batch_frame.column_name(table, name))
     joined = pd.concat([table.iloc[differing].reset_index(drop=True), ours], axis=1)
     joined.index = table.index[differing]
-    return Diff(joined, f"{len(differing):,} of {count(len(left), 'row')} differ.", accuracy)
+    return Diff(joined, f"{len(differing):,} of {count(len(left), 'row')} differ.", accuracy, table.shape[1])
 
 
 def _labels(table: pd.DataFrame, truth: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -113,7 +114,8 @@ def _config(context: Context, subjects: list[tuple[str, str, Data]]) -> Wanted:
         at = next((n for n, item in enumerate(listed) if item["name"].strip() == name), len(listed))
         if at == len(listed) or not same(listed[at], given):
             is_addition &= at == len(listed)
-            text = _splice(text if text.endswith("\n") or not text else f"{text}\n", section, at, given)
+            with suppress(yaml.YAMLError, IndexError, ValueError):  # The check on the result then refuses it.
+                text = _splice(text if text.endswith("\n") or not text else f"{text}\n", section, at, given)
             value[section] = [*listed[:at], given, *listed[at + 1 :]]
     return _wanted(path, text, value, is_addition)
 

@@ -21,7 +21,6 @@ from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, UsageError
 from notebook_agent.live import records
 from notebook_agent.offline.cases import Case
-from notebook_agent.spec.values import digest
 
 
 def _is_worth_resuming(state: State, limits: str) -> bool:
@@ -29,7 +28,8 @@ def _is_worth_resuming(state: State, limits: str) -> bool:
     if state.status != "failed" or state.ending is None:
         return state.status == "ready"
     was_paid = "input_tokens" in (state.ending.body.get("meter") or {})
-    return state.ending.body["cause"] != "invalid" and not (was_paid and state.start.get("limits") == limits)
+    tried_with = [event.body.get("limits") for event in state.events if event.kind in ("started", "retried")]
+    return state.ending.body["cause"] != "invalid" and not (was_paid and tried_with[-1:] == [limits])
 
 
 class Mapper:
@@ -55,23 +55,18 @@ class Mapper:
         """Begin the rows that have no run yet."""
         if not (chosen := [row for row in self.rows if row.runner is None]):
             return None
-        setup, fresh, scenario = self.setup(), self.fresh, self.scenario
+        setup = self.setup()
         if executor is not None:
             from notebook_agent.live.workers import Workers
 
             setup = setup._replace(workers=Workers(executor, setup.settings.modules))
         rows.refuse_missing_columns(setup.pipeline, self.table)
         if not self.live:
-            recorded = RecordedRows(setup, scenario)
+            recorded = RecordedRows(setup, self.scenario)
             return self.work(chosen, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
-        limits, known = (
-            digest([setup.settings.models, setup.settings.budgets]),
-            records.keys(self.context.database, self.name),
-        )
-        return self.work(
-            chosen, lambda row: self._start_live(setup._replace(reuse=row.key, fresh=fresh), row, limits, known)
-        )
+        known = records.keys(self.context.database, self.name)
+        return self.work(chosen, lambda row: self._start_live(setup, row, known))
 
     def _start_offline(self, setup: Setup, row: Row, recorded: RecordedRows) -> None:
         if not row.error and isinstance(case := recorded.case_for(row), Case):
@@ -80,17 +75,19 @@ class Mapper:
             row.runner.row = case
             self.resume(row, setup)
 
-    def _start_live(self, setup: Setup, row: Row, limits: str, known: set[str]) -> None:
+    def _start_live(self, setup: Setup, row: Row, known: set[str]) -> None:
         if row.error:
             return
         key = f"row {row.key}"
-        if key in known and not setup.fresh and (earlier := Runner.by_key(setup, row.data, key)):
+        if key in known and not self.fresh and (earlier := Runner.by_key(setup, row.data, key)):
             row.runner, row.since = earlier, len(earlier.state.events)
-            if not _is_worth_resuming(earlier.state, limits):
+            if not _is_worth_resuming(earlier.state, setup.limits):
                 return
         else:
             written = earlier_writes(setup, key) if key in known else None
-            row.runner = Runner.create(setup, row.data, key=key, fresh=setup.fresh, limits=limits, earlier=written)
+            row.runner = Runner.create(
+                setup, row.data, key=key, row=row.key, fresh=self.fresh, limits=setup.limits, earlier=written
+            )
         self.resume(row, setup)
 
     def resume(self, row: Row, setup: Setup, fixtures_decide: bool = False) -> None:

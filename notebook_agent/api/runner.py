@@ -94,7 +94,7 @@ class Runner(Session):
         self.journal.record([Event(kind, "", body)])
 
     def _drive(self, setup: Setup, until: int | None, again: str | None = None, decides: Decides | None = None) -> None:
-        source = setup.source(decides)
+        source = setup.source(decides, self.state)
         drive(Walk(setup.pipeline, self.state, until, again, setup.patience), self.journal, source, self.halted)
         if isinstance(source, FixtureSource) and source.playbacks:
             if faults := dry_run.agent_faults(setup.pipeline, self.state, source):
@@ -116,7 +116,7 @@ class Runner(Session):
             self._reconcile(setup)
             repeat = state.ending.step if state.ending and again else None
             if state.ending:
-                self._note("retried")
+                self._note("retried", limits=setup.limits)
             if state.stepped:
                 self._note("paced", stepped=False)
             self._drive(setup, None, repeat, decides)
@@ -169,7 +169,7 @@ class Runner(Session):
             if _first_change(state.definitions, setup.contents) is not None:
                 self._note("defined", steps=setup.contents)
             if state.status == "failed" and not needs_again(state):
-                self._note("retried")
+                self._note("retried", limits=setup.limits)
             self._drive(setup, target, name if again else None, decides)
 
     def _rewind_point(self, setup: Setup, target: int, again: bool) -> int | None:

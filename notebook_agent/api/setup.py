@@ -9,6 +9,7 @@ from notebook_agent.api.context import Context
 from notebook_agent.api.slots import Slots, SlottedSource
 from notebook_agent.engine.driver import Source
 from notebook_agent.engine.requests import Question
+from notebook_agent.engine.state import State
 from notebook_agent.offline.cases import Case, one_case
 from notebook_agent.offline.source import FixtureSource
 from notebook_agent.spec import outline
@@ -28,8 +29,6 @@ class Setup(NamedTuple):
     contents: list[Data]  # What the run stores of each step, to tell later whether it has changed.
     case: Case | None  # None in a live run.
     workers: Workers | None = None
-    reuse: str | None = None
-    fresh: bool = False
     slots: Slots | None = None
 
     @classmethod
@@ -52,19 +51,28 @@ class Setup(NamedTuple):
     def patience(self) -> float | None:
         return None if self.case else self.settings.timeouts.get("operator_approval")
 
+    @property
+    def limits(self) -> str:
+        """Changes with whatever decides how long a reply may be."""
+        return digest([self.settings.models, self.settings.budgets])
+
     def refuse_unready(self, start: int = 0, end: int | None = None) -> None:
         if self.case is None:
             from notebook_agent.live.source import refuse_unready
 
             refuse_unready(self.context.workspace, self.context.client, self.pipeline.steps[start:end])
 
-    def source(self, decides: Decides | None) -> Source:
+    def source(self, decides: Decides | None, state: State) -> Source:
         if self.case:
             return FixtureSource(self.case, decides or _nothing)
         from notebook_agent.live.source import LiveSource
 
         context = self.context
-        source = LiveSource(self.settings, context.client, context.throttle, self.workers, self.reuse, self.fresh)
+        # A row that is tried again wants another reply, not the stored one.
+        fresh = state.start.get("fresh", False) or any(event.kind in ("retried", "rewound") for event in state.events)
+        source = LiveSource(
+            self.settings, context.client, context.throttle, self.workers, state.start.get("row"), fresh
+        )
         return SlottedSource(source, self.slots) if self.slots else source
 
 

@@ -11,10 +11,11 @@ from notebook_agent.api.session import Session
 from notebook_agent.checks import golden_rules
 from notebook_agent.checks.golden_rules import Played
 from notebook_agent.engine import gates, stream
-from notebook_agent.engine.agent_loop import AgentLoop
+from notebook_agent.engine.agent_loop import AgentLoop, applied
 from notebook_agent.engine.conversation import Conversation, Proposed
 from notebook_agent.engine.driver import Source, drive
 from notebook_agent.engine.events import Event
+from notebook_agent.engine.requests import Failure
 from notebook_agent.errors import CheckFailed, DecisionError, RunFailed, UsageError
 from notebook_agent.offline import golden
 from notebook_agent.offline.playback import Playback
@@ -143,25 +144,19 @@ class Talk(Session):
     def apply_confirmed(self, agent: Agent) -> None:
         if self.state.status == "in_doubt":
             raise RunFailed(self.doubt_advice())
-        if proposal := self.conversation.first("confirmed"):
-            self._refuse_changed(agent, proposal)
-            drive(
-                AgentLoop(agent, self.state),
-                self.journal,
-                self._source(),
-                lambda: not self.conversation.first("confirmed"),
-            )
+        while (proposal := self.conversation.first("confirmed")) and self._has_changed(agent, proposal):
+            changed = Failure("its code has changed since it was confirmed", "blocked", {"source": "code"})
+            self.journal.record([applied("", proposal.body, changed, "expired")])
+        loop, talk = AgentLoop(agent, self.state), self.conversation
+        drive(loop, self.journal, self._source(), lambda: not talk.first("confirmed"))
 
-    def _refuse_changed(self, agent: Agent, proposal: Proposed) -> None:
+    def _has_changed(self, agent: Agent, proposal: Proposed) -> bool:
         name = proposal.body["tool"]
-        if (
+        return (
             self.live
             and name in agent.tools
             and {"name": name, "code": agent.tools[name].code} not in self.state.definitions
-        ):
-            raise DecisionError(
-                f"the code of {name} has changed since it was proposed. Put it back, or ask the agent again."
-            )
+        )
 
     def decide(self, action_id: str, action: str, reason: str, via: str) -> Proposed:
         with self.held() as state:
@@ -172,7 +167,10 @@ class Talk(Session):
                 return proposal
             if state.status == "in_doubt":
                 raise RunFailed(self.doubt_advice())
-            self._refuse_changed(agent := self.agent(), proposal)
+            if self._has_changed(agent := self.agent(), proposal):
+                raise DecisionError(
+                    f"the code of {proposal.body['tool']} has changed since it was proposed. Ask the agent again."
+                )
             self.record_decision(action_id, action, reason, None, via)
             self.apply_confirmed(agent)
         return proposal

@@ -5,10 +5,12 @@ from __future__ import annotations
 import inspect
 from collections import Counter
 from collections.abc import Iterator
+from types import FunctionType
 from typing import NamedTuple
 
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.engine.events import Event
+from notebook_agent.errors import Refusal
 from notebook_agent.spec.definitions import Agent, Pipeline
 from notebook_agent.spec.functions import Function
 
@@ -33,10 +35,21 @@ class Target(NamedTuple):
 
 
 def can_refuse(tool: Function) -> bool:
-    """Whether the code that a replay depends on names Refusal. A confirm tool's body runs after the turn."""
-    calls = [*tool.gates, None if tool.confirm else tool.call]
-    codes = [getattr(inspect.unwrap(call), "__code__", None) for call in calls if call]
-    return any("Refusal" in (*code.co_names, *code.co_freevars) for code in codes if code)
+    """Whether the code that a replay depends on names Refusal, itself or in its helpers.
+
+    A confirm tool's body runs after the turn.
+    """
+    waiting, seen = [*tool.gates, *([] if tool.confirm else [tool.call])], set()
+    while waiting:
+        if not isinstance(call := inspect.unwrap(waiting.pop()), FunctionType) or call in seen:
+            continue
+        seen.add(call)
+        names = (*call.__code__.co_names, *call.__code__.co_freevars)
+        used = [call.__globals__.get(name) for name in names]
+        if "Refusal" in names or any(isinstance(each, type) and issubclass(each, Refusal) for each in used):
+            return True
+        waiting += [each for each in used if isinstance(each, FunctionType)]
+    return False
 
 
 def _possible(subject: Pipeline | Agent) -> Iterator[Key]:
@@ -63,7 +76,7 @@ def _reached(event: Event) -> Iterator[Key]:
     kind, step, body = event
     if kind == "bypassed":
         yield "when", step, "false"
-    elif step:
+    elif step and (kind != "failed" or "input" in body):
         yield from (("step", step, ""), ("when", step, "true"))
     if kind == "decided":
         yield "decision", step, body["action"]

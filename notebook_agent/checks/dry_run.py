@@ -37,7 +37,7 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None) -> Verdict:
             if (fixture := case.fixtures[step]).own and used < len(fixture.entries):
                 counts = f"recorded {times(len(fixture.entries))}, requested {times(used)}"
                 errors.append(f"fixture {fixture.label}: {counts}. Remove the entries that are left over")
-        for step, fixture in case.fixtures.items() if case.name != DEFAULT else ():
+        for step, fixture in case.fixtures.items() if case.name != DEFAULT or state.status == "failed" else ():
             if fixture.own and step not in source.used and "error" in fixture.entries[-1]:
                 errors.append(f"fixture {fixture.label} stages a failure, but the run never reaches that step")
     if expect and not (state.ending.kind == "failed" and errors):

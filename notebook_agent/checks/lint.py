@@ -108,6 +108,8 @@ def _pipeline(suite: Suite, pipeline: Pipeline) -> Iterator[Problem]:
             yield from_error(error, step.place)
         steps.append(step)
         what = f'step "{step.name}"'
+        if step.agent:
+            yield from _agent(suite, step.agent)
         if step.type == "ai":
             yield from _role(workspace.settings, step)
         if step.effect == "write" and step.function is None:
@@ -143,6 +145,10 @@ def _slips(step: Step, inputs: set[str]) -> Iterator[str]:
                 yield f'vars are not templates, so "{key}" is passed as it is written.'
 
 
+def _condition(step: Step) -> object:
+    return step.when and (step.when.canonical, {key: step.vars[key] for key in step.when.paths if key in step.vars})
+
+
 def _ungated(pipeline: Pipeline) -> Iterator[Problem]:
     speaker: Step | None = None  # The last model step whose output nobody is sure to have approved.
     conditional: Step | None = None
@@ -150,11 +156,11 @@ def _ungated(pipeline: Pipeline) -> Iterator[Problem]:
     for step in pipeline.steps:
         if step.type == "approval":
             speaker, conditional = (speaker, step) if step.when else (None, None)
-            shared = step.when.canonical if step.when else None
+            shared = _condition(step)
         elif step.type in ("ai", "agent"):
             speaker, conditional, shared = step, None, None
         else:
-            covered = shared and step.when and step.when.canonical == shared
+            covered = shared and _condition(step) == shared
             if speaker and step.function and step.effect == "write" and not covered:
                 why = (
                     f'the gate "{conditional.name}" has a condition and may be bypassed'

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from notebook_agent.checks import contract, dry_run
@@ -52,9 +53,9 @@ class Suite:
             for path in sorted(parent.iterdir()) if parent.is_dir() else ():
                 if path.is_dir() and path.name not in (*known, "golden") and not files.is_litter(path.name):
                     hint = suggest(path.name, known)
-                    hint = hint if "Did" in hint else " If a notebook defines it, run `%pipeline export` there."
+                    hint = (hint if "Did" in hint else "") + " If a notebook defines it, run `%pipeline export` there."
                     notes.append(f"{layout.label(path)} matches no {kind}, so nothing in it is tested.{hint}")
-                elif path.suffix.lower() == ".json" and (kind == "agent" or path.name.startswith("_")):
+                elif _is_stray(path, kind):
                     notes.append(
                         f"{layout.label(path)} matches no {kind}, so it is not read. Move it into the folder of one."
                     )
@@ -132,6 +133,12 @@ class Suite:
         ):
             known = folder.derived["contract"] = subject, contract.faults(subject, settings, folder.contract)
         return Verdict(subject.name, CONTRACT_CASE, list(known[1]), folder.contract.label, subject)
+
+
+def _is_stray(path: Path, kind: str) -> bool:
+    """Other JSON in the top folder may belong to other tests."""
+    is_ours = path.suffix.lower() == ".json" and (kind == "agent" or path.name.startswith("_"))
+    return not files.is_litter(path.name) and (is_ours or path.suffix.lower() == ".jsonl")
 
 
 def _harden(verdict: Verdict, options: Options) -> None:

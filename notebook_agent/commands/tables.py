@@ -155,9 +155,9 @@ def _typed(cells: list[str | None]) -> list[Any]:
     if all(cell.lower() in ("true", "false") for cell in filled):
         return [cell and cell.strip().lower() == "true" for cell in cells]
     if all(_WHOLE.fullmatch(cell) for cell in filled):
-        return [cell and int(cell) for cell in cells]
+        return [cell and int(cell.strip()) for cell in cells]
     if all(_DECIMAL.fullmatch(cell) and len(cell) < 17 for cell in filled) and _are_amounts(filled):
-        return [cell and float(cell) for cell in cells]
+        return [cell and float(cell.strip()) for cell in cells]
     return list(cells)
 
 

@@ -18,21 +18,24 @@ def doubtful(state: State) -> Event | None:
     if state.status == "in_doubt":
         return state.open
     began = None
-    raised: list[Event] = []
+    raised: dict[tuple[str, str], Event] = {}
     for event in state.events:
         if event.kind == "began":
             began = event
         elif event.kind == "resolved":
-            raised = []
-        elif began and event.body.get("effect") == "write" and event.kind != "kept":
-            raised = [each for each in raised if each[1:] != began[1:]] + ([began] if event.body.get("ran") else [])
-    return raised[-1] if raised and (raised[-1] is began or raised[-1].body["part"] != "action") else None
+            began = None
+            raised.pop((event.step, event.body["call"]), None)
+        elif began and began.body["effect"] == "write" == event.body.get("effect"):
+            raised.pop(which := (began.step, began.body["call"]), None)
+            raised |= {which: began} if event.body.get("ran") else {}
+            began = None
+    return next(reversed(raised.values()), None)
 
 
 def resolve(state: State, began: Event, done: bool, value: Any, meter: Data) -> list[Event]:
     _, step, entry = began
     body = {"done": done, "action": entry["action"], "input": entry["input"], "value": value, "meter": meter}
-    body["claim"] = entry.get("claim")
+    body |= {"claims": entry["claims"], "part": entry["part"], "call": entry["call"]}
     moved_on = state.open is None and not (state.ending and state.ending[:2] == ("failed", step))
     if not done or moved_on or (entry["part"] == "tool" and state.open is None):
         return [Event("resolved", step, body)]

@@ -104,7 +104,10 @@ class State:
             self._retry()
         elif kind == "resolved":
             self.open = None
-            self.written.pop(step, None)
+            if not body["done"]:
+                self.written.pop(step, None)
+            else:
+                self.written[step] = Event("acted", step, body | {"output": body["value"]})
             if self.ending and self.ending[:2] == ("failed", step):
                 self._retry()
 

@@ -25,7 +25,9 @@ class ProposalBox:
     def __init__(self, card: Card, proposal: Proposal, follows_another: bool = False) -> None:
         self._card, self._talk, self.id = card, proposal._talk, proposal.id
         self._view, self._status = markup(), ""
-        self.controls = controls.Controls(gates.proposal_request(proposal._now.body), self._answer, follows_another)
+        self.controls = controls.Controls(
+            card, gates.proposal_request(proposal._now.body), self._answer, follows_another
+        )
         self.box = widgets.VBox()
         self.redraw()
 

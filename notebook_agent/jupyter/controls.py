@@ -11,6 +11,7 @@ import ipywidgets as widgets
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.trace import storable
 from notebook_agent.errors import DecisionError, ProjectError
+from notebook_agent.jupyter.card import Card
 from notebook_agent.spec import jsondoc
 from notebook_agent.spec.values import Data, dumps
 
@@ -77,7 +78,8 @@ class Editor:
 class Controls:
     """They answer only the request that they were made for."""
 
-    def __init__(self, asked: Event, answer: Answer, follows_another: bool = False) -> None:
+    def __init__(self, card: Card, asked: Event, answer: Answer, follows_another: bool = False) -> None:
+        self._card = card
         self.request, self._answer = asked.body["id"], answer
         body, is_proposal = asked.body, "call" in asked.body
         can_rewrite = bool(body["drafter"]) and body["adjusted"] < body["max_adjust"]
@@ -107,6 +109,7 @@ class Controls:
         self.box.children = self.note, row(*self._main)
 
     def _edit(self, body: Data) -> None:
+        self._card.say("")
         editor = Editor(body["output"], body["schema"])
         self._buttons = [
             button("Approve edit", lambda: self._click("approve", editor.edit), "success"),

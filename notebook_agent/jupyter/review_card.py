@@ -52,14 +52,14 @@ class ReviewCard(Card):
                 del self._waiting[self._page]
                 continue
             self._asked, run = asked, Run(runner)
-            title = f"Row {self._mapper.table.index[at]}: {self._page + 1} of {len(self._waiting)} waiting "
+            title = f"{self._page + 1} of {len(self._waiting)} waiting (index {self._mapper.table.index[at]}) "
             shown = requests.as_html(asked, requests.earlier_draft(runner.state, asked))
             view = markup(
                 html.heading(title, html.mode(runner.live)),
                 html.value(rows[at].data),
                 html.tag("div", shown, cls="na-box"),
             )
-            self.controls = controls.Controls(asked, partial(self._answer, run, asked), follows_another)
+            self.controls = controls.Controls(self, asked, partial(self._answer, run, asked), follows_another)
             self.box.children = self._paging, view, self.controls.box, self.message
 
     def _answer(self, run: Run, asked: Event, action: str, text: str, edit: Callable[[], Any]) -> None:

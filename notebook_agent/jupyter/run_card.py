@@ -36,7 +36,7 @@ class RunCard(Card):
         self._before = requests.earlier_draft(self._runner.state, asked)
         view = self.run._view()
         title = html.heading(f"{asked.step} waits for a decision ", html.mode(self.run.live))
-        self.controls = Controls(asked, lambda *answer: self._answer(asked, *answer), follows_another)
+        self.controls = Controls(self, asked, lambda *answer: self._answer(asked, *answer), follows_another)
         top = markup(view.steps_html(), *self._past, html.tag("div", title, self._request_html(asked), cls="na-box"))
         self.box.children = (
             top,
@@ -73,9 +73,11 @@ class RunCard(Card):
     def _move_on(self, asked: Event, error: str, may_follow: bool) -> None:
         self._asked, state = None, self._runner.state
         decided = [e for e in state.events if e.kind == "decided" and e.body["id"] == asked.body["id"]]
-        outcome = requests.decision_html(decided[0]) if decided else html.note("This request was withdrawn.")
+        outcome = (
+            requests.decision_html(decided[0]) if decided else html.note(f"The request of {asked.step} was withdrawn.")
+        )
         shown = html.fold(["What was shown"], self._request_html(asked), unfolded=not state.pending)
-        self._past.append(html.tag("div", html.heading(asked.step), outcome, shown, cls="na-box"))
+        self._past.append(html.tag("div", outcome, shown, cls="na-box"))
         if may_follow and state.pending:
             self.say("")
             self._ask(follows_another=True)

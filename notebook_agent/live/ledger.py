@@ -53,6 +53,8 @@ def settle(connection: sqlite3.Connection, run: str, meter: Data) -> None:
     day, tokens, cost = row
     if not meter.get("unmetered"):
         tokens, cost = meter.get("input_tokens", 0) + meter.get("output_tokens", 0), meter.get("cost") or 0.0
+    else:
+        connection.execute("UPDATE runs SET cost = NULL WHERE id = ?", (run,))
     connection.execute("DELETE FROM reservations WHERE run = ?", (run,))
     connection.execute(
         "INSERT INTO days VALUES (?, ?, ?) "

@@ -60,7 +60,8 @@ def runs(database: Database) -> list[Data]:
         "cost",
     )
     rows = database.read(
-        "SELECT id, name, kind, key, status, step, created, updated, input_tokens, output_tokens, cost, "
+        "SELECT id, name, kind, key, status, step, created, updated, input_tokens, output_tokens, "
+        "CASE WHEN id NOT IN (SELECT run FROM reservations) THEN cost END, "
         "expires_at, holder, host, pid, until FROM runs ORDER BY created"
     )
     found = []

@@ -10,11 +10,11 @@ from notebook_agent.engine.calling import run_function
 from notebook_agent.engine.requests import Answer, Failure, FunctionCall, ModelCall, Request, Result
 from notebook_agent.engine.state import State
 from notebook_agent.errors import ProjectError
-from notebook_agent.live import model, prices, wire
+from notebook_agent.live import claims, model, prices, wire
 from notebook_agent.live.ledger import over_budget
 from notebook_agent.live.workers import Workers, WorkerTrouble
 from notebook_agent.spec.definitions import Agent, Settings, Step
-from notebook_agent.spec.values import Data, Unfit, digest, untyped
+from notebook_agent.spec.values import Data, Unfit, digest
 from notebook_agent.spec.workspace import Workspace
 
 _CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
@@ -87,17 +87,7 @@ class LiveSource:
         entry |= {"call": request.call_id, "save_as": request.save_as, "once": request.once}
         # Confirming a proposal is a person's word, which is what repeating a write that raised needs.
         entry["again"] = request.again or request.part == "apply"
-        scope = [state.start["name"], request.step] if request.part == "action" else ["_tool", request.name]
-        if request.effect == "write" and request.function:
-            args = request.args if request.part == "action" else request.function.defaults | request.args
-            entry["arguments"] = digest(untyped(args))
-        if request.once:
-            entry["claim"] = [*scope, request.once]
-        elif "arguments" in entry and state.start.get("key") and not request.again:
-            # A key that is run again under changed definitions makes a new run, but not a second write.
-            one_of_many = [] if request.part == "action" else [entry["arguments"]]
-            entry["claim"] = [*scope, state.start["name"], state.start["key"], *one_of_many]
-        return entry
+        return entry | claims.wanted(request, state) if request.effect == "write" else entry
 
     def _model_entry(self, request: ModelCall, state: State) -> Data | Failure:
         budgets = self.settings.budgets
@@ -118,7 +108,9 @@ class LiveSource:
         entry: Data = {"effect": "model", "reserve": {"tokens": tokens, "cost": cost, "limits": limits}}
         if self.reuse:
             asked = {key: value for key, value in call.params.items() if key != "max_tokens"}
-            entry |= {"reuse": digest([self.reuse, self.endpoint.base_url, asked]), "fresh": self.fresh}
+            # Two steps that ask the same thing want two answers.
+            before = [done.step for done in state.done if done.event.body.get("input") == request.prompt]
+            entry |= {"reuse": digest([self.reuse, self.endpoint.base_url, asked, len(before)]), "fresh": self.fresh}
         return entry
 
     def answer(self, request: Request, on_text: Callable[[str], None] | None) -> Answer | None:

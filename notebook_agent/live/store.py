@@ -66,7 +66,7 @@ class SqliteStore:
                 return reply._replace(meter=reply.meter | free)
         if "reserve" in entry:
             answer = ledger.reserve(connection, self.run, entry["reserve"])
-        elif entry.get("claim"):
+        elif entry.get("claims"):
             answer = claims.claim(self.database, connection, self.run, entry)
         if answer is None:
             self._insert(connection, self._stored + len(self._waiting), began)
@@ -137,7 +137,7 @@ class SqliteStore:
             if kind in ("asked", "proposed"):
                 request = body.get("action_id", body["id"])
                 connection.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (request, self.run))
-            elif kind == "resolved" and body["claim"]:
+            elif kind == "resolved" and body["claims"]:
                 claims.settle(connection, self.run, body, event)
             elif kind == "defined" and not self._is_new:
                 connection.execute("UPDATE runs SET fingerprint = ? WHERE id = ?", (self._fingerprint(), self.run))
@@ -165,7 +165,7 @@ class SqliteStore:
             connection.execute(
                 "INSERT OR REPLACE INTO replies VALUES (?, ?)", (ticket["reuse"], pack(connection, reply))
             )
-        if ticket.get("claim") and ending.kind != "resolved":
+        if ticket.get("claims") and ending.kind != "resolved":
             claims.settle(connection, self.run, ticket, ending)
 
     def fetch(self) -> list[Event]:

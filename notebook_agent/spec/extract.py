@@ -14,6 +14,7 @@ _LOOKS_LIKE_JSON = re.compile(r'\{\s*"|\[\s*[{\["]')
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
 _OPEN_STRING = re.compile(r'\s*(?:```[\w-]*\s*)?"(?:[^"\\]|\\.)*+\\?', re.DOTALL)
 _FENCE = re.compile(r"```[\w-]*[ \t]*\n")
+_INTERVAL = re.compile(r"\[[-\d., ]+\)")  # As in: scores lie in [1, 5).
 _CUT_OFF = "the JSON in the reply is cut off before its end"
 
 
@@ -61,6 +62,9 @@ def _scan(text: str) -> list[Any]:
     found, at = [], 0
     while opener := _OPENER.search(text, at):
         start = opener.start()
+        if _INTERVAL.match(text, start):
+            at = start + 1
+            continue
         # The whole bracketed span is judged at once, so a part of a broken value is never taken for the value.
         at = _span_end(text, start)
         try:

@@ -25,7 +25,7 @@ _CONFLICT = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
 
 def is_litter(name: str) -> bool:
     """Whether Jupyter, an editor or the operating system left this entry in a folder."""
-    return name.startswith((".", "~$", "#")) or name.endswith("~") or name.lower() in _LITTER
+    return name.startswith((".", "~$")) or name.endswith("~") or name[:1] == name[-1:] == "#" or name.lower() in _LITTER
 
 
 def name_fault(name: str) -> str | None:

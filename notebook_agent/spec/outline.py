@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from contextlib import suppress
 from typing import Any
 
@@ -20,7 +21,11 @@ def _present(**parts: Any) -> Data:
 
 
 def _signature(function: Function) -> list[str]:
-    named = [name if required else f"{name}?" for name, required in function.parameters.items()]
+    named = []
+    for name, required in function.parameters.items():
+        default = None if required else inspect.signature(function.call).parameters[name].default
+        # A default that is text may come from the environment, and may be a secret.
+        named.append(name if required else f"{name}={default}" if type(default) in (bool, int, float) else f"{name}?")
     return sorted(named) + (["**"] if function.takes_everything else [])
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from notebook_agent.spec.quickcheck import compile_check
-from notebook_agent.spec.values import Data, Unfit, clean
+from notebook_agent.spec.values import Data, Unfit, clean, dumps
 from notebook_agent.spec.wording import shorten, suggest
 
 _SHORT_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string", "list": "array"}
@@ -40,7 +40,7 @@ class Schema:
         if not isinstance(given, dict):
             raise Unfit("it must be a mapping, such as: score: {type: int, min: 1, max: 5}")
         given = clean(given)
-        if not _is_full(given):
+        if not _is_full(given) or (given and given.keys() <= _PROSE):  # Prose alone would accept anything.
             fields = {name: _short_field(name, rule) for name, rule in given.items()}
             given = {"type": "object", "properties": fields, "required": list(fields)}
         return cls.parse_full(given)
@@ -78,6 +78,8 @@ class Schema:
             errors = sorted(self._validator.iter_errors(value), key=lambda error: list(map(str, error.absolute_path)))
         except Unresolvable as error:
             return [f"the schema's $ref {error.ref} points at nothing"]
+        except (AttributeError, TypeError):
+            return ["the schema's $ref points at something that is not a schema"]
         except RecursionError:
             return ["the schema's $ref refers to itself without end"]
         # For an optional model, the fault of the branch that came nearest says more than "none of them fits".
@@ -90,13 +92,23 @@ class Schema:
     def behaviour(self) -> Data:
         """The schema without its prose, which may be reworded freely."""
 
-        def bare(node: Data) -> Data:
-            kept = {key: rule for key, rule in node.items() if key not in _PROSE}
-            return kept | {
-                key: sorted(kept[key], key=repr) for key in ("required", "enum") if type(kept.get(key)) is list
-            }
+        models = self.json.get("$defs", {})
 
-        return dict(rewrite(self.json, bare))
+        def bare(node: Data, within: tuple[str, ...] = ()) -> Data:
+            name = str(node.get("$ref", "")).removeprefix("#/$defs/")
+            kept = {key: rule for key, rule in node.items() if key not in (*_PROSE, "$defs")}
+            if name in within:
+                return kept | {"$ref": within.index(name)}
+            if isinstance(models.get(name), dict) and len(within) < 8:  # Written out, since its name means nothing.
+                del kept["$ref"]
+                return dict(rewrite(models[name], lambda inner: bare(inner, (*within, name)))) | kept
+            return kept
+
+        def ordered(node: Data) -> Data:
+            lists = [key for key in ("required", "enum", "anyOf", "type") if type(node.get(key)) is list]
+            return node | {key: sorted(node[key], key=lambda item: dumps(item, sort_keys=True)) for key in lists}
+
+        return dict(rewrite(rewrite(self.json, bare), ordered))
 
 
 def rewrite(schema: Any, change: Callable[[Data], Data]) -> Any:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from notebook_agent.spec import limits
 from notebook_agent.spec.values import MISSING, Data, Frame, Unfit, as_text, clean, lookup
 
-# Braces that hold a quote, a colon or another brace are JSON in a prompt, not a tag.
-_TAG = re.compile(r"\{\{\{([^{}\"':\n]+)\}\}\}|\{\{(![^{}]*|[^{}\"':\n]+)\}\}")
+# Braces that open with a quote, or hold another brace, are JSON in a prompt and not a tag.
+_NAME = r"(?! *[\"'])[^{}\n]+"
+_TAG = re.compile(rf"\{{\{{\{{({_NAME})\}}\}}\}}|\{{\{{(![^{{}}]*|{_NAME})\}}\}}")
 _UNCLOSED = re.compile(r"\{\{ *[#^/]?\w[\w.-]* *(?:\}(?!\})|$)", re.MULTILINE)
 _LINE_END = re.compile(r"[ \t]*(\n|\Z)")
 
@@ -115,6 +116,6 @@ def _find(name: str, scopes: list[Any]) -> Any:
     if name == ".":
         return scopes[0]
     for scope in scopes:
-        if isinstance(scope, dict) and (name in scope or name.partition(".")[0] in scope):
+        if isinstance(scope, dict) and (name in scope or name.replace("[", ".").partition(".")[0] in scope):
             return lookup(scope, name)
     return MISSING

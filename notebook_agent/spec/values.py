@@ -41,10 +41,7 @@ class Frame:
         return frames.decode(self.body)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Frame) and self.digest == other.digest
-
-    def __hash__(self) -> int:
-        return hash(self.digest)
+        return isinstance(other, Frame) and (self.digest == other.digest or same(self.body, other.body))
 
     def __repr__(self) -> str:
         table = self.to_pandas()

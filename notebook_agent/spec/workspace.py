@@ -94,10 +94,11 @@ class Workspace:
         """Add definitions, all or none. Returns a note for each file that one of them shadows."""
         self.refresh()
         parsed = [(kind, _PARSERS[kind](given, Place(source)), given) for kind, given in items]
-        taken = {name: kind for kind in ("pipeline", "agent") for name in self.all(kind)}
+        taken = {(kind == "skill", name.casefold()): (kind, name) for kind in _PARSERS for name in self.all(kind)}
         for kind, item, _ in parsed:
-            if kind != "skill" and taken.setdefault(item.name, kind) != kind:
-                raise ProjectError(f'{source}: "{item.name}" is taken: pipelines and agents share names. Rename one.')
+            rival, name = taken.setdefault((kind == "skill", item.name.casefold()), (kind, item.name))
+            if (rival, name) != (kind, item.name):
+                raise ProjectError(f'{source}: the name "{item.name}" is taken by the {rival} "{name}". Rename one.')
         try:
             copies = [clean(given) for _, _, given in parsed]
         except Unfit as error:

@@ -22,13 +22,17 @@ class Table(pd.DataFrame):
         return plain and f'<div class="tex2jax_ignore mathjax_ignore">{plain}</div>'
 
 
-def as_html(frame: pd.DataFrame, most: int = 20, index: bool = True) -> html.Markup:
-    """The first rows, in the same HTML under every version of pandas."""
+def as_html(results: pd.DataFrame, inputs: pd.DataFrame, most: int = 30) -> html.Markup:
+    """The first rows, in the same HTML under every version of pandas. Results come first, so that they are in view."""
 
-    def cell(value: Any) -> str:
-        return "" if pd.api.types.is_scalar(value) and pd.isna(value) else shorten(str(value), 300)
+    def cells(frame: pd.DataFrame, at: int) -> list[str]:
+        values = [frame.iat[at, n] for n in range(frame.shape[1])]
+        return [
+            "" if pd.api.types.is_scalar(value) and pd.isna(value) else shorten(str(value), 200) for value in values
+        ]
 
-    skip = 0 if index else 1
-    rows = [[cell(value) for value in row[skip:]] for row in frame.head(most).itertuples(name=None)]
-    more = html.dim(f"and {len(frame) - most:,} more rows") if len(frame) > most else ""
-    return html.tag("div", html.table(["", *frame.columns][skip:], rows), more)
+    rows = [
+        [label, *cells(results, at), *map(html.dim, cells(inputs, at))] for at, label in enumerate(results.index[:most])
+    ]
+    more = html.dim(f"and {len(results) - most:,} more rows") if len(results) > most else ""
+    return html.tag("div", html.table(["", *results.columns, *inputs.columns], rows), more)

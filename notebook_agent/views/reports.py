@@ -17,7 +17,13 @@ def as_html(verdicts: list[Verdict]) -> str:
         rows.append((result, verdict.name, verdict.case, verdict.outcome or "", html.tag("div", route, *notes)))
     failed = sum(not verdict.ok for verdict in verdicts)
     total = count(len(verdicts), "case")
-    header = ("result", "name", "case", "outcome", "route")
+    header = (
+        "result",
+        "name",
+        "case",
+        "outcome",
+        "route" if any(isinstance(v.subject, Pipeline) for v in verdicts) else "",
+    )
     body: object = html.table(header, rows)
     if len(rows) > 50:
         loud = [row for row, verdict in zip(rows, verdicts, strict=True) if verdict.errors or verdict.warnings]

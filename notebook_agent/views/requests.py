@@ -73,7 +73,14 @@ def decision_html(decided: Event) -> html.Markup:
     body = decided.body
     who = f" by {body['meter']['who']}" if body["meter"].get("who") else ""
     parts: list[object] = [
-        html.tag("div", html.badge(_OUTCOMES[body["action"]]), who, f": {body['text']}" if body["text"] else "")
+        html.tag(
+            "div",
+            html.tag("b", decided.step),
+            " ",
+            html.badge(_OUTCOMES[body["action"]]),
+            who,
+            f": {body['text']}" if body["text"] else "",
+        )
     ]
     if "edit" in body:
         parts += [html.heading("With this edit"), html.changes(body["original"], body["edit"])]

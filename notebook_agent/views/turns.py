@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from notebook_agent.engine import gates
 from notebook_agent.engine.conversation import Proposed
 from notebook_agent.spec.values import Data, brief
-from notebook_agent.spec.wording import printable
+from notebook_agent.spec.wording import printable, shorten
 from notebook_agent.views import html, requests
 
 
@@ -32,10 +32,11 @@ def as_html(message: str, stream: Sequence[Data]) -> html.Markup:
         if part["type"] == "message_delta":
             shown.append(html.value(part["text"], None))
         elif part["type"] in ("tool_call", "tool_result"):
-            status = {True: "completed", False: "failed", None: "running"}[part.get("ok")]
+            status = {True: "completed", False: "not ok", None: "running"}[part.get("ok")]
             status = "proposed" if after.get("type") == "action_proposed" else status
             result = {"Result": part["data"]} if part.get("ok") else {"Error": part["error"]} if "error" in part else {}
             label = [html.tag("b", part["tool"]), " ", html.badge(status), " ", html.dim(brief(part["args"], 80))]
+            label += [" ", shorten(part["error"], 120)] if part.get("error") else []
             shown.append(html.fold(label, html.value({"Arguments": part["args"]} | result, 4000)))
         elif part["type"] == "error":
             shown.append(html.note(part["message"], "bad"))
@@ -46,7 +47,11 @@ def proposal_html(proposal: Proposed, live: bool) -> html.Markup:
     title = html.heading("Proposal ", html.badge(proposal.status), " ", html.mode(live))
     parts = [title, requests.as_html(gates.proposal_request(proposal.body))]
     if proposal.status == "applied":
-        parts.append(html.value({"Result": proposal.result}) if live else html.note("Offline, the tool does not run."))
+        parts.append(
+            html.tag("div", html.heading("Result"), html.value(proposal.result))
+            if live
+            else html.note("Offline, the tool does not run.")
+        )
     return html.tag("div", *parts, html.note(proposal.reason) if proposal.reason else "", cls="na-box")
 
 

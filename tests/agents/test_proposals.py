@@ -185,3 +185,17 @@ def test_every_gate_must_pass_and_once_sees_the_arguments_that_the_body_gets(fol
         proposal.confirm()
     assert paid == [7]
     assert "did not run again" in turn.proposals[1]._repr_html_()
+
+
+def test_a_tool_that_was_mended_after_its_confirmation_is_not_run_and_the_chat_goes_on(example, server):
+    example.edit("orders.py", 'return {"refunded": amount}', "raise KeyboardInterrupt")
+    server.script = [says("", ("t", "refund", {"order_id": "A104", "amount": 5})), says("Done.")]
+    chat = example.load().agent("orders").chat(live=True)
+    (proposal,) = chat.send("Go").proposals
+    with pytest.raises(KeyboardInterrupt):
+        proposal.confirm()
+    with pytest.raises(na.RunFailed, match="never ended"):
+        chat.send("And?")
+    example.edit("orders.py", "raise KeyboardInterrupt", "return None")
+    chat.resolve(done=False)
+    assert (proposal.status, chat.send("And?").text, len(crm_rows(example.path, "refunds"))) == ("expired", "Hello.", 1)

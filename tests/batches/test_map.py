@@ -267,3 +267,33 @@ def test_an_estimate_is_labelled_and_sends_nothing(tickets, server):
     estimate = tickets.load().pipeline("tickets").estimate(table())
     assert (estimate.calls, estimate.output_tokens, estimate.cost) == (3, 300, pytest.approx(0.3))
     assert repr(estimate).startswith("Estimate") and server.requests == []
+
+
+def test_decisions_outlast_a_batch_that_stops_and_later_replies_are_reused(tickets, server):
+    tickets.edit("config.yaml", "type: approval}", "type: approval}\n      - {name: more, type: ai, skill: triage}")
+    pipeline = tickets.load().pipeline("tickets")
+    batch = pipeline.map(table(), live=True, concurrency=1)
+    server.script = [fails(401)]
+    with pytest.raises(na.RunFailed):
+        batch.decide(batch.pending.assign(decision=["approve", "approve", "skip"]))
+    assert tickets.load().approvals()["decision"].tolist() == ["approve", "approve", "skip"]
+    tickets.edit(
+        "config.yaml", "name: more, type: ai, skill: triage", "name: more, type: ai, skill: triage, system: Other"
+    )
+    for when in ("> 2", "> 1"):
+        tickets.edit("config.yaml", ">= 3" if when == "> 2" else "> 2", when)
+        calls, batch = len(server.requests), pipeline.map(table(), live=True)
+        batch.decide(batch.pending.assign(decision="approve"))
+        assert len(server.requests) - calls == (3 if when == "> 2" else 0)
+
+
+def test_a_reply_that_was_no_use_is_asked_for_again_only_when_its_limits_change(tickets, server):
+    server.otherwise, calls = lambda _: says("x", stop="max_tokens"), []
+    for n in range(4):
+        if n == 2:
+            tickets.edit(
+                "config.yaml", "modules:", "models: {m: {model: claude-sonnet-5-5, max_tokens: 9000}}\nmodules:"
+            )
+        triage(tickets, table(1))
+        calls.append(len(server.requests))
+    assert calls == [1, 1, 2, 2]

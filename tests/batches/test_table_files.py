@@ -67,6 +67,11 @@ def test_amounts_are_numbers_and_versions_are_text(folder):
     assert [(row["zip"], row["ai_output"]) for row in cells(folder)] == [("84.50", "84.5 1.10"), ("12.00", "12.0 1.9")]
 
 
+def test_a_number_padded_with_a_control_character_is_read(folder):
+    assert mapped(folder.write("in.csv", "zip,text\n1\x1e,1.5\x1f\n")).code == 0
+    assert cells(folder)[0]["ai_output"] == "1 1.5"
+
+
 def test_text_that_looks_like_a_formula_stays_text(folder):
     mapped(folder.write("in.csv", "zip,text\n=1+1,-5\n@x,+a\n"))
     assert [(row["zip"], row["text"], row["ai_output"]) for row in cells(folder)] == [

@@ -44,13 +44,13 @@ def test_the_review_card_pages_edits_and_decides_one_row_at_a_time(lab, example,
     check = "batch.frame.loc[6:, ['status', 'ai_output.topic', 'model_output.topic']].values.tolist()"
     with lab.open(example.path, [first_cell, mapping, f"print({check})"]) as nb:
         card = nb.run(0, 1)
-        expect(card).to_contain_text("Row 6: 1 of 3 waiting")
+        expect(card).to_contain_text("1 of 3 waiting (index 6)")
         nb.button(1, "Next").click()
         expect(card).to_contain_text("We are moving next week.")
         nb.button(1, "Approve").dblclick(delay=120)
-        expect(card).to_contain_text("Row 8: 2 of 2 waiting")
+        expect(card).to_contain_text("2 of 2 waiting (index 8)")
         nb.button(1, "Skip").click()
-        expect(card).to_contain_text("Row 6: 1 of 1 waiting")
+        expect(card).to_contain_text("1 of 1 waiting (index 6)")
         nb.button(1, "Edit").click()
         card.get_by_label("topic").select_option("product")
         nb.button(1, "Approve edit").click()

@@ -32,6 +32,7 @@ REPLY = {"text": '{"urgency": 5, "reply": "x"}'}
         ("_input.json", {"txet": "a"}, "the template needs {{text}}, which nothing supplies"),
         ("not-urgent/send.json", {"error": "down"}, "never reaches that step"),
         ("not-urgent/review.json.txt", "{}", "is not read"),
+        ("#123/_expect.json", {"outcome": "skipped"}, "[expect] FAIL outcome"),
         ("a/b/review.json", {}, "would never be run"),
     ],
 )

@@ -63,6 +63,8 @@ def test_the_project_is_found_from_below_and_through_pyproject(tickets):
         ("config.yaml", "[actions]", "[../actions]", "not a module name"),
         ("actions.py", "def send", "deff send", "actions.py:9: SyntaxError"),
         ("skills/triage.yaml", "{{text}}", "{{#text}}", "never closed"),
+        ("skills/triage.yaml", "{{text}}", "{{Customer's text}}", "which nothing supplies"),
+        ("skills/triage.yaml", "reply: {type: string}", "reply: string", 'field "reply" needs a type'),
         ("skills/triage.yaml", "min: 1", "mni: 1", 'unknown key "mni"'),
         (
             "skills/triage.yaml",
@@ -127,3 +129,24 @@ def test_input_past_a_limit_is_refused_under_a_cap_on_memory_and_time(tickets, f
     process = tickets.spawn("-m", "notebook_agent", "test", preexec_fn=capped)
     output = process.communicate()[0]
     assert (process.returncode, message in output, "Traceback" in output) == (1, True, False), output[-500:]
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [({"title": "string"}, "needs a type"), ({"required": [], "$ref": "#/required"}, "is not a schema")],
+)
+def test_a_schema_that_could_judge_nothing_is_refused(folder, schema, message):
+    folder.write("skills/s.yaml", {"name": "s", "prompt": "p", "output_schema": schema})
+    assert message in folder.write("fixtures/s/s.json", {"text": "42"}).cli("test").output
+
+
+def test_an_interval_in_prose_is_not_a_cut_off_value_and_brackets_index_in_a_template(tickets):
+    tickets.write("fixtures/tickets/triage.json", {"text": 'Scores lie in [1, 5). {"urgency": 2, "reply": ""}'})
+    tickets.edit("skills/triage.yaml", "{{text}}", "{{mail['parts'][0]}}")
+    run = tickets.load().pipeline("tickets").run({"mail": {"parts": ["first"]}})
+    assert (run.data["ai_output"]["urgency"], run.trace["input"][0].split()[-1]) == (2, "first")
+
+
+def test_a_name_that_differs_only_in_case_is_refused(tickets):
+    with pytest.raises(na.ProjectError, match='taken by the pipeline "tickets"'):
+        tickets.load().define(pipelines=[{"name": "Tickets", "steps": [{"name": "a", "type": "approval"}]}])

@@ -1,3 +1,4 @@
+import signal
 import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -257,3 +258,47 @@ def test_a_number_is_one_once_key_however_it_is_typed(tickets):
         assert "once for 7)" in repr(run.pending)
         assert run.approve().status == "completed"
     assert len(tickets.outbox()) == 1
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        [("config.yaml", "action: send_reply", 'action: send_reply\n        once: "{{email}}"')],
+        [("config.yaml", "name: send", "name: mail")],
+        [("config.yaml", "send_reply", "post"), ("actions.py", "send_reply", "post")],
+    ],
+)
+def test_a_key_remembers_its_write_through_a_new_once_or_a_new_name(tickets, changes):
+    without_once(tickets)
+    start(tickets, key="k").approve()
+    for change in changes:
+        tickets.edit(*change)
+    assert start(tickets, key="k").approve().trace["status"].iloc[-1] == "deduplicated"
+
+
+def test_a_repeat_that_worked_settles_the_key(tickets):
+    without_once(tickets)
+    raising_while(tickets, "OSError")
+    run = start(tickets, key="k").approve()
+    tickets.remove("flag")
+    run.resume(again=True)
+    tickets.edit("skills/triage.yaml", "Rate", "Please rate")
+    assert (start(tickets, key="k").approve().status, len(tickets.outbox())) == ("completed", 2)
+
+
+def test_a_write_that_raised_can_be_resolved_after_going_back_and_is_then_not_repeated(tickets):
+    without_once(tickets)
+    raising_while(tickets, "OSError")
+    run = start(tickets).approve()
+    tickets.remove("flag")
+    run.step("triage", again=True).resolve(done=True).step("review").approve().step("send")
+    assert (run.status, len(tickets.outbox())) == ("completed", 1)
+
+
+def test_the_cost_of_an_interrupted_call_is_unknown(tickets, monkeypatch):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("notebook_agent.live.wire._receive", lambda *_: signal.default_int_handler(2, None))
+        start(tickets)
+    assert tickets.load().runs()["cost"].isna().all()
+    assert tickets.load().open("tickets").resume().status == "waiting"
+    assert tickets.load().runs()["cost"].isna().all()

@@ -178,3 +178,32 @@ def test_the_pytest_plugin_collects_only_when_asked_and_shows_our_diff(example):
     assert (
         "1 failed, 3 passed" in output and "orders[lookup]" in output and "data.total is 29.0, expected 28.0" in output
     )
+
+
+def test_a_flipped_default_is_drift_but_a_renamed_model_or_a_reordered_union_is_not(folder):
+    code = """
+        import pydantic, notebook_agent as na
+        class Old(pydantic.BaseModel):
+            n: int | str
+            inner: "Old | None" = None
+        @na.tool(effect="pure")
+        def look(what: Old): pass
+        @na.action
+        def pay(sandbox=True): pass
+    """
+    config = {"modules": ["drifting"], "agents": [{"name": "a", "tools": ["look"]}]}
+    config["pipelines"] = [{"name": "p", "steps": [{"name": "s", "type": "deterministic", "action": "pay"}]}]
+    folder.write("drifting.py", code).write("config.yaml", config)
+    folder.write("fixtures/golden/a/t.json", {"message": "m", "script": [{"blocks": []}]}).load().pin()
+    folder.edit("drifting.py", "Old", "New")
+    folder.edit("drifting.py", "int | str", "str | int")
+    assert folder.load().test().ok
+    folder.edit("drifting.py", "True", "False")
+    assert '"sandbox=True" -> "sandbox=False"' in folder.cli("test").output
+
+
+def test_coverage_sees_a_refusal_in_a_helper(example):
+    example.edit("orders.py", "raise na.Refusal(", "refuse(")
+    example.edit("orders.py", "@cache", "def refuse(why):\n    raise na.Refusal(why)\n\n@cache")
+    example.remove("fixtures/golden/orders/refusal.json")
+    assert "not reached: tool refund refuses" in example.cli("coverage orders").output

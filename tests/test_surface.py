@@ -52,3 +52,13 @@ def test_importing_the_package_loads_nothing_heavy(folder):
     code = f"import sys, notebook_agent as na; na.load(); print({heavy} & set(sys.modules))"
     assert folder.python("-c", code).output == "set()\n"
     assert Path(na.__file__).with_name("py.typed").exists()
+
+
+def test_jsonschema_loads_without_its_slow_formats_and_they_still_work(folder):
+    code = """if True:
+        import sys
+        from notebook_agent.spec import validator
+        checker = validator.jsonschema().FormatChecker()
+        print("rfc3987_syntax" in sys.modules, checker.conforms("a:b", "iri"), checker.conforms("no good", "iri"))
+    """
+    assert folder.python("-c", code).output == "False True False\n"

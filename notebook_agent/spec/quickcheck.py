@@ -1,6 +1,6 @@
 """A shortcut that proves a value fits a plain schema without importing jsonschema.
 
-Importing jsonschema takes over a second beside JupyterLab. The shortcut only ever says "fits": each
+Importing jsonschema takes as long as a whole cold test. The shortcut only ever says "fits": each
 value that it doubts, and each schema that it does not fully understand, goes to jsonschema.
 """
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+from notebook_agent.spec import validator
 from notebook_agent.spec.quickcheck import compile_check
 from notebook_agent.spec.values import Data, Unfit, clean, dumps
 from notebook_agent.spec.wording import shorten, suggest
@@ -49,8 +50,7 @@ class Schema:
     def parse_full(cls, given: Data) -> Schema:
         schema = cls(rewrite(given, _vetted))
         if schema._quick is None:
-            import jsonschema
-
+            jsonschema = validator.jsonschema()
             try:
                 schema._validator.check_schema(schema.json)
             except jsonschema.SchemaError as error:
@@ -60,9 +60,9 @@ class Schema:
 
     @cached_property
     def _validator(self) -> Any:
-        import jsonschema
         import referencing
 
+        jsonschema = validator.jsonschema()
         kind = jsonschema.Draft202012Validator
         known = (
             jsonschema.validators.validator_for(self.json, kind) if isinstance(self.json.get("$schema"), str) else kind

@@ -1,3 +1,4 @@
+import httpx2
 import pytest
 from jupyter_client.manager import start_new_kernel
 
@@ -116,3 +117,28 @@ def test_cells_shadow_files_and_export_keeps_the_rest_of_the_config(kernel, tick
         ["helper"],
     ]
     assert 'Reply as {"a": 1} for $80-$120' in tickets.cli("test tickets").output
+
+
+def test_the_other_commands_work_as_magics(kernel, tickets):
+    kernel.run(
+        "import pandas as pd\nticket = " + tickets.read("fixtures/tickets/_input.json") + "df = pd.DataFrame([ticket])"
+    )
+    kernel.run("run = %pipeline run tickets --data ticket\nfix = {'urgency': 3}")
+    assert "tickets: completed" in kernel.run("%pipeline approve review --edit fix")
+    assert kernel.run("trace = %pipeline trace\nprint(trace['output'][1]['urgency'])") == "3\n"
+    kernel.run("%pipeline start tickets\n%pipeline resume")
+    assert "was skipped: is $80-$120 fair?" in kernel.run("%%pipeline skip\nis $80-$120 fair?")
+    assert kernel.run("runs = %pipeline runs\nprint(*runs['status'])") == "completed skipped\n"
+    tickets.write(
+        "fixtures/triage/rows.jsonl",
+        {
+            "input": tickets.json("fixtures/tickets/_input.json"),
+            "fixtures": {"triage": tickets.json("fixtures/tickets/triage.json")},
+        },
+    )
+    assert "1 row, 1 completed" in kernel.run("batch = %pipeline map triage df")
+    assert "Estimate for 1 row" in kernel.run("%pipeline map triage df --estimate")
+    assert "[validate] OK" in kernel.run("%pipeline validate")
+    kernel.run("%%agent helper\ntools: []")
+    url = kernel.run("%pipeline serve --port 0").split()[5]
+    assert httpx2.post(f"{url}/agent/chat", trust_env=False).status_code == 401

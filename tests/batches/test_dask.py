@@ -47,6 +47,7 @@ def pipeline(folder, written):
 
 def test_dask_gives_the_frame_that_threads_give(pipeline, client, written):
     spread = pipeline.map(ROWS, live=True, executor=client).frame
+    assert len(written) == len(ROWS)
     assert os.getpid() not in {reader for _, reader in written}
     threads = pipeline.map(ROWS.assign(key=ROWS["n"]), live=True, key="key").frame
     pd.testing.assert_frame_equal(spread.drop(columns="run_id"), threads.drop(columns=["run_id", "key"]))

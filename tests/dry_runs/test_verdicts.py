@@ -20,7 +20,7 @@ REPLY = {"text": '{"urgency": 5, "reply": "x"}'}
         ("triage.json", {"text": '{"urgency": 5, "reply": "cut'}, "cut off"),
         ("triage.json", [REPLY, REPLY], "recorded twice, requested once"),
         ("triage.json", '{"text": "a",\n "text": "b"}', "appears twice"),
-        ("triage.json", '{\n"text": "a",\n}', "triage.json:3: not valid JSON"),
+        ("triage.json", '{\n"text": "a"\n"b": 1}', "triage.json:3: not valid JSON"),
         ("send.json", {"error": "down"}, "[error] down"),
         ("_expect.json", {"outcom": "completed"}, 'Did you mean "outcome"'),
         ("_expect.json", {"data": {"ai_output.urgency": 4}}, "[expect] FAIL data.ai_output.urgency: 5, expected 4"),

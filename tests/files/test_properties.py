@@ -89,6 +89,13 @@ def test_the_quick_check_never_passes_what_jsonschema_fails(schema, values):
         assert all(jsonschema.Draft202012Validator(schema).is_valid(value) for value in values if fits(value))
 
 
+@pytest.mark.parametrize("keyword", ["minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"])
+def test_the_quick_check_agrees_with_jsonschema_at_each_bound(keyword):
+    judge, fits = jsonschema.Draft202012Validator({keyword: 1}), compile_check({keyword: 1})
+    near = {"m": [0, 0.5, 1, 1.5, 2], "h": ["", "a", "ab"], "s": [[], [0], [0, 0]]}[keyword[-1]]
+    assert [fits(value) for value in near] == [judge.is_valid(value) for value in near]
+
+
 def made(folder, answer):
     @na.action(effect="read")
     def fetch():

@@ -105,7 +105,7 @@ def changes(old: Any, new: Any) -> Markup:
     """The new value, with the words that went and came marked."""
     if isinstance(old, dict) and isinstance(new, dict):
         return value({key: changes(old.get(key, ""), new.get(key, "")) for key in new | old}, None)
-    a, b = (re.findall(r"\s+|\S+", side if isinstance(side, str) else preview(side)) for side in (old, new))
+    a, b = (re.findall(r"\S+\s*|\s+", side if isinstance(side, str) else preview(side)) for side in (old, new))
     parts: list[object] = []
     for how, i, j, k, n in difflib.SequenceMatcher(None, a, b, autojunk=len(a) > 2000).get_opcodes():
         went, came = "".join(a[i:j]), "".join(b[k:n])

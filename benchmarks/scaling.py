@@ -72,7 +72,7 @@ def alone(measure: Callable[[Path, int], float], count: int) -> tuple[float, flo
 def main() -> None:
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
         for measure, *sizes in ((cases, 100, 1000), (stored_runs, 1000, 100_000), (offline_rows, 10_000, 100_000)):
-            rounds = [[pool.apply(alone, (measure, size)) for size in sizes] for _ in range(3)]
+            rounds = [[pool.apply(alone, (measure, size)) for size in sizes] for _ in range(5)]
             small, large = (statistics.median(each[n][0] for each in rounds) * 1000 for n in (0, 1))
             print(
                 f"{measure.__name__}: {sizes[0]:,} take {small:,.1f} ms, {sizes[1]:,} take {large:,.1f} ms "

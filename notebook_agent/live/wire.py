@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -85,6 +86,10 @@ class _Broken(Exception):
     pass
 
 
+class _ErrorEvent(Exception):
+    pass
+
+
 def attempt(endpoint: Endpoint, params: Data, timeout: float, on_text: Callable[[str], None] | None = None) -> Outcome:
     try:
         client = endpoint.connect()
@@ -110,6 +115,8 @@ def attempt(endpoint: Endpoint, params: Data, timeout: float, on_text: Callable[
         never_sent = type(error.__cause__).__name__ in ("ConnectError", "UnsupportedProtocol", "ProxyError")
         text = f"the model's server cannot be reached ({reason}). Check the network and provider.base_url; then resume"
         return Outcome(error=text, cause="setup", wait=0) if never_sent else Outcome(error=text, wait=0, billed=True)
+    except _ErrorEvent as error:
+        return _in_mid_stream(shorten(endpoint.scrub(str(error)), 300))
     except _Broken as error:
         return Outcome(error=f"{error}. Nothing of it was used. Resume to try again", billed=True)
     except Exception as error:  # The SDK lets through its HTTP library's errors, and whatever odd events cause.
@@ -119,12 +126,16 @@ def attempt(endpoint: Endpoint, params: Data, timeout: float, on_text: Callable[
         return Outcome(error=f"the reply broke off or could not be read ({reason}). Resume to try again", billed=True)
 
 
+def _in_mid_stream(said: str) -> Outcome:
+    return Outcome(error=f"the server sent an error in mid-stream: {said}. Resume to try again", billed=True)
+
+
 def _refused(error: Any, endpoint: Endpoint) -> Outcome:
     status, body = error.status_code, error.body
     detail = body.get("error") if isinstance(body, dict) else None
     said = shorten(endpoint.scrub(str(detail.get("message", detail) if isinstance(detail, dict) else body)), 300)
     if status == 200:
-        return Outcome(error=f"the server sent an error in mid-stream: {said}. Resume to try again", billed=True)
+        return _in_mid_stream(said)
     text = f"the model's server answered {status}: {said.rstrip('.')}."
     if status in (401, 402, 403, 404):
         check = (
@@ -170,36 +181,45 @@ def _receive(stream: Any, deadline: float, deltas: list[str], on_text: Callable[
         raise _Broken(
             "the server answered 200 with an HTML page and not a message; check provider.base_url and any proxy"
         )
-    return _assemble(stream, deadline, emit)
+    # Building the SDK's typed events takes a sixth of a call's CPU time. Bedrock frames its stream in its own way.
+    events = _server_sent(stream) if "text/event-stream" in kind else map(_plain, stream)
+    return _assemble(events, deadline, emit)
 
 
-def _assemble(stream: Any, deadline: float, emit: Callable[[str], None]) -> Data:
+def _server_sent(stream: Any) -> Iterator[Data]:
+    for sent in stream.raw_events(stream.response):
+        if sent.event == "error":
+            said = re.search(r'"message":\s*"((?:[^"\\]|\\.)*)"', sent.data)
+            raise _ErrorEvent(said[1] if said else sent.data)
+        if sent.data and sent.data != "[DONE]":
+            yield {"type": sent.event} | json.loads(sent.data)
+
+
+def _assemble(events: Iterator[Data], deadline: float, emit: Callable[[str], None]) -> Data:
     """Build the message from raw events. The SDK's own helper passes off a half-sent tool input as whole."""
     message: Data = {}
     blocks: dict[int, Data] = {}
     inputs: dict[int, str] = {}
-    for event in stream:
+    for event in events:
         if time.monotonic() > deadline:
             raise TimeoutError
-        if event.type == "content_block_delta":
-            delta, block = event.delta, blocks[event.index]
-            if field := _DELTA_FIELDS.get(delta.type):
-                block[field] = (block.get(field) or "") + getattr(delta, field)
-                emit(delta.text if field == "text" else "")
-            elif delta.type == "input_json_delta":
-                inputs[event.index] = inputs.get(event.index, "") + delta.partial_json
-            elif delta.type == "citations_delta":
-                block["citations"] = [*(block.get("citations") or []), _plain(delta.citation)]
-        elif event.type == "message_start":
-            message = _plain(event.message)
-        elif event.type == "content_block_start":
-            block = blocks[event.index] = _plain(event.content_block)
+        if (kind := event["type"]) == "content_block_delta":
+            delta, block = event["delta"], blocks[event["index"]]
+            if field := _DELTA_FIELDS.get(delta["type"]):
+                block[field] = (block.get(field) or "") + delta[field]
+                emit(delta["text"] if field == "text" else "")
+            elif delta["type"] == "input_json_delta":
+                inputs[event["index"]] = inputs.get(event["index"], "") + delta["partial_json"]
+            elif delta["type"] == "citations_delta":
+                block["citations"] = [*(block.get("citations") or []), delta["citation"]]
+        elif kind == "message_start":
+            message = event["message"]
+        elif kind == "content_block_start":
+            block = blocks[event["index"]] = event["content_block"]
             emit(block["text"] if block["type"] == "text" else "")
-        elif event.type == "message_delta":
-            message["stop_reason"] = event.delta.stop_reason
-            counted = (
-                {key: value for key, value in _plain(event.usage).items() if value is not None} if event.usage else {}
-            )
+        elif kind == "message_delta":
+            message["stop_reason"] = event["delta"].get("stop_reason")
+            counted = {key: value for key, value in (event.get("usage") or {}).items() if value is not None}
             message["usage"] = (message.get("usage") or {}) | counted
     if not message.get("stop_reason"):
         raise _Broken("the stream closed early, before the reply was whole")

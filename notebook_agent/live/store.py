@@ -69,7 +69,7 @@ class SqliteStore:
         elif entry.get("claims"):
             answer = claims.claim(self.database, connection, self.run, entry)
         if answer is None:
-            self._insert(connection, self._stored + len(self._waiting), began)
+            self._insert(connection, self._stored + len(self._waiting), [began])
             status = "in_doubt" if entry["effect"] == "write" else "ready"
             connection.execute(
                 "UPDATE runs SET status = ?, step = ? WHERE id = ?", (status, began.step or None, self.run)
@@ -111,28 +111,39 @@ class SqliteStore:
         return fingerprint(start["data"], self._state.definitions) if start.get("key") else None
 
     def _take_lease(self, connection: sqlite3.Connection) -> bool:
+        renewal = time.time() + leases.SECONDS, self.run, self._token
+        if connection.execute("UPDATE runs SET until = ? WHERE id = ? AND holder = ?", renewal).rowcount:
+            return True
         row = connection.execute("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self.run,)).fetchone()
         if row is None:
             raise StoreError(f"run {self.run} is no longer in the state store. Start a new run.")
-        if row[0] != self._token and leases.is_alive(*row):
+        if leases.is_alive(*row):
             return False
-        if row[0] != self._token or row[3] < time.time() + leases.SECONDS / 2:
-            query = "UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?"
-            connection.execute(query, (*self._lease(), self.run))
+        query = "UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?"
+        connection.execute(query, (*self._lease(), self.run))
         return True
 
-    def _insert(self, connection: sqlite3.Connection, seq: int, event: Event) -> None:
-        row = self.run, seq, time.time(), event.kind, event.step, pack(connection, event.body)
-        if not connection.execute("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", row).rowcount:
-            raise Overtaken(f"another process changed run {self.run} first, so this one stopped. Look at its status.")
+    def _insert(self, connection: sqlite3.Connection, first: int, events: list[Event]) -> None:
+        """In few statements, since each one waits for the interpreter's lock behind a batch's other threads."""
+        rows = [
+            (self.run, seq, time.time(), *event[:2], pack(connection, event.body))
+            for seq, event in enumerate(events, first)
+        ]
+        for at in range(0, len(rows), 100):
+            some = rows[at : at + 100]
+            query = "INSERT OR IGNORE INTO events VALUES " + ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(some))
+            if connection.execute(query, [value for row in some for value in row]).rowcount < len(some):
+                raise Overtaken(
+                    f"another process changed run {self.run} first, so this one stopped. Look at its status."
+                )
 
     def _write_waiting(self, connection: sqlite3.Connection) -> None:
         if not self._waiting:
             return
         if self._ticket and self._state.open is None:
             self._close_ticket(connection, self._ticket, self._waiting[0])
-        for seq, event in enumerate(self._waiting, self._stored):
-            self._insert(connection, seq, event)
+        self._insert(connection, self._stored, self._waiting)
+        for event in self._waiting:
             kind, _, body = event
             if kind in ("asked", "proposed"):
                 request = body.get("action_id", body["id"])
@@ -148,6 +159,8 @@ class SqliteStore:
                     (meter.get("input_tokens", 0), meter.get("output_tokens", 0), meter.get("cost"), self.run),
                 )
         state = self._state
+        if self._is_new and state.status == "ready":
+            return
         at = state.pending or state.ending
         proposal = state.talk.first("pending") if state.talk else None
         waits = state.pending.body if state.pending else proposal.body if proposal else {}

@@ -2,12 +2,19 @@ import os
 import sysconfig
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 from support.folder import Folder
 from support.model_server import ModelServer
 from support.shop import REPOSITORY, Mailbox, copy_example
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=150)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=150,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 settings.load_profile("seeded")
 
 

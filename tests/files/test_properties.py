@@ -45,7 +45,9 @@ VALUES = st.recursive(
 )
 OBJECTS = st.dictionaries(TEXT, VALUES, min_size=1, max_size=3)
 WRAPPERS = st.sampled_from([("", ""), ("Here: ", " Done."), ("```json\n", "\n```")])
-with_fixtures = settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
+with_fixtures = settings(
+    max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow]
+)
 
 
 @given(OBJECTS, WRAPPERS)

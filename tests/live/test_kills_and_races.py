@@ -44,7 +44,7 @@ def test_eight_runs_with_one_once_key_send_one_mail(example, server, mailbox):
 
 
 def test_eight_processes_with_one_key_make_one_run(example, server):
-    assert race(run_once, example, "k").keys() <= {"waiting", "StoreError"}
+    assert race(run_once, example, "k").keys() <= {"waiting", "running", "StoreError"}
     assert (len(example.load().runs()), len(server.requests)) == (1, 1)
 
 

@@ -44,9 +44,11 @@ def start(folder, **more):
 
 @pytest.mark.parametrize(("script", "message"), FAULTS.values(), ids=FAULTS)
 def test_a_fault_is_named_runs_no_write_and_can_be_resumed(ungated, server, script, message):
-    ungated.edit("config.yaml", "modules:", "timeouts: {ai_call: 2s}\nmodules:")
+    config = ungated.read("config.yaml")
+    ungated.write("config.yaml", config + ("timeouts: {ai_call: 2s}" if "timed out" in message else ""))
     server.script = list(script)
     run = start(ungated)
+    ungated.write("config.yaml", config)
     assert (run.status, ungated.outbox(), len(server.requests)) == ("failed", [], len(script))
     assert message in run.error
     with pytest.raises(na.RunFailed):

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from notebook_agent.api import batch_decisions, batch_frame, frontend, saving
-from notebook_agent.api.batch_decisions import Decision
 from notebook_agent.api.mapping import Mapper
 from notebook_agent.api.shown import Shown
 from notebook_agent.api.spending import Spending
@@ -39,12 +38,24 @@ class Batch(Shown):
 
     def decide(self, frame: pd.DataFrame) -> Batch:
         """Answer the rows of a filled-in `pending`. A changed `ai_output` cell is an edit."""
-        return self._apply(batch_decisions.read(self._mapper, frame), "code")
+        mapper, decided = self._mapper, []
+        decisions, setup = batch_decisions.read(mapper, frame), mapper.setup()
+        # All are recorded before any row goes on, so that none is lost if the batch then stops.
+        for row, request, action, text, edit in decisions:
+            assert row.runner is not None
+            try:
+                row.runner.record_decision(request, action, text, edit, "code")
+            except (Busy, DecisionError) as error:
+                frontend.say(f"The run {row.runner.id} was not decided: {error}")
+            else:
+                row.error = None
+                decided.append(row)
+        return self._finish(mapper.work(decided, lambda row: mapper.resume(row, setup)))
 
     def resume(self) -> Batch:
         """Go on with the rows that are unfinished or failed. Offline, with nobody there, fixtures answer the gates."""
         mapper = self._mapper
-        setup, unattended = mapper.setup(), not (mapper.live or frontend.is_attended())
+        setup, unattended = mapper.setup(), frontend.fixtures_decide(mapper.live)
         chosen = [row for row in mapper.rows if row.runner and row.runner.state.status not in ("completed", "skipped")]
         fault = mapper.work(chosen, lambda row: mapper.resume(row, setup, unattended))
         return self._finish(fault if mapper.stopped else mapper.start())
@@ -52,7 +63,7 @@ class Batch(Shown):
     def save(self, name: str, rows: Any = None, overwrite: bool = False) -> list[str]:
         """Write rows as test cases. `rows` is a boolean mask, index labels, or some rows of `frame`."""
         mapper, states = self._mapper, []
-        setup, unattended = mapper.setup(), not (mapper.live or frontend.is_attended())
+        setup, unattended = mapper.setup(), frontend.fixtures_decide(mapper.live)
         for at in self._positions(rows):
             row, label = mapper.rows[at], mapper.table.index[at]
             if unattended and row.runner and row.runner.state.pending:
@@ -88,26 +99,6 @@ class Batch(Shown):
             ) from None
         return sorted(set(chosen.tolist()))
 
-    def _apply(self, decisions: list[Decision], via: str) -> Batch:
-        mapper, decided = self._mapper, []
-        setup = mapper.setup()
-        for (
-            row,
-            request,
-            action,
-            text,
-            edit,
-        ) in decisions:  # All of them first, so that none is lost if the batch then stops.
-            assert row.runner is not None
-            try:
-                row.runner.record_decision(request, action, text, edit, via)
-            except (Busy, DecisionError) as error:
-                frontend.say(f"The run {row.runner.id} was not decided: {error}")
-            else:
-                row.error = None
-                decided.append(row)
-        return self._finish(mapper.work(decided, lambda row: mapper.resume(row, setup)))
-
     def _finish(self, fault: BaseException | None) -> Batch:
         if isinstance(fault, Error):
             raise RunFailed(f"the batch stopped, because every row would fail: {fault}", self)
@@ -136,7 +127,7 @@ class Batch(Shown):
         mapper = self._mapper
         head = batch_frame.build(mapper, range(min(len(mapper.rows), 10)))
         inputs = mapper.table.shape[1]
-        results = head.iloc[:, inputs:-4].dropna(axis=1, how="all")  # The last four are the tokens, cost and id.
+        results = head.iloc[:, inputs : -len(batch_frame.SPENT)].dropna(axis=1, how="all")
         return html.page(
             html.heading(self._summary(), " ", html.mode(mapper.live)),
             frames.as_html(results, head.iloc[:, :inputs]),

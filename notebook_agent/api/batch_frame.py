@@ -17,7 +17,7 @@ from notebook_agent.spec.values import Data, same
 OUTPUT, MODEL_OUTPUT = "ai_output", "model_output"
 _DTYPES = {"integer": "Int64", "number": "Float64", "boolean": "boolean", "string": "string"}
 _KINDS = {int: "integer", float: "number", bool: "boolean", str: "string"}
-_SPENT = {"input_tokens": "Int64", "output_tokens": "Int64", "cost": "Float64", "run_id": "string"}
+SPENT = {"input_tokens": "Int64", "output_tokens": "Int64", "cost": "Float64", "run_id": "string"}
 
 
 class Outcome(NamedTuple):
@@ -102,8 +102,13 @@ def build(
         columns |= _output_columns(mapper, records, MODEL_OUTPUT) | {"edited": "boolean"}
     for record, cells in zip(records, more, strict=False):
         record |= cells
-    ours = trace.frame(records, columns | _SPENT | (more_columns or {}))
     table = mapper.table if positions is None else mapper.table.iloc[list(positions)]
+    return beside(table, records, columns | SPENT | (more_columns or {}))
+
+
+def beside(table: pd.DataFrame, records: list[Data], columns: dict[str, str]) -> pd.DataFrame:
+    """The table, with a record to the right of each row. Joined by position, as labels may repeat."""
+    ours = trace.frame(records, columns)
     ours.columns = pd.Index([column_name(table, name) for name in ours.columns])
     joined = pd.concat([table.reset_index(drop=True), ours], axis=1)
     joined.index, joined.columns.name = table.index, table.columns.name

@@ -144,9 +144,7 @@ def _of_batches(a: Batch, b: Batch, truth: Any, field: str | None) -> Diff:
                 [r | {"truth": labels[at]} for r, at in zip(records, differing, strict=True)],
                 columns | {"truth": "object"},
             )
-    ours = trace.frame(records, columns).rename(columns=lambda name: batch_frame.column_name(table, name))
-    joined = pd.concat([table.iloc[differing].reset_index(drop=True), ours], axis=1)
-    joined.index = table.index[differing]
+    joined = batch_frame.beside(table.iloc[differing], records, columns)
     return Diff(joined, f"{len(differing):,} of {count(len(left), 'row')} differ.", accuracy, table.shape[1])
 
 

@@ -63,6 +63,11 @@ def is_attended() -> bool:
     return _last_allowed_stdin
 
 
+def fixtures_decide(live: bool) -> bool:
+    """Whether a gate's fixture may stand in for a person: only offline, and only with nobody there to ask."""
+    return not (live or is_attended())
+
+
 def at_terminal() -> bool:
     return not in_kernel() and sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
 

@@ -14,7 +14,7 @@ from notebook_agent.api.context import Context
 from notebook_agent.api.recorded_rows import RecordedRows
 from notebook_agent.api.rows import Row
 from notebook_agent.api.runner import Runner, earlier_writes
-from notebook_agent.api.setup import Setup
+from notebook_agent.api.setup import Setup, every_gate
 from notebook_agent.api.slots import Slots
 from notebook_agent.api.spending import Spending
 from notebook_agent.engine.state import State
@@ -33,15 +33,22 @@ def _is_worth_resuming(state: State, limits: str) -> bool:
 
 
 class Mapper:
-    fresh = False
-    scenario: str | None = None
-
     def __init__(
-        self, context: Context, name: str, table: pd.DataFrame, key: Any, live: bool, concurrency: int
+        self,
+        context: Context,
+        name: str,
+        table: pd.DataFrame,
+        *,
+        key: Any,
+        live: bool,
+        concurrency: int,
+        fresh: bool,
+        scenario: str | None,
     ) -> None:
         if isinstance(concurrency, bool) or not isinstance(concurrency, int) or not 1 <= concurrency <= 1000:
             raise UsageError(f"concurrency takes a whole number from 1 to 1000, not {concurrency!r}.")
         self.context, self.name, self.live = context, name, live
+        self._fresh, self._scenario = fresh, scenario
         self.rows, self.table = rows.read(table, key), table.copy()
         self.pipeline = context.pipeline(name)
         self._slots = Slots(concurrency, self._is_stopped)
@@ -62,11 +69,11 @@ class Mapper:
             setup = setup._replace(workers=Workers(executor, setup.settings.modules))
         rows.refuse_missing_columns(setup.pipeline, self.table)
         if not self.live:
-            recorded = RecordedRows(setup, self.scenario)
+            recorded = RecordedRows(setup, self._scenario)
             return self.work(chosen, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
-        known = records.keys(self.context.database, self.name)
-        return self.work(chosen, lambda row: self._start_live(setup, row, known))
+        known, limits = records.keys(self.context.database, self.name), setup.limits
+        return self.work(chosen, lambda row: self._start_live(setup, row, known, limits))
 
     def _start_offline(self, setup: Setup, row: Row, recorded: RecordedRows) -> None:
         if not row.error and isinstance(case := recorded.case_for(row), Case):
@@ -75,29 +82,27 @@ class Mapper:
             row.runner.row = case
             self.resume(row, setup)
 
-    def _start_live(self, setup: Setup, row: Row, known: set[str]) -> None:
+    def _start_live(self, setup: Setup, row: Row, known: set[str], limits: str) -> None:
         if row.error:
             return
         key = f"row {row.key}"
-        if key in known and not self.fresh and (earlier := Runner.by_key(setup, row.data, key)):
+        if key in known and not self._fresh and (earlier := Runner.by_key(setup, row.data, key)):
             row.runner, row.since = earlier, len(earlier.state.events)
-            if not _is_worth_resuming(earlier.state, setup.limits):
+            if not _is_worth_resuming(earlier.state, limits):
                 return
         else:
             written = earlier_writes(setup, key) if key in known else None
             row.runner = Runner.create(
-                setup, row.data, key=key, row=row.key, fresh=self.fresh, limits=setup.limits, earlier=written
+                setup, row.data, key=key, row=row.key, fresh=self._fresh, limits=limits, earlier=written
             )
         self.resume(row, setup)
 
     def resume(self, row: Row, setup: Setup, fixtures_decide: bool = False) -> None:
         if (runner := row.runner) is None:
             return
-        runner.halted = self._is_stopped
+        runner.halted, setup = self._is_stopped, setup._replace(case=runner.row) if runner.row else setup
         try:
-            runner.resume(
-                setup._replace(case=runner.row) if runner.row else setup, decides=_all if fixtures_decide else None
-            )
+            runner.resume(setup, decides=every_gate if fixtures_decide else None)
         finally:
             runner.halted = None
         if (ending := runner.state.ending) and ending.kind == "failed":
@@ -165,7 +170,3 @@ class Mapper:
             wait(tasks)
         finally:
             pool.shutdown(wait=False)
-
-
-def _all(question: object) -> bool:
-    return True

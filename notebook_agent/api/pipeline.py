@@ -13,7 +13,7 @@ from notebook_agent.api.runner import Runner, earlier_writes
 from notebook_agent.api.setup import Setup
 from notebook_agent.api.subject import Subject
 from notebook_agent.errors import Overtaken, UsageError
-from notebook_agent.offline.cases import one_case, scenario_for
+from notebook_agent.offline.cases import scenario_for
 from notebook_agent.spec.values import Data, Unfit, clean
 
 if TYPE_CHECKING:
@@ -81,8 +81,10 @@ class Pipeline(Subject):
         from notebook_agent.api.batch import Batch
         from notebook_agent.api.mapping import Mapper
 
-        mapper = Mapper(self._context, self.name, df, key, frontend.goes_live(live), concurrency)
-        mapper.fresh, mapper.scenario = frontend.boolean(fresh, "fresh"), scenario
+        live, fresh = frontend.goes_live(live), frontend.boolean(fresh, "fresh")
+        mapper = Mapper(
+            self._context, self.name, df, key=key, live=live, concurrency=concurrency, fresh=fresh, scenario=scenario
+        )
         return Batch(mapper)._finish(mapper.start(executor))
 
     def estimate(self, df: pd.DataFrame) -> Estimate:
@@ -102,15 +104,14 @@ class Pipeline(Subject):
             folder = context.suite.shelf.folder(setup.pipeline)
             scenario = scenario or (scenario_for(folder, given) if given else None)
             setup = setup.with_scenario(scenario)
-            given = one_case(setup.pipeline, folder, scenario).input if given is None else given
+            given = setup.case.input if given is None and setup.case else given
         try:
             return self._open(setup, given or {}, key, scenario, stepped)
         except Overtaken:
             if key is None:
                 raise
-        return self._open(
-            setup, given or {}, key, scenario, stepped
-        )  # Another process has just made the run of this key.
+        # Another process has just made the run of this key.
+        return self._open(setup, given or {}, key, scenario, stepped)
 
     def _open(self, setup: Setup, data: Data, key: str | None, scenario: str | None, stepped: bool) -> Run:
         earlier = Runner.by_key(setup, data, key) if key else None

@@ -10,6 +10,7 @@ import pandas as pd
 
 from notebook_agent.api.runner import Runner
 from notebook_agent.checks import supply
+from notebook_agent.engine.trace import storable
 from notebook_agent.errors import UsageError
 from notebook_agent.spec.definitions import Pipeline
 from notebook_agent.spec.values import Data, Unfit, brief, clean, digest, untyped
@@ -90,7 +91,7 @@ def _keys(column: pd.Series, name: str) -> list[str]:
             raise UsageError(
                 f'key: the column "{name}" has {brief(text, 60)} {where}. Choose a column of unique values.'
             )
-    return [key.encode("utf-8", "backslashreplace").decode() for key in keys]
+    return [storable(key) for key in keys]
 
 
 def refuse_missing_columns(pipeline: Pipeline, table: pd.DataFrame) -> None:

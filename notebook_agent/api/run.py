@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any
 
 from notebook_agent.api import frontend, progress, saving
 from notebook_agent.api.runner import Runner, needs_again
-from notebook_agent.api.setup import Decides
+from notebook_agent.api.setup import Decides, every_gate
 from notebook_agent.api.shown import Shown
 from notebook_agent.api.witness import Witness
 from notebook_agent.engine import trace
-from notebook_agent.engine.events import Event
+from notebook_agent.engine.events import Event, notices
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
 from notebook_agent.spec.values import Data, as_text, thaw
 from notebook_agent.views import html, requests
@@ -183,7 +183,7 @@ class Run(Shown):
             raise type(error)(f"{what} is recorded, but the run did not go on: {error}") from None
 
     def _fixtures_decide(self, which: Decides) -> Decides | None:
-        return None if self.live or frontend.is_attended() else which
+        return which if frontend.fixtures_decide(self.live) else None
 
     @contextmanager
     def _driving(self) -> Iterator[None]:
@@ -196,14 +196,13 @@ class Run(Shown):
             with progress.streaming() as listener, runner.listening(listener):
                 yield
         if frontend.shell() is None:  # A notebook shows them with the run.
-            for kind, _, body in state.events[began:]:
-                if kind == "acted" and body["action"] == "notify" and "ai_output" in body["input"]:
-                    frontend.say(f"[notify] {as_text(body['input']['ai_output'])}")
+            for shown in notices(state.events[began:]):
+                frontend.say(f"[notify] {as_text(shown)}")
 
     def _require_end(self) -> None:
         runner = self._runner
         if not self.live and self.status in ("ready", "waiting"):
-            runner.resume(runner.setup(), decides=self._fixtures_decide(lambda _: True))
+            runner.resume(runner.setup(), decides=self._fixtures_decide(every_gate))
         status = self.status
         if status == "waiting":
             raise self._pending_error()

@@ -63,10 +63,8 @@ def _prove(pipeline: Pipeline, name: str, raw: RawCase, base: cases.Case | None,
 
 def save_run(runner: Runner, scenario: str | None, overwrite: bool) -> list[str]:
     context, state = runner.context, runner.state
-    pipeline, scenario = (
-        context.pipeline(runner.name),
-        scenario if scenario is not None else state.start.get("scenario", DEFAULT),
-    )
+    pipeline, played = context.pipeline(runner.name), state.start.get("scenario", DEFAULT)
+    scenario = played if scenario is None else scenario
     path, folder = _scenario_folder(context, pipeline, scenario), context.suite.shelf.folder(pipeline)
     label = context.layout.label(path)
     present = folder.cases[scenario].files if scenario in folder.cases else {}
@@ -82,7 +80,7 @@ def save_run(runner: Runner, scenario: str | None, overwrite: bool) -> list[str]
     try:
         return writing.write_all(context.layout, wanted, overwrite)
     except CheckFailed as failure:
-        if (played := state.start.get("scenario", DEFAULT)) == scenario:
+        if played == scenario:
             raise
         hint = f'This run played "{played}". To play this scenario, begin the run with --scenario {scenario}.'
         raise CheckFailed(f"{failure}\n{hint}") from None

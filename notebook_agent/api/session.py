@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from notebook_agent.api.context import Context
-from notebook_agent.engine import doubt, gates
+from notebook_agent.engine import doubt, gates, trace
 from notebook_agent.engine.driver import Journal, Store
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Choice
@@ -18,7 +18,7 @@ from notebook_agent.errors import DecisionError, Overtaken, UsageError
 from notebook_agent.offline.memory import MemoryStore
 from notebook_agent.spec.values import Data, Unfit, clean
 
-_PAST = {"approve": "approved", "skip": "skipped", "adjust": "adjusted", "expire": "closed, because it expired"}
+_PAST = trace.DECIDED | {"expire": "closed, because it expired"}
 
 
 class Session:

@@ -64,7 +64,7 @@ class Setup(NamedTuple):
 
     def source(self, decides: Decides | None, state: State) -> Source:
         if self.case:
-            return FixtureSource(self.case, decides or _nothing)
+            return FixtureSource(self.case, decides or _no_gate)
         from notebook_agent.live.source import LiveSource
 
         context = self.context
@@ -76,5 +76,9 @@ class Setup(NamedTuple):
         return SlottedSource(source, self.slots) if self.slots else source
 
 
-def _nothing(question: Question) -> bool:
+def every_gate(question: Question) -> bool:
+    return True
+
+
+def _no_gate(question: Question) -> bool:
     return False

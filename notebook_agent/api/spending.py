@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from notebook_agent.api.rows import Row
 from notebook_agent.engine.events import Event
 from notebook_agent.spec.wording import count
 
 
-def _is_metered(event: Event) -> bool:
+def _is_paid(event: Event) -> bool:
     meter = event.body.get("meter") or {}
-    return "input_tokens" in meter or bool(meter.get("unmetered"))
+    return ("input_tokens" in meter or bool(meter.get("unmetered"))) and not meter.get("reused")
 
 
 class Spending:
@@ -26,16 +24,15 @@ class Spending:
     def add(self, row: Row) -> Spending:
         if row.runner and row.runner.live:
             state = row.runner.state
-            paid = {id(e): e.body["meter"] for e in state.events[row.since :] if _is_metered(e)}
-            paid = {at: meter for at, meter in paid.items() if not meter.get("reused")}
-            reused = [e for e in state.current if e.kind in ("replied", "spoke") and id(e) not in paid]
-            self.reused += len(reused)
-            meters: list[Any] = [*paid.values(), *([{"cost": 0.0}] if reused else [])]
-            for meter in meters:
-                self.input_tokens = (self.input_tokens or 0) + meter.get("input_tokens", 0)
-                self.output_tokens = (self.output_tokens or 0) + meter.get("output_tokens", 0)
-                self._cost += meter.get("cost") or 0.0
-                self._is_unknown |= meter.get("cost") is None
+            paid = {id(event): event.body["meter"] for event in state.events[row.since :] if _is_paid(event)}
+            reused = sum(event.kind in ("replied", "spoke") and id(event) not in paid for event in state.current)
+            self.reused += reused
+            if paid or reused:
+                meters = paid.values()
+                self.input_tokens = (self.input_tokens or 0) + sum(meter.get("input_tokens", 0) for meter in meters)
+                self.output_tokens = (self.output_tokens or 0) + sum(meter.get("output_tokens", 0) for meter in meters)
+                self._cost += sum(meter.get("cost") or 0.0 for meter in meters)
+                self._is_unknown |= any(meter.get("cost") is None for meter in meters)
         return self
 
     @property
@@ -45,6 +42,5 @@ class Spending:
     def __str__(self) -> str:
         if self.input_tokens is None:
             return ""
-        return f"{count(self.reused, 'reply', 'replies')} reused, " + (
-            "cost unknown" if self.cost is None else f"${self.cost:,.4f}"
-        )
+        cost = "cost unknown" if self.cost is None else f"${self.cost:,.4f}"
+        return f"{count(self.reused, 'reply', 'replies')} reused, {cost}"

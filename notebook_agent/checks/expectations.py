@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.engine.events import notices
 from notebook_agent.engine.state import State
 from notebook_agent.offline import recording
 from notebook_agent.spec.values import MISSING, Data, as_text, brief, contrast, differences, lookup, same
@@ -14,8 +15,7 @@ def drafts(state: State) -> list[str]:
 
 
 def notified(state: State) -> list[str]:
-    shown = [e.body["input"] for e in state.current if e.kind == "acted" and e.body["action"] == "notify"]
-    return [as_text(args["ai_output"]) for args in shown if "ai_output" in args]
+    return [as_text(shown) for shown in notices(state.current)]
 
 
 def misses(expect: Data, state: State) -> list[str]:

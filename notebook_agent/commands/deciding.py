@@ -37,17 +37,11 @@ def _decide(call: Invocation, action: str) -> Any:
             f"name the request or the run by its id: notebook-agent {action} ID. `notebook-agent runs` lists runs."
         )
     held = call.held(reference or request)
-    gates = (
-        []
-        if isinstance(held, Chat)
-        else [step["name"] for step in held._runner.state.definitions if step["type"] in ("approval", "agent")]
-    )
-    if (
-        words
-        and not request
-        and words[0] in gates
-        and (action == "approve" or len(words) == 1 and (action == "skip" or call.body))
-    ):
+    steps = [] if isinstance(held, Chat) else held._runner.state.definitions
+    gates = [step["name"] for step in steps if step["type"] in ("approval", "agent")]
+    # A gate's name is taken for text if it begins a longer text, or is the only feedback that adjust has.
+    may_name_gate = action == "approve" or (len(words) == 1 and (action == "skip" or call.body))
+    if words and not request and words[0] in gates and may_name_gate:
         request = words.pop(0)
     body = (call.body or "").strip()
     if action == "approve" and words:

@@ -7,6 +7,7 @@ from typing import Any
 from notebook_agent.api import frontend
 from notebook_agent.api.chat import Chat
 from notebook_agent.api.run import Run
+from notebook_agent.api.setup import every_gate
 from notebook_agent.commands import prompting
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import ApprovalPending, UsageError
@@ -18,7 +19,7 @@ def conclude(call: Invocation, run: Run) -> Run:
         prompting.ask_at_gates(run)
     if not call.is_magic and not run.live and run.status == "waiting" and not frontend.at_terminal():
         runner = run._runner  # An offline run ends with this process, so its fixtures answer.
-        runner.resume(runner.setup(), decides=lambda _: True)
+        runner.resume(runner.setup(), decides=every_gate)
     if call.is_magic:
         run._raise_if_broken()
     call.show(run)

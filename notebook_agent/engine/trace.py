@@ -14,7 +14,7 @@ COLUMNS = {
     "output_tokens": "Int64", "cost": "Float64", "seconds": "Float64",
 }  # fmt: skip
 _METERED = ("source", "model", "input_tokens", "output_tokens", "cost", "seconds")
-_DECIDED = {"approve": "approved", "skip": "skipped", "adjust": "adjusted", "expire": "expired"}
+DECIDED = {"approve": "approved", "skip": "skipped", "adjust": "adjusted", "expire": "expired"}
 
 
 def rows(events: list[Event], types: dict[str, str], name: str = "", driven: bool = False) -> list[Data]:
@@ -62,7 +62,7 @@ def _describe(event: Event) -> Data | None:
         return {"status": "bypassed", "source": "code", "input": body["when"]}
     if kind == "decided":
         output = body["edit"] if "edit" in body else body["text"] or None
-        return {"type": "approval", "status": _DECIDED[body["action"]], "input": body.get("draft"), "output": output}
+        return {"type": "approval", "status": DECIDED[body["action"]], "input": body.get("draft"), "output": output}
     if kind == "spoke":
         return {"status": "completed", "output": body["text"]}
     if kind in ("called", "applied"):

@@ -6,12 +6,12 @@ from typing import Any
 
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.state import State
+from notebook_agent.engine.trace import DECIDED
 from notebook_agent.spec.values import Data, Frame, preview, same
 from notebook_agent.spec.wording import printable
 from notebook_agent.views import html
 
 _CHANGED = "This write has no approval as it now stands: its arguments, its code or its gate have changed."
-_OUTCOMES = {"approve": "approved", "skip": "skipped", "adjust": "adjusted", "expire": "expired"}
 
 
 def _title(write: Data) -> str:
@@ -77,7 +77,7 @@ def decision_html(decided: Event) -> html.Markup:
             "div",
             html.tag("b", decided.step),
             " ",
-            html.badge(_OUTCOMES[body["action"]]),
+            html.badge(DECIDED[body["action"]]),
             who,
             f": {body['text']}" if body["text"] else "",
         )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from notebook_agent.engine import trace
+from notebook_agent.engine.events import notices
 from notebook_agent.engine.state import State
 from notebook_agent.spec.values import Data, preview
 from notebook_agent.spec.wording import printable, shorten
@@ -48,10 +49,10 @@ class RunView(NamedTuple):
 
     def _notes(self) -> list[tuple[str, str]]:
         notes = []
-        for kind, step, body in self.state.current:
+        for event in self.state.current:
+            kind, step, body = event
             notes += [("warn", f'step "{step}": {text}') for text in body.get("warnings") or () if kind != "asked"]
-            if kind == "acted" and body["action"] == "notify" and "ai_output" in body["input"]:
-                shown = body["input"]["ai_output"]
+            for shown in notices([event]):
                 notes.append(("info", f"[notify] {shown if isinstance(shown, str) else preview(shown)}"))
         if (ending := self.state.ending) and ending.kind != "completed":
             notes.append(

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from notebook_agent.checks import dry_run
 from notebook_agent.checks.verdict import Verdict
-from notebook_agent.engine.events import Event
+from notebook_agent.engine.events import Event, notices
 from notebook_agent.engine.trace import error_text
 from notebook_agent.spec.definitions import Agent, Pipeline
 from notebook_agent.spec.values import as_text, brief, preview
@@ -89,8 +89,8 @@ def _step(event: Event) -> Iterator[str]:
     kind, _, body = event
     meter = body.get("meter") or {}
     if kind == "acted":
-        if body["action"] == "notify" and "ai_output" in body["input"]:
-            yield line("notify", _shown(body["input"]["ai_output"]))
+        if shown := notices([event]):
+            yield line("notify", _shown(shown[0]))
         elif body["action"]:
             yield line("call", f"{body['action']} {_shown(body['input'])}")
         if meter["source"] == "stub":

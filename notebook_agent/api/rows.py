@@ -96,7 +96,7 @@ def _keys(column: pd.Series, name: str) -> list[str]:
 
 def refuse_missing_columns(pipeline: Pipeline, table: pd.DataFrame) -> None:
     names = _names(table)
-    made = {"ai_output", *(step.save_as for step in pipeline.steps)}
+    made = {"ai_output", "ai_raw", *(step.save_as for step in pipeline.steps)}
     for step, name, need, hint in supply.lacks(pipeline, names):
         root, dot, _ = name.partition(".")
         if not (dot and root in made) and (step.when is None or name in step.when.paths):

@@ -14,6 +14,7 @@ from notebook_agent.spec.values import Data
 from notebook_agent.spec.wording import suggest
 
 _ANYTHING: list[Data | None] = [None]
+_TEXT: Data = {"type": "string"}
 
 
 class Lack(NamedTuple):
@@ -41,15 +42,18 @@ def lacks(pipeline: Pipeline, given: Iterable[str]) -> Iterator[Lack]:
         for name, need in dict.fromkeys(needs(step)):
             if (hint := _missing(name, scope)) is not None:
                 yield Lack(step, name, need, hint)
-        schema = step.schema.json if step.schema else None
+        speaks = step.type in ("ai", "agent")
+        schema = step.schema.json if step.schema else _TEXT if speaks else None
         gives: dict[str, Data | None] = {step.save_as: schema} if step.save_as else {}
-        if step.type in ("ai", "agent"):
-            gives |= {"ai_output": schema, "ai_raw": None}
+        if speaks:
+            gives |= {"ai_output": schema, "ai_raw": _TEXT}
         elif step.type == "approval":
             gives["approved"] = None
         elif not step.save_as and (step.function or step.action != "notify"):
             keys = _returned_keys(step.function) if step.function else None
             gives = dict.fromkeys(["*"] if keys is None else keys)
+            if keys is None:  # It may be the step that parses a reply.
+                gives |= {name: None for name, shapes in known.items() if _TEXT in shapes}
         for name, shape in gives.items():
             known[name] = [*known.get(name, []), shape] if step.when else [shape]
 
@@ -61,6 +65,8 @@ def _missing(name: str, scope: dict[str, list[Data | None]]) -> str | None:
         return None
     if root not in scope:
         return None if "*" in scope else suggest(root, scope)
+    if all(schema == _TEXT for schema in scope[root]):
+        return f" {root} is text, which has no fields. Use ai_output, and give its step an output_schema."
     field, fields = rest.partition(".")[0], []
     for schema in scope[root]:
         if (

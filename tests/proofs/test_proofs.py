@@ -159,6 +159,24 @@ def test_validate_gives_the_file_and_the_line(tickets, name, old, new, level, li
     assert (tickets.cli("validate").code, tickets.cli("validate --strict").code) == (level == "error", 1)
 
 
+@pytest.mark.parametrize(
+    ("name", "between", "warns"),
+    [
+        ("ai_output.score", [], True),
+        ("ai_raw.score", [], True),
+        ("rating.score", [], True),
+        ("ai_output", [], False),
+        ("ai_output.score", [{"name": "parse", "type": "deterministic", "action": "elsewhere"}], False),
+    ],
+)
+def test_validate_knows_that_a_reply_with_no_schema_has_no_fields(folder, name, between, warns):
+    rate = {"name": "rate", "type": "ai", "prompt": "Rate it.", "save_as": "rating"}
+    review = {"name": "review", "type": "approval", "draft": "{{" + name + "}}"}
+    folder.write("config.yaml", {"pipelines": [{"name": "p", "steps": [rate, *between, review]}]})
+    findings = json.loads(folder.cli("validate --json").output)["findings"]
+    assert [" is text" in each["message"] for each in findings if '"review"' in each["message"]] == [True] * warns
+
+
 def test_validate_warns_of_a_write_tool_without_confirm(example):
     example.edit("orders.py", "confirm=True, ", "")
     assert 'the write tool "refund" unconfirmed' in example.cli("validate").output

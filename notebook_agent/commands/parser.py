@@ -58,7 +58,6 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--skills": {"metavar": "FOLDER", "help": "the project's skills"},
     "--fixtures": {"metavar": "FOLDER", "help": "the project's fixtures"},
 }
-_PERCENT = "٪"  # Stands in for %, which argparse would take for a format.
 _EVERYWHERE = ("--config", "--skills", "--fixtures")
 _BEGIN = "name --data --live --key --scenario"
 COMMANDS = {
@@ -117,10 +116,10 @@ class Help(Exception):
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(f"{message}\n{self.format_usage().replace(_PERCENT, '%').strip()}")
+        raise UsageError(f"{message}\n{self.format_usage().strip()}")
 
     def print_help(self, file: Any = None) -> NoReturn:
-        raise Help(self.format_help().replace(_PERCENT, "%").rstrip())
+        raise Help(self.format_help().rstrip())
 
 
 def flags(command: Command) -> list[str]:
@@ -159,9 +158,11 @@ def parse(program: str, words: Sequence[str], commands: dict[str, Command]) -> t
         raise UsageError(f"name a command.\n{overview(program, commands)}")
     if (command := commands.get(rest[0])) is None:
         raise UsageError(f'unknown command "{rest[0]}".{suggest(rest[0], commands)}')
-    parser = _Parser(f"{program.replace('%', _PERCENT)} {rest[0]}", description=command.help, allow_abbrev=False)
+    parser = _Parser(f"{program} {rest[0]}", description=command.help, allow_abbrev=False)
     for name in (*command.arguments.split(), *_EVERYWHERE):
         parser.add_argument(*(["-v"] if name == "--verbose" else []), name.partition(":")[0], **ARGUMENTS[name])
+    # Left unset, argparse would fill this in itself, and then take the % of a magic's name for a format.
+    parser.usage = parser.format_usage().partition(": ")[2].rstrip().replace("%", "%%")
     given = early + _with_live_value(rest[1:])
     for flag in flags(command):
         if sum(word.partition("=")[0] == flag for word in given) > 1:

@@ -48,6 +48,10 @@ class Function:
         return {p.name: p.default is p.empty for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
     @cached_property
+    def python_defaults(self) -> Data:
+        return {p.name: p.default for p in inspect.signature(self.call).parameters.values() if p.default is not p.empty}
+
+    @cached_property
     def takes_everything(self) -> bool:
         return any(p.kind is p.VAR_KEYWORD for p in inspect.signature(self.call).parameters.values())
 
@@ -81,8 +85,7 @@ class Function:
 
     def gate_arguments(self, gate: Callable[..., Any], args: Data) -> Data:
         """A gate gets those of the tool's arguments that it names, with the tool's defaults filled in."""
-        listed = inspect.signature(self.call).parameters.values()
-        args = {p.name: p.default for p in listed if p.default is not p.empty} | args
+        args = self.python_defaults | args
         wanted = inspect.signature(gate).parameters
         if any(p.kind is p.VAR_KEYWORD for p in wanted.values()):
             return args

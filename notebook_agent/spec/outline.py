@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from contextlib import suppress
 from typing import Any
 
@@ -23,7 +22,7 @@ def _present(**parts: Any) -> Data:
 def _signature(function: Function) -> list[str]:
     named = []
     for name, required in function.parameters.items():
-        default = None if required else inspect.signature(function.call).parameters[name].default
+        default = function.python_defaults.get(name)
         # A default that is text may come from the environment, and may be a secret.
         named.append(name if required else f"{name}={default}" if type(default) in (bool, int, float) else f"{name}?")
     return sorted(named) + (["**"] if function.takes_everything else [])

@@ -5,7 +5,6 @@ from __future__ import annotations
 import shutil
 import socket
 import sqlite3
-from collections.abc import Callable
 from contextlib import closing
 from email import message_from_bytes
 from email.message import Message
@@ -39,7 +38,6 @@ def free_port() -> int:
 class Mailbox:
     def __init__(self) -> None:
         self.mails: list[Message] = []
-        self.on_mail: Callable[[], object] = lambda: None
         self._controller = Controller(
             self, hostname="127.0.0.1", port=free_port(), server_hostname="mail.example", ready_timeout=30
         )
@@ -50,7 +48,6 @@ class Mailbox:
 
     async def handle_DATA(self, server: Any, session: Any, envelope: Any) -> str:
         self.mails.append(message_from_bytes(envelope.content))
-        self.on_mail()
         return "250 OK"
 
     def stop(self) -> None:

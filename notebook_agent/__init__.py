@@ -5,7 +5,6 @@ from __future__ import annotations
 import importlib as _importlib
 import typing as _typing
 
-from notebook_agent.api import frontend as _frontend
 from notebook_agent.errors import (
     ApprovalPending,
     CheckFailed,
@@ -17,19 +16,20 @@ from notebook_agent.errors import (
     StoreError,
     UsageError,
 )
+from notebook_agent.runtime import environment as _environment
 
 if _typing.TYPE_CHECKING:
     from notebook_agent.api.agent import Agent
     from notebook_agent.api.batch import Batch
     from notebook_agent.api.chat import Chat, Proposal, Turn
-    from notebook_agent.api.diffing import Diff, diff
+    from notebook_agent.api.diff import Diff, diff
     from notebook_agent.api.estimate import Estimate
     from notebook_agent.api.pipeline import Pipeline
     from notebook_agent.api.project import Project, load
     from notebook_agent.api.report import Report
     from notebook_agent.api.run import Request, Run
-    from notebook_agent.api.scores import Score
-    from notebook_agent.spec.functions import action, tool
+    from notebook_agent.api.score import Score
+    from notebook_agent.definitions.functions import action, tool
 
 __version__ = "1.0.0"
 __all__ = [
@@ -43,14 +43,14 @@ _HOMES = {
     "api.agent": ("Agent",),
     "api.batch": ("Batch",),
     "api.chat": ("Chat", "Proposal", "Turn"),
-    "api.diffing": ("Diff", "diff"),
+    "api.diff": ("Diff", "diff"),
     "api.estimate": ("Estimate",),
     "api.pipeline": ("Pipeline",),
     "api.project": ("Project", "load"),
     "api.report": ("Report",),
     "api.run": ("Request", "Run"),
-    "api.scores": ("Score",),
-    "spec.functions": ("action", "tool"),
+    "api.score": ("Score",),
+    "definitions.functions": ("action", "tool"),
 }
 
 
@@ -81,4 +81,4 @@ def _show_widget(subject: object) -> bool:
     return dispatch.show(subject)
 
 
-_frontend.show_widget = _show_widget
+_environment.show_widget = _show_widget

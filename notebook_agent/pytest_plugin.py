@@ -12,7 +12,7 @@ from notebook_agent.errors import CheckFailed, Error
 
 if TYPE_CHECKING:
     from notebook_agent.checks.suite import Suite
-    from notebook_agent.spec.layout import Layout
+    from notebook_agent.definitions.layout import Layout
 
 _LAYOUT: pytest.StashKey[Layout] = pytest.StashKey()
 _HELP = "collect the notebook_agent project's cases and golden traces as tests"
@@ -28,7 +28,7 @@ def pytest_collection(session: pytest.Session) -> None:
     config = session.config
     if not (config.getoption("notebook_agent") or config.getini("notebook_agent")):
         return
-    from notebook_agent.spec.layout import discover
+    from notebook_agent.definitions.layout import discover
 
     try:
         layout = config.stash[_LAYOUT] = discover(config.rootpath)
@@ -53,7 +53,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 class ProjectFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         from notebook_agent.checks.suite import CONTRACT_CASE, Suite
-        from notebook_agent.spec.workspace import Workspace
+        from notebook_agent.definitions.workspace import Workspace
 
         try:
             suite = Suite(Workspace(self.config.stash[_LAYOUT], {}))

@@ -14,12 +14,14 @@ import atheris
 import pandas
 
 with atheris.instrument_imports(include=["notebook_agent"]):
-    from notebook_agent.commands import parser, tables
+    from notebook_agent.base import files, jsondoc, values, yamldoc
+    from notebook_agent.batches import table_files
+    from notebook_agent.commands import parser
+    from notebook_agent.definitions import condition, fields, parse, reply_json, template
+    from notebook_agent.definitions.parts import Place, Step
     from notebook_agent.errors import Error
     from notebook_agent.jupyter import line
     from notebook_agent.offline import entries, golden
-    from notebook_agent.spec import condition, extract, fields, files, jsondoc, parse, template, values, yamldoc
-    from notebook_agent.spec.definitions import Place, Step
 
 ROOT, PLACE = Path(__file__).parent.parent, Place("fuzz")
 SCOPE = {"a": {"b": [1, "x", None]}, "n": 3, "s": "text", "t": True}
@@ -63,10 +65,10 @@ CONDITION = "not a.b[0] + n % 2 >= len(s) or s.lower() in ['x']"
 TARGETS: dict[str, tuple[Callable[[str], object], list[str]]] = {
     "yaml": (definitions, [FULL_SCHEMA, *(path.read_text() for path in ROOT.glob("notebooks/**/*.yaml"))]),
     "fixture": (fixture, [FRAME, *(path.read_text() for path in ROOT.glob("fixtures/**/*.json"))]),
-    "reply": (extract.extract, ['Here: ```json\n{"a": [1, "\\"}"]}\n``` [1]']),
+    "reply": (reply_json.extract, ['Here: ```json\n{"a": [1, "\\"}"]}\n``` [1]']),
     "template": (lambda text: template.Template(text).render(SCOPE), [TEMPLATE]),
     "condition": (lambda text: condition.Condition(text).holds(SCOPE), [CONDITION]),
-    "csv": (lambda text: tables._csv(text, "fuzz", False), ['sep=;\na;b\n1;"x\n"\n', "a,b,\n1.5,true,\n"]),
+    "csv": (lambda text: table_files._csv(text, "fuzz", False), ['sep=;\na;b\n1;"x\n"\n', "a,b,\n1.5,true,\n"]),
     "magic": (magic, ["run {s} --live $t --data '{\"a\": 1}' --key=\"k\" # c", "map a b --concurrency 3", "help test"]),
 }  # fmt: skip
 

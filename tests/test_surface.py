@@ -57,7 +57,7 @@ def test_importing_the_package_loads_nothing_heavy(folder):
 def test_jsonschema_loads_without_its_slow_formats_and_they_still_work(folder):
     code = """if True:
         import sys
-        from notebook_agent.spec import validator
+        from notebook_agent.definitions import jsonschema_import
         checker = validator.jsonschema().FormatChecker()
         print("rfc3987_syntax" in sys.modules, checker.conforms("a:b", "iri"), checker.conforms("no good", "iri"))
     """

@@ -1,1 +1,1 @@
-"""The objects that users hold, and the work behind them."""
+"""The objects that users hold."""

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from notebook_agent.api import frontend
 from notebook_agent.api.chat import Chat
-from notebook_agent.api.subject import Subject
-from notebook_agent.api.talk import Talk
-from notebook_agent.spec.values import Data
+from notebook_agent.api.definition import Subject
+from notebook_agent.base.values import Data
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.chat_session import Talk
 
 
 class Agent(Subject):
@@ -18,7 +18,7 @@ class Agent(Subject):
         """A new conversation. `history` is earlier messages, each with a `role` and a `content`."""
         context = self._context
         agent = context.agent(self.name)
-        talk = Talk.create(context, self.name, frontend.goes_live(live), history)
+        talk = Talk.create(context, self.name, environment.goes_live(live), history)
         talk.refuse_unready(agent)
         if not talk.live:
             context.started.append(talk)

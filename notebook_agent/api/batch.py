@@ -7,12 +7,14 @@ from typing import Any
 
 import pandas as pd
 
-from notebook_agent.api import batch_decisions, batch_frame, frontend, saving
-from notebook_agent.api.mapping import Mapper
-from notebook_agent.api.shown import Shown
-from notebook_agent.api.spending import Spending
+from notebook_agent.api.display import Shown
+from notebook_agent.base.wording import count, printable
+from notebook_agent.batches import decisions, result_frame
+from notebook_agent.batches.mapper import Mapper
+from notebook_agent.batches.spending import Spending
 from notebook_agent.errors import ApprovalPending, Busy, DecisionError, Error, RunFailed, UsageError
-from notebook_agent.spec.wording import count, printable
+from notebook_agent.recording import saving
+from notebook_agent.runtime import environment
 from notebook_agent.views import frames, html
 
 
@@ -25,12 +27,12 @@ class Batch(Shown):
     @property
     def frame(self) -> pd.DataFrame:
         """The input, with each row's status, error, output, run id, and what this batch spent on it."""
-        return batch_frame.build(self._mapper)
+        return result_frame.build(self._mapper)
 
     @property
     def pending(self) -> pd.DataFrame:
         """The rows that wait for a decision. Fill in `decision` and give the frame to `decide`."""
-        return batch_decisions.pending(self._mapper)
+        return decisions.pending(self._mapper)
 
     def review(self) -> Shown:
         """A card that pages through the waiting rows. Leave it as the value of a cell."""
@@ -39,14 +41,14 @@ class Batch(Shown):
     def decide(self, frame: pd.DataFrame) -> Batch:
         """Answer the rows of a filled-in `pending`. A changed `ai_output` cell is an edit."""
         mapper, decided = self._mapper, []
-        decisions, setup = batch_decisions.read(mapper, frame), mapper.setup()
+        answers, setup = decisions.read(mapper, frame), mapper.setup()
         # All are recorded before any row goes on, so that none is lost if the batch then stops.
-        for row, request, action, text, edit in decisions:
+        for row, request, action, text, edit in answers:
             assert row.runner is not None
             try:
                 row.runner.record_decision(request, action, text, edit, "code")
             except (Busy, DecisionError) as error:
-                frontend.say(f"The run {row.runner.id} was not decided: {error}")
+                environment.say(f"The run {row.runner.id} was not decided: {error}")
             else:
                 row.error = None
                 decided.append(row)
@@ -55,7 +57,7 @@ class Batch(Shown):
     def resume(self) -> Batch:
         """Go on with the rows that are unfinished or failed. Offline, with nobody there, fixtures answer the gates."""
         mapper = self._mapper
-        setup, unattended = mapper.setup(), frontend.fixtures_decide(mapper.live)
+        setup, unattended = mapper.setup(), environment.fixtures_decide(mapper.live)
         chosen = [row for row in mapper.rows if row.runner and row.runner.state.status not in ("completed", "skipped")]
         fault = mapper.work(chosen, lambda row: mapper.resume(row, setup, unattended))
         return self._finish(fault if mapper.stopped else mapper.start())
@@ -63,12 +65,12 @@ class Batch(Shown):
     def save(self, name: str, rows: Any = None, overwrite: bool = False) -> list[str]:
         """Write rows as test cases. `rows` is a boolean mask, index labels, or some rows of `frame`."""
         mapper, states = self._mapper, []
-        setup, unattended = mapper.setup(), frontend.fixtures_decide(mapper.live)
+        setup, unattended = mapper.setup(), environment.fixtures_decide(mapper.live)
         for at in self._positions(rows):
             row, label = mapper.rows[at], mapper.table.index[at]
             if unattended and row.runner and row.runner.state.pending:
                 mapper.resume(row, setup, fixtures_decide=True)
-            status, error, _, _ = batch_frame.outcome(row)
+            status, error, _, _ = result_frame.outcome(row)
             if status == "waiting":
                 raise ApprovalPending(
                     f"the row {label} waits for a decision. Review it first, or choose others with rows=.", self
@@ -80,13 +82,13 @@ class Batch(Shown):
             states.append((row.key, row.runner.state))
         if not states:
             raise UsageError("no row was chosen, so there is nothing to save.")
-        return saving.save_rows(mapper.context, mapper.name, name, states, frontend.boolean(overwrite, "overwrite"))
+        return saving.save_rows(mapper.context, mapper.name, name, states, environment.boolean(overwrite, "overwrite"))
 
     def _positions(self, rows: Any) -> list[int]:
         table = self._mapper.table
         if rows is None:
             return list(range(len(table)))
-        if isinstance(rows, pd.DataFrame) and (column := batch_frame.column_name(table, "run_id")) in rows.columns:
+        if isinstance(rows, pd.DataFrame) and (column := result_frame.column_name(table, "run_id")) in rows.columns:
             rows = self.frame[column].isin(rows[column].dropna()).tolist()
         try:
             places = pd.Series(range(len(table)), index=table.index)
@@ -105,11 +107,11 @@ class Batch(Shown):
         if fault:
             raise fault
         if self._mapper.stopped:
-            frontend.say(f"The batch stopped early: {self._mapper.stopped}. Call map again to go on from here.")
+            environment.say(f"The batch stopped early: {self._mapper.stopped}. Call map again to go on from here.")
         return self
 
     def _statuses(self) -> Counter[str]:
-        return Counter(batch_frame.outcome(row).status for row in self._mapper.rows)
+        return Counter(result_frame.outcome(row).status for row in self._mapper.rows)
 
     def _summary(self) -> str:
         mapper, spending = self._mapper, Spending()
@@ -119,15 +121,15 @@ class Batch(Shown):
         return f"{mapper.name}: {', '.join(parts)}. {spending}".strip()
 
     def _text(self) -> str:
-        errors = Counter(error for row in self._mapper.rows if (error := batch_frame.outcome(row).error))
+        errors = Counter(error for row in self._mapper.rows if (error := result_frame.outcome(row).error))
         lines = [f"  {count(n, 'row')}: {error}" for error, n in errors.most_common(3)]
         return printable("\n".join([f"{self._summary()} {'LIVE' if self._mapper.live else 'From fixtures'}.", *lines]))
 
     def _html(self) -> str:
         mapper = self._mapper
-        head = batch_frame.build(mapper, range(min(len(mapper.rows), 10)))
+        head = result_frame.build(mapper, range(min(len(mapper.rows), 10)))
         inputs = mapper.table.shape[1]
-        results = head.iloc[:, inputs : -len(batch_frame.SPENT)].dropna(axis=1, how="all")
+        results = head.iloc[:, inputs : -len(result_frame.SPENT)].dropna(axis=1, how="all")
         return html.page(
             html.heading(self._summary(), " ", html.mode(mapper.live)),
             frames.as_html(results, head.iloc[:, :inputs]),
@@ -142,7 +144,7 @@ class Review(Shown):
         self._batch = batch
 
     def _text(self) -> str:
-        waiting = len(batch_decisions.waiting(self._batch._mapper))
+        waiting = len(decisions.waiting(self._batch._mapper))
         return f"{count(waiting, 'row')} waiting for a decision. Without widgets, use batch.decide(batch.pending)."
 
     def _html(self) -> str:

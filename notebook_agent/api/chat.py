@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from notebook_agent.api import frontend, progress, saving
-from notebook_agent.api.shown import Shown
-from notebook_agent.api.talk import Talk
+from notebook_agent.api.display import Shown
+from notebook_agent.base.values import Data, thaw
+from notebook_agent.base.wording import printable
 from notebook_agent.engine import gates, stream, trace
 from notebook_agent.engine.conversation import Proposed
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.stream import TurnEvent
-from notebook_agent.spec.values import Data, thaw
-from notebook_agent.spec.wording import printable
+from notebook_agent.recording import saving
+from notebook_agent.runtime import environment, progress
+from notebook_agent.runtime.chat_session import Talk
 from notebook_agent.views import html, requests, turns
 
 if TYPE_CHECKING:
@@ -164,7 +165,7 @@ class Chat(Shown):
         talk = self._talk
         talk.look()
         talk.let_traces_decide()
-        return saving.save_chat(talk.context, talk.state, name, frontend.boolean(overwrite, "overwrite"))
+        return saving.save_chat(talk.context, talk.state, name, environment.boolean(overwrite, "overwrite"))
 
     def _title(self) -> str:
         return f"{self.name} (chat {self.id})" if self.live else self.name

@@ -5,14 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from notebook_agent.api import rows
-from notebook_agent.api.context import Context
+from notebook_agent.base.values import Data, Unfit
+from notebook_agent.base.wording import count
+from notebook_agent.batches import rows
+from notebook_agent.definitions.parts import Settings, Step
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError
-from notebook_agent.live import model, prices
-from notebook_agent.spec.definitions import Settings, Step
-from notebook_agent.spec.values import Data, Unfit
-from notebook_agent.spec.wording import count
+from notebook_agent.providers import model_calls, prices
+from notebook_agent.runtime.context import Context
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,7 +44,7 @@ class Estimate:
         )
 
 
-def _plan(step: Step, data: Data, settings: Settings) -> model.Plan:
+def _plan(step: Step, data: Data, settings: Settings) -> model_calls.Plan:
     prompt, system = (
         template.render(data | step.vars)[0] if template else "" for template in (step.prompt, step.system)
     )
@@ -60,7 +60,7 @@ def _plan(step: Step, data: Data, settings: Settings) -> model.Plan:
         schema,
         agent.offered if agent else None,
     )
-    return model.plan(call, settings)
+    return model_calls.plan(call, settings)
 
 
 def estimate(context: Context, name: str, table: pd.DataFrame) -> Estimate:

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from notebook_agent.api import frontend
 from notebook_agent.api.chat import Chat
-from notebook_agent.api.context import Context
 from notebook_agent.api.run import Run, adopt
-from notebook_agent.api.runner import Runner
-from notebook_agent.api.session import Session
-from notebook_agent.api.talk import Talk
+from notebook_agent.base.values import Data
 from notebook_agent.engine import trace
 from notebook_agent.errors import UsageError
-from notebook_agent.live import records
-from notebook_agent.spec.values import Data
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.chat_session import Talk
+from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.run_session import Runner
+from notebook_agent.runtime.session import Session
+from notebook_agent.store import queries
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -43,7 +43,7 @@ def _table(rows: list[Data], columns: dict[str, str], times: tuple[str, ...]) ->
 
 
 def runs(context: Context) -> pd.DataFrame:
-    rows = [] if frontend.is_forced_offline() else [row | {"live": True} for row in records.runs(context.database)]
+    rows = [] if environment.is_forced_offline() else [row | {"live": True} for row in queries.runs(context.database)]
     for session in context.started:
         start, at = session.state.start, session.state.pending or session.state.ending
         known = {"run_id": session.id, "live": False, "status": session.look(), "step": (at and at.step) or None}
@@ -52,7 +52,7 @@ def runs(context: Context) -> pd.DataFrame:
 
 
 def approvals(context: Context) -> pd.DataFrame:
-    found = [] if frontend.is_forced_offline() else records.decisions(context.database)
+    found = [] if environment.is_forced_offline() else queries.decisions(context.database)
     found += [(s.id, s.name, e.step, e.body) for s in context.started for e in s.state.events if e.kind == "decided"]
     rows = []
     for run_id, name, step, body in found:
@@ -75,13 +75,13 @@ def find(context: Context, reference: object) -> Session:
     for session in reversed(context.started):
         if session.name == text or any(asked.body["id"] == text for asked in session.waiting()):
             return session
-    if not frontend.is_forced_offline() and text.isprintable():
+    if not environment.is_forced_offline() and text.isprintable():
         database = context.database
-        if found := records.find(database, text) or records.latest(database, text):
-            kind = Talk if records.kind(database, found) == "chat" else Runner
+        if found := queries.find(database, text) or queries.latest(database, text):
+            kind = Talk if queries.kind(database, found) == "chat" else Runner
             return kind(context, found, live=True, is_new=False)
-    if frontend.is_forced_offline():
-        raise UsageError(f'there is no offline run "{text}", and {frontend.OFFLINE} puts live runs out of reach.')
+    if environment.is_forced_offline():
+        raise UsageError(f'there is no offline run "{text}", and {environment.OFFLINE} puts live runs out of reach.')
     raise UsageError(f'there is no run "{text}". `runs` lists them. An offline run lasts only as long as its kernel.')
 
 

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from notebook_agent.api import frontend, saving, writing
-from notebook_agent.api.context import Context
 from notebook_agent.api.report import Report
-from notebook_agent.api.writing import Wanted
+from notebook_agent.base.values import Data
 from notebook_agent.checks.suite import Options
 from notebook_agent.checks.verdict import Drift
 from notebook_agent.engine import stream
@@ -15,7 +13,10 @@ from notebook_agent.engine.events import Event
 from notebook_agent.errors import CheckFailed, ProjectError
 from notebook_agent.offline import recording
 from notebook_agent.offline.golden import Trace
-from notebook_agent.spec.values import Data
+from notebook_agent.recording import baselines, saving
+from notebook_agent.recording.baselines import Wanted
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.context import Context
 
 
 def pin(context: Context, names: Sequence[str]) -> list[str]:
@@ -53,9 +54,9 @@ def pin(context: Context, names: Sequence[str]) -> list[str]:
         drifts = suite.judge_contract(subject, folder).errors[:-1] if folder.contract else []
         accepted += [f"{name}: {line.removeprefix('[contract] FAIL ')}" for line in drifts]
         accepted += [error.partition(". If that is intended")[0] for verdict in verdicts for error in verdict.errors]
-    paths = writing.write_all(context.layout, list(wanted.values()), overwrite=True, quiet=True)
+    paths = baselines.write_all(context.layout, list(wanted.values()), overwrite=True, quiet=True)
     for line in accepted:
-        frontend.say(f"accepted {line}")
+        environment.say(f"accepted {line}")
     return paths
 
 
@@ -68,4 +69,4 @@ def _updated(context: Context, label: str, raw: Data, turns: list[list[Event]]) 
     value = (
         raw | {"turns": list(map(with_results, raw["turns"], turns))} if "turns" in raw else with_results(raw, turns[0])
     )
-    return writing.as_json(context.layout.root / label, value)
+    return baselines.as_json(context.layout.root / label, value)

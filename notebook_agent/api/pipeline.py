@@ -7,14 +7,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from notebook_agent.api import frontend, writing
+from notebook_agent.api.definition import Subject
 from notebook_agent.api.run import Run, adopt
-from notebook_agent.api.runner import Runner, earlier_writes
-from notebook_agent.api.setup import Setup
-from notebook_agent.api.subject import Subject
+from notebook_agent.base.values import Data, Unfit, clean
 from notebook_agent.errors import Overtaken, UsageError
 from notebook_agent.offline.cases import scenario_for
-from notebook_agent.spec.values import Data, Unfit, clean
+from notebook_agent.recording import baselines
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.run_session import Runner, earlier_writes
+from notebook_agent.runtime.run_setup import Setup
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,9 +80,9 @@ class Pipeline(Subject):
     ) -> Batch:
         """One run for each row. `key` names a column of unique values. `fresh` reuses no earlier reply."""
         from notebook_agent.api.batch import Batch
-        from notebook_agent.api.mapping import Mapper
+        from notebook_agent.batches.mapper import Mapper
 
-        live, fresh = frontend.goes_live(live), frontend.boolean(fresh, "fresh")
+        live, fresh = environment.goes_live(live), environment.boolean(fresh, "fresh")
         mapper = Mapper(
             self._context, self.name, df, key=key, live=live, concurrency=concurrency, fresh=fresh, scenario=scenario
         )
@@ -95,9 +96,9 @@ class Pipeline(Subject):
 
     def _begin(self, data: Any, live: object, key: Any, scenario: str | None, stepped: bool) -> Run:
         context, key = self._context, _key(key)
-        setup, is_live = Setup.of_definitions(context, self.name), frontend.goes_live(live)
+        setup, is_live = Setup.of_definitions(context, self.name), environment.goes_live(live)
         given = None if data is None else _input(data)
-        scenario = None if scenario is None else writing.file_name(scenario, "scenario")
+        scenario = None if scenario is None else baselines.file_name(scenario, "scenario")
         if is_live:
             setup.refuse_unready()
         else:

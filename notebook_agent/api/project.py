@@ -6,24 +6,24 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from notebook_agent.api import frontend
 from notebook_agent.api.agent import Agent
 from notebook_agent.api.chat import Chat
-from notebook_agent.api.context import Context
+from notebook_agent.api.definition import options
+from notebook_agent.api.display import Shown
 from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.api.report import Report
 from notebook_agent.api.run import Run
-from notebook_agent.api.shown import Shown
-from notebook_agent.api.subject import options
+from notebook_agent.base.wording import printable, suggest
+from notebook_agent.definitions.layout import Layout, PathLike, discover
 from notebook_agent.errors import ProjectError, UsageError
-from notebook_agent.spec.layout import Layout, PathLike, discover
-from notebook_agent.spec.wording import printable, suggest
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.context import Context
 from notebook_agent.views import html
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from notebook_agent.api.scores import Score
+    from notebook_agent.api.score import Score
 
 _Definitions = Iterable[Mapping[str, Any]]
 
@@ -40,7 +40,7 @@ def load(
     if client is not None and (not hasattr(client, "messages") or type(client).__name__.startswith("Async")):
         raise UsageError(f"client takes a synchronous client of the anthropic SDK, not a {type(client).__name__}.")
     layout = discover(path, config, skills, fixtures)
-    if (shell := frontend.shell()) is None:
+    if (shell := environment.shell()) is None:
         return Project(Context(layout, client))
     known: dict[Layout, Project] = shell.meta.setdefault("notebook_agent_projects", {})
     if layout not in known:
@@ -75,7 +75,7 @@ class Project(Shown):
         for function in functions:
             workspace.add_function(function)
         for note in workspace.define([(kind, item) for kind, items in given.items() for item in items], "define()"):
-            frontend.say(note)
+            environment.say(note)
 
     def pipeline(self, name: str) -> Pipeline:
         self._context.pipeline(name)
@@ -105,21 +105,21 @@ class Project(Shown):
 
     def coverage(self, *names: str, fail_under: float | None = None) -> Score:
         """Which steps, branches, decisions, tools and refusals no case reaches."""
-        from notebook_agent.api.scores import measure_coverage
+        from notebook_agent.api.score import measure_coverage
 
         return measure_coverage(self._context, names)._require(fail_under)
 
     def mutate(self, *names: str, fail_under: float | None = None) -> Score:
         """Which changes to the definitions and the fixtures no case notices."""
-        from notebook_agent.api.scores import mutate
+        from notebook_agent.api.score import mutate
 
         return mutate(self._context, names)._require(fail_under)
 
     def export(self, *names: str, overwrite: bool = False) -> list[str]:
         """Write what cells and `define` have defined into the project's files. Returns the paths."""
-        from notebook_agent.api.exporting import export
+        from notebook_agent.recording.exporting import export
 
-        return export(self._context, names, frontend.boolean(overwrite, "overwrite"))
+        return export(self._context, names, environment.boolean(overwrite, "overwrite"))
 
     def runs(self) -> pd.DataFrame:
         """The live runs and chats in the store, and the offline ones of this process."""

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from notebook_agent.api.shown import Shown
+from notebook_agent.api.display import Shown
+from notebook_agent.base.values import Data, thaw
 from notebook_agent.checks.verdict import Verdict
+from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.engine import trace
 from notebook_agent.errors import CheckFailed
-from notebook_agent.spec.definitions import Pipeline
-from notebook_agent.spec.values import Data, thaw
 from notebook_agent.views import reports, transcript
 
 if TYPE_CHECKING:

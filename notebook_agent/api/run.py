@@ -7,15 +7,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from notebook_agent.api import frontend, progress, saving
-from notebook_agent.api.runner import Runner, needs_again
-from notebook_agent.api.setup import Decides, every_gate
-from notebook_agent.api.shown import Shown
-from notebook_agent.api.witness import Witness
+from notebook_agent.api.display import Shown
+from notebook_agent.base.values import Data, as_text, thaw
 from notebook_agent.engine import trace
 from notebook_agent.engine.events import Event, notices
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
-from notebook_agent.spec.values import Data, as_text, thaw
+from notebook_agent.recording import saving
+from notebook_agent.runtime import environment, progress
+from notebook_agent.runtime.run_session import Runner, needs_again
+from notebook_agent.runtime.run_setup import Decides, every_gate
+from notebook_agent.runtime.seen_requests import Witness
 from notebook_agent.views import html, requests
 from notebook_agent.views.runs import RunView
 
@@ -107,7 +108,7 @@ class Run(Shown):
 
     def step(self, name: str, again: bool = False) -> Run:
         """Run up to and including this step. It repeats only if it changed, or with `again`."""
-        runner, again = self._runner, frontend.boolean(again, "again")
+        runner, again = self._runner, environment.boolean(again, "again")
         setup = runner.setup()
         target, index = runner.index(setup, name), setup.pipeline.index
         with self._driving():
@@ -120,7 +121,7 @@ class Run(Shown):
 
     def resume(self, again: bool = False) -> Run:
         """Go on to the end or to the next gate. `again` lets a write that raised be repeated."""
-        runner, again = self._runner, frontend.boolean(again, "again")
+        runner, again = self._runner, environment.boolean(again, "again")
         with self._driving():
             gate = runner.state.pending.step if runner.state.pending else None
             decides = self._fixtures_decide(lambda question: question.step == gate) if gate else None
@@ -159,12 +160,14 @@ class Run(Shown):
     def save(self, scenario: str | None = None, overwrite: bool = False) -> list[str]:
         """Write the fixtures that replay this run, and return their paths."""
         self._require_end()
-        return saving.save_run(self._runner, scenario, frontend.boolean(overwrite, "overwrite"))
+        return saving.save_run(self._runner, scenario, environment.boolean(overwrite, "overwrite"))
 
     def _decide(self, action: str, text: str, edit: Any, request: str | None, via: str = "code") -> Run:
         runner = self._runner
         if request is None and self._witness.repeats(action, text, edit):
-            frontend.say(f'This {action} was made when "{self.name}" first ran with this key, and is not made again.')
+            environment.say(
+                f'This {action} was made when "{self.name}" first ran with this key, and is not made again.'
+            )
             return self
         with self._driving():
             asked = self._witness.meant(request)
@@ -183,7 +186,7 @@ class Run(Shown):
             raise type(error)(f"{what} is recorded, but the run did not go on: {error}") from None
 
     def _fixtures_decide(self, which: Decides) -> Decides | None:
-        return which if frontend.fixtures_decide(self.live) else None
+        return which if environment.fixtures_decide(self.live) else None
 
     @contextmanager
     def _driving(self) -> Iterator[None]:
@@ -195,9 +198,9 @@ class Run(Shown):
                 return
             with progress.streaming() as listener, runner.listening(listener):
                 yield
-        if frontend.shell() is None:  # A notebook shows them with the run.
+        if environment.shell() is None:  # A notebook shows them with the run.
             for shown in notices(state.events[began:]):
-                frontend.say(f"[notify] {as_text(shown)}")
+                environment.say(f"[notify] {as_text(shown)}")
 
     def _require_end(self) -> None:
         runner = self._runner
@@ -219,12 +222,12 @@ class Run(Shown):
     def _pending_error(self) -> ApprovalPending:
         asked = self._runner.state.pending
         assert asked is not None
-        if frontend.has_widgets() and not self._witness.has_seen(asked):
+        if environment.has_widgets() and not self._witness.has_seen(asked):
             self._announce()
         return ApprovalPending(f'"{self.name}" waits at "{asked.step}". {self._advice()}', self)
 
     def _advice(self) -> str:
-        state, in_ipython = self._runner.state, frontend.shell() is not None
+        state, in_ipython = self._runner.state, environment.shell() is not None
         say = "%pipeline" if in_ipython else "notebook-agent"
         run = f" {self.id}" if self.live else ""
         if state.status == "in_doubt":
@@ -245,13 +248,13 @@ class Run(Shown):
         if state.pending is None:
             return ""
         if not (self.live or in_ipython):
-            return "Decide with approve(), skip(reason) or adjust(text)." if frontend.is_attended() else ""
+            return "Decide with approve(), skip(reason) or adjust(text)." if environment.is_attended() else ""
         which = f" {state.pending.body['id']}" if self.live else ""
         return f"Decide with: {say} approve{which} (or skip{', or adjust' if state.pending.body['drafter'] else ''})"
 
     def _view(self) -> RunView:
         # A headless notebook's saved output must not change when a prompt is reworded.
-        prompts = self.live or not frontend.is_headless_kernel()
+        prompts = self.live or not environment.is_headless_kernel()
         return RunView(self._runner.state, self.status, self._advice(), self._focus, prompts)
 
     def _text(self) -> str:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.base.values import MISSING, Data, brief, differences, same
 from notebook_agent.checks.verdict import Drift
+from notebook_agent.definitions import outline
+from notebook_agent.definitions.parts import Agent, Pipeline, Settings
 from notebook_agent.offline.folders import Raw
-from notebook_agent.spec import outline
-from notebook_agent.spec.definitions import Agent, Pipeline, Settings
-from notebook_agent.spec.values import MISSING, Data, brief, differences, same
 
 FORMAT = 1
 _NOISE = {"schema", "input_schema", "properties"}

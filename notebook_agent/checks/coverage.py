@@ -9,10 +9,10 @@ from types import FunctionType
 from typing import NamedTuple
 
 from notebook_agent.checks.verdict import Verdict
+from notebook_agent.definitions.functions import Function
+from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine.events import Event
 from notebook_agent.errors import Refusal
-from notebook_agent.spec.definitions import Agent, Pipeline
-from notebook_agent.spec.functions import Function
 
 Key = tuple[str, str, str]  # The kind of target, its step or tool, and the branch.
 

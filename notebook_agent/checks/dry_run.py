@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from notebook_agent.base.wording import times
 from notebook_agent.checks import expectations, golden_rules
 from notebook_agent.checks.replay import unproposed
 from notebook_agent.checks.verdict import Verdict
+from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.engine import stream
 from notebook_agent.engine.driver import Journal, drive
 from notebook_agent.engine.events import Event
@@ -15,8 +17,6 @@ from notebook_agent.offline.cases import Case
 from notebook_agent.offline.folders import DEFAULT
 from notebook_agent.offline.memory import MemoryStore
 from notebook_agent.offline.source import FixtureSource
-from notebook_agent.spec.definitions import Pipeline
-from notebook_agent.spec.wording import times
 
 
 def play(pipeline: Pipeline, case: Case, reject: str | None = None) -> Verdict:

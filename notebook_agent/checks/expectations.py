@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.base.values import MISSING, Data, as_text, brief, contrast, differences, lookup, same
 from notebook_agent.engine.events import notices
 from notebook_agent.engine.state import State
 from notebook_agent.offline import recording
-from notebook_agent.spec.values import MISSING, Data, as_text, brief, contrast, differences, lookup, same
 
 
 def drafts(state: State) -> list[str]:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from notebook_agent.base.values import Data, as_text, brief, contrast, differences, same
+from notebook_agent.base.wording import count, suggest
 from notebook_agent.checks.verdict import Drift
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine.events import Event
 from notebook_agent.offline import recording
 from notebook_agent.offline.golden import Turn
-from notebook_agent.spec.definitions import Agent
-from notebook_agent.spec.values import Data, as_text, brief, contrast, differences, same
-from notebook_agent.spec.wording import count, suggest
 
 Said = list[tuple[str, Data]]  # A conversation as (role, block), however it is cut into messages.
 

@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from notebook_agent.checks import contract, supply
+from notebook_agent.base.values import Unfit
+from notebook_agent.base.wording import suggest
+from notebook_agent.checks import contract, missing_names
 from notebook_agent.checks.suite import Suite
+from notebook_agent.definitions.parts import Agent, Pipeline, Place, Settings, Skill, Step
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline.cases import all_cases
-from notebook_agent.spec.definitions import Agent, Pipeline, Place, Settings, Skill, Step
-from notebook_agent.spec.values import Unfit
-from notebook_agent.spec.wording import suggest
 
 _PLACE = re.compile(r"(?:fixture )?([^\s:]+\.\w+)(?::(\d+))?:? (.*)", re.DOTALL)
 
@@ -120,7 +120,7 @@ def _pipeline(suite: Suite, pipeline: Pipeline) -> Iterator[Problem]:
     linked = replace(pipeline, steps=tuple(steps))
     inputs: set[str] = set()
     yield from _fixtures(suite, linked, inputs)
-    for step, _, need, hint in supply.lacks(linked, inputs):
+    for step, _, need, hint in missing_names.lacks(linked, inputs):
         message = f'step "{step.name}": {need}, which no var, earlier step, schema or _input.json supplies.{hint}'
         yield Problem("warning", *step.place, message)
     for step in steps:
@@ -137,7 +137,7 @@ def _slips(step: Step, inputs: set[str]) -> Iterator[str]:
             if name in inputs or name in step.vars or name == "ai_output":
                 yield f"{{{name}}} has single braces, so it is not filled in. Write {{{{{name}}}}}."
     if function := step.function:
-        used = {name.partition(".")[0] for name, _ in supply.needs(step)} | function.parameters.keys()
+        used = {name.partition(".")[0] for name, _ in missing_names.needs(step)} | function.parameters.keys()
         for key, value in step.vars.items():
             if key not in used and not function.takes_everything:
                 yield f'{step.action} has no argument "{key}" for that var.{suggest(key, function.parameters)}'

@@ -8,15 +8,15 @@ from functools import wraps
 from itertools import islice
 from typing import Any, NamedTuple
 
+from notebook_agent.base.values import MISSING, Data, Unfit, brief, clean, dumps, thaw
 from notebook_agent.checks.coverage import can_refuse
+from notebook_agent.definitions.condition import Condition
+from notebook_agent.definitions.functions import Function
+from notebook_agent.definitions.parts import Agent, Pipeline, Step
+from notebook_agent.definitions.reply_json import extract
+from notebook_agent.definitions.user_code import invoke
 from notebook_agent.offline.cases import Case, Fixture
 from notebook_agent.offline.golden import Trace
-from notebook_agent.spec.condition import Condition
-from notebook_agent.spec.definitions import Agent, Pipeline, Step
-from notebook_agent.spec.extract import extract
-from notebook_agent.spec.functions import Function
-from notebook_agent.spec.invoke import invoke
-from notebook_agent.spec.values import MISSING, Data, Unfit, brief, clean, dumps, thaw
 
 MOST_VALUES, MOST_ROWS = 20, 20
 

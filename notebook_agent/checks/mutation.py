@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from notebook_agent.base.values import MISSING, Data, differences, preview, same
 from notebook_agent.checks import expectations, mutants
 from notebook_agent.checks.mutants import Mutant
 from notebook_agent.checks.suite import Options, Suite
 from notebook_agent.checks.verdict import Verdict
+from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline import recording
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.golden import Trace
-from notebook_agent.spec.definitions import Agent, Pipeline
-from notebook_agent.spec.values import MISSING, Data, differences, preview, same
 
 
 class Finding(NamedTuple):

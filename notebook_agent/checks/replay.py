@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
+from notebook_agent.base.values import Data
 from notebook_agent.checks import golden_rules
 from notebook_agent.checks.golden_rules import Played
 from notebook_agent.checks.verdict import Verdict
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine import gates, stream
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.driver import Journal, drive
@@ -17,8 +19,6 @@ from notebook_agent.engine.state import State
 from notebook_agent.offline.golden import Trace, Turn
 from notebook_agent.offline.memory import MemoryStore
 from notebook_agent.offline.playback import Playback
-from notebook_agent.spec.definitions import Agent
-from notebook_agent.spec.values import Data
 
 
 class Talker(Protocol):

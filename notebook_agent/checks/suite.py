@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from notebook_agent.base import files
+from notebook_agent.base.wording import suggest
 from notebook_agent.checks import contract, dry_run
 from notebook_agent.checks.replay import LoopTalker, Surface, replay
 from notebook_agent.checks.verdict import Verdict
+from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline.cases import Case, all_cases
 from notebook_agent.offline.folders import Folder, Shelf
 from notebook_agent.offline.golden import Trace
-from notebook_agent.spec import files
-from notebook_agent.spec.definitions import Agent, Pipeline
-from notebook_agent.spec.wording import suggest
-from notebook_agent.spec.workspace import Workspace
 
 CONTRACT_CASE = "_contract"
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from notebook_agent.base.values import Data
+from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine.state import State
-from notebook_agent.spec.definitions import Agent, Pipeline
-from notebook_agent.spec.values import Data
 
 
 class Drift(str):

@@ -8,13 +8,13 @@ from typing import Any
 
 import pandas as pd
 
-from notebook_agent.api import frontend
 from notebook_agent.api.batch import Batch
 from notebook_agent.api.pipeline import Pipeline
-from notebook_agent.commands import tables
+from notebook_agent.base import files, limits
+from notebook_agent.batches import table_files
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import RunFailed, UsageError
-from notebook_agent.spec import files, limits
+from notebook_agent.runtime import environment
 
 
 def _pipeline(call: Invocation, name: str | None) -> Pipeline:
@@ -34,12 +34,12 @@ def _pipeline(call: Invocation, name: str | None) -> Pipeline:
     )
 
 
-def _table(call: Invocation, given: str) -> tables.Read:
+def _table(call: Invocation, given: str) -> table_files.Read:
     if call.is_magic and given.isidentifier():
-        if not isinstance(table := frontend.namespace().get(given), pd.DataFrame):
+        if not isinstance(table := environment.namespace().get(given), pd.DataFrame):
             raise UsageError(f'"{given}" is not a variable that holds a DataFrame. Check its name.')
-        return tables.Read(table, table)
-    return tables.read(Path(given))
+        return table_files.Read(table, table)
+    return table_files.read(Path(given))
 
 
 def _destination(call: Invocation, source: str) -> Path | None:
@@ -49,7 +49,7 @@ def _destination(call: Invocation, source: str) -> Path | None:
         if not (call.is_magic or given.estimate):
             raise UsageError("say where the result goes, with --out FILE.")
         return None
-    tables.kind_of(out := Path(given.out))
+    table_files.kind_of(out := Path(given.out))
     if out.is_file() and not given.overwrite:
         if os.path.exists(source) and out.samefile(source):
             raise UsageError(f"--out {out} is the input. Choose another file, or add --overwrite.")
@@ -91,8 +91,8 @@ def map_table(call: Invocation) -> Any:
     raise Exit(3 if statuses == {"waiting"} else 1 if statuses else 0)
 
 
-def _write(batch: Batch, table: tables.Read, out: Path) -> None:
+def _write(batch: Batch, table: table_files.Read, out: Path) -> None:
     frame = batch.frame
-    if table.as_written is not table.typed and tables.kind_of(out) == "csv":
+    if table.as_written is not table.typed and table_files.kind_of(out) == "csv":
         frame[list(table.as_written.columns)] = table.as_written
-    tables.write(frame, out)
+    table_files.write(frame, out)

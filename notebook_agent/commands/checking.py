@@ -8,16 +8,16 @@ from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from notebook_agent.api.definition import Subject
 from notebook_agent.api.report import Report
-from notebook_agent.api.subject import Subject
+from notebook_agent.base import files, limits
+from notebook_agent.base.values import dumps
+from notebook_agent.base.wording import count
 from notebook_agent.checks.suite import Options
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.commands.invocation import Exit, Invocation
+from notebook_agent.definitions.parts import Place
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
-from notebook_agent.spec import files, limits
-from notebook_agent.spec.definitions import Place
-from notebook_agent.spec.values import dumps
-from notebook_agent.spec.wording import count
 from notebook_agent.views import reports
 
 
@@ -39,7 +39,7 @@ def _verdicts(call: Invocation) -> list[Verdict]:
         context = call.project._context
         options = Options(given.scenario, given.reject, given.strict)
         if given.surface == "http":
-            from notebook_agent.commands.talking import require_http
+            from notebook_agent.commands.chatting import require_http
 
             require_http()
             from notebook_agent.http.replay import HttpTalker

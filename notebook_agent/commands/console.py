@@ -7,9 +7,9 @@ import os
 import sys
 from collections.abc import Sequence
 
+from notebook_agent.base.wording import printable
 from notebook_agent.commands.invocation import Exit, invoke
 from notebook_agent.errors import ApprovalPending, Error, UsageError
-from notebook_agent.spec.wording import printable
 
 FAILED, MISUSE, WAITING, INTERRUPTED = 1, 2, 3, 130
 

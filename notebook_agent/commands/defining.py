@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from notebook_agent.api import saving
 from notebook_agent.api.project import Project
+from notebook_agent.base import yamldoc
 from notebook_agent.commands.invocation import Invocation
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.offline.folders import DEFAULT
-from notebook_agent.spec import yamldoc
+from notebook_agent.recording import saving
 
 
 def define_from_cell(project: Project, kind: str, name: str, body: str) -> None:

@@ -10,15 +10,15 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from notebook_agent.api import frontend
 from notebook_agent.api.chat import Chat
+from notebook_agent.api.display import Shown
 from notebook_agent.api.project import Project, load
 from notebook_agent.api.run import Run
-from notebook_agent.api.shown import Shown
+from notebook_agent.base import files, jsondoc, limits
+from notebook_agent.base.wording import printable
 from notebook_agent.commands import parser
 from notebook_agent.errors import Error, UsageError
-from notebook_agent.spec import files, jsondoc, limits
-from notebook_agent.spec.wording import printable
+from notebook_agent.runtime import environment
 
 
 class Exit(Error):
@@ -69,8 +69,8 @@ class Invocation:
         """A variable of the notebook, JSON, or a JSON file."""
         if given is None:
             return None
-        if self.is_magic and given.isidentifier() and given in frontend.namespace():
-            return frontend.namespace()[given]
+        if self.is_magic and given.isidentifier() and given in environment.namespace():
+            return environment.namespace()[given]
         if given.lstrip().startswith(("{", "[", '"')):
             return jsondoc.load(given, flag)
         if or_text:

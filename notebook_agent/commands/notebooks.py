@@ -6,10 +6,10 @@ import os
 from pathlib import Path
 from typing import Any
 
-from notebook_agent.api import frontend
+from notebook_agent.base import files, limits
 from notebook_agent.commands.invocation import Invocation
 from notebook_agent.errors import CheckFailed, ProjectError
-from notebook_agent.spec import files, limits
+from notebook_agent.runtime import environment
 
 
 def refresh(call: Invocation) -> Any:
@@ -36,7 +36,7 @@ def _refresh(path: Path) -> None:
             cell.outputs, cell.execution_count = [], None
     client = NotebookClient(notebook, record_timing=False, store_widget_state=False, coalesce_streams=True)
     try:
-        client.execute(cwd=str(path.parent), env=os.environ | {frontend.OFFLINE: "1", frontend.INTERACTIVE: "0"})
+        client.execute(cwd=str(path.parent), env=os.environ | {environment.OFFLINE: "1", environment.INTERACTIVE: "0"})
     except CellExecutionError as error:
         at = next(
             n for n, cell in enumerate(notebook.cells, 1) if cell.get("execution_count") == client.code_cells_executed

@@ -6,9 +6,9 @@ import argparse
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
-from notebook_agent.api.frontend import BOOLEAN_WORDS
+from notebook_agent.base.wording import suggest
 from notebook_agent.errors import UsageError
-from notebook_agent.spec.wording import suggest
+from notebook_agent.runtime.environment import BOOLEAN_WORDS
 
 
 class Command(NamedTuple):
@@ -92,12 +92,12 @@ COMMANDS = {
         "run a pipeline for each row of a table",
         "operands --pipeline --out --live --key:column --concurrency --fresh --scenario --estimate --overwrite",
     ),
-    "chat": Command("talking.chat", "talk to an agent", "name --live"),
+    "chat": Command("chatting.chat", "talk to an agent", "name --live"),
     "pin": Command("checking.pin", "accept the definitions as they are into _contract.json", "names"),
     "coverage": Command("checking.coverage", "show what no case reaches", "names --fail-under"),
     "mutate": Command("checking.mutate", "show the changes that no case notices", "names --fail-under"),
     "refresh": Command("notebooks.refresh", "rewrite notebooks' saved outputs offline", "notebooks"),
-    "serve": Command("talking.serve", "serve agents over HTTP on loopback", "names --live --port"),
+    "serve": Command("chatting.serve", "serve agents over HTTP on loopback", "names --live --port"),
 }
 CELL_COMMANDS = {
     "define": Command("defining.define", "%%pipeline: define a pipeline from the cell's YAML", "name"),

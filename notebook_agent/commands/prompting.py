@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from notebook_agent.api.run import Request, Run
+from notebook_agent.base import jsondoc
+from notebook_agent.base.wording import printable
 from notebook_agent.errors import DecisionError, ProjectError
-from notebook_agent.spec import jsondoc
-from notebook_agent.spec.wording import printable
 
 
 def ask(question: str) -> str | None:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from notebook_agent.api import frontend
 from notebook_agent.api.chat import Chat
 from notebook_agent.api.run import Run
-from notebook_agent.api.setup import every_gate
 from notebook_agent.commands import prompting
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import ApprovalPending, UsageError
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.run_setup import every_gate
 
 
 def conclude(call: Invocation, run: Run) -> Run:
     """Show where the run stands. In a terminal, its gates are asked there and then."""
-    if frontend.at_terminal() and (not call.is_magic or frontend.is_attended()):
+    if environment.at_terminal() and (not call.is_magic or environment.is_attended()):
         prompting.ask_at_gates(run)
-    if not call.is_magic and not run.live and run.status == "waiting" and not frontend.at_terminal():
+    if not call.is_magic and not run.live and run.status == "waiting" and not environment.at_terminal():
         runner = run._runner  # An offline run ends with this process, so its fixtures answer.
         runner.resume(runner.setup(), decides=every_gate)
     if call.is_magic:
@@ -41,7 +41,7 @@ def run(call: Invocation) -> Any:
 
 
 def start(call: Invocation) -> Any:
-    if not call.is_magic and not frontend.boolean(call.options.live, "--live"):
+    if not call.is_magic and not environment.boolean(call.options.live, "--live"):
         raise UsageError(
             "an offline run ends with this command, so it cannot be stepped. Use `run`, --live, or a notebook."
         )
@@ -53,7 +53,7 @@ def step(call: Invocation) -> Any:
     try:
         run.step(call.options.step, call.options.again)
     except ApprovalPending:
-        if not frontend.at_terminal():
+        if not environment.at_terminal():
             if not call.is_magic:
                 call.show(run)
             raise
@@ -89,8 +89,8 @@ def runs(call: Invocation) -> Any:
     table = call.project.runs()
     if not call.is_magic:
         table = table.drop(columns=["live", "updated"]).assign(created=table["created"].dt.strftime("%Y-%m-%d %H:%MZ"))
-    hidden = f"{frontend.OFFLINE} is set, so live runs are not listed."
-    return _table(call, table, hidden if frontend.is_forced_offline() else "There are no live runs yet.")
+    hidden = f"{environment.OFFLINE} is set, so live runs are not listed."
+    return _table(call, table, hidden if environment.is_forced_offline() else "There are no live runs yet.")
 
 
 def trace(call: Invocation) -> Any:

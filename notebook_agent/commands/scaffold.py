@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from notebook_agent.base import files
 from notebook_agent.commands.invocation import Invocation
 from notebook_agent.errors import ProjectError
-from notebook_agent.spec import files
 
 _TEMPLATE = Path(__file__).parent / "template"
 # Packaging tools leave out dotted names, and would compile a .py file.

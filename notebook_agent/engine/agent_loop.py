@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import time
 
+from notebook_agent.base.values import Data, Unfit, as_text, same
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine.binding import once_key
 from notebook_agent.engine.conversation import Conversation, Proposed
 from notebook_agent.engine.events import Event, failed
 from notebook_agent.engine.gates import request_id
 from notebook_agent.engine.requests import Answer, Failure, FunctionCall, ModelCall, Reply, Request, Result
 from notebook_agent.engine.state import State
-from notebook_agent.spec.definitions import Agent
-from notebook_agent.spec.values import Data, Unfit, as_text, same
 
 NOT_APPLIED = "Proposed. A person must confirm this first, so nothing is applied yet."
 _MOST_PAUSES = 20

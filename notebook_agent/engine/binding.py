@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+from notebook_agent.base.values import MISSING, Data, Unfit, lookup, untyped
+from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.parts import Step
+from notebook_agent.definitions.template import Template
 from notebook_agent.engine.state import State
-from notebook_agent.spec.definitions import Step
-from notebook_agent.spec.template import Template
-from notebook_agent.spec.values import MISSING, Data, Unfit, lookup, untyped
-from notebook_agent.spec.wording import suggest
 
 
 def arguments(step: Step, data: Data) -> tuple[Data, list[str]]:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from notebook_agent.base.values import Data, Unfit, clean, thaw
+from notebook_agent.definitions.user_code import describe, file_of, invoke, locate
 from notebook_agent.engine.requests import Failure, FunctionCall, Result
 from notebook_agent.errors import Refusal
-from notebook_agent.spec.invoke import describe, file_of, invoke, locate
-from notebook_agent.spec.values import Data, Unfit, clean, thaw
 
 
 def run_function(request: FunctionCall, meter: Data) -> Result | Failure:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from notebook_agent.base.values import Data
 from notebook_agent.engine.events import Event
-from notebook_agent.spec.values import Data
 
 KINDS = frozenset({"heard", "spoke", "calling", "called", "proposed", "applied", "closed"})
 _DECIDED = {"approve": "confirmed", "skip": "rejected", "expire": "expired"}

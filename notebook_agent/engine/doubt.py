@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.base import limits
+from notebook_agent.base.values import Data, Unfit
 from notebook_agent.engine.agent_loop import applied, called
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Result
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import acted
-from notebook_agent.spec import limits
-from notebook_agent.spec.values import Data, Unfit
 
 
 def doubtful(state: State) -> Event | None:

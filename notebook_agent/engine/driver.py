@@ -6,10 +6,10 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from notebook_agent.base.values import Data
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Answer, Failure, Request
 from notebook_agent.engine.state import State
-from notebook_agent.spec.values import Data
 
 
 class Machine(Protocol):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from notebook_agent.spec.values import Data
+from notebook_agent.base.values import Data
 
 
 class Event(NamedTuple):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from notebook_agent.base.values import Data, Unfit, as_text, clean, digest, same, untyped
+from notebook_agent.base.wording import suggest, times
+from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.schema import Schema
 from notebook_agent.engine.binding import Binder, arguments
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
-from notebook_agent.spec.definitions import Pipeline, Step
-from notebook_agent.spec.schema import Schema
-from notebook_agent.spec.values import Data, Unfit, as_text, clean, digest, same, untyped
-from notebook_agent.spec.wording import suggest, times
 
 
 def request_id(state: State, step: str, content: Data) -> Data:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from notebook_agent.spec.functions import Function
-from notebook_agent.spec.values import Data
+from notebook_agent.base.values import Data
+from notebook_agent.definitions.functions import Function
 
 
 class ModelCall(NamedTuple):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from notebook_agent.base.values import Data
 from notebook_agent.engine import conversation
 from notebook_agent.engine.conversation import Conversation
 from notebook_agent.engine.events import Event
-from notebook_agent.spec.values import Data
 
 
 class Done(NamedTuple):

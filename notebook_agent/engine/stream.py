@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.base.values import Data
 from notebook_agent.engine.events import Event
-from notebook_agent.spec.values import Data
 
 _FIELDS = {
     "text": ("message_delta", ("text",)),

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from notebook_agent.base.values import Data, thaw
 from notebook_agent.engine.events import Event
-from notebook_agent.spec.values import Data, thaw
 
 COLUMNS = {
     "step": "string", "type": "string", "attempt": "Int64", "status": "string", "source": "string",

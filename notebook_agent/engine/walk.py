@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import time
 
+from notebook_agent.base.values import Data, Unfit, as_text, brief, same
+from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.reply_json import extract
 from notebook_agent.engine import gates
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.binding import Binder
@@ -21,9 +24,6 @@ from notebook_agent.engine.requests import (
     Result,
 )
 from notebook_agent.engine.state import State
-from notebook_agent.spec.definitions import Pipeline, Step
-from notebook_agent.spec.extract import extract
-from notebook_agent.spec.values import Data, Unfit, as_text, brief, same
 
 Move = Request | list[Event]
 _REWRITE = (

@@ -18,14 +18,14 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from notebook_agent.api.talk import Talk
+from notebook_agent.base import files, jsondoc, limits
+from notebook_agent.base.values import Data, dumps
+from notebook_agent.definitions.fields import Fields
+from notebook_agent.definitions.parts import Place
+from notebook_agent.definitions.user_code import describe
 from notebook_agent.errors import Busy, CheckFailed, DecisionError, Error, ProjectError, RunFailed, UsageError
 from notebook_agent.http.chats import Chats
-from notebook_agent.spec import files, jsondoc, limits
-from notebook_agent.spec.definitions import Place
-from notebook_agent.spec.fields import Fields
-from notebook_agent.spec.invoke import describe
-from notebook_agent.spec.values import Data, dumps
+from notebook_agent.runtime.chat_session import Talk
 
 _STATUSES = ((DecisionError, 410), (Busy, 409), (CheckFailed, 422), (UsageError, 400), (RunFailed, 502))
 

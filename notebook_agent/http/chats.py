@@ -9,14 +9,14 @@ from collections.abc import Callable, Sequence
 from starlette.exceptions import HTTPException
 
 from notebook_agent.api import history
-from notebook_agent.api.context import Context
-from notebook_agent.api.talk import Talk
+from notebook_agent.base.values import Data
+from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.fields import Fields
 from notebook_agent.engine import stream
 from notebook_agent.errors import Error, ProjectError, UsageError
 from notebook_agent.offline import golden
-from notebook_agent.spec.fields import Fields
-from notebook_agent.spec.values import Data
-from notebook_agent.spec.wording import suggest
+from notebook_agent.runtime.chat_session import Talk
+from notebook_agent.runtime.context import Context
 
 _MOST_CHATS = 1000
 

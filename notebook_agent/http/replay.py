@@ -5,19 +5,19 @@ from __future__ import annotations
 import asyncio
 from typing import Any
 
-from notebook_agent.api.context import Context
-from notebook_agent.api.talk import Talk
+from notebook_agent.base import jsondoc
+from notebook_agent.base.values import Data, dumps
 from notebook_agent.checks.golden_rules import Played
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.user_code import invoke
 from notebook_agent.engine import stream
 from notebook_agent.engine.state import State
 from notebook_agent.errors import ProjectError
 from notebook_agent.http.app import create_app
 from notebook_agent.http.chats import Chats
 from notebook_agent.offline.golden import Trace, Turn
-from notebook_agent.spec import jsondoc
-from notebook_agent.spec.definitions import Agent
-from notebook_agent.spec.invoke import invoke
-from notebook_agent.spec.values import Data, dumps
+from notebook_agent.runtime.chat_session import Talk
+from notebook_agent.runtime.context import Context
 
 _TOKEN = "replay"
 

@@ -9,8 +9,8 @@ from typing import Any
 import ipywidgets as widgets
 from IPython.display import DisplayHandle
 
+from notebook_agent.definitions.user_code import describe
 from notebook_agent.errors import Error
-from notebook_agent.spec.invoke import describe
 from notebook_agent.views import html
 
 

@@ -9,13 +9,13 @@ from typing import Any
 import ipywidgets as widgets
 
 from notebook_agent.api.chat import Chat, Proposal, Turn
+from notebook_agent.base.values import Data
+from notebook_agent.base.wording import shorten
 from notebook_agent.checks.suite import Options
 from notebook_agent.engine import gates
 from notebook_agent.engine.trace import storable
 from notebook_agent.jupyter import controls
 from notebook_agent.jupyter.card import Card, markup
-from notebook_agent.spec.values import Data
-from notebook_agent.spec.wording import shorten
 from notebook_agent.views import html, turns
 
 

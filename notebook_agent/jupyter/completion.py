@@ -9,10 +9,10 @@ from typing import Any
 
 from IPython.core.completer import SimpleCompletion, context_matcher
 
-from notebook_agent.api import frontend
 from notebook_agent.api.project import load
 from notebook_agent.commands.parser import MAGIC_COMMANDS, flags
 from notebook_agent.errors import Error
+from notebook_agent.runtime import environment
 
 _LINE = re.compile(r"\s*(?:\w+\s*=\s*)?%%?pipeline(\s.*)")
 
@@ -37,7 +37,9 @@ def _candidates(before: list[str], word: str) -> list[str]:
     if word.startswith("-"):
         return flags(command)
     if before[-1] in ("--data", "--edit"):
-        return [name for name, value in frontend.namespace().items() if isinstance(value, Mapping) and name[0] != "_"]
+        return [
+            name for name, value in environment.namespace().items() if isinstance(value, Mapping) and name[0] != "_"
+        ]
     context = load()._context
     workspace = context.workspace
     workspace.refresh()

@@ -8,12 +8,12 @@ from typing import Any
 
 import ipywidgets as widgets
 
+from notebook_agent.base import jsondoc
+from notebook_agent.base.values import Data, dumps
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.trace import storable
 from notebook_agent.errors import DecisionError, ProjectError
 from notebook_agent.jupyter.card import Card
-from notebook_agent.spec import jsondoc
-from notebook_agent.spec.values import Data, dumps
 
 # The second half of a double click must not land on the button of the request that follows.
 SETTLE_SECONDS = 0.8

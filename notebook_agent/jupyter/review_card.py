@@ -6,9 +6,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from notebook_agent.api import batch_decisions
 from notebook_agent.api.batch import Review
 from notebook_agent.api.run import Run
+from notebook_agent.batches import decisions
 from notebook_agent.engine.events import Event
 from notebook_agent.jupyter import controls
 from notebook_agent.jupyter.card import Card, markup
@@ -20,7 +20,7 @@ class ReviewCard(Card):
         super().__init__()
         assert isinstance(review, Review)
         self._review, self._mapper = review, review._batch._mapper
-        self._waiting = batch_decisions.waiting(self._mapper)
+        self._waiting = decisions.waiting(self._mapper)
         self._page = 0
         self._asked: Event | None = None
         self._paging = controls.row(

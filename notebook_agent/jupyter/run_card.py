@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from notebook_agent.api.progress import TextStream
 from notebook_agent.api.run import Run
 from notebook_agent.engine.events import Event
 from notebook_agent.jupyter.card import Card, markup
 from notebook_agent.jupyter.controls import Controls
+from notebook_agent.runtime.progress import TextStream
 from notebook_agent.views import html, requests
 
 

@@ -1,1 +1,1 @@
-"""Answers from the SDK and from real actions, the SQLite store, and budgets."""
+"""Answers from the model and from real functions."""

@@ -6,22 +6,23 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from notebook_agent.base.values import Data, Unfit, digest
+from notebook_agent.definitions.parts import Agent, Settings, Step
+from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.engine.calling import run_function
 from notebook_agent.engine.requests import Answer, Failure, FunctionCall, ModelCall, Request, Result
 from notebook_agent.engine.state import State
 from notebook_agent.errors import ProjectError
-from notebook_agent.live import claims, model, prices, wire
-from notebook_agent.live.ledger import over_budget
 from notebook_agent.live.workers import Workers, WorkerTrouble
-from notebook_agent.spec.definitions import Agent, Settings, Step
-from notebook_agent.spec.values import Data, Unfit, digest
-from notebook_agent.spec.workspace import Workspace
+from notebook_agent.providers import messages_api, model_calls, prices
+from notebook_agent.store import claims
+from notebook_agent.store.ledger import over_budget
 
 _CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
 
 
-def endpoint(settings: Settings, client: Any) -> wire.Endpoint:
-    return wire.Endpoint(settings.provider.get("api_key_env"), settings.provider.get("base_url"), client)
+def endpoint(settings: Settings, client: Any) -> messages_api.Endpoint:
+    return messages_api.Endpoint(settings.provider.get("api_key_env"), settings.provider.get("base_url"), client)
 
 
 def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Agent]) -> None:
@@ -69,14 +70,14 @@ class LiveSource:
         self,
         settings: Settings,
         client: Any,
-        throttle: model.Throttle,
+        throttle: model_calls.Throttle,
         workers: Workers | None = None,
         reuse: str | None = None,
         fresh: bool = False,
     ) -> None:
         self.settings, self.throttle, self.workers, self.reuse, self.fresh = settings, throttle, workers, reuse, fresh
         self.endpoint = endpoint(settings, client)
-        self._plan: model.Plan | None = None
+        self._plan: model_calls.Plan | None = None
 
     def entry(self, request: Request, state: State) -> Data | Failure | None:
         if isinstance(request, ModelCall):
@@ -91,7 +92,7 @@ class LiveSource:
 
     def _model_entry(self, request: ModelCall, state: State) -> Data | Failure:
         budgets = self.settings.budgets
-        self._plan = call = model.plan(request, self.settings, state.tokens)
+        self._plan = call = model_calls.plan(request, self.settings, state.tokens)
         tokens = call.input_tokens + call.params["max_tokens"]
         has_cost_budget = any(name.endswith("cost") for name in budgets)
         cost = (
@@ -121,7 +122,7 @@ class LiveSource:
             if isinstance(request, ModelCall):
                 assert self._plan is not None
                 outcome = self._call_model(self._plan.params, on_text)
-                return model.judge(outcome, self._plan, request.tools is not None, time.perf_counter() - started)
+                return model_calls.judge(outcome, self._plan, request.tools is not None, time.perf_counter() - started)
             answer = self._call_function(request)
         except WorkerTrouble as error:
             fix = "What it uses must be picklable, and client= works only with threads"
@@ -134,16 +135,16 @@ class LiveSource:
             )
         return answer._replace(meter=meter)
 
-    def _call_model(self, params: Data, on_text: Callable[[str], None] | None) -> wire.Outcome:
+    def _call_model(self, params: Data, on_text: Callable[[str], None] | None) -> messages_api.Outcome:
         timeouts, workers = self.settings.timeouts, self.workers
         timeout = timeouts.get("ai_call", _CALL_SECONDS)
 
-        def attempt() -> wire.Outcome:
+        def attempt() -> messages_api.Outcome:
             if workers:
-                return workers.call(wire.attempt, self.endpoint, params, timeout)
-            return wire.attempt(self.endpoint, params, timeout, on_text)
+                return workers.call(messages_api.attempt, self.endpoint, params, timeout)
+            return messages_api.attempt(self.endpoint, params, timeout, on_text)
 
-        return model.persist(attempt, self.throttle, timeouts.get("rate_limit_wait", _RATE_LIMIT_SECONDS))
+        return model_calls.persist(attempt, self.throttle, timeouts.get("rate_limit_wait", _RATE_LIMIT_SECONDS))
 
     def _call_function(self, request: FunctionCall) -> Result | Failure:
         meter = {"source": "live" if request.effect in ("read", "write") else "code"}

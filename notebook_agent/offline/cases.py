@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from notebook_agent.base.values import Data, same
+from notebook_agent.base.wording import nearest, suggest
+from notebook_agent.definitions.fields import Fields
+from notebook_agent.definitions.parts import Pipeline, Place
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline import entries
 from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase
-from notebook_agent.spec.definitions import Pipeline, Place
-from notebook_agent.spec.fields import Fields
-from notebook_agent.spec.values import Data, same
-from notebook_agent.spec.wording import nearest, suggest
 
 _SPECIAL = ("_input", "_expect")
 

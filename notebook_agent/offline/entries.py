@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.base.values import Data, brief, dumps
+from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.fields import Fields
+from notebook_agent.definitions.parts import Place, Step
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline import golden
-from notebook_agent.spec.definitions import Place, Step
-from notebook_agent.spec.fields import Fields
-from notebook_agent.spec.values import Data, brief, dumps
-from notebook_agent.spec.wording import suggest
 
 _COMMENTS = ("_comment", "$comment")
 _DECISIONS = {"approve": "approve", "skip": "skip", "reject": "skip", "adjust": "adjust"}

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from notebook_agent.base import jsondoc, limits
+from notebook_agent.base.snapshot import Snapshot
+from notebook_agent.definitions.fields import Fields
+from notebook_agent.definitions.layout import Layout
+from notebook_agent.definitions.parts import Agent, Pipeline, Place
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline import golden
-from notebook_agent.spec import jsondoc, limits
-from notebook_agent.spec.definitions import Agent, Pipeline, Place
-from notebook_agent.spec.fields import Fields
-from notebook_agent.spec.layout import Layout
-from notebook_agent.spec.snapshot import Snapshot
 
 DEFAULT = "default"
 CONTRACT = "_contract"

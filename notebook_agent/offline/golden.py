@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from notebook_agent.spec.definitions import Place
-from notebook_agent.spec.fields import Fields
-from notebook_agent.spec.values import Data
-from notebook_agent.spec.wording import nearest, suggest
+from notebook_agent.base.values import Data
+from notebook_agent.base.wording import nearest, suggest
+from notebook_agent.definitions.fields import Fields
+from notebook_agent.definitions.parts import Place
 
 _KEYS = ("message", "history", "script", "results", "decisions", "recorded_model", "recorded_at")
 _DECISIONS = {"approve": "approve", "confirm": "approve", "skip": "skip", "reject": "skip"}

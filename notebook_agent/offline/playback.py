@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from notebook_agent.base.values import Data
+from notebook_agent.base.wording import times
 from notebook_agent.engine.requests import Answer, Choice, Failure, FunctionCall, ModelCall, Reply, Request, Result
 from notebook_agent.offline.golden import Turn
-from notebook_agent.offline.guard import run_pure
-from notebook_agent.spec.values import Data
-from notebook_agent.spec.wording import times
+from notebook_agent.offline.network_guard import run_pure
 
 
 class Playback:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.base.values import MISSING, Data, as_text, same
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.state import State
-from notebook_agent.spec.values import MISSING, Data, as_text, same
 
 
 def calls(state: State) -> Data:

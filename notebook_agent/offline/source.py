@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from notebook_agent.base.values import Data, contrast, differences
+from notebook_agent.base.wording import times
 from notebook_agent.engine.requests import (
     Answer,
     Choice,
@@ -18,10 +20,8 @@ from notebook_agent.engine.requests import (
     Result,
 )
 from notebook_agent.offline.cases import Case, Fixture
-from notebook_agent.offline.guard import run_pure
+from notebook_agent.offline.network_guard import run_pure
 from notebook_agent.offline.playback import Playback
-from notebook_agent.spec.values import Data, contrast, differences
-from notebook_agent.spec.wording import times
 
 _STUB = {"source": "stub"}
 

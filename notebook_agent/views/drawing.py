@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from notebook_agent.spec.definitions import Agent, Pipeline, Step
-from notebook_agent.spec.wording import printable
+from notebook_agent.base.wording import printable
+from notebook_agent.definitions.parts import Agent, Pipeline, Step
 from notebook_agent.views import html
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from notebook_agent.spec.wording import shorten
+from notebook_agent.base.wording import shorten
 from notebook_agent.views import html
 
 

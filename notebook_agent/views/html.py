@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from notebook_agent.spec.values import Frame, preview
-from notebook_agent.spec.wording import printable, shorten
+from notebook_agent.base.values import Frame, preview
+from notebook_agent.base.wording import printable, shorten
 
 # Colours are see-through tints over the theme's own, so one sheet suits light and dark.
 _STYLE = (

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from notebook_agent.base.wording import count, printable
 from notebook_agent.checks.verdict import Verdict
-from notebook_agent.spec.definitions import Pipeline
-from notebook_agent.spec.wording import count, printable
+from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.views import html, transcript
 
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.base.values import Data, Frame, preview, same
+from notebook_agent.base.wording import printable
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.state import State
 from notebook_agent.engine.trace import DECIDED
-from notebook_agent.spec.values import Data, Frame, preview, same
-from notebook_agent.spec.wording import printable
 from notebook_agent.views import html
 
 _CHANGED = "This write has no approval as it now stands: its arguments, its code or its gate have changed."

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from notebook_agent.base.values import Data, preview
+from notebook_agent.base.wording import printable, shorten
 from notebook_agent.engine import trace
 from notebook_agent.engine.events import notices
 from notebook_agent.engine.state import State
-from notebook_agent.spec.values import Data, preview
-from notebook_agent.spec.wording import printable, shorten
 from notebook_agent.views import html, requests
 
 _LABELS = {

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from notebook_agent.base.values import as_text, brief, preview
+from notebook_agent.base.wording import count, printable, shorten
 from notebook_agent.checks import dry_run
 from notebook_agent.checks.verdict import Verdict
+from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine.events import Event, notices
 from notebook_agent.engine.trace import error_text
-from notebook_agent.spec.definitions import Agent, Pipeline
-from notebook_agent.spec.values import as_text, brief, preview
-from notebook_agent.spec.wording import count, printable, shorten
 
 _MOST_CHARS = 4000
 

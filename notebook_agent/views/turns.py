@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from notebook_agent.base.values import Data, brief
+from notebook_agent.base.wording import printable, shorten
 from notebook_agent.engine import gates
 from notebook_agent.engine.conversation import Proposed
-from notebook_agent.spec.values import Data, brief
-from notebook_agent.spec.wording import printable, shorten
 from notebook_agent.views import html, requests
 
 

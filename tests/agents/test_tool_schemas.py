@@ -7,7 +7,7 @@ import pytest
 from support.model_server import says
 
 import notebook_agent as na
-from notebook_agent.spec import hints
+from notebook_agent.definitions import type_hints
 
 
 class Address(pydantic.BaseModel):
@@ -43,7 +43,9 @@ def test_the_shortcut_for_scalars_gives_the_schema_that_pydantic_gives():
     def tool(a: str, b: int, json: float = 1.5, _d: bool = False): ...
 
     listed = list(inspect.signature(tool).parameters.values())
-    ours, theirs = (make(listed, tool.__annotations__) for make in (hints.scalars_only, hints.through_pydantic))
+    ours, theirs = (
+        make(listed, tool.__annotations__) for make in (type_hints.scalars_only, type_hints.through_pydantic)
+    )
     assert ours.schema.json == theirs.schema.json
     assert repr(ours.convert({"a": "x", "b": 2, "json": 3})) == repr(theirs.convert({"a": "x", "b": 2, "json": 3}))
 

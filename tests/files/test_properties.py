@@ -10,9 +10,9 @@ from support.folder import Folder
 from support.model_server import says
 
 import notebook_agent as na
-from notebook_agent.spec.extract import extract
-from notebook_agent.spec.quickcheck import compile_check
-from notebook_agent.spec.values import Unfit
+from notebook_agent.base.values import Unfit
+from notebook_agent.definitions.quickcheck import compile_check
+from notebook_agent.definitions.reply_json import extract
 
 PIECES = [
     '"',

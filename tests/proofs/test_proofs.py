@@ -185,7 +185,7 @@ def test_validate_warns_of_a_write_tool_without_confirm(example):
 def test_the_pytest_plugin_collects_only_when_asked_and_shows_our_diff(example):
     example.write(
         "tests/test_own.py",
-        "import sys\ndef test_light(): assert not {'pandas', 'yaml', 'notebook_agent.spec'} & set(sys.modules)",
+        "import sys\ndef test_light(): assert not {'pandas', 'yaml', 'notebook_agent.definitions'} & set(sys.modules)",
     )
     assert (
         "1 passed" in example.python("-m", "pytest", "-q", "--disable-plugin-autoload", "-p", "notebook_agent").output

@@ -1,0 +1,46 @@
+"""How a result appears: as text, as HTML, or as a widget where somebody can use one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+
+from notebook_agent.runtime import environment
+
+
+class Shown(ABC):
+    _announced: tuple[object, str] | None = None
+
+    @abstractmethod
+    def _text(self) -> str: ...
+
+    @abstractmethod
+    def _html(self) -> str: ...
+
+    def _looked_at(self) -> None:  # noqa: B027
+        """Called whenever this is put before a person."""
+
+    def __repr__(self) -> str:
+        self._looked_at()
+        return self._text()
+
+    def _repr_html_(self) -> str:
+        self._looked_at()
+        return str(self._html())
+
+    def _bundle(self) -> dict[str, str]:
+        return {"text/plain": repr(self), "text/html": self._repr_html_()}
+
+    def _ipython_display_(self) -> None:
+        announced, self._announced = self._announced, None
+        if announced == (environment.execution(), self._text()):
+            return
+        if not (environment.has_widgets() and environment.show_widget(self)):
+            from IPython.display import display
+
+            display(self._bundle(), raw=True)
+
+    def _announce(self) -> None:
+        """Show this now, since `x = %magic` would show nothing, and not again as the value of the cell."""
+        self._announced = None
+        self._ipython_display_()
+        self._announced = environment.execution(), self._text()

@@ -1,0 +1,1 @@
+"""Values, JSON, YAML, files and limits."""

@@ -1,0 +1,248 @@
+"""What run data may hold, and how such values are copied, compared and shown."""
+
+from __future__ import annotations
+
+import json
+import math
+import re
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+from notebook_agent.base import limits
+from notebook_agent.base.wording import shorten
+
+Data = dict[str, Any]
+FRAME_KEY = "$frame"
+MISSING: Any = type("Missing", (), {"__repr__": lambda _: "missing"})()
+_BRACKETS = re.compile(r"""\[(["']?)([^][]+?)\1\]""")
+_ATOMS = frozenset({str, int, bool, type(None)})
+
+
+class Unfit(ValueError):
+    """A value, template or condition does not fit. Whoever catches it adds the step or the file."""
+
+
+class Frame:
+    """A DataFrame inside run data. It is held as JSON, so it cannot change and needs no pickle."""
+
+    def __init__(self, body: Data) -> None:
+        self.body = body
+        self._digest = ""
+
+    @property
+    def digest(self) -> str:
+        self._digest = self._digest or digest(self.body)
+        return self._digest
+
+    def to_pandas(self) -> Any:
+        from notebook_agent.base import frames
+
+        return frames.decode(self.body)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Frame) and (self.digest == other.digest or same(self.body, other.body))
+
+    def __repr__(self) -> str:
+        table = self.to_pandas()
+        head = shorten(table.iloc[:5, :12].to_csv(lineterminator="\n").rstrip(), 600)
+        return f"DataFrame, {len(table):,} rows × {table.shape[1]} columns\n{head}" + ("\n…" if len(table) > 5 else "")
+
+
+def clean(value: Any, path: str = "", depth: int = 0) -> Any:
+    """A private copy of `value` that holds only JSON values and frames."""
+    kind = type(value)
+    if kind in _ATOMS or kind is Frame:
+        return value
+    if depth > limits.NESTING:
+        raise Unfit(f"{shorten(path, 60)} is nested deeper than the limit of {limits.NESTING} levels, or holds itself")
+    if kind is dict or isinstance(value, Mapping):
+        copy = {}
+        for key, item in value.items():
+            name = key if type(key) is str else _key(key, path)
+            if name == FRAME_KEY or name in copy:
+                raise Unfit(f'the key "{name}" in {path or "the value"} is reserved or appears twice. Rename it')
+            copy[name] = item if type(item) in _ATOMS else clean(item, f"{path}.{name}" if path else name, depth + 1)
+        return copy
+    if isinstance(value, list | tuple):
+        return [item if type(item) in _ATOMS else clean(item, f"{path}.{n}", depth + 1) for n, item in enumerate(value)]
+    if isinstance(value, float):
+        if math.isinf(value):
+            raise Unfit(f"{path or 'the value'} is infinite, which JSON cannot hold. Use None or a finite number")
+        return None if math.isnan(value) else float(value)
+    return _convert(value, path or "the value")
+
+
+def _key(key: Any, path: str) -> str:
+    name = clean(key, f"a key of {path or 'the value'}")
+    if not isinstance(name, str | int):
+        raise Unfit(f"{path or 'the value'} has the key {key!r}. Keys must be text")
+    return str(name)
+
+
+def _convert(value: Any, path: str) -> Any:
+    import datetime
+    import decimal
+    import enum
+
+    if pandas := sys.modules.get("pandas"):
+        if value is pandas.NA or value is pandas.NaT:
+            return None
+        if isinstance(value, pandas.DataFrame):
+            from notebook_agent.base import frames
+
+            return Frame(frames.encode(value, path))
+        if isinstance(value, pandas.Period | pandas.Interval):
+            return str(value)
+    if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.generic):
+        if isinstance(value, numpy.datetime64 | numpy.timedelta64):
+            return None if numpy.isnat(value) else str(value)
+        return clean(float(value) if isinstance(value, numpy.floating) else value.item(), path)
+    if isinstance(value, enum.Enum):
+        return clean(value.value, path)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, decimal.Decimal):
+        return None if value.is_nan() else str(value)
+    if isinstance(value, str | datetime.timedelta):
+        return str(value)
+    if isinstance(value, int):
+        return int(value)
+    raise Unfit(
+        f"{path} is a {type(value).__name__}, but run data holds only JSON values and DataFrames. "
+        "Convert it to a dict, a list, text or a number"
+    )
+
+
+def thaw(value: Any) -> Any:
+    """A copy for user code, with frames as DataFrames."""
+    kind = type(value)
+    if kind is dict:
+        return {key: item if type(item) in _ATOMS else thaw(item) for key, item in value.items()}
+    if kind is list:
+        return [item if type(item) in _ATOMS else thaw(item) for item in value]
+    return value.to_pandas() if kind is Frame else value
+
+
+def revive(value: Any, depth: int = 0) -> Any:
+    """Turn the stored frames in freshly parsed JSON back into frames."""
+    if depth > limits.NESTING + 10:  # Room for the envelope that a file puts around the deepest allowed value.
+        raise RecursionError
+    if type(value) is list:
+        return [item if type(item) in _ATOMS else revive(item, depth + 1) for item in value]
+    if type(value) is not dict:
+        return value
+    if FRAME_KEY not in value:
+        return {key: item if type(item) in _ATOMS else revive(item, depth + 1) for key, item in value.items()}
+    frame = Frame(value[FRAME_KEY])
+    frame.to_pandas()
+    return frame
+
+
+def dumps(value: Any, indent: int | None = None, sort_keys: bool = False) -> str:
+    """JSON for a file: frames are written whole."""
+    return json.dumps(
+        value, ensure_ascii=False, indent=indent, sort_keys=sort_keys, default=lambda frame: {FRAME_KEY: frame.body}
+    )
+
+
+def preview(value: Any, indent: int | None = None) -> str:
+    """JSON for a person: frames are cut short."""
+    return json.dumps(value, ensure_ascii=False, indent=indent, default=repr)
+
+
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=lambda frame: {FRAME_KEY: frame.digest})
+_FOR_MODELS = json.JSONEncoder(ensure_ascii=False, default=lambda frame: as_text(frame))
+
+
+def digest(value: Any) -> str:
+    import hashlib
+
+    return hashlib.sha256(_CANONICAL.encode(value).encode()).hexdigest()[:32]
+
+
+def untyped(value: Any) -> Any:
+    """The value with 7, 7.0 and "7" made one. Which of them a cell becomes depends on the other cells of its column."""
+    if type(value) is dict:
+        return {key: untyped(item) for key, item in value.items()}
+    if type(value) is list:
+        return [untyped(item) for item in value]
+    if type(value) is float and value.is_integer():
+        return str(int(value))
+    return str(value) if type(value) in (int, float) else value
+
+
+def as_text(value: Any) -> str:
+    """The value as a model reads it: text as it is, frames as CSV and the rest as JSON."""
+    if type(value) is str:
+        return value
+    if type(value) is Frame:
+        table = value.to_pandas()
+        labelled = any(table.index.names) or table.index.dtype.kind not in "iu"
+        return str(table.to_csv(index=labelled, lineterminator="\n"))
+    return _FOR_MODELS.encode(value)
+
+
+def same(a: Any, b: Any) -> bool:
+    """Equality as JSON means it: 1 is not true."""
+    if a is b:
+        return True
+    if isinstance(a, dict):
+        if not isinstance(b, dict) or a.keys() != b.keys():
+            return False
+        for key, item in a.items():
+            if not same(item, b[key]):
+                return False
+        return True
+    if isinstance(a, list):
+        return isinstance(b, list) and len(a) == len(b) and all(map(same, a, b))
+    return bool(a == b) and (type(a) is bool) == (type(b) is bool)
+
+
+def lookup(value: Any, path: str) -> Any:
+    """Follow a dotted path, or return MISSING. A key may itself hold dots."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    if isinstance(value, list):
+        head, dot, rest = path.partition(".")
+        if not (head.isascii() and head.isdigit() and len(head) < 10 and int(head) < len(value)):
+            return MISSING
+        return lookup(value[int(head)], rest) if dot else value[int(head)]
+    if isinstance(value, dict):
+        at = path.find(".")
+        while at >= 0:
+            if path[:at] in value and (found := lookup(value[path[:at]], path[at + 1 :])) is not MISSING:
+                return found
+            at = path.find(".", at + 1)
+        if "[" in path and (dotted := _BRACKETS.sub(r".\2", path)) != path:  # As a condition would write it.
+            return lookup(value, dotted)
+    return MISSING
+
+
+def differences(old: Any, new: Any, path: str = "") -> list[tuple[str, Any, Any]]:
+    """The innermost places where two values differ, as (dotted path, old, new)."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        pairs = [(key, old.get(key, MISSING), new.get(key, MISSING)) for key in old | new]
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        pairs = [(str(n), a, b) for n, (a, b) in enumerate(zip(old, new, strict=True))]
+    else:
+        return [] if same(old, new) else [(path, old, new)]
+    return [found for key, a, b in pairs for found in differences(a, b, f"{path}.{key}" if path else key)]
+
+
+def brief(value: Any, most: int = 300) -> str:
+    return "missing" if value is MISSING else shorten(preview(value), most)
+
+
+def contrast(actual: Any, expected: Any) -> str:
+    """'3, expected 4', showing the part where long values differ."""
+    if isinstance(actual, Frame) and isinstance(expected, Frame):
+        path, got, wanted = differences(actual.body, expected.body)[0]
+        return f"a DataFrame whose {path} is {contrast(got, wanted)}"
+    if actual is MISSING or expected is MISSING:
+        return f"{brief(actual)}, expected {'nothing there' if expected is MISSING else brief(expected)}"
+    a, b = preview(actual), preview(expected)
+    common = next((n for n, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
+    if common > 200:
+        a, b = "…" + a[common - 60 :], "…" + b[common - 60 :]
+    return f"{shorten(a, 300)}, expected {shorten(b, 300)}"

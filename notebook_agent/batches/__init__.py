@@ -1,0 +1,1 @@
+"""Many rows at a time, and table files."""

@@ -1,0 +1,115 @@
+"""The rows of a batch as a DataFrame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from notebook_agent.base.values import Data, same
+from notebook_agent.batches.mapper import Mapper
+from notebook_agent.batches.rows import Row
+from notebook_agent.batches.spending import Spending
+from notebook_agent.engine import trace
+from notebook_agent.runtime.run_session import needs_again
+
+OUTPUT, MODEL_OUTPUT = "ai_output", "model_output"
+_DTYPES = {"integer": "Int64", "number": "Float64", "boolean": "boolean", "string": "string"}
+_KINDS = {int: "integer", float: "number", bool: "boolean", str: "string"}
+SPENT = {"input_tokens": "Int64", "output_tokens": "Int64", "cost": "Float64", "run_id": "string"}
+
+
+class Outcome(NamedTuple):
+    status: str
+    error: str | None
+    output: Any  # With a person's edit, if there is one.
+    model_output: Any
+
+
+def outcome(row: Row) -> Outcome:
+    if (runner := row.runner) is None:
+        return Outcome("failed" if row.error else "ready", row.error, None, None)
+    state = runner.state
+    status = runner.look() if state.ending is None else state.status
+    error = row.error if state.ending is None else trace.error_text(state.ending) if status == "failed" else None
+    spoken = (
+        e.body["changes"] for e in reversed(state.current) if e.kind in ("replied", "concluded") and "changes" in e.body
+    )
+    if runner.live and needs_again(state):
+        error = (
+            f"{error}. It may have had its effect: say `resolve {runner.id} --done`, or `resume {runner.id} --again`"
+        )
+    error = runner.doubt_advice() if status == "in_doubt" else error
+    said = next(spoken, None)
+    return Outcome(status, error, state.data.get(OUTPUT), said[OUTPUT]) if said else Outcome(status, error, None, None)
+
+
+def flat(value: Any, prefix: str) -> Data:
+    if isinstance(value, dict):
+        return {f"{prefix}.{field}": item for field, item in value.items()}
+    return {} if value is None else {prefix: value}
+
+
+def column_name(table: pd.DataFrame, name: str) -> str:
+    """The input's columns stay as they are, so ours give way."""
+    while name in table.columns:
+        name = f"run.{name}"
+    return name
+
+
+def _output_columns(mapper: Mapper, records: list[Data], prefix: str) -> dict[str, str]:
+    spoken = [step for step in mapper.pipeline.steps if step.type in ("ai", "agent")]
+    fields = spoken[-1].schema.json.get("properties", {}) if spoken and spoken[-1].schema else {}
+    declared = {
+        f"{prefix}.{name}": rule.get("type") if isinstance(rule, dict) else None for name, rule in fields.items()
+    }
+    seen: dict[str, set[str]] = {name: set() for name in declared or ([prefix] if spoken else [])}
+    for record in records:
+        for name, value in record.items():
+            if name.startswith(prefix) and value is not None:
+                kind = "object" if type(value) is int and abs(value) >= 2**53 else _KINDS.get(type(value), "object")
+                seen.setdefault(name, set()).add(kind)
+    columns = {}
+    for name, kinds in seen.items():
+        kinds |= {promised} if isinstance(promised := declared.get(name), str) else set()
+        kinds = {"number"} if kinds == {"integer", "number"} else kinds
+        columns[name] = _DTYPES.get(kinds.pop(), "object") if len(kinds) == 1 else "object"
+    return columns
+
+
+def build(
+    mapper: Mapper, positions: Sequence[int] | None = None, more: Sequence[Data] = (), more_columns: Any = None
+) -> pd.DataFrame:
+    """`more` has further cells for each chosen row, and `more_columns` their dtypes."""
+    chosen = mapper.rows if positions is None else [mapper.rows[at] for at in positions]
+    records = []
+    for row in chosen:
+        status, error, output, model_output = outcome(row)
+        spent = Spending().add(row)
+        record = {"status": status, "error": error, "run_id": row.runner and row.runner.id} | flat(output, OUTPUT)
+        if spent.input_tokens is not None:
+            record |= {"input_tokens": spent.input_tokens, "output_tokens": spent.output_tokens, "cost": spent.cost}
+        if output is not model_output and not same(output, model_output):
+            record["edited"] = True
+        records.append(record)
+    columns = {"status": "string", "error": "string"} | _output_columns(mapper, records, OUTPUT)
+    if any("edited" in record for record in records):
+        records = [
+            {"edited": False} | r | flat(outcome(row).model_output, MODEL_OUTPUT)
+            for r, row in zip(records, chosen, strict=True)
+        ]
+        columns |= _output_columns(mapper, records, MODEL_OUTPUT) | {"edited": "boolean"}
+    for record, cells in zip(records, more, strict=False):
+        record |= cells
+    table = mapper.table if positions is None else mapper.table.iloc[list(positions)]
+    return beside(table, records, columns | SPENT | (more_columns or {}))
+
+
+def beside(table: pd.DataFrame, records: list[Data], columns: dict[str, str]) -> pd.DataFrame:
+    """The table, with a record to the right of each row. Joined by position, as labels may repeat."""
+    ours = trace.frame(records, columns)
+    ours.columns = pd.Index([column_name(table, name) for name in ours.columns])
+    joined = pd.concat([table.reset_index(drop=True), ours], axis=1)
+    joined.index, joined.columns.name = table.index, table.columns.name
+    return joined

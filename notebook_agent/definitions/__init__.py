@@ -1,0 +1,1 @@
+"""Config, skills, schemas, templates, conditions and marked functions, and finding the project."""

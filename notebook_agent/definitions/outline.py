@@ -1,0 +1,94 @@
+"""Definitions as plain data: their behaviour for a contract, and their whole content for a stored run."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import Any
+
+from notebook_agent.base.values import Data, Unfit
+from notebook_agent.definitions.functions import Function
+from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
+from notebook_agent.definitions.template import Template
+
+
+def _source(template: Template | None) -> str | None:
+    return template.source if template else None
+
+
+def _present(**parts: Any) -> Data:
+    return {key: value for key, value in parts.items() if value is not None}
+
+
+def _signature(function: Function) -> list[str]:
+    named = []
+    for name, required in function.parameters.items():
+        default = function.python_defaults.get(name)
+        # A default that is text may come from the environment, and may be a secret.
+        named.append(name if required else f"{name}={default}" if type(default) in (bool, int, float) else f"{name}?")
+    return sorted(named) + (["**"] if function.takes_everything else [])
+
+
+def step_behaviour(step: Step) -> Data:
+    """What the step does, without the prose that may be reworded freely."""
+    is_action, is_gate = step.type == "deterministic", step.type == "approval"
+    return _present(
+        name=step.name,
+        type=step.type,
+        when=step.when.canonical if step.when else None,
+        save_as=step.save_as,
+        action=step.action,
+        effect=step.effect,
+        arguments=_signature(step.function) if step.function else None,
+        vars=step.vars if is_action and step.vars else None,
+        once=_source(step.once),
+        schema=step.schema.behaviour() if step.schema else None,
+        retries=step.retries if step.type == "ai" else None,
+        max_adjust=step.max_adjust if is_gate else None,
+        quorum=step.quorum if is_gate and step.quorum > 1 else None,
+        agent=agent_behaviour(step.agent) if step.agent else None,
+    )
+
+
+def agent_behaviour(agent: Agent) -> Data:
+    tools = {
+        name: _present(
+            effect=tool.effect,
+            confirm=tool.confirm,
+            gate=bool(tool.gates),
+            once=_source(tool.once),
+            input_schema=tool.hinted.schema.behaviour(),
+        )
+        for name, tool in agent.tools.items()
+    }
+    return {
+        "tools": tools,
+        "max_rounds": agent.max_rounds,
+        "tool_result_max_chars": agent.tool_result_max_chars,
+        "must_say_one_of": sorted(agent.must_say_one_of),
+        "never_say": sorted(agent.never_say),
+        "proposal_ttl": agent.proposal_ttl,
+    }
+
+
+def step_content(step: Step, settings: Settings) -> Data:
+    """Everything whose change makes an earlier result of the step stale."""
+    speaker = step.agent or (step if step.type == "ai" else None)
+    model = None
+    if speaker:
+        with suppress(Unfit):  # A dry run needs no model, so an unknown role is no fault here.
+            chosen = settings.model_for(speaker.role, speaker.model)
+            model = [chosen.id, chosen.thinking]
+    return step_behaviour(step) | _present(
+        vars=step.vars or None,
+        prompt=_source(step.prompt),
+        system=step.agent.system if step.agent else _source(step.system),
+        schema=step.schema.json if step.schema else None,
+        draft=_source(step.draft),
+        model=model,
+        code=step.function.code if step.function else None,
+        tools=[[tool.description, tool.code_with_gate()] for tool in step.agent.tools.values()] if step.agent else None,
+    )
+
+
+def pipeline_content(pipeline: Pipeline, settings: Settings) -> list[Data]:
+    return [step_content(step, settings) for step in pipeline.steps]

@@ -1,0 +1,168 @@
+"""Mappings from files, cells and Python become settings, skills, pipelines and agents."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from notebook_agent.base.values import clean
+from notebook_agent.base.wording import nearest, suggest
+from notebook_agent.definitions.condition import Condition
+from notebook_agent.definitions.fields import Fields
+from notebook_agent.definitions.parts import Agent, Model, Pipeline, Place, Settings, Skill, Step
+from notebook_agent.definitions.schema import Schema
+from notebook_agent.definitions.template import Template
+
+_TOP = ("modules", "provider", "models", "roles", "budgets", "timeouts", "pipelines", "agents")
+_EVERY_STEP = ("name", "type", "vars", "when", "save_as", "description")
+_STEP_KEYS = {
+    "deterministic": ("action", "once"),
+    "ai": ("skill", "prompt", "output_schema", "system", "role", "model", "retries"),
+    "approval": ("draft", "max_adjust", "quorum"),
+    "agent": ("agent", "prompt"),
+}
+_BUDGETS = ("per_step_tokens", "per_pipeline_tokens", "per_day_tokens", "per_pipeline_cost", "per_day_cost")
+_TIMEOUTS = ("ai_call", "operator_approval", "rate_limit_wait")
+_AGENT_KEYS = (
+    "name", "description", "system", "tools", "role", "model", "max_rounds", "tool_result_max_chars",
+    "must_say_one_of", "never_say", "proposal_ttl",
+)  # fmt: skip
+# draftcat's settings that mean nothing here.
+_FOREIGN_STEP = ("mode", "channel", "approvers", "risk")
+_FOREIGN_BUDGETS = ("per_day_calls", "per_day_call_minutes")
+
+
+def settings(top: Fields) -> Settings:
+    for key in top.given:
+        # Any section of draftcat's may be here, but a near miss of ours would silently drop a budget or a test.
+        if key not in _TOP and (meant := nearest(key, _TOP, 0.8)):
+            raise top.fault(key, f'unknown key "{key}". Did you mean "{meant}"?')
+    provider, models, roles = top.section("provider"), top.section("models"), top.section("roles")
+    budgets, timeouts = top.section("budgets"), top.section("timeouts")
+    provider.only(("type", "api_key_env", "base_url"))
+    budgets.only(_BUDGETS, _FOREIGN_BUDGETS)
+    timeouts.only(_TIMEOUTS, ("pipeline_total",))
+    modules = tuple(name.strip().removesuffix(".py") for name in top.texts("modules"))
+    for name in modules:
+        if not all(part.isidentifier() for part in name.split(".")):
+            raise top.fault("modules", f'"{name}" is not a module name. For shop.py beside this file, write shop.')
+    amounts = {key: budgets.number(key, 0, whole=key.endswith("tokens")) for key in _BUDGETS}
+    return Settings(
+        modules,
+        {key: provider.word(key) for key in provider.given},
+        {name: _model(models, name) for name in models.given},
+        {name: roles.needed(name).strip() for name in roles.given},
+        {key: amount for key, amount in amounts.items() if amount is not None},
+        {key: seconds for key in _TIMEOUTS if (seconds := timeouts.duration(key))},
+    )
+
+
+def _model(models: Fields, name: str) -> Model:
+    fields = models.section(name, f'model "{name}"')
+    fields.only(("model", "max_tokens", "cost_per_1k_input", "cost_per_1k_output", "thinking"), ("provider",))
+    prices = [fields.number(key, 0, whole=False) for key in ("cost_per_1k_input", "cost_per_1k_output")]
+    if prices.count(None) == 1:
+        raise fields.fault(None, "give both cost_per_1k_input and cost_per_1k_output, or neither.")
+    thinking = fields.parsed("thinking", clean, fields.typed("thinking", (dict,), "a mapping"))
+    return Model(fields.needed("model").strip(), fields.number("max_tokens", 1), prices[0], prices[1], thinking)
+
+
+def _named(given: Any, kind: str, place: Place) -> tuple[Fields, str]:
+    fields = Fields(given, kind, place)
+    if "name" not in fields.given and (meant := nearest("name", fields.given, 0.75)):
+        raise fields.fault(meant, f'unknown key "{meant}". Did you mean "name"?')
+    name = fields.name()
+    fields.what = f'{kind} "{name}"'
+    if name.lower() == "golden" and kind in ("pipeline", "agent", "skill"):
+        raise fields.fault("name", "this name is reserved for the folder of golden traces. Choose another.")
+    return fields, name
+
+
+def _template(fields: Fields, key: str) -> Template | None:
+    return fields.parsed(key, Template, fields.text(key))
+
+
+def _schema(fields: Fields) -> Schema | None:
+    if "output_schema" in fields.given and fields.given["output_schema"] is None:
+        raise fields.fault("output_schema", '"output_schema" is empty. Indent its fields under it, or remove it.')
+    return fields.parsed("output_schema", Schema.parse, fields.given.get("output_schema"))
+
+
+def skill(given: Any, place: Place) -> Skill:
+    fields, name = _named(given, "skill", place)
+    fields.only(("name", "description", "role", "system", "prompt", "output_schema"))
+    if (prompt := _template(fields, "prompt")) is None:
+        raise fields.fault(None, '"prompt" is missing. Add it.')
+    system, description = _template(fields, "system"), fields.word("description") or ""
+    return Skill(name, fields.place, prompt, system, _schema(fields), fields.word("role"), description)
+
+
+def pipeline(given: Any, place: Place) -> Pipeline:
+    fields, name = _named(given, "pipeline", place)
+    fields.only(("name", "description", "steps"), ("schedule",))
+    steps: dict[str, Step] = {}
+    for item in fields.items("steps"):
+        step = _step(item, fields.at("steps"))
+        # Fixtures are files named after steps, and many disks ignore letter case.
+        if steps.setdefault(step.name.casefold(), step) is not step:
+            raise Fields({}, fields.what, step.place).fault(None, f'two steps are named "{step.name}". Rename one.')
+    if not steps:
+        raise fields.fault("steps", 'it has no steps. List at least one under "steps".')
+    return Pipeline(name, fields.place, tuple(steps.values()))
+
+
+def _step(given: Any, place: Place) -> Step:
+    fields, name = _named(given, "step", place)
+    fields.only((*_EVERY_STEP, *(key for keys in _STEP_KEYS.values() for key in keys)), _FOREIGN_STEP)
+    kind = fields.needed("type").strip().lower()
+    if kind not in _STEP_KEYS:
+        raise fields.fault("type", f'unknown type "{kind}".{suggest(kind, _STEP_KEYS)}')
+    for key in fields.given:
+        if key not in (*_EVERY_STEP, *_STEP_KEYS[kind], *_FOREIGN_STEP):
+            raise fields.fault(key, f'"{key}" has no effect on a step of type {kind}. Remove it, or change the type.')
+    when = fields.given.get("when")
+    step = Step(
+        name,
+        kind,
+        fields.place,
+        vars=fields.parsed("vars", clean, fields.section("vars", f"{fields.what}: vars").given) or {},
+        when=fields.parsed("when", Condition, str(when) if isinstance(when, bool) else fields.text("when")),
+        save_as=fields.word("save_as"),
+        action=fields.word("action"),
+        once=_template(fields, "once"),
+        skill=fields.word("skill"),
+        prompt=_template(fields, "prompt"),
+        system=_template(fields, "system"),
+        schema=_schema(fields),
+        role=fields.word("role"),
+        model=fields.word("model"),
+        retries=fields.number("retries", 0, 0),
+        draft=_template(fields, "draft"),
+        max_adjust=fields.number("max_adjust", 0, 3),
+        quorum=fields.number("quorum", 0, 1),
+        agent_name=fields.word("agent"),
+    )
+    if kind == "ai" and bool(step.skill) == bool(step.prompt):
+        raise fields.fault(None, 'an ai step takes either "skill" or "prompt". Give exactly one.')
+    if kind == "agent" and not (step.agent_name and step.prompt):
+        raise fields.fault(None, 'an agent step needs both "agent" and "prompt". Add the missing one.')
+    if step.once and not step.action:
+        raise fields.fault("once", '"once" guards an action, and this step has none. Add "action".')
+    return step
+
+
+def agent(given: Any, place: Place) -> Agent:
+    fields, name = _named(given, "agent", place)
+    fields.only(_AGENT_KEYS)
+    return Agent(
+        name,
+        fields.place,
+        system=fields.typed("system", (str,), "text", ""),
+        tool_names=tuple(dict.fromkeys(tool.strip() for tool in fields.texts("tools"))),
+        max_rounds=fields.number("max_rounds", 1, 6),
+        tool_result_max_chars=fields.number("tool_result_max_chars", 1, 6000),
+        must_say_one_of=fields.texts("must_say_one_of"),
+        never_say=fields.texts("never_say"),
+        proposal_ttl=fields.duration("proposal_ttl", 600.0),
+        role=fields.word("role"),
+        model=fields.word("model"),
+    )

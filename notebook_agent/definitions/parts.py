@@ -1,0 +1,135 @@
+"""The frozen definitions that files and cells describe."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from notebook_agent.base.values import Data, Unfit
+from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.condition import Condition
+from notebook_agent.definitions.functions import Function
+from notebook_agent.definitions.schema import Schema
+from notebook_agent.definitions.template import Template
+
+DEFAULT_MODEL = "claude-sonnet-5-5"
+
+
+class Place(NamedTuple):
+    file: str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+
+class Model(NamedTuple):
+    id: str
+    max_tokens: int | None = None
+    cost_per_1k_input: float | None = None
+    cost_per_1k_output: float | None = None
+    thinking: Data | None = None
+
+
+class Settings(NamedTuple):
+    """Everything in the config that is not a pipeline or an agent."""
+
+    modules: tuple[str, ...]
+    provider: Data
+    models: dict[str, Model]
+    roles: dict[str, str]
+    budgets: dict[str, float]
+    timeouts: dict[str, float]
+
+    def model_for(self, role: str | None, model: str | None) -> Model:
+        """`model` wins over `role`. It is a name under `models:`, or else an id."""
+        if model is None and self.roles:
+            if role is not None and role not in self.roles:
+                raise Unfit(f'unknown role "{role}". Add it under roles:.{suggest(role, self.roles)}')
+            model = self.roles.get(role or "default")
+            if model is not None and self.models and model not in self.models:
+                raise Unfit(
+                    f'the role "{role or "default"}" names the unknown model "{model}".{suggest(model, self.models)}'
+                )
+        if model is None:
+            return next(iter(self.models.values()), Model(DEFAULT_MODEL))
+        return self.models.get(model) or Model(model)
+
+
+class Skill(NamedTuple):
+    name: str
+    place: Place
+    prompt: Template
+    system: Template | None
+    schema: Schema | None
+    role: str | None
+    description: str
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    name: str
+    place: Place
+    system: str
+    tool_names: tuple[str, ...]
+    max_rounds: int
+    tool_result_max_chars: int
+    must_say_one_of: tuple[str, ...]
+    never_say: tuple[str, ...]
+    proposal_ttl: float
+    role: str | None
+    model: str | None
+    tools: dict[str, Function] = field(default_factory=dict)  # Filled in by linking.
+
+    @cached_property
+    def offered(self) -> list[Data]:
+        """The tools as the model is told of them."""
+        return [
+            {"name": name, "description": tool.description, "input_schema": tool.hinted.schema.json}
+            for name, tool in self.tools.items()
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    name: str
+    type: str
+    place: Place
+    vars: Data = field(default_factory=dict)
+    when: Condition | None = None
+    save_as: str | None = None
+    action: str | None = None
+    once: Template | None = None
+    skill: str | None = None
+    prompt: Template | None = None
+    system: Template | None = None
+    schema: Schema | None = None
+    role: str | None = None
+    model: str | None = None
+    retries: int = 0
+    draft: Template | None = None
+    max_adjust: int = 3
+    quorum: int = 1
+    agent_name: str | None = None
+    # Filled in by linking, like a skill's prompt and schema.
+    function: Function | None = None
+    agent: Agent | None = None
+
+    @cached_property
+    def effect(self) -> str | None:
+        """What a deterministic step does to the world. An action with no function is taken for a write."""
+        if self.function:
+            return self.function.effect
+        return None if self.action in (None, "notify") else "write"
+
+
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    name: str
+    place: Place
+    steps: tuple[Step, ...]
+
+    @cached_property
+    def index(self) -> dict[str, int]:
+        return {step.name: n for n, step in enumerate(self.steps)}

@@ -1,0 +1,84 @@
+"""Finds the one JSON value in a model's reply."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+from notebook_agent.base.jsondoc import DECODER, TOO_DEEP
+from notebook_agent.base.values import MISSING, Unfit, clean
+
+_OPENER = re.compile(r"[{\[]")
+_LOOKS_LIKE_JSON = re.compile(r'\{\s*"|\[\s*[{\["]')
+_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"?|[{}\[\]]', re.DOTALL)
+_OPEN_STRING = re.compile(r'\s*(?:```[\w-]*\s*)?"(?:[^"\\]|\\.)*+\\?', re.DOTALL)
+_FENCE = re.compile(r"```[\w-]*[ \t]*\n")
+_INTERVAL = re.compile(r"\[[-\d., ]+\)")  # As in: scores lie in [1, 5).
+_CUT_OFF = "the JSON in the reply is cut off before its end"
+
+
+def extract(text: str, wants_object: bool = False) -> Any:
+    """The reply as a whole, or the only value in its code fence or its prose."""
+    try:
+        found = [whole] if (whole := _whole(text)) is not MISSING else _fenced(text) or _scan(text)
+    except RecursionError:
+        raise Unfit(f"the reply is refused: {TOO_DEEP}") from None
+    except Unfit:
+        raise
+    except ValueError as error:
+        raise Unfit(f"the reply is not valid JSON: {error}") from None
+    if wants_object and len(found) > 1:  # A citation such as [1] is no rival to the object that was asked for.
+        found = [value for value in found if not _is_citation(value)] or found
+    if not found:
+        raise Unfit("the reply holds no JSON value")
+    if len(found) > 1:
+        raise Unfit(f"the reply holds {len(found)} JSON values, and there must be exactly one")
+    return clean(found[0])
+
+
+def _is_citation(value: Any) -> bool:
+    return isinstance(value, list) and all(type(item) is int for item in value)
+
+
+def _whole(text: str) -> Any:
+    try:
+        return DECODER.decode(text)
+    except json.JSONDecodeError:
+        return MISSING
+
+
+def _fenced(text: str) -> list[Any]:
+    """Read up to the last fence, since a string in the value may hold another one."""
+    opening, closing = _FENCE.search(text), text.rfind("```")
+    if not opening or closing < opening.end() or (value := _whole(text[opening.end() : closing])) is MISSING:
+        return []
+    return [*_scan(text[: opening.start()]), value, *_scan(text[closing:])]
+
+
+def _scan(text: str) -> list[Any]:
+    if _OPEN_STRING.fullmatch(text):
+        raise Unfit(_CUT_OFF)
+    found, at = [], 0
+    while opener := _OPENER.search(text, at):
+        start = opener.start()
+        if _INTERVAL.match(text, start):
+            at = start + 1
+            continue
+        # The whole bracketed span is judged at once, so a part of a broken value is never taken for the value.
+        at = _span_end(text, start)
+        try:
+            found.append(DECODER.decode(text[start:at]))
+        except json.JSONDecodeError as error:
+            if _LOOKS_LIKE_JSON.search(text, start, at):
+                raise Unfit(f"the reply is not valid JSON: {error.msg.removesuffix(' at')}") from None
+    return found
+
+
+def _span_end(text: str, start: int) -> int:
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        depth += {"{": 1, "[": 1, "}": -1, "]": -1}.get(token[0], 0)
+        if depth == 0:
+            return token.end()
+    raise Unfit(_CUT_OFF)

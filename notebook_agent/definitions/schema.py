@@ -1,0 +1,173 @@
+"""Both schema forms become one JSON Schema that can judge a value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+from notebook_agent.base.values import Data, Unfit, clean, dumps
+from notebook_agent.base.wording import shorten, suggest
+from notebook_agent.definitions import jsonschema_import
+from notebook_agent.definitions.quickcheck import compile_check
+
+_SHORT_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string", "list": "array"}
+_SHORT_TYPES |= {name: name for name in (*_SHORT_TYPES.values(), "object")}
+_SHORT_KEYS = ("type", "min", "max", "enum", "description")
+_BOUNDS = {"integer": "imum", "number": "imum", "string": "Length", "array": "Items"}
+
+_MAPS = {"properties", "patternProperties", "$defs", "definitions", "dependentSchemas"}
+_NESTED = set(
+    "items prefixItems additionalItems contains additionalProperties propertyNames unevaluatedItems "
+    "unevaluatedProperties allOf anyOf oneOf not if then else contentSchema".split()
+)
+_PROSE = {"title", "description", "$comment", "examples"}
+_KEYWORDS = _MAPS | _NESTED | _PROSE | set(
+    "$schema $id id $ref $anchor $dynamicRef $dynamicAnchor $vocabulary type enum const multipleOf maximum "
+    "exclusiveMaximum minimum exclusiveMinimum maxLength minLength pattern maxItems minItems uniqueItems "
+    "maxContains minContains maxProperties minProperties required dependentRequired dependencies format "
+    "contentEncoding contentMediaType default deprecated readOnly writeOnly discriminator".split()
+)  # fmt: skip
+
+
+class Schema:
+    def __init__(self, json: Data) -> None:
+        self.json = json
+        self._quick = compile_check(json)
+
+    @classmethod
+    def parse(cls, given: Any) -> Schema:
+        """Read what a user wrote, in either form."""
+        if not isinstance(given, dict):
+            raise Unfit("it must be a mapping, such as: score: {type: int, min: 1, max: 5}")
+        given = clean(given)
+        if not _is_full(given) or (given and given.keys() <= _PROSE):  # Prose alone would accept anything.
+            fields = {name: _short_field(name, rule) for name, rule in given.items()}
+            given = {"type": "object", "properties": fields, "required": list(fields)}
+        return cls.parse_full(given)
+
+    @classmethod
+    def parse_full(cls, given: Data) -> Schema:
+        schema = cls(rewrite(given, _vetted))
+        if schema._quick is None:
+            jsonschema = jsonschema_import.jsonschema()
+            try:
+                schema._validator.check_schema(schema.json)
+            except jsonschema.SchemaError as error:
+                place = ".".join(map(str, error.absolute_path))
+                raise Unfit(f"not a valid JSON Schema at {place}: {shorten(error.message)}") from None
+        return schema
+
+    @cached_property
+    def _validator(self) -> Any:
+        import referencing
+
+        jsonschema = jsonschema_import.jsonschema()
+        kind = jsonschema.Draft202012Validator
+        known = (
+            jsonschema.validators.validator_for(self.json, kind) if isinstance(self.json.get("$schema"), str) else kind
+        )
+        return known(self.json, registry=referencing.Registry())  # An empty registry fetches nothing.
+
+    def faults(self, value: Any) -> list[str]:
+        if self._quick is not None and self._quick(value):
+            return []
+        from referencing.exceptions import Unresolvable
+
+        try:
+            errors = sorted(self._validator.iter_errors(value), key=lambda error: list(map(str, error.absolute_path)))
+        except Unresolvable as error:
+            return [f"the schema's $ref {error.ref} points at nothing"]
+        except (AttributeError, TypeError):
+            return ["the schema's $ref points at something that is not a schema"]
+        except RecursionError:
+            return ["the schema's $ref refers to itself without end"]
+        # For an optional model, the fault of the branch that came nearest says more than "none of them fits".
+        errors = [
+            min(error.context, key=lambda e: e.validator == "type") if error.context else error for error in errors
+        ]
+        places = [".".join(map(str, error.absolute_path)) for error in errors[:10]]
+        return [f"{at}{': ' if at else ''}{shorten(e.message, 300)}" for at, e in zip(places, errors, strict=False)]
+
+    def behaviour(self) -> Data:
+        """The schema without its prose, which may be reworded freely."""
+
+        models = self.json.get("$defs", {})
+
+        def bare(node: Data, within: tuple[str, ...] = ()) -> Data:
+            name = str(node.get("$ref", "")).removeprefix("#/$defs/")
+            kept = {key: rule for key, rule in node.items() if key not in (*_PROSE, "$defs")}
+            if name in within:
+                return kept | {"$ref": within.index(name)}
+            if isinstance(models.get(name), dict) and len(within) < 8:  # Written out, since its name means nothing.
+                del kept["$ref"]
+                return dict(rewrite(models[name], lambda inner: bare(inner, (*within, name)))) | kept
+            return kept
+
+        def ordered(node: Data) -> Data:
+            lists = [key for key in ("required", "enum", "anyOf", "type") if type(node.get(key)) is list]
+            return node | {key: sorted(node[key], key=lambda item: dumps(item, sort_keys=True)) for key in lists}
+
+        return dict(rewrite(rewrite(self.json, bare), ordered))
+
+
+def rewrite(schema: Any, change: Callable[[Data], Data]) -> Any:
+    """Apply `change` to the schema and to each schema inside it, and never to a field's name or a constant."""
+    if isinstance(schema, list):
+        return [rewrite(item, change) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    node = dict(change(schema))
+    for key, rule in node.items():
+        if key in _MAPS and isinstance(rule, dict):
+            node[key] = {name: rewrite(inner, change) for name, inner in rule.items()}
+        elif key in _NESTED:
+            node[key] = rewrite(rule, change)
+    return node
+
+
+def _is_full(given: Data) -> bool:
+    if not given or any(key.startswith("$") for key in given):
+        return True
+    if any(key in _KEYWORDS and not isinstance(rule, dict) for key, rule in given.items()):
+        return True
+    fields = given.get("properties")
+    return isinstance(fields, dict) and bool(fields) and all(isinstance(rule, dict) for rule in fields.values())
+
+
+def _vetted(node: Data) -> Data:
+    # JSON Schema ignores a keyword that it does not know, so a misspelt one would switch its check off.
+    for key, rule in node.items():
+        if key not in _KEYWORDS and not key.startswith("x-"):
+            hint = suggest({"min": "minimum", "max": "maximum"}.get(key, key), sorted(_KEYWORDS))
+            raise Unfit(
+                f'"{key}" is not a JSON Schema keyword.{hint if "Did" in hint else " Fields go under properties"}'
+            )
+        if key in ("$ref", "$dynamicRef") and not str(rule).startswith("#"):
+            raise Unfit(f"the $ref {rule} is outside this schema and is never fetched. Copy it under $defs")
+    return node
+
+
+def _short_field(name: str, rule: Any) -> Data:
+    if not isinstance(rule, dict) or not rule.keys() & {"type", "enum"}:
+        raise Unfit(f'field "{name}" needs a type, as in: {name}: {{type: string}}')
+    for key in rule:
+        if key not in _SHORT_KEYS:
+            hint = suggest(key, _SHORT_KEYS)
+            raise Unfit(f'field "{name}" has the unknown key "{key}".{hint} For more, write a full JSON Schema')
+    field = {key: rule[key] for key in ("description", "enum") if key in rule}
+    if "type" in rule:
+        if (kind := _SHORT_TYPES.get(str(rule["type"]).strip().lower())) is None:
+            hint = suggest(rule["type"], ("int", "number", "bool", "string"))
+            raise Unfit(f'field "{name}" has the unknown type "{rule["type"]}".{hint}')
+        field = {"type": kind} | field
+    for bound in ("min", "max"):
+        if bound in rule:
+            if type(rule[bound]) not in (int, float) or field.get("type") not in _BOUNDS:
+                raise Unfit(f'field "{name}": {bound} takes a number, on a field of type int, number, string or list')
+            field[bound + _BOUNDS[field["type"]]] = rule[bound]
+    if "min" in rule and "max" in rule and rule["min"] > rule["max"]:
+        raise Unfit(f'field "{name}": min is above max, so nothing could fit')
+    if "enum" in rule and not (isinstance(rule["enum"], list) and rule["enum"]):
+        raise Unfit(f'field "{name}": enum takes a list, as in: enum: [low, high]')
+    return field

@@ -1,0 +1,55 @@
+"""Calls the user's code, sync or async, and describes what went wrong in it."""
+
+from __future__ import annotations
+
+import inspect
+import os
+from collections.abc import Callable
+from typing import Any
+
+from notebook_agent.base.values import Data
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def invoke(call: Callable[..., Any], args: Data) -> Any:
+    result = call(**args)
+    if result is None or type(result) in (dict, str) or not inspect.isawaitable(result):
+        return result
+    import asyncio
+    from concurrent.futures import ThreadPoolExecutor
+
+    async def wait() -> Any:
+        return await result
+
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:  # A kernel's loop is already running on this thread, and cannot be entered again.
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, wait()).result()
+    return asyncio.run(wait())
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def locate(error: BaseException, filename: str) -> str:
+    """The innermost line of the user's file that the error passed through, with no absolute path."""
+    import traceback
+
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(_PACKAGE)]
+    own = [frame for frame in frames if frame.filename == filename] or frames[:1]
+    if not own:
+        return ""
+    frame = own[-1]
+    in_cell = "ipykernel_" in frame.filename or frame.filename.startswith("<ipython-input")
+    place = f"the cell that defines {frame.name}" if in_cell else os.path.basename(frame.filename)
+    return f"{place}, line {frame.lineno}" + (f": {frame.line}" if frame.line else "")
+
+
+def file_of(call: Callable[..., Any]) -> str:
+    code = getattr(inspect.unwrap(call), "__code__", None)
+    return str(code.co_filename) if code else ""

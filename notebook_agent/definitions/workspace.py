@@ -1,0 +1,209 @@
+"""The project's definitions as they are right now: files, shadowed by cells, linked to functions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from notebook_agent.base import limits, yamldoc
+from notebook_agent.base.snapshot import Snapshot
+from notebook_agent.base.values import Data, Unfit, clean
+from notebook_agent.base.wording import suggest
+from notebook_agent.definitions import parse
+from notebook_agent.definitions.fields import Fields
+from notebook_agent.definitions.functions import Function, mark_of
+from notebook_agent.definitions.layout import Layout
+from notebook_agent.definitions.modules import Modules
+from notebook_agent.definitions.parts import Agent, Pipeline, Place, Settings, Skill, Step
+from notebook_agent.errors import ProjectError, UsageError
+
+Subject = Pipeline | Agent
+_PARSERS: dict[str, Callable[[Any, Place], Any]] = {
+    "skill": parse.skill,
+    "pipeline": parse.pipeline,
+    "agent": parse.agent,
+}
+
+
+class _Files:
+    """One reading of the config and the skills."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.snapshot = Snapshot(layout.root)
+        self.defined: dict[str, Data] = {kind: {} for kind in _PARSERS}
+        shown = layout.label(layout.config)
+        text = self.snapshot.text(layout.config, limits.YAML_BYTES) if self.snapshot.exists(layout.config) else ""
+        given = yamldoc.load(text, shown)
+        top = Fields({} if given is None else given, "", Place(shown))
+        self.settings = parse.settings(top)
+        for kind in ("pipeline", "agent"):
+            for item in top.items(f"{kind}s"):
+                self._add(kind, _PARSERS[kind](item, top.at(f"{kind}s")))
+        for path in self.snapshot.entries(layout.skills):
+            if path.suffix.lower() in (".yaml", ".yml"):
+                shown = layout.label(path)
+                given = yamldoc.load(self.snapshot.text(path, limits.YAML_BYTES), shown)
+                self._add("skill", parse.skill(given, Place(shown)))
+
+    def _add(self, kind: str, item: Any) -> None:
+        for rival in ("skill",) if kind == "skill" else ("pipeline", "agent"):
+            for other in self.defined[rival].values():
+                if other.name.casefold() == item.name.casefold():
+                    raise ProjectError(
+                        f'{item.place}: the name "{item.name}" is taken by the {rival} at {other.place}. Rename one.'
+                    )
+        self.defined[kind][item.name] = item
+
+
+class Workspace:
+    def __init__(self, layout: Layout, namespace: Mapping[str, Any]) -> None:
+        self.layout, self.namespace = layout, namespace
+        self.cells: dict[str, dict[str, tuple[Any, Data]]] = {kind: {} for kind in _PARSERS}
+        self.given: dict[str, Any] = {}
+        self._files = _Files(layout)
+        self._modules: Modules | None = None
+        self._linked: dict[str, tuple[Subject, list[tuple[str, str, Function | None]]]] = {}
+
+    def refresh(self) -> None:
+        if not self._files.snapshot.unchanged():
+            self._files, self._linked = _Files(self.layout), {}
+        modules = self._modules
+        if modules and (modules.names != self.settings.modules or not modules.snapshot.unchanged()):
+            self._modules, self._linked = None, {}
+
+    @property
+    def settings(self) -> Settings:
+        return self._files.settings
+
+    @property
+    def modules(self) -> Modules:
+        if self._modules is None:
+            layout = self.layout
+            self._modules = Modules(
+                layout.config.parent, self.settings.modules, layout.root, layout.label(layout.config)
+            )
+        return self._modules
+
+    def in_files(self, kind: str) -> Data:
+        return self._files.defined[kind]
+
+    def all(self, kind: str) -> Data:
+        return self.in_files(kind) | {name: item for name, (item, _) in self.cells[kind].items()}
+
+    def define(self, items: Iterable[tuple[str, Any]], source: str) -> list[str]:
+        """Add definitions, all or none. Returns a note for each file that one of them shadows."""
+        self.refresh()
+        parsed = [(kind, _PARSERS[kind](given, Place(source)), given) for kind, given in items]
+        taken = {(kind == "skill", name.casefold()): (kind, name) for kind in _PARSERS for name in self.all(kind)}
+        for kind, item, _ in parsed:
+            rival, name = taken.setdefault((kind == "skill", item.name.casefold()), (kind, item.name))
+            if (rival, name) != (kind, item.name):
+                raise ProjectError(f'{source}: the name "{item.name}" is taken by the {rival} "{name}". Rename one.')
+        try:
+            copies = [clean(given) for _, _, given in parsed]
+        except Unfit as error:
+            raise ProjectError(f"{source}: {error}.") from None
+        notes = []
+        for (kind, item, _), copy in zip(parsed, copies, strict=True):
+            self.cells[kind][item.name] = item, copy
+            if shadowed := self.in_files(kind).get(item.name):
+                notes.append(f'The {kind} "{item.name}" defined here shadows the one in {shadowed.place.file}.')
+        self._linked = {}
+        return notes
+
+    def add_function(self, function: Any) -> None:
+        if not (mark_of(function, "action") or mark_of(function, "tool")):
+            raise UsageError(f"{getattr(function, '__name__', function)} has no mark. Add @na.action or @na.tool.")
+        self.given[function.__name__] = function
+
+    def function(self, kind: str, name: str) -> Function | None:
+        local = self.given.get(name) or self.namespace.get(name)
+        mark = None if local is None else mark_of(local, kind)
+        filed = self.modules.functions.get((kind, name))
+        if mark and filed and mark.call.__module__ == filed.call.__module__:
+            return filed  # The notebook imported it from the module, perhaps before an edit.
+        return mark or filed
+
+    def why_no_function(self, kind: str, name: str) -> str:
+        if name in self.modules.unmarked or callable(self.namespace.get(name)):
+            return f"Put @na.{kind} on {name}."
+        hint = suggest(name, [known for of, known in self.modules.functions if of == kind])
+        return (
+            hint.strip() if "Did" in hint else f"Mark a function of that name with @na.{kind}, in a cell or a module."
+        )
+
+    def misnamed_config(self) -> str:
+        """A sentence on a file that is nearly the config, or nothing."""
+        config = self.layout.config
+        near = (
+            () if config.exists() else (path.name for path in config.parent.glob("[cC]onfig.[yY]*") if path.is_file())
+        )
+        return "".join(f". {name} is not read: rename it to {config.name}" for name in near)
+
+    def skill_subject(self, skill: str) -> str:
+        """The name under which a skill runs as a one-step pipeline."""
+        return f"{skill}.skill" if skill in self.all("pipeline") or skill in self.all("agent") else skill
+
+    def subject(self, name: str) -> Subject:
+        """The pipeline, agent or skill of this name, linked and up to date."""
+        if not isinstance(name, str):
+            raise UsageError(f"a name must be text, not {name!r}. Give several names as separate arguments.")
+        self.refresh()
+        if cached := self._linked.get(name):
+            subject, used = cached
+            for kind, function, mark in used:
+                if self.function(kind, function) is not mark:
+                    break
+            else:
+                return subject
+        used = []
+        subject = self._link(name, used)
+        self._linked[name] = subject, used
+        return subject
+
+    def _link(self, name: str, used: list[Any]) -> Subject:
+        if name in self.all("agent"):
+            return self._link_agent(self.all("agent")[name], used)
+        pipeline: Pipeline | None = self.all("pipeline").get(name)
+        if pipeline is None and (skill := self.all("skill").get(name.removesuffix(".skill"))):
+            pipeline = Pipeline(name, skill.place, (Step(skill.name, "ai", skill.place, skill=skill.name),))
+        if pipeline is None:
+            known = [*self.all("pipeline"), *self.all("agent")]
+            hint = suggest(name, known) or " Nothing is defined yet: see `notebook-agent init`, or %%pipeline define"
+            config = self.layout.label(self.layout.config)
+            raise ProjectError(f'pipeline "{name}" not found in {config}\n {hint}{self.misnamed_config()}')
+        return replace(pipeline, steps=tuple(self.link_step(step, used) for step in pipeline.steps))
+
+    def link_step(self, step: Step, used: list[Any]) -> Step:
+        if step.action:
+            used.append(("action", step.action, function := self.function("action", step.action)))
+            step = replace(step, function=function)
+            if step.once and step.effect != "write":
+                raise ProjectError(
+                    f'{step.place}: step "{step.name}": "once" guards a write, and "{step.action}" is none.'
+                )
+        if step.skill:
+            skill: Skill = self._known("skill", step.skill, step)
+            system, schema = step.system or skill.system, step.schema or skill.schema
+            step = replace(step, prompt=skill.prompt, system=system, schema=schema, role=step.role or skill.role)
+        if step.agent_name:
+            step = replace(step, agent=self._link_agent(self._known("agent", step.agent_name, step), used))
+        return step
+
+    def _known(self, kind: str, name: str, step: Step) -> Any:
+        if name not in (known := self.all(kind)):
+            where = f"{self.layout.label(self.layout.skills)}/" if kind == "skill" else "the config"
+            hint = suggest(name, known) or f" Define it in {where} or with %%{kind}."
+            raise ProjectError(f'{step.place}: step "{step.name}": unknown {kind} "{name}".{hint}')
+        return known[name]
+
+    def _link_agent(self, agent: Agent, used: list[Any]) -> Agent:
+        tools = {}
+        for name in agent.tool_names:
+            if (tool := self.function("tool", name)) is None:
+                why = self.why_no_function("tool", name)
+                raise ProjectError(f'{agent.place}: agent "{agent.name}": unknown tool "{name}". {why}')
+            tools[name] = tool
+            used.append(("tool", name, tool))
+        return replace(agent, tools=tools)

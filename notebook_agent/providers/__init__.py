@@ -1,0 +1,1 @@
+"""The model services, and what a call to one costs."""

@@ -1,0 +1,1 @@
+"""Writes runs, contracts and definitions into the files of the project."""

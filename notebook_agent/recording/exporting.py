@@ -1,0 +1,153 @@
+"""`export`: definitions from cells go into the project's files, whose comments and layout stay."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+from notebook_agent.base import files, limits, yamldoc
+from notebook_agent.base.values import Data, same
+from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.workspace import Workspace
+from notebook_agent.errors import ProjectError, UsageError
+from notebook_agent.recording import baselines
+from notebook_agent.recording.baselines import Wanted
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.context import Context
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
+        super().increase_indent(flow, False)
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        # PyYAML quotes by the rules of YAML 1.1, and we read 1.2.
+        style = "|" if "\n" in text else None if isinstance(yamldoc.plain_value(text), str) else '"'
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def _dump(value: Any, flow: bool = False) -> str:
+    text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6, default_flow_style=flow)
+    return text.removesuffix("...\n")
+
+
+def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]:
+    workspace, layout = context.workspace, context.layout
+    workspace.refresh()
+    chosen = _chosen(workspace, names)
+    lacking = {
+        name: None for kind, subject, _ in chosen if kind != "skill" for name in _notebook_only(workspace, subject)
+    }
+    if lacking:
+        raise ProjectError(
+            f"nothing was exported, because only this notebook has {', '.join(lacking)}. Move the code into a module "
+            f"such as actions.py, put the line `modules: [actions]` in {layout.label(layout.config)} beside it "
+            "(create that file if need be), and `del` the name or restart the kernel."
+        )
+    wanted = []
+    for kind, name, given in chosen:
+        if kind == "skill":
+            filed = workspace.in_files("skill").get(name)
+            path = layout.root / filed.place.file if filed else layout.skills / f"{name}.yaml"
+            wanted.append(_wanted(path, _dump(given), given))
+    if subjects := [(kind, name, given) for kind, name, given in chosen if kind != "skill"]:
+        wanted.append(_config(context, subjects))
+    paths = baselines.write_all(layout, wanted, overwrite)
+    for step in (step for kind, name, _ in chosen if kind == "pipeline" for step in context.pipeline(name).steps):
+        if step.effect == "write" and step.function is None:
+            environment.say(
+                f'The action "{step.action}" has no function. List its module under modules: in the config.'
+            )
+    return paths
+
+
+def _wanted(path: Any, text: str, value: Any, is_addition: bool = False) -> Wanted:
+    if not same(yamldoc.load(text, path.name), value):
+        raise ProjectError(
+            f"{path.name} is laid out in a way that export cannot edit safely. Paste the definition in by hand."
+        )
+    return Wanted(path, text, lambda present: same(yamldoc.load(present, path.name), value), is_addition)
+
+
+def _chosen(workspace: Workspace, names: Sequence[str]) -> list[tuple[str, str, Data]]:
+    cells = [(kind, name, given) for kind, items in workspace.cells.items() for name, (_, given) in items.items()]
+    known = [name for _, name, _ in cells]
+    if unknown := next((name for name in names if name not in known), None):
+        raise UsageError(f'no cell defines "{unknown}".{suggest(unknown, known)}')
+    if not cells:
+        raise UsageError("no cell has defined anything, so there is nothing to export.")
+    steps = [
+        step for name in names if name in workspace.all("pipeline") for step in workspace.all("pipeline")[name].steps
+    ]
+    used = {("skill", step.skill) for step in steps} | {("agent", step.agent_name) for step in steps}
+    return [(kind, name, given) for kind, name, given in cells if not names or name in names or (kind, name) in used]
+
+
+def _notebook_only(workspace: Workspace, name: str) -> Iterator[str]:
+    subject = workspace.subject(name)
+    agents = [subject] if isinstance(subject, Agent) else [step.agent for step in subject.steps if step.agent]
+    used = [(tool_name, tool) for agent in agents for tool_name, tool in agent.tools.items()]
+    if not isinstance(subject, Agent):
+        used += [(step.action or "", step.function) for step in subject.steps if step.function]
+    for known_as, function in used:
+        filed = workspace.modules.functions.get((function.kind, known_as))
+        if filed is None or filed.code_with_gate() != function.code_with_gate():
+            yield f"the {function.kind} {known_as}"
+
+
+def _config(context: Context, subjects: list[tuple[str, str, Data]]) -> Wanted:
+    path = context.layout.config
+    label = context.layout.label(path)
+    text = files.decode(files.read_bytes(path, label, limits.YAML_BYTES), label) if path.exists() else ""
+    value, is_addition = dict(yamldoc.load(text, label) or {}), True
+    for kind, name, given in subjects:
+        listed = list(value.get(section := f"{kind}s") or [])
+        at = next((n for n, item in enumerate(listed) if item["name"].strip() == name), len(listed))
+        if at == len(listed) or not same(listed[at], given):
+            is_addition &= at == len(listed)
+            with suppress(yaml.YAMLError, IndexError, ValueError):  # The check on the result then refuses it.
+                text = _splice(text if text.endswith("\n") or not text else f"{text}\n", section, at, given)
+            value[section] = [*listed[:at], given, *listed[at + 1 :]]
+    return _wanted(path, text, value, is_addition)
+
+
+def _end(node: Any) -> int:
+    """Where the node's own text ends. A block collection's mark takes in the comments after it."""
+    if isinstance(node, yaml.ScalarNode) or node.flow_style:
+        return int(node.end_mark.index)
+    return _end(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
+
+
+def _splice(text: str, section: str, at: int, item: Data) -> str:
+    """Put `item` at place `at` of the section's list, in the place of what is there."""
+    root = yaml.compose(text, yaml.SafeLoader)
+    pairs = root.value if isinstance(root, yaml.MappingNode) else []
+    key, listed = next(((key, value) for key, value in pairs if key.value == section), (None, None))
+    if key is None or listed is None:
+        return text + _dump({section: [item]})
+    if not isinstance(listed, yaml.SequenceNode) or not listed.value:
+        return text[: key.start_mark.index] + _dump({section: [item]}).removesuffix("\n") + text[_end(listed) :]
+    old = listed.value[min(at, len(listed.value) - 1)]
+    end, is_new = _end(old), at == len(listed.value)
+    if listed.flow_style:
+        return (
+            text[: end if is_new else old.start_mark.index]
+            + ", " * is_new
+            + _dump(item, flow=True).strip()
+            + text[end:]
+        )
+    end = text.index("\n", end - 1) + 1
+    dash = list(re.finditer(r"^( *)-\s", text[: old.start_mark.index], re.MULTILINE))[-1]
+    return text[: end if is_new else dash.start()] + textwrap.indent(_dump([item]), dash[1]) + text[end:]

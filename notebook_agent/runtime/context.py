@@ -1,0 +1,68 @@
+"""What all the runs, chats and batches of one project share."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from typing import TYPE_CHECKING, Any
+from weakref import WeakValueDictionary
+
+from notebook_agent.checks.suite import Suite
+from notebook_agent.definitions.layout import Layout
+from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.workspace import Workspace
+from notebook_agent.errors import UsageError
+from notebook_agent.runtime import environment
+
+if TYPE_CHECKING:
+    from notebook_agent.providers.model_calls import Throttle
+    from notebook_agent.runtime.session import Session
+    from notebook_agent.store.database import Database
+
+
+class Context:
+    def __init__(self, layout: Layout, client: Any) -> None:
+        self.layout, self.client = layout, client
+        self.workspace = Workspace(layout, environment.namespace())
+        self.suite = Suite(self.workspace)
+        self.offline: WeakValueDictionary[str, Session] = WeakValueDictionary()
+        self.started: list[Session] = []  # Keeps offline runs alive. A batch keeps its own rows.
+        self.current: Any = None  # The run or chat that a magic means when it names none.
+        self._numbers = itertools.count(1)
+        self._lock = threading.Lock()
+        self._live: tuple[Database, Throttle] | None = None
+
+    def new_id(self, live: bool) -> str:
+        return os.urandom(6).hex() if live else f"offline-{next(self._numbers)}"
+
+    def _for_live_runs(self) -> tuple[Database, Throttle]:
+        if environment.is_forced_offline():
+            raise UsageError(
+                f"{environment.OFFLINE} is set, so live runs are out of reach. Unset it to work with them."
+            )
+        with self._lock:
+            if self._live is None:
+                from notebook_agent.providers.model_calls import Throttle
+                from notebook_agent.store.database import Database
+
+                self._live = Database(self.layout.root), Throttle()
+            return self._live
+
+    @property
+    def database(self) -> Database:
+        return self._for_live_runs()[0]
+
+    @property
+    def throttle(self) -> Throttle:
+        return self._for_live_runs()[1]
+
+    def pipeline(self, name: str) -> Pipeline:
+        if not isinstance(subject := self.workspace.subject(name), Pipeline):
+            raise UsageError(f'"{name}" is an agent. Talk to it with `chat {name}`, or project.agent("{name}").')
+        return subject
+
+    def agent(self, name: str) -> Agent:
+        if not isinstance(subject := self.workspace.subject(name), Agent):
+            raise UsageError(f'"{name}" is a pipeline. Run it with `run {name}`, or project.pipeline("{name}").')
+        return subject

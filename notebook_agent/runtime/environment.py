@@ -1,0 +1,101 @@
+"""Where the code is running, and whether a person is there."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from notebook_agent.errors import UsageError
+
+OFFLINE, INTERACTIVE = "NOTEBOOK_AGENT_OFFLINE", "NOTEBOOK_AGENT_INTERACTIVE"
+_YES, _NO = ("true", "1", "yes", "on"), ("false", "0", "no", "off", "none", "")
+BOOLEAN_WORDS = _YES + _NO
+
+# Set by the package, so that this layer need not import the one that draws widgets.
+show_widget: Callable[[object], bool]
+_last_allowed_stdin = False
+
+
+def boolean(value: object, name: str) -> bool:
+    """papermill passes `-p live false` as text, which Python would take for true."""
+    word = str(value).strip().lower()
+    if word not in BOOLEAN_WORDS:
+        raise UsageError(f"{name} takes true or false, not {value!r}.")
+    return word in _YES
+
+
+def is_forced_offline() -> bool:
+    return os.environ.get(OFFLINE, "").strip().lower() not in _NO
+
+
+def goes_live(live: object) -> bool:
+    wanted = boolean(live, "live")
+    if wanted and is_forced_offline():
+        say(f"{OFFLINE} is set, so this runs from fixtures and not live.")
+        return False
+    return wanted
+
+
+def shell() -> Any:
+    ipython = sys.modules.get("IPython")
+    return ipython.get_ipython() if hasattr(ipython, "get_ipython") and ipython else None
+
+
+def in_kernel() -> bool:
+    return hasattr(shell(), "kernel")
+
+
+def _request() -> Mapping[str, Any]:
+    return (shell().kernel.get_parent() or {}) if in_kernel() else {}
+
+
+def is_attended() -> bool:
+    """Whether somebody could click or type. papermill, nbval and nbconvert run cells with stdin switched off."""
+    global _last_allowed_stdin
+    if os.environ.get(INTERACTIVE, "").strip():
+        return boolean(os.environ[INTERACTIVE], INTERACTIVE)
+    if not in_kernel():
+        return (shell() is not None or hasattr(sys, "ps1")) and at_terminal()
+    # A widget's callback has no such field, and inherits the answer of the cell that drew it.
+    _last_allowed_stdin = bool(_request().get("content", {}).get("allow_stdin", _last_allowed_stdin))
+    return _last_allowed_stdin
+
+
+def fixtures_decide(live: bool) -> bool:
+    """Whether a gate's fixture may stand in for a person: only offline, and only with nobody there to ask."""
+    return not (live or is_attended())
+
+
+def at_terminal() -> bool:
+    return not in_kernel() and sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
+
+
+def has_widgets() -> bool:
+    return in_kernel() and is_attended()
+
+
+def is_headless_kernel() -> bool:
+    return in_kernel() and not is_attended()
+
+
+def cell() -> str | None:
+    """The notebook's own id of the cell that is running."""
+    return _request().get("metadata", {}).get("cellId")  # type: ignore[no-any-return]
+
+
+def execution() -> object:
+    """Something that differs for each running of a cell."""
+    return _request().get("header", {}).get("msg_id") or getattr(shell(), "execution_count", None)
+
+
+def namespace() -> Mapping[str, Any]:
+    return shell().user_ns if shell() else vars(sys.modules["__main__"])
+
+
+def say(text: str) -> None:
+    """A notice. In a program it keeps out of the program's own output; in a notebook stderr would look like a fault."""
+    from notebook_agent.base.wording import printable
+
+    print(printable(text), file=sys.stdout if shell() else sys.stderr, flush=True)

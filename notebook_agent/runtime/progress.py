@@ -1,0 +1,98 @@
+"""What a person sees while they wait: streamed text and progress bars. Neither stays in a notebook's output."""
+
+from __future__ import annotations
+
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from notebook_agent.base.wording import printable
+from notebook_agent.engine.events import Event
+from notebook_agent.runtime import environment
+from notebook_agent.views import html
+
+Listener = Callable[[Event], None]
+_REDRAW_SECONDS = 0.08
+
+
+def _is_watched() -> bool:
+    return environment.has_widgets() or (not environment.in_kernel() and sys.stderr.isatty())
+
+
+class TextStream:
+    """A listener that draws the text of the reply that is arriving."""
+
+    def __init__(self, draw: Callable[[html.Markup], None]) -> None:
+        self._draw, self._text, self._drawn = draw, "", 0.0
+
+    def __call__(self, event: Event) -> None:
+        if event.kind != "text":
+            self._text = ""
+            return
+        self._text += event.body["text"]
+        if time.monotonic() - self._drawn > _REDRAW_SECONDS:
+            self._drawn = time.monotonic()
+            self._draw(html.page(html.heading(event.step, " ", html.badge("running")), html.value(self._text)))
+
+
+@contextmanager
+def streaming() -> Iterator[Listener | None]:
+    if not _is_watched():
+        yield None
+    elif environment.in_kernel():
+        yield from _into_cell()
+    else:
+        yield from _into_terminal()
+
+
+def _into_cell() -> Iterator[Listener]:
+    from IPython.display import DisplayHandle
+
+    handle: Any = DisplayHandle()
+    shown = False
+
+    def draw(markup: html.Markup) -> None:
+        nonlocal shown
+        (handle.update if shown else handle.display)({"text/html": str(markup)}, raw=True)
+        shown = True
+
+    try:
+        yield TextStream(draw)
+    finally:
+        if shown:
+            handle.update({"text/html": ""}, raw=True)
+
+
+def _into_terminal() -> Iterator[Listener]:
+    in_line = False
+
+    def write(event: Event) -> None:
+        nonlocal in_line
+        if event.kind == "text" or in_line:
+            in_line = event.kind == "text"
+            print(printable(event.body["text"]) if in_line else "\n", end="", file=sys.stderr, flush=True)
+
+    yield write
+
+
+@contextmanager
+def bar(total: int, unit: str) -> Iterator[Callable[[int, str], None]]:
+    """Yields a function that takes the number done and a remark."""
+    if not _is_watched():
+        yield lambda done, remark: None
+        return
+    from tqdm.auto import tqdm
+
+    meter: Any = tqdm(total=total, unit=unit, leave=False)
+
+    def update(done: int, remark: str) -> None:
+        meter.set_postfix_str(remark, refresh=False)
+        meter.update(done - meter.n)
+
+    try:
+        yield update
+    finally:
+        meter.n = total  # A notebook's bar that closes short of its total stays on the screen, in red.
+        meter.close()

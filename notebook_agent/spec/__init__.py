@@ -1,1 +1,0 @@
-"""Files and cells become frozen definitions."""

@@ -61,7 +61,7 @@ class ProjectFile(pytest.File):
                 raise CheckFailed("no pipeline or agent is defined, so nothing would be tested.")
         except Error as error:
             raise self.CollectError(str(error)) from None
-        for note in suite.orphans():
+        for note in suite.orphans().values():
             self.warn(pytest.PytestCollectionWarning(note))
         for name in names:
             try:
@@ -90,7 +90,7 @@ class CaseItem(pytest.Item):
         elif case := next((case for case in cases if case.name == self._case), None):
             verdicts = suite.judge(subject, case, Options())
         else:
-            raise CheckFailed(f"{folder.label} changed while the tests ran. Run them again.")
+            raise CheckFailed(f"{folder.label} changed while the tests ran.", next_step="Run them again.")
         for warning in (warning for verdict in verdicts for warning in verdict.warnings):
             self.warn(pytest.PytestWarning(warning))
         if not all(verdict.ok for verdict in verdicts):

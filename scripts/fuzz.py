@@ -18,8 +18,8 @@ with atheris.instrument_imports(include=["notebook_agent"]):
     from notebook_agent.batches import table_files
     from notebook_agent.commands import parser
     from notebook_agent.definitions import condition, fields, parse, reply_json, template
-    from notebook_agent.definitions.parts import Place, Step
-    from notebook_agent.errors import Error
+    from notebook_agent.definitions.parts import Step
+    from notebook_agent.errors import Error, Place
     from notebook_agent.jupyter import line
     from notebook_agent.offline import entries, golden
 

@@ -73,11 +73,14 @@ class Batch(Shown):
             status, error, _, _ = result_frame.outcome(row)
             if status == "waiting":
                 raise ApprovalPending(
-                    f"the row {label} waits for a decision. Review it first, or choose others with rows=.", self
+                    f"the row {label} waits for a decision.",
+                    self,
+                    next_step="Review it first, or choose others with rows=.",
                 )
             if row.runner is None or row.runner.state.ending is None:
                 raise UsageError(
-                    f"the row {label} has no finished run to save ({error or status}). Choose others with rows=."
+                    f"the row {label} has no finished run to save ({error or status}).",
+                    next_step="Choose others with rows=.",
                 )
             states.append((row.key, row.runner.state))
         if not states:

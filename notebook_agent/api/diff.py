@@ -64,7 +64,7 @@ def diff(a: Run | Batch, b: Run | Batch, truth: Any = None, field: str | None = 
     if not (isinstance(a, Run) and isinstance(b, Run)):
         raise UsageError(f"diff takes two runs or two batches, not a {type(a).__name__} and a {type(b).__name__}.")
     if truth is not None or field is not None:
-        raise UsageError("truth and field go with two batches. Leave them out for two runs.")
+        raise UsageError("truth and field go with two batches.", next_step="Leave them out for two runs.")
     return _of_runs(a, b)
 
 
@@ -103,7 +103,9 @@ def _aligned(a: Batch, b: Batch) -> list[int]:
         places = {identity(row): at for at, row in enumerate(theirs.rows)}
         if places.keys() == set(map(identity, ours.rows)):
             return [places[identity(row)] for row in ours.rows]
-    raise UsageError("the two batches do not have the same rows. Map both over the same table, or with the same key=.")
+    raise UsageError(
+        "the two batches do not have the same rows.", next_step="Map both over the same table, or with the same key=."
+    )
 
 
 def _cells(outcome: Outcome) -> Data:
@@ -127,7 +129,7 @@ def _of_batches(a: Batch, b: Batch, truth: Any, field: str | None) -> Diff:
             f"{OUTPUT}.status" if field == "status" else field if field in fields else field.removeprefix(f"{OUTPUT}.")
         )
         if field not in fields:
-            raise UsageError(f'the output has no field "{field}".{suggest(field, fields)}')
+            raise UsageError(f'the output has no field "{field}".', next_step=suggest(field, fields))
     compared = [field] if field else fields
 
     def seen(cells: Data) -> list[Any]:
@@ -152,11 +154,15 @@ def _of_batches(a: Batch, b: Batch, truth: Any, field: str | None) -> Diff:
 def _labels(table: pd.DataFrame, truth: Any) -> list[Any]:
     if pd.api.types.is_scalar(truth):
         if truth not in table.columns:
-            raise UsageError(f'truth: the input has no column "{truth}".{suggest(truth, map(str, table.columns))}')
+            raise UsageError(
+                f'truth: the input has no column "{truth}".', next_step=suggest(truth, map(str, table.columns))
+            )
         truth = table[truth]
     if isinstance(truth, pd.Series) and not truth.index.equals(table.index):
         if not (truth.index.is_unique and table.index.isin(truth.index).all()):
-            raise UsageError("truth must have a label for each label of the input's index. Align it with the input.")
+            raise UsageError(
+                "truth must have a label for each label of the input's index.", next_step="Align it with the input."
+            )
         truth = truth.reindex(table.index)
     try:
         labels: list[Any] = clean(list(truth), "truth")

@@ -74,7 +74,7 @@ def estimate(context: Context, name: str, table: pd.DataFrame) -> Estimate:
             try:
                 plan = _plan(step, row.data, settings)
             except Unfit as error:
-                raise ProjectError(f'{step.place}: step "{step.name}": {error}') from None
+                raise ProjectError(f'step "{step.name}": {error}', place=step.place) from None
             calls, sent, most = calls + 1, sent + plan.input_tokens, most + plan.params["max_tokens"]
             costs.append(prices.cost(plan.model, plan.input_tokens, plan.params["max_tokens"]))
     return Estimate(len(table), calls, sent, most, None if None in costs else sum(filter(None, costs)))

@@ -82,7 +82,9 @@ def find(context: Context, reference: object) -> Session:
             return kind(context, found, live=True, is_new=False)
     if environment.is_forced_offline():
         raise UsageError(f'there is no offline run "{text}", and {environment.OFFLINE} puts live runs out of reach.')
-    raise UsageError(f'there is no run "{text}". `runs` lists them. An offline run lasts only as long as its kernel.')
+    raise UsageError(
+        f'there is no run "{text}".', next_step="`runs` lists them. An offline run lasts only as long as its kernel."
+    )
 
 
 def open_run(context: Context, reference: object) -> Run | Chat:

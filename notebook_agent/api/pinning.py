@@ -38,7 +38,9 @@ def pin(context: Context, names: Sequence[str]) -> list[str]:
             if isinstance(case, Trace):
                 found.append(_updated(context, case.label, case.raw, turns))
             elif case.is_row and verdict.errors:
-                raise CheckFailed(f"nothing was pinned, because {case.label} has drifted. Save that batch again.")
+                raise CheckFailed(
+                    f"nothing was pinned, because {case.label} has drifted.", next_step="Save that batch again."
+                )
             elif not case.is_row:
                 for events in turns:
                     own = case.fixtures[events[0].step]

@@ -29,7 +29,9 @@ def _input(data: Any) -> Data:
         data = data.to_dict()
     if not isinstance(data, Mapping):
         fix = 'Use map() to run each row, or pass {"name": frame}' if hasattr(data, "columns") else "Pass a dict"
-        raise UsageError(f"the data of a run must map names to values, but is a {type(data).__name__}. {fix}.")
+        raise UsageError(
+            f"the data of a run must map names to values, but is a {type(data).__name__}.", next_step=f"{fix}."
+        )
     try:
         return dict(clean(data))
     except Unfit as error:

@@ -70,7 +70,7 @@ class Project(Shown):
         """Add definitions shaped as in the files, and marked functions that are in no module and no cell."""
         given = {"skill": skills, "pipeline": pipelines, "agent": agents}
         if wrong := next((kind for kind, items in given.items() if isinstance(items, Mapping | str)), None):
-            raise UsageError(f"{wrong}s takes a list of dicts. Put brackets around it.")
+            raise UsageError(f"{wrong}s takes a list of dicts.", next_step="Put brackets around it.")
         workspace = self._context.workspace
         for function in functions:
             workspace.add_function(function)
@@ -86,7 +86,9 @@ class Project(Shown):
         workspace = self._context.workspace
         workspace.refresh()
         if name not in (known := workspace.all("skill")):
-            raise ProjectError(f'skill "{name}" not found.{suggest(name, known) or " Define it with %%skill."}')
+            raise ProjectError(
+                f'skill "{name}" not found.', next_step=suggest(name, known) or " Define it with %%skill."
+            )
         return self.pipeline(workspace.skill_subject(name))
 
     def agent(self, name: str) -> Agent:

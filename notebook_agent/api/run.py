@@ -213,7 +213,7 @@ class Run(Shown):
             raise RunFailed(runner.doubt_advice(), self)
         if status in ("ready", "running"):
             then = "Wait for it" if status == "running" else "Call resume() first, or run `%pipeline resume`"
-            raise UsageError(f'the run of "{self.name}" is {status}, and has not ended. {then}.')
+            raise UsageError(f'the run of "{self.name}" is {status}, and has not ended.', next_step=f"{then}.")
 
     def _raise_if_broken(self) -> None:
         if error := self.error:

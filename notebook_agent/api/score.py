@@ -54,7 +54,9 @@ class Score(Shown):
         ):
             raise UsageError(f"fail_under takes a percentage from 0 to 100, not {least!r}.")
         if least is not None and 0 < least < 1:
-            raise UsageError(f"fail_under is a percentage, so {least} would mean {least}%. Write {least * 100:g}.")
+            raise UsageError(
+                f"fail_under is a percentage, so {least} would mean {least}%.", next_step=f"Write {least * 100:g}."
+            )
         if least is not None and self.percent < least:
             raise CheckFailed(f"{self._text()}\n[{self._kind}] FAILED: that is under {least:g}%", self)
         return self

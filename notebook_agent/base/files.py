@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import os
 import re
 import stat
 from pathlib import Path
 
 from notebook_agent.base.limits import MIB
-from notebook_agent.errors import ProjectError
+from notebook_agent.errors import Place, ProjectError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _LITTER = {"__pycache__", "__macosx", "thumbs.db", "desktop.ini", "@eadir", "icon\r"}
 _UNSAFE = re.compile(r'[\x00-\x1f\x7f/\\:*?"<>|\ud800-\udfff]')
 _CONFLICT = re.compile(r"^(<{7}|>{7})( |$)", re.MULTILINE)
@@ -51,38 +44,46 @@ def read_bytes(path: str | Path, shown: str, most: int) -> bytes:
     try:
         status = os.stat(path)
         if not stat.S_ISREG(status.st_mode):
-            raise ProjectError(f"{shown} is not a regular file. Put a file there, or remove it.")
+            raise ProjectError(
+                f"{shown} is not a regular file.", file=shown, next_step="Put a file there, or remove it."
+            )
         if status.st_size > most:
-            raise ProjectError(f"{shown} is larger than the limit of {most // MIB} MiB. Split it or make it smaller.")
+            raise ProjectError(
+                f"{shown} is larger than the limit of {most // MIB} MiB.",
+                file=shown,
+                next_step="Split it or make it smaller.",
+            )
         with open(path, "rb") as file:
             return file.read()
     except OSError as error:
-        raise ProjectError(f"{shown} cannot be read: {error.strerror}. Check the path and its permissions.") from None
-
-
-def encoding_of(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return encoding
-    head = raw[:64]
-    if len(head) > 1 and head.count(0) * 4 >= len(head):
-        return "utf-16-le" if head[1::2].count(0) >= head[::2].count(0) else "utf-16-be"
-    return "utf-8"
+        raise ProjectError(
+            f"{shown} cannot be read: {error.strerror}.", file=shown, next_step="Check the path and its permissions."
+        ) from None
 
 
 def decode(raw: bytes, shown: str) -> str:
-    encoding = encoding_of(raw)
+    """The text of a UTF-8, UTF-16 or UTF-32 file."""
+    encoding = json.detect_encoding(raw)
     try:
-        text = raw.decode(encoding)
+        return tidy(raw.decode(encoding), shown)
     except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
-        kind = encoding.removesuffix("-sig").upper()
-        raise ProjectError(f"{shown}:{line}: this is not {kind} text. Save the file as UTF-8.") from None
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+        place, kind = Place(shown, raw.count(b"\n", 0, error.start) + 1), encoding.removesuffix("-sig").upper()
+        raise ProjectError(f"this is not {kind} text.", place=place, next_step="Save the file as UTF-8.") from None
+
+
+def decode_loosely(raw: bytes) -> str:
+    """For a look at a file that may be broken, or may not be ours."""
+    return raw.decode(json.detect_encoding(raw), "replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def tidy(text: str, shown: str) -> str:
+    """The text with plain line ends. A file in the middle of a merge is refused."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "<<<<<<<" in text and (conflict := _CONFLICT.search(text)):
         line = text.count("\n", 0, conflict.start()) + 1
-        raise ProjectError(f"{shown}:{line}: this is a merge conflict marker. Finish the merge first.")
+        raise ProjectError(
+            "this is a merge conflict marker.", place=Place(shown, line), next_step="Finish the merge first."
+        )
     return text.lstrip("\ufeff")
 
 
@@ -104,4 +105,6 @@ def write_atomically(path: Path, content: str | bytes, shown: str) -> None:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise ProjectError(f"{shown} cannot be written: {error.strerror}. Check the folder and the disk.") from None
+        raise ProjectError(
+            f"{shown} cannot be written: {error.strerror}.", file=shown, next_step="Check the folder and the disk."
+        ) from None

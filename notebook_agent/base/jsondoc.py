@@ -7,7 +7,7 @@ import math
 from typing import Any
 
 from notebook_agent.base import limits, values
-from notebook_agent.errors import ProjectError
+from notebook_agent.errors import Place, ProjectError
 
 
 def _pairs(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -33,16 +33,18 @@ TOO_DEEP = f"it is nested deeper than the limit of {limits.NESTING} levels"
 
 def load(text: str, shown: str, line: int | None = None) -> Any:
     """Parse a file's text, or one `line` of it. Stored DataFrames come back as frames."""
-    place = f"{shown}:{line}" if line else shown
+    place = Place(shown, line)
     if not text.strip():
-        raise ProjectError(f"{place} is empty. Put JSON in it, or remove it.")
+        raise ProjectError(f"{place} is empty.", file=shown, next_step="Put JSON in it, or remove it.")
     try:
         return values.revive(DECODER.decode(text))
     except json.JSONDecodeError as error:
         reason = f"{error.msg.removesuffix(' at')} at column {error.colno}"
         fix = "JSON takes double quotes, and no comments or trailing commas."
-        raise ProjectError(f"{shown}:{line or error.lineno}: not valid JSON: {reason}. {fix}") from None
+        raise ProjectError(
+            f"not valid JSON: {reason}.", place=Place(shown, line or error.lineno), next_step=fix
+        ) from None
     except RecursionError:
-        raise ProjectError(f"{place}: {TOO_DEEP}. Flatten it.") from None
+        raise ProjectError(f"{TOO_DEEP}.", place=place, next_step="Flatten it.") from None
     except ValueError as error:
-        raise ProjectError(f"{place}: not valid JSON: {error}. Correct it.") from None
+        raise ProjectError(f"not valid JSON: {error}.", place=place, next_step="Correct it.") from None

@@ -65,7 +65,7 @@ class Snapshot:
             names = sorted(os.listdir(folder))
         except OSError as error:
             shown = files.label(folder, self.root)
-            raise ProjectError(f"{shown} cannot be read as a folder: {error.strerror}.") from None
+            raise ProjectError(f"{shown} cannot be read as a folder: {error.strerror}.", file=shown) from None
         self._note(str(folder), began, stamp, names)
         return [folder / name for name in names if not files.is_litter(name)]
 

@@ -16,14 +16,23 @@ def nearest(word: object, choices: Iterable[str], cutoff: float = 0.6) -> str | 
     return by_lower[found[0]] if found else None
 
 
+def did_you_mean(word: object, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, if one is near. It starts with a space."""
+    return f' Did you mean "{match}"?' if (match := nearest(word, choices)) else ""
+
+
 def suggest(word: object, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest choice, or else lists them. It starts with a space."""
     known = list(choices)
-    if match := nearest(word, known):
-        return f' Did you mean "{match}"?'
+    if hint := did_you_mean(word, known):
+        return hint
     if not known:
         return ""
     return f" Choose from: {', '.join(known[:20])}{', …' if len(known) > 20 else ''}."
+
+
+def as_sentence(text: str) -> str:
+    return text if text.endswith((".", "?")) else f"{text}."
 
 
 def count(number: int, noun: str, plural: str = "") -> str:

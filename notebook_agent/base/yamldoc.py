@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from notebook_agent.base import limits
-from notebook_agent.errors import ProjectError
+from notebook_agent.errors import Place, ProjectError
 
 
 class Map(dict[str, Any]):
@@ -41,8 +41,8 @@ class _Builder:
         self.anchors: dict[str, tuple[Any, int]] = {}
         self.nodes = 0
 
-    def fault(self, event: Any, message: str) -> ProjectError:
-        return ProjectError(f"{self.shown}:{event.start_mark.line + 1}: {message}")
+    def fault(self, event: Any, cause: str, next_step: str = "") -> ProjectError:
+        return ProjectError(cause, place=Place(self.shown, event.start_mark.line + 1), next_step=next_step)
 
     def document(self) -> Any:
         found = None
@@ -50,7 +50,7 @@ class _Builder:
             if type(event).__name__ == "DocumentStartEvent":
                 value = self.node(next(self.events), 0)
                 if value is not None and found is not None:
-                    raise self.fault(event, "a second YAML document starts here. Keep one in each file.")
+                    raise self.fault(event, "a second YAML document starts here.", next_step="Keep one in each file.")
                 found = found if value is None else value
         return found
 
@@ -58,15 +58,21 @@ class _Builder:
         kind, before = type(event).__name__, self.nodes
         if kind == "AliasEvent":
             if event.anchor not in self.anchors:
-                raise self.fault(event, f"*{event.anchor} names no finished anchor. If it is text, put it in quotes.")
+                raise self.fault(
+                    event, f"*{event.anchor} names no finished anchor.", next_step="If it is text, put it in quotes."
+                )
             value, size = self.anchors[event.anchor]
             self.spend(event, size)
             return value
         self.spend(event, 1 + len(getattr(event, "value", "")) // 64)
         if depth > limits.NESTING:
-            raise self.fault(event, f"this is nested deeper than the limit of {limits.NESTING} levels. Flatten it.")
+            raise self.fault(
+                event, f"this is nested deeper than the limit of {limits.NESTING} levels.", next_step="Flatten it."
+            )
         if event.tag not in _TAGS:
-            raise self.fault(event, f"the tag {event.tag} is not supported. If it is text, put it in quotes.")
+            raise self.fault(
+                event, f"the tag {event.tag} is not supported.", next_step="If it is text, put it in quotes."
+            )
         if kind == "ScalarEvent":
             is_text = event.tag in ("!", _STANDARD + "str") or (event.style and not event.tag)
             value = event.value if is_text else plain_value(event.value)
@@ -84,7 +90,9 @@ class _Builder:
         self.nodes += nodes
         if self.nodes > limits.YAML_NODES:
             limit = f"{limits.YAML_NODES:,} values"
-            raise self.fault(event, f"with its aliases expanded, this passes the limit of {limit}. Make it smaller.")
+            raise self.fault(
+                event, f"with its aliases expanded, this passes the limit of {limit}.", next_step="Make it smaller."
+            )
 
     def mapping(self, start: Any, depth: int) -> Map:
         found = Map()
@@ -92,10 +100,12 @@ class _Builder:
         merged: list[Any] = []
         while type(key := next(self.events)).__name__ != "MappingEndEvent":
             if type(key).__name__ != "ScalarEvent":
-                raise self.fault(key, 'a key must be text. If a value starts with "{{", put it in quotes.')
+                raise self.fault(key, "a key must be text.", next_step='If a value starts with "{{", put it in quotes.')
             if key.value in found:
                 first = found.lines[key.value]
-                raise self.fault(key, f'duplicate key "{key.value}" (first on line {first}). Remove one of them.')
+                raise self.fault(
+                    key, f'duplicate key "{key.value}" (first on line {first}).', next_step="Remove one of them."
+                )
             value = self.node(next(self.events), depth + 1)
             if key.value == "<<" and not key.style:
                 merged += value if isinstance(value, list) else [value]
@@ -114,7 +124,11 @@ def load(text: str, shown: str) -> Any:
     import yaml
 
     if len(text) > limits.YAML_BYTES:
-        raise ProjectError(f"{shown} is larger than the limit of {limits.YAML_BYTES // limits.MIB} MiB. Split it.")
+        raise ProjectError(
+            f"{shown} is larger than the limit of {limits.YAML_BYTES // limits.MIB} MiB.",
+            file=shown,
+            next_step="Split it.",
+        )
     try:
         return _Builder(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)), shown).document()
     except yaml.MarkedYAMLError as error:
@@ -122,9 +136,11 @@ def load(text: str, shown: str) -> Any:
         fix = 'Check the indentation (spaces, not tabs), and quote text that holds ": " or starts with "{".'
         if "nesting depth" in str(error.problem):  # The parser reads ahead, and may meet its own limit first.
             fix = f"The limit is {limits.NESTING} levels. Flatten it."
-        raise ProjectError(f"{shown}:{line}: not valid YAML: {error.problem}. {fix}") from None
+        raise ProjectError(f"not valid YAML: {error.problem}.", place=Place(shown, line), next_step=fix) from None
     except (yaml.YAMLError, UnicodeError) as error:
         odd = re.search("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]", text)
         line = text.count("\n", 0, odd.start() if odd else 0) + 1
         reason = str(error).splitlines()[0]
-        raise ProjectError(f"{shown}:{line}: not valid YAML: {reason}. Remove that character.") from None
+        raise ProjectError(
+            f"not valid YAML: {reason}.", place=Place(shown, line), next_step="Remove that character."
+        ) from None

@@ -81,10 +81,12 @@ def read(mapper: Mapper, frame: pd.DataFrame) -> list[Decision]:
             if word is None or not str(word).strip():
                 continue
             if (action := _WORDS.get(str(word).strip().lower())) is None:
-                raise DecisionError(f'unknown decision "{word}".{suggest(word, ("approve", "skip", "adjust"))}')
+                raise DecisionError(
+                    f'unknown decision "{word}".', next_step=suggest(word, ("approve", "skip", "adjust"))
+                )
             if (row := by_request.get(request)) is None or row.runner is None or request in found:
                 raise DecisionError(
-                    "its request is not one of this batch, or is there twice. Take batch.pending again."
+                    "its request is not one of this batch, or is there twice.", next_step="Take batch.pending again."
                 )
             row.runner.look()
             edit = _edit(mapper, row, row.runner.asked(request).body, cells) if action == "approve" else None
@@ -94,7 +96,9 @@ def read(mapper: Mapper, frame: pd.DataFrame) -> list[Decision]:
         except (DecisionError, Unfit) as error:
             raise DecisionError(f"no decision was made, because of the row {label!r}: {error}") from None
     if not found and len(frame):
-        raise UsageError(f'the column "{names["decision"]}" is empty. Fill it in with approve, skip or adjust.')
+        raise UsageError(
+            f'the column "{names["decision"]}" is empty.', next_step="Fill it in with approve, skip or adjust."
+        )
     return list(found.values())
 
 
@@ -103,7 +107,9 @@ def _edit(mapper: Mapper, row: Row, asked: Data, cells: dict[Any, Any]) -> Any:
     output = result_frame.outcome(row).output
     draft = clean(cells.get(column_name(mapper.table, "draft")))
     if draft is not None and _new_value(draft, asked["draft"]) is not MISSING:
-        raise DecisionError(f'its "draft" was changed, and would be ignored. Make the edit in the {OUTPUT} columns.')
+        raise DecisionError(
+            'its "draft" was changed, and would be ignored.', next_step=f"Make the edit in the {OUTPUT} columns."
+        )
     changed = {}
     for name, old in result_frame.flat(output, OUTPUT).items():
         column = column_name(mapper.table, name)

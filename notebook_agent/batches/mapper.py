@@ -20,7 +20,6 @@ from notebook_agent.runtime import progress
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_session import Runner, earlier_writes
 from notebook_agent.runtime.run_setup import Setup, every_gate
-from notebook_agent.runtime.slots import Slots
 from notebook_agent.store import queries
 
 
@@ -52,12 +51,12 @@ class Mapper:
         self._fresh, self._scenario = fresh, scenario
         self.rows, self.table = rows.read(table, key), table.copy()
         self.pipeline = context.pipeline(name)
-        self._slots = Slots(concurrency, self._is_stopped)
+        self._concurrency = concurrency
         self.stopped = ""  # Why the last piece of work ended before its last row.
         self._fault: BaseException | None = None
 
     def setup(self) -> Setup:
-        return Setup.of_definitions(self.context, self.name)._replace(slots=self._slots)
+        return Setup.of_definitions(self.context, self.name)
 
     def start(self, executor: Any = None) -> BaseException | None:
         """Begin the rows that have no run yet."""
@@ -132,8 +131,7 @@ class Mapper:
                 if row is None:
                     return
                 try:
-                    with self._slots.row():
-                        job(row)
+                    job(row)
                 except (Busy, Overtaken, DecisionError) as error:
                     row.error = str(error)
                 except BaseException as error:
@@ -150,7 +148,7 @@ class Mapper:
             def report() -> None:
                 update(done, f"{failures:,} failed, {spending}".rstrip(", "))
 
-            threads = min(self._slots.threads, len(chosen)) if self.live else 1
+            threads = min(self._concurrency, len(chosen)) if self.live else 1
             try:
                 self._in_threads(threads, lambda: take_rows(lambda: None), report) if threads > 1 else take_rows(report)
             except KeyboardInterrupt:

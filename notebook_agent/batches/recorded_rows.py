@@ -19,14 +19,16 @@ class RecordedRows:
         cases = row_cases(pipeline, folder)
         files = dict.fromkeys(case.group for case in cases)
         if scenario is not None and scenario not in files:
-            raise ProjectError(f"there is no {folder.label}/{scenario}.jsonl.{suggest(scenario, files)}")
+            raise ProjectError(f"there is no {folder.label}/{scenario}.jsonl.", next_step=suggest(scenario, files))
         self._label, self._gates = folder.label, {step.name for step in pipeline.steps if step.type == "approval"}
         self._needs_none = all(
             step.type != "ai" and not step.agent and step.effect in (None, "pure") for step in pipeline.steps
         )
         if not cases and not self._needs_none:
             raise ProjectError(
-                f"{folder.label} has no recorded rows to answer from. Map with live=True, then batch.save(name)."
+                f"{folder.label} has no recorded rows to answer from.",
+                file=folder.label,
+                next_step="Map with live=True, then batch.save(name).",
             )
         self._lines: dict[str, list[Case]] = {}
         for case in cases:

@@ -40,12 +40,16 @@ def _listed(cell: Any) -> Any:
 
 def _names(table: pd.DataFrame) -> list[str]:
     if not isinstance(table, pd.DataFrame):
-        raise UsageError(f"map takes a DataFrame, not a {type(table).__name__}. For a Series, call to_frame().")
+        raise UsageError(
+            f"map takes a DataFrame, not a {type(table).__name__}.", next_step="For a Series, call to_frame()."
+        )
     if table.columns.nlevels > 1:
-        raise UsageError("the columns have several levels, and a template needs one name for each. Flatten them.")
+        raise UsageError(
+            "the columns have several levels, and a template needs one name for each.", next_step="Flatten them."
+        )
     names = [str(name) for name in table.columns]
     if twice := next((name for name, n in Counter(names).items() if n > 1), None):
-        raise UsageError(f'two columns are called "{twice}". Rename or drop one.')
+        raise UsageError(f'two columns are called "{twice}".', next_step="Rename or drop one.")
     return names
 
 
@@ -74,7 +78,7 @@ def read(table: pd.DataFrame, key: Any = None) -> list[Row]:
     if key is not None:
         if str(key) not in names:
             hint = _IN_INDEX if key in table.index.names else suggest(key, names)
-            raise UsageError(f'key: there is no column "{key}".{hint}')
+            raise UsageError(f'key: there is no column "{key}".', next_step=hint)
         for row, value in zip(rows, _keys(table.iloc[:, names.index(str(key))], str(key)), strict=True):
             row.key = value
     return rows
@@ -85,11 +89,14 @@ def _keys(column: pd.Series, name: str) -> list[str]:
     for at, (cell, is_null) in enumerate(zip(column.tolist(), column.isna(), strict=True)):
         text = str(untyped(cell)).strip()
         if is_null or not text:
-            raise UsageError(f'key: the column "{name}" is empty at position {at}. Fill it in, or leave key= out.')
+            raise UsageError(
+                f'key: the column "{name}" is empty at position {at}.', next_step="Fill it in, or leave key= out."
+            )
         if keys.setdefault(text, at) != at:
             where = f"at positions {keys[text]} and {at}"
             raise UsageError(
-                f'key: the column "{name}" has {brief(text, 60)} {where}. Choose a column of unique values.'
+                f'key: the column "{name}" has {brief(text, 60)} {where}.',
+                next_step="Choose a column of unique values.",
             )
     return [storable(key) for key in keys]
 
@@ -101,4 +108,4 @@ def refuse_missing_columns(pipeline: Pipeline, table: pd.DataFrame) -> None:
         root, dot, _ = name.partition(".")
         if not (dot and root in made) and (step.when is None or name in step.when.paths):
             fix = _IN_INDEX if root in table.index.names else hint
-            raise UsageError(f'step "{step.name}": {need}, but the table has no column "{root}".{fix}')
+            raise UsageError(f'step "{step.name}": {need}, but the table has no column "{root}".', next_step=fix)

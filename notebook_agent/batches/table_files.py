@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import codecs
 import csv
 import io
+import json
 import re
 from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from notebook_agent.base import files, jsondoc, limits
 from notebook_agent.base.values import as_text, clean, dumps, thaw
 from notebook_agent.engine.trace import storable
-from notebook_agent.errors import ProjectError, UsageError
+from notebook_agent.errors import Place, ProjectError, UsageError
 from notebook_agent.runtime import environment
 
 _KINDS = {".csv": "csv", ".tsv": "csv", ".txt": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+_WINDOWS = "windows-1252"
 _DELIMITERS = ",;\t|"
 # Only what would be written back in the same way, so that 00420, +4470 and 1e5 stay text.
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,14}")
@@ -33,44 +37,70 @@ class Read(NamedTuple):
 
 def kind_of(path: Path) -> str:
     if (kind := _KINDS.get(path.suffix.lower())) is None:
-        raise UsageError(f"{path} is not a kind of table that map knows. Use a .csv, .tsv, .jsonl or .parquet file.")
+        raise UsageError(
+            f"{path} is not a kind of table that map knows.", next_step="Use a .csv, .tsv, .jsonl or .parquet file."
+        )
     if kind == "parquet":
         try:
             import pyarrow  # noqa: F401
         except ImportError:
-            raise ProjectError(f"{path} needs the pyarrow package. Run: pip install pyarrow") from None
+            raise ProjectError(f"{path} needs the pyarrow package.", next_step="Run: pip install pyarrow") from None
     return kind
 
 
-def read(path: Path) -> Read:
+def read(path: Path, encoding: str | None = None) -> Read:
     kind, shown = kind_of(path), str(path)
     raw = files.read_bytes(path, shown, limits.TABLE_BYTES)
     if kind == "csv":
-        return _csv(_text(raw, shown), shown, path.suffix.lower() == ".tsv")
+        return _csv(_text(raw, shown, encoding and _codec(encoding)), shown, path.suffix.lower() == ".tsv")
+    if encoding:
+        raise UsageError(f"--encoding is for a CSV, and would do nothing to {shown}.", next_step="Leave it out.")
     if kind == "jsonl":
         table = _lines(files.decode(raw, shown), shown)
     else:
         try:
             table = pd.read_parquet(io.BytesIO(raw))
         except (ValueError, OSError, TypeError, NotImplementedError) as error:
-            raise ProjectError(f"{shown} cannot be read as Parquet: {error}") from None
+            raise ProjectError(f"{shown} cannot be read as Parquet: {error}", file=shown) from None
         table = table.reset_index() if any(table.index.names) else table
     return Read(table, table)
 
 
-def _text(raw: bytes, shown: str) -> str:
+def _text(raw: bytes, shown: str, encoding: str | None) -> str:
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise ProjectError(f"{shown} is a workbook or an archive, not text. Save it as CSV UTF-8.")
-    if files.encoding_of(raw) == "utf-8":
-        try:
-            raw.decode()
-        except UnicodeDecodeError:
-            text = raw.decode("cp1252", "replace")
-            # Western text has its accented letters one or two at a time. Other alphabets and damaged UTF-8 do not.
-            if not re.search("\ufffd|[^\x00-\x7f]{4}|[\xc2\xc3][^\x00-\x7f\xc0-\xff]|\xe2\u20ac", text):
-                environment.say(f"{shown} is not UTF-8, so it is read as Windows-1252. Check its accented letters.")
-                raw = text.encode()
-    return files.decode(raw, shown)
+        raise ProjectError(
+            f"{shown} is a workbook or an archive, not text.", file=shown, next_step="Save it as CSV UTF-8."
+        )
+    tried = [encoding] if encoding else [json.detect_encoding(raw), _WINDOWS]
+    decoded = UnicodeDammit(raw, user_encodings=tried)
+    text, used = decoded.unicode_markup or "", decoded.original_encoding or ""
+    is_marked = decoded.detector.sniffed_encoding == used
+    if raw and (not (is_marked or used in tried) or decoded.contains_replacement_characters or "\0" in text):
+        raise ProjectError(
+            f"{shown} is not {encoding or 'UTF-8 or Windows-1252'} text.",
+            file=shown,
+            next_step="Save it as CSV UTF-8, or name its encoding with --encoding.",
+        )
+    if (
+        used == _WINDOWS
+        and not encoding
+        and (odd := re.search(r'[^,;\t\r\n"]{0,30}[^\x00-\x7f][^,;\t\r\n"]{0,30}', text))
+    ):
+        environment.say(
+            f'{shown} is not UTF-8, so it is read as Windows-1252. One cell then has "{odd[0]}". '
+            "If that is wrong, name the encoding, as in --encoding cp1250."
+        )
+    return files.tidy(text, shown)
+
+
+def _codec(encoding: str) -> str:
+    try:
+        "".encode(encoding)
+    except (LookupError, ValueError):
+        raise UsageError(
+            f'--encoding: "{encoding}" is not known.', next_step="Use a name such as utf-8, cp1250 or shift_jis."
+        ) from None
+    return codecs.lookup(encoding).name
 
 
 def _lines(text: str, shown: str) -> pd.DataFrame:
@@ -78,7 +108,7 @@ def _lines(text: str, shown: str) -> pd.DataFrame:
     for n, line in enumerate(text.split("\n"), 1):
         if line.strip():
             if not isinstance(record := jsondoc.load(line, shown, n), dict):
-                raise ProjectError(f'{shown}:{n}: each line must be one JSON object, such as {{"text": "…"}}.')
+                raise ProjectError('each line must be one JSON object, such as {"text": "…"}.', place=Place(shown, n))
             records.append(thaw(record))
     names = list({name: None for record in records for name in record})
     return pd.DataFrame([[record.get(name) for name in names] for record in records], columns=names, dtype=object)
@@ -97,7 +127,9 @@ def _records(text: str, shown: str, delimiter: str, most: int | None = None) -> 
                 break
     except csv.Error as error:
         raise ProjectError(
-            f"{shown}:{reader.line_num}: not valid CSV: {error}. Check the quotes up to that line."
+            f"not valid CSV: {error}.",
+            place=Place(shown, reader.line_num),
+            next_step="Check the quotes up to that line.",
         ) from None
     return found
 
@@ -124,7 +156,7 @@ def _csv(text: str, shown: str, is_tsv: bool) -> Read:
         text = text[named.end() :]
     records = _records(text, shown, named[1] if named else "\t" if is_tsv else _delimiter(text, shown))
     if not records:
-        raise ProjectError(f"{shown} is empty. Its first line must name the columns.")
+        raise ProjectError(f"{shown} is empty. Its first line must name the columns.", file=shown)
     (first, header), body = records[0], records[1:]
     names = [name.strip() for name in header]
     while not names[-1]:
@@ -132,17 +164,20 @@ def _csv(text: str, shown: str, is_tsv: bool) -> Read:
     for line, cells in body:
         if any(cell.strip() for cell in cells[len(names) :]):
             raise ProjectError(
-                f"{shown}:{line}: this row has more cells than the {len(names)} named on line {first}. If line {first} "
-                "is a title row, remove it. Otherwise name every column, and quote text that holds a separator."
+                f"this row has more cells than the {len(names)} named on line {first}.",
+                place=Place(shown, line),
+                next_step=f"If line {first} is a title row, remove it. Otherwise name every column, "
+                "and quote text that holds a separator.",
             )
         if len(cells) < len(names):
             raise ProjectError(
-                f"{shown}:{line}: this row has {len(cells)} cells, but line {first} names {len(names)} columns. "
-                "Complete or remove it."
+                f"this row has {len(cells)} cells, but line {first} names {len(names)} columns.",
+                place=Place(shown, line),
+                next_step="Complete or remove it.",
             )
     names = [name or f"column {n}" for n, name in enumerate(names, 1)]
     if twice := next((name for name, n in Counter(names).items() if n > 1), None):
-        raise ProjectError(f'{shown}:{first}: two columns are called "{twice}". Rename one.')
+        raise ProjectError(f'two columns are called "{twice}".', place=Place(shown, first), next_step="Rename one.")
     written = {name: [cells[n] if cells[n].strip() else None for _, cells in body] for n, name in enumerate(names)}
     return Read(
         pd.DataFrame({name: _typed(cells) for name, cells in written.items()}, dtype=object),

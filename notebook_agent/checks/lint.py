@@ -11,11 +11,9 @@ from notebook_agent.base.values import Unfit
 from notebook_agent.base.wording import suggest
 from notebook_agent.checks import contract, missing_names
 from notebook_agent.checks.suite import Suite
-from notebook_agent.definitions.parts import Agent, Pipeline, Place, Settings, Skill, Step
-from notebook_agent.errors import ProjectError
+from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Skill, Step
+from notebook_agent.errors import Place, ProjectError, explanation
 from notebook_agent.offline.cases import all_cases
-
-_PLACE = re.compile(r"(?:fixture )?([^\s:]+\.\w+)(?::(\d+))?:? (.*)", re.DOTALL)
 
 
 class Problem(NamedTuple):
@@ -29,9 +27,7 @@ class Problem(NamedTuple):
 
 
 def from_error(error: ProjectError, fallback: Place) -> Problem:
-    if found := _PLACE.fullmatch(str(error)):
-        return Problem("error", found[1], int(found[2]) if found[2] else None, found[3])
-    return Problem("error", *fallback, str(error))
+    return Problem("error", *(error.place or fallback), explanation(error))
 
 
 def validate(suite: Suite, names: Sequence[str]) -> list[Problem]:
@@ -53,7 +49,7 @@ def validate(suite: Suite, names: Sequence[str]) -> list[Problem]:
         return [from_error(error, config)]
     if not names:
         problems += [found for skill in skills.values() for found in _role(workspace.settings, skill, "warning")]
-        problems += [Problem("warning", note.partition(" matches no")[0], None, note) for note in suite.orphans()]
+        problems += [Problem("warning", label, None, note) for label, note in suite.orphans().items()]
         if not (pipelines or agents or skills):
             problems.append(Problem("error", *config, "nothing is defined. Start with `notebook-agent init`."))
     return list(dict.fromkeys(problems))

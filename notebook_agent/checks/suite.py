@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from notebook_agent.base import files
-from notebook_agent.base.wording import suggest
+from notebook_agent.base.wording import did_you_mean, suggest
 from notebook_agent.checks import contract, dry_run
 from notebook_agent.checks.replay import LoopTalker, Surface, replay
 from notebook_agent.checks.verdict import Verdict
@@ -41,24 +41,22 @@ class Suite:
         tested = [name for name in skills if (workspace.layout.fixtures / name).is_dir()]
         return [*workspace.all("pipeline"), *workspace.all("agent"), *tested]
 
-    def orphans(self) -> list[str]:
-        """A note on each folder of fixtures that nothing would play."""
+    def orphans(self) -> dict[str, str]:
+        """Each folder of fixtures that nothing would play, with a note on it."""
         layout, agents = self.workspace.layout, list(self.workspace.all("agent"))
         pipelines = [name for name in self.names() if name not in agents]
-        notes = []
+        notes = {}
         for parent, kind, known in (
             (layout.fixtures, "pipeline", pipelines),
             (layout.fixtures / "golden", "agent", agents),
         ):
             for path in sorted(parent.iterdir()) if parent.is_dir() else ():
+                label = layout.label(path)
                 if path.is_dir() and path.name not in (*known, "golden") and not files.is_litter(path.name):
-                    hint = suggest(path.name, known)
-                    hint = (hint if "Did" in hint else "") + " If a notebook defines it, run `%pipeline export` there."
-                    notes.append(f"{layout.label(path)} matches no {kind}, so nothing in it is tested.{hint}")
+                    hint = did_you_mean(path.name, known) + " If a notebook defines it, run `%pipeline export` there."
+                    notes[label] = f"{label} matches no {kind}, so nothing in it is tested.{hint}"
                 elif _is_stray(path, kind):
-                    notes.append(
-                        f"{layout.label(path)} matches no {kind}, so it is not read. Move it into the folder of one."
-                    )
+                    notes[label] = f"{label} matches no {kind}, so it is not read. Move it into the folder of one."
         return notes
 
     def load(self, name: str) -> tuple[Pipeline | Agent, Folder, Sequence[Case | Trace]]:
@@ -68,7 +66,7 @@ class Suite:
             return subject, folder, all_cases(subject, folder)
         if not folder.traces:
             raise ProjectError(
-                f'agent "{name}" has no golden traces in {folder.label}. Record one with chat.save(name).'
+                f'agent "{name}" has no golden traces in {folder.label}.', next_step="Record one with chat.save(name)."
             )
         return subject, folder, folder.traces
 
@@ -88,7 +86,7 @@ class Suite:
             verdicts.append(Verdict("project", "", [f"nothing was tested: {why}"]))
         if notes := self.orphans():
             verdicts.append(verdict := Verdict("project", "fixtures", []))
-            verdict.warnings = notes
+            verdict.warnings = list(notes.values())
             _harden(verdict, options)
         return verdicts
 
@@ -100,7 +98,7 @@ class Suite:
             verdicts = [verdict for case in cases for verdict in self.judge(subject, case, options)]
             if options.reject and named and not verdicts:
                 raise ProjectError(
-                    f'"{name}" reaches no gate, so --reject has nothing to reject. Add an approval step.'
+                    f'"{name}" reaches no gate, so --reject has nothing to reject.', next_step="Add an approval step."
                 )
             if folder.contract and options.contract:
                 verdicts.append(self.judge_contract(subject, folder))
@@ -150,5 +148,7 @@ def _chosen(name: str, cases: Sequence[Case | Trace], scenario: str, named: bool
     groups = [case.group if isinstance(case, Case) else case.name for case in cases]
     chosen = [case for case, group in zip(cases, groups, strict=True) if scenario in (group, case.name)]
     if named and not chosen:
-        raise ProjectError(f'"{name}" has no scenario "{scenario}".{suggest(scenario, dict.fromkeys(groups))}')
+        raise ProjectError(
+            f'"{name}" has no scenario "{scenario}".', next_step=suggest(scenario, dict.fromkeys(groups))
+        )
     return chosen

@@ -37,9 +37,9 @@ def _pipeline(call: Invocation, name: str | None) -> Pipeline:
 def _table(call: Invocation, given: str) -> table_files.Read:
     if call.is_magic and given.isidentifier():
         if not isinstance(table := environment.namespace().get(given), pd.DataFrame):
-            raise UsageError(f'"{given}" is not a variable that holds a DataFrame. Check its name.')
+            raise UsageError(f'"{given}" is not a variable that holds a DataFrame.', next_step="Check its name.")
         return table_files.Read(table, table)
-    return table_files.read(Path(given))
+    return table_files.read(Path(given), call.options.encoding)
 
 
 def _destination(call: Invocation, source: str) -> Path | None:
@@ -52,12 +52,14 @@ def _destination(call: Invocation, source: str) -> Path | None:
     table_files.kind_of(out := Path(given.out))
     if out.is_file() and not given.overwrite:
         if os.path.exists(source) and out.samefile(source):
-            raise UsageError(f"--out {out} is the input. Choose another file, or add --overwrite.")
+            raise UsageError(f"--out {out} is the input.", next_step="Choose another file, or add --overwrite.")
         if b"run_id" not in files.read_bytes(out, str(out), limits.TABLE_BYTES):
-            raise UsageError(f"--out {out} exists, and is no result of map. Choose another file, or add --overwrite.")
+            raise UsageError(
+                f"--out {out} exists, and is no result of map.", next_step="Choose another file, or add --overwrite."
+            )
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if out.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UsageError(f"--out {out} cannot be written. Check the folder and its permissions.")
+        raise UsageError(f"--out {out} cannot be written.", next_step="Check the folder and its permissions.")
     return out
 
 

@@ -19,7 +19,7 @@ TOKEN = "NOTEBOOK_AGENT_TOKEN"
 
 def require_http() -> None:
     if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise ProjectError("the HTTP surface needs the http extra. Run: pip install starlette uvicorn")
+        raise ProjectError("the HTTP surface needs the http extra.", next_step="Run: pip install starlette uvicorn")
 
 
 def chat(call: Invocation) -> Any:
@@ -62,7 +62,9 @@ def serve(call: Invocation) -> Any:
     context, given = call.project._context, call.options
     context.workspace.refresh()
     if not (names := given.names or list(context.workspace.all("agent"))):
-        raise ProjectError("no agent is defined, so there is nothing to serve. Add one under agents: in the config.")
+        raise ProjectError(
+            "no agent is defined, so there is nothing to serve.", next_step="Add one under agents: in the config."
+        )
     if not 0 <= given.port <= 65535:
         raise UsageError(f"--port takes a number from 0 to 65535, not {given.port}.")
     live = environment.goes_live(given.live)

@@ -16,8 +16,7 @@ from notebook_agent.base.wording import count
 from notebook_agent.checks.suite import Options
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.commands.invocation import Exit, Invocation
-from notebook_agent.definitions.parts import Place
-from notebook_agent.errors import CheckFailed, ProjectError, UsageError
+from notebook_agent.errors import CheckFailed, Place, ProjectError, UsageError
 from notebook_agent.views import reports
 
 
@@ -62,7 +61,8 @@ def test(call: Invocation) -> Any:
     given = call.options
     if given.junit is not None and not given.junit.lower().endswith(".xml") and not _is_spare(Path(given.junit)):
         raise UsageError(
-            f'--junit would write to "{given.junit}", which does not look like a report. Name a file that ends in .xml.'
+            f'--junit would write to "{given.junit}", which does not look like a report.',
+            next_step="Name a file that ends in .xml.",
         )
     with redirect_stdout(sys.stderr) if given.json else nullcontext():  # The project's own code may print.
         report = Report(verdicts := _verdicts(call))

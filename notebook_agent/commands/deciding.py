@@ -34,7 +34,8 @@ def _decide(call: Invocation, action: str) -> Any:
     # The latest run of a name could be one that another person has just started.
     if not call.is_magic and not request and not _RUN_ID.fullmatch(reference or ""):
         raise UsageError(
-            f"name the request or the run by its id: notebook-agent {action} ID. `notebook-agent runs` lists runs."
+            f"name the request or the run by its id: notebook-agent {action} ID.",
+            next_step="`notebook-agent runs` lists runs.",
         )
     held = call.held(reference or request)
     steps = [] if isinstance(held, Chat) else held._runner.state.definitions
@@ -45,16 +46,20 @@ def _decide(call: Invocation, action: str) -> Any:
         request = words.pop(0)
     body = (call.body or "").strip()
     if action == "approve" and words:
-        raise UsageError(f'"{words[0]}" is no id and no gate of "{held.name}". To correct the draft, use --edit.')
+        raise UsageError(
+            f'"{words[0]}" is no id and no gate of "{held.name}".', next_step="To correct the draft, use --edit."
+        )
     text = "" if action == "approve" else " ".join(filter(None, [*words, getattr(call.options, "reason", None), body]))
     edit = call.value(body or call.options.edit, "the edit", or_text=True) if action == "approve" else None
     via = "code" if call.is_magic else "terminal"
     if not isinstance(held, Chat):
         return conclude(call, held._decide(action, text, edit, request, via))
     if action == "adjust" or edit is not None:
-        raise DecisionError("a proposal can only be confirmed as it is, or rejected. Ask the agent for another.")
+        raise DecisionError(
+            "a proposal can only be confirmed as it is, or rejected.", next_step="Ask the agent for another."
+        )
     if request is None:
         ids = ", ".join(asked.body["id"] for asked in held._talk.waiting()) or "there are none"
-        raise DecisionError(f"name the proposal by its id ({ids}). `use {held.id}` shows each.")
+        raise DecisionError(f"name the proposal by its id ({ids}).", next_step=f"`use {held.id}` shows each.")
     held._talk.confirm(request, via) if action == "approve" else held._talk.decide(request, action, text, via)
     return call.show(Proposal(held._talk, request))

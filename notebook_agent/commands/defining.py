@@ -7,7 +7,7 @@ from typing import Any
 from notebook_agent.api.project import Project
 from notebook_agent.base import yamldoc
 from notebook_agent.commands.invocation import Invocation
-from notebook_agent.errors import ProjectError, UsageError
+from notebook_agent.errors import Place, ProjectError, UsageError
 from notebook_agent.offline.folders import DEFAULT
 from notebook_agent.recording import saving
 
@@ -17,9 +17,13 @@ def define_from_cell(project: Project, kind: str, name: str, body: str) -> None:
     given = yamldoc.load(f"\n{body}", source)  # Lines are counted as in the cell, whose first is the magic.
     if not isinstance(given, yamldoc.Map):
         first = {"pipeline": "steps: [...]", "skill": "prompt: ...", "agent": "tools: [...]"}[kind]
-        raise ProjectError(f"{source}: the body must be YAML keys and values, such as {first}")
+        raise ProjectError(f"the body must be YAML keys and values, such as {first}", place=Place(source))
     if given.get("name", name) != name:
-        raise ProjectError(f'{source}: the first line says "{name}", but name: says "{given["name"]}". Remove name:.')
+        raise ProjectError(
+            f'the first line says "{name}", but name: says "{given["name"]}".',
+            place=Place(source),
+            next_step="Remove name:.",
+        )
     named = yamldoc.Map({"name": name} | given)
     named.lines = given.lines
     for note in project._context.workspace.define([(kind, named)], source):
@@ -28,7 +32,9 @@ def define_from_cell(project: Project, kind: str, name: str, body: str) -> None:
 
 def _body(call: Invocation, command: str) -> str:
     if call.body is None:
-        raise UsageError(f"{command} takes the rest of the cell. Start the cell with %%pipeline {command}.")
+        raise UsageError(
+            f"{command} takes the rest of the cell.", next_step=f"Start the cell with %%pipeline {command}."
+        )
     return call.body
 
 

@@ -52,9 +52,10 @@ class Invocation:
         if reference is None and current is None:
             if self.is_magic:
                 raise UsageError(
-                    "there is no current run. Begin one with `%pipeline start NAME`, or `%pipeline use RUN`."
+                    "there is no current run.",
+                    next_step="Begin one with `%pipeline start NAME`, or `%pipeline use RUN`.",
                 )
-            raise UsageError("name the run by its id. `notebook-agent runs` lists them.")
+            raise UsageError("name the run by its id.", next_step="`notebook-agent runs` lists them.")
         if current is not None and reference in (None, current.id, current.name):
             return current
         return self.project.open(str(reference))
@@ -62,7 +63,9 @@ class Invocation:
     def run(self) -> Run:
         found = self.held(self.options.run or getattr(self.options, "id", None))
         if not isinstance(found, Run):
-            raise UsageError(f'"{found.name}" is a chat, and this command is for a run. Choose one with `use RUN`.')
+            raise UsageError(
+                f'"{found.name}" is a chat, and this command is for a run.', next_step="Choose one with `use RUN`."
+            )
         return found
 
     def value(self, given: str | None, flag: str, or_text: bool = False) -> Any:
@@ -79,7 +82,8 @@ class Invocation:
             return jsondoc.load(files.decode(sys.stdin.buffer.read(limits.JSON_BYTES), "stdin"), "stdin")
         if not os.path.exists(given):
             raise UsageError(
-                f'{flag}: "{given}" is not {"a variable, " if self.is_magic else ""}JSON or a file. Check its name.'
+                f'{flag}: "{given}" is not {"a variable, " if self.is_magic else ""}JSON or a file.',
+                next_step="Check its name.",
             )
         return jsondoc.load(files.decode(files.read_bytes(given, given, limits.JSON_BYTES), given), given)
 
@@ -94,6 +98,7 @@ def invoke(words: Sequence[str], is_magic: bool, body: str | None = None) -> Any
     module, _, function = command.handler.partition(".")
     if body is not None and function not in ("define", "fixture", "approve", "skip", "adjust"):
         raise UsageError(
-            "this command takes no cell body, so the rest of the cell would be ignored. Use one % and not two."
+            "this command takes no cell body, so the rest of the cell would be ignored.",
+            next_step="Use one % and not two.",
         )
     return getattr(importlib.import_module(f"{__package__}.{module}"), function)(Invocation(options, is_magic, body))

@@ -25,12 +25,14 @@ def _refresh(path: Path) -> None:
         from nbclient import NotebookClient
         from nbclient.exceptions import CellExecutionError, DeadKernelError
     except ModuleNotFoundError:
-        raise ProjectError("refresh needs nbclient and ipykernel. Run: pip install nbclient ipykernel") from None
+        raise ProjectError(
+            "refresh needs nbclient and ipykernel.", next_step="Run: pip install nbclient ipykernel"
+        ) from None
     text = files.decode(files.read_bytes(path, str(path), limits.CASES_BYTES), str(path))
     try:
         notebook = nbformat.reads(text, as_version=4)
     except (ValueError, AttributeError, TypeError, KeyError, nbformat.ValidationError):
-        raise ProjectError(f"{path} is not a Jupyter notebook. Name an .ipynb file.") from None
+        raise ProjectError(f"{path} is not a Jupyter notebook.", next_step="Name an .ipynb file.") from None
     for cell in notebook.cells:
         if cell.cell_type == "code":  # An emptied cell is not run, and would keep what it once showed.
             cell.outputs, cell.execution_count = [], None
@@ -46,7 +48,8 @@ def _refresh(path: Path) -> None:
         ) from None
     except (NoSuchKernel, DeadKernelError, RuntimeError) as error:
         raise ProjectError(
-            f"{path} is left as it was, because its kernel failed ({error}). Check that ipykernel is installed."
+            f"{path} is left as it was, because its kernel failed ({error}).",
+            next_step="Check that ipykernel is installed.",
         ) from None
     notebook.metadata.pop("widgets", None)
     files.write_atomically(path, nbformat.writes(notebook) + "\n", str(path))

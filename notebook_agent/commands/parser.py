@@ -49,6 +49,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--attempt": {"type": int, "metavar": "N", "help": "which visit to the step this answers, from 1"},
     "--fail-under": {"type": float, "metavar": "N", "help": "fail below this percentage"},
     "--out": {"metavar": "FILE", "help": "write the result as .csv, .tsv, .jsonl or .parquet"},
+    "--encoding": {"metavar": "NAME", "help": "the encoding of a CSV that is not Unicode, such as cp1250"},
     "--pipeline": {"metavar": "NAME", "help": "the pipeline or skill, if the project has several"},
     "--concurrency": {"type": int, "default": 8, "metavar": "N", "help": "rows at a time (8)"},
     "--fresh": {"action": "store_true", "help": "reuse no earlier reply"},
@@ -90,7 +91,8 @@ COMMANDS = {
     "map": Command(
         "batches.map_table",
         "run a pipeline for each row of a table",
-        "operands --pipeline --out --live --key:column --concurrency --fresh --scenario --estimate --overwrite",
+        "operands --pipeline --out --live --key:column --concurrency --fresh --scenario --estimate --overwrite "
+        "--encoding",
     ),
     "chat": Command("chatting.chat", "talk to an agent", "name --live"),
     "pin": Command("checking.pin", "accept the definitions as they are into _contract.json", "names"),
@@ -157,7 +159,7 @@ def parse(program: str, words: Sequence[str], commands: dict[str, Command]) -> t
     if not rest:
         raise UsageError(f"name a command.\n{overview(program, commands)}")
     if (command := commands.get(rest[0])) is None:
-        raise UsageError(f'unknown command "{rest[0]}".{suggest(rest[0], commands)}')
+        raise UsageError(f'unknown command "{rest[0]}".', next_step=suggest(rest[0], commands))
     parser = _Parser(f"{program} {rest[0]}", description=command.help, allow_abbrev=False)
     for name in (*command.arguments.split(), *_EVERYWHERE):
         parser.add_argument(*(["-v"] if name == "--verbose" else []), name.partition(":")[0], **ARGUMENTS[name])

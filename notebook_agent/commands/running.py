@@ -43,7 +43,8 @@ def run(call: Invocation) -> Any:
 def start(call: Invocation) -> Any:
     if not call.is_magic and not environment.boolean(call.options.live, "--live"):
         raise UsageError(
-            "an offline run ends with this command, so it cannot be stepped. Use `run`, --live, or a notebook."
+            "an offline run ends with this command, so it cannot be stepped.",
+            next_step="Use `run`, --live, or a notebook.",
         )
     return _begin(call, "start")
 
@@ -96,7 +97,7 @@ def runs(call: Invocation) -> Any:
 def trace(call: Invocation) -> Any:
     held = call.held(call.options.run or call.options.id)
     if isinstance(held, Chat) and not held.turns:
-        raise UsageError("this chat has no turns yet. Send a message first.")
+        raise UsageError("this chat has no turns yet.", next_step="Send a message first.")
     return _table(call, held.trace if isinstance(held, Run) else held.turns[-1].trace, "Nothing has run yet.")
 
 

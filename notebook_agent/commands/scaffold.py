@@ -50,7 +50,7 @@ def init(call: Invocation) -> Any:
         del wanted[".gitignore"]
     if taken := [name for name in wanted if (folder / name).exists()]:
         raise ProjectError(
-            f"{folder / taken[0]} already exists, so nothing was written. Name a new folder: init FOLDER."
+            f"{folder / taken[0]} already exists, so nothing was written.", next_step="Name a new folder: init FOLDER."
         )
     for name, text in wanted.items():
         files.write_atomically(folder / name, text, str(folder / name))

@@ -76,8 +76,7 @@ class Condition:
                 each = parts(*items)
                 return lambda scope: [item(scope) for item in each]
             case ast.BoolOp(op=joint, values=items):
-                each, combine = parts(*items), all if isinstance(joint, ast.And) else any
-                return lambda scope: combine(_truth(item(scope)) for item in each)
+                return _short_circuit(parts(*items), stops_at=isinstance(joint, ast.Or))
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 (inner,) = parts(operand)
                 return lambda scope: not _truth(inner(scope))
@@ -117,6 +116,18 @@ def _member(owner: Any, key: Any, shown: str) -> Any:
         return owner[key]
     hint = suggest(key, owner) if isinstance(owner, dict) else ""
     raise Unfit(f'{shown} has no "{key}".{hint}')
+
+
+def _short_circuit(operands: list[_Node], stops_at: bool) -> _Node:
+    """As in Python, the value is that of the operand that decides, so `(amount or 0) > 100` compares the amount."""
+
+    def evaluate(scope: Data) -> Any:
+        for operand in operands[:-1]:
+            if _truth(value := operand(scope)) == stops_at:
+                return value
+        return operands[-1](scope)
+
+    return evaluate
 
 
 def _arithmetic(apply: Callable[..., Any], operands: list[_Node]) -> _Node:

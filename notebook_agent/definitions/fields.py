@@ -8,9 +8,8 @@ from typing import Any, TypeVar
 
 from notebook_agent.base.files import name_fault
 from notebook_agent.base.values import Unfit, brief
-from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.parts import Place
-from notebook_agent.errors import ProjectError
+from notebook_agent.base.wording import as_sentence, suggest
+from notebook_agent.errors import Place, ProjectError
 
 T = TypeVar("T")
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
@@ -21,22 +20,24 @@ class Fields:
     def __init__(self, given: Any, what: str, place: Place) -> None:
         self.what = what
         self._lines = getattr(given, "lines", {})
-        self.place = Place(place.file, self._lines.get(None, place.line))
+        self.place = place._replace(line=self._lines.get(None, place.line))
         if not isinstance(given, dict) or not all(isinstance(key, str) for key in given):
             raise self.fault(None, f"expected a mapping of keys to values, but found {brief(given, 60)}.")
         self.given: dict[str, Any] = given
 
     def at(self, key: str | None) -> Place:
-        return Place(self.place.file, self._lines.get(key, self.place.line))
+        return self.place._replace(line=self._lines.get(key, self.place.line))
 
-    def fault(self, key: str | None, message: str) -> ProjectError:
-        ending = "" if message.endswith((".", "?")) else "."
-        return ProjectError(f"{self.at(key)}: {self.what}{': ' if self.what else ''}{message}{ending}")
+    def fault(self, key: str | None, cause: str, next_step: str = "") -> ProjectError:
+        cause = f"{self.what}: {cause}" if self.what else cause
+        if next_step.strip():
+            return ProjectError(cause, place=self.at(key), next_step=as_sentence(next_step))
+        return ProjectError(as_sentence(cause), place=self.at(key))
 
     def only(self, known: Collection[str], ignored: Collection[str] = ()) -> None:
         for key in self.given:
             if key not in known and key not in ignored:
-                raise self.fault(key, f'unknown key "{key}".{suggest(key, known)}')
+                raise self.fault(key, f'unknown key "{key}".', next_step=suggest(key, known))
 
     def typed(self, key: str, kinds: tuple[type, ...], wanted: str, default: Any = None) -> Any:
         if (value := self.given.get(key)) is None:
@@ -48,7 +49,7 @@ class Fields:
     def text(self, key: str) -> str | None:
         value: str | None = self.typed(key, (str,), "text (put it in quotes)")
         if key in self.given and not (value and value.strip()):
-            raise self.fault(key, f'"{key}" is empty. Give it a value, or remove the key.')
+            raise self.fault(key, f'"{key}" is empty.', next_step="Give it a value, or remove the key.")
         return value
 
     def word(self, key: str) -> str | None:
@@ -58,7 +59,7 @@ class Fields:
 
     def needed(self, key: str) -> str:
         if (value := self.text(key)) is None:
-            raise self.fault(None, f'"{key}" is missing. Add it.')
+            raise self.fault(None, f'"{key}" is missing.', next_step="Add it.")
         return value
 
     def name(self) -> str:

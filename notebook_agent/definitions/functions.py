@@ -148,13 +148,19 @@ def mark_of(candidate: object, kind: str) -> Function | None:
 
 def _mark(function: Any, kind: str, effect: str, **more: Any) -> Function:
     if not isinstance(inspect.unwrap(function), FunctionType):
-        raise UsageError(f'@na.{kind} goes on a function. Give options by name, as in @na.{kind}(effect="pure").')
+        raise UsageError(
+            f"@na.{kind} goes on a function.", next_step=f'Give options by name, as in @na.{kind}(effect="pure").'
+        )
     if effect not in _EFFECTS:
-        raise UsageError(f'{function.__name__}: unknown effect "{effect}".{suggest(effect, _EFFECTS)}')
+        raise UsageError(f'{function.__name__}: unknown effect "{effect}".', next_step=suggest(effect, _EFFECTS))
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise UsageError(f"{function.__name__} is a generator, so calling it would do nothing. Return a value.")
+        raise UsageError(
+            f"{function.__name__} is a generator, so calling it would do nothing.", next_step="Return a value."
+        )
     if any(p.kind is p.POSITIONAL_ONLY for p in inspect.signature(function).parameters.values()):
-        raise UsageError(f"{function.__name__}: arguments are filled by name. Remove the / from its signature.")
+        raise UsageError(
+            f"{function.__name__}: arguments are filled by name.", next_step="Remove the / from its signature."
+        )
     mark = Function(function, function.__name__, kind, effect, **more)
     setattr(function, f"_notebook_agent_{kind}", mark)
     return mark
@@ -216,7 +222,7 @@ def tool(
     if not isinstance(confirm, bool):
         raise UsageError(f"confirm takes True or False, not {confirm!r}.")
     if (confirm or once is not None) and effect in ("pure", "read"):
-        raise UsageError(f'confirm and once guard a write. Remove effect="{effect}".')
+        raise UsageError("confirm and once guard a write.", next_step=f'Remove effect="{effect}".')
     if not isinstance(once, str | None) or not isinstance(input_schema, dict | None):
         raise UsageError('once takes a template such as "{{order_id}}", and input_schema takes a dict.')
     try:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from notebook_agent.base import files, limits
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.parts import Place
-from notebook_agent.errors import ProjectError
+from notebook_agent.errors import Place, ProjectError
 
 PathLike = str | os.PathLike[str]
 # The file is not parsed here, so that a broken config is reported and not passed over for one higher up.
@@ -35,13 +34,13 @@ def discover(
 ) -> Layout:
     folder = Path(start).expanduser().resolve()
     if not folder.is_dir():
-        raise ProjectError(f"{start} is not a folder. Give the folder that holds the project.")
+        raise ProjectError(f"{start} is not a folder.", next_step="Give the folder that holds the project.")
     if config is None:
         found = next(filter(None, map(_layout_at, (folder, *folder.parents))), None) or _plain(folder)
     else:
         path = (folder / config).resolve()
         if not path.is_file():
-            raise ProjectError(f"the config {config} does not exist. Check the path.")
+            raise ProjectError(f"the config {config} does not exist.", next_step="Check the path.")
         known = (layout for layout in map(_layout_at, path.parents) if layout and layout.config == path)
         found = next(known, None) or _plain(path.parent)._replace(config=path)
         if (skills or fixtures) and folder in path.parents:
@@ -49,7 +48,9 @@ def discover(
     for key, given in (("skills", skills), ("fixtures", fixtures)):
         if given is not None:
             if not (folder / given).is_dir():
-                raise ProjectError(f"the {key} folder {given} does not exist. Check the path, or create it.")
+                raise ProjectError(
+                    f"the {key} folder {given} does not exist.", next_step="Check the path, or create it."
+                )
             found = found._replace(**{key: (folder / given).resolve()})
     return found
 
@@ -61,8 +62,7 @@ def _plain(folder: Path) -> Layout:
 def _peek(path: Path) -> str:
     if not os.path.isfile(path):
         return ""
-    raw = files.read_bytes(path, path.name, limits.YAML_BYTES)
-    return raw.decode(files.encoding_of(raw), "replace").replace("\r\n", "\n").replace("\r", "\n")
+    return files.decode_loosely(files.read_bytes(path, path.name, limits.YAML_BYTES))
 
 
 def _layout_at(folder: Path) -> Layout | None:
@@ -84,14 +84,16 @@ def _declared(folder: Path) -> Layout | None:
     try:
         table = tomllib.loads(text).get("tool", {}).get("notebook-agent")
     except tomllib.TOMLDecodeError as error:
-        raise ProjectError(f"pyproject.toml: not valid TOML: {error}. Correct that line.") from None
+        raise ProjectError(
+            f"not valid TOML: {error}.", place=Place("pyproject.toml"), next_step="Correct that line."
+        ) from None
     if table is None:
         return None
     fields = Fields(table, "[tool.notebook-agent]", Place("pyproject.toml"))
     fields.only(("config", "skills", "fixtures"))
     config = (folder / (fields.text("config") or "config.yaml")).resolve()
     if "config" in table and not config.is_file():
-        raise fields.fault("config", f"the config {table['config']} does not exist. Check the path.")
+        raise fields.fault("config", f"the config {table['config']} does not exist.", next_step="Check the path.")
     skills, fixtures = (
         (folder / given).resolve() if (given := fields.text(key)) else config.parent / key
         for key in ("skills", "fixtures")

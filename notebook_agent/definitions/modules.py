@@ -16,7 +16,7 @@ from notebook_agent.base import files, limits
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.definitions.functions import Function, mark_of
 from notebook_agent.definitions.user_code import describe, locate
-from notebook_agent.errors import ProjectError
+from notebook_agent.errors import Place, ProjectError
 
 _LOCK = threading.RLock()
 
@@ -28,7 +28,8 @@ class _FromSource(SourceFileLoader):
 
     def get_code(self, fullname: str) -> CodeType:
         raw = self.snapshot.read(Path(self.path), limits.JSON_BYTES)
-        source = raw if files.encoding_of(raw) == "utf-8" else files.decode(raw, os.path.basename(self.path))
+        # Python reads UTF-8 and coding comments itself, but not the UTF-16 that Notepad can save.
+        source = files.decode(raw, os.path.basename(self.path)) if b"\0" in raw else raw
         return compile(source, self.path, "exec", dont_inherit=True)
 
 
@@ -92,7 +93,11 @@ class Modules:
     def _import(self, name: str) -> ModuleType:
         if (file := self._file(name)) is None:
             expected = files.label(self.folder.joinpath(*name.split(".")), self.snapshot.root)
-            raise ProjectError(f'{self.config}: modules lists "{name}", but there is no {expected}.py. Create it.')
+            raise ProjectError(
+                f'modules lists "{name}", but there is no {expected}.py.',
+                place=Place(self.config),
+                next_step="Create it.",
+            )
         shown, known = files.label(file, self.snapshot.root), sys.modules.get(name)
         if known and not isinstance(known.__loader__, _FromSource) and _is_at(known, file):
             # The user imported it first. It is shared if its marks are younger than the file.
@@ -104,14 +109,18 @@ class Modules:
                 return known
             del sys.modules[name]
         elif name.partition(".")[0] in sys.stdlib_module_names or (known and not _is_at(known, file)):
-            raise ProjectError(f'{shown}: another module is already called "{name}". Rename this one.')
+            raise ProjectError(
+                f'another module is already called "{name}".', place=Place(shown), next_step="Rename this one."
+            )
         try:
             return importlib.import_module(name)
         except SyntaxError as error:
-            place = f"{files.label(error.filename or file, self.snapshot.root)}:{error.lineno}"
-            raise ProjectError(f"{place}: SyntaxError: {error.msg}. Correct that line.") from None
+            place = Place(files.label(error.filename or file, self.snapshot.root), error.lineno)
+            raise ProjectError(f"SyntaxError: {error.msg}.", place=place, next_step="Correct that line.") from None
         except (Exception, SystemExit) as error:
-            raise ProjectError(f"{shown} cannot be imported: {describe(error)} ({locate(error, str(file))})") from None
+            raise ProjectError(
+                f"{shown} cannot be imported: {describe(error)} ({locate(error, str(file))})", file=shown
+            ) from None
 
     def _collect(self, module: ModuleType) -> None:
         for name, value in list(vars(module).items()):
@@ -121,7 +130,9 @@ class Modules:
             for mark in marks:
                 if self.functions.setdefault((mark.kind, name), mark).call != mark.call:
                     raise ProjectError(
-                        f'{self.config}: two of its modules define the {mark.kind} "{name}". Rename one.'
+                        f'two of its modules define the {mark.kind} "{name}".',
+                        place=Place(self.config),
+                        next_step="Rename one.",
                     )
 
 

@@ -8,9 +8,10 @@ from notebook_agent.base.values import clean
 from notebook_agent.base.wording import nearest, suggest
 from notebook_agent.definitions.condition import Condition
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.parts import Agent, Model, Pipeline, Place, Settings, Skill, Step
+from notebook_agent.definitions.parts import Agent, Model, Pipeline, Settings, Skill, Step
 from notebook_agent.definitions.schema import Schema
 from notebook_agent.definitions.template import Template
+from notebook_agent.errors import Place
 
 _TOP = ("modules", "provider", "models", "roles", "budgets", "timeouts", "pipelines", "agents")
 _EVERY_STEP = ("name", "type", "vars", "when", "save_as", "description")
@@ -35,7 +36,7 @@ def settings(top: Fields) -> Settings:
     for key in top.given:
         # Any section of draftcat's may be here, but a near miss of ours would silently drop a budget or a test.
         if key not in _TOP and (meant := nearest(key, _TOP, 0.8)):
-            raise top.fault(key, f'unknown key "{key}". Did you mean "{meant}"?')
+            raise top.fault(key, f'unknown key "{key}".', next_step=f'Did you mean "{meant}"?')
     provider, models, roles = top.section("provider"), top.section("models"), top.section("roles")
     budgets, timeouts = top.section("budgets"), top.section("timeouts")
     provider.only(("type", "api_key_env", "base_url"))
@@ -44,7 +45,9 @@ def settings(top: Fields) -> Settings:
     modules = tuple(name.strip().removesuffix(".py") for name in top.texts("modules"))
     for name in modules:
         if not all(part.isidentifier() for part in name.split(".")):
-            raise top.fault("modules", f'"{name}" is not a module name. For shop.py beside this file, write shop.')
+            raise top.fault(
+                "modules", f'"{name}" is not a module name.', next_step="For shop.py beside this file, write shop."
+            )
     amounts = {key: budgets.number(key, 0, whole=key.endswith("tokens")) for key in _BUDGETS}
     return Settings(
         modules,
@@ -69,11 +72,13 @@ def _model(models: Fields, name: str) -> Model:
 def _named(given: Any, kind: str, place: Place) -> tuple[Fields, str]:
     fields = Fields(given, kind, place)
     if "name" not in fields.given and (meant := nearest("name", fields.given, 0.75)):
-        raise fields.fault(meant, f'unknown key "{meant}". Did you mean "name"?')
+        raise fields.fault(meant, f'unknown key "{meant}".', next_step='Did you mean "name"?')
     name = fields.name()
     fields.what = f'{kind} "{name}"'
     if name.lower() == "golden" and kind in ("pipeline", "agent", "skill"):
-        raise fields.fault("name", "this name is reserved for the folder of golden traces. Choose another.")
+        raise fields.fault(
+            "name", "this name is reserved for the folder of golden traces.", next_step="Choose another."
+        )
     return fields, name
 
 
@@ -83,7 +88,9 @@ def _template(fields: Fields, key: str) -> Template | None:
 
 def _schema(fields: Fields) -> Schema | None:
     if "output_schema" in fields.given and fields.given["output_schema"] is None:
-        raise fields.fault("output_schema", '"output_schema" is empty. Indent its fields under it, or remove it.')
+        raise fields.fault(
+            "output_schema", '"output_schema" is empty.', next_step="Indent its fields under it, or remove it."
+        )
     return fields.parsed("output_schema", Schema.parse, fields.given.get("output_schema"))
 
 
@@ -91,7 +98,7 @@ def skill(given: Any, place: Place) -> Skill:
     fields, name = _named(given, "skill", place)
     fields.only(("name", "description", "role", "system", "prompt", "output_schema"))
     if (prompt := _template(fields, "prompt")) is None:
-        raise fields.fault(None, '"prompt" is missing. Add it.')
+        raise fields.fault(None, '"prompt" is missing.', next_step="Add it.")
     system, description = _template(fields, "system"), fields.word("description") or ""
     return Skill(name, fields.place, prompt, system, _schema(fields), fields.word("role"), description)
 
@@ -104,9 +111,11 @@ def pipeline(given: Any, place: Place) -> Pipeline:
         step = _step(item, fields.at("steps"))
         # Fixtures are files named after steps, and many disks ignore letter case.
         if steps.setdefault(step.name.casefold(), step) is not step:
-            raise Fields({}, fields.what, step.place).fault(None, f'two steps are named "{step.name}". Rename one.')
+            raise Fields({}, fields.what, step.place).fault(
+                None, f'two steps are named "{step.name}".', next_step="Rename one."
+            )
     if not steps:
-        raise fields.fault("steps", 'it has no steps. List at least one under "steps".')
+        raise fields.fault("steps", "it has no steps.", next_step='List at least one under "steps".')
     return Pipeline(name, fields.place, tuple(steps.values()))
 
 
@@ -115,10 +124,12 @@ def _step(given: Any, place: Place) -> Step:
     fields.only((*_EVERY_STEP, *(key for keys in _STEP_KEYS.values() for key in keys)), _FOREIGN_STEP)
     kind = fields.needed("type").strip().lower()
     if kind not in _STEP_KEYS:
-        raise fields.fault("type", f'unknown type "{kind}".{suggest(kind, _STEP_KEYS)}')
+        raise fields.fault("type", f'unknown type "{kind}".', next_step=suggest(kind, _STEP_KEYS))
     for key in fields.given:
         if key not in (*_EVERY_STEP, *_STEP_KEYS[kind], *_FOREIGN_STEP):
-            raise fields.fault(key, f'"{key}" has no effect on a step of type {kind}. Remove it, or change the type.')
+            raise fields.fault(
+                key, f'"{key}" has no effect on a step of type {kind}.', next_step="Remove it, or change the type."
+            )
     when = fields.given.get("when")
     step = Step(
         name,
@@ -142,11 +153,11 @@ def _step(given: Any, place: Place) -> Step:
         agent_name=fields.word("agent"),
     )
     if kind == "ai" and bool(step.skill) == bool(step.prompt):
-        raise fields.fault(None, 'an ai step takes either "skill" or "prompt". Give exactly one.')
+        raise fields.fault(None, 'an ai step takes either "skill" or "prompt".', next_step="Give exactly one.")
     if kind == "agent" and not (step.agent_name and step.prompt):
-        raise fields.fault(None, 'an agent step needs both "agent" and "prompt". Add the missing one.')
+        raise fields.fault(None, 'an agent step needs both "agent" and "prompt".', next_step="Add the missing one.")
     if step.once and not step.action:
-        raise fields.fault("once", '"once" guards an action, and this step has none. Add "action".')
+        raise fields.fault("once", '"once" guards an action, and this step has none.', next_step='Add "action".')
     return step
 
 

@@ -12,16 +12,9 @@ from notebook_agent.definitions.condition import Condition
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.schema import Schema
 from notebook_agent.definitions.template import Template
+from notebook_agent.errors import Place
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
-
-
-class Place(NamedTuple):
-    file: str
-    line: int | None = None
-
-    def __str__(self) -> str:
-        return f"{self.file}:{self.line}" if self.line else self.file
 
 
 class Model(NamedTuple):

@@ -7,9 +7,8 @@ from functools import cached_property
 from typing import Any
 
 from notebook_agent.base.values import Data, Unfit, clean, dumps
-from notebook_agent.base.wording import shorten, suggest
+from notebook_agent.base.wording import did_you_mean, shorten, suggest
 from notebook_agent.definitions import jsonschema_import
-from notebook_agent.definitions.quickcheck import compile_check
 
 _SHORT_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string", "list": "array"}
 _SHORT_TYPES |= {name: name for name in (*_SHORT_TYPES.values(), "object")}
@@ -33,7 +32,6 @@ _KEYWORDS = _MAPS | _NESTED | _PROSE | set(
 class Schema:
     def __init__(self, json: Data) -> None:
         self.json = json
-        self._quick = compile_check(json)
 
     @classmethod
     def parse(cls, given: Any) -> Schema:
@@ -49,13 +47,11 @@ class Schema:
     @classmethod
     def parse_full(cls, given: Data) -> Schema:
         schema = cls(rewrite(given, _vetted))
-        if schema._quick is None:
-            jsonschema = jsonschema_import.jsonschema()
-            try:
-                schema._validator.check_schema(schema.json)
-            except jsonschema.SchemaError as error:
-                place = ".".join(map(str, error.absolute_path))
-                raise Unfit(f"not a valid JSON Schema at {place}: {shorten(error.message)}") from None
+        try:
+            schema._validator.check_schema(schema.json)
+        except jsonschema_import.jsonschema().SchemaError as error:
+            place = ".".join(map(str, error.absolute_path))
+            raise Unfit(f"not a valid JSON Schema at {place}: {shorten(error.message)}") from None
         return schema
 
     @cached_property
@@ -70,8 +66,6 @@ class Schema:
         return known(self.json, registry=referencing.Registry())  # An empty registry fetches nothing.
 
     def faults(self, value: Any) -> list[str]:
-        if self._quick is not None and self._quick(value):
-            return []
         from referencing.exceptions import Unresolvable
 
         try:
@@ -139,10 +133,8 @@ def _vetted(node: Data) -> Data:
     # JSON Schema ignores a keyword that it does not know, so a misspelt one would switch its check off.
     for key, rule in node.items():
         if key not in _KEYWORDS and not key.startswith("x-"):
-            hint = suggest({"min": "minimum", "max": "maximum"}.get(key, key), sorted(_KEYWORDS))
-            raise Unfit(
-                f'"{key}" is not a JSON Schema keyword.{hint if "Did" in hint else " Fields go under properties"}'
-            )
+            hint = did_you_mean({"min": "minimum", "max": "maximum"}.get(key, key), sorted(_KEYWORDS))
+            raise Unfit(f'"{key}" is not a JSON Schema keyword.{hint or " Fields go under properties"}')
         if key in ("$ref", "$dynamicRef") and not str(rule).startswith("#"):
             raise Unfit(f"the $ref {rule} is outside this schema and is never fetched. Copy it under $defs")
     return node

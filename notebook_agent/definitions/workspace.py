@@ -9,14 +9,14 @@ from typing import Any
 from notebook_agent.base import limits, yamldoc
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.base.values import Data, Unfit, clean
-from notebook_agent.base.wording import suggest
+from notebook_agent.base.wording import did_you_mean, suggest
 from notebook_agent.definitions import parse
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.functions import Function, mark_of
 from notebook_agent.definitions.layout import Layout
 from notebook_agent.definitions.modules import Modules
-from notebook_agent.definitions.parts import Agent, Pipeline, Place, Settings, Skill, Step
-from notebook_agent.errors import ProjectError, UsageError
+from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Skill, Step
+from notebook_agent.errors import Place, ProjectError, UnknownName, UsageError
 
 Subject = Pipeline | Agent
 _PARSERS: dict[str, Callable[[Any, Place], Any]] = {
@@ -51,7 +51,9 @@ class _Files:
             for other in self.defined[rival].values():
                 if other.name.casefold() == item.name.casefold():
                     raise ProjectError(
-                        f'{item.place}: the name "{item.name}" is taken by the {rival} at {other.place}. Rename one.'
+                        f'the name "{item.name}" is taken by the {rival} at {other.place}.',
+                        place=item.place,
+                        next_step="Rename one.",
                     )
         self.defined[kind][item.name] = item
 
@@ -99,11 +101,15 @@ class Workspace:
         for kind, item, _ in parsed:
             rival, name = taken.setdefault((kind == "skill", item.name.casefold()), (kind, item.name))
             if (rival, name) != (kind, item.name):
-                raise ProjectError(f'{source}: the name "{item.name}" is taken by the {rival} "{name}". Rename one.')
+                raise ProjectError(
+                    f'the name "{item.name}" is taken by the {rival} "{name}".',
+                    place=Place(source),
+                    next_step="Rename one.",
+                )
         try:
             copies = [clean(given) for _, _, given in parsed]
         except Unfit as error:
-            raise ProjectError(f"{source}: {error}.") from None
+            raise ProjectError(f"{error}.", place=Place(source)) from None
         notes = []
         for (kind, item, _), copy in zip(parsed, copies, strict=True):
             self.cells[kind][item.name] = item, copy
@@ -114,7 +120,9 @@ class Workspace:
 
     def add_function(self, function: Any) -> None:
         if not (mark_of(function, "action") or mark_of(function, "tool")):
-            raise UsageError(f"{getattr(function, '__name__', function)} has no mark. Add @na.action or @na.tool.")
+            raise UsageError(
+                f"{getattr(function, '__name__', function)} has no mark.", next_step="Add @na.action or @na.tool."
+            )
         self.given[function.__name__] = function
 
     def function(self, kind: str, name: str) -> Function | None:
@@ -128,10 +136,8 @@ class Workspace:
     def why_no_function(self, kind: str, name: str) -> str:
         if name in self.modules.unmarked or callable(self.namespace.get(name)):
             return f"Put @na.{kind} on {name}."
-        hint = suggest(name, [known for of, known in self.modules.functions if of == kind])
-        return (
-            hint.strip() if "Did" in hint else f"Mark a function of that name with @na.{kind}, in a cell or a module."
-        )
+        hint = did_you_mean(name, [known for of, known in self.modules.functions if of == kind])
+        return hint.strip() or f"Mark a function of that name with @na.{kind}, in a cell or a module."
 
     def misnamed_config(self) -> str:
         """A sentence on a file that is nearly the config, or nothing."""
@@ -148,7 +154,9 @@ class Workspace:
     def subject(self, name: str) -> Subject:
         """The pipeline, agent or skill of this name, linked and up to date."""
         if not isinstance(name, str):
-            raise UsageError(f"a name must be text, not {name!r}. Give several names as separate arguments.")
+            raise UsageError(
+                f"a name must be text, not {name!r}.", next_step="Give several names as separate arguments."
+            )
         self.refresh()
         if cached := self._linked.get(name):
             subject, used = cached
@@ -172,7 +180,7 @@ class Workspace:
             known = [*self.all("pipeline"), *self.all("agent")]
             hint = suggest(name, known) or " Nothing is defined yet: see `notebook-agent init`, or %%pipeline define"
             config = self.layout.label(self.layout.config)
-            raise ProjectError(f'pipeline "{name}" not found in {config}\n {hint}{self.misnamed_config()}')
+            raise UnknownName(f'pipeline "{name}" not found in {config}.', next_step=hint + self.misnamed_config())
         return replace(pipeline, steps=tuple(self.link_step(step, used) for step in pipeline.steps))
 
     def link_step(self, step: Step, used: list[Any]) -> Step:
@@ -181,7 +189,7 @@ class Workspace:
             step = replace(step, function=function)
             if step.once and step.effect != "write":
                 raise ProjectError(
-                    f'{step.place}: step "{step.name}": "once" guards a write, and "{step.action}" is none.'
+                    f'step "{step.name}": "once" guards a write, and "{step.action}" is none.', place=step.place
                 )
         if step.skill:
             skill: Skill = self._known("skill", step.skill, step)
@@ -195,7 +203,7 @@ class Workspace:
         if name not in (known := self.all(kind)):
             where = f"{self.layout.label(self.layout.skills)}/" if kind == "skill" else "the config"
             hint = suggest(name, known) or f" Define it in {where} or with %%{kind}."
-            raise ProjectError(f'{step.place}: step "{step.name}": unknown {kind} "{name}".{hint}')
+            raise ProjectError(f'step "{step.name}": unknown {kind} "{name}".', place=step.place, next_step=hint)
         return known[name]
 
     def _link_agent(self, agent: Agent, used: list[Any]) -> Agent:
@@ -203,7 +211,7 @@ class Workspace:
         for name in agent.tool_names:
             if (tool := self.function("tool", name)) is None:
                 why = self.why_no_function("tool", name)
-                raise ProjectError(f'{agent.place}: agent "{agent.name}": unknown tool "{name}". {why}')
+                raise ProjectError(f'agent "{agent.name}": unknown tool "{name}".', place=agent.place, next_step=why)
             tools[name] = tool
             used.append(("tool", name, tool))
         return replace(agent, tools=tools)

@@ -21,9 +21,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from notebook_agent.base import files, jsondoc, limits
 from notebook_agent.base.values import Data, dumps
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.parts import Place
 from notebook_agent.definitions.user_code import describe
-from notebook_agent.errors import Busy, CheckFailed, DecisionError, Error, ProjectError, RunFailed, UsageError
+from notebook_agent.errors import Busy, CheckFailed, DecisionError, Error, Place, ProjectError, RunFailed, UsageError
 from notebook_agent.http.chats import Chats
 from notebook_agent.runtime.chat_session import Talk
 
@@ -71,7 +70,7 @@ async def _body(request: Request, keys: tuple[str, ...]) -> Fields:
         given = jsondoc.load(files.decode(bytes(raw), "the body"), "the body") if raw.strip() else {}
         fields = Fields(given, "", Place("the body"))
         if given and not keys:
-            raise fields.fault(None, "a proposal is confirmed by its id alone. Send no arguments.")
+            raise fields.fault(None, "a proposal is confirmed by its id alone.", next_step="Send no arguments.")
         fields.only(keys)
     except (ProjectError, ClientDisconnect) as error:
         raise HTTPException(400, str(error)) from None

@@ -16,7 +16,9 @@ class Server:
         try:
             self._socket = socket.create_server(("127.0.0.1", port))
         except OSError as error:
-            raise ProjectError(f"port {port} cannot be used: {error.strerror}. Choose another with --port.") from None
+            raise ProjectError(
+                f"port {port} cannot be used: {error.strerror}.", next_step="Choose another with --port."
+            ) from None
         self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
         self._server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", ws="none"))
 

@@ -32,7 +32,9 @@ def split(line: str, namespace: Mapping[str, Any]) -> list[str]:
             break
         elif variable := _VARIABLE.fullmatch(bare):
             if (name := variable[1] or variable[2]) not in namespace:
-                raise UsageError(f"{bare} names no variable. Define {name} first, or put the word in quotes.")
+                raise UsageError(
+                    f"{bare} names no variable.", next_step=f"Define {name} first, or put the word in quotes."
+                )
             words.append(flag + _as_word(name, namespace[name]))
         else:
             words.append(flag + bare)

@@ -12,7 +12,7 @@ from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.engine.calling import run_function
 from notebook_agent.engine.requests import Answer, Failure, FunctionCall, ModelCall, Request, Result
 from notebook_agent.engine.state import State
-from notebook_agent.errors import ProjectError
+from notebook_agent.errors import Place, ProjectError
 from notebook_agent.live.workers import Workers, WorkerTrouble
 from notebook_agent.providers import messages_api, model_calls, prices
 from notebook_agent.store import claims
@@ -37,27 +37,32 @@ def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Age
         elif part.effect == "write" and part.function is None:
             why = workspace.why_no_function("action", part.action or "")
             raise ProjectError(
-                f'{part.place}: step "{part.name}" cannot run live: "{part.action}" has no function. {why}'
+                f'step "{part.name}" cannot run live: "{part.action}" has no function.', place=part.place, next_step=why
             )
         elif part.quorum > 1:
             raise ProjectError(
-                f'{part.place}: step "{part.name}" cannot run live: one person decides here. Remove quorum.'
+                f'step "{part.name}" cannot run live: one person decides here.',
+                place=part.place,
+                next_step="Remove quorum.",
             )
     kind = (settings.provider.get("type") or "anthropic").lower()
     if kind != "anthropic":
         raise ProjectError(
-            f'{config}: provider.type "{kind}" cannot run live. Use "anthropic", with base_url for a compatible server.'
+            f'provider.type "{kind}" cannot run live.',
+            place=Place(config),
+            next_step='Use "anthropic", with base_url for a compatible server.',
         )
     for speaker in speakers:
         try:
             chosen = settings.model_for(speaker.role, speaker.model)
         except Unfit as error:
-            raise ProjectError(f'{speaker.place}: "{speaker.name}": {error}') from None
+            raise ProjectError(f'"{speaker.name}": {error}', place=speaker.place) from None
         budget = next((name for name in settings.budgets if name.endswith("cost")), None)
         if budget and prices.cost(chosen, 1, 1) is None:
             raise ProjectError(
-                f'{config}: budgets.{budget} cannot be kept, because the price of "{chosen.id}" is unknown. '
-                "Give its cost_per_1k_input and cost_per_1k_output under models:, or remove that budget."
+                f'budgets.{budget} cannot be kept, because the price of "{chosen.id}" is unknown.',
+                place=Place(config),
+                next_step="Give its cost_per_1k_input and cost_per_1k_output under models:, or remove that budget.",
             )
     if speakers:
         endpoint(settings, client).connect()

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from notebook_agent.base.values import Data, same
 from notebook_agent.base.wording import nearest, suggest
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.parts import Pipeline, Place
-from notebook_agent.errors import ProjectError
+from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.errors import Place, ProjectError
 from notebook_agent.offline import entries
 from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase
 
@@ -63,7 +63,9 @@ def one_case(pipeline: Pipeline, folder: Folder, scenario: str | None) -> Case:
     if scenario in (None, DEFAULT):
         return base
     if scenario not in folder.cases:
-        raise ProjectError(f'"{pipeline.name}" has no scenario "{scenario}".{suggest(scenario, folder.cases)}')
+        raise ProjectError(
+            f'"{pipeline.name}" has no scenario "{scenario}".', next_step=suggest(scenario, folder.cases)
+        )
     return bind(pipeline, scenario, folder.cases[scenario], base)
 
 
@@ -77,12 +79,14 @@ def _refuse_strays(pipeline: Pipeline, case: RawCase) -> None:
         if name not in names:
             meant = nearest(name, names)
             fix = f"Did you mean {meant}.json?" if meant else "Rename it after a step, or remove it."
-            raise ProjectError(f'{raw.label} matches no step of "{pipeline.name}". {fix}')
+            raise ProjectError(f'{raw.label} matches no step of "{pipeline.name}".', file=raw.label, next_step=fix)
     for other in case.others:
         # review.json.txt would be passed over, and its gate approved by default.
         if (meant := other.partition(".")[0].strip()) in names and meant not in case.files:
             raise ProjectError(
-                f"{case.label}/{other} is not read, since a fixture ends in .json. Name it {meant}.json."
+                f"{case.label}/{other} is not read, since a fixture ends in .json.",
+                file=case.label,
+                next_step=f"Name it {meant}.json.",
             )
 
 

@@ -7,8 +7,8 @@ from typing import Any
 from notebook_agent.base.values import Data, brief, dumps
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.parts import Place, Step
-from notebook_agent.errors import ProjectError
+from notebook_agent.definitions.parts import Step
+from notebook_agent.errors import Place, ProjectError
 from notebook_agent.offline import golden
 
 _COMMENTS = ("_comment", "$comment")
@@ -19,19 +19,30 @@ _EXPECTATIONS = (
 )  # fmt: skip
 
 
+class FixturePlace(Place):
+    def __str__(self) -> str:
+        return f"fixture {super().__str__()}"
+
+
 def for_step(step: Step, value: Any, label: str) -> list[Any]:
     """One entry for each visit to the step."""
     if step.type == "agent":
         turns = golden.parse(value, label)
         if len(turns) != 1:
-            raise ProjectError(f"fixture {label}: an agent step plays one turn, and this has {len(turns)}. Keep one.")
+            raise ProjectError(
+                f"an agent step plays one turn, and this has {len(turns)}.",
+                place=FixturePlace(label),
+                next_step="Keep one.",
+            )
         return list(turns)
     if value == []:
-        raise ProjectError(f"fixture {label}: the array is empty. Add an entry, or remove the file.")
+        raise ProjectError(
+            "the array is empty.", place=FixturePlace(label), next_step="Add an entry, or remove the file."
+        )
     listed = value if isinstance(value, list) else [value]
     read = {"ai": _reply, "approval": _decision, "deterministic": _result}[step.type]
     return [
-        read(Fields(entry, f"entry {n}" if len(listed) > 1 else "", Place(f"fixture {label}")), step)
+        read(Fields(entry, f"entry {n}" if len(listed) > 1 else "", FixturePlace(label)), step)
         for n, entry in enumerate(listed, 1)
     ]
 
@@ -49,7 +60,7 @@ def _reply(fields: Fields, _: Step) -> Data:
         fix = "Put the model's reply in it as a string"
         if isinstance(text, dict | list):
             fix = f"It holds JSON, but a reply is text. Write it as {brief(dumps(text), 200)}"
-        raise fields.fault(None, f"missing or empty 'text' field. {fix}")
+        raise fields.fault(None, "missing or empty 'text' field.", next_step=fix)
     fields.only(("text",), _COMMENTS)
     return {"text": text}
 
@@ -58,9 +69,9 @@ def _decision(fields: Fields, _: Step) -> Data:
     fields.only(("action", "text", "edit"), _COMMENTS)
     given = fields.needed("action")
     if (action := _DECISIONS.get(given.strip().lower())) is None:
-        raise fields.fault(None, f'unknown action "{given}".{suggest(given, ("approve", "skip", "adjust"))}')
+        raise fields.fault(None, f'unknown action "{given}".', next_step=suggest(given, ("approve", "skip", "adjust")))
     if "edit" in fields.given and action != "approve":
-        raise fields.fault(None, '"edit" goes only with "action": "approve". Remove one of them.')
+        raise fields.fault(None, '"edit" goes only with "action": "approve".', next_step="Remove one of them.")
     return {"action": action, "text": fields.typed("text", (str,), "text", ""), "edit": fields.given.get("edit")}
 
 
@@ -72,7 +83,7 @@ def _result(fields: Fields, step: Step) -> Data:
         return given
     if isinstance(given.get("data"), dict):
         other = next(key for key in given if key != "data")
-        raise fields.fault(None, f'"{other}" stands beside the "data" envelope. Move it inside.')
+        raise fields.fault(None, f'"{other}" stands beside the "data" envelope.', next_step="Move it inside.")
     return {"data": given}
 
 
@@ -82,7 +93,9 @@ def expectation(value: Any, label: str) -> Data:
     found: Data = {}
     for key, given in fields.given.items():
         if given is None:
-            raise fields.fault(key, f'"{key}" is null, so it would check nothing. Give it a value, or remove it.')
+            raise fields.fault(
+                key, f'"{key}" is null, so it would check nothing.', next_step="Give it a value, or remove it."
+            )
         if key in ("data", "calls"):
             found[key] = fields.typed(key, (dict,), "a mapping")
         elif key in ("outcome", "stopped_at"):
@@ -92,7 +105,9 @@ def expectation(value: Any, label: str) -> Data:
     if "outcome" in found:
         found["outcome"] = found["outcome"].lower()
         if found["outcome"] not in _OUTCOMES:
-            raise fields.fault(None, f'unknown outcome "{found["outcome"]}".{suggest(found["outcome"], _OUTCOMES)}')
+            raise fields.fault(
+                None, f'unknown outcome "{found["outcome"]}".', next_step=suggest(found["outcome"], _OUTCOMES)
+            )
     for step, args in found.get("calls", {}).items():
         if not isinstance(args, dict):
             raise fields.fault(None, f"calls.{step} must map argument names to values, but is {brief(args, 60)}.")

@@ -9,8 +9,8 @@ from notebook_agent.base import jsondoc, limits
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.layout import Layout
-from notebook_agent.definitions.parts import Agent, Pipeline, Place
-from notebook_agent.errors import ProjectError
+from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.errors import Place, ProjectError
 from notebook_agent.offline import golden
 
 DEFAULT = "default"
@@ -63,7 +63,11 @@ class Folder:
             if path.suffix.strip().lower() != ".json":
                 case.others.append(path.name)
             elif path.stem in case.files:
-                raise ProjectError(f"{label} and {case.files[path.stem].label} are the same fixture. Remove one.")
+                raise ProjectError(
+                    f"{label} and {case.files[path.stem].label} are the same fixture.",
+                    file=label,
+                    next_step="Remove one.",
+                )
             else:
                 case.files[path.stem] = Raw(label, jsondoc.load(self.snapshot.text(path, limits.JSON_BYTES), label))
         return case
@@ -72,7 +76,11 @@ class Folder:
         for path in self.snapshot.entries(folder):
             nested = path.is_dir() and any(inner.suffix.lower() == ".json" for inner in self.snapshot.entries(path))
             if nested or path.suffix.lower() == ".jsonl":
-                raise ProjectError(f"{self.layout.label(path)} would never be run there. Move it up into {self.label}.")
+                raise ProjectError(
+                    f"{self.layout.label(path)} would never be run there.",
+                    file=self.layout.label(path),
+                    next_step=f"Move it up into {self.label}.",
+                )
 
     def _read_traces(self, base: RawCase) -> None:
         self._refuse_nested(self.path)
@@ -85,7 +93,9 @@ class Folder:
         case = self._case(path, path.name)
         if path.name == DEFAULT:
             raise ProjectError(
-                f'{case.label}: "{DEFAULT}" is the name of the folder\'s own case. Rename this scenario.'
+                f'"{DEFAULT}" is the name of the folder\'s own case.',
+                place=Place(case.label),
+                next_step="Rename this scenario.",
             )
         if case.files or case.others:
             self.cases[path.name] = case
@@ -101,7 +111,9 @@ class Folder:
             files |= {f"_{key}": Raw(at, fields.given[key]) for key in ("input", "expect") if key in fields.given}
             self.cases[f"{path.stem}:{n}"] = RawCase(at, files, [], path.stem, is_row=True)
         if len(self.cases) == before:
-            raise ProjectError(f"{label} has no cases. Save the batch again, or remove the file.")
+            raise ProjectError(
+                f"{label} has no cases.", file=label, next_step="Save the batch again, or remove the file."
+            )
 
 
 class Shelf:

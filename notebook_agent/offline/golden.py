@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import nearest, suggest
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.parts import Place
+from notebook_agent.errors import Place
 
 _KEYS = ("message", "history", "script", "results", "decisions", "recorded_model", "recorded_at")
 _DECISIONS = {"approve": "approve", "confirm": "approve", "skip": "skip", "reject": "skip"}
@@ -57,7 +57,7 @@ def _no_near_miss(fields: Fields, known: tuple[str, ...]) -> None:
     # Other projects' traces carry notes of their own, but a misspelt "results" would switch a check off.
     for key in fields.given:
         if key not in known and (meant := nearest(key, known, 0.75)):
-            raise fields.fault(key, f'unknown key "{key}". Did you mean "{meant}"?')
+            raise fields.fault(key, f'unknown key "{key}".', next_step=f'Did you mean "{meant}"?')
 
 
 def parse(value: Any, label: str) -> list[Turn]:
@@ -65,12 +65,12 @@ def parse(value: Any, label: str) -> list[Turn]:
     if "turns" not in top.given:
         return [_turn(top, None)]
     if stray := next((key for key in _KEYS[:5] if key in top.given), None):
-        raise top.fault(None, f'"{stray}" stands beside "turns". Move it into a turn.')
+        raise top.fault(None, f'"{stray}" stands beside "turns".', next_step="Move it into a turn.")
     turns: list[Turn] = []
     for n, item in enumerate(top.items("turns"), 1):
         turns.append(_turn(Fields(item, f"turn {n}", top.place), turns[-1] if turns else None))
     if not turns:
-        raise top.fault(None, '"turns" is empty. Record the conversation again.')
+        raise top.fault(None, '"turns" is empty.', next_step="Record the conversation again.")
     return turns
 
 
@@ -82,7 +82,7 @@ def history(fields: Fields) -> list[Data]:
             raise entry.fault(None, '"role" must be "user" or "assistant".')
         content = entry.typed("content", (str, list), "text or a list of blocks")
         if not content:
-            raise entry.fault(None, '"content" is missing or empty. Add it, or drop the entry.')
+            raise entry.fault(None, '"content" is missing or empty.', next_step="Add it, or drop the entry.")
         if isinstance(content, list):
             content = [_block(Fields(block, entry.what, fields.place)) for block in content]
         messages.append({"role": entry.given["role"], "content": content})
@@ -99,16 +99,18 @@ def _turn(fields: Fields, previous: Turn | None) -> Turn:
         raise fields.fault(None, '"script" is missing or empty. It lists the rounds of the model.')
     ids = [call["id"] for each in script for call in each.calls]
     if len(set(ids)) < len(ids):
-        raise fields.fault(None, f'two calls have the id "{max(ids, key=ids.count)}". Give each its own.')
+        raise fields.fault(None, f'two calls have the id "{max(ids, key=ids.count)}".', next_step="Give each its own.")
     results, decisions = fields.section("results"), fields.section("decisions")
     for section in (results, decisions):
         for call_id in section.given:
             if call_id not in ids:
-                raise section.fault(None, f'"{call_id}" is not the id of a call in the script.{suggest(call_id, ids)}')
+                raise section.fault(
+                    None, f'"{call_id}" is not the id of a call in the script.', next_step=suggest(call_id, ids)
+                )
     before = history(fields)
     earlier = [*previous.earlier, previous.message] if previous else said_by_user(before)
     if previous and before and said_by_user(before) != earlier:
-        raise fields.fault(None, 'its "history" is not the turns before it. Leave it empty.')
+        raise fields.fault(None, 'its "history" is not the turns before it.', next_step="Leave it empty.")
     return Turn(
         fields.needed("message"),
         [] if previous else before,
@@ -123,14 +125,14 @@ def _turn(fields: Fields, previous: Turn | None) -> Turn:
 def _round(fields: Fields) -> Round:
     _no_near_miss(fields, ("deltas", "blocks", "stop_reason"))
     if "blocks" not in fields.given:
-        raise fields.fault(None, '"blocks" is missing. Add it.')
+        raise fields.fault(None, '"blocks" is missing.', next_step="Add it.")
     deltas = fields.items("deltas")
     if not all(isinstance(delta, str) for delta in deltas):
         raise fields.fault(None, '"deltas" must be a list of texts.')
     blocks = [_block(Fields(block, fields.what, fields.place)) for block in fields.items("blocks")]
     stop_reason = fields.word("stop_reason")
     if stop_reason not in (None, "end_turn", "tool_use", "stop_sequence", "pause_turn"):
-        raise fields.fault(None, f'it ended in "{stop_reason}", so it is no whole reply. Record it again.')
+        raise fields.fault(None, f'it ended in "{stop_reason}", so it is no whole reply.', next_step="Record it again.")
     return make_round(deltas, blocks, stop_reason)
 
 
@@ -143,7 +145,7 @@ def _block(fields: Fields) -> Data:
         if not isinstance(fields.given.get("input"), dict):
             raise fields.fault(None, 'a tool_use block needs "input", a mapping of its arguments.')
     elif kind != "text" and (meant := nearest(kind, ("text", "tool_use"), 0.8)):
-        raise fields.fault(None, f'unknown block type "{kind}". Did you mean "{meant}"?')
+        raise fields.fault(None, f'unknown block type "{kind}".', next_step=f'Did you mean "{meant}"?')
     elif not isinstance(fields.given.get("text", ""), str):
         raise fields.fault(None, '"text" must be text.')
     return fields.given
@@ -152,7 +154,7 @@ def _block(fields: Fields) -> Data:
 def _result(fields: Fields) -> Data:
     fields.only(("ok", "data", "error", "refused", "proposed"))
     if (ok := fields.typed("ok", (bool,), "true or false")) is None:
-        raise fields.fault(None, '"ok" is missing. Add it.')
+        raise fields.fault(None, '"ok" is missing.', next_step="Add it.")
     if ok:
         proposed = fields.typed("proposed", (bool,), "true", False)
         return {"ok": True, "data": fields.given.get("data"), "proposed": proposed}
@@ -168,5 +170,5 @@ def _decision(given: Any, call_id: str, place: Place) -> Data:
     fields.only(("action", "text", "reason", "error"))
     word = fields.needed("action")
     if (action := _DECISIONS.get(word.strip().lower())) is None:
-        raise fields.fault(None, f'unknown decision "{word}".{suggest(word, ("confirm", "reject"))}')
+        raise fields.fault(None, f'unknown decision "{word}".', next_step=suggest(word, ("confirm", "reject")))
     return {"action": action, "text": fields.word("text") or fields.word("reason") or "", "error": fields.word("error")}

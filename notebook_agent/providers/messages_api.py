@@ -31,7 +31,7 @@ class Endpoint(NamedTuple):
         name = self.key_name or DEFAULT_KEY
         key = os.environ.get(name, "").strip()
         if key and not (key.isascii() and key.isprintable()):
-            raise ProjectError(f"{name} holds characters that no key has. Set it again.")
+            raise ProjectError(f"{name} holds characters that no key has.", next_step="Set it again.")
         base_url = self.base_url or os.environ.get("ANTHROPIC_BASE_URL")
         client = (
             _client(key, base_url, os.getpid())
@@ -42,8 +42,10 @@ class Endpoint(NamedTuple):
         )
         if client is None or not (client.api_key or client.auth_token or getattr(client, "credentials", None)):
             raise ProjectError(
-                f"a live run needs a key. Set {name} in the environment (for a local server, any text will do), "
-                "or pass client= to na.load. To go on without one, leave out --live, and fixtures answer."
+                "a live run needs a key.",
+                next_step=f"Set {name} in the environment (for a local server, any text will do), or "
+                "pass client= to na.load. To go on without one, leave out --live, and "
+                "fixtures answer.",
             )
         return client
 
@@ -65,11 +67,11 @@ def _client(key: str, base_url: str | None, pid: int) -> Any:
     try:
         import anthropic
     except ImportError:
-        raise ProjectError("a live run needs the anthropic package. Run: pip install anthropic") from None
+        raise ProjectError("a live run needs the anthropic package.", next_step="Run: pip install anthropic") from None
     try:
         return anthropic.Anthropic(api_key=key or None, base_url=base_url, max_retries=0)
     except anthropic.AnthropicError as error:
-        raise ProjectError(f"the SDK found no usable credentials ({error}). Set {DEFAULT_KEY}.") from None
+        raise ProjectError(f"the SDK found no usable credentials ({error}).", next_step=f"Set {DEFAULT_KEY}.") from None
 
 
 class Outcome(NamedTuple):

@@ -45,7 +45,7 @@ def file_name(name: object, what: str) -> str:
 def _diff(label: str, old: bytes | None, new: str) -> str:
     if old is None:
         return f"{label} does not exist"
-    sides = [old.decode(files.encoding_of(old), "replace"), new]
+    sides = [files.decode_loosely(old), new]
     if label.endswith(".jsonl"):  # A whole case on one line would hide what differs in it.
         sides = [side.replace(', "', ',\n  "') for side in sides]
     lines = list(difflib.unified_diff(sides[0].splitlines(), sides[1].splitlines(), label, "new", lineterm="", n=2))

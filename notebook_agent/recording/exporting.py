@@ -52,9 +52,10 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
     }
     if lacking:
         raise ProjectError(
-            f"nothing was exported, because only this notebook has {', '.join(lacking)}. Move the code into a module "
-            f"such as actions.py, put the line `modules: [actions]` in {layout.label(layout.config)} beside it "
-            "(create that file if need be), and `del` the name or restart the kernel."
+            f"nothing was exported, because only this notebook has {', '.join(lacking)}.",
+            next_step="Move the code into a module such as actions.py, put the line `modules: "
+            f"[actions]` in {layout.label(layout.config)} beside it (create that file if "
+            "need be), and `del` the name or restart the kernel.",
         )
     wanted = []
     for kind, name, given in chosen:
@@ -76,7 +77,9 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
 def _wanted(path: Any, text: str, value: Any, is_addition: bool = False) -> Wanted:
     if not same(yamldoc.load(text, path.name), value):
         raise ProjectError(
-            f"{path.name} is laid out in a way that export cannot edit safely. Paste the definition in by hand."
+            f"{path.name} is laid out in a way that export cannot edit safely.",
+            file=path.name,
+            next_step="Paste the definition in by hand.",
         )
     return Wanted(path, text, lambda present: same(yamldoc.load(present, path.name), value), is_addition)
 
@@ -85,7 +88,7 @@ def _chosen(workspace: Workspace, names: Sequence[str]) -> list[tuple[str, str, 
     cells = [(kind, name, given) for kind, items in workspace.cells.items() for name, (_, given) in items.items()]
     known = [name for _, name, _ in cells]
     if unknown := next((name for name in names if name not in known), None):
-        raise UsageError(f'no cell defines "{unknown}".{suggest(unknown, known)}')
+        raise UsageError(f'no cell defines "{unknown}".', next_step=suggest(unknown, known))
     if not cells:
         raise UsageError("no cell has defined anything, so there is nothing to export.")
     steps = [

@@ -27,7 +27,7 @@ from notebook_agent.runtime.run_session import Runner
 def wanted_contract(context: Context, subject: Pipeline | Agent) -> Wanted:
     pinned = context.suite.shelf.folder(subject).contract
     if pinned and (why := contract.unreadable(pinned.value)):
-        raise ProjectError(f"{pinned.label} {why}.")
+        raise ProjectError(f"{pinned.label} {why}.", file=pinned.label)
     path = folder_of(context.layout, subject) / f"{CONTRACT}.json"
     return baselines.as_json(path, contract.build(subject, context.workspace.settings), sort=True)
 
@@ -129,10 +129,12 @@ def save_chat(context: Context, state: State, name: str, overwrite: bool) -> lis
             (event.body for event in events if event.kind == "closed"), {"cause": "", "error": "it has not ended"}
         )
         if end.get("cause", "cap") != "cap":
-            raise UsageError(f"turn {n} cannot be replayed, so nothing was saved: {end['error']}. Start a new chat.")
+            raise UsageError(
+                f"turn {n} cannot be replayed, so nothing was saved: {end['error']}.", next_step="Start a new chat."
+            )
         turns.append(recording.turn(events, state.events, [] if turns else state.start["history"]))
     if not turns:
-        raise UsageError("this chat has no turns to save. Send a message first.")
+        raise UsageError("this chat has no turns to save.", next_step="Send a message first.")
     label, value = context.layout.label(path), turns[0] if len(turns) == 1 else {"turns": turns}
     wanted = baselines.as_json(
         path, value, lambda given: [[t.message, *_turn_meaning(t)] for t in golden.parse(given, label)]
@@ -165,13 +167,14 @@ def save_fixture(
         at = (visit or 1) - 1
         if not 0 <= at <= (0 if is_whole else len(listed)):
             raise UsageError(
-                f'"{step_name}" has {len(listed)} recorded, so --attempt {visit} leaves a gap. Write them in order.'
+                f'"{step_name}" has {len(listed)} recorded, so --attempt {visit} leaves a gap.',
+                next_step="Write them in order.",
             )
         merged = value if is_whole else [*listed[:at], value, *listed[at + 1 :]]
         wanted = _wanted_fixture(folder, step, merged[0] if not is_whole and len(merged) == 1 else merged)
         wanted = wanted._replace(is_addition=at == len(listed))
     else:
         raise UsageError(
-            f'"{name}" has no step "{step_name}".{suggest(step_name, [*pipeline.index, "_input", "_expect"])}'
+            f'"{name}" has no step "{step_name}".', next_step=suggest(step_name, [*pipeline.index, "_input", "_expect"])
         )
     return baselines.write_all(context.layout, [wanted], overwrite, is_baseline=False)[0]

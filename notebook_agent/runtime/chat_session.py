@@ -9,14 +9,14 @@ from notebook_agent.base.values import Data, Unfit, brief, clean
 from notebook_agent.checks import golden_rules
 from notebook_agent.checks.golden_rules import Played
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.parts import Agent, Place
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine import gates, stream
 from notebook_agent.engine.agent_loop import AgentLoop, applied
 from notebook_agent.engine.conversation import Conversation, Proposed
 from notebook_agent.engine.driver import Source, drive
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Failure
-from notebook_agent.errors import CheckFailed, DecisionError, RunFailed, UsageError
+from notebook_agent.errors import CheckFailed, DecisionError, Place, RunFailed, UsageError
 from notebook_agent.offline import golden
 from notebook_agent.offline.playback import Playback
 from notebook_agent.runtime import environment
@@ -93,9 +93,10 @@ class Talk(Session):
             if turn.message.strip() == message.strip():
                 return Playback(turn._replace(message=message), trace.label)
         known = "".join(f"\n  {brief(turn.message)} in {trace.label}" for trace, turn in offered)
+        others = f", or send one of these:{known}" if known else ". None is recorded from here on."
         raise CheckFailed(
-            f'no golden trace of "{self.name}" has the message {brief(message)} at this point of a chat. '
-            f"Chat live and save it{', or send one of these:' + known if known else '. None is recorded from here on.'}"
+            f'no golden trace of "{self.name}" has the message {brief(message)} at this point of a chat.',
+            next_step=f"Chat live and save it{others}",
         )
 
     def send(self, message: str, on_event: Callable[[Data], None] | None = None) -> Played:
@@ -169,7 +170,8 @@ class Talk(Session):
                 raise RunFailed(self.doubt_advice())
             if self._has_changed(agent := self.agent(), proposal):
                 raise DecisionError(
-                    f"the code of {proposal.body['tool']} has changed since it was proposed. Ask the agent again."
+                    f"the code of {proposal.body['tool']} has changed since it was proposed.",
+                    next_step="Ask the agent again.",
                 )
             self.record_decision(action_id, action, reason, None, via)
             self.apply_confirmed(agent)
@@ -179,7 +181,9 @@ class Talk(Session):
         """The tool's result. Raises unless it was applied."""
         proposal = self.decide(action_id, "approve", "", via)
         if proposal.status == "expired":
-            raise DecisionError(f"{proposal.body['tool']} was not applied: {proposal.reason}. Ask the agent again.")
+            raise DecisionError(
+                f"{proposal.body['tool']} was not applied: {proposal.reason}.", next_step="Ask the agent again."
+            )
         if proposal.status == "failed":
             raise RunFailed(f"{proposal.body['tool']} was confirmed, but failed: {proposal.reason}")
         return proposal.result

@@ -39,7 +39,7 @@ class Context:
     def _for_live_runs(self) -> tuple[Database, Throttle]:
         if environment.is_forced_offline():
             raise UsageError(
-                f"{environment.OFFLINE} is set, so live runs are out of reach. Unset it to work with them."
+                f"{environment.OFFLINE} is set, so live runs are out of reach.", next_step="Unset it to work with them."
             )
         with self._lock:
             if self._live is None:
@@ -59,10 +59,14 @@ class Context:
 
     def pipeline(self, name: str) -> Pipeline:
         if not isinstance(subject := self.workspace.subject(name), Pipeline):
-            raise UsageError(f'"{name}" is an agent. Talk to it with `chat {name}`, or project.agent("{name}").')
+            raise UsageError(
+                f'"{name}" is an agent.', next_step=f'Talk to it with `chat {name}`, or project.agent("{name}").'
+            )
         return subject
 
     def agent(self, name: str) -> Agent:
         if not isinstance(subject := self.workspace.subject(name), Agent):
-            raise UsageError(f'"{name}" is a pipeline. Run it with `run {name}`, or project.pipeline("{name}").')
+            raise UsageError(
+                f'"{name}" is a pipeline.', next_step=f'Run it with `run {name}`, or project.pipeline("{name}").'
+            )
         return subject

@@ -40,8 +40,8 @@ def earlier_writes(setup: Setup, key: str) -> list[list[str]]:
     found = queries.writes_under_key(setup.context.database, setup.pipeline.name, key)
     if run := next((run for run, _, is_in_doubt in found if is_in_doubt), None):
         raise DecisionError(
-            f"a write of run {run}, which has the same key, is under way or in doubt, so no new run was started. "
-            f"Find out whether it happened, then say `resolve {run} --done` or `--retry`."
+            f"a write of run {run}, which has the same key, is under way or in doubt, so no new run was started.",
+            next_step=f"Find out whether it happened, then say `resolve {run} --done` or `--retry`.",
         )
     return [[run, action] for run, action, _ in found]
 
@@ -87,7 +87,7 @@ class Runner(Session):
 
     def index(self, setup: Setup, step: str) -> int:
         if not isinstance(step, str) or step not in setup.pipeline.index:
-            raise UsageError(f'"{self.name}" has no step "{step}".{suggest(step, setup.pipeline.index)}')
+            raise UsageError(f'"{self.name}" has no step "{step}".', next_step=suggest(step, setup.pipeline.index))
         return setup.pipeline.index[step]
 
     def _note(self, kind: str, **body: Any) -> None:
@@ -132,9 +132,10 @@ class Runner(Session):
             start = done if moved is None else moved
             if self.live:
                 raise ProjectError(
-                    f"run {self.id} cannot go on, because what remains of it has changed since it started: "
-                    f"{'; '.join(contract.step_sentences(old[start:], new[start:]))}. Put the definitions back, or "
-                    f"take the new ones with `step NAME --run {self.id}`, or start a new run."
+                    f"run {self.id} cannot go on, because what remains of it has changed since it "
+                    f"started: {'; '.join(contract.step_sentences(old[start:], new[start:]))}.",
+                    next_step="Put the definitions back, or take the new ones with `step NAME --run "
+                    f"{self.id}`, or start a new run.",
                 )
             if moved is not None:
                 self._note("rewound", keep=moved)

@@ -14,7 +14,6 @@ from notebook_agent.engine.state import State
 from notebook_agent.offline.cases import Case, one_case
 from notebook_agent.offline.source import FixtureSource
 from notebook_agent.runtime.context import Context
-from notebook_agent.runtime.slots import Slots, SlottedSource
 
 if TYPE_CHECKING:
     from notebook_agent.live.workers import Workers
@@ -29,7 +28,6 @@ class Setup(NamedTuple):
     contents: list[Data]  # What the run stores of each step, to tell later whether it has changed.
     case: Case | None  # None in a live run.
     workers: Workers | None = None
-    slots: Slots | None = None
 
     @classmethod
     def of_definitions(cls, context: Context, name: str) -> Setup:
@@ -70,10 +68,7 @@ class Setup(NamedTuple):
         context = self.context
         # A row that is tried again wants another reply, not the stored one.
         fresh = state.start.get("fresh", False) or any(event.kind in ("retried", "rewound") for event in state.events)
-        source = LiveSource(
-            self.settings, context.client, context.throttle, self.workers, state.start.get("row"), fresh
-        )
-        return SlottedSource(source, self.slots) if self.slots else source
+        return LiveSource(self.settings, context.client, context.throttle, self.workers, state.start.get("row"), fresh)
 
 
 def every_gate(question: Question) -> bool:

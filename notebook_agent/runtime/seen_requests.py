@@ -58,15 +58,15 @@ class Witness:
             raise DecisionError(f'"{session.name}" waits at "{asked.step}", not at "{request}", so nothing was done.')
         if state.requests > 1 and not self.has_seen(asked):
             raise DecisionError(
-                f'"{asked.step}" now asks about something that you have not seen, so nothing was done. '
-                f"Look at it first (display the run, or read run.pending), then decide. "
-                f"In a terminal, `use {session.id}` shows it with the id by which to answer it."
+                f'"{asked.step}" now asks about something that you have not seen, so nothing was done.',
+                next_step="Look at it first (display the run, or read run.pending), then decide. In "
+                f"a terminal, `use {session.id}` shows it with the id by which to answer it.",
             )
         when, gate = self._cells.get(environment.cell() or "", (None, asked.step))
         if request is None and gate != asked.step and when != environment.execution():
             raise DecisionError(
-                f'this cell answered "{gate}", and running it again must not answer "{asked.step}". '
-                f'Decide in another cell, or name the gate: request="{asked.step}".'
+                f'this cell answered "{gate}", and running it again must not answer "{asked.step}".',
+                next_step=f'Decide in another cell, or name the gate: request="{asked.step}".',
             )
         return asked
 

@@ -136,7 +136,7 @@ class Session:
             if kind == "decided" and body["id"] == request:
                 by = f" by {body['meter']['who']}" if "who" in body["meter"] else ""
                 raise DecisionError(f"this request was already {_PAST[body['action']]}{by}, so nothing was done.")
-        raise DecisionError("this request is no longer open, so nothing was done. Look at the run again.")
+        raise DecisionError("this request is no longer open, so nothing was done.", next_step="Look at the run again.")
 
     def decision(self, request: str, action: str, text: str, edit: Any, via: str) -> list[Event]:
         """The events that a decision would add. Raises DecisionError if it cannot be made."""

@@ -53,7 +53,9 @@ def _trouble(error: Exception) -> StoreError:
         fix = "Restore it from a backup. Moving it away starts an empty store, which forgets every once key"
     else:
         fix = "Check the disk, the permissions and whether another program has it locked; then resume"
-    return StoreError(f"the state store {FILE} cannot be used: {getattr(error, 'strerror', None) or error}. {fix}.")
+    return StoreError(
+        f"the state store {FILE} cannot be used: {getattr(error, 'strerror', None) or error}.", next_step=f"{fix}."
+    )
 
 
 class Database:
@@ -106,11 +108,12 @@ class Database:
         version, application, tables = connection.execute(query).fetchone()
         if version > FORMAT:
             raise StoreError(
-                f"the state store {FILE} has format {version}, from a newer notebook_agent; this one reads "
-                f"format {FORMAT}. Upgrade notebook_agent. The store was not changed."
+                f"the state store {FILE} has format {version}, from a newer notebook_agent; this "
+                f"one reads format {FORMAT}.",
+                next_step="Upgrade notebook_agent. The store was not changed.",
             )
         if tables and application != _APPLICATION:
-            raise StoreError(f"{FILE} is another program's database. Move it away. It was not changed.")
+            raise StoreError(f"{FILE} is another program's database.", next_step="Move it away. It was not changed.")
         return not tables
 
     def read(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:

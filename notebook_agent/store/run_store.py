@@ -81,7 +81,9 @@ class SqliteStore:
             if self._is_new:
                 self._create(connection)
             elif not self._take_lease(connection):
-                raise Overtaken(f"another process took over run {self.run}, so this one stopped. Look at its status.")
+                raise Overtaken(
+                    f"another process took over run {self.run}, so this one stopped.", next_step="Look at its status."
+                )
             self._write_waiting(connection)
             return then(connection)
 
@@ -96,7 +98,9 @@ class SqliteStore:
         identity = start["name"], start.get("key"), self._fingerprint()
         twin = "SELECT 1 FROM runs WHERE name = ? AND key = ? AND fingerprint = ?"
         if start.get("key") and not start.get("fresh") and connection.execute(twin, identity).fetchone():
-            raise Overtaken(f'another process has just started "{start["name"]}" with the same key. Run this again.')
+            raise Overtaken(
+                f'another process has just started "{start["name"]}" with the same key.', next_step="Run this again."
+            )
         connection.execute(
             "INSERT INTO runs (id, kind, name, key, fingerprint, status, created, updated, holder, host, pid, until) "
             "VALUES (?, ?, ?, ?, ?, 'ready', ?, ?, ?, ?, ?, ?)",
@@ -116,7 +120,7 @@ class SqliteStore:
             return True
         row = connection.execute("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self.run,)).fetchone()
         if row is None:
-            raise StoreError(f"run {self.run} is no longer in the state store. Start a new run.")
+            raise StoreError(f"run {self.run} is no longer in the state store.", next_step="Start a new run.")
         if leases.is_alive(*row):
             return False
         query = "UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?"
@@ -134,7 +138,8 @@ class SqliteStore:
             query = "INSERT OR IGNORE INTO events VALUES " + ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(some))
             if connection.execute(query, [value for row in some for value in row]).rowcount < len(some):
                 raise Overtaken(
-                    f"another process changed run {self.run} first, so this one stopped. Look at its status."
+                    f"another process changed run {self.run} first, so this one stopped.",
+                    next_step="Look at its status.",
                 )
 
     def _write_waiting(self, connection: sqlite3.Connection) -> None:
@@ -198,7 +203,10 @@ class SqliteStore:
             deadline = time.monotonic() + _LEASE_WAIT
             while not self._is_new and not self.database.write(self._take_lease):
                 if time.monotonic() > deadline:
-                    raise Busy(f"run {self.run} is being driven by another kernel or process. Wait for it to pause.")
+                    raise Busy(
+                        f"run {self.run} is being driven by another kernel or process.",
+                        next_step="Wait for it to pause.",
+                    )
                 time.sleep(0.05)
             try:
                 if not self._is_new:

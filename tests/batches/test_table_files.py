@@ -29,6 +29,9 @@ def cells(folder):
         PLAIN.encode(),
         PLAIN.encode("utf-8-sig"),
         PLAIN.encode("utf-16"),
+        PLAIN.encode("utf-16-le"),
+        PLAIN.encode("utf-16-be"),
+        PLAIN.encode("utf-32"),
         'zip, text\n00420, "Café, please"\n7, b'.encode(),
         PLAIN.encode("cp1252"),
         PLAIN.replace("\n", "\r\n").encode(),
@@ -52,7 +55,7 @@ def test_a_csv_reads_the_same_however_it_was_saved(folder, content):
         (b"zip,text\n1\n", "in.csv:2: this row has 1 cells"),
         (b'zip,text\n1,"open\n2,b\n', "not valid CSV"),
         (b"text,text\n1,2\n", "two columns"),
-        ("zip,text\n1,Привет\n".encode("cp1251"), "in.csv:2: this is not UTF-8"),
+        ("zip,text\n1,ご注文、ありがとう\n".encode("shift_jis"), "name its encoding with --encoding"),
         (b"PK\x03\x04", "workbook"),
         (b"", "is empty"),
     ],
@@ -60,6 +63,20 @@ def test_a_csv_reads_the_same_however_it_was_saved(folder, content):
 def test_a_csv_that_would_be_misread_is_refused_with_the_cause(folder, server, content, message):
     ran = mapped(folder.write("in.csv", content))
     assert (ran.code, message in ran.output, server.requests) == (1, True, []), ran.output
+
+
+def test_another_code_page_is_quoted_as_it_was_read_and_can_be_named(folder):
+    folder.write("in.csv", "zip,text\n1,Proszę o zwrot\n".encode("cp1250"))
+    said = folder.cli("map in.csv --estimate").output
+    assert '"Proszê o zwrot"' in said and "--encoding" in said
+    ran = mapped(folder, "in.csv --encoding Windows-1250")
+    assert (cells(folder)[0]["ai_output"], "Windows-1252" in ran.output) == ("1 Proszę o zwrot", False)
+
+
+@pytest.mark.parametrize(("encoding", "message"), [("utf-8", "is not utf-8 text"), ("hex", '"hex" is not known')])
+def test_a_named_encoding_that_does_not_fit_is_refused(folder, server, encoding, message):
+    folder.write("in.csv", PLAIN.encode("cp1252"))
+    assert (message in mapped(folder, f"in.csv --encoding {encoding}").output, server.requests) == (True, [])
 
 
 def test_amounts_are_numbers_and_versions_are_text(folder):

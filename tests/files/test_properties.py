@@ -1,7 +1,6 @@
 import json
 from html.parser import HTMLParser
 
-import jsonschema
 import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -11,7 +10,6 @@ from support.model_server import says
 
 import notebook_agent as na
 from notebook_agent.base.values import Unfit
-from notebook_agent.definitions.quickcheck import compile_check
 from notebook_agent.definitions.reply_json import extract
 
 PIECES = [
@@ -67,35 +65,6 @@ def test_extraction_gives_json_or_a_clear_error(text):
         assert "reply" in str(error)
     else:
         assert json.loads(json.dumps(value, allow_nan=False)) == value
-
-
-def schemas(inner):
-    kinds = st.sampled_from(["string", "integer", "number", "boolean", "null", "array", "object"])
-    sizes = dict.fromkeys(("minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"), st.integers(0, 2))
-    names = st.sampled_from("abc")
-    keywords = sizes | {
-        "type": kinds,
-        "enum": st.lists(st.integers(0, 1) | names),
-        "required": st.lists(names, unique=True),
-    }
-    keywords |= {"additionalProperties": st.booleans(), "items": inner, "properties": st.dictionaries(names, inner)}
-    return st.lists(st.sampled_from(sorted(keywords)), max_size=2).flatmap(
-        lambda keys: st.fixed_dictionaries({k: keywords[k] for k in keys})
-    )
-
-
-@settings(max_examples=400)
-@given(st.recursive(st.just({}), schemas, max_leaves=3), st.lists(VALUES, min_size=5, max_size=5))
-def test_the_quick_check_never_passes_what_jsonschema_fails(schema, values):
-    if fits := compile_check(schema):
-        assert all(jsonschema.Draft202012Validator(schema).is_valid(value) for value in values if fits(value))
-
-
-@pytest.mark.parametrize("keyword", ["minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems"])
-def test_the_quick_check_agrees_with_jsonschema_at_each_bound(keyword):
-    judge, fits = jsonschema.Draft202012Validator({keyword: 1}), compile_check({keyword: 1})
-    near = {"m": [0, 0.5, 1, 1.5, 2], "h": ["", "a", "ab"], "s": [[], [0], [0, 0]]}[keyword[-1]]
-    assert [fits(value) for value in near] == [judge.is_valid(value) for value in near]
 
 
 def made(folder, answer):

@@ -48,8 +48,8 @@ class Error(Exception):
 
 
 def explanation(error: Error) -> str:
-    """The error's text without its place. After a cause of several lines, the next step has a line of its own."""
-    gap = "\n" if "\n" in error.cause else " "
+    """The error's text without its place. Unless the cause is one whole sentence, the next step has its own line."""
+    gap = " " if error.cause.endswith((".", "?")) and "\n" not in error.cause else "\n"
     return f"{error.cause}{gap}{error.next_step}" if error.next_step else error.cause
 
 

@@ -15,6 +15,7 @@ import pandas
 
 with atheris.instrument_imports(include=["notebook_agent"]):
     from notebook_agent.base import files, jsondoc, values, yamldoc
+    from notebook_agent.base.faults import Unfit
     from notebook_agent.batches import table_files
     from notebook_agent.commands import parser
     from notebook_agent.definitions import condition, fields, parse, reply_json, template
@@ -68,7 +69,7 @@ TARGETS: dict[str, tuple[Callable[[str], object], list[str]]] = {
     "reply": (reply_json.extract, ['Here: ```json\n{"a": [1, "\\"}"]}\n``` [1]']),
     "template": (lambda text: template.Template(text).render(SCOPE), [TEMPLATE]),
     "condition": (lambda text: condition.Condition(text).holds(SCOPE), [CONDITION]),
-    "csv": (lambda text: table_files._csv(text, "fuzz", False), ['sep=;\na;b\n1;"x\n"\n', "a,b,\n1.5,true,\n"]),
+    "csv": (lambda text: table_files.parse_csv(text, "fuzz", False), ['sep=;\na;b\n1;"x\n"\n', "a,b,\n1.5,true,\n"]),
     "magic": (magic, ["run {s} --live $t --data '{\"a\": 1}' --key=\"k\" # c", "map a b --concurrency 3", "help test"]),
 }  # fmt: skip
 
@@ -77,13 +78,13 @@ def fuzz(name: str, seconds: str) -> None:
     target, seeds = TARGETS[name]
 
     def one(raw: bytes) -> None:
-        with suppress(Error, values.Unfit):
+        with suppress(Error, Unfit):
             target(files.decode(raw, "fuzz"))
 
     corpus = tempfile.mkdtemp()
     for n, seed in enumerate(seeds):
         Path(corpus, str(n)).write_text(seed)
-    atheris.Setup(
+    atheris.RunSetup(
         [sys.argv[0], corpus, f"-max_total_time={seconds}", "-timeout=10", f"-artifact_prefix={corpus}/"], one
     )
     atheris.Fuzz()

@@ -58,7 +58,7 @@ def test_jsonschema_loads_without_its_slow_formats_and_they_still_work(folder):
     code = """if True:
         import sys
         from notebook_agent.definitions import jsonschema_import
-        checker = validator.jsonschema().FormatChecker()
+        checker = jsonschema_import.jsonschema().FormatChecker()
         print("rfc3987_syntax" in sys.modules, checker.conforms("a:b", "iri"), checker.conforms("no good", "iri"))
     """
     assert folder.python("-c", code).output == "False True False\n"

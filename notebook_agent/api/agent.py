@@ -5,22 +5,39 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from notebook_agent.api.chat import Chat
-from notebook_agent.api.definition import Subject
+from notebook_agent.api.definition import Definition
 from notebook_agent.base.values import Data
 from notebook_agent.runtime import environment
-from notebook_agent.runtime.chat_session import Talk
+from notebook_agent.runtime.chat_session import ChatSession
 
 
-class Agent(Subject):
-    """Get one from `Project.agent`. It always means the definition as it is now."""
+class Agent(Definition):
+    """A model with tools. Get one from `Project.agent`. It always means the definition as it is now.
+
+    Example:
+        >>> agent = project.agent("support")
+        >>> agent.chat(live=True).send("Where is order A1?")
+    """
 
     def chat(self, live: bool = False, history: Sequence[Data] | None = None) -> Chat:
-        """A new conversation. `history` is earlier messages, each with a `role` and a `content`."""
+        """Begin a conversation.
+
+        Args:
+            live: Call the model and the real tools. Otherwise the agent's golden traces answer.
+            history: Earlier messages, each a dict with a `role` ("user" or "assistant") and a `content`.
+
+        Returns:
+            The `Chat`. The magics now mean this one.
+
+        Raises:
+            ProjectError: The agent or the history is broken, or the agent cannot run live.
+
+        Example:
+            >>> chat = agent.chat(live=True, history=[{"role": "user", "content": "My order is A1."}])
+        """
         context = self._context
         agent = context.agent(self.name)
-        talk = Talk.create(context, self.name, environment.goes_live(live), history)
-        talk.refuse_unready(agent)
-        if not talk.live:
-            context.started.append(talk)
-        context.current = chat = Chat(talk)
+        session = ChatSession.create(context, self.name, environment.goes_live(live), history)
+        session.refuse_unready(agent)
+        context.make_current(session, chat := Chat(session))
         return chat

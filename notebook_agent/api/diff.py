@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
 from typing import Any
 
 import pandas as pd
@@ -10,30 +9,39 @@ import pandas as pd
 from notebook_agent.api.batch import Batch
 from notebook_agent.api.display import Shown
 from notebook_agent.api.run import Run
-from notebook_agent.base.values import Data, Unfit, as_text, clean, same
-from notebook_agent.base.wording import count, printable, suggest
-from notebook_agent.batches import result_frame
-from notebook_agent.batches.result_frame import OUTPUT, Outcome
-from notebook_agent.engine import trace
+from notebook_agent.base.wording import printable
+from notebook_agent.batches import comparison
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.views import frames, html
 
 
 class Diff(Shown):
-    def __init__(
-        self, frame: pd.DataFrame, title: str, accuracy: dict[str, float] | None = None, inputs: int = 0
-    ) -> None:
-        self._frame, self._title, self._accuracy, self._inputs = frame, title, accuracy, inputs
+    """What differs between two runs or two batches. Get one from `diff`.
+
+    Example:
+        >>> na.diff(run, run.fork(at="triage")).frame
+    """
+
+    def __init__(self, found: comparison.Comparison) -> None:
+        self._frame, self._title, self._accuracy, self._inputs = found
 
     @property
     def frame(self) -> pd.DataFrame:
-        """What differs, with the two sides in the columns that start with `a.` and `b.`."""
+        """A DataFrame with a row for each step or row that differs. The sides are the columns `a.…` and `b.…`.
+
+        Example:
+            >>> na.diff(run, run.fork(at="triage")).frame[["a.status", "b.status"]]
+        """
         return frames.Table(self._frame.copy())
 
     @property
     def accuracy(self) -> dict[str, float] | None:
-        """The share of labelled rows that side "a" and side "b" got right, if `truth` was given."""
+        """The share of labelled rows that sides "a" and "b" got right, or None if there was no `truth`.
+
+        Example:
+            >>> na.diff(batch, batch, truth="urgency").accuracy["b"]
+        """
         return self._accuracy and dict(self._accuracy)
 
     def _headline(self) -> str:
@@ -58,139 +66,30 @@ class Diff(Shown):
 
 
 def diff(a: Run | Batch, b: Run | Batch, truth: Any = None, field: str | None = None) -> Diff:
-    """`truth` is the name of an input column of labels, or a Series of them. `field` is the output that they label."""
+    """Compare two runs step by step, or two batches row by row. For batches, it is the model's values that count.
+
+    Args:
+        a: A run or a batch.
+        b: Another of the same kind. A batch must have the same rows, in any order.
+        truth: For batches, the right answers: the name of a column of the input, or a Series. A failed row is wrong.
+        field: For batches, the field of the output to compare, where there are several.
+
+    Returns:
+        A `Diff`, with `frame` and `accuracy`.
+
+    Raises:
+        UsageError: The two are not of one kind, their rows differ, or `truth` or `field` names nothing.
+
+    Example:
+        >>> again = pipeline.map(df, live=True, key="ticket_id", fresh=True)
+        >>> na.diff(batch, again, truth="urgency").accuracy
+    """
     if isinstance(a, Batch) and isinstance(b, Batch):
-        return _of_batches(a, b, truth, field)
+        return Diff(comparison.of_batches(a._mapper, b._mapper, truth, field))
     if not (isinstance(a, Run) and isinstance(b, Run)):
         raise UsageError(f"diff takes two runs or two batches, not a {type(a).__name__} and a {type(b).__name__}.")
     if truth is not None or field is not None:
         raise UsageError("truth and field go with two batches.", next_step="Leave them out for two runs.")
-    return _of_runs(a, b)
-
-
-def _last_attempts(run: Run) -> dict[str, Data]:
-    run._runner.look()
-    state, found = run._runner.state, {}
-    for step in state.definitions:
-        rows = trace.rows(
-            [event for event in state.current if event.step == step["name"]], {step["name"]: step["type"]}
-        )
-        last = rows[-1] if rows else {"status": "not run"}
-        last |= {"status": "completed"} if last["status"] == "reused" else {}
-        found[step["name"]] = {key: last.get(key) for key in ("status", "input", "output", "error")}
-    return found
-
-
-def _of_runs(a: Run, b: Run) -> Diff:
-    left, right = _last_attempts(a), _last_attempts(b)
-    steps = [step for step in left | right if not same(left.get(step), right.get(step))]
-    records = [_paired(left.get(step, {"status": "absent"}), right.get(step, {"status": "absent"})) for step in steps]
-    table = trace.frame(
-        records, {f"{side}.{key}": "object" for key in ("status", "input", "output", "error") for side in "ab"}
-    )
-    table.index = pd.Index(steps, name="step")
-    return Diff(table, f"{len(steps)} of {count(len(left | right), 'step')} differ.")
-
-
-def _paired(left: Data, right: Data) -> Data:
-    return {f"{side}.{key}": value for side, cells in (("a", left), ("b", right)) for key, value in cells.items()}
-
-
-def _aligned(a: Batch, b: Batch) -> list[int]:
-    """For each row of `a`, the position of the same row in `b`."""
-    ours, theirs = a._mapper, b._mapper
-    for identity in (attrgetter("key"), attrgetter("content", "occurrence")):
-        places = {identity(row): at for at, row in enumerate(theirs.rows)}
-        if places.keys() == set(map(identity, ours.rows)):
-            return [places[identity(row)] for row in ours.rows]
-    raise UsageError(
-        "the two batches do not have the same rows.", next_step="Map both over the same table, or with the same key=."
-    )
-
-
-def _cells(outcome: Outcome) -> Data:
-    """The model's own values: a person's correction is no credit to the prompt."""
-    cells = {"status": outcome.status}
-    for name, value in result_frame.flat(outcome.model_output, OUTPUT).items():
-        short = name.removeprefix(f"{OUTPUT}.")
-        cells[name if short == "status" else short] = value
-    return cells
-
-
-def _of_batches(a: Batch, b: Batch, truth: Any, field: str | None) -> Diff:
-    table = a._mapper.table
-    left = [_cells(result_frame.outcome(row)) for row in a._mapper.rows]
-    right = [_cells(result_frame.outcome(b._mapper.rows[at])) for at in _aligned(a, b)]
-    fields = list({name: None for cells in left + right for name in cells if name != "status"})
-    if left and not fields and (error := result_frame.outcome(a._mapper.rows[0]).error):
-        raise UsageError(f"no row of either batch has an output to compare. The first failed with: {error}")
-    if field is not None:
-        field = (
-            f"{OUTPUT}.status" if field == "status" else field if field in fields else field.removeprefix(f"{OUTPUT}.")
-        )
-        if field not in fields:
-            raise UsageError(f'the output has no field "{field}".', next_step=suggest(field, fields))
-    compared = [field] if field else fields
-
-    def seen(cells: Data) -> list[Any]:
-        return [cells["status"] == "failed", *(cells.get(name) for name in compared)]
-
-    differing = [at for at, (x, y) in enumerate(zip(left, right, strict=True)) if not same(seen(x), seen(y))]
-    records, accuracy = [_paired(left[at], right[at]) for at in differing], None
-    columns = {f"{side}.{name}": "object" for name in (*compared, "status") for side in "ab"}
-    if truth is not None:
-        labels = _labels(table, truth)
-        scored = field or _labelled_field(fields, getattr(truth, "name", truth), labels, left + right)
-        accuracy = {"a": _accuracy(left, scored, labels), "b": _accuracy(right, scored, labels)}
-        if not pd.api.types.is_scalar(truth):
-            records, columns = (
-                [r | {"truth": labels[at]} for r, at in zip(records, differing, strict=True)],
-                columns | {"truth": "object"},
-            )
-    joined = result_frame.beside(table.iloc[differing], records, columns)
-    return Diff(joined, f"{len(differing):,} of {count(len(left), 'row')} differ.", accuracy, table.shape[1])
-
-
-def _labels(table: pd.DataFrame, truth: Any) -> list[Any]:
-    if pd.api.types.is_scalar(truth):
-        if truth not in table.columns:
-            raise UsageError(
-                f'truth: the input has no column "{truth}".', next_step=suggest(truth, map(str, table.columns))
-            )
-        truth = table[truth]
-    if isinstance(truth, pd.Series) and not truth.index.equals(table.index):
-        if not (truth.index.is_unique and table.index.isin(truth.index).all()):
-            raise UsageError(
-                "truth must have a label for each label of the input's index.", next_step="Align it with the input."
-            )
-        truth = truth.reindex(table.index)
-    try:
-        labels: list[Any] = clean(list(truth), "truth")
-    except (Unfit, TypeError) as error:
-        raise UsageError(f"truth takes the name of a column, or one label for each row: {error}.") from None
-    if len(labels) != len(table) or all(label is None for label in labels):
-        raise UsageError(
-            f"truth has {sum(label is not None for label in labels)} labels for {count(len(table), 'row')}."
-        )
-    return labels
-
-
-def _matches(value: Any, label: Any) -> bool:
-    return value is not None and (same(value, label) or as_text(value).strip() == as_text(label).strip())
-
-
-def _labelled_field(fields: list[str], name: Any, labels: list[Any], outputs: list[Data]) -> str:
-    if isinstance(name, str) and name in fields:
-        return name
-    known = {as_text(label) for label in labels if label is not None}
-    likely = (
-        fields if len(fields) == 1 else [f for f in fields if any(as_text(cells.get(f)) in known for cells in outputs)]
-    )
-    if len(likely) != 1:
-        raise UsageError(f"say which output truth labels, with field=. The outputs are: {', '.join(fields) or 'none'}.")
-    return likely[0]
-
-
-def _accuracy(side: list[Data], field: str, labels: list[Any]) -> float:
-    pairs = [(cells, label) for cells, label in zip(side, labels, strict=True) if label is not None]
-    return sum(cells["status"] != "failed" and _matches(cells.get(field), label) for cells, label in pairs) / len(pairs)
+    for run in (a, b):
+        run._session.look()
+    return Diff(comparison.of_runs(a._session.state, b._session.state))

@@ -7,15 +7,16 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from notebook_agent.api.definition import Subject
+from notebook_agent.api.definition import Definition
 from notebook_agent.api.run import Run, adopt
-from notebook_agent.base.values import Data, Unfit, clean
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data, clean
 from notebook_agent.errors import Overtaken, UsageError
 from notebook_agent.offline.cases import scenario_for
 from notebook_agent.recording import baselines
 from notebook_agent.runtime import environment
-from notebook_agent.runtime.run_session import Runner, earlier_writes
-from notebook_agent.runtime.run_setup import Setup
+from notebook_agent.runtime.run_setup import RunSetup
+from notebook_agent.runtime.starting import Opening, open_run
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,8 +48,13 @@ def _key(key: Any) -> str | None:
     raise UsageError(f"key must be text or a whole number, and not empty, but is {key!r}.")
 
 
-class Pipeline(Subject):
-    """Get one from `Project.pipeline` or `Project.skill`. It always means the definition as it is now."""
+class Pipeline(Definition):
+    """A list of steps. Get one from `Project.pipeline` or `Project.skill`. It always means the definition as it is now.
+
+    Example:
+        >>> pipeline = na.load().pipeline("tickets")
+        >>> pipeline.run(ticket, live=True).approve()
+    """
 
     def run(
         self,
@@ -57,7 +63,29 @@ class Pipeline(Subject):
         key: str | None = None,
         scenario: str | None = None,
     ) -> Run:
-        """Run to the end, or to the first gate. With `key`, the same data and definitions reopen the same run."""
+        """Run to the end, or to the first gate. It never blocks: a run that needs a person comes back "waiting".
+
+        Args:
+            data: The input, as a dict or a Series of JSON values and DataFrames. Offline, the default is the case's
+                `_input.json`.
+            live: Call the model and the real actions, and keep the run on disk. Otherwise fixtures answer, and only
+                pure actions run.
+            key: Names the job, such as a ticket's id. With the same key, data and definitions, you get the same run
+                back. If the definitions have changed you get a new run, which repeats no write of the job.
+            scenario: Offline, the case to play. The default is the one saved with this data, or the folder's own.
+
+        Returns:
+            The `Run`. A step that fails does not raise: see its `status` and `error`.
+
+        Raises:
+            ProjectError: A definition or a fixture is broken, or the pipeline cannot run live. Nothing is spent.
+            UsageError: The data or the key cannot be used.
+            DecisionError: A write under this key is in doubt. Resolve that first.
+            StoreError: The state store cannot be used.
+
+        Example:
+            >>> run = pipeline.run(ticket, live=True, key=ticket["ticket_id"])
+        """
         return self._begin(data, live, key, scenario, stepped=False)
 
     def start(
@@ -67,7 +95,27 @@ class Pipeline(Subject):
         key: str | None = None,
         scenario: str | None = None,
     ) -> Run:
-        """A run in which nothing has happened yet. Go through it with `step`."""
+        """Begin a run in which nothing has happened yet, to go through with `Run.step`.
+
+        A decision on such a run is only recorded. The next `step` or `resume` goes on.
+
+        Args:
+            data: The input, as for `run`.
+            live: Call the model and the real actions, and keep the run on disk. Otherwise fixtures answer.
+            key: Names the job, as for `run`.
+            scenario: Offline, the case to play.
+
+        Returns:
+            The `Run`, which is "ready".
+
+        Raises:
+            ProjectError: A definition or a fixture is broken, or the pipeline cannot run live.
+            UsageError: The data or the key cannot be used.
+            DecisionError: A write under this key is in doubt. Resolve that first.
+
+        Example:
+            >>> pipeline.start(ticket).step("review").pending
+        """
         return self._begin(data, live, key, scenario, stepped=True)
 
     def map(
@@ -80,7 +128,29 @@ class Pipeline(Subject):
         fresh: bool = False,
         scenario: str | None = None,
     ) -> Batch:
-        """One run for each row. `key` names a column of unique values. `fresh` reuses no earlier reply."""
+        """Make a run for each row. Called again, it goes on where it stopped, and repeats no reply and no write.
+
+        Args:
+            df: The table. Each row is the data of one run.
+            live: Call the model and the real actions. Otherwise the rows of `Batch.save` answer.
+            key: The name of a column of unique values, which names each row's job. Without it, any change to a row
+                makes it a new job, so give it whenever the pipeline writes.
+            concurrency: How many rows are worked on at a time, from 1 to 1000.
+            executor: A Dask client or a `concurrent.futures.Executor`, for model calls and actions that do not write.
+            fresh: Ask the model again, although an earlier reply could be reused.
+            scenario: Offline, the saved batch to answer from.
+
+        Returns:
+            The `Batch`. A bad row is a row with an error. An interrupt returns the rows that are done.
+
+        Raises:
+            UsageError: The table lacks a column that a step needs, or its key is empty or repeats.
+            ProjectError: A definition is broken, or the pipeline cannot run live. Nothing is spent.
+            RunFailed: The batch stopped because every row would fail. Its `run` is the batch so far.
+
+        Example:
+            >>> pipeline.map(df, live=True, key="ticket_id").frame
+        """
         from notebook_agent.api.batch import Batch
         from notebook_agent.batches.mapper import Mapper
 
@@ -91,14 +161,29 @@ class Pipeline(Subject):
         return Batch(mapper)._finish(mapper.start(executor))
 
     def estimate(self, df: pd.DataFrame) -> Estimate:
-        """The tokens and the cost that `map` could take. Nothing is sent."""
-        from notebook_agent.api.estimate import estimate
+        """Work out the tokens and the cost that a live `map` could take. Nothing is sent.
 
-        return estimate(self._context, self.name, df)
+        Args:
+            df: The table that you would map.
+
+        Returns:
+            An `Estimate`.
+
+        Raises:
+            UsageError: The table lacks a column that a step needs.
+            ProjectError: A definition is broken.
+
+        Example:
+            >>> print(pipeline.estimate(df))
+        """
+        from notebook_agent.api.estimate import Estimate
+        from notebook_agent.batches.estimating import estimate
+
+        return Estimate(*estimate(self._context, self.name, df))
 
     def _begin(self, data: Any, live: object, key: Any, scenario: str | None, stepped: bool) -> Run:
         context, key = self._context, _key(key)
-        setup, is_live = Setup.of_definitions(context, self.name), environment.goes_live(live)
+        setup, is_live = RunSetup.of_definitions(context, self.name), environment.goes_live(live)
         given = None if data is None else _input(data)
         scenario = None if scenario is None else baselines.file_name(scenario, "scenario")
         if is_live:
@@ -108,20 +193,16 @@ class Pipeline(Subject):
             scenario = scenario or (scenario_for(folder, given) if given else None)
             setup = setup.with_scenario(scenario)
             given = setup.case.input if given is None and setup.case else given
+        opening = Opening(given or {}, key, scenario=scenario, stepped=stepped)
         try:
-            return self._open(setup, given or {}, key, scenario, stepped)
+            return _open(setup, opening)
         except Overtaken:
             if key is None:
                 raise
-        # Another process has just made the run of this key.
-        return self._open(setup, given or {}, key, scenario, stepped)
+        return _open(setup, opening)  # Another process has just made the run of this key.
 
-    def _open(self, setup: Setup, data: Data, key: str | None, scenario: str | None, stepped: bool) -> Run:
-        earlier = Runner.by_key(setup, data, key) if key else None
-        written = earlier_writes(setup, key) if key and not (earlier or setup.case) else None
-        runner = earlier or Runner.create(setup, data, key=key, scenario=scenario, stepped=stepped, earlier=written)
-        run = adopt(runner, reopened=earlier is not None)
-        with run._driving():
-            if not stepped:
-                runner.resume(setup)
-        return run
+
+def _open(setup: RunSetup, opening: Opening) -> Run:
+    run = adopt(*open_run(setup, opening))
+    run._control.begin(setup, opening.stepped)
+    return run

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 from notebook_agent.api.agent import Agent
 from notebook_agent.api.chat import Chat
-from notebook_agent.api.definition import options
+from notebook_agent.api.definition import test_options
 from notebook_agent.api.display import Shown
 from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.api.report import Report
-from notebook_agent.api.run import Run
+from notebook_agent.api.run import Run, adopt
 from notebook_agent.base.wording import printable, suggest
 from notebook_agent.definitions.layout import Layout, PathLike, discover
-from notebook_agent.errors import ProjectError, UsageError
+from notebook_agent.errors import CheckFailed, ProjectError, UsageError
 from notebook_agent.runtime import environment
+from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.views import html
 
 if TYPE_CHECKING:
@@ -36,7 +38,28 @@ def load(
     skills: PathLike | None = None,
     fixtures: PathLike | None = None,
 ) -> Project:
-    """The project in or above `path`. `client` is a ready SDK client. In IPython, the magics share this project."""
+    """Open the project in or above a folder. In IPython, the magics share this project.
+
+    The project is the nearest folder with a `config.yaml` that has `pipelines:` or `agents:`, or with a
+    `pyproject.toml` that has `[tool.notebook-agent]`. With neither, it is `path` itself, and cells define everything.
+
+    Args:
+        path: Where to start looking.
+        client: A ready client of the anthropic SDK, for Bedrock, Vertex or a proxy.
+        config: Another config file.
+        skills: Another folder of skills.
+        fixtures: Another folder of fixtures.
+
+    Returns:
+        The `Project`.
+
+    Raises:
+        ProjectError: A path does not exist, or the config or a skill is broken.
+        UsageError: `client` is no synchronous client.
+
+    Example:
+        >>> project = na.load()
+    """
     if client is not None and (not hasattr(client, "messages") or type(client).__name__.startswith("Async")):
         raise UsageError(f"client takes a synchronous client of the anthropic SDK, not a {type(client).__name__}.")
     layout = discover(path, config, skills, fixtures)
@@ -51,13 +74,24 @@ def load(
 
 
 class Project(Shown):
-    """Get one from `load`. Edits to its files take effect at the next call."""
+    """The pipelines, skills, agents and fixtures of one folder. Get one from `load`.
+
+    Edits to its files and cells take effect at the next call. Display it to see what it defines.
+
+    Example:
+        >>> na.load().pipeline("tickets").test()
+    """
 
     def __init__(self, context: Context) -> None:
         self._context = context
 
     @property
     def root(self) -> Path:
+        """The project's folder.
+
+        Example:
+            >>> (project.root / "config.yaml").read_text()
+        """
         return self._context.layout.root
 
     def define(
@@ -67,7 +101,21 @@ class Project(Shown):
         agents: _Definitions = (),
         functions: Iterable[Callable[..., Any]] = (),
     ) -> None:
-        """Add definitions shaped as in the files, and marked functions that are in no module and no cell."""
+        """Add definitions from Python, as the cell magics do. They shadow those of the same name in files.
+
+        Args:
+            skills: Dicts shaped as the files in `skills/`.
+            pipelines: Dicts shaped as the items of `pipelines:` in the config.
+            agents: Dicts shaped as the items of `agents:` in the config.
+            functions: Actions and tools that are neither in a module of the project nor at the notebook's top level.
+
+        Raises:
+            ProjectError: A definition is broken, or its name is taken. None of them is added.
+            UsageError: A function has neither `@na.action` nor `@na.tool`.
+
+        Example:
+            >>> project.define(skills=[{"name": "greet", "prompt": "Greet {{name}}."}])
+        """
         given = {"skill": skills, "pipeline": pipelines, "agent": agents}
         if wrong := next((kind for kind, items in given.items() if isinstance(items, Mapping | str)), None):
             raise UsageError(f"{wrong}s takes a list of dicts.", next_step="Put brackets around it.")
@@ -78,11 +126,38 @@ class Project(Shown):
             environment.say(note)
 
     def pipeline(self, name: str) -> Pipeline:
+        """Get a pipeline, to run, map or test.
+
+        Args:
+            name: Its name, in a file or a cell.
+
+        Returns:
+            The `Pipeline`.
+
+        Raises:
+            ProjectError: There is no such pipeline, or its definition is broken.
+
+        Example:
+            >>> project.pipeline("tickets")
+        """
         self._context.pipeline(name)
         return Pipeline(self._context, name)
 
     def skill(self, name: str) -> Pipeline:
-        """The skill as a pipeline of one step."""
+        """Get a skill as a pipeline of one step, to run, map or test.
+
+        Args:
+            name: Its name, in a file or a cell.
+
+        Returns:
+            The `Pipeline`.
+
+        Raises:
+            ProjectError: There is no such skill, or its definition is broken.
+
+        Example:
+            >>> project.skill("triage")
+        """
         workspace = self._context.workspace
         workspace.refresh()
         if name not in (known := workspace.all("skill")):
@@ -92,54 +167,185 @@ class Project(Shown):
         return self.pipeline(workspace.skill_subject(name))
 
     def agent(self, name: str) -> Agent:
+        """Get an agent, to chat with or test.
+
+        Args:
+            name: Its name, in a file or a cell.
+
+        Returns:
+            The `Agent`.
+
+        Raises:
+            ProjectError: There is no such agent, or its definition is broken.
+
+        Example:
+            >>> project.agent("support")
+        """
         self._context.agent(name)
         return Agent(self._context, name)
 
     def test(self, *names: str, scenario: str | None = None, reject: bool = False, strict: bool = False) -> Report:
-        """Test these pipelines and agents, or all of them. Raises CheckFailed unless every case passes."""
-        return Report(self._context.suite.test(names, options(scenario, reject, strict)))._raise_unless_ok()
+        """Replay fixtures and golden traces, and compare the definitions with their contracts. This needs no key.
+
+        Args:
+            *names: Pipelines and agents. With none, everything is tested.
+            scenario: Only this scenario, saved batch or golden trace.
+            reject: Skip at each gate in turn, and reject each proposal, whatever the fixtures say.
+            strict: Fail on a warning too.
+
+        Returns:
+            A `Report`, in which every case has passed.
+
+        Raises:
+            CheckFailed: A case failed, a file is broken, or nothing was tested. Its `report` has every result.
+
+        Example:
+            >>> project.test("tickets", strict=True)
+        """
+        return Report(self._context.suite.test(names, test_options(scenario, reject, strict)))._raise_unless_ok()
 
     def pin(self, *names: str) -> list[str]:
-        """Write `_contract.json`, and the results of pure tools. Returns the paths."""
-        from notebook_agent.api.pinning import pin
+        """Accept the definitions as they are: write `_contract.json`, and what pure tools and gates now return.
 
-        return pin(self._context, names)
+        Args:
+            *names: Pipelines and agents. With none, all of them.
+
+        Returns:
+            The paths of the files, from the project's root.
+
+        Raises:
+            CheckFailed: A case fails for another reason. Nothing is written.
+
+        Example:
+            >>> project.pin("tickets")
+        """
+        from notebook_agent.recording import pinning
+
+        try:
+            return pinning.pin(self._context, names)
+        except pinning.CasesFail as failing:
+            report = Report(failing.verdicts)
+        raise CheckFailed(f"nothing was pinned, because a case fails for another reason:\n{report._text()}", report)
 
     def coverage(self, *names: str, fail_under: float | None = None) -> Score:
-        """Which steps, branches, decisions, tools and refusals no case reaches."""
+        """Find the steps, branches, decisions, tools and refusals that no case reaches.
+
+        Args:
+            *names: Pipelines and agents. With none, all of them.
+            fail_under: The lowest percentage that passes, from 0 to 100.
+
+        Returns:
+            A `Score`, with `percent` and `frame`.
+
+        Raises:
+            CheckFailed: The suite does not pass, or the score is under `fail_under`.
+
+        Example:
+            >>> project.coverage("tickets", fail_under=50)
+        """
         from notebook_agent.api.score import measure_coverage
 
         return measure_coverage(self._context, names)._require(fail_under)
 
     def mutate(self, *names: str, fail_under: float | None = None) -> Score:
-        """Which changes to the definitions and the fixtures no case notices."""
+        """Change the definitions and fixtures in memory, one thing at a time, and find what no case notices.
+
+        Args:
+            *names: Pipelines and agents. With none, all of them.
+            fail_under: The lowest percentage that passes, from 0 to 100.
+
+        Returns:
+            A `Score`, with `percent` and `frame`.
+
+        Raises:
+            CheckFailed: The suite does not pass, or the score is under `fail_under`.
+
+        Example:
+            >>> project.mutate("tickets", fail_under=50)
+        """
         from notebook_agent.api.score import mutate
 
         return mutate(self._context, names)._require(fail_under)
 
     def export(self, *names: str, overwrite: bool = False) -> list[str]:
-        """Write what cells and `define` have defined into the project's files. Returns the paths."""
+        """Write what cells and `define` have defined into `config.yaml` and `skills/`. Comments there are kept.
+
+        Args:
+            *names: Pipelines, agents and skills, with what they use. With none, all of them.
+            overwrite: Replace definitions that differ.
+
+        Returns:
+            The paths of the files, from the project's root.
+
+        Raises:
+            ProjectError: A definition differs and `overwrite` is not set, or a function exists only in the notebook.
+            UsageError: No cell defines one of the names.
+
+        Example:
+            >>> project.define(skills=[{"name": "greet", "prompt": "Greet {{name}}."}])
+            >>> project.export("greet")
+        """
         from notebook_agent.recording.exporting import export
 
         return export(self._context, names, environment.boolean(overwrite, "overwrite"))
 
     def runs(self) -> pd.DataFrame:
-        """The live runs and chats in the store, and the offline ones of this process."""
-        from notebook_agent.api import history
+        """List the live runs and chats in the store, and the offline ones of this process.
 
-        return history.runs(self._context)
+        Returns:
+            A DataFrame, oldest first, with run_id, name, kind, live, key, status, step, created, updated,
+            input_tokens, output_tokens and cost.
+
+        Raises:
+            StoreError: The state store cannot be read.
+
+        Example:
+            >>> project.runs().query("status == 'waiting'")
+        """
+        from notebook_agent.api import listings
+
+        return listings.runs(self._context)
 
     def approvals(self) -> pd.DataFrame:
-        """Every decision: who made it, when, on what, and the hash of what they saw."""
-        from notebook_agent.api import history
+        """List every decision: who made it, when, and what they saw.
 
-        return history.approvals(self._context)
+        Returns:
+            A DataFrame, oldest first, with run_id, name, step, decision, who, via, when, text, draft, writes, edit,
+            request and hash.
+
+        Raises:
+            StoreError: The state store cannot be read.
+
+        Example:
+            >>> project.approvals()[["who", "decision", "draft"]]
+        """
+        from notebook_agent.api import listings
+
+        return listings.approvals(self._context)
 
     def open(self, run_id: str) -> Run | Chat:
-        """A run or a chat by its id, or the latest of a pipeline or an agent by that name."""
-        from notebook_agent.api import history
+        """Find a run or a chat again. A live one can be opened from any process, on any later day.
 
-        return history.open_run(self._context, run_id)
+        Args:
+            run_id: Its id, the id of one of its requests, or the name of a pipeline or an agent for its latest.
+
+        Returns:
+            The `Run` or the `Chat`. The magics now mean this one.
+
+        Raises:
+            UsageError: There is no such run.
+            StoreError: The state store cannot be read.
+
+        Example:
+            >>> project.open(run.id).status
+        """
+        from notebook_agent.runtime import lookup
+
+        if isinstance(session := lookup.find(self._context, run_id), RunSession):
+            return adopt(session)
+        assert isinstance(session, ChatSession)
+        self._context.make_current(session, chat := Chat(session))
+        return chat
 
     def _rows(self) -> list[tuple[str, str, str, str]]:
         workspace = self._context.workspace

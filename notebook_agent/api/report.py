@@ -8,55 +8,76 @@ from notebook_agent.api.display import Shown
 from notebook_agent.base.values import Data, thaw
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Pipeline
-from notebook_agent.engine import trace
 from notebook_agent.errors import CheckFailed
-from notebook_agent.views import reports, transcript
+from notebook_agent.views import reports, trace, transcript
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class Report(Shown):
-    """`test` returns one on a pass. On a failure it is the `report` of the CheckFailed."""
+    """The results of a test. `test` returns one on a pass. On a failure it is the `report` of the `CheckFailed`.
+
+    Example:
+        >>> report = project.test("tickets")
+        >>> [case["case"] for case in report.results]
+    """
 
     def __init__(self, verdicts: list[Verdict]) -> None:
         self._verdicts = verdicts
 
     @property
     def ok(self) -> bool:
-        return not any(verdict.errors for verdict in self._verdicts)
+        """True if every case passed.
+
+        Example:
+            >>> assert report.ok
+        """
+        return all(verdict.ok for verdict in self._verdicts)
 
     @property
     def results(self) -> list[Data]:
-        """For each case: name, case, ok, outcome, data, errors and warnings."""
+        """A dict for each case, with its name, case, ok, outcome, final data, errors and warnings.
+
+        Example:
+            >>> [case["warnings"] for case in report.results]
+        """
         return [thaw(verdict.as_data()) for verdict in self._verdicts]
 
     @property
     def transcript(self) -> str:
+        """Every step of every case as text, with prompts and replies. It is what the console script prints.
+
+        Example:
+            >>> print(report.transcript)
+        """
         return transcript.transcript(self._verdicts)
 
     @property
     def trace(self) -> pd.DataFrame:
-        """The columns of a run's trace, indexed by name and case."""
+        """The traces of all cases as one DataFrame, in the columns of `Run.trace`, indexed by name and case.
+
+        Example:
+            >>> report.trace.query("type == 'ai'")["output"]
+        """
         import pandas as pd
 
-        from notebook_agent.views.frames import Table
+        from notebook_agent.views import frames
 
         rows = []
         for verdict in self._verdicts:
             if verdict.state:
                 steps = verdict.subject.steps if isinstance(verdict.subject, Pipeline) else ()
                 found = trace.rows(verdict.state.events, {step.name: step.type for step in steps}, verdict.name)
-                rows += [row | {"name": verdict.name, "case": verdict.case} for row in found]
-        table = Table(trace.frame(rows))
-        table.index = pd.MultiIndex.from_arrays(
-            [[row[key] for row in rows] for key in ("name", "case")], names=["name", "case"]
-        )
+                rows += [(verdict, row) for row in found]
+        table = frames.of_trace(row for _, row in rows)
+        levels = [verdict.name for verdict, _ in rows], [verdict.case for verdict, _ in rows]
+        table.index = pd.MultiIndex.from_arrays(levels, names=["name", "case"])
         return table
 
     def _raise_unless_ok(self) -> Report:
         if not self.ok:
-            loud = [verdict for verdict in self._verdicts if verdict.errors]
+            loud = [verdict for verdict in self._verdicts if not verdict.ok]
             raise CheckFailed(transcript.summary(self._verdicts, loud), self)
         return self
 

@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from notebook_agent.api.display import Shown
-from notebook_agent.base.values import Data, as_text, thaw
-from notebook_agent.engine import trace
-from notebook_agent.engine.events import Event, notices
-from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
+from notebook_agent.base.values import Data, thaw
+from notebook_agent.engine.events import Asked, Defined, of_type
+from notebook_agent.errors import ApprovalPending, RunFailed, UsageError
 from notebook_agent.recording import saving
-from notebook_agent.runtime import environment, progress
-from notebook_agent.runtime.run_session import Runner, needs_again
-from notebook_agent.runtime.run_setup import Decides, every_gate
-from notebook_agent.runtime.seen_requests import Witness
-from notebook_agent.views import html, requests
-from notebook_agent.views.runs import RunView
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.run_control import RunControl
+from notebook_agent.runtime.run_session import RunSession
+from notebook_agent.views import html, requests, trace
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,13 +21,24 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class Request:
-    """What waits for a decision. Each of `writes` is a dict with the `step`, its `action` and its `args`."""
+    """What waits for a decision. Get one from `Run.pending`. Print it to see its warnings too.
+
+    Attributes:
+        id: Names this request and no other. Pass it as `request=` to be sure of what you answer.
+        step: The gate, or the agent step, that asks.
+        draft: What is to be approved: the gate's `draft`, or else `ai_output`.
+        writes: A dict for each write that may follow, with its `step`, its `action` and the `args` known so far.
+
+    Example:
+        >>> request = run.pending
+        >>> run.approve(request=request.id)
+    """
 
     id: str
     step: str
     draft: Any
     writes: list[Data]
-    _asked: Event
+    _asked: Asked
 
     def __repr__(self) -> str:
         return requests.as_text(self._asked)
@@ -42,236 +48,313 @@ class Request:
 
 
 class Run(Shown):
-    """Get one from `Pipeline.run`, `Pipeline.start` or `Project.open`."""
+    """One run of a pipeline. Get one from `Pipeline.run`, `Pipeline.start` or `Project.open`.
 
-    def __init__(self, runner: Runner, reopened: bool = False) -> None:
-        self._runner, self._witness = runner, Witness(runner, reopened)
-        self._focus: str | None = None
+    Displayed in JupyterLab while it waits, it is an approval card. Its methods return the run, so they can be chained.
+
+    Example:
+        >>> run = pipeline.run(ticket)
+        >>> run.approve().result["ai_output"]
+    """
+
+    def __init__(self, session: RunSession, is_reopened: bool = False) -> None:
+        self._session, self._control = session, RunControl(session, is_reopened)
 
     @property
     def id(self) -> str:
-        return self._runner.id
+        """The id by which `Project.open` and the commands find this run.
+
+        Example:
+            >>> project.open(run.id)
+        """
+        return self._session.id
 
     @property
     def name(self) -> str:
-        return self._runner.name
+        """The name of its pipeline.
+
+        Example:
+            >>> project.test(run.name)
+        """
+        return self._session.name
 
     @property
     def live(self) -> bool:
-        return self._runner.live
+        """True if it calls the model and the real actions, and False if fixtures answer.
+
+        Example:
+            >>> assert not pipeline.run(ticket).live
+        """
+        return self._session.live
 
     @property
     def status(self) -> str:
-        """One of ready, running, waiting, completed, skipped, failed and in_doubt."""
-        return self._runner.look()
+        """One of "ready", "running", "waiting", "completed", "skipped", "failed" and "in_doubt", as of now.
+
+        A run is "ready" if it can go on, and "in_doubt" if a write started and never ended.
+
+        Example:
+            >>> assert run.status == "waiting"
+        """
+        return self._session.look()
 
     @property
     def data(self) -> Data:
-        """A copy of the run data as it is now."""
-        self._runner.look()
-        return dict(thaw(self._runner.state.data))
+        """A copy of the run data so far: the input, and what each step has added.
+
+        Example:
+            >>> run.data["ai_output"]["reply"]
+        """
+        self._session.look()
+        return dict(thaw(self._session.state.data))
 
     @property
     def error(self) -> str | None:
-        """Why the run failed or is in doubt."""
-        status, ending = self.status, self._runner.state.ending
-        if status == "in_doubt":
-            return self._runner.doubt_advice()
-        return trace.error_text(ending) if status == "failed" and ending else None
+        """Why the run failed or is in doubt, or else None.
+
+        Example:
+            >>> assert run.error is None
+        """
+        return self._control.error()
 
     @property
     def trace(self) -> pd.DataFrame:
-        """A row for each step attempt or tool call."""
-        from notebook_agent.views.frames import Table
+        """A DataFrame with a row for each step attempt or tool call, also those that a rewind has set aside.
 
-        driven, state = self.status == "running", self._runner.state
-        defined = [event.body["steps"] for event in state.events if event.kind == "defined"]
-        types = {step["name"]: step["type"] for steps in defined for step in steps}
-        return Table(trace.frame(trace.rows(state.events, types, driven=driven)))
+        Its columns are step, type, attempt, status, source, input, output, error, model, input_tokens, output_tokens,
+        cost and seconds. What is not known is NA.
+
+        Example:
+            >>> run.trace[["step", "status", "cost"]]
+        """
+        from notebook_agent.views import frames
+
+        is_driven, events = self.status == "running", self._session.state.events
+        types = {step.name: step.type for defined in of_type(Defined, events) for step in defined.steps}
+        return frames.of_trace(trace.rows(events, types, is_driven=is_driven))
 
     @property
     def pending(self) -> Request | None:
-        """The request that waits for a decision, if any."""
-        self._runner.look()
-        if (asked := self._runner.state.pending) is None:
+        """The `Request` that waits for a decision, or None. Reading it counts as having seen it.
+
+        Example:
+            >>> run.pending.draft
+        """
+        if (asked := self._control.show_request()) is None:
             return None
-        self._witness.saw(asked)
-        writes = [{key: thaw(write[key]) for key in ("step", "action", "args")} for write in asked.body["guards"]]
-        return Request(asked.body["id"], asked.step, thaw(asked.body["draft"]), writes, asked)
+        writes = [{"step": each.step, "action": each.action, "args": thaw(each.all_args)} for each in asked.writes]
+        return Request(asked.id, asked.step, thaw(asked.draft), writes, asked)
 
     @property
     def result(self) -> Data:
-        """The final data. Raises ApprovalPending while the run waits, and RunFailed if it failed."""
+        """The final data of a run that was completed or skipped. Offline, with nobody there, fixtures answer its gates.
+
+        Raises:
+            ApprovalPending: The run waits for a decision.
+            RunFailed: It failed, or a write is in doubt.
+            UsageError: It is live, and has not been run to its end.
+
+        Example:
+            >>> run.approve().result["ai_output"]
+        """
         self._require_end()
         self._raise_if_broken()
         return self.data
 
     def step(self, name: str, again: bool = False) -> Run:
-        """Run up to and including this step. It repeats only if it changed, or with `again`."""
-        runner, again = self._runner, environment.boolean(again, "again")
-        setup = runner.setup()
-        target, index = runner.index(setup, name), setup.pipeline.index
-        with self._driving():
-            runner.step(setup, name, again, self._fixtures_decide(lambda question: index[question.step] < target))
-        self._focus = name
-        if (asked := runner.state.pending) and index.get(asked.step, -1) < target:
+        """Run up to and including a step. If that step or an earlier one has changed, go back to it first.
+
+        Args:
+            name: The name of the step.
+            again: Repeat the step although nothing has changed, even if it is a write.
+
+        Returns:
+            This run. A step that fails does not raise: see `status` and `error`.
+
+        Raises:
+            ApprovalPending: A gate before that step waits for a decision.
+            UsageError: The pipeline has no such step.
+            ProjectError: A definition is broken, or cannot run live.
+
+        Example:
+            >>> pipeline.start(ticket).step("triage").data["ai_output"]
+        """
+        if not self._control.step(name, environment.boolean(again, "again")):
             raise self._pending_error()
-        self._witness.saw(asked if asked and asked.step == name else None)
         return self
 
     def resume(self, again: bool = False) -> Run:
-        """Go on to the end or to the next gate. `again` lets a write that raised be repeated."""
-        runner, again = self._runner, environment.boolean(again, "again")
-        with self._driving():
-            gate = runner.state.pending.step if runner.state.pending else None
-            decides = self._fixtures_decide(lambda question: question.step == gate) if gate else None
-            runner.resume(runner.setup(), again, decides)
-        self._focus = None
+        """Go on to the end, or to the next gate. A failed step is tried again, unless that could repeat a write.
+
+        Args:
+            again: Repeat the write that raised or was held back. If you have mended its code, the new code is taken,
+                and its gate asks again.
+
+        Returns:
+            This run.
+
+        Raises:
+            ProjectError: The remaining steps of a live run have changed since it started.
+            StoreError: Another process is driving the run.
+
+        Example:
+            >>> pipeline.start(ticket).resume().status
+        """
+        self._control.resume(environment.boolean(again, "again"))
         return self
 
     def approve(self, edit: Any = None, *, request: str | None = None) -> Run:
-        """`edit` corrects the draft: some of its fields, or its whole text."""
-        return self._decide("approve", "", edit, request)
+        """Approve what the run waits for. It then goes on, unless you are stepping through it.
+
+        Args:
+            edit: A correction: a dict with some of the draft's fields, or the whole text of a draft that is text.
+                Earlier gates that approved this draft ask again.
+            request: The id of the request, or the name of the gate, that you mean. By default it is the one that waits.
+
+        Returns:
+            This run.
+
+        Raises:
+            DecisionError: Nothing waits, you have not seen what waits, or the edit does not fit the schema.
+            ProjectError: A setting forbids it, or the decision is recorded but the run cannot go on.
+
+        Example:
+            >>> run.approve(edit={"reply": "We are on it."})
+        """
+        self._control.decide("approve", via="code", edit=edit, request=request)
+        return self
 
     def skip(self, reason: str = "", *, request: str | None = None) -> Run:
-        """End the run here. No later step runs."""
-        return self._decide("skip", reason, None, request)
+        """End the run at its gate, as "skipped". No later step runs.
+
+        Args:
+            reason: Why. It is kept with the decision, and a later request of the same job quotes it.
+            request: The id of the request, or the name of the gate, that you mean. By default it is the one that waits.
+
+        Returns:
+            This run.
+
+        Raises:
+            DecisionError: Nothing waits, or you have not seen what waits.
+
+        Example:
+            >>> run.skip("Answered by phone.")
+        """
+        self._control.decide("skip", via="code", text=reason, request=request)
+        return self
 
     def adjust(self, text: str, *, request: str | None = None) -> Run:
-        """Have the model rewrite its draft as `text` says, and ask again."""
-        return self._decide("adjust", text, None, request)
+        """Have the model rewrite its draft. The gate then asks again.
+
+        Args:
+            text: What should change, in words for the model.
+            request: The id of the request, or the name of the gate, that you mean. By default it is the one that waits.
+
+        Returns:
+            This run.
+
+        Raises:
+            DecisionError: Nothing waits, no ai step wrote the draft, or the gate's `max_adjust` is used up.
+
+        Example:
+            >>> run.adjust("Shorter, please.").pending
+        """
+        self._control.decide("adjust", via="code", text=text, request=request)
+        return self
 
     def resolve(self, *, done: bool, result: Data | None = None) -> Run:
-        """Say whether the write that is in doubt happened. `result` is what it would have returned."""
-        runner = self._runner
-        with self._driving():
-            runner.record_resolution(done, result, "code")
-            if not runner.state.stepped:
-                with self._after("Your answer"):
-                    runner.resume(runner.setup())
+        """Say whether the write that raised, or is in doubt, has happened. The run then goes on.
+
+        Args:
+            done: True if it happened. False if it did not, and so is to be made now.
+            result: With `done=True`, what the write would have returned, if a later step needs that.
+
+        Returns:
+            This run.
+
+        Raises:
+            DecisionError: No write of this run raised or is in doubt.
+
+        Example:
+            >>> if run.status == "in_doubt":
+            ...     run.resolve(done=True, result={"sent": True})
+        """
+        self._control.resolve(done, result)
         return self
 
     def fork(self, at: str) -> Run:
-        """A new run that has this one's results before the step `at`, and none of its decisions."""
-        runner = self._runner
-        runner.look()
-        return adopt(runner.fork(runner.setup(), at))
+        """Make a new run that has this one's results before a step, and none of its decisions.
+
+        A fork of a run with a key belongs to the same job, so it repeats none of that job's writes.
+
+        Args:
+            at: The name of the first step that the fork runs for itself.
+
+        Returns:
+            The new run, to go through with `step` or `resume`. The magics now mean this one.
+
+        Raises:
+            UsageError: The pipeline has no such step.
+
+        Example:
+            >>> other = run.fork(at="triage").step("triage")
+        """
+        self._session.look()
+        return adopt(self._session.fork(self._session.setup(), at))
 
     def save(self, scenario: str | None = None, overwrite: bool = False) -> list[str]:
-        """Write the fixtures that replay this run, and return their paths."""
+        """Write this run as a test: its input, a fixture for each step, what to expect, and the contract.
+
+        Args:
+            scenario: The name of the case. By default it is the one that the run played, or the folder's own.
+            overwrite: Replace files that differ.
+
+        Returns:
+            The paths of the files, from the project's root.
+
+        Raises:
+            ApprovalPending: The run still waits for a decision.
+            CheckFailed: The files would not replay as the run went.
+            ProjectError: A file differs, and `overwrite` is not set. The message has the diff.
+
+        Example:
+            >>> run.approve().save("login")
+        """
         self._require_end()
-        return saving.save_run(self._runner, scenario, environment.boolean(overwrite, "overwrite"))
-
-    def _decide(self, action: str, text: str, edit: Any, request: str | None, via: str = "code") -> Run:
-        runner = self._runner
-        if request is None and self._witness.repeats(action, text, edit):
-            environment.say(
-                f'This {action} was made when "{self.name}" first ran with this key, and is not made again.'
-            )
-            return self
-        with self._driving():
-            asked = self._witness.meant(request)
-            runner.record_decision(asked.body["id"], action, text, edit, via)
-            self._witness.decided(asked, via)
-            with self._after("The decision"):
-                runner.after_decision(asked, runner.setup())
-        self._focus = None
-        return self
-
-    @contextmanager
-    def _after(self, what: str) -> Iterator[None]:
-        try:
-            yield
-        except Error as error:
-            raise type(error)(f"{what} is recorded, but the run did not go on: {error}") from None
-
-    def _fixtures_decide(self, which: Decides) -> Decides | None:
-        return which if environment.fixtures_decide(self.live) else None
-
-    @contextmanager
-    def _driving(self) -> Iterator[None]:
-        runner = self._runner
-        with runner.held() as state:
-            journal, began = runner.journal, len(state.events)
-            if not self.live or journal.listener:
-                yield
-                return
-            with progress.streaming() as listener, runner.listening(listener):
-                yield
-        if environment.shell() is None:  # A notebook shows them with the run.
-            for shown in notices(state.events[began:]):
-                environment.say(f"[notify] {as_text(shown)}")
+        return saving.save_run(self._session, scenario, environment.boolean(overwrite, "overwrite"))
 
     def _require_end(self) -> None:
-        runner = self._runner
-        if not self.live and self.status in ("ready", "waiting"):
-            runner.resume(runner.setup(), decides=self._fixtures_decide(every_gate))
-        status = self.status
-        if status == "waiting":
+        self._control.finish_from_fixtures()
+        if (status := self.status) == "waiting":
             raise self._pending_error()
         if status == "in_doubt":
-            raise RunFailed(runner.doubt_advice(), self)
+            self._raise_if_broken()
         if status in ("ready", "running"):
-            then = "Wait for it" if status == "running" else "Call resume() first, or run `%pipeline resume`"
-            raise UsageError(f'the run of "{self.name}" is {status}, and has not ended.', next_step=f"{then}.")
+            then = "Wait for it." if status == "running" else "Call resume() first, or run `%pipeline resume`."
+            raise UsageError(f'the run of "{self.name}" is {status}, and has not ended.', next_step=then)
 
     def _raise_if_broken(self) -> None:
         if error := self.error:
-            raise RunFailed(f"{error}\n{self._advice()}" if self.status == "failed" else error, self)
+            raise RunFailed(error, self, next_step=self._control.next_step() if self.status == "failed" else "")
 
     def _pending_error(self) -> ApprovalPending:
-        asked = self._runner.state.pending
+        asked = self._session.state.pending
         assert asked is not None
-        if environment.has_widgets() and not self._witness.has_seen(asked):
+        if environment.has_widgets() and not self._control.seen.has_seen(asked):
             self._announce()
-        return ApprovalPending(f'"{self.name}" waits at "{asked.step}". {self._advice()}', self)
-
-    def _advice(self) -> str:
-        state, in_ipython = self._runner.state, environment.shell() is not None
-        say = "%pipeline" if in_ipython else "notebook-agent"
-        run = f" {self.id}" if self.live else ""
-        if state.status == "in_doubt":
-            return self._runner.doubt_advice()
-        if state.status == "failed":
-            if needs_again(state) and state.ending:
-                step = f"{say} step {state.ending.step}" + (f" --run{run}" if run else "")
-                if "output" in state.ending.body:
-                    return (
-                        f"The write has happened. With save_as on the step, this goes on without repeating it: {step}"
-                    )
-                done = f" If it did: {say} resolve{run} --done." if self.live and state.ending.body.get("ran") else ""
-                return f"The write may have had its effect.{done} To repeat it: {step} --again"
-            if self.live or in_ipython:
-                return f"When the cause is mended, run the step again, or: {say} resume{run}"
-        if state.status == "ready" and self.live and not in_ipython:
-            return f"To go on: {say} resume{run}"
-        if state.pending is None:
-            return ""
-        if not (self.live or in_ipython):
-            return "Decide with approve(), skip(reason) or adjust(text)." if environment.is_attended() else ""
-        which = f" {state.pending.body['id']}" if self.live else ""
-        return f"Decide with: {say} approve{which} (or skip{', or adjust' if state.pending.body['drafter'] else ''})"
-
-    def _view(self) -> RunView:
-        # A headless notebook's saved output must not change when a prompt is reworded.
-        prompts = self.live or not environment.is_headless_kernel()
-        return RunView(self._runner.state, self.status, self._advice(), self._focus, prompts)
+        return ApprovalPending(f'"{self.name}" waits at "{asked.step}".', self, next_step=self._control.next_step())
 
     def _text(self) -> str:
-        return self._view().as_text()
+        return self._control.view().as_text()
 
     def _html(self) -> str:
-        return self._view().as_html()
+        return self._control.view().as_html()
 
     def _looked_at(self) -> None:
-        self._runner.look()
-        self._witness.saw(self._runner.state.pending)
+        self._control.show_request()
 
 
-def adopt(runner: Runner, reopened: bool = False) -> Run:
+def adopt(session: RunSession, is_reopened: bool = False) -> Run:
     """Hand out a run, and make it the one that the magics mean."""
-    context = runner.context
-    if not runner.live and runner not in context.started:
-        context.started.append(runner)
-    context.current = run = Run(runner, reopened)
+    session.context.make_current(session, run := Run(session, is_reopened))
     return run

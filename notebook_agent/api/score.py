@@ -2,70 +2,72 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from notebook_agent.api.display import Shown
 from notebook_agent.api.report import Report
-from notebook_agent.base.wording import count, printable
 from notebook_agent.checks import coverage, mutation
 from notebook_agent.checks.suite import Options
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
 from notebook_agent.runtime import progress
 from notebook_agent.runtime.context import Context
-from notebook_agent.views import drawing, html
+from notebook_agent.views import scores
+from notebook_agent.views.scores import ScoreView
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 class Score(Shown):
-    """The result of `coverage` or `mutate`."""
+    """How good a suite is. Get one from `Project.coverage` or `Project.mutate`, and display it to see the holes.
 
-    def __init__(
-        self, kind: str, part: int, whole: int, rows: list[Any], lines: list[str], picture: list[object]
-    ) -> None:
-        self._kind, self._part, self._whole = kind, part, whole
-        self._rows, self._lines, self._picture = rows, lines, picture
+    Example:
+        >>> score = project.coverage("tickets")
+        >>> score.frame.query("cases == 0")
+    """
+
+    def __init__(self, view: ScoreView) -> None:
+        self._view = view
 
     @property
     def percent(self) -> float:
-        return 100 * self._part / self._whole if self._whole else 100.0
+        """The share of targets that were reached, or of changes that were caught, from 0 to 100.
+
+        Example:
+            >>> assert score.percent > 50
+        """
+        return self._view.percent
 
     @property
     def frame(self) -> pd.DataFrame:
-        """A row for each target of coverage, or for each change that mutate tried."""
+        """A DataFrame with a row for each target of `coverage`, or for each change that `mutate` tried.
+
+        Example:
+            >>> project.mutate("tickets").frame.query("result == 'survived'")
+        """
         from notebook_agent.views.frames import Table
 
-        return Table(
-            self._rows, columns=list((coverage.Target if self._kind == "coverage" else mutation.Finding)._fields)
-        )
-
-    def _headline(self) -> str:
-        # Rounded down, so that 100% always means everything.
-        done = "reached" if self._kind == "coverage" else "changes caught"
-        return f"{math.floor(self.percent * 10) / 10:g}%: {self._part} of {self._whole} {done}"
+        return Table(self._view.rows, columns=list(self._view.columns))
 
     def _require(self, least: float | None) -> Score:
-        if least is not None and (
-            isinstance(least, bool) or not isinstance(least, int | float) or not 0 <= least <= 100
-        ):
+        if least is None:
+            return self
+        if isinstance(least, bool) or not isinstance(least, int | float) or not 0 <= least <= 100:
             raise UsageError(f"fail_under takes a percentage from 0 to 100, not {least!r}.")
-        if least is not None and 0 < least < 1:
-            raise UsageError(
-                f"fail_under is a percentage, so {least} would mean {least}%.", next_step=f"Write {least * 100:g}."
-            )
-        if least is not None and self.percent < least:
-            raise CheckFailed(f"{self._text()}\n[{self._kind}] FAILED: that is under {least:g}%", self)
+        if 0 < least < 1:
+            cause = f"fail_under is a percentage, so {least} would mean {least}%."
+            raise UsageError(cause, next_step=f"Write {least * 100:g}.")
+        if self.percent < least:
+            raise CheckFailed(f"{self._text()}\n[{self._view.kind}] FAILED: that is under {least:g}%", self)
         return self
 
     def _text(self) -> str:
-        return printable("\n".join([*self._lines, f"[{self._kind}] {self._headline()}"]))
+        return self._view.as_text()
 
     def _html(self) -> str:
-        return html.page(html.heading(f"{self._kind} {self._headline()}"), *self._picture)
+        return self._view.as_html()
 
 
 def _baseline(context: Context, names: Sequence[str], kind: str) -> dict[str, list[Verdict]]:
@@ -79,20 +81,11 @@ def _baseline(context: Context, names: Sequence[str], kind: str) -> dict[str, li
 
 
 def measure_coverage(context: Context, names: Sequence[str]) -> Score:
-    rows: list[coverage.Target] = []
-    lines: list[str] = []
-    picture: list[object] = []
+    measured = []
     for name, verdicts in _baseline(context, names, "coverage").items():
         subject = context.workspace.subject(name)
-        rows += (targets := coverage.measure(subject, verdicts))
-        missed = [target for target in targets if not target.cases]
-        lines.append(
-            f"{name}: {len(targets) - len(missed)} of {len(targets)} reached by {count(len(verdicts), 'case')}"
-        )
-        lines += [f"  not reached: {target.describe()}" for target in missed]
-        unreached = {target.step: [t.describe() for t in missed if t.step == target.step] for target in missed}
-        picture.append(drawing.as_html(subject, unreached))
-    return Score("coverage", sum(bool(target.cases) for target in rows), len(rows), rows, lines, picture)
+        measured.append(scores.Covered(subject, len(verdicts), coverage.measure(subject, verdicts)))
+    return Score(scores.of_coverage(measured))
 
 
 def mutate(context: Context, names: Sequence[str]) -> Score:
@@ -101,18 +94,10 @@ def mutate(context: Context, names: Sequence[str]) -> Score:
         subject, _, cases = context.suite.load(name)
         baseline = {verdict.case: verdict for verdict in verdicts}
         trials += [(mutant, baseline) for mutant in mutation.generate(subject, cases)]
-    rows: list[mutation.Finding] = []
-    survivors: list[mutation.Finding] = []
+    findings, survivors = [], 0
     with progress.bar(len(trials), "change") as update:
         for mutant, baseline in trials:
-            rows.append(finding := mutation.try_mutant(mutant, baseline))
-            survivors += [finding] if finding.result == "survived" else []
-            update(len(rows), f"{len(survivors)} survived")
-    caught = sum(finding.result == "caught" for finding in rows)
-    lines = [f"{each.name}: survived: {each.change}\n  to catch it, {each.detail}" for each in survivors]
-    table = [(each.name, each.change, each.detail) for each in survivors]
-    picture: list[object] = [html.table(("name", "change that no case noticed", "to catch it"), table)] if table else []
-    if aside := len(rows) - caught - len(survivors):
-        lines.append(note := f"Not counted: {count(aside, 'change')} that cannot load or cannot alter any behaviour.")
-        picture.append(html.dim(note))
-    return Score("mutate", caught, caught + len(survivors), rows, lines, picture)
+            findings.append(finding := mutation.try_mutant(mutant, baseline))
+            survivors += finding.result == "survived"
+            update(len(findings), f"{survivors} survived")
+    return Score(scores.of_mutation(findings))

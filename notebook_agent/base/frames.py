@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
-from notebook_agent.base.values import Data, Unfit, clean
+from notebook_agent.base.faults import Unfit
 
+Data = dict[str, Any]
+Clean = Callable[[Any, str], Any]  # Makes JSON of cells, which may hold frames in their turn.
 _FAULTS = (TypeError, ValueError, KeyError, IndexError, AttributeError, NotImplementedError, OverflowError)
 
 
-def encode(table: pd.DataFrame, path: str) -> Data:
+def encode(table: pd.DataFrame, path: str, clean: Clean) -> Data:
     return {
-        "columns": _encode_axis(table.columns, f"the columns of {path}"),
-        "index": _encode_axis(table.index, f"the index of {path}"),
-        "data": [_checked(table.iloc[:, n], f'column "{name}" of {path}') for n, name in enumerate(table.columns)],
+        "columns": _encode_axis(table.columns, f"the columns of {path}", clean),
+        "index": _encode_axis(table.index, f"the index of {path}", clean),
+        "data": [
+            _checked(table.iloc[:, n], f'column "{name}" of {path}', clean) for n, name in enumerate(table.columns)
+        ],
     }
 
 
@@ -31,12 +36,15 @@ def decode(body: Data) -> pd.DataFrame:
     return table
 
 
-def _encode_axis(axis: Any, path: str) -> Data:
+def _encode_axis(axis: Any, path: str, clean: Clean) -> Data:
     names = clean(list(axis.names), path)
     if isinstance(axis, pd.RangeIndex):
         return {"names": names, "range": [axis.start, axis.stop, axis.step]}
     levels = [axis.get_level_values(n) for n in range(axis.nlevels)]
-    encoded = {"names": names, "levels": [_checked(pd.Series(level, dtype=level.dtype), path) for level in levels]}
+    encoded = {
+        "names": names,
+        "levels": [_checked(pd.Series(level, dtype=level.dtype), path, clean) for level in levels],
+    }
     return encoded | ({"freq": axis.freqstr} if isinstance(axis, pd.DatetimeIndex) and axis.freq else {})
 
 
@@ -51,10 +59,10 @@ def _decode_axis(axis: Data) -> Any:
     return pd.DatetimeIndex(index, freq=axis["freq"]) if "freq" in axis else index
 
 
-def _checked(column: Any, path: str) -> Data:
+def _checked(column: Any, path: str, clean: Clean) -> Data:
     """Encode a column, and refuse it now if it could not be read back later."""
     try:
-        encoded = _encode(column, path)
+        encoded = _encode(column, path, clean)
         _decode(encoded)
     except Unfit:
         raise
@@ -63,14 +71,14 @@ def _checked(column: Any, path: str) -> Data:
     return encoded
 
 
-def _encode(column: Any, path: str) -> Data:
+def _encode(column: Any, path: str, clean: Clean) -> Data:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
-        categories = _encode(pd.Series(dtype.categories, dtype=dtype.categories.dtype), path)
+        categories = _encode(pd.Series(dtype.categories, dtype=dtype.categories.dtype), path, clean)
         codes = column.cat.codes.tolist()
         return {"dtype": "category", "categories": categories, "ordered": bool(dtype.ordered), "values": codes}
     if isinstance(dtype, pd.IntervalDtype):
-        left, right = (_encode(pd.Series(side), path) for side in (column.array.left, column.array.right))
+        left, right = (_encode(pd.Series(side), path, clean) for side in (column.array.left, column.array.right))
         return {"dtype": "interval", "closed": column.array.closed, "left": left, "right": right}
     cells = column.tolist()
     if dtype.kind == "f":

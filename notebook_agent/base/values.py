@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from notebook_agent.base import limits
+from notebook_agent.base.faults import Unfit
 from notebook_agent.base.wording import shorten
 
 Data = dict[str, Any]
@@ -17,10 +18,6 @@ FRAME_KEY = "$frame"
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "missing"})()
 _BRACKETS = re.compile(r"""\[(["']?)([^][]+?)\1\]""")
 _ATOMS = frozenset({str, int, bool, type(None)})
-
-
-class Unfit(ValueError):
-    """A value, template or condition does not fit. Whoever catches it adds the step or the file."""
 
 
 class Frame:
@@ -70,7 +67,7 @@ def clean(value: Any, path: str = "", depth: int = 0) -> Any:
         if math.isinf(value):
             raise Unfit(f"{path or 'the value'} is infinite, which JSON cannot hold. Use None or a finite number")
         return None if math.isnan(value) else float(value)
-    return _convert(value, path or "the value")
+    return _convert(value, path or "the value", depth)
 
 
 def _key(key: Any, path: str) -> str:
@@ -80,10 +77,13 @@ def _key(key: Any, path: str) -> str:
     return str(name)
 
 
-def _convert(value: Any, path: str) -> Any:
+def _convert(value: Any, path: str, depth: int) -> Any:
+    import dataclasses
     import datetime
     import decimal
     import enum
+    import pathlib
+    import uuid
 
     if pandas := sys.modules.get("pandas"):
         if value is pandas.NA or value is pandas.NaT:
@@ -91,7 +91,7 @@ def _convert(value: Any, path: str) -> Any:
         if isinstance(value, pandas.DataFrame):
             from notebook_agent.base import frames
 
-            return Frame(frames.encode(value, path))
+            return Frame(frames.encode(value, path, clean))
         if isinstance(value, pandas.Period | pandas.Interval):
             return str(value)
     if (numpy := sys.modules.get("numpy")) and isinstance(value, numpy.generic):
@@ -104,10 +104,18 @@ def _convert(value: Any, path: str) -> Any:
         return value.isoformat()
     if isinstance(value, decimal.Decimal):
         return None if value.is_nan() else str(value)
-    if isinstance(value, str | datetime.timedelta):
+    if isinstance(value, str | datetime.timedelta | uuid.UUID | pathlib.PurePath):
         return str(value)
     if isinstance(value, int):
         return int(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return clean({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, path, depth)
+    if (pydantic := sys.modules.get("pydantic")) and isinstance(value, pydantic.BaseModel):
+        try:
+            dumped = value.model_dump(mode="json")
+        except ValueError as error:
+            raise Unfit(f"{path} is a {type(value).__name__} that pydantic cannot write as JSON ({error})") from None
+        return clean(dumped, path, depth)
     raise Unfit(
         f"{path} is a {type(value).__name__}, but run data holds only JSON values and DataFrames. "
         "Convert it to a dict, a list, text or a number"

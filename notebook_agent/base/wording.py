@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from typing import TypeVar
 
+T = TypeVar("T")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -45,6 +47,12 @@ def times(number: int) -> str:
 
 def shorten(text: str, most: int = 200) -> str:
     return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"
+
+
+def storable(value: T) -> T | str:
+    """Arrow's strings and widgets refuse half a surrogate pair, which a model can write."""
+    is_odd = isinstance(value, str) and not value.isascii()
+    return str(value).encode("utf-8", "backslashreplace").decode() if is_odd else value
 
 
 def printable(text: str) -> str:

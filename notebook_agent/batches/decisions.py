@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-import io
-from contextlib import suppress
+from collections import Counter
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from notebook_agent.base import jsondoc
-from notebook_agent.base.values import MISSING, Data, Unfit, as_text, clean, preview, same, untyped
-from notebook_agent.base.wording import suggest
-from notebook_agent.batches import result_frame
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data, clean
+from notebook_agent.base.wording import count, suggest
+from notebook_agent.batches import corrections, result_frame
 from notebook_agent.batches.mapper import Mapper
-from notebook_agent.batches.result_frame import OUTPUT, column_name
+from notebook_agent.batches.result_frame import column_name
 from notebook_agent.batches.rows import Row
-from notebook_agent.errors import DecisionError, ProjectError, UsageError
+from notebook_agent.engine import commands
+from notebook_agent.engine.event_fields import Action
+from notebook_agent.engine.events import Asked, of_type
+from notebook_agent.engine.requests import Choice
+from notebook_agent.errors import Busy, DecisionError, UsageError
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.run_session import RunSession
+from notebook_agent.views import requests
 from notebook_agent.views.frames import Table
 
 _COLUMNS = {
@@ -27,7 +33,7 @@ _COLUMNS = {
     "decision": "object",
     "note": "string",
 }
-_WORDS = {
+_WORDS: dict[str, Action] = {
     "approve": "approve",
     "skip": "skip",
     "reject": "skip",
@@ -39,99 +45,116 @@ _WORDS = {
 
 class Decision(NamedTuple):
     row: Row
+    session: RunSession
     request: str
-    action: str
-    text: str
-    edit: Any
+    choice: Choice
 
 
 def waiting(mapper: Mapper) -> list[int]:
     unfinished = [
-        (at, row.runner) for at, row in enumerate(mapper.rows) if row.runner and row.runner.state.ending is None
+        (at, row.session) for at, row in enumerate(mapper.rows) if row.session and not row.session.state.ending
     ]
-    return [at for at, runner in unfinished if runner.look() == "waiting"]
+    return [at for at, session in unfinished if session.look() == "waiting"]
 
 
 def pending(mapper: Mapper) -> pd.DataFrame:
-    positions, cells = waiting(mapper), []
-    for at in positions:
-        runner = mapper.rows[at].runner
-        assert runner is not None and runner.state.pending is not None
-        _, step, body = runner.state.pending
-        writes = [{"action": write["action"], "args": write["args"]} for write in body["guards"]]
-        cells.append({"step": step, "draft": body["draft"], "writes": writes, "request": body["id"]})
-        cells[-1]["warning"] = " ".join(body.get("warnings", ())) or None
-    return Table(result_frame.build(mapper, positions, cells, _COLUMNS))
+    cells: dict[int, Data] = {}
+    for at in waiting(mapper):
+        if (session := mapper.rows[at].session) and (asked := session.request_to_show()):
+            cells[at] = {"step": asked.step, "draft": asked.draft, "writes": corrections.shown_writes(asked)}
+            cells[at] |= {"request": asked.id, "warning": " ".join(requests.warnings(asked)) or None}
+    return Table(result_frame.build(mapper, list(cells), list(cells.values()), _COLUMNS))
 
 
-def read(mapper: Mapper, frame: pd.DataFrame) -> list[Decision]:
-    """Every decision in the frame, each checked, so that a mistake in one leaves all of them unmade."""
-    names = {name: column_name(mapper.table, name) for name in ("request", "decision", "note")}
-    if not isinstance(frame, pd.DataFrame) or not {names["request"], names["decision"]} <= set(frame.columns):
-        raise UsageError(
-            f'decide takes batch.pending, with its "{names["request"]}" kept and its "{names["decision"]}" filled in.'
-        )
-    by_request = {
-        e.body["id"]: row for row in mapper.rows if row.runner for e in row.runner.state.events if e.kind == "asked"
-    }
-    found: dict[str, Decision] = {}
-    for label, cells in zip(frame.index, frame.to_dict("records"), strict=True):
+def decide(mapper: Mapper, frame: pd.DataFrame) -> BaseException | None:
+    """Record every decision, and then go on with those rows. Returns the fault that stopped that, if any."""
+    decisions, setup, decided = _Reader(mapper).read(frame), mapper.setup(), []
+    if any(decision.choice.action == "approve" for decision in decisions) and mapper.live:
+        setup.refuse_restricted()
+    # All are recorded before any row goes on, so that none is lost if the batch then stops.
+    for row, session, request, choice in decisions:
         try:
-            word, request = clean(cells[names["decision"]]), str(cells[names["request"]])
-            if word is None or not str(word).strip():
-                continue
-            if (action := _WORDS.get(str(word).strip().lower())) is None:
-                raise DecisionError(
-                    f'unknown decision "{word}".', next_step=suggest(word, ("approve", "skip", "adjust"))
-                )
-            if (row := by_request.get(request)) is None or row.runner is None or request in found:
-                raise DecisionError(
-                    "its request is not one of this batch, or is there twice.", next_step="Take batch.pending again."
-                )
-            row.runner.look()
-            edit = _edit(mapper, row, row.runner.asked(request).body, cells) if action == "approve" else None
-            text = clean(cells.get(names["note"]))
-            found[request] = decision = Decision(row, request, action, "" if text is None else str(text), edit)
-            row.runner.decision(*decision[1:], "code")
-        except (DecisionError, Unfit) as error:
-            raise DecisionError(f"no decision was made, because of the row {label!r}: {error}") from None
-    if not found and len(frame):
-        raise UsageError(
-            f'the column "{names["decision"]}" is empty.', next_step="Fill it in with approve, skip or adjust."
+            session.record_decision(request, choice)
+        except (Busy, DecisionError) as error:
+            environment.say(f"The run {session.id} was not decided: {error}")
+        else:
+            row.error = None
+            decided.append(row)
+    return mapper.work(decided, lambda row: mapper.resume(row, setup))
+
+
+class _Reader:
+    """Checks every row of the frame first, so that a mistake in one leaves all of them undecided."""
+
+    def __init__(self, mapper: Mapper) -> None:
+        self._table = mapper.table
+        self._inputs = {str(name) for name in mapper.table.columns}
+        self._rows = {
+            asked.id: (row, row.session, asked)
+            for row in mapper.rows
+            if row.session
+            for asked in of_type(Asked, row.session.state.events)
+        }
+        self._remarks: Counter[str] = Counter()
+
+    def read(self, frame: pd.DataFrame) -> list[Decision]:
+        request, decision = (column_name(self._table, name) for name in ("request", "decision"))
+        if not isinstance(frame, pd.DataFrame) or not {request, decision} <= set(frame.columns):
+            raise UsageError(f'decide takes batch.pending, with its "{request}" kept and its "{decision}" filled in.')
+        if not frame.columns.is_unique:
+            twice = frame.columns[frame.columns.duplicated()][0]
+            raise UsageError(f'two columns are called "{twice}", and only one could count.', next_step="Drop one.")
+        found: dict[str, Decision] = {}
+        for label, cells in zip(frame.index, frame.to_dict("records"), strict=True):
+            try:
+                if (made := self._decision(cells)) and found.setdefault(made.request, made) is not made:
+                    raise DecisionError("its request is there twice.", next_step="Take batch.pending again.")
+            except (DecisionError, Unfit) as error:
+                raise DecisionError(f"no decision was made, because of the row {label!r}: {error}") from None
+        if not found and len(frame):
+            raise UsageError(f'the column "{decision}" is empty.', next_step="Fill it in with approve, skip or adjust.")
+        for remark, rows in self._remarks.items():
+            environment.say(f"In {count(rows, 'row')}, {remark}.")
+        return list(found.values())
+
+    def _decision(self, cells: dict[Any, Any]) -> Decision | None:
+        inputs, ours = self._split(cells)
+        word, note = (str(it).strip() if (it := clean(ours.get(n))) is not None else "" for n in ("decision", "note"))
+        if (action := _WORDS.get(word.lower())) is None and word:
+            raise DecisionError(f'unknown decision "{word}".', next_step=suggest(word, ("approve", "skip", "adjust")))
+        if (known := self._rows.get(str(ours["request"]))) is None:
+            if action is None:
+                return None
+            raise DecisionError("its request is not one of this batch.", next_step="Take batch.pending again.")
+        row, session, asked = known
+        if action is None and session.state.pending is not asked:  # Left empty, and since decided elsewhere.
+            return None
+        session.look()
+        changed = corrections.read(
+            row, commands.find_request(session.state, asked.id) if action else asked, inputs, ours
         )
-    return list(found.values())
-
-
-def _edit(mapper: Mapper, row: Row, asked: Data, cells: dict[Any, Any]) -> Any:
-    """The `ai_output` cells that differ from what the run holds."""
-    output = result_frame.outcome(row).output
-    draft = clean(cells.get(column_name(mapper.table, "draft")))
-    if draft is not None and _new_value(draft, asked["draft"]) is not MISSING:
-        raise DecisionError(
-            'its "draft" was changed, and would be ignored.', next_step=f"Make the edit in the {OUTPUT} columns."
+        self._remarks.update(f'the column "{name}" is not read' for name in changed.unread)
+        self._remarks.update(
+            f'"{name}" differs only as a spreadsheet would spell it, and is no edit' for name in changed.respelt
         )
-    changed = {}
-    for name, old in result_frame.flat(output, OUTPUT).items():
-        column = column_name(mapper.table, name)
-        if column in cells and (new := _new_value(clean(cells[column], column), old)) is not MISSING:
-            changed[name.removeprefix(f"{OUTPUT}.")] = new
-    if changed and not same(output, asked.get("output")):
-        raise DecisionError(f"this gate does not show {OUTPUT}, so it cannot take an edit of it.")
-    return (changed or None) if isinstance(output, dict) else changed.get(OUTPUT)
+        if changed.edit is not None and action != "approve":
+            cause = f"its {result_frame.OUTPUT} was edited, and only an approval can use an edit."
+            raise DecisionError(cause, next_step="Approve the row, or put the value back.")
+        if action is None:
+            self._remarks.update(["a note has no decision beside it, and is not kept"] if note else [])
+            return None
+        choice = session.choice(action, "code", note, changed.edit)
+        commands.decide(session.state, asked.id, choice)
+        return Decision(row, session, asked.id, choice)
 
-
-def _new_value(cell: Any, old: Any) -> Any:
-    """The cell in the type of the old value, or MISSING if it is that value, perhaps after a trip through a CSV."""
-    if same(cell, old) or cell in (str(old), preview(old)) or (old is None and cell == ""):
-        return MISSING
-    if isinstance(old, str):
-        if isinstance(cell, str):
-            return cell
-        read_back = pd.read_csv(io.StringIO(pd.DataFrame({"row": [0], "cell": [old]}).to_csv()))["cell"].tolist()[0]
-        return MISSING if same(cell, clean(read_back)) else None if cell is None else as_text(untyped(cell))
-    if isinstance(cell, str):
-        with suppress(ProjectError):
-            cell = jsondoc.load(cell.lower() if isinstance(old, bool) else cell, "the cell")
-    if same(cell, old):
-        return MISSING
-    return int(cell) if type(old) is int and type(cell) is float and cell.is_integer() else cell
+    def _split(self, cells: dict[Any, Any]) -> tuple[Data, Data]:
+        """The cells of the input's columns, and the others by our own names. A saved index is neither."""
+        inputs, ours = {}, {}
+        for column, cell in cells.items():
+            if (name := str(column)) in self._inputs:
+                inputs[name] = cell
+            elif not (name.startswith("Unnamed: ") or name == "index" or name in self._table.index.names):
+                while name.startswith("run.") and name.removeprefix("run.") in self._inputs:
+                    name = name.removeprefix("run.")
+                ours[name] = cell
+        return inputs, ours

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -13,23 +14,22 @@ from notebook_agent.batches import rows
 from notebook_agent.batches.recorded_rows import RecordedRows
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
+from notebook_agent.engine.events import Retried, Started
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, UsageError
-from notebook_agent.offline.cases import Case
-from notebook_agent.runtime import progress
+from notebook_agent.runtime import environment, progress
 from notebook_agent.runtime.context import Context
-from notebook_agent.runtime.run_session import Runner, earlier_writes
-from notebook_agent.runtime.run_setup import Setup, every_gate
-from notebook_agent.store import queries
+from notebook_agent.runtime.run_setup import RunSetup, every_gate
+from notebook_agent.runtime.starting import Opening, open_run
 
 
 def _is_worth_resuming(state: State, limits: str) -> bool:
     """A whole reply that was paid for and was no use would be no use again, unless max_tokens has changed."""
-    if state.status != "failed" or state.ending is None:
+    if (failure := state.failure) is None:
         return state.status == "ready"
-    was_paid = "input_tokens" in (state.ending.body.get("meter") or {})
-    tried_with = [event.body.get("limits") for event in state.events if event.kind in ("started", "retried")]
-    return state.ending.body["cause"] != "invalid" and not (was_paid and tried_with[-1:] == [limits])
+    was_paid = failure.meter.input_tokens is not None
+    tried_with = [event.limits for event in state.events if isinstance(event, Started | Retried)]
+    return failure.fault.cause != "invalid" and not (was_paid and tried_with[-1] == limits)
 
 
 class Mapper:
@@ -55,60 +55,58 @@ class Mapper:
         self.stopped = ""  # Why the last piece of work ended before its last row.
         self._fault: BaseException | None = None
 
-    def setup(self) -> Setup:
-        return Setup.of_definitions(self.context, self.name)
+    def setup(self) -> RunSetup:
+        return RunSetup.of_definitions(self.context, self.name)
 
     def start(self, executor: Any = None) -> BaseException | None:
         """Begin the rows that have no run yet."""
-        if not (chosen := [row for row in self.rows if row.runner is None]):
+        if not (chosen := [row for row in self.rows if row.session is None]):
             return None
         setup = self.setup()
         if executor is not None:
             from notebook_agent.live.workers import Workers
 
-            setup = setup._replace(workers=Workers(executor, setup.settings.modules))
+            setup = replace(setup, workers=Workers(executor, setup.settings.modules))
         rows.refuse_missing_columns(setup.pipeline, self.table)
         if not self.live:
             recorded = RecordedRows(setup, self._scenario)
             return self.work(chosen, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
-        known, limits = queries.keys(self.context.database, self.name), setup.limits
-        return self.work(chosen, lambda row: self._start_live(setup, row, known, limits))
+        return self.work(chosen, lambda row: self._start_live(setup, row))
 
-    def _start_offline(self, setup: Setup, row: Row, recorded: RecordedRows) -> None:
-        if not row.error and isinstance(case := recorded.case_for(row), Case):
-            setup = setup._replace(case=case)
-            row.runner = Runner.create(setup, row.data)
-            row.runner.row = case
+    def _start_offline(self, setup: RunSetup, row: Row, recorded: RecordedRows) -> None:
+        if not row.error and (case := recorded.case_for(row)):
+            row.session = open_run(replace(setup, case=case), Opening(row.data)).session
+            row.session.row = case
             self.resume(row, setup)
 
-    def _start_live(self, setup: Setup, row: Row, known: set[str], limits: str) -> None:
+    def _start_live(self, setup: RunSetup, row: Row) -> None:
         if row.error:
             return
-        key = f"row {row.key}"
-        if key in known and not self._fresh and (earlier := Runner.by_key(setup, row.data, key)):
-            row.runner, row.since = earlier, len(earlier.state.events)
-            if not _is_worth_resuming(earlier.state, limits):
-                return
-        else:
-            written = earlier_writes(setup, key) if key in known else None
-            row.runner = Runner.create(
-                setup, row.data, key=key, row=row.key, fresh=self._fresh, limits=limits, earlier=written
-            )
-        self.resume(row, setup)
+        session, is_reopened = open_run(setup, Opening(row.data, f"row {row.key}", row.key, self._fresh))
+        row.session, row.since = session, len(session.state.events)
+        if not is_reopened or _is_worth_resuming(session.state, setup.limits):
+            self.resume(row, setup)
 
-    def resume(self, row: Row, setup: Setup, fixtures_decide: bool = False) -> None:
-        if (runner := row.runner) is None:
+    def resume(self, row: Row, setup: RunSetup, fixtures_decide: bool = False) -> None:
+        if (session := row.session) is None:
             return
-        runner.halted, setup = self._is_stopped, setup._replace(case=runner.row) if runner.row else setup
+        session.halted = self._is_stopped
         try:
-            runner.resume(setup, decides=every_gate if fixtures_decide else None)
+            session.resume(replace(setup, case=session.row), decides=every_gate if fixtures_decide else None)
         finally:
-            runner.halted = None
-        if (ending := runner.state.ending) and ending.kind == "failed":
-            cause, error = ending.body["cause"], ending.body["error"]
-            if cause == "setup" or (cause == "budget" and error.startswith("budgets.per_day")):
-                self._stop(error.removesuffix("; then resume"), Error(error) if cause == "setup" else None)
+            session.halted = None
+        if failure := session.state.failure:
+            if failure.fault.cause == "setup":
+                self._stop(failure.fault.text(), Error(failure.fault.text()))
+            elif failure.fault.cause == "day_budget":
+                self._stop(replace(failure.fault, can_retry=False).text(), None)
+
+    def resume_all(self) -> BaseException | None:
+        setup, unattended = self.setup(), environment.fixtures_decide(self.live)
+        chosen = [row for row in self.rows if row.session and row.session.state.status not in ("completed", "skipped")]
+        fault = self.work(chosen, lambda row: self.resume(row, setup, unattended))
+        return fault if self.stopped else self.start()
 
     def _is_stopped(self) -> bool:
         return bool(self.stopped)
@@ -139,7 +137,7 @@ class Mapper:
                     self._stop("it was interrupted" if is_interrupt else str(error), None if is_interrupt else error)
                 with lock:
                     done += 1
-                    failures += bool(row.error or (row.runner and row.runner.state.status == "failed"))
+                    failures += bool(row.error or (row.session and row.session.state.status == "failed"))
                     spending.add(row)
                 report()
 

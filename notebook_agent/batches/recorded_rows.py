@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
-from notebook_agent.base.values import digest, untyped
+from notebook_agent.base.values import digest
 from notebook_agent.base.wording import suggest
 from notebook_agent.batches.rows import Row
+from notebook_agent.engine import jobs
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline.cases import Case, row_cases
-from notebook_agent.runtime.run_setup import Setup
+from notebook_agent.runtime.run_setup import RunSetup
 
 
 class RecordedRows:
     """The saved lines of a pipeline, found by their input."""
 
-    def __init__(self, setup: Setup, scenario: str | None) -> None:
+    def __init__(self, setup: RunSetup, scenario: str | None) -> None:
         pipeline = setup.pipeline
         folder = setup.context.suite.shelf.folder(pipeline)
         cases = row_cases(pipeline, folder)
@@ -33,7 +34,7 @@ class RecordedRows:
         self._lines: dict[str, list[Case]] = {}
         for case in cases:
             if scenario in (None, case.group):
-                self._lines.setdefault(digest(untyped(case.input)), []).append(case)
+                self._lines.setdefault(jobs.content_key(case.input), []).append(case)
 
     def case_for(self, row: Row) -> Case | None:
         lines = self._lines.get(row.content)

@@ -11,8 +11,9 @@ from notebook_agent.base.values import Data, same
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
-from notebook_agent.engine import trace
-from notebook_agent.runtime.run_session import needs_again
+from notebook_agent.engine.events import ModelOutput, of_type
+from notebook_agent.errors import UsageError
+from notebook_agent.views import advice, frames
 
 OUTPUT, MODEL_OUTPUT = "ai_output", "model_output"
 _DTYPES = {"integer": "Int64", "number": "Float64", "boolean": "boolean", "string": "string"}
@@ -28,21 +29,13 @@ class Outcome(NamedTuple):
 
 
 def outcome(row: Row) -> Outcome:
-    if (runner := row.runner) is None:
+    if (session := row.session) is None:
         return Outcome("failed" if row.error else "ready", row.error, None, None)
-    state = runner.state
-    status = runner.look() if state.ending is None else state.status
-    error = row.error if state.ending is None else trace.error_text(state.ending) if status == "failed" else None
-    spoken = (
-        e.body["changes"] for e in reversed(state.current) if e.kind in ("replied", "concluded") and "changes" in e.body
-    )
-    if runner.live and needs_again(state):
-        error = (
-            f"{error}. It may have had its effect: say `resolve {runner.id} --done`, or `resume {runner.id} --again`"
-        )
-    error = runner.doubt_advice() if status == "in_doubt" else error
-    said = next(spoken, None)
-    return Outcome(status, error, state.data.get(OUTPUT), said[OUTPUT]) if said else Outcome(status, error, None, None)
+    state = session.state
+    status = session.look() if state.ending is None else state.status
+    error = (None if status == "running" else advice.row_error(state)) or (None if state.ending else row.error)
+    said = next((each for each in reversed(of_type(ModelOutput, state.current)) if not each.only_saves), None)
+    return Outcome(status, error, state.data.get(OUTPUT), said.output) if said else Outcome(status, error, None, None)
 
 
 def flat(value: Any, prefix: str) -> Data:
@@ -87,7 +80,7 @@ def build(
     for row in chosen:
         status, error, output, model_output = outcome(row)
         spent = Spending().add(row)
-        record = {"status": status, "error": error, "run_id": row.runner and row.runner.id} | flat(output, OUTPUT)
+        record = {"status": status, "error": error, "run_id": row.session and row.session.id} | flat(output, OUTPUT)
         if spent.input_tokens is not None:
             record |= {"input_tokens": spent.input_tokens, "output_tokens": spent.output_tokens, "cost": spent.cost}
         if output is not model_output and not same(output, model_output):
@@ -108,8 +101,24 @@ def build(
 
 def beside(table: pd.DataFrame, records: list[Data], columns: dict[str, str]) -> pd.DataFrame:
     """The table, with a record to the right of each row. Joined by position, as labels may repeat."""
-    ours = trace.frame(records, columns)
+    ours = frames.from_records(records, columns)
     ours.columns = pd.Index([column_name(table, name) for name in ours.columns])
     joined = pd.concat([table.reset_index(drop=True), ours], axis=1)
     joined.index, joined.columns.name = table.index, table.columns.name
     return joined
+
+
+def positions_of(mapper: Mapper, chosen: Any) -> list[int]:
+    """`chosen` is a boolean mask, labels of the index, some rows of the frame, or None for all."""
+    table = mapper.table
+    if chosen is None:
+        return list(range(len(table)))
+    if isinstance(chosen, pd.DataFrame) and (column := column_name(table, "run_id")) in chosen.columns:
+        chosen = build(mapper)[column].isin(chosen[column].dropna()).tolist()
+    labels = (
+        chosen.index if isinstance(chosen, pd.DataFrame) else [chosen] if pd.api.types.is_scalar(chosen) else chosen
+    )
+    try:
+        return sorted(set(pd.Series(range(len(table)), index=table.index).loc[labels].tolist()))
+    except (KeyError, IndexError, ValueError, TypeError, pd.errors.IndexingError) as error:
+        raise UsageError(f"rows takes a boolean mask, labels of the index, or rows of batch.frame: {error}") from None

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from notebook_agent.base.values import Data, Unfit, brief, clean, digest, untyped
-from notebook_agent.base.wording import suggest
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data, brief, clean, untyped
+from notebook_agent.base.wording import storable, suggest
 from notebook_agent.checks import missing_names
 from notebook_agent.definitions.parts import Pipeline
-from notebook_agent.engine.trace import storable
+from notebook_agent.engine import jobs
 from notebook_agent.errors import UsageError
-from notebook_agent.runtime.run_session import Runner
+from notebook_agent.runtime.run_session import RunSession
 
 _IN_INDEX = " It is in the index: call reset_index()."
 
@@ -22,20 +23,20 @@ _IN_INDEX = " It is in the index: call reset_index()."
 class Row:
     """`error` is set if the row has no run. `since` is how many events its run had before this batch."""
 
-    __slots__ = ("content", "data", "error", "key", "occurrence", "runner", "since")
+    __slots__ = ("content", "data", "error", "key", "occurrence", "session", "since")
 
     def __init__(self, data: Data, error: str | None) -> None:
         self.data, self.error = data, error
-        self.content = self.key = digest(untyped(data))
+        self.content = self.key = jobs.content_key(data)
         self.occurrence = self.since = 0
-        self.runner: Runner | None = None
+        self.session: RunSession | None = None
 
 
-def _listed(cell: Any) -> Any:
+def listed(cell: Any) -> Any:
     """Parquet gives lists back as arrays."""
     if isinstance(cell, np.ndarray):
-        return [_listed(item) for item in cell]
-    return {key: _listed(item) for key, item in cell.items()} if type(cell) is dict else cell
+        return [listed(item) for item in cell]
+    return {key: listed(item) for key, item in cell.items()} if type(cell) is dict else cell
 
 
 def _names(table: pd.DataFrame) -> list[str]:
@@ -68,12 +69,12 @@ def read(table: pd.DataFrame, key: Any = None) -> list[Row]:
     rows = []
     for at in range(len(table)):
         try:
-            row = Row(clean({name: _listed(cells[at]) for name, cells in zip(names, columns, strict=True)}), None)
+            row = Row(clean({name: listed(cells[at]) for name, cells in zip(names, columns, strict=True)}), None)
         except Unfit as error:
             row = Row({}, f"the column {error}")
         row.occurrence = seen[row.content]
         seen[row.content] += 1
-        row.key = f"{row.content[:16]}-{row.occurrence}"
+        row.key = f"{row.content[: jobs.CONTENT_KEY_CHARS]}-{row.occurrence}"
         rows.append(row)
     if key is not None:
         if str(key) not in names:

@@ -4,16 +4,11 @@ from __future__ import annotations
 
 from notebook_agent.base.wording import count
 from notebook_agent.batches.rows import Row
-from notebook_agent.engine.events import Event
-
-
-def _is_paid(event: Event) -> bool:
-    meter = event.body.get("meter") or {}
-    return ("input_tokens" in meter or bool(meter.get("unmetered"))) and not meter.get("reused")
+from notebook_agent.engine.events import Replied, ReplyRejected, Spoke
 
 
 class Spending:
-    """What some events cost. Tokens are None if no model was called, and cost is None if it is not known."""
+    """What some rows cost. Tokens are None if no model was called, and cost is None if it is not known."""
 
     def __init__(self) -> None:
         self.input_tokens: int | None = None
@@ -22,17 +17,17 @@ class Spending:
         self._cost, self._is_unknown = 0.0, False
 
     def add(self, row: Row) -> Spending:
-        if row.runner and row.runner.live:
-            state = row.runner.state
-            paid = {id(event): event.body["meter"] for event in state.events[row.since :] if _is_paid(event)}
-            reused = sum(event.kind in ("replied", "spoke") and id(event) not in paid for event in state.current)
+        if row.session and row.session.live:
+            state = row.session.state
+            paid = {id(event): event.meter for event in state.events[row.since :] if event.meter.is_paid}
+            reused = sum(isinstance(e, Replied | ReplyRejected | Spoke) and id(e) not in paid for e in state.current)
             self.reused += reused
             if paid or reused:
                 meters = paid.values()
-                self.input_tokens = (self.input_tokens or 0) + sum(meter.get("input_tokens", 0) for meter in meters)
-                self.output_tokens = (self.output_tokens or 0) + sum(meter.get("output_tokens", 0) for meter in meters)
-                self._cost += sum(meter.get("cost") or 0.0 for meter in meters)
-                self._is_unknown |= any(meter.get("cost") is None for meter in meters)
+                self.input_tokens = (self.input_tokens or 0) + sum(meter.input_tokens or 0 for meter in meters)
+                self.output_tokens = (self.output_tokens or 0) + sum(meter.output_tokens or 0 for meter in meters)
+                self._cost += sum(meter.cost or 0.0 for meter in meters)
+                self._is_unknown |= any(meter.cost is None for meter in meters)
         return self
 
     @property

@@ -16,7 +16,7 @@ from bs4 import UnicodeDammit
 
 from notebook_agent.base import files, jsondoc, limits
 from notebook_agent.base.values import as_text, clean, dumps, thaw
-from notebook_agent.engine.trace import storable
+from notebook_agent.base.wording import storable
 from notebook_agent.errors import Place, ProjectError, UsageError
 from notebook_agent.runtime import environment
 
@@ -52,7 +52,7 @@ def read(path: Path, encoding: str | None = None) -> Read:
     kind, shown = kind_of(path), str(path)
     raw = files.read_bytes(path, shown, limits.TABLE_BYTES)
     if kind == "csv":
-        return _csv(_text(raw, shown, encoding and _codec(encoding)), shown, path.suffix.lower() == ".tsv")
+        return parse_csv(_text(raw, shown, encoding and _codec(encoding)), shown, path.suffix.lower() == ".tsv")
     if encoding:
         raise UsageError(f"--encoding is for a CSV, and would do nothing to {shown}.", next_step="Leave it out.")
     if kind == "jsonl":
@@ -151,7 +151,7 @@ def _delimiter(text: str, shown: str) -> str:
     return ","
 
 
-def _csv(text: str, shown: str, is_tsv: bool) -> Read:
+def parse_csv(text: str, shown: str, is_tsv: bool) -> Read:
     if named := re.match(r'"?sep=(.)"?[ \t]*(?=\n)', text, re.IGNORECASE):
         text = text[named.end() :]
     records = _records(text, shown, named[1] if named else "\t" if is_tsv else _delimiter(text, shown))
@@ -217,11 +217,10 @@ def _inert(cell: Any) -> str:
     return f"'{text}" if isinstance(value, str) and _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def write(table: pd.DataFrame, path: Path) -> None:
+def as_bytes(table: pd.DataFrame, path: Path) -> bytes:
     kind = kind_of(path)
     if kind == "parquet":
-        files.write_atomically(path, _parquet(table), str(path))
-        return
+        return _parquet(table)
     table = table.reset_index() if any(table.index.names) else table
     rows, names = table.itertuples(index=False, name=None), [str(name) for name in table.columns]
     if kind == "jsonl":
@@ -231,7 +230,7 @@ def write(table: pd.DataFrame, path: Path) -> None:
         writer.writerows(map(_inert, row) for row in (names, *rows))
         text = out.getvalue()
         text = text if text.isascii() else f"\ufeff{text}"  # Excel reads UTF-8 only with a byte order mark.
-    files.write_atomically(path, text, str(path))
+    return text.encode("utf-8", "backslashreplace")
 
 
 def _parquet(table: pd.DataFrame) -> bytes:

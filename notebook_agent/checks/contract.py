@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from notebook_agent.base.values import MISSING, Data, brief, differences, same
-from notebook_agent.checks.verdict import Drift
+from notebook_agent.checks.verdict import Miss
 from notebook_agent.definitions import outline
 from notebook_agent.definitions.parts import Agent, Pipeline, Settings
 from notebook_agent.offline.folders import Raw
@@ -37,16 +37,16 @@ def unreadable(pinned: Any) -> str | None:
     return "is not a contract that `pin` wrote. Restore it from version control, or remove it and pin again"
 
 
-def faults(subject: Pipeline | Agent, settings: Settings, pinned: Raw) -> list[str]:
+def misses(subject: Pipeline | Agent, settings: Settings, pinned: Raw) -> list[Miss]:
     if why := unreadable(pinned.value):
-        return [f"{pinned.label} {why}"]
-    now = build(subject, settings)
-    if same(pinned.value, now):
+        return [Miss(f"{pinned.label} {why}")]
+    old, now = outline.masked_alike(pinned.value, build(subject, settings))
+    if same(old, now):
         return []
-    lines = [Drift(f"[contract] FAIL {line}") for line in sentences(pinned.value, now) or ["the steps differ"]]
+    found = [Miss(line, "contract") for line in sentences(old, now) or ["the steps differ"]]
     return [
-        *lines,
-        Drift(f"[contract] {pinned.label} differs. If that is intended, accept it with `pin {subject.name}`"),
+        *found,
+        Miss(f"{pinned.label} differs", "unpinned", f"If that is intended, accept it with `pin {subject.name}`"),
     ]
 
 
@@ -67,7 +67,9 @@ def step_sentences(old: list[Data], new: list[Data]) -> list[str]:
 def _members(noun: str, old: Data, new: Data) -> list[str]:
     lines = [f"{noun} {name} was removed" for name in old if name not in new]
     lines += [f"{noun} {name} was added" for name in new if name not in old]
-    return lines + [f"{noun} {name}: {line}" for name in old if name in new for line in _changes(old[name], new[name])]
+    for name in (name for name in old if name in new):
+        lines += [f"{noun} {name}: {line}" for line in _changes(*outline.masked_alike(old[name], new[name]))]
+    return lines
 
 
 def _changes(old: Any, new: Any) -> list[str]:

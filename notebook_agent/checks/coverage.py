@@ -11,7 +11,7 @@ from typing import NamedTuple
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent, Pipeline
-from notebook_agent.engine.events import Event
+from notebook_agent.engine.events import Bypassed, Called, Decided, Event, Failed
 from notebook_agent.errors import Refusal
 
 Key = tuple[str, str, str]  # The kind of target, its step or tool, and the branch.
@@ -73,15 +73,15 @@ def _possible(subject: Pipeline | Agent) -> Iterator[Key]:
 
 
 def _reached(event: Event) -> Iterator[Key]:
-    kind, step, body = event
-    if kind == "bypassed":
-        yield "when", step, "false"
-    elif step and (kind != "failed" or "input" in body):
-        yield from (("step", step, ""), ("when", step, "true"))
-    if kind == "decided":
-        yield "decision", step, body["action"]
-    elif kind == "called" and (body["ok"] or body["cause"] == "refusal"):
-        yield "tool" if body["ok"] else "refusal", body["tool"], ""
+    if isinstance(event, Bypassed):
+        if not event.keeps_edit:
+            yield "when", event.step, "false"
+    elif event.step and not (isinstance(event, Failed) and event.input is None):
+        yield from (("step", event.step, ""), ("when", event.step, "true"))
+    if isinstance(event, Decided):
+        yield "decision", event.step, event.action
+    elif isinstance(event, Called) and (event.fault is None or event.fault.cause == "refusal"):
+        yield "refusal" if event.fault else "tool", event.call.name or "", ""
 
 
 def measure(subject: Pipeline | Agent, verdicts: list[Verdict]) -> list[Target]:

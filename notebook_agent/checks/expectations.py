@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
+from itertools import groupby
 from typing import Any
 
 from notebook_agent.base.values import MISSING, Data, as_text, brief, contrast, differences, lookup, same
-from notebook_agent.engine.events import notices
+from notebook_agent.checks.verdict import Miss
+from notebook_agent.engine.events import Asked, Bypassed, Decided, Kept, notified, of_type
 from notebook_agent.engine.state import State
-from notebook_agent.offline import recording
+from notebook_agent.offline import as_fixtures
 
 
 def drafts(state: State) -> list[str]:
-    return [as_text(event.body["draft"]) for event in state.current if event.kind == "asked"]
+    return [as_text(asked.draft) for asked in of_type(Asked, state.current)]
 
 
-def notified(state: State) -> list[str]:
-    return [as_text(shown) for shown in notices(state.current)]
+def notifications(state: State) -> list[str]:
+    return [as_text(shown) for shown in notified(state.current)]
 
 
-def misses(expect: Data, state: State) -> list[str]:
+def misses(expect: Data, state: State) -> list[Miss]:
     assert state.ending is not None
     found: list[str] = []
     for key, wanted in expect.items():
@@ -28,10 +30,10 @@ def misses(expect: Data, state: State) -> list[str]:
         elif key == "outcome":
             _compare(key, state.status, wanted, found)
         elif key == "route":
-            if wanted != (route := state.route()) and wanted != _visits(state):
+            if wanted not in (route := state.route(), *_routes_with_returns(state)):
                 found.append(f"route: {contrast(route, wanted)}")
         elif key == "calls":
-            made = recording.calls(state)
+            made = as_fixtures.calls(state)
             for step, args in wanted.items():
                 _compare(f"calls.{step}", made.get(step, MISSING), args, found)
         elif key == "stopped_at":
@@ -47,7 +49,7 @@ def misses(expect: Data, state: State) -> list[str]:
                     found.append(
                         f"{key}: {brief(part)} is not in {brief(texts) if texts else 'anything: there was none'}"
                     )
-    return [f"[expect] FAIL {line}" for line in found]
+    return [Miss(line, "expectation") for line in found]
 
 
 def near_misses(absent: list[str], data: Data) -> list[str]:
@@ -64,8 +66,8 @@ def near_misses(absent: list[str], data: Data) -> list[str]:
 
 def _texts(key: str, state: State) -> list[str]:
     if key == "error_contains":
-        return [state.ending.body["error"]] if state.ending and state.ending.kind == "failed" else []
-    return drafts(state) if key == "drafts_contain" else notified(state)
+        return [state.failure.fault.text()] if state.failure else []
+    return drafts(state) if key == "drafts_contain" else notifications(state)
 
 
 def _compare(path: str, actual: Any, expected: Any, found: list[str]) -> None:
@@ -73,7 +75,12 @@ def _compare(path: str, actual: Any, expected: Any, found: list[str]) -> None:
         found += [f"{at}: {contrast(a, b)}" for at, a, b in differences(actual, expected, path)[:10]]
 
 
-def _visits(state: State) -> list[str]:
-    """The route with a step named again each time that the run came back to it."""
-    steps = [event.step for event in state.current if event.step and event.kind not in ("bypassed", "kept")]
-    return [step for n, step in enumerate(steps) if n == 0 or steps[n - 1] != step]
+def _routes_with_returns(state: State) -> list[list[str]]:
+    """The route with a step named again each time that the run came back to it.
+
+    In release 1 no gate asked again after an edit, so those returns may be left out.
+    """
+    ran = [event for event in state.current if event.step and not isinstance(event, Bypassed | Kept)]
+    requests = (event.request if isinstance(event, Decided) else event for event in ran)
+    first_times = [event for event in requests if not (isinstance(event, Asked) and event.follows_edit)]
+    return [[step for step, _ in groupby(event.step for event in events)] for events in (ran, first_times)]

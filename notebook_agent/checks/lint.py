@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from notebook_agent.base.values import Unfit
+from notebook_agent.base.faults import Unfit
 from notebook_agent.base.wording import suggest
 from notebook_agent.checks import contract, missing_names
 from notebook_agent.checks.suite import Suite

@@ -8,7 +8,8 @@ from functools import wraps
 from itertools import islice
 from typing import Any, NamedTuple
 
-from notebook_agent.base.values import MISSING, Data, Unfit, brief, clean, dumps, thaw
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import MISSING, Data, brief, clean, dumps, thaw
 from notebook_agent.checks.coverage import can_refuse
 from notebook_agent.definitions.condition import Condition
 from notebook_agent.definitions.functions import Function

@@ -11,8 +11,9 @@ from notebook_agent.checks.mutants import Mutant
 from notebook_agent.checks.suite import Options, Suite
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.engine.events import Called, of_type
 from notebook_agent.errors import ProjectError
-from notebook_agent.offline import recording
+from notebook_agent.offline import as_fixtures
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.golden import Trace
 
@@ -54,9 +55,9 @@ def _observe(verdict: Verdict) -> Data:
     state = verdict.state
     assert state is not None
     if isinstance(verdict.subject, Agent):
-        return {"results": [recording.result(event.body) for event in state.current if event.kind == "called"]}
-    seen = recording.expectation(state)
-    return seen | {"drafts_contain": expectations.drafts(state), "sent_contain": expectations.notified(state)}
+        return {"results": [as_fixtures.result(called) for called in of_type(Called, state.current)]}
+    seen = as_fixtures.expectation(state)
+    return seen | {"drafts_contain": expectations.drafts(state), "sent_contain": expectations.notifications(state)}
 
 
 def _advice(mutant: Mutant, case: Case | Trace, before: Data, after: Data) -> str:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from notebook_agent.base import files
 from notebook_agent.base.wording import did_you_mean, suggest
 from notebook_agent.checks import contract, dry_run
-from notebook_agent.checks.replay import LoopTalker, Surface, replay
-from notebook_agent.checks.verdict import Verdict
+from notebook_agent.checks.replay import LoopChat, Surface, replay
+from notebook_agent.checks.verdict import Miss, Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import ProjectError
@@ -25,7 +25,7 @@ class Options(NamedTuple):
     scenario: str | None = None
     reject: bool = False
     strict: bool = False
-    surface: Surface = LoopTalker
+    surface: Surface = LoopChat
     contract: bool = True
 
 
@@ -83,7 +83,7 @@ class Suite:
                     if options.scenario is not None
                     else "no case reaches a gate"
                 )
-            verdicts.append(Verdict("project", "", [f"nothing was tested: {why}"]))
+            verdicts.append(Verdict("project", "", [Miss(f"nothing was tested: {why}")]))
         if notes := self.orphans():
             verdicts.append(verdict := Verdict("project", "fixtures", []))
             verdict.warnings = list(notes.values())
@@ -103,7 +103,7 @@ class Suite:
             if folder.contract and options.contract:
                 verdicts.append(self.judge_contract(subject, folder))
         except ProjectError as error:
-            return [Verdict(name, "", [str(error)])]
+            return [Verdict(name, "", [Miss.of(error)])]
         return verdicts
 
     @staticmethod
@@ -129,7 +129,7 @@ class Suite:
             or isinstance(subject, Agent)
             or any(s.agent for s in subject.steps)
         ):
-            known = folder.derived["contract"] = subject, contract.faults(subject, settings, folder.contract)
+            known = folder.derived["contract"] = subject, contract.misses(subject, settings, folder.contract)
         return Verdict(subject.name, CONTRACT_CASE, list(known[1]), folder.contract.label, subject)
 
 
@@ -141,7 +141,7 @@ def _is_stray(path: Path, kind: str) -> bool:
 
 def _harden(verdict: Verdict, options: Options) -> None:
     if options.strict:
-        verdict.errors += [f"--strict fails on a warning: {warning}" for warning in verdict.warnings]
+        verdict.misses += [Miss(f"--strict fails on a warning: {warning}") for warning in verdict.warnings]
 
 
 def _chosen(name: str, cases: Sequence[Case | Trace], scenario: str, named: bool) -> list[Case | Trace]:

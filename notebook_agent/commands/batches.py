@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 
 from notebook_agent.api.batch import Batch
+from notebook_agent.api.internals import context_of, mapper_of
 from notebook_agent.api.pipeline import Pipeline
-from notebook_agent.base import files, limits
-from notebook_agent.batches import table_files
+from notebook_agent.batches import result_files, summary, table_files
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import RunFailed, UsageError
 from notebook_agent.runtime import environment
@@ -19,7 +19,7 @@ from notebook_agent.runtime import environment
 
 def _pipeline(call: Invocation, name: str | None) -> Pipeline:
     project = call.project
-    workspace = project._context.workspace
+    workspace = context_of(project).workspace
     workspace.refresh()
     known = list(workspace.all("pipeline") or workspace.all("skill"))
     if name is None and len(known) != 1:
@@ -42,6 +42,11 @@ def _table(call: Invocation, given: str) -> table_files.Read:
     return table_files.read(Path(given), call.options.encoding)
 
 
+def _not_ours(out: Path) -> UsageError:
+    cause = f"--out {out} exists, and map did not write it, or it has been changed since."
+    return UsageError(cause, next_step="Choose another file, or add --overwrite.")
+
+
 def _destination(call: Invocation, source: str) -> Path | None:
     """Checked before anything is spent."""
     given = call.options
@@ -53,10 +58,10 @@ def _destination(call: Invocation, source: str) -> Path | None:
     if out.is_file() and not given.overwrite:
         if os.path.exists(source) and out.samefile(source):
             raise UsageError(f"--out {out} is the input.", next_step="Choose another file, or add --overwrite.")
-        if b"run_id" not in files.read_bytes(out, str(out), limits.TABLE_BYTES):
-            raise UsageError(
-                f"--out {out} exists, and is no result of map.", next_step="Choose another file, or add --overwrite."
-            )
+        # An offline map costs nothing, and may turn out to give the very file that is there.
+        if environment.boolean(given.live, "--live") and not environment.is_forced_offline():
+            if not result_files.is_ours(context_of(call.project), out):
+                raise _not_ours(out)
     folder = next(parent for parent in out.absolute().parents if parent.exists())
     if out.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
         raise UsageError(f"--out {out} cannot be written.", next_step="Check the folder and its permissions.")
@@ -76,16 +81,16 @@ def map_table(call: Invocation) -> Any:
         batch = pipeline.map(table.typed, given.live, given.key, given.concurrency, None, given.fresh, given.scenario)
     except RunFailed as failure:
         if out and not out.exists():
-            _write(failure.run, table, out)
+            _write(call, failure.run, table, out)
         raise
-    if not call.is_magic and not batch._mapper.live and batch._statuses()["waiting"]:
+    if not call.is_magic and not mapper_of(batch).live and summary.statuses(mapper_of(batch))["waiting"]:
         batch.resume()  # An offline batch ends with this process, so its fixtures answer.
     if out:
-        _write(batch, table, out)
+        _write(call, batch, table, out)
     call.show(batch)
     if call.is_magic:
         return batch
-    statuses = batch._statuses().keys() - {"completed", "skipped"}
+    statuses = summary.statuses(mapper_of(batch)).keys() - {"completed", "skipped"}
     if "waiting" in statuses:
         call.print(
             "Answer each waiting row by its run_id with `notebook-agent use` and `approve`; then run this again."
@@ -93,8 +98,9 @@ def map_table(call: Invocation) -> Any:
     raise Exit(3 if statuses == {"waiting"} else 1 if statuses else 0)
 
 
-def _write(batch: Batch, table: table_files.Read, out: Path) -> None:
+def _write(call: Invocation, batch: Batch, table: table_files.Read, out: Path) -> None:
     frame = batch.frame
     if table.as_written is not table.typed and table_files.kind_of(out) == "csv":
         frame[list(table.as_written.columns)] = table.as_written
-    table_files.write(frame, out)
+    if not result_files.write(context_of(call.project), out, table_files.as_bytes(frame, out), call.options.overwrite):
+        raise _not_ours(out)

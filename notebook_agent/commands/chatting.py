@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from notebook_agent.api.chat import Chat, Turn
+from notebook_agent.api.internals import context_of, session_of
 from notebook_agent.base.wording import printable
 from notebook_agent.commands import prompting
 from notebook_agent.commands.invocation import Invocation
@@ -25,24 +26,24 @@ def require_http() -> None:
 def chat(call: Invocation) -> Any:
     if not call.is_magic and not environment.at_terminal():
         raise UsageError("chat needs a terminal. A program can use `serve`, or agent.chat() in Python.")
-    talk = call.project.agent(call.options.name).chat(call.options.live)
-    call.show(talk)
+    held = call.project.agent(call.options.name).chat(call.options.live)
+    call.show(held)
     if not environment.at_terminal():
-        return talk
+        return held
     print("Type a message, /save NAME to keep the conversation as a golden trace, or /quit.")
     while (line := prompting.ask("> ")) not in (None, "/quit"):
         try:
-            _say(talk, line or "")
+            _say(held, line or "")
         except Error as error:
             print(printable(str(error)))
     return None
 
 
-def _say(talk: Chat, line: str) -> None:
+def _say(held: Chat, line: str) -> None:
     if line.partition(" ")[0] == "/save":
-        print("\n".join(f"saved {path}" for path in talk.save(line.removeprefix("/save").strip())))
+        print("\n".join(f"saved {path}" for path in held.save(line.removeprefix("/save").strip())))
     elif line:
-        _answer_proposals(talk.send(line))
+        _answer_proposals(held.send(line))
 
 
 def _answer_proposals(turn: Turn) -> None:
@@ -52,14 +53,14 @@ def _answer_proposals(turn: Turn) -> None:
         while (word := prompting.ask(question)) not in (None, "later", "confirm", "reject"):
             pass
         if word == "confirm":
-            turn._talk.confirm(proposal.id, "terminal")
+            session_of(turn).confirm(proposal.id, "terminal")
         elif word == "reject":
-            turn._talk.decide(proposal.id, "skip", prompting.ask("Why? ") or "", "terminal")
+            session_of(turn).reject(proposal.id, prompting.ask("Why? ") or "", "terminal")
         print(proposal.status)
 
 
 def serve(call: Invocation) -> Any:
-    context, given = call.project._context, call.options
+    context, given = context_of(call.project), call.options
     context.workspace.refresh()
     if not (names := given.names or list(context.workspace.all("agent"))):
         raise ProjectError(

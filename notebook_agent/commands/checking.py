@@ -8,13 +8,14 @@ from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from notebook_agent.api.definition import Subject
+from notebook_agent.api.definition import Definition
+from notebook_agent.api.internals import context_of, raise_unless_ok
 from notebook_agent.api.report import Report
 from notebook_agent.base import files, limits
 from notebook_agent.base.values import dumps
 from notebook_agent.base.wording import count
 from notebook_agent.checks.suite import Options
-from notebook_agent.checks.verdict import Verdict
+from notebook_agent.checks.verdict import Miss, Verdict
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UsageError
 from notebook_agent.views import reports
@@ -25,7 +26,7 @@ def list_all(call: Invocation) -> Any:
 
 
 def show(call: Invocation) -> Any:
-    call.show(Subject(call.project._context, call.options.name))
+    call.show(Definition(context_of(call.project), call.options.name))
 
 
 def _print_json(value: Any) -> None:
@@ -35,18 +36,18 @@ def _print_json(value: Any) -> None:
 def _verdicts(call: Invocation) -> list[Verdict]:
     given = call.options
     try:
-        context = call.project._context
+        context = context_of(call.project)
         options = Options(given.scenario, given.reject, given.strict)
         if given.surface == "http":
             from notebook_agent.commands.chatting import require_http
 
             require_http()
-            from notebook_agent.http.replay import HttpTalker
+            from notebook_agent.http.replay import HttpChat
 
-            options = options._replace(surface=lambda agent, trace: HttpTalker(context, agent, trace))
+            options = options._replace(surface=lambda agent, trace: HttpChat(context, agent, trace))
         return context.suite.test(given.names, options)
     except ProjectError as error:
-        return [Verdict("project", "", [str(error)])]
+        return [Verdict("project", "", [Miss.of(error)])]
 
 
 def _is_spare(path: Path) -> bool:
@@ -74,7 +75,7 @@ def test(call: Invocation) -> Any:
         print(report.transcript, flush=True)
     if not call.is_magic:
         raise Exit(0 if report.ok else 1)
-    report._raise_unless_ok()
+    raise_unless_ok(report)
     return None if given.json else call.show(report)
 
 
@@ -84,7 +85,7 @@ def validate(call: Invocation) -> Any:
     given = call.options
     with redirect_stdout(sys.stderr) if given.json else nullcontext():
         try:
-            problems = lint.validate(call.project._context.suite, given.names)
+            problems = lint.validate(context_of(call.project).suite, given.names)
         except ProjectError as error:
             problems = [lint.from_error(error, Place(given.config or "config.yaml"))]
     errors = sum(problem.level == "error" for problem in problems)

@@ -6,8 +6,12 @@ import re
 from typing import Any
 
 from notebook_agent.api.chat import Chat, Proposal
+from notebook_agent.api.internals import control_of, session_of
+from notebook_agent.api.run import Run
 from notebook_agent.commands.invocation import Invocation
 from notebook_agent.commands.running import conclude
+from notebook_agent.engine import commands
+from notebook_agent.engine.event_fields import Action
 from notebook_agent.errors import DecisionError, UsageError
 
 _RUN_ID, _REQUEST_ID = re.compile(r"offline-\d+|[0-9a-f]{12}"), re.compile(r"[0-9a-f]{16}")
@@ -25,7 +29,7 @@ def adjust(call: Invocation) -> Any:
     return _decide(call, "adjust")
 
 
-def _decide(call: Invocation, action: str) -> Any:
+def _decide(call: Invocation, action: Action) -> Any:
     words, reference, request = list(call.options.words), call.options.run, None
     if words and not reference and _RUN_ID.fullmatch(words[0]):
         reference = words.pop(0)
@@ -38,8 +42,10 @@ def _decide(call: Invocation, action: str) -> Any:
             next_step="`notebook-agent runs` lists runs.",
         )
     held = call.held(reference or request)
-    steps = [] if isinstance(held, Chat) else held._runner.state.definitions
-    gates = [step["name"] for step in steps if step["type"] in ("approval", "agent")]
+    steps = [] if isinstance(held, Chat) else control_of(held).session.state.definitions
+    gates = [step.name for step in steps if step.type in ("approval", "agent")]
+    if isinstance(held, Run) and (asked := control_of(held).session.state.pending):
+        gates.append(asked.step)  # A gate that has been taken out can still ask.
     # A gate's name is taken for text if it begins a longer text, or is the only feedback that adjust has.
     may_name_gate = action == "approve" or (len(words) == 1 and (action == "skip" or call.body))
     if words and not request and words[0] in gates and may_name_gate:
@@ -49,17 +55,21 @@ def _decide(call: Invocation, action: str) -> Any:
         raise UsageError(
             f'"{words[0]}" is no id and no gate of "{held.name}".', next_step="To correct the draft, use --edit."
         )
+    if action == "approve" and body and call.options.edit is not None:
+        raise UsageError("there is an edit in --edit and another in the cell.", next_step="Remove one of them.")
     text = "" if action == "approve" else " ".join(filter(None, [*words, getattr(call.options, "reason", None), body]))
     edit = call.value(body or call.options.edit, "the edit", or_text=True) if action == "approve" else None
     via = "code" if call.is_magic else "terminal"
     if not isinstance(held, Chat):
-        return conclude(call, held._decide(action, text, edit, request, via))
+        control_of(held).decide(action, via=via, text=text, edit=edit, request=request)
+        return conclude(call, held)
     if action == "adjust" or edit is not None:
         raise DecisionError(
             "a proposal can only be confirmed as it is, or rejected.", next_step="Ask the agent for another."
         )
+    session = session_of(held)
     if request is None:
-        ids = ", ".join(asked.body["id"] for asked in held._talk.waiting()) or "there are none"
+        ids = ", ".join(asked.id for asked in commands.open_requests(session.state)) or "there are none"
         raise DecisionError(f"name the proposal by its id ({ids}).", next_step=f"`use {held.id}` shows each.")
-    held._talk.confirm(request, via) if action == "approve" else held._talk.decide(request, action, text, via)
-    return call.show(Proposal(held._talk, request))
+    session.confirm(request, via) if action == "approve" else session.reject(request, text, via)
+    return call.show(Proposal(session, request))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.api.internals import context_of
 from notebook_agent.api.project import Project
 from notebook_agent.base import yamldoc
 from notebook_agent.commands.invocation import Invocation
@@ -26,7 +27,7 @@ def define_from_cell(project: Project, kind: str, name: str, body: str) -> None:
         )
     named = yamldoc.Map({"name": name} | given)
     named.lines = given.lines
-    for note in project._context.workspace.define([(kind, named)], source):
+    for note in context_of(project).workspace.define([(kind, named)], source):
         print(note)
 
 
@@ -44,7 +45,7 @@ def define(call: Invocation) -> Any:
 
 def fixture(call: Invocation) -> Any:
     given, body = call.options, _body(call, "fixture")
-    context, scenario = call.project._context, given.scenario or DEFAULT
+    context, scenario = context_of(call.project), given.scenario or DEFAULT
     call.print(
         f"saved {saving.save_fixture(context, given.name, given.step, body, scenario, given.attempt, given.overwrite)}"
     )

@@ -12,6 +12,7 @@ from typing import Any
 
 from notebook_agent.api.chat import Chat
 from notebook_agent.api.display import Shown
+from notebook_agent.api.internals import announce, context_of
 from notebook_agent.api.project import Project, load
 from notebook_agent.api.run import Run
 from notebook_agent.base import files, jsondoc, limits
@@ -43,12 +44,12 @@ class Invocation:
         print(printable(text), flush=True)
 
     def show(self, result: Shown) -> Shown:
-        result._announce() if self.is_magic else self.print(repr(result))
+        announce(result) if self.is_magic else self.print(repr(result))
         return result
 
     def held(self, reference: str | None) -> Run | Chat:
         """The run or chat that is named, or else the current one."""
-        current: Run | Chat | None = self.project._context.current
+        current: Run | Chat | None = found.held if (found := context_of(self.project).current) else None
         if reference is None and current is None:
             if self.is_magic:
                 raise UsageError(

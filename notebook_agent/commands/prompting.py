@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.api.internals import control_of
 from notebook_agent.api.run import Request, Run
 from notebook_agent.base import jsondoc
 from notebook_agent.base.wording import printable
+from notebook_agent.engine.event_fields import Action
 from notebook_agent.errors import DecisionError, ProjectError
+
+_ACTIONS: dict[str, Action] = {"approve": "approve", "edit": "approve", "adjust": "adjust", "skip": "skip"}
+_FOLLOW_UPS = {"adjust": "What should change? ", "skip": "Why? ", "edit": "The corrected text, or fields as JSON: "}
 
 
 def ask(question: str) -> str | None:
@@ -42,23 +47,17 @@ def ask_at_gates(run: Run) -> None:
 def _answer(run: Run, request: Request) -> bool:
     # Whole words only: "a" could be approve or adjust, and a bare Enter must never approve.
     while (word := ask("approve, adjust, edit, skip or later? ")) is not None and word.lower() != "later":
-        action, edit = word.lower(), None
-        if action not in ("approve", "adjust", "edit", "skip"):
+        if (word := word.lower()) not in _ACTIONS:
             print("Type one of those words in full, on its own.")
             continue
-        follow_up = {
-            "adjust": "What should change? ",
-            "skip": "Why? ",
-            "edit": "The corrected text, or fields as JSON: ",
-        }
-        if (text := ask(follow_up[action]) if action in follow_up else "") is None:
+        if (text := ask(_FOLLOW_UPS[word]) if word in _FOLLOW_UPS else "") is None:
             return False
-        if action == "edit":
-            action, edit, text = "approve", _edit(request, text), ""
-        run._decide(action, text, edit, request.id, "terminal")
+        edit, text = (_edit(run, text), "") if word == "edit" else (None, text)
+        control_of(run).decide(_ACTIONS[word], via="terminal", text=text, edit=edit, request=request.id)
         return True
     return False
 
 
-def _edit(request: Request, text: str) -> Any:
-    return text if request._asked.body.get("schema") is None else jsondoc.load(text, "the edit")
+def _edit(run: Run, text: str) -> Any:
+    asked = control_of(run).session.state.pending
+    return jsondoc.load(text, "the edit") if asked and asked.drafted and asked.drafted.schema is not None else text

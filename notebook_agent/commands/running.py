@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from notebook_agent.api.chat import Chat
+from notebook_agent.api.internals import control_of, raise_if_broken
 from notebook_agent.api.run import Run
 from notebook_agent.commands import prompting
 from notebook_agent.commands.invocation import Exit, Invocation
@@ -18,10 +19,10 @@ def conclude(call: Invocation, run: Run) -> Run:
     if environment.at_terminal() and (not call.is_magic or environment.is_attended()):
         prompting.ask_at_gates(run)
     if not call.is_magic and not run.live and run.status == "waiting" and not environment.at_terminal():
-        runner = run._runner  # An offline run ends with this process, so its fixtures answer.
-        runner.resume(runner.setup(), decides=every_gate)
+        session = control_of(run).session  # An offline run ends with this process, so its fixtures answer.
+        session.resume(session.setup(), decides=every_gate)
     if call.is_magic:
-        run._raise_if_broken()
+        raise_if_broken(run)
     call.show(run)
     if not call.is_magic and not run.live and run.status == "waiting":
         call.print("An offline run ends with this command, so it is left undecided.")

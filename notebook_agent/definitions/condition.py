@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import Any
 
 from notebook_agent.base import limits
-from notebook_agent.base.values import Data, Frame, Unfit
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data, Frame
 from notebook_agent.base.wording import suggest
 
 _Node = Callable[[Data], Any]

@@ -6,8 +6,9 @@ import re
 from collections.abc import Callable, Collection
 from typing import Any, TypeVar
 
+from notebook_agent.base.faults import Unfit
 from notebook_agent.base.files import name_fault
-from notebook_agent.base.values import Unfit, brief
+from notebook_agent.base.values import brief
 from notebook_agent.base.wording import as_sentence, suggest
 from notebook_agent.errors import Place, ProjectError
 

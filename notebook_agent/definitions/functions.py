@@ -10,7 +10,10 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any, Literal, ParamSpec, Protocol, TypeVar, cast, overload
 
-from notebook_agent.base.values import Data, Unfit, clean, digest
+from notebook_agent.base import secrets
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.loose import loosely
+from notebook_agent.base.values import Data, clean, digest
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions import type_hints
 from notebook_agent.definitions.schema import Schema
@@ -31,7 +34,7 @@ class Function:
     call: Callable[..., Any]
     name: str
     kind: str
-    effect: str
+    effect: Effect
     confirm: bool = False
     once: Template | None = None
     given_schema: Data | None = None
@@ -63,7 +66,7 @@ class Function:
     def hinted(self) -> type_hints.Hinted:
         try:
             if self.given_schema is not None:
-                return type_hints.Hinted(Schema.parse_full(clean(self.given_schema)), dict)
+                return type_hints.Hinted.of(Schema.parse_full(clean(self.given_schema)).json, dict)
             return type_hints.from_hints(self.call)
         except Unfit as error:
             raise ProjectError(f'tool "{self.name}": {error}.') from None
@@ -79,9 +82,24 @@ class Function:
 
     @cached_property
     def defaults(self) -> Data:
-        """What a tool gets for the arguments that a call leaves out, as far as JSON can say."""
-        fields = self.hinted.schema.json.get("properties", {})
-        return {key: rule["default"] for key, rule in fields.items() if isinstance(rule, dict) and "default" in rule}
+        """The defaults in a tool's schema, with secrets masked."""
+        return type_hints.top_defaults(self.hinted.schema.json)
+
+    @cached_property
+    def _loose_defaults(self) -> Data:
+        """A default that pydantic fills in is not among them."""
+        plain = {name: it for name, it in self.python_defaults.items() if type(it).__name__ != "FieldInfo"}
+        return dict(loosely(plain))
+
+    @cached_property
+    def secret_defaults(self) -> frozenset[str]:
+        found = secrets.found_in(self._loose_defaults, secrets.in_environment()) if self.python_defaults else set()
+        return frozenset(found) | (self.hinted.hidden if self.kind == "tool" else frozenset())
+
+    @cached_property
+    def shown_defaults(self) -> Data:
+        """Every default as a request shows it."""
+        return dict(secrets.mask(self._loose_defaults, self.secret_defaults))
 
     def gate_arguments(self, gate: Callable[..., Any], args: Data) -> Data:
         """A gate gets those of the tool's arguments that it names, with the tool's defaults filled in."""
@@ -146,7 +164,7 @@ def mark_of(candidate: object, kind: str) -> Function | None:
     return mark if mark.call is candidate else replace(mark, call=candidate)
 
 
-def _mark(function: Any, kind: str, effect: str, **more: Any) -> Function:
+def _mark(function: Any, kind: str, effect: Effect, **more: Any) -> Function:
     if not isinstance(inspect.unwrap(function), FunctionType):
         raise UsageError(
             f"@na.{kind} goes on a function.", next_step=f'Give options by name, as in @na.{kind}(effect="pure").'
@@ -189,7 +207,27 @@ def action(function: F, /) -> F: ...
 @overload
 def action(*, effect: Effect = "write") -> Callable[[F], F]: ...
 def action(function: Any = None, /, *, effect: Effect = "write") -> Any:
-    """Mark a function as a step's action. Only a `"pure"` one runs offline."""
+    """Mark a function as the action of a deterministic step. It stays callable, and may be `async`.
+
+    Its arguments are filled by name, from the step's `vars` and then from the run data. A dict that it returns is
+    merged into the run data. Any other value needs `save_as` on the step.
+
+    Args:
+        function: The function, when the decorator is used with no brackets.
+        effect: "write" changes the world: it is journalled, shown at gates, and never repeated unasked. "read" may be
+            repeated. Offline, fixtures answer both. "pure" runs offline too, and must not use the network.
+
+    Returns:
+        The same function.
+
+    Raises:
+        UsageError: The effect is unknown, or the function is a generator or has positional-only parameters.
+
+    Example:
+        >>> @na.action(effect="pure")
+        ... def count_words(text):
+        ...     return {"words": len(text.split())}
+    """
 
     def decorate(target: F) -> F:
         _mark(target, "action", effect)
@@ -218,7 +256,29 @@ def tool(
     once: str | None = None,
     input_schema: Data | None = None,
 ) -> Any:
-    """Mark a function as an agent's tool. With `confirm=True` a call only proposes, and a person decides."""
+    """Mark a function as an agent's tool. The model is told its docstring and its type hints.
+
+    `@the_tool.gate` adds a pure check, which runs before the tool and may raise `Refusal`. What it returns is shown to
+    the person who confirms, and never to the model.
+
+    Args:
+        function: The function, when the decorator is used with no brackets.
+        effect: "write", "read" or "pure", as for `action`.
+        confirm: A call only proposes. The body runs after a person confirms.
+        once: A template over the arguments, such as "{{order_id}}". The tool runs once for each key, in all chats.
+        input_schema: A JSON Schema to use in place of the type hints.
+
+    Returns:
+        The same function, with `gate` added.
+
+    Raises:
+        UsageError: An option makes no sense, such as `confirm` on a tool that does not write.
+
+    Example:
+        >>> @na.tool(confirm=True, once="{{order_id}}")
+        ... def refund(order_id: str, amount: float):
+        ...     return {"refunded": amount}
+    """
     if not isinstance(confirm, bool):
         raise UsageError(f"confirm takes True or False, not {confirm!r}.")
     if (confirm or once is not None) and effect in ("pure", "read"):

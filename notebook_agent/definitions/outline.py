@@ -1,14 +1,60 @@
-"""Definitions as plain data: their behaviour for a contract, and their whole content for a stored run."""
+"""Definitions as plain data: their behaviour for a contract, and their whole content for a stored run.
+
+Stored runs and contracts are compared with what is built here. So a new field must be left out while it has its
+default, or every run of an earlier release would look changed, and would ask, pay and wait again.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
-from notebook_agent.base.values import Data, Unfit
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.secrets import SECRET, masked_like
+from notebook_agent.base.values import Data, digest, same
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
 from notebook_agent.definitions.template import Template
+
+
+@dataclass(frozen=True, slots=True)
+class StepOutline:
+    """What a run stores of a step, to tell later whether it has changed."""
+
+    content: Data
+
+    @property
+    def name(self) -> str:
+        return str(self.content["name"])
+
+    @property
+    def type(self) -> str:
+        return str(self.content["type"])
+
+    @property
+    def action(self) -> str | None:
+        return self.content.get("action")
+
+    @property
+    def writes(self) -> list[str]:
+        """The action, or the tools, with which it can write."""
+        if agent := self.content.get("agent"):
+            return [name for name, tool in agent["tools"].items() if tool["effect"] == "write"]
+        return [self.content["action"]] if self.content.get("effect") == "write" else []
+
+
+def first_change(old: Sequence[StepOutline], new: Sequence[StepOutline]) -> int | None:
+    """The place of the first step that differs. A secret default may have any value."""
+    for at, (a, b) in enumerate(zip(old, new, strict=False)):
+        if not same(a.content, b.content) and not same(*masked_alike(a.content, b.content)):
+            return at
+    return None if len(old) == len(new) else min(len(old), len(new))
+
+
+def masked_alike(a: Any, b: Any) -> tuple[Any, Any]:
+    return masked_like(a, b), masked_like(b, a)
 
 
 def _source(template: Template | None) -> str | None:
@@ -22,9 +68,12 @@ def _present(**parts: Any) -> Data:
 def _signature(function: Function) -> list[str]:
     named = []
     for name, required in function.parameters.items():
-        default = function.python_defaults.get(name)
-        # A default that is text may come from the environment, and may be a secret.
-        named.append(name if required else f"{name}={default}" if type(default) in (bool, int, float) else f"{name}?")
+        if required:
+            named.append(name)
+        elif type(default := function.python_defaults[name]) in (bool, int, float):
+            named.append(f"{name}={SECRET if function.shown_defaults[name] == SECRET else default}")
+        else:  # A default that is text often comes from the environment, and so differs in CI.
+            named.append(f"{name}?")
     return sorted(named) + (["**"] if function.takes_everything else [])
 
 
@@ -90,5 +139,14 @@ def step_content(step: Step, settings: Settings) -> Data:
     )
 
 
-def pipeline_content(pipeline: Pipeline, settings: Settings) -> list[Data]:
-    return [step_content(step, settings) for step in pipeline.steps]
+def pipeline_content(pipeline: Pipeline, settings: Settings) -> tuple[StepOutline, ...]:
+    return tuple(StepOutline(step_content(step, settings)) for step in pipeline.steps)
+
+
+def reply_limits(settings: Settings) -> str:
+    """A digest that changes with whatever decides how long a reply may be."""
+    models = {
+        name: [model.id, model.max_tokens, model.cost_per_1k_input, model.cost_per_1k_output, model.thinking]
+        for name, model in settings.models.items()
+    }
+    return digest([models, settings.budgets])

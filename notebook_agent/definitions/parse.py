@@ -8,7 +8,7 @@ from notebook_agent.base.values import clean
 from notebook_agent.base.wording import nearest, suggest
 from notebook_agent.definitions.condition import Condition
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.parts import Agent, Model, Pipeline, Settings, Skill, Step
+from notebook_agent.definitions.parts import Agent, Model, Pipeline, Restriction, Settings, Skill, Step
 from notebook_agent.definitions.schema import Schema
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import Place
@@ -27,15 +27,16 @@ _AGENT_KEYS = (
     "name", "description", "system", "tools", "role", "model", "max_rounds", "tool_result_max_chars",
     "must_say_one_of", "never_say", "proposal_ttl",
 )  # fmt: skip
-# draftcat's settings that mean nothing here.
+# draftcat's settings that nothing here acts on.
 _FOREIGN_STEP = ("mode", "channel", "approvers", "risk")
+_POLICIES = ("model_policy", "tool_gate")
 _FOREIGN_BUDGETS = ("per_day_calls", "per_day_call_minutes")
 
 
 def settings(top: Fields) -> Settings:
     for key in top.given:
         # Any section of draftcat's may be here, but a near miss of ours would silently drop a budget or a test.
-        if key not in _TOP and (meant := nearest(key, _TOP, 0.8)):
+        if key not in _TOP + _POLICIES and (meant := nearest(key, _TOP + _POLICIES, 0.8)):
             raise top.fault(key, f'unknown key "{key}".', next_step=f'Did you mean "{meant}"?')
     provider, models, roles = top.section("provider"), top.section("models"), top.section("roles")
     budgets, timeouts = top.section("budgets"), top.section("timeouts")
@@ -56,7 +57,18 @@ def settings(top: Fields) -> Settings:
         {name: roles.needed(name).strip() for name in roles.given},
         {key: amount for key, amount in amounts.items() if amount is not None},
         {key: seconds for key in _TIMEOUTS if (seconds := timeouts.duration(key))},
+        _restrictions(top, *_POLICIES),
     )
+
+
+def _restrictions(fields: Fields, *keys: str) -> tuple[Restriction, ...]:
+    """Those of these settings that are there, unless they are empty or say that they are switched off."""
+
+    def restricts(value: Any) -> bool:
+        is_off = value is False or (isinstance(value, dict) and value.get("enabled") is False)
+        return value not in (None, [], {}) and not is_off
+
+    return tuple(Restriction(key, fields.at(key)) for key in keys if restricts(fields.given.get(key)))
 
 
 def _model(models: Fields, name: str) -> Model:
@@ -105,7 +117,7 @@ def skill(given: Any, place: Place) -> Skill:
 
 def pipeline(given: Any, place: Place) -> Pipeline:
     fields, name = _named(given, "pipeline", place)
-    fields.only(("name", "description", "steps"), ("schedule",))
+    fields.only(("name", "description", "steps"), ("schedule", "budget"))
     steps: dict[str, Step] = {}
     for item in fields.items("steps"):
         step = _step(item, fields.at("steps"))
@@ -116,7 +128,7 @@ def pipeline(given: Any, place: Place) -> Pipeline:
             )
     if not steps:
         raise fields.fault("steps", "it has no steps.", next_step='List at least one under "steps".')
-    return Pipeline(name, fields.place, tuple(steps.values()))
+    return Pipeline(name, fields.place, tuple(steps.values()), _restrictions(fields, "budget"))
 
 
 def _step(given: Any, place: Place) -> Step:
@@ -149,7 +161,8 @@ def _step(given: Any, place: Place) -> Step:
         retries=fields.number("retries", 0, 0),
         draft=_template(fields, "draft"),
         max_adjust=fields.number("max_adjust", 0, 3),
-        quorum=fields.number("quorum", 0, 1),
+        quorum=(quorum := fields.number("quorum", 0, 1)),
+        restrictions=_restrictions(fields, "approvers", *["quorum"] * (quorum > 1)),
         agent_name=fields.word("agent"),
     )
     if kind == "ai" and bool(step.skill) == bool(step.prompt):

@@ -6,15 +6,24 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from notebook_agent.base.values import Data, Unfit
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.condition import Condition
-from notebook_agent.definitions.functions import Function
-from notebook_agent.definitions.schema import Schema
+from notebook_agent.definitions.functions import Effect, Function
+from notebook_agent.definitions.schema import Schema, rewrite
 from notebook_agent.definitions.template import Template
+from notebook_agent.definitions.type_hints import without_secret_default
 from notebook_agent.errors import Place
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
+
+
+class Restriction(NamedTuple):
+    """A setting that forbids something, and that nothing here enforces. Only a dry run accepts it."""
+
+    setting: str
+    place: Place
 
 
 class Model(NamedTuple):
@@ -34,6 +43,7 @@ class Settings(NamedTuple):
     roles: dict[str, str]
     budgets: dict[str, float]
     timeouts: dict[str, float]
+    restrictions: tuple[Restriction, ...] = ()
 
     def model_for(self, role: str | None, model: str | None) -> Model:
         """`model` wins over `role`. It is a name under `models:`, or else an id."""
@@ -79,9 +89,17 @@ class Agent:
     def offered(self) -> list[Data]:
         """The tools as the model is told of them."""
         return [
-            {"name": name, "description": tool.description, "input_schema": tool.hinted.schema.json}
+            {
+                "name": name,
+                "description": tool.description,
+                "input_schema": rewrite(tool.hinted.schema.json, without_secret_default),
+            }
             for name, tool in self.tools.items()
         ]
+
+    @property
+    def write_tools(self) -> dict[str, Function]:
+        return {name: tool for name, tool in self.tools.items() if tool.effect == "write"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,13 +122,14 @@ class Step:
     draft: Template | None = None
     max_adjust: int = 3
     quorum: int = 1
+    restrictions: tuple[Restriction, ...] = ()
     agent_name: str | None = None
     # Filled in by linking, like a skill's prompt and schema.
     function: Function | None = None
     agent: Agent | None = None
 
     @cached_property
-    def effect(self) -> str | None:
+    def effect(self) -> Effect | None:
         """What a deterministic step does to the world. An action with no function is taken for a write."""
         if self.function:
             return self.function.effect
@@ -122,6 +141,7 @@ class Pipeline:
     name: str
     place: Place
     steps: tuple[Step, ...]
+    restrictions: tuple[Restriction, ...] = ()
 
     @cached_property
     def index(self) -> dict[str, int]:

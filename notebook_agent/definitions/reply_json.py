@@ -6,8 +6,9 @@ import json
 import re
 from typing import Any
 
+from notebook_agent.base.faults import Unfit
 from notebook_agent.base.jsondoc import DECODER, TOO_DEEP
-from notebook_agent.base.values import MISSING, Unfit, clean
+from notebook_agent.base.values import MISSING, clean
 
 _OPENER = re.compile(r"[{\[]")
 _LOOKS_LIKE_JSON = re.compile(r'\{\s*"|\[\s*[{\["]')

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-from notebook_agent.base.values import Data, Unfit, clean, dumps
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data, clean, dumps
 from notebook_agent.base.wording import did_you_mean, shorten, suggest
 from notebook_agent.definitions import jsonschema_import
 

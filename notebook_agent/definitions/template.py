@@ -6,7 +6,8 @@ import re
 from typing import Any, NamedTuple
 
 from notebook_agent.base import limits
-from notebook_agent.base.values import MISSING, Data, Frame, Unfit, as_text, clean, lookup
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import MISSING, Data, Frame, as_text, clean, lookup
 
 # Braces that open with a quote, or hold another brace, are JSON in a prompt and not a tag.
 _NAME = r"(?! *[\"'])[^{}\n]+"

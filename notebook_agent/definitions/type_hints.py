@@ -8,15 +8,45 @@ import typing
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from notebook_agent.base.values import Data, Unfit
+from notebook_agent.base import secrets
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data
 from notebook_agent.definitions.schema import Schema, rewrite
 
 _SCALARS = {str: "string", int: "integer", float: "number", bool: "boolean"}
 
 
 class Hinted(NamedTuple):
+    """Only `defaults` and `hidden` hold secrets. Neither is ever stored or sent."""
+
     schema: Schema
     convert: Callable[[Data], Data]
+    defaults: Data  # What a call gets for the arguments that it leaves out, as far as the schema says.
+    hidden: frozenset[str]
+
+    @classmethod
+    def of(cls, schema: Data, convert: Callable[[Data], Data]) -> Hinted:
+        known, hidden = secrets.in_environment(), set[str]()
+
+        def masked(node: Data) -> Data:
+            if "default" not in node:
+                return node
+            hidden.update(secrets.found_in(node["default"], known))
+            return node | {"default": secrets.mask(node["default"], known)}
+
+        public = Schema(rewrite(schema, masked))
+        return cls(public, convert, top_defaults(schema), frozenset(hidden))
+
+
+def top_defaults(schema: Data) -> Data:
+    fields = schema.get("properties", {})
+    return {key: rule["default"] for key, rule in fields.items() if isinstance(rule, dict) and "default" in rule}
+
+
+def without_secret_default(node: Data) -> Data:
+    """The model would copy `<secret>` into its calls."""
+    is_masked = secrets.SECRET in secrets.leaves(node.get("default"))
+    return {key: rule for key, rule in node.items() if key != "default"} if is_masked else node
 
 
 def from_hints(call: Callable[..., Any]) -> Hinted:
@@ -43,8 +73,8 @@ def scalars_only(listed: list[inspect.Parameter], kinds: Data) -> Hinted:
     }
     required = [p.name for p in listed if p.default is p.empty]
     schema: Data = {"type": "object", "properties": fields, "additionalProperties": False}
-    return Hinted(
-        Schema(schema | ({"required": required} if required else {})),
+    return Hinted.of(
+        schema | ({"required": required} if required else {}),
         lambda args: {name: kinds[name](value) for name, value in args.items()},
     )
 
@@ -77,7 +107,7 @@ def through_pydantic(listed: list[inspect.Parameter], kinds: Data) -> Hinted:
         wanted = [(n, p) for n, p in enumerate(listed) if p.name in args or isinstance(p.default, FieldInfo)]
         return {p.name: getattr(parsed, f"f{n}") for n, p in wanted}
 
-    return Hinted(Schema(schema), convert)
+    return Hinted.of(schema, convert)
 
 
 def _tidy(node: Data) -> Data:

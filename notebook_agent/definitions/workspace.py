@@ -7,8 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from notebook_agent.base import limits, yamldoc
+from notebook_agent.base.faults import Unfit
 from notebook_agent.base.snapshot import Snapshot
-from notebook_agent.base.values import Data, Unfit, clean
+from notebook_agent.base.values import Data, clean
 from notebook_agent.base.wording import did_you_mean, suggest
 from notebook_agent.definitions import parse
 from notebook_agent.definitions.fields import Fields

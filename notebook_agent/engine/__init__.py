@@ -1,1 +1,1 @@
-"""The pipeline walk and the agent loop. They do no I/O: they return requests and take answers."""
+"""Events, state and every rule. It has no clock, runs no user code, and does not know live from offline."""

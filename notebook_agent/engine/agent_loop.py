@@ -2,209 +2,265 @@
 
 from __future__ import annotations
 
-import time
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
-from notebook_agent.base.values import Data, Unfit, as_text, same
+from notebook_agent.base.faults import Fault, Unfit
+from notebook_agent.base.values import Data, as_text, digest, same
+from notebook_agent.definitions.calling import CHANGED, Part
+from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent
+from notebook_agent.engine import approvals, planned_writes, writes
 from notebook_agent.engine.binding import once_key
-from notebook_agent.engine.conversation import Conversation, Proposed
-from notebook_agent.engine.events import Event, failed
-from notebook_agent.engine.gates import request_id
-from notebook_agent.engine.requests import Answer, Failure, FunctionCall, ModelCall, Reply, Request, Result
+from notebook_agent.engine.conversation import Conversation, ProposalState, tool_calls
+from notebook_agent.engine.driver import Move, Objection
+from notebook_agent.engine.event_fields import CODE, Call
+from notebook_agent.engine.events import Applied, Called, Calling, Closed, Event, Failed, Heard, Proposed, Spoke
+from notebook_agent.engine.jobs import World
+from notebook_agent.engine.requests import Answer, Choice, Failure, FunctionCall, ModelCall, Reply, Request, Result
 from notebook_agent.engine.state import State
 
 NOT_APPLIED = "Proposed. A person must confirm this first, so nothing is applied yet."
 _MOST_PAUSES = 20
-_CODE = {"source": "code"}
 
 
 def capped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}…[truncated {len(text) - most} chars]"
 
 
-def called(step: str, call: Data, effect: str | None, answer: Result | Failure, most: int) -> Event:
-    body = {"id": call["id"], "tool": call["name"], "args": call["input"], "effect": effect, "meter": answer.meter}
+def called(step: str, call: Call, answer: Result | Failure, most: int) -> Called:
     if isinstance(answer, Result):
-        body.update(ok=True, data=answer.value, error=None, content=capped(as_text(answer.value), most))
-    else:
-        content = answer.error if answer.cause == "refusal" else capped(answer.error, most)
-        body.update(ok=False, data=None, error=answer.error, content=content)
-        body.update(cause=answer.cause, where=answer.where, ran=answer.ran)
-    return Event("called", step, body)
+        content = capped(as_text(answer.value), most)
+        return Called(
+            step=step, meter=answer.meter, warnings=answer.warnings, call=call, content=content, data=answer.value
+        )
+    text = answer.fault.text(in_chat=not step)
+    content = text if answer.fault.cause == "refusal" else capped(text, most)
+    return Called(step=step, meter=answer.meter, call=call, content=content, fault=answer.fault)
 
 
-def applied(step: str, proposal: Data, answer: Result | Failure, status: str = "failed") -> Event:
-    body = {key: proposal[key] for key in ("action_id", "id", "tool", "args")} | {
-        "effect": "write",
-        "meter": answer.meter,
-    }
+def applied(made: Proposed, answer: Result | Failure, status: Literal["failed", "expired"] = "failed") -> Applied:
+    event = Applied(
+        step=made.step, meter=answer.meter, proposal=made.id, call=replace(made.call, part="apply", effect="write")
+    )
     if isinstance(answer, Result):
-        return Event("applied", step, body | {"ok": True, "status": "applied", "data": answer.value, "error": None})
-    more = {"error": answer.error, "cause": answer.cause, "where": answer.where, "ran": answer.ran}
-    return Event("applied", step, body | {"ok": False, "status": status, "data": None} | more)
+        return replace(event, data=answer.value, warnings=answer.warnings)
+    return replace(event, status=status, fault=answer.fault)
 
 
-def _news(proposal: Proposed, status: str, reason: str) -> str:
-    what = f"The proposed call {proposal.body['tool']}({as_text(proposal.body['args'])})"
+def _news(proposal: ProposalState, status: str, reason: str) -> str:
+    what = f"The proposed call {proposal.tool}({as_text(proposal.made.call.args)})"
     if status == "applied":
         return f"{what} was confirmed by a person and has been applied."
     if status == "failed":
-        outcome = f"was refused: {reason}" if proposal.was_refused else "failed, so do not rely on it."
+        was_refused = proposal.fault and proposal.fault.cause == "refusal"
+        outcome = f"was refused: {reason}" if was_refused else "failed, so do not rely on it."
         return f"{what} was confirmed by a person, but it {outcome}"
     how = "was rejected by a person" if status == "rejected" else "expired"
     return f"{what} {how} and did not run." + (f" Reason: {reason}" if reason else "")
 
 
+@dataclass
+class _Checks:
+    """What is known of the call at hand. It is no event, so that after a crash the gate runs again before the write."""
+
+    shown: Data | None = None
+    has_passed_gate: bool = False
+    payload: Any = None
+
+
 class AgentLoop:
-    def __init__(self, agent: Agent, state: State, step: str = "", ttl: float | None = None) -> None:
-        self.agent, self.state, self.step = agent, state, step
-        self.ttl = ttl if step else agent.proposal_ttl
-        # Kept out of the events, so that after a crash the gate runs again just before the write.
-        self._cleared: tuple[str, str] | None = None
+    """In a pipeline it has the `step` that it runs. `again` is a person's word that its next write may repeat."""
+
+    def __init__(self, agent: Agent, state: State, world: World, step: str = "", again: bool = False) -> None:
+        self.agent, self.state, self.step, self.again = agent, state, step, again
+        self.world = world if step else replace(world, patience=agent.proposal_ttl)
+        self._checks = _Checks()
 
     @property
-    def talk(self) -> Conversation:
-        assert self.state.talk is not None
-        return self.state.talk
+    def conversation(self) -> Conversation:
+        assert self.state.conversation is not None
+        return self.state.conversation
 
     def hear(self, message: str) -> list[Event]:
-        """Open a turn. What the last one left undone is closed first, and the model is told of its proposals."""
-        events, news = [], []
-        if self.talk.active:
-            lost = Failure("The turn was interrupted, and this call has no result.", meter=_CODE)
-            events += [self._called(call, None, lost) for call in self.talk.calls]
-            events.append(Event("closed", self.step, {"error": "the turn was interrupted", "cause": "error"}))
-        for action_id, proposal in self.talk.proposals.items():
+        """Open a chat's turn. What the last one left undone is closed first, and the model is told of its proposals."""
+        events: list[Event] = []
+        news = []
+        if self.conversation.is_active:
+            lost = Failure(Fault("The turn was interrupted, and this call has no result."), CODE)
+            events += [self._called(call, lost) for call in self.conversation.calls]
+            events.append(Closed(fault=Fault("the turn was interrupted")))
+        for proposal in self.conversation.proposals.values():
             status, reason = proposal.status, proposal.reason
             if status == "pending":
                 status, reason = "expired", "nobody confirmed it before the next message"
-                body = {"id": action_id, "call": proposal.body["id"], "hash": proposal.body["hash"], "meter": _CODE}
-                events.append(Event("decided", self.step, body | {"action": "expire", "text": reason}))
-            if not proposal.told:
+                events += approvals.decide(approvals.proposal_request(proposal.made), Choice("expire", CODE, reason))
+            if not proposal.is_told:
                 news.append(_news(proposal, status, reason))
-        return [*events, Event("heard", self.step, {"message": message, "news": "\n".join(news)})]
+        return [*events, Heard(message=message, news="\n".join(news))]
 
-    def next(self) -> Request | list[Event] | None:
-        talk, agent = self.talk, self.agent
-        if talk.proposals and (proposal := talk.first("confirmed")):
-            return self._apply(proposal.body)
-        if not talk.active:
+    def next(self) -> Move | None:
+        conversation, agent = self.conversation, self.agent
+        if proposal := conversation.first("confirmed"):
+            return self._apply(proposal.made)
+        if not conversation.is_active:
             return None
-        if talk.calls:
-            return self._call(talk.calls[0])
-        if talk.answered:
-            return [Event("closed", self.step, {})]
-        if talk.rounds >= agent.max_rounds:
-            error = f"stopped at the {agent.max_rounds}-round tool cap. Ask for less at once, or raise max_rounds"
-            return [Event("closed", self.step, {"error": error, "cause": "cap"})]
-        if talk.replies - talk.rounds >= _MOST_PAUSES:
-            return self._broken(Failure(f"the model paused its turn {_MOST_PAUSES} times", "provider"))
-        messages = list(talk.messages)
-        return ModelCall(self.step, talk.replies, agent.role, agent.model, agent.system, messages, None, agent.offered)
-
-    def _unfit(self, name: str, args: Data) -> str | None:
-        if (tool := self.agent.tools.get(name)) is None:
-            return f'unknown tool "{name}". The live tools are: {", ".join(self.agent.tools) or "none"}'
-        try:
-            if faults := tool.argument_faults(args):
-                return "; ".join(faults)
-            self._once(name, args)
-        except Unfit as error:
-            return f"{name}: {error}"
-        return None
-
-    def _once(self, name: str, args: Data) -> str | None:
-        tool = self.agent.tools[name]
-        return once_key(tool.once, tool.defaults | args) if tool.once else None
-
-    def _request(self, part: str, name: str, args: Data, call_id: str) -> FunctionCall:
-        tool = self.agent.tools[name]
-        if part == "gate":
-            return FunctionCall(self.step, part, name, tool, "pure", args, 0, call_id)
-        return FunctionCall(self.step, part, name, tool, tool.effect, args, 0, call_id, self._once(name, args))
-
-    def _call(self, call: Data) -> Request | list[Event]:
-        name, args = call["name"], call["input"]
-        if not self.talk.announced:
-            return [Event("calling", self.step, {"id": call["id"], "tool": name, "args": args})]
-        if error := self._unfit(name, args):
-            return [self._called(call, None, Failure(error, "invalid", _CODE))]
-        if any(same(earlier, {"tool": name, "args": args}) for earlier in self.talk.raised):
-            error = f"{name} failed with these arguments and may have had its effect, so it is not run again."
-            return [self._called(call, None, Failure(error, "blocked", _CODE))]
-        tool = self.agent.tools[name]
-        if tool.gates and self._cleared != ("tool", call["id"]):
-            return self._request("gate", name, args, call["id"])
-        self._cleared = None
-        if tool.confirm:
-            return self._propose(call, Result(None, _CODE))
-        return self._request("tool", name, args, call["id"])
-
-    def _propose(self, call: Data, payload: Result) -> list[Event]:
-        content = {"tool": call["name"], "args": call["input"], "preview": payload.value}
-        content["defaults"] = self.agent.tools[call["name"]].defaults
-        ids = request_id(self.state, self.step, content)
-        body = content | {"id": call["id"], "action_id": ids["id"], "hash": ids["hash"], "expires_s": self.ttl}
-        body["expires_at"] = time.time() + self.ttl if self.ttl else None
-        result = self._called(call, None, Result({"status": "proposed"}, payload.meter))
-        told = Event(
-            "called", self.step, result.body | {"content": NOT_APPLIED, "proposal": True, "preview": payload.value}
+        if conversation.calls:
+            return self._call(conversation.calls[0])
+        if conversation.is_answered:
+            return [Closed(step=self.step)]
+        if conversation.rounds >= agent.max_rounds:
+            message = f"stopped at the {agent.max_rounds}-round tool cap"
+            return [
+                Closed(
+                    step=self.step, fault=Fault(message, "cap", next_step="Ask for less at once, or raise max_rounds")
+                )
+            ]
+        if conversation.replies - conversation.rounds >= _MOST_PAUSES:
+            return self._broken(Failure(Fault(f"the model paused its turn {_MOST_PAUSES} times", "provider")))
+        return ModelCall(
+            step=self.step,
+            visit=conversation.replies,
+            role=agent.role,
+            model=agent.model,
+            system=agent.system,
+            messages=list(conversation.messages),
+            tools=agent.offered,
         )
-        return [told, Event("proposed", self.step, body)]
 
-    def _apply(self, proposal: Data) -> Request | list[Event]:
-        name, args = proposal["tool"], proposal["args"]
-        if error := self._unfit(name, args):
-            return [applied(self.step, proposal, Failure(error, "invalid", _CODE), "expired")]
-        if not self.agent.tools[name].gates and proposal["preview"] is not None:
-            return self._changed(proposal)
-        if self.agent.tools[name].gates and self._cleared != ("apply", proposal["action_id"]):
-            return self._request("gate", name, args, proposal["id"])
-        self._cleared = None
-        return self._request("apply", name, args, proposal["id"])
+    def _tool(self, call: Call) -> Function:
+        return self.agent.tools[call.name or ""]
 
-    def _changed(self, proposal: Data) -> list[Event]:
-        changed = Failure("what it would apply has changed since it was shown", "blocked", _CODE)
-        return [applied(self.step, proposal, changed, "expired")]
+    def _misfit(self, call: Call) -> Failure | None:
+        if call.name not in self.agent.tools:
+            message = f'unknown tool "{call.name}". The live tools are: {", ".join(self.agent.tools) or "none"}'
+        elif faults := self._tool(call).argument_faults(call.args):
+            message = "; ".join(faults)
+        else:
+            try:
+                self._once(call)
+                return None
+            except Unfit as error:
+                message = f"{call.name}: {error}"
+        return Failure(Fault(message, "invalid"), CODE)
 
-    def _called(self, call: Data, effect: str | None, answer: Result | Failure) -> Event:
-        return called(self.step, call, effect, answer, self.agent.tool_result_max_chars)
+    def _once(self, call: Call) -> str | None:
+        tool = self._tool(call)
+        return once_key(tool.once, tool.hinted.defaults | call.args) if tool.once else None
+
+    def _request(self, part: Part, call: Call, shown: Data | None) -> FunctionCall:
+        tool, is_body = self._tool(call), part in ("tool", "apply")
+        return FunctionCall(
+            step=self.step,
+            call=Call(part, call.name, call.args, tool.effect if is_body else "pure", call.id),
+            function=tool,
+            once=self._once(call) if is_body else None,
+            again=self.again or self.state.may_repeat == self.step,
+            shown=shown,
+        )
+
+    def _call(self, call: Call) -> Move:
+        if not self.conversation.is_announced:
+            return [Calling(step=self.step, call=call)]
+        if misfit := self._misfit(call):
+            return [self._called(call, misfit)]
+        tool, checks = self._tool(call), self._checks
+        asks_first = tool.confirm or (tool.effect == "write" and approvals.was_proposed(self.state, call.name or ""))
+        if asks_first and checks.shown is None:
+            return self._request("arguments", call, None)
+        if tool.gates and not checks.has_passed_gate:
+            return self._request("gate", call, checks.shown)
+        self._checks = _Checks()
+        return self._propose(call, checks) if asks_first else self._request("tool", call, None)
+
+    def _propose(self, call: Call, checks: _Checks) -> list[Event]:
+        tool = self._tool(call)
+        content = {"tool": call.name, "args": call.args, "preview": checks.payload, "defaults": tool.defaults}
+        is_plain = same(checks.shown, tool.defaults | call.args)  # Then the hash is that of release 1.
+        content_hash = digest(content if is_plain else content | {"shown": checks.shown})
+        told = Called(
+            step=self.step,
+            meter=CODE,
+            call=call,
+            content=NOT_APPLIED,
+            data={"status": "proposed"},
+            is_proposal=True,
+            preview=checks.payload,
+        )
+        made = Proposed(
+            step=self.step,
+            id=approvals.request_id(self.state, self.step, content_hash),
+            hash=content_hash,
+            call=call,
+            shown=checks.shown,
+            preview=checks.payload,
+            code=tool.code,
+            expires_s=self.world.patience,
+            expires_at=self.world.deadline(),
+        )
+        return [told, made]
+
+    def _apply(self, made: Proposed) -> Move:
+        if misfit := self._misfit(made.call):
+            return [applied(made, misfit, "expired")]
+        tool = self._tool(made.call)
+        if not self.step and made.code != tool.code:  # A pipeline asks again. In a chat, the person asks the agent.
+            return [
+                applied(made, Failure(Fault("its code has changed since it was confirmed", "blocked"), CODE), "expired")
+            ]
+        if tool.gates and not self._checks.has_passed_gate:
+            return self._request("gate", made.call, made.shown)
+        payload, self._checks = self._checks.payload, _Checks()
+        if not same(payload, made.preview):
+            return [applied(made, Failure(CHANGED, CODE), "expired")]
+        return self._request("apply", made.call, made.shown)
+
+    def admit(self, request: FunctionCall, facts: writes.Facts) -> Objection | None:
+        if objection := writes.admit(request, self.state, facts):
+            return objection
+        call, tool = request.call, self._tool(request.call)
+        proposal = self.conversation.first("confirmed")
+        made = proposal.made if proposal else None
+        if made:
+            write = planned_writes.of_proposal(made, tool.code)
+        else:
+            write = planned_writes.of_tool_call(self.step, call.name or "", tool, call.args)
+        deadline = self.world.deadline()
+        return approvals.before_write(self.state, facts.others, write, made, expires_at=deadline, repeats=request.again)
+
+    def _called(self, call: Call, answer: Result | Failure) -> Event:
+        return called(self.step, call, answer, self.agent.tool_result_max_chars)
 
     def _broken(self, failure: Failure) -> list[Event]:
         if self.step:  # A pipeline keeps the turn open, so that resuming pays for no round twice.
-            return [failed(self.step, failure.error, failure.cause, meter=failure.meter)]
-        error = failure.error.replace("then resume", "then send the message again").replace("Resume", "Send it again")
-        return [Event("closed", "", {"error": error, "cause": failure.cause, "meter": failure.meter})]
+            return [Failed(step=self.step, meter=failure.meter, fault=failure.fault, needs_again=failure.needs_again)]
+        return [Closed(meter=failure.meter, fault=failure.fault)]
 
     def accept(self, request: Request, answer: Answer) -> list[Event]:
         if isinstance(answer, Reply):
             return self._spoke(answer)
         assert isinstance(answer, Result | Failure)
-        if not isinstance(request, FunctionCall):
-            assert isinstance(answer, Failure)
+        if isinstance(answer, Failure) and (answer.stops_run or not isinstance(request, FunctionCall)):
             return self._broken(answer)
-        if self.talk.proposals and (proposal := self.talk.first("confirmed")):
-            if request.part == "apply":
-                return [applied(self.step, proposal.body, answer)]
-            if isinstance(answer, Failure):
-                return [applied(self.step, proposal.body, answer._replace(ran=False), "expired")]
-            if not same(answer.value, proposal.body["preview"]):
-                return self._changed(proposal.body)
-            self._cleared = "apply", proposal.body["action_id"]
+        assert isinstance(request, FunctionCall)
+        part, proposal = request.call.part, self.conversation.first("confirmed")
+        if isinstance(answer, Result) and part == "arguments":
+            self._checks.shown = answer.value
             return []
-        call = self.talk.calls[0]
-        if request.part == "gate" and isinstance(answer, Result):
-            if self.agent.tools[call["name"]].confirm:
-                return self._propose(call, answer)
-            self._cleared = "tool", call["id"]
+        if isinstance(answer, Result) and part == "gate":
+            self._checks.has_passed_gate, self._checks.payload = True, answer.value
             return []
-        ended = self._called(call, request.effect, answer)
-        return [Event("called", self.step, ended.body | {"gated": True}) if request.part == "gate" else ended]
+        self._checks, self.again = _Checks(), self.again and request.call.effect != "write"
+        if proposal is None:
+            return [self._called(request.call, answer)]
+        if isinstance(answer, Failure) and (part == "gate" or answer.fault == CHANGED):
+            return [applied(proposal.made, Failure(replace(answer.fault, ran=False), answer.meter), "expired")]
+        return [applied(proposal.made, answer)]
 
     def _spoke(self, reply: Reply) -> list[Event]:
         blocks = reply.blocks or []
-        ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
-        if ids and (len(set(ids)) < len(ids) or not self.talk.call_ids.isdisjoint(ids)):
-            return self._broken(Failure("the model gave two tool calls the same id", "provider", reply.meter))
-        body = {"text": reply.text, "blocks": blocks, "deltas": reply.deltas or [], "stop_reason": reply.stop_reason}
-        return [Event("spoke", self.step, body | {"meter": reply.meter})]
+        ids = [call.id for call in tool_calls(blocks)]
+        if len(set(ids)) < len(ids) or not self.conversation.call_ids.isdisjoint(ids):
+            return self._broken(Failure(Fault("the model gave two tool calls the same id", "provider"), reply.meter))
+        spoke = Spoke(step=self.step, meter=reply.meter, text=reply.text, blocks=blocks)
+        return [replace(spoke, deltas=reply.deltas, stop_reason=reply.stop_reason)]

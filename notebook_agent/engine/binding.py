@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from notebook_agent.base.values import MISSING, Data, Unfit, lookup, untyped
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import MISSING, Data, lookup, untyped
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.parts import Step
 from notebook_agent.definitions.template import Template
+from notebook_agent.engine.events import Acted, of_type
 from notebook_agent.engine.state import State
 
 
@@ -70,9 +72,9 @@ class Binder:
             raise Unfit(f"{need}, which is null. Supply a value, or wrap it in {{{{#{name}}}}}…{{{{/{name}}}}}")
         root = name.partition(".")[0]
         stubs = [
-            done.step
-            for done in self.state.done
-            if root not in self.scope and done.event.body.get("supplies") in ("*", root)
+            event.step
+            for event in of_type(Acted, (done.event for done in self.state.done))
+            if root not in self.scope and event.meter.source == "stub" and event.call.save_as in (None, root)
         ]
         if not stubs:
             owner, _, last = name.rpartition(".")

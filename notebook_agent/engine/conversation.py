@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
+from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
-from notebook_agent.engine.events import Event
+from notebook_agent.engine.event_fields import Action, Call
+from notebook_agent.engine.events import Applied, Called, Calling, Closed, Heard, Proposed, Spoke, TurnEvent
 
-KINDS = frozenset({"heard", "spoke", "calling", "called", "proposed", "applied", "closed"})
-_DECIDED = {"approve": "confirmed", "skip": "rejected", "expire": "expired"}
+Status = Literal["pending", "confirmed", "applied", "failed", "rejected", "expired"]
+_AFTER: dict[Action, Status] = {"approve": "confirmed", "skip": "rejected", "expire": "expired"}
 
 
 @dataclass
-class Proposed:
-    body: Data
-    status: str = "pending"  # Then confirmed, and applied or failed; or rejected; or expired.
+class ProposalState:
+    made: Proposed
+    status: Status = "pending"
     reason: str = ""
     result: Any = None
-    told: bool = False
-    was_refused: bool = False
+    fault: Fault | None = None
+    is_told: bool = False  # The model has heard what became of it.
+
+    @property
+    def tool(self) -> str:
+        return self.made.call.name or ""
+
+    def decide(self, action: Action, reason: str) -> None:
+        self.status, self.reason = _AFTER[action], reason
 
 
 class Conversation:
@@ -27,14 +36,13 @@ class Conversation:
         self.messages: list[Data] = []
         for message in history:
             self._say(message["role"], message["content"])
-        self.proposals: dict[str, Proposed] = {}
-        self.calls: list[Data] = []  # The calls of this round that have no result yet.
+        self.proposals: dict[str, ProposalState] = {}
+        self.calls: list[Call] = []  # The calls of this round that have no result yet.
         self.call_ids: set[str] = set()
-        self.raised: list[Data] = []
-        self.active = self.announced = self.answered = False
+        self.is_active = self.is_announced = self.is_answered = False
         self.replies = self.rounds = 0
-        self.text = ""
-        self.error: str | None = None
+        self.message = self.text = ""
+        self.fault: Fault | None = None
 
     def _say(self, role: str, content: str | list[Data]) -> None:
         # The API wants the roles to alternate, and all results of a round in one message.
@@ -42,51 +50,56 @@ class Conversation:
             content = _blocks(self.messages.pop()["content"]) + _blocks(content)
         self.messages.append({"role": role, "content": content})
 
-    def apply(self, event: Event) -> None:
-        kind, _, body = event
-        if kind == "spoke":
-            self.replies += 1
-            self.calls = [block for block in body["blocks"] if block["type"] == "tool_use"]
-            self.call_ids.update([call["id"] for call in self.calls])
-            self.rounds += bool(self.calls)
-            self.answered = not self.calls and body["stop_reason"] != "pause_turn"
-            self.text = body["text"]
-            if body["blocks"]:
-                self._say("assistant", body["blocks"])
-        elif kind == "calling":
-            self.announced = True
-        elif kind == "called":
-            self.calls, self.announced = self.calls[1:], False
-            result = {"type": "tool_result", "tool_use_id": body["id"], "content": body["content"]}
-            self._say("user", [result if body["ok"] else result | {"is_error": True}])
-            if body.get("ran") and body["effect"] == "write":
-                self.raised.append({"tool": body["tool"], "args": body["args"]})
-        elif kind == "heard":
-            self.active, self.answered, self.error, self.text = True, False, None, ""
-            self.replies, self.rounds, self.raised, self.call_ids = 0, 0, [], set()
-            for proposal in self.proposals.values():
-                proposal.told = True
-            for text in filter(None, (body.get("news"), body["message"])):
-                self._say("user", text)
-        elif kind == "closed":
-            self.active, self.error = False, body.get("error")
-        elif kind == "proposed":
-            self.proposals[body["action_id"]] = Proposed(body)
-        elif kind == "decided":
-            proposal = self.proposals[body["id"]]
-            proposal.status, proposal.reason = _DECIDED[body["action"]], body["text"]
-        elif kind == "applied":
-            proposal = self.proposals[body["action_id"]]
-            proposal.status, proposal.reason, proposal.result = body["status"], body["error"] or "", body["data"]
-            proposal.was_refused = body.get("cause") == "refusal"
-            if (body["meter"] or {}).get("deduplicated"):
-                proposal.reason = "It had already been done under its once key, so it did not run again."
+    def apply(self, event: TurnEvent) -> None:
+        match event:
+            case Spoke():
+                self._spoke(event)
+            case Calling():
+                self.is_announced = True
+            case Called():
+                self.calls, self.is_announced = self.calls[1:], False
+                result = {"type": "tool_result", "tool_use_id": event.call.id, "content": event.content}
+                self._say("user", [result | {"is_error": True} if event.fault else result])
+            case Heard():
+                self._heard(event)
+            case Closed():
+                self.is_active, self.fault = False, event.fault
+            case Proposed():
+                self.proposals[event.id] = ProposalState(event)
+            case _:
+                self._applied(event)
 
-    def first(self, status: str) -> Proposed | None:
+    def _heard(self, event: Heard) -> None:
+        self.is_active, self.is_answered, self.fault, self.text = True, False, None, ""
+        self.replies, self.rounds, self.call_ids, self.message = 0, 0, set(), event.message
         for proposal in self.proposals.values():
-            if proposal.status == status:
-                return proposal
-        return None
+            proposal.is_told = True
+        for text in filter(None, (event.news, event.message)):
+            self._say("user", text)
+
+    def _spoke(self, event: Spoke) -> None:
+        self.replies += 1
+        self.calls = tool_calls(event.blocks)
+        self.call_ids.update(call.id for call in self.calls)
+        self.rounds += bool(self.calls)
+        self.is_answered = not self.calls and event.stop_reason != "pause_turn"
+        self.text = event.text
+        if event.blocks:
+            self._say("assistant", event.blocks)
+
+    def _applied(self, event: Applied) -> None:
+        proposal = self.proposals[event.proposal]
+        proposal.status, proposal.result, proposal.fault = event.status, event.data, event.fault
+        proposal.reason = event.fault.text(in_chat=not event.step) if event.fault else " ".join(event.warnings)
+        if event.meter.deduplicated:
+            proposal.reason = "It had already been done under its key, so it did not run again."
+
+    def first(self, status: Status) -> ProposalState | None:
+        return next((proposal for proposal in self.proposals.values() if proposal.status == status), None)
+
+
+def tool_calls(blocks: list[Data]) -> list[Call]:
+    return [Call("tool", b["name"], b["input"], None, b["id"]) for b in blocks if b["type"] == "tool_use"]
 
 
 def _blocks(content: str | list[Data]) -> list[Data]:

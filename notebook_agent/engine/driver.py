@@ -2,37 +2,60 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from notebook_agent.base.values import Data
-from notebook_agent.engine.events import Event
-from notebook_agent.engine.requests import Answer, Failure, Request
+from notebook_agent.engine.events import Asked, Began, Event, ModelCallBegan, ReadBegan, WriteBegan
+from notebook_agent.engine.jobs import OtherRun
+from notebook_agent.engine.requests import Answer, Failure, FunctionCall, Reply, Request
 from notebook_agent.engine.state import State
+from notebook_agent.engine.stream import MessageDelta
+from notebook_agent.engine.writes import Duplicate, Facts
+
+Move = Request | list[Event]
+Objection = Duplicate | Failure | Asked  # Why a write does not start.
+Listener = Callable[[Event | MessageDelta], None]
+OnText = Callable[[str], None]
 
 
 class Machine(Protocol):
-    def next(self) -> Request | list[Event] | None: ...
-    def accept(self, request: Request, answer: Answer) -> list[Event]: ...
+    def next(self) -> Move | None:
+        """What the run needs next. None means that it has ended, or has come as far as it was asked to."""
+
+    def admit(self, request: FunctionCall, facts: Facts) -> Objection | None:
+        """Applies both safety rules to a write."""
+
+    def accept(self, request: Request, answer: Answer) -> list[Event]:
+        """What the answer does to the run."""
 
 
 class Source(Protocol):
-    def entry(self, request: Request, state: State) -> Data | Failure | None:
+    def announce(self, request: Request, state: State) -> Began | Failure | None:
         """What to journal before the request is answered, if anything, or why it may not be made."""
 
-    def answer(self, request: Request, on_text: Callable[[str], None] | None) -> Answer | None:
+    def answer(self, request: Request, on_text: OnText | None) -> Answer | None:
         """None means that nobody can answer now, and the run waits."""
+
+    def repeat(self, request: FunctionCall, earlier: Duplicate) -> Answer:
+        """The answer to a write that is not made again."""
 
 
 class Store(Protocol):
-    def append(self, events: list[Event], state: State) -> None:
-        """Take events that `state` already reflects. They are durable after the next flush or begin."""
+    def append(self, events: list[Event]) -> None:
+        """Take events that the state already reflects. They are durable after the next flush or begin."""
 
-    def flush(self) -> None: ...
+    def flush(self) -> None:
+        """Make every event durable."""
 
-    def begin(self, event: Event) -> Answer | None:
-        """Make the start of an effect durable, unless there is an answer that replaces the effect."""
+    def begin(self, event: ModelCallBegan | ReadBegan) -> Reply | Failure | None:
+        """Make the start of an effect durable, unless a stored reply or a spent budget replaces the effect."""
+
+    def begin_write(self, event: WriteBegan | None, admit: Callable[[Facts], Objection | None]) -> Objection | None:
+        """In one transaction: give `admit` the facts, and unless it objects, make the start of the write durable."""
+
+    def other_runs(self) -> Sequence[OtherRun]:
+        """The other runs under this one's key, oldest first."""
 
     def fetch(self) -> list[Event]:
         """The events that others have added."""
@@ -40,20 +63,21 @@ class Store(Protocol):
     def hold(self) -> AbstractContextManager[object]:
         """The lease. Only its holder adds events."""
 
-    def is_held(self) -> bool: ...
+    def is_held(self) -> bool:
+        """Whether anybody has the lease."""
 
 
 class Journal:
     """A run's state and its store, kept in step. A listener sees each event, and each piece of streamed text."""
 
-    def __init__(self, store: Store) -> None:
-        self.store, self.state = store, State()
-        self.listener: Callable[[Event], None] | None = None
+    def __init__(self, store: Store, state: State) -> None:
+        self.store, self.state = store, state
+        self.listener: Listener | None = None
 
     def record(self, events: list[Event]) -> None:
         for event in events:
             self.state.apply(event)
-        self.store.append(events, self.state)
+        self.store.append(events)
         if self.listener:
             for event in events:
                 self.listener(event)
@@ -67,21 +91,24 @@ def drive(machine: Machine, journal: Journal, source: Source | None, halted: Cal
     """Go on until the run ends, waits or is halted. With no source, stop at the first request."""
     while not (halted and halted()) and (move := machine.next()) is not None:
         if not isinstance(move, list):
-            if source is None or (answer := _answer(move, journal, source)) is None:
+            if source is None or (answer := _answer(machine, move, journal, source)) is None:
                 return
-            move = machine.accept(move, answer)
+            move = [answer] if isinstance(answer, Asked) else machine.accept(move, answer)
         journal.record(move)
 
 
-def _answer(request: Request, journal: Journal, source: Source) -> Answer | None:
-    entry, listener = source.entry(request, journal.state), journal.listener
-    if isinstance(entry, Failure):
-        return entry
-    if entry is None:
-        journal.store.flush()
+def _answer(machine: Machine, request: Request, journal: Journal, source: Source) -> Answer | Asked | None:
+    began, listener = source.announce(request, journal.state), journal.listener
+    if isinstance(began, Failure):
+        return began
+    if isinstance(began, ModelCallBegan | ReadBegan):
+        if instead := journal.store.begin(began):
+            return instead
+    elif isinstance(request, FunctionCall) and request.call.effect == "write":
+        if objection := journal.store.begin_write(began, lambda facts: machine.admit(request, facts)):
+            return source.repeat(request, objection) if isinstance(objection, Duplicate) else objection
     else:
-        began = Event("began", request.step, entry)
-        if (answer := journal.store.begin(began)) is not None:
-            return answer
+        journal.store.flush()
+    if began:
         journal.state.apply(began)
-    return source.answer(request, listener and (lambda text: listener(Event("text", request.step, {"text": text}))))
+    return source.answer(request, listener and (lambda text: listener(MessageDelta(text))))

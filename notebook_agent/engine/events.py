@@ -1,24 +1,344 @@
-"""The immutable events of which a run is a list. docs/architecture.md describes each kind."""
+"""The immutable events of which a run is a list. Their fields and defaults are part of the store's format."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar, dataclass_transform
 
+from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
+from notebook_agent.definitions.outline import StepOutline
+from notebook_agent.engine.event_fields import (
+    NO_METER,
+    Action,
+    Call,
+    Draft,
+    Edit,
+    Meter,
+    OnceClaim,
+    Reservation,
+    ShownWrite,
+    Write,
+    model_changes,
+)
+
+T = TypeVar("T")
 
 
-class Event(NamedTuple):
-    kind: str
-    step: str  # Empty in a chat, and for what concerns the run as a whole.
-    body: Data
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
+def _event(cls: type[T]) -> type[T]:
+    return dataclass(frozen=True, kw_only=True, slots=True)(cls)
 
 
-def notices(events: Iterable[Event]) -> list[Any]:
+@_event
+class Event:
+    step: str = ""  # Empty in a chat, and for what concerns the run as a whole.
+    meter: Meter = NO_METER
+    warnings: tuple[str, ...] = ()
+
+
+@_event
+class Acted(Event):
+    """A deterministic step ended."""
+
+    call: Call
+    output: Any = None
+
+    @property
+    def input(self) -> Data:
+        return self.call.args
+
+    @property
+    def changes(self) -> Data:
+        if self.meter.source == "stub":
+            return {}
+        if self.call.save_as:
+            return {self.call.save_as: self.output}
+        return self.output if isinstance(self.output, dict) else {}
+
+
+@_event
+class ModelOutput(Event):
+    """A model step ended."""
+
+    input: str
+    text: str
+    output: Any
+    save_as: str | None = None
+    only_saves: bool = False  # It leaves ai_output alone, because that holds a person's edit.
+
+    @property
+    def changes(self) -> Data:
+        return model_changes(self.output, self.text, self.save_as, self.only_saves)
+
+
+@_event
+class Replied(ModelOutput):
+    """An ai step got a reply that fits."""
+
+
+@_event
+class Concluded(ModelOutput):
+    """An agent step ended, with every proposal applied."""
+
+
+@_event
+class ReplyRejected(Event):
+    """An ai step got a reply that does not fit its schema."""
+
+    input: str
+    text: str
+    misfit: str
+
+    @property
+    def error(self) -> str:
+        return f"output validation failed: {self.misfit}"
+
+
+@_event
+class Bypassed(Event):
+    """A step's condition was false, or running it would have replaced a person's edit."""
+
+    when: str
+    keeps_edit: bool = False
+
+
+@_event
+class Kept(Event):
+    """A step ended as it had before the draft was revised."""
+
+    changes: Data
+
+
+@_event
+class Started(Event):
+    id: str
+    name: str
+    live: bool = False
+    data: Data = field(default_factory=dict)
+    history: list[Data] | None = None  # Only a chat has one.
+    key: str | None = None  # What reopens this run.
+    job_key: str | None = None  # What names its job. A fork has its parent's, and no `key`.
+    row: str | None = None  # A batch row's key, under which its replies are kept.
+    fresh: bool = False
+    scenario: str | None = None
+    stepped: bool = False
+    limits: str | None = None  # A digest of what decides how long a reply may be.
+    forked_from: str | None = None
+    inherited: tuple[Acted | Replied | Concluded, ...] = ()
+    written: tuple[Write, ...] = ()
+
+    @property
+    def kind(self) -> Literal["pipeline", "chat"]:
+        return "pipeline" if self.history is None else "chat"
+
+
+@_event
+class Defined(Event):
+    """The definitions that are in force from here on."""
+
+    steps: tuple[StepOutline, ...]
+
+
+@_event
+class Paced(Event):
+    stepped: bool
+
+
+@_event
+class ModelCallBegan(Event):
+    reservation: Reservation
+    reuse_key: str | None = None
+    fresh: bool = False
+
+
+@_event
+class ReadBegan(Event):
+    call: Call
+
+
+@_event
+class WriteBegan(Event):
+    """Until an ending or a person's word follows, the write is in doubt."""
+
+    call: Call
+    claim: OnceClaim | None = None
+
+
+@_event
+class Asked(Event):
+    """A request to a person. Its id covers the run, the step, the attempt and the content."""
+
+    id: str
+    hash: str
+    draft: Any = None
+    writes: tuple[ShownWrite, ...] = ()
+    drafted: Draft | None = None
+    save_as: str | None = None
+    expires_at: float | None = None
+    before: str | None = None  # It is about the write of this step alone, which has no approval as it stands.
+    proposal: str | None = None
+    call_id: str = ""  # Of the proposal.
+    repeats: bool = False  # A person said --again.
+    follows_edit: bool = False  # The gate had approved the draft before it was edited.
+    is_format_1: bool = False  # Release 1 showed no agent's tools, and told of no earlier skip.
+
+
+@_event
+class Decided(Event):
+    """The one answer to a request."""
+
+    request: Asked
+    action: Action
+    text: str = ""
+    edit: Edit | None = None
+
+    @property
+    def changes(self) -> Data:
+        return approval_changes(self.request.save_as)
+
+    @property
+    def writes(self) -> tuple[ShownWrite, ...]:
+        """The request's writes, with the edit in them."""
+        edited = self.edit.changes if self.edit else {}
+        return tuple(
+            replace(write, args=write.args | {k: edited[k] for k in edited if k in write.args and k not in write.fixed})
+            if edited
+            else write
+            for write in self.request.writes
+        )
+
+
+@_event
+class Heard(Event):
+    """A turn began. `news` tells the model what became of its proposals."""
+
+    message: str
+    news: str = ""
+
+
+@_event
+class Spoke(Event):
+    text: str
+    blocks: list[Data]
+    deltas: tuple[str, ...] = ()
+    stop_reason: str | None = None
+
+
+@_event
+class Calling(Event):
+    call: Call
+
+
+@_event
+class Called(Event):
+    """A tool call has its result. `content` is what the model is told."""
+
+    call: Call
+    content: str
+    data: Any = None
+    fault: Fault | None = None
+    is_proposal: bool = False
+    preview: Any = None
+
+    @property
+    def error(self) -> str | None:
+        return self.fault.text(in_chat=not self.step) if self.fault else None
+
+
+@_event
+class Proposed(Event):
+    """`shown` is every argument that the tool would get. Release 1 did not work that out."""
+
+    id: str
+    hash: str
+    call: Call
+    shown: Data | None = None
+    defaults: Data = field(default_factory=dict)
+    preview: Any = None
+    code: str | None = None
+    expires_s: float | None = None
+    expires_at: float | None = None
+
+
+@_event
+class Applied(Event):
+    """A confirmed proposal ran, or turned out not to be fit to run."""
+
+    proposal: str
+    call: Call
+    status: Literal["applied", "failed", "expired"] = "applied"
+    data: Any = None
+    fault: Fault | None = None
+
+
+@_event
+class Closed(Event):
+    """A turn ended."""
+
+    fault: Fault | None = None
+
+
+@_event
+class Rewound(Event):
+    keep: int  # How many finished steps still count.
+
+
+@_event
+class Retried(Event):
+    limits: str | None = None
+
+
+@_event
+class Resolved(Event):
+    """A person's word on a write that raised or is in doubt."""
+
+    call: Call
+    done: bool
+    value: Any = None
+    claim: OnceClaim | None = None
+
+
+@_event
+class Completed(Event):
+    pass
+
+
+@_event
+class Stopped(Event):
+    reason: str
+    superseded_by: str | None = None
+
+
+@_event
+class Failed(Event):
+    fault: Fault
+    call: Call | None = None
+    prompt: str | None = None
+    needs_again: bool = False  # Going on would repeat a write.
+    has_returned: bool = False  # Release 1 failed a write that returned no dict. Its result is `output`.
+    output: Any = None
+
+    @property
+    def input(self) -> Any:
+        return self.call.args if self.call else self.prompt
+
+
+Began = ModelCallBegan | ReadBegan | WriteBegan
+Ending = Completed | Stopped | Failed
+TurnEvent = Heard | Spoke | Calling | Called | Proposed | Applied | Closed
+
+
+def approval_changes(save_as: str | None) -> Data:
+    return {"approved": True, save_as: True} if save_as else {"approved": True}
+
+
+def of_type(kind: type[T], events: Iterable[object]) -> list[T]:
+    return [event for event in events if isinstance(event, kind)]
+
+
+def notified(events: Iterable[Event]) -> list[Any]:
     """What the built-in `notify` was given to show."""
-    given = (body["input"] for kind, _, body in events if kind == "acted" and body["action"] == "notify")
+    given = (event.input for event in of_type(Acted, events) if event.call.name == "notify")
     return [args["ai_output"] for args in given if "ai_output" in args]
-
-
-def failed(step: str, error: str, cause: str = "error", **more: object) -> Event:
-    return Event("failed", step, {"error": error, "cause": cause, **more})

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
+from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
+from notebook_agent.definitions.calling import Returned
 from notebook_agent.definitions.functions import Function
+from notebook_agent.engine.event_fields import NO_METER, Action, Call, Meter
+from notebook_agent.engine.events import Asked
 
 
-class ModelCall(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ModelCall:
     step: str
-    visit: int  # How many replies this step, or this turn of an agent, has had.
+    visit: int = 0  # How many replies this step, or this turn of an agent, has had.
     role: str | None
     model: str | None
     system: str
@@ -22,68 +28,63 @@ class ModelCall(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-class FunctionCall(NamedTuple):
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FunctionCall:
     step: str
-    part: str  # "action", "tool", "gate", or "apply" for the body of a confirmed tool
-    name: str | None
+    call: Call
     function: Function | None
-    effect: str | None
-    args: Data
     visit: int = 0
-    call_id: str = ""
     once: str | None = None
-    again: bool = False
-    save_as: str | None = None
+    again: bool = False  # A person has said that this write may repeat.
+    shown: Data | None = None  # A proposal's arguments as the person saw them.
     warnings: tuple[str, ...] = ()
 
 
-class Question(NamedTuple):
-    step: str
+@dataclass(frozen=True, slots=True)
+class Question:
+    asked: Asked
     visit: int
-    asked: Data
+
+    @property
+    def step(self) -> str:
+        return self.asked.step
 
 
-class Reply(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Reply:
     text: str
-    meter: Data  # The source, and whatever is known of the fixture, model, tokens, cost and seconds.
+    meter: Meter
     blocks: list[Data] | None = None
-    deltas: list[str] | None = None
+    deltas: tuple[str, ...] = ()
     stop_reason: str | None = None
 
 
-class Result(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Result:
     value: Any
-    meter: Data
+    meter: Meter
+    warnings: tuple[str, ...] = ()
 
 
-class Choice(NamedTuple):
-    action: str  # "approve", "skip", "adjust" or "expire"
-    meter: Data
+@dataclass(frozen=True, slots=True)
+class Choice:
+    action: Action
+    meter: Meter
     text: str = ""
     edit: Any = None
 
 
-class Failure(NamedTuple):
-    """`cause` tells who is at fault, and so what may happen next.
-
-    error     the step itself failed; a test may expect that
-    invalid   the reply does not fit its schema
-    refusal   a tool or its gate said no
-    test      a fixture is missing or disagrees, or pure code used the network; no expectation excuses it
-    blocked   a write was held back because it may have happened already
-    budget    a budget is spent
-    provider  the model's service failed this call
-    setup     every call would fail in this way, as with a bad key
-    """
-
-    error: str
-    cause: str = "error"
-    meter: Data | None = None
-    where: str = ""
-    ran: bool = False  # The function started, so it may have had its effect.
+@dataclass(frozen=True, slots=True)
+class Failure:
+    fault: Fault
+    meter: Meter = NO_METER
+    stops_run: bool = False  # For a tool: the step fails. Otherwise the model is told, and goes on.
+    needs_again: bool = False
+    may_pass: bool = False  # Another run's effect is in flight. This is the failure if waiting for it does not help.
 
 
-class NoRewrite(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class NoRewrite:
     """An offline run was asked to adjust its draft, and its fixture records no rewrite."""
 
     warning: str
@@ -91,3 +92,9 @@ class NoRewrite(NamedTuple):
 
 Request = ModelCall | FunctionCall | Question
 Answer = Reply | Result | Choice | Failure | NoRewrite
+
+
+def as_answer(outcome: Returned | Fault, meter: Meter) -> Result | Failure:
+    if isinstance(outcome, Fault):
+        return Failure(outcome, meter)
+    return Result(outcome.value, meter, (outcome.warning,) if outcome.warning else ())

@@ -3,33 +3,76 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal
 
-from notebook_agent.base.values import Data
-from notebook_agent.engine import conversation
+from notebook_agent.base.values import Data, as_text
+from notebook_agent.definitions.outline import StepOutline
 from notebook_agent.engine.conversation import Conversation
-from notebook_agent.engine.events import Event
+from notebook_agent.engine.event_fields import Draft, Edit
+from notebook_agent.engine.events import (
+    Acted,
+    Applied,
+    Asked,
+    Began,
+    Bypassed,
+    Called,
+    Calling,
+    Closed,
+    Completed,
+    Concluded,
+    Decided,
+    Defined,
+    Ending,
+    Event,
+    Failed,
+    Heard,
+    Kept,
+    ModelCallBegan,
+    ModelOutput,
+    Paced,
+    Proposed,
+    ReadBegan,
+    Replied,
+    ReplyRejected,
+    Resolved,
+    Retried,
+    Rewound,
+    Spoke,
+    Started,
+    Stopped,
+    WriteBegan,
+)
+
+Status = Literal["ready", "waiting", "completed", "skipped", "failed", "in_doubt"]
+Finish = Acted | Replied | Concluded | Bypassed | Decided | Kept
+_ENDED: dict[type[Event], Status] = {Completed: "completed", Stopped: "skipped", Failed: "failed"}
+_UNSTARTED = Started(id="", name="")
 
 
-class Done(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Done:
     """A step that the walk has passed: the data that it met, and the event that ended it."""
 
-    step: str
     before: Data
-    event: Event
+    event: Finish
+    is_edited: bool = False
+
+    @property
+    def step(self) -> str:
+        return self.event.step
 
 
 class State:
     def __init__(self, events: Iterable[Event] = ()) -> None:
         # These hold for the whole run. A rewind cannot undo what was sent or spent.
         self.events: list[Event] = []
-        self.start: Data = {}
-        self.definitions: list[Data] = []
-        self.stepped = False
-        self.open: Event | None = None  # An effect that began and has not ended.
-        self.written: dict[str, Event] = {}
-        self.guarded: dict[str, str] = {}  # For each write that a request has shown, the gate that asked.
-        self.requests = self.tokens = 0
+        self.start = _UNSTARTED
+        self.definitions: tuple[StepOutline, ...] = ()
+        self.stepped = self.is_superseded = False
+        self.open: Began | None = None  # An effect that began and has not ended.
+        self.may_repeat: str | None = None  # The step whose repeat a person has just approved.
+        self.requests = self.turns = self.tokens = 0
         self.cost = 0.0
         self._reset()
         for event in events:
@@ -38,89 +81,88 @@ class State:
     def _reset(self) -> None:
         # These describe the attempt that counts, and are folded again after a rewind.
         self.current: list[Event] = []
-        self.data: Data = self.start.get("data", {})
+        self.data = self.start.data
         self.done: list[Done] = []
         self.visits: dict[str, int] = {}
-        self.pending: Event | None = None
-        self.ending: Event | None = None
-        self.rejected: list[Data] = []  # Replies to the step at hand that did not fit.
-        self.feedback: dict[str, list[tuple[str, str]]] = {}
+        self.pending: Asked | None = None
+        self.ending: Ending | None = None
+        self.rejected: list[ReplyRejected] = []  # Replies to the step at hand that did not fit.
+        self.feedback: dict[str, list[tuple[str, str]]] = {}  # Each draft of a step, and what a person said of it.
         self.rewriting: str | None = None
-        self.kept: dict[str, Event] = {}  # Steps between a revised draft and its gate, as they ended before.
-        self.gate: str | None = None
-        self.shown: dict[str, Data] = {}  # The writes as the person who approved them saw them.
-        self.talk: Conversation | None = Conversation(self.start["history"]) if "history" in self.start else None
+        self.kept: dict[str, Done] = {}  # Steps between a revised draft and its gate, as they ended before.
+        self.edits: dict[str, frozenset[str]] = {}  # Gates whose edit is being walked again, and the names it set.
+        self.approvals: list[Decided] = []  # Those that still stand, oldest first.
+        self.conversation = None if self.start.history is None else Conversation(self.start.history)
 
     @property
-    def status(self) -> str:
+    def status(self) -> Status:
         """The status if nobody is driving the run."""
-        if self.open and self.open.body["effect"] == "write":
+        if isinstance(self.open, WriteBegan):
             return "in_doubt"
         if self.ending:
-            return {"completed": "completed", "stopped": "skipped", "failed": "failed"}[self.ending.kind]
-        in_chat = self.talk and "history" in self.start and self.talk.first("pending")
-        return "waiting" if self.pending or in_chat else "ready"
+            return _ENDED[type(self.ending)]
+        is_proposing = self.conversation and self.start.kind == "chat" and self.conversation.first("pending")
+        return "waiting" if self.pending or is_proposing else "ready"
+
+    @property
+    def failure(self) -> Failed | None:
+        return self.ending if isinstance(self.ending, Failed) else None
 
     def apply(self, event: Event) -> None:
         self.events.append(event)
-        kind, step, body = event
-        if kind in _WHOLE_RUN:
-            self._apply_to_run(event)
-            return
-        self.open = None
-        if (meter := body.get("meter")) and "input_tokens" in meter:
-            self.tokens += meter["input_tokens"] + meter["output_tokens"]
-            self.cost += meter.get("cost") or 0.0
-        elif kind == ("asked" if step else "proposed"):
-            self.requests += 1
-            if kind == "asked" and self.start["live"] and "call" not in body:
-                self.guarded |= {write["step"]: step for write in body["guards"]}
-        elif kind == "heard" and not step:  # A chat has the run's budget for each turn.
-            self.tokens, self.cost = 0, 0.0
-        if body.get("effect") == "write" and (kind == "acted" or body.get("ok") or body.get("ran")):
-            self.written[step] = event
-        self._fold(event)
-
-    def _apply_to_run(self, event: Event) -> None:
-        kind, step, body = event
-        if kind == "started":
-            self.start, self.data, self.stepped = body, body.get("data", {}), body.get("stepped", False)
-            if "history" in body:
+        match event:
+            case Started():
+                self.start, self.stepped = event, event.stepped
                 self._reset()
-            for name, written in body.get("written", {}).items():
-                self.written[name] = Event(*written)
-        elif kind == "began":
-            self.open = event
-        elif kind == "paced":
-            self.stepped = body["stepped"]
-        elif kind == "defined":
-            self.definitions = body["steps"]
-            if self.ending and self.ending.kind == "completed":
-                self._refold(self.current[:-1])
-        elif kind == "rewound":
-            self.open = None
-            self._refold(self.current[: self._first_event_after(body["keep"])])
-        elif kind == "retried":
-            self._retry()
-        elif kind == "resolved":
-            self.open = None
-            if not body["done"]:
-                self.written.pop(step, None)
-            else:
-                self.written[step] = Event("acted", step, body | {"output": body["value"]})
-            if self.ending and self.ending[:2] == ("failed", step):
+            case ModelCallBegan() | ReadBegan() | WriteBegan():
+                self.open = event
+            case Paced():
+                self.stepped = event.stepped
+            case Defined():
+                self.definitions = event.steps
+                if isinstance(self.ending, Completed):
+                    self._refold(self.current[:-1])
+            case Rewound():
+                self.open = self.may_repeat = None
+                self._refold(self.current[: self._first_event_after(event.keep)])
+            case Retried():
                 self._retry()
+            case Resolved():
+                self.open = self.may_repeat = None
+                if self.failure and self.failure.step == event.step:
+                    self._retry()
+            case _:
+                self._count(event)
+                self._fold(event)
+
+    def _count(self, event: Event) -> None:
+        self.tokens += event.meter.tokens
+        self.cost += event.meter.cost or 0.0
+        if isinstance(event, Decided):  # Deciding one proposal says nothing of another's write that is in doubt.
+            is_repeat = event.request.repeats and event.action == "approve"
+            self.may_repeat = (event.request.before or event.step) if is_repeat else None
+            return
+        self.open = self.may_repeat = None
+        match event:
+            case Asked() | Proposed(step=""):
+                self.requests += 1
+            case Heard():
+                self.turns += 1
+                if not event.step:  # A chat has the run's budget for each turn.
+                    self.tokens, self.cost = 0, 0.0
+            case Stopped(superseded_by=str()):
+                self.is_superseded = True
 
     def _first_event_after(self, steps: int) -> int:
         names = {done.step for done in self.done[:steps]}
-        later = (n for n, event in enumerate(self.current) if event.body.get("before", event.step) not in names)
+        later = (n for n, event in enumerate(self.current) if (about_write(event) or event.step) not in names)
         return next(later, len(self.current))
 
     def _retry(self) -> None:
         events = self.current[:-1]
-        if self.ending and self.ending.body["cause"] == "invalid":
-            del events[len(events) - len(self.rejected) :]
-        elif events and events[-1].kind == "applied" and events[-1].body["status"] == "failed":
+        if self.failure and self.failure.fault.cause == "invalid" and self.rejected:
+            del events[-len(self.rejected) :]
+        elif events and isinstance(last := events[-1], Applied) and last.status == "failed":
             events.pop()
         self._refold(events)
 
@@ -131,69 +173,95 @@ class State:
 
     def _fold(self, event: Event) -> None:
         self.current.append(event)
-        kind, step, body = event
-        if kind in conversation.KINDS:
-            self.talk = self.talk or Conversation([])
-            self.talk.apply(event)
-        elif kind in ("acted", "replied"):
-            self.visits[step] = self.visits.get(step, 0) + 1
-            if "changes" in body:
+        match event:
+            case Heard() | Spoke() | Calling() | Called() | Proposed() | Applied() | Closed():
+                self.conversation = self.conversation or Conversation([])
+                self.conversation.apply(event)
+                if isinstance(event, Called):  # An approval of one call of a tool is used up by that call.
+                    self.approvals = [each for each in self.approvals if each.request.before != event.step]
+            case Acted() | Replied():
+                self._visit(event.step)
                 self._finish(event)
-            else:
-                self.rejected.append(body)
-        elif kind == "asked":
-            self.pending = event
-        elif kind == "decided":
-            self._decide(event)
-        elif kind in ("bypassed", "kept", "concluded"):
-            self._finish(event)
-        elif kind in ("completed", "stopped", "failed"):
-            self.ending, self.pending = event, None
-            if kind == "stopped" and "approved" in self.data:
-                self.data = {key: value for key, value in self.data.items() if key != "approved"}
+            case ReplyRejected():
+                self._visit(event.step)
+                self.rejected.append(event)
+            case Asked():
+                self.pending = event
+            case Decided():
+                self._decide(event)
+            case Bypassed() | Concluded():
+                self._finish(event)
+            case Kept():
+                self._keep(event)
+            case _:
+                assert isinstance(event, Ending)
+                self.ending, self.pending = event, None
+                if isinstance(event, Stopped):
+                    self.data = {key: value for key, value in self.data.items() if key != "approved"}
 
-    def _finish(self, event: Event) -> None:
-        self.done.append(Done(event.step, self.data, event))
-        if changes := event.body.get("changes"):
-            self.data = self.data | changes
-        self.rewriting = self.talk = None
+    def _visit(self, step: str) -> None:
+        self.visits[step] = self.visits.get(step, 0) + 1
+
+    def _finish(self, event: Finish, is_edited: bool = False) -> None:
+        self.done.append(Done(self.data, event, is_edited))
+        if not isinstance(event, Bypassed):
+            self.data = self.data | event.changes
+        self.rewriting = self.conversation = None
         self.rejected = []
         self.kept.pop(event.step, None)
+        self.edits.pop(event.step, None)
 
-    def _decide(self, event: Event) -> None:
-        _, step, body = event
-        self.pending = None
-        if self.talk:
-            self.talk.apply(event)
+    def _keep(self, event: Kept) -> None:
+        # Release 1 also kept the gates that an edit now voids, and so there may be no earlier ending.
+        earlier = self.kept.get(event.step, Done(self.data, event))
+        self._finish(earlier.event, earlier.is_edited)
+
+    def _decide(self, event: Decided) -> None:
+        request, self.pending = event.request, None
+        if event.action == "approve":
+            self.approvals.append(event)
+        if request.proposal:
+            assert self.conversation is not None
+            self.conversation.proposals[request.proposal].decide(event.action, event.text)
             return
-        self.visits[step] = self.visits.get(step, 0) + 1
-        if body["action"] == "approve":
-            self.gate = step
-            for guard in body["guards"]:
-                self.shown[guard["step"]] = guard
-            if "before" not in body:
-                self._finish(event)
-            if "revised" in body:
-                drafted = self._back_to(body["drafter"], keep_gates=True)
-                self._finish(Event("replied", drafted.step, drafted.body | {"changes": body["revised"]}))
-        elif body["action"] == "adjust" and body["drafter"]:
-            drafted = self._back_to(body["drafter"], keep_gates=False)
-            self.feedback.setdefault(drafted.step, []).append((drafted.body["changes"]["ai_raw"], body["text"]))
+        self._visit(event.step)
+        if event.action == "approve" and not request.before:
+            self._finish(event)
+        if request.drafted and event.edit:
+            self._take_edit(event, request.drafted, event.edit)
+        elif request.drafted and event.action == "adjust":
+            drafted, self.edits = self._back_to(request.drafted.step), {}
+            self.feedback.setdefault(drafted.step, []).append((drafted.text, event.text))
             self.rewriting = drafted.step
 
-    def _back_to(self, drafter: str, keep_gates: bool) -> Event:
+    def _take_edit(self, decided: Decided, draft: Draft, edit: Edit) -> None:
+        gate = self.done[-1]
+        last_model_step = [done.step for done in self.done if isinstance(done.event, ModelOutput)][-1]
+        drafted = self._back_to(draft.step)
+        self.kept[gate.step] = gate  # Of the approvals of this draft, only the one that made the edit stands.
+        self.approvals.append(decided)
+        self._finish(replace(drafted, output=edit.value, text=as_text(edit.value)), is_edited=True)
+        self.edits[gate.step] = frozenset(edit.changes if last_model_step == draft.step else [draft.save_as or ""])
+
+    def _back_to(self, drafter: str) -> Replied:
         """Walk again from the step that wrote the draft, so that what was derived from it follows the revision."""
         at = next(n for n, done in enumerate(self.done) if done.step == drafter)
-        for done in self.done[at + 1 :]:
-            if done.event.kind != "bypassed" and (keep_gates or "guards" not in done.event.body):
-                self.kept[done.step] = done.event
+        later = self.kept | {done.step: done for done in self.done[at + 1 :]}
+        gates = {step for step, done in later.items() if isinstance(done.event, Decided | Kept)}
+        self.kept = {s: done for s, done in later.items() if s not in gates and not isinstance(done.event, Bypassed)}
+        self.approvals = [approval for approval in self.approvals if approval.step not in gates]
         drafted = self.done[at]
         self.data, self.done = drafted.before, self.done[:at]
+        assert isinstance(drafted.event, Replied)
         return drafted.event
 
     def route(self) -> list[str]:
         """The steps that ran, each once, in the order in which they first did."""
-        return list({event.step: None for event in self.current if event.step and event.kind != "bypassed"})
+        ran = (event for event in self.current if not isinstance(event, Bypassed) and not about_write(event))
+        return list({event.step: None for event in ran if event.step})
 
 
-_WHOLE_RUN = frozenset({"started", "began", "paced", "defined", "rewound", "retried", "resolved"})
+def about_write(event: Event) -> str | None:
+    """The step whose write this request or decision is about, if it is about that write alone."""
+    request = event.request if isinstance(event, Decided) else event
+    return request.before if isinstance(request, Asked) else None

@@ -19,12 +19,13 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from notebook_agent.base import files, jsondoc, limits
-from notebook_agent.base.values import Data, dumps
+from notebook_agent.base.values import dumps
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.user_code import describe
+from notebook_agent.engine import stream
 from notebook_agent.errors import Busy, CheckFailed, DecisionError, Error, Place, ProjectError, RunFailed, UsageError
 from notebook_agent.http.chats import Chats
-from notebook_agent.runtime.chat_session import Talk
+from notebook_agent.runtime.chat_session import ChatSession
 
 _STATUSES = ((DecisionError, 410), (Busy, 409), (CheckFailed, 422), (UsageError, 400), (RunFailed, 502))
 
@@ -80,53 +81,53 @@ async def _body(request: Request, keys: tuple[str, ...]) -> Fields:
 async def _chat(request: Request) -> Response:
     chats: Chats = request.app.state.chats
     fields = await _body(request, ("message", "history", "agent", "chat_id"))
-    talk, message = await run_in_threadpool(chats.for_request, fields)
+    session, message = await run_in_threadpool(chats.for_request, fields)
     loop = asyncio.get_running_loop()
-    queue: asyncio.Queue[Data | Exception] = asyncio.Queue()
+    queue: asyncio.Queue[stream.Update | Exception] = asyncio.Queue()
 
-    def emit(item: Data | Exception) -> None:
+    def emit(item: stream.Update | Exception) -> None:
         if not loop.is_closed():
             loop.call_soon_threadsafe(queue.put_nowait, item)
 
     # A turn goes on to its end even if the client leaves, so that no write is cut off halfway.
-    threading.Thread(target=chats.converse, args=(talk, message, emit), name="notebook-agent-turn").start()
+    threading.Thread(target=chats.converse, args=(session, message, emit), name="notebook-agent-turn").start()
     if isinstance(first := await queue.get(), Exception):
         raise first
 
-    async def events(item: Data | Exception) -> AsyncIterator[str]:
+    async def events(item: stream.Update | Exception) -> AsyncIterator[str]:
         while True:
             if isinstance(item, Exception):
-                item = {"type": "error", "message": str(item) if isinstance(item, Error) else describe(item)}
-            yield f"data: {_encode(item)}\n\n"
-            if item["type"] in ("done", "error"):
+                item = stream.TurnError(str(item) if isinstance(item, Error) else describe(item))
+            yield f"data: {_encode(stream.as_data(item))}\n\n"
+            if isinstance(item, stream.TurnEnd):
                 return
             item = await queue.get()
 
     return StreamingResponse(
-        events(first), media_type="text/event-stream", headers={"X-Chat-Id": talk.id, "Cache-Control": "no-store"}
+        events(first), media_type="text/event-stream", headers={"X-Chat-Id": session.id, "Cache-Control": "no-store"}
     )
 
 
-async def _proposal(request: Request) -> tuple[Talk, str]:
+async def _proposal(request: Request) -> tuple[ChatSession, str]:
     action_id = request.path_params["id"]
-    talk = await run_in_threadpool(request.app.state.chats.find, action_id)
-    if action_id == talk.id:
+    session = await run_in_threadpool(request.app.state.chats.find, action_id)
+    if action_id == session.id:
         raise HTTPException(404, "this is the id of a chat, not of a proposal.")
-    return talk, action_id
+    return session, action_id
 
 
 async def _confirm(request: Request) -> Response:
     await _body(request, ())
-    talk, action_id = await _proposal(request)
-    return _json({"status": "applied", "result": await run_in_threadpool(talk.confirm, action_id, "http")})
+    session, action_id = await _proposal(request)
+    return _json({"status": "applied", "result": await run_in_threadpool(session.confirm, action_id, "http")})
 
 
 async def _reject(request: Request) -> Response:
     reason = (await _body(request, ("reason",))).given.get("reason", "")
     if not isinstance(reason, str):
         raise HTTPException(400, '"reason" must be text.')
-    talk, action_id = await _proposal(request)
-    await run_in_threadpool(talk.decide, action_id, "skip", reason, "http")
+    session, action_id = await _proposal(request)
+    await run_in_threadpool(session.reject, action_id, reason, "http")
     return _json({"status": "rejected"})
 
 

@@ -5,28 +5,42 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 from starlette.exceptions import HTTPException
 
-from notebook_agent.api import history
-from notebook_agent.base.values import Data
+from notebook_agent.base.values import Data, digest
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.engine import stream
+from notebook_agent.engine.events import Spoke, of_type
 from notebook_agent.errors import Error, ProjectError, UsageError
 from notebook_agent.offline import golden
-from notebook_agent.runtime.chat_session import Talk
+from notebook_agent.runtime import lookup
+from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
 
 _MOST_CHATS = 1000
 
 
-def _spoken(messages: list[Data]) -> list[list[str]]:
-    texts = [
-        (m["role"], m["content"] if isinstance(m["content"], str) else "".join(b.get("text", "") for b in m["content"]))
-        for m in messages
-    ]
-    return [[role, "".join(text.split())] for role, text in texts if text.strip()]
+def _extended(history: str, role: str, content: str | list[Data]) -> str:
+    """A history is known by a digest of its words, which spacing and empty messages do not change."""
+    text = content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
+    return digest([history, role, "".join(text.split())]) if text.strip() else history
+
+
+def _prefixes(messages: list[Data]) -> list[str]:
+    found = [""]
+    for message in messages:
+        found.append(_extended(found[-1], message["role"], message["content"]))
+    return found
+
+
+@dataclass
+class _Known:
+    session: ChatSession
+    has_had: set[str]  # Every history that its client could ever have held.
+    has_now: set[str]  # Those with which it can be continued.
 
 
 class Chats:
@@ -34,50 +48,53 @@ class Chats:
 
     def __init__(self, context: Context, names: Sequence[str], live: bool) -> None:
         self.context, self.names, self.live = context, list(names), live
-        self._known: OrderedDict[str, tuple[Talk, list[list[list[str]]]]] = OrderedDict()
+        self._known: OrderedDict[str, _Known] = OrderedDict()
         self._lock = threading.Lock()
 
-    def create(self, name: str, messages: list[Data]) -> Talk:
-        return Talk.create(self.context, name, self.live, messages)
+    def create(self, name: str, messages: list[Data]) -> ChatSession:
+        return ChatSession.create(self.context, name, self.live, messages)
 
-    def find(self, reference: str) -> Talk:
+    def find(self, reference: str) -> ChatSession:
         with self._lock:
-            for talk, _ in self._known.values():
-                if reference == talk.id or reference in talk.conversation.proposals:
-                    return talk
+            for known in self._known.values():
+                if reference == known.session.id or reference in known.session.conversation.proposals:
+                    return known.session
         try:
-            found = history.find(self.context, reference) if self.live and reference not in self.names else None
+            found = lookup.find(self.context, reference) if self.live and reference not in self.names else None
         except UsageError:
             found = None
-        if not isinstance(found, Talk) or not found.live or found.name not in self.names:
+        if not isinstance(found, ChatSession) or not found.live or found.name not in self.names:
             raise HTTPException(404, "there is no chat or proposal with this id.")
         return found
 
-    def continued(self, name: str, messages: list[Data]) -> Talk:
-        wanted = _spoken(messages)
+    def continued(self, name: str, messages: list[Data]) -> ChatSession:
+        """If several chats have had this history, the client could be any of theirs, and so it joins none."""
+        wanted = _prefixes(messages)[-1]
         with self._lock:
-            for talk, histories in reversed(self._known.values()):
-                if talk.name == name and wanted in histories:
-                    self._known[talk.id] = talk, []  # A second request with this history branches off.
-                    return talk
+            matching = [
+                known for known in self._known.values() if known.session.name == name and wanted in known.has_had
+            ]
+            if wanted and len(matching) == 1 and wanted in matching[0].has_now:
+                matching[0].has_now = set()  # A second request with this history branches off.
+                return matching[0].session
         return self.create(name, messages)
 
-    def remember(self, talk: Talk) -> None:
+    def remember(self, session: ChatSession, has_ended: bool) -> None:
         """A client may have kept each turn's whole streamed text, or only its final answer."""
-        whole, final = _spoken(talk.state.start["history"]), _spoken(talk.state.start["history"])
-        for events in stream.turns(talk.state.events):
-            texts = [event.body["text"] for event in events if event.kind == "spoke"]
-            for kept, answer in ((whole, "".join(texts)), (final, "".join(texts[-1:]))):
-                kept += _spoken(
-                    [{"role": "user", "content": events[0].body["message"]}, {"role": "assistant", "content": answer}]
-                )
+        given = _prefixes(session.state.start.history or [])
+        has_had, whole, final = set(given), given[-1], given[-1]
+        for turn in stream.turns(session.state.events):
+            texts = [spoke.text for spoke in of_type(Spoke, turn.events)]
+            whole = _extended(_extended(whole, "user", turn.heard.message), "assistant", "".join(texts))
+            final = _extended(_extended(final, "user", turn.heard.message), "assistant", "".join(texts[-1:]))
+            has_had |= {whole, final}
         with self._lock:
-            self._known[talk.id] = talk, [whole, final] if whole else []
-            self._known.move_to_end(talk.id)
+            self._known[session.id] = _Known(session, has_had, {whole, final} if has_ended else set())
+            self._known.move_to_end(session.id)
             if len(self._known) > _MOST_CHATS:
                 self._known.popitem(last=False)
 
-    def for_request(self, fields: Fields) -> tuple[Talk, str]:
+    def for_request(self, fields: Fields) -> tuple[ChatSession, str]:
         try:
             message, messages = fields.needed("message"), golden.history(fields)
             chat_id, name = fields.word("chat_id"), fields.word("agent")
@@ -91,22 +108,22 @@ class Chats:
             raise HTTPException(400, f'name the "agent": one of {", ".join(self.names)}.')
         return self.continued(name or self.names[0], messages), message
 
-    def converse(self, talk: Talk, message: str, emit: Callable[[Data | Exception], None]) -> None:
-        """The last event waits until the turn is stored and judged, so that there is exactly one and it is true."""
-        last: Data | Exception = Error("the turn did not end")
+    def converse(self, session: ChatSession, message: str, emit: Callable[[stream.Update | Exception], None]) -> None:
+        """The last update waits until the turn is stored and judged, so that there is exactly one and it is true."""
+        last: stream.Update | Exception = Error("the turn did not end")
 
-        def on_event(event: Data) -> None:
+        def on_update(update: stream.Update) -> None:
             nonlocal last
-            if event["type"] == "action_proposed":
-                self.remember(talk)
-            if event["type"] in ("done", "error"):
-                last = event
+            if isinstance(update, stream.ActionProposed):
+                self.remember(session, has_ended=False)
+            if isinstance(update, stream.TurnEnd):
+                last = update
             else:
-                emit(event)
+                emit(update)
 
         try:
-            talk.send(message, on_event)
-            self.remember(talk)
+            session.send(message, on_update)
+            self.remember(session, has_ended=True)
         except Exception as error:
             last = error
         emit(last)

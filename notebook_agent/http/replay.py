@@ -16,35 +16,37 @@ from notebook_agent.errors import ProjectError
 from notebook_agent.http.app import create_app
 from notebook_agent.http.chats import Chats
 from notebook_agent.offline.golden import Trace, Turn
-from notebook_agent.runtime.chat_session import Talk
+from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
 
 _TOKEN = "replay"
 
 
-class HttpTalker(Chats):
+class HttpChat(Chats):
     def __init__(self, context: Context, agent: Agent, trace: Trace) -> None:
         super().__init__(context, [agent.name], live=False)
         self._under_test, self._app = (agent, trace), create_app(self, _TOKEN)
-        self._talk: Talk | None = None
+        self._session: ChatSession | None = None
 
-    def create(self, name: str, messages: list[Data]) -> Talk:
-        self._talk = talk = super().create(name, messages)
-        talk.under_test = self._under_test
-        return talk
+    def create(self, name: str, messages: list[Data]) -> ChatSession:
+        self._session = session = super().create(name, messages)
+        session.under_test = self._under_test
+        return session
 
     @property
     def state(self) -> State:
-        assert self._talk is not None
-        return self._talk.state
+        assert self._session is not None
+        return self._session.state
 
     def send(self, turn: Turn) -> Played:
-        which = {"chat_id": self._talk.id} if self._talk else {"history": turn.history}
+        which = {"chat_id": self._session.id} if self._session else {"history": turn.history}
         status, text = invoke(self._post, {"path": "/agent/chat", "body": {"message": turn.message} | which})
-        if status != 200 or not self._talk or not self._talk.playback:
+        if status != 200 or not self._session or not self._session.playback:
             raise ProjectError(f"{self._under_test[1].label}: POST /agent/chat answered {status}: {text}")
         events = [jsondoc.load(line.removeprefix("data: "), "an event") for line in text.split("\n\n") if line]
-        return Played(events, self._talk.playback.sent, stream.turns(self.state.events)[-1])
+        return Played(
+            list(map(stream.from_data, events)), self._session.playback.sent, stream.turns(self.state.events)[-1].events
+        )
 
     def decide(self, action_id: str, action: str, reason: str) -> None:
         verb, body = ("confirm", {}) if action == "approve" else ("reject", {"reason": reason})

@@ -24,7 +24,7 @@ class Card:
         self.box.add_class("na-card")
         self.message = markup()
         self._handle = DisplayHandle()
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self.last_answer = 0.0
 
     def fallback(self) -> dict[str, str]:

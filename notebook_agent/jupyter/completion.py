@@ -9,6 +9,7 @@ from typing import Any
 
 from IPython.core.completer import SimpleCompletion, context_matcher
 
+from notebook_agent.api.internals import context_of
 from notebook_agent.api.project import load
 from notebook_agent.commands.parser import MAGIC_COMMANDS, flags
 from notebook_agent.errors import Error
@@ -40,7 +41,7 @@ def _candidates(before: list[str], word: str) -> list[str]:
         return [
             name for name, value in environment.namespace().items() if isinstance(value, Mapping) and name[0] != "_"
         ]
-    context = load()._context
+    context = context_of(load())
     workspace = context.workspace
     workspace.refresh()
     names = [*workspace.all("pipeline"), *workspace.all("agent")]
@@ -49,7 +50,7 @@ def _candidates(before: list[str], word: str) -> list[str]:
         folder = context.suite.shelf.folder(workspace.subject(named))
         return [*dict.fromkeys(case.group for case in folder.cases.values()), *(trace.name for trace in folder.traces)]
     if before[0] in ("step", "approve", "skip") or (before[0] == "fixture" and named):
-        pipeline = workspace.all("pipeline").get(named or getattr(context.current, "name", ""))
+        pipeline = workspace.all("pipeline").get(named or (context.current.session.name if context.current else ""))
         wants_gate = before[0] in ("approve", "skip")
         return [step.name for step in pipeline.steps if step.type == "approval" or not wants_gate] if pipeline else []
     return names

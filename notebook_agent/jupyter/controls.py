@@ -10,15 +10,16 @@ import ipywidgets as widgets
 
 from notebook_agent.base import jsondoc
 from notebook_agent.base.values import Data, dumps
-from notebook_agent.engine.events import Event
-from notebook_agent.engine.trace import storable
+from notebook_agent.base.wording import storable
+from notebook_agent.engine.event_fields import Action, Draft
+from notebook_agent.engine.events import Asked
 from notebook_agent.errors import DecisionError, ProjectError
 from notebook_agent.jupyter.card import Card
 
 # The second half of a double click must not land on the button of the request that follows.
 SETTLE_SECONDS = 0.8
 # An edit is a function, so that a fault in a field is reported like any other.
-Answer = Callable[[str, str, Callable[[], Any]], None]
+Answer = Callable[[Action, str, Callable[[], Any]], None]
 _WIDE = {"width": "100%", "max_width": "60em"}
 
 
@@ -78,11 +79,11 @@ class Editor:
 class Controls:
     """They answer only the request that they were made for."""
 
-    def __init__(self, card: Card, asked: Event, answer: Answer, follows_another: bool = False) -> None:
+    def __init__(self, card: Card, asked: Asked, answer: Answer, follows_another: bool = False) -> None:
         self._card = card
-        self.request, self._answer = asked.body["id"], answer
-        body, is_proposal = asked.body, "call" in asked.body
-        can_rewrite = bool(body["drafter"]) and body["adjusted"] < body["max_adjust"]
+        self.request, self._answer = asked.id, answer
+        draft, is_proposal = asked.drafted, asked.proposal is not None
+        can_rewrite = draft is not None and draft.adjusted < draft.max_adjust
         hint = (
             "Feedback for Adjust, or a reason for Skip"
             if can_rewrite
@@ -92,8 +93,8 @@ class Controls:
         self._main = [button("Confirm" if is_proposal else "Approve", lambda: self._click("approve"), "success")]
         if can_rewrite:
             self._main.append(button("Adjust", lambda: self._click("adjust")))
-        if body["drafter"]:
-            self._main.append(button("Edit", lambda: self._edit(body)))
+        if draft:
+            self._main.append(button("Edit", lambda: self._edit(draft)))
         self._main.append(button("Reject" if is_proposal else "Skip", lambda: self._click("skip"), "danger"))
         self._buttons, self._is_ready = self._main, True
         self.box = widgets.VBox()
@@ -108,9 +109,9 @@ class Controls:
         self._buttons = self._main
         self.box.children = self.note, row(*self._main)
 
-    def _edit(self, body: Data) -> None:
+    def _edit(self, draft: Draft) -> None:
         self._card.say("")
-        editor = Editor(body["output"], body["schema"])
+        editor = Editor(draft.output, draft.schema)
         self._buttons = [
             button("Approve edit", lambda: self._click("approve", editor.edit), "success"),
             button("Cancel", self._show_main),
@@ -122,7 +123,7 @@ class Controls:
         for each in self._buttons:
             each.disabled = not is_ready
 
-    def _click(self, action: str, edit: Callable[[], Any] = lambda: None) -> None:
+    def _click(self, action: Action, edit: Callable[[], Any] = lambda: None) -> None:
         if self._is_ready:  # A courtesy. What makes a decision count once is the compare-and-set behind it.
             self._enable(False)
             try:

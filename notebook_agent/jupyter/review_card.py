@@ -6,10 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from notebook_agent.api.batch import Review
+from notebook_agent.api.batch import Batch, Review
+from notebook_agent.api.internals import control_of, mapper_of, raise_if_broken, static_bundle
 from notebook_agent.api.run import Run
 from notebook_agent.batches import decisions
-from notebook_agent.engine.events import Event
+from notebook_agent.engine.event_fields import Action
+from notebook_agent.engine.events import Asked
 from notebook_agent.jupyter import controls
 from notebook_agent.jupyter.card import Card, markup
 from notebook_agent.views import html, requests
@@ -19,17 +21,17 @@ class ReviewCard(Card):
     def __init__(self, review: object) -> None:
         super().__init__()
         assert isinstance(review, Review)
-        self._review, self._mapper = review, review._batch._mapper
+        self._review, self._mapper = review, mapper_of(review)
         self._waiting = decisions.waiting(self._mapper)
         self._page = 0
-        self._asked: Event | None = None
+        self._asked: Asked | None = None
         self._paging = controls.row(
             controls.button("Previous", lambda: self._turn(-1)), controls.button("Next", lambda: self._turn(1))
         )
         self._draw(follows_another=False)
 
     def fallback(self) -> dict[str, str]:
-        return self._review._bundle() if self._waiting else self._review._batch._bundle()
+        return static_bundle(self._review if self._waiting else Batch(self._mapper))
 
     def display(self) -> None:
         super().display()
@@ -37,7 +39,7 @@ class ReviewCard(Card):
             self.freeze(self.fallback())
 
     def _turn(self, pages: int) -> None:
-        with self._lock:
+        with self.lock:
             self._page += pages
             self.say("")
             self._draw(follows_another=False)
@@ -46,31 +48,35 @@ class ReviewCard(Card):
         rows, self._asked = self._mapper.rows, None
         while self._waiting and self._asked is None:
             self._page %= len(self._waiting)
-            runner = rows[at := self._waiting[self._page]].runner
-            assert runner is not None
-            if runner.look() != "waiting" or (asked := runner.state.pending) is None:
+            session = rows[at := self._waiting[self._page]].session
+            assert session is not None
+            if session.look() != "waiting" or (asked := session.request_to_show()) is None:
                 del self._waiting[self._page]
                 continue
-            self._asked, run = asked, Run(runner)
+            self._asked, run = asked, Run(session)
             title = f"{self._page + 1} of {len(self._waiting)} waiting (index {self._mapper.table.index[at]}) "
-            shown = requests.as_html(asked, requests.earlier_draft(runner.state, asked))
+            shown = requests.as_html(asked, requests.earlier_draft(session.state, asked))
             view = markup(
-                html.heading(title, html.mode(runner.live)),
+                html.heading(title, html.mode(session.live)),
                 html.value(rows[at].data),
                 html.tag("div", shown, cls="na-box"),
             )
             self.controls = controls.Controls(self, asked, partial(self._answer, run, asked), follows_another)
             self.box.children = self._paging, view, self.controls.box, self.message
 
-    def _answer(self, run: Run, asked: Event, action: str, text: str, edit: Callable[[], Any]) -> None:
-        with self._lock:
+    def _answer(self, run: Run, asked: Asked, action: Action, text: str, edit: Callable[[], Any]) -> None:
+        with self.lock:
             if asked is not self._asked:
                 return
-            with run._runner.listening(lambda _: None):
-                error = self.attempt(
-                    lambda: run._decide(action, text, edit(), asked.body["id"], "card")._raise_if_broken()
-                )
-            if error and run._runner.state.pending is asked:
+            control = control_of(run)
+
+            def decide() -> None:
+                control.decide(action, via="card", text=text, edit=edit(), request=asked.id)
+                raise_if_broken(run)
+
+            with control.session.listening(lambda _: None):
+                error = self.attempt(decide)
+            if error and control.session.state.pending is asked:
                 return
             self._draw(follows_another=True)
             if not self._waiting:

@@ -8,8 +8,10 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from notebook_agent.engine.calling import run_function
-from notebook_agent.engine.requests import Failure, FunctionCall, Result
+from notebook_agent.base.faults import Fault
+from notebook_agent.definitions.calling import call_function
+from notebook_agent.engine.event_fields import CODE
+from notebook_agent.engine.requests import Failure, FunctionCall, Result, as_answer
 
 _SENDING = ("socket.connect", "socket.sendto", "socket.sendmsg")
 _RESOLVING = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
@@ -45,16 +47,18 @@ def _install() -> None:
 
 
 def run_pure(request: FunctionCall) -> Result | Failure:
+    assert request.function is not None
     _install()
-    token = _WATCH.set(watch := _Watch())
+    call, token = request.call, _WATCH.set(watch := _Watch())
     try:
-        answer = run_function(request, {"source": "code"})
+        outcome = call_function(request.function, call.part, call.args, request.step, request.shown)
     finally:
         watch.active = False
         _WATCH.reset(token)
     if not watch.reached:
-        return answer
+        return as_answer(outcome, CODE)
     # Reported even if the function caught the error and carried on.
-    what = f"the gate of {request.name}" if request.part == "gate" else request.name
-    fix = "Keep the network out of it" if request.part == "gate" else 'Mark it effect="read", and give it a fixture'
-    return Failure(f"{what} must be pure, but opened a network connection to {watch.reached}. {fix}", "test")
+    what = {"gate": f"the gate of {call.name}", "arguments": f"a validator of {call.name}"}.get(call.part)
+    fix = "Keep the network out of it" if what else 'Mark it effect="read", and give it a fixture'
+    message = f"{what or call.name} must be pure, but opened a network connection to {watch.reached}"
+    return Failure(Fault(message, "test", next_step=fix))

@@ -7,9 +7,11 @@ import os
 import re
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import shorten
 from notebook_agent.errors import ProjectError
@@ -77,8 +79,7 @@ def _client(key: str, base_url: str | None, pid: int) -> Any:
 class Outcome(NamedTuple):
     message: Data | None = None
     deltas: tuple[str, ...] = ()
-    error: str = ""
-    cause: str = "provider"
+    fault: Fault | None = None
     status: int = 0
     wait: float | None = None  # Set if trying again may help: what the server asks for, or else 0.
     billed: bool = False  # The call may have been paid for, although no usage came back.
@@ -96,14 +97,14 @@ def attempt(endpoint: Endpoint, params: Data, timeout: float, on_text: Callable[
     try:
         client = endpoint.connect()
     except ProjectError as error:
-        return Outcome(error=str(error), cause="setup")
+        return Outcome(fault=Fault(str(error), "setup"))
     import anthropic
 
     if client.max_retries:  # The SDK would obey any retry-after, however long.
         client = client.with_options(max_retries=0)
     deltas: list[str] = []
     deadline = time.monotonic() + timeout
-    late = Outcome(error=f"the call timed out after {timeout:g}s. Resume, or raise timeouts.ai_call", billed=True)
+    late = _lost(f"the call timed out after {timeout:g}s", "If calls need longer, raise timeouts.ai_call")
     try:
         with client.messages.create(**params, stream=True, timeout=timeout) as stream:
             message = _receive(stream, deadline, deltas, on_text)
@@ -115,21 +116,26 @@ def attempt(endpoint: Endpoint, params: Data, timeout: float, on_text: Callable[
     except anthropic.APIConnectionError as error:
         reason = endpoint.scrub(str(error.__cause__ or error))
         never_sent = type(error.__cause__).__name__ in ("ConnectError", "UnsupportedProtocol", "ProxyError")
-        text = f"the model's server cannot be reached ({reason}). Check the network and provider.base_url; then resume"
-        return Outcome(error=text, cause="setup", wait=0) if never_sent else Outcome(error=text, wait=0, billed=True)
+        lost = _lost(f"the model's server cannot be reached ({reason})", "Check the network and provider.base_url")
+        assert lost.fault is not None
+        return Outcome(fault=replace(lost.fault, cause="setup"), wait=0) if never_sent else lost._replace(wait=0)
     except _ErrorEvent as error:
         return _in_mid_stream(shorten(endpoint.scrub(str(error)), 300))
     except _Broken as error:
-        return Outcome(error=f"{error}. Nothing of it was used. Resume to try again", billed=True)
+        return _lost(f"{error}. Nothing of it was used")
     except Exception as error:  # The SDK lets through its HTTP library's errors, and whatever odd events cause.
         if "Timeout" in type(error).__name__:
             return late
         reason = shorten(endpoint.scrub(f"{type(error).__name__}: {error}"))
-        return Outcome(error=f"the reply broke off or could not be read ({reason}). Resume to try again", billed=True)
+        return _lost(f"the reply broke off or could not be read ({reason})")
+
+
+def _lost(message: str, next_step: str = "") -> Outcome:
+    return Outcome(fault=Fault(message, "provider", next_step=next_step, can_retry=True), billed=True)
 
 
 def _in_mid_stream(said: str) -> Outcome:
-    return Outcome(error=f"the server sent an error in mid-stream: {said}. Resume to try again", billed=True)
+    return _lost(f"the server sent an error in mid-stream: {said}")
 
 
 def _refused(error: Any, endpoint: Endpoint) -> Outcome:
@@ -138,17 +144,17 @@ def _refused(error: Any, endpoint: Endpoint) -> Outcome:
     said = shorten(endpoint.scrub(str(detail.get("message", detail) if isinstance(detail, dict) else body)), 300)
     if status == 200:
         return _in_mid_stream(said)
-    text = f"the model's server answered {status}: {said.rstrip('.')}."
+    text = f"the model's server answered {status}: {said.rstrip('.')}"
     if status in (401, 402, 403, 404):
         check = (
             "the model's id and provider.base_url"
             if status == 404
             else f"the key in {endpoint.key_name or DEFAULT_KEY}"
         )
-        return Outcome(error=f"{text} Check {check}; then resume", cause="setup", status=status)
+        return Outcome(fault=Fault(text, "setup", next_step=f"Check {check}", can_retry=True), status=status)
     if status not in (408, 409, 429) and status < 500:
-        return Outcome(error=f"{text} Change the request", status=status)
-    return Outcome(error=text, status=status, wait=_asked_wait(error.response.headers))
+        return Outcome(fault=Fault(text, "provider", next_step="Change the request"), status=status)
+    return Outcome(fault=Fault(text, "provider"), status=status, wait=_asked_wait(error.response.headers))
 
 
 def _asked_wait(headers: Any) -> float:

@@ -6,13 +6,16 @@ import math
 import random
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from notebook_agent.base import jsondoc
-from notebook_agent.base.values import Data, Unfit, as_text, clean
+from notebook_agent.base.faults import Fault, Unfit
+from notebook_agent.base.values import Data, as_text, clean
 from notebook_agent.definitions.parts import Model, Settings
 from notebook_agent.definitions.schema import rewrite
+from notebook_agent.engine.event_fields import Meter
 from notebook_agent.engine.requests import Failure, ModelCall, Reply
 from notebook_agent.providers import prices
 from notebook_agent.providers.messages_api import Outcome
@@ -20,9 +23,9 @@ from notebook_agent.providers.messages_api import Outcome
 DEFAULT_MAX_TOKENS = 4096
 _TRIES = 3
 _STOPS = {
-    "refusal": "the model refused to answer (stop reason: refusal). Change the prompt or the input",
-    "model_context_window_exceeded": "the reply was cut off by the model's context window. Send less",
-    "schema_enforcement_failed": "the model could not keep to the schema. Resume, or simplify the schema",
+    "refusal": ("the model refused to answer (stop reason: refusal)", "Change the prompt or the input"),
+    "model_context_window_exceeded": ("the reply was cut off by the model's context window", "Send less"),
+    "schema_enforcement_failed": ("the model could not keep to the schema", "If it does so again, simplify the schema"),
 }
 
 
@@ -107,16 +110,12 @@ def persist(attempt: Callable[[], Outcome], throttle: Throttle, patience: float)
         pause, is_limit = outcome.wait or min(0.5 * 2 ** min(tries - 1, 4), 8), outcome.status == 429
         waited = time.monotonic() - max(started, throttle.last_success if is_limit else 0)
         if waited + pause > patience or (tries >= _TRIES and not is_limit):
-            if not outcome.status:
+            if not outcome.status or outcome.fault is None:
                 return outcome
-            asked = (
-                f" It asks for a wait of {outcome.wait:,.0f}s, past timeouts.rate_limit_wait."
-                if outcome.wait > patience
-                else ""
-            )
-            return outcome._replace(
-                error=f"{outcome.error}{asked} Resume later", cause="setup" if is_limit else "provider"
-            )
+            asked = f". It asks for a wait of {outcome.wait:,.0f}s, past timeouts.rate_limit_wait"
+            message = outcome.fault.message + (asked if outcome.wait > patience else "")
+            fault = Fault(message, "setup" if is_limit else "provider", next_step="Wait a while", can_retry=True)
+            return outcome._replace(fault=fault)
         if is_limit:
             throttle.hold_back(pause)
         else:
@@ -124,43 +123,42 @@ def persist(attempt: Callable[[], Outcome], throttle: Throttle, patience: float)
 
 
 def judge(outcome: Outcome, call: Plan, is_agent: bool, seconds: float) -> Reply | Failure:
-    meter: Data = {"source": "live", "model": call.model.id, "seconds": seconds}
+    meter = Meter("live", model=call.model.id, seconds=seconds)
     if (message := outcome.message) is None:
-        return Failure(outcome.error, outcome.cause, meter | ({"unmetered": True} if outcome.billed else {}))
-    meter |= _usage(message.get("usage") or {}, call.model)
+        assert outcome.fault is not None
+        return Failure(outcome.fault, replace(meter, unmetered=outcome.billed))
+    meter = _with_usage(meter, message.get("usage") or {}, call.model)
+
+    def unusable(why: str, next_step: str = "") -> Failure:
+        return Failure(Fault(why, "provider", next_step=next_step, can_retry=True), meter)
+
     stop = message.get("stop_reason")
     if stop == "max_tokens":
-        error = f"the reply was cut off at max_tokens ({call.params['max_tokens']}), so nothing of it was used"
-        return Failure(f"{error}. Raise {call.limited_by}; then resume", "provider", meter)
+        why = f"the reply was cut off at max_tokens ({call.params['max_tokens']}), so nothing of it was used"
+        return unusable(why, f"Raise {call.limited_by}")
     if stop not in ("end_turn", "stop_sequence", *(("tool_use", "pause_turn") if is_agent else ())):
-        return Failure(
-            _STOPS.get(str(stop), f'the reply ended with the stop reason "{stop}", and was not used'), "provider", meter
+        return unusable(
+            *_STOPS.get(str(stop), (f'the reply ended with the stop reason "{stop}", and was not used', ""))
         )
     try:
         blocks = [block for block in clean(message["content"]) if block["type"] != "text" or block["text"]]
         text = "".join(block["text"] for block in blocks if block["type"] == "text")
         calls = [(b["id"].strip(), b["name"].strip(), b["input"].keys()) for b in blocks if b["type"] == "tool_use"]
     except (Unfit, KeyError, TypeError, AttributeError) as error:
-        return Failure(
-            f"the reply is malformed ({type(error).__name__}: {error}). Resume to try again", "provider", meter
-        )
+        return unusable(f"the reply is malformed ({type(error).__name__}: {error})")
     if not is_agent:
-        return (
-            Reply(text, meter)
-            if text.strip()
-            else Failure("the model's reply is empty. Resume to try again", "provider", meter)
-        )
+        return Reply(text, meter) if text.strip() else unusable("the model's reply is empty")
     if stop == "tool_use" and not calls:
-        return Failure("the model stopped to use a tool, but named none. Try again", "provider", meter)
-    meter["recorded_model"] = message.get("model") or call.model.id
-    meter["recorded_at"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    return Reply(text, meter, blocks, list(outcome.deltas), stop)
+        return unusable("the model stopped to use a tool, but named none")
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    meter = replace(meter, recorded_model=message.get("model") or call.model.id, recorded_at=now)
+    return Reply(text, meter, blocks, outcome.deltas, stop)
 
 
-def _usage(usage: Data, model: Model) -> Data:
+def _with_usage(meter: Meter, usage: Data, model: Model) -> Meter:
     names = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
     fresh, output, written, read = counts = [usage.get(name) or 0 for name in names]
     if not all(type(number) is int and number >= 0 for number in counts) or not any(counts):
-        return {"unmetered": True}
+        return replace(meter, unmetered=True)
     cost = prices.cost(model, fresh, output, written, read)
-    return {"input_tokens": fresh + written + read, "output_tokens": output, "cost": cost}
+    return replace(meter, input_tokens=fresh + written + read, output_tokens=output, cost=cost)

@@ -7,29 +7,37 @@ from pathlib import Path
 from typing import Any
 
 from notebook_agent.base import jsondoc
+from notebook_agent.base.faults import Fault
+from notebook_agent.base.secrets import masked_like
 from notebook_agent.base.values import Data, dumps, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.checks import contract, dry_run
 from notebook_agent.checks.replay import replay
 from notebook_agent.definitions.parts import Agent, Pipeline, Step
 from notebook_agent.engine import stream
+from notebook_agent.engine.events import Closed, of_type
 from notebook_agent.engine.state import State
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
-from notebook_agent.offline import cases, entries, golden, recording
+from notebook_agent.offline import as_fixtures, cases, entries, golden
 from notebook_agent.offline.folders import CONTRACT, DEFAULT, Raw, RawCase, folder_of
 from notebook_agent.recording import baselines
 from notebook_agent.recording.baselines import Wanted
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
-from notebook_agent.runtime.run_session import Runner
+from notebook_agent.runtime.run_session import RunSession
 
 
-def wanted_contract(context: Context, subject: Pipeline | Agent) -> Wanted:
+def wanted_contract(context: Context, subject: Pipeline | Agent, is_exact: bool = False) -> Wanted:
+    """A secret default agrees with any value, unless `is_exact`: that takes one out which release 1 has pinned."""
     pinned = context.suite.shelf.folder(subject).contract
     if pinned and (why := contract.unreadable(pinned.value)):
         raise ProjectError(f"{pinned.label} {why}.", file=pinned.label)
-    path = folder_of(context.layout, subject) / f"{CONTRACT}.json"
-    return baselines.as_json(path, contract.build(subject, context.workspace.settings), sort=True)
+    path, now = (
+        folder_of(context.layout, subject) / f"{CONTRACT}.json",
+        contract.build(subject, context.workspace.settings),
+    )
+    now = masked_like(now, pinned.value) if pinned else now  # It stays hidden where its variable is not set.
+    return baselines.as_json(path, now, lambda value: value if is_exact else masked_like(value, now), sort=True)
 
 
 def _turn_meaning(turn: golden.Turn) -> list[Any]:
@@ -53,7 +61,7 @@ def _scenario_folder(context: Context, pipeline: Pipeline, scenario: str) -> Pat
 
 def _recorded(pipeline: Pipeline, state: State, existing: Iterable[str]) -> Data:
     pure_too = {step.name for step in pipeline.steps if step.effect in ("read", "write")} | set(existing)
-    return {step: value for step, value in recording.fixtures(state, pure_too).items() if step in pipeline.index}
+    return {step: value for step, value in as_fixtures.fixtures(state, pure_too).items() if step in pipeline.index}
 
 
 def _prove(pipeline: Pipeline, name: str, raw: RawCase, base: cases.Case | None, what: str) -> None:
@@ -62,15 +70,15 @@ def _prove(pipeline: Pipeline, name: str, raw: RawCase, base: cases.Case | None,
         raise CheckFailed("\n".join([f"{what} would not replay as it ran, so nothing was saved:", *errors, advice]))
 
 
-def save_run(runner: Runner, scenario: str | None, overwrite: bool) -> list[str]:
-    context, state = runner.context, runner.state
-    pipeline, played = context.pipeline(runner.name), state.start.get("scenario", DEFAULT)
+def save_run(session: RunSession, scenario: str | None, overwrite: bool) -> list[str]:
+    context, state = session.context, session.state
+    pipeline, played = context.pipeline(session.name), state.start.scenario or DEFAULT
     scenario = played if scenario is None else scenario
     path, folder = _scenario_folder(context, pipeline, scenario), context.suite.shelf.folder(pipeline)
     label = context.layout.label(path)
     present = folder.cases[scenario].files if scenario in folder.cases else {}
     fixtures = _recorded(pipeline, state, [*present, *folder.cases[DEFAULT].files])
-    given = {"_input": state.start["data"], "_expect": recording.expectation(state)}
+    given: Data = {"_input": state.start.data, "_expect": as_fixtures.expectation(state)}
     files = present | {name: Raw(f"{label}/{name}.json", value) for name, value in (fixtures | given).items()}
     base = None if scenario == DEFAULT else cases.one_case(pipeline, folder, None)
     _prove(pipeline, scenario, RawCase(label, files, [], scenario), base, "this run")
@@ -92,19 +100,19 @@ def save_rows(context: Context, name: str, file: str, rows: list[tuple[str, Stat
     path = folder_of(context.layout, pipeline) / f"{baselines.file_name(file, 'batch').removesuffix('.jsonl')}.jsonl"
     lines = []
     for key, state in rows:
-        fixtures, expect = _recorded(pipeline, state, ()), recording.expectation(state)
+        fixtures, expect = _recorded(pipeline, state, ()), as_fixtures.expectation(state)
         files = {
             step: Raw(step, value)
-            for step, value in (fixtures | {"_input": state.start["data"], "_expect": expect}).items()
+            for step, value in (fixtures | {"_input": state.start.data, "_expect": expect}).items()
         }
         _prove(
             pipeline,
             key,
             RawCase(f"row {key}", files, [], file, is_row=True),
             None,
-            f"the row {dumps(state.start['data'])[:120]}",
+            f"the row {dumps(state.start.data)[:120]}",
         )
-        lines.append({"key": key, "input": state.start["data"], "fixtures": fixtures, "expect": expect})
+        lines.append({"key": key, "input": state.start.data, "fixtures": fixtures, "expect": expect})
 
     def meaning(line: Any) -> Any:
         if not isinstance(line, dict) or not isinstance(recorded := line.get("fixtures"), dict):
@@ -121,18 +129,15 @@ def save_rows(context: Context, name: str, file: str, rows: list[tuple[str, Stat
 
 
 def save_chat(context: Context, state: State, name: str, overwrite: bool) -> list[str]:
-    agent = context.agent(state.start["name"])
+    agent = context.agent(state.start.name)
     path = folder_of(context.layout, agent) / f"{baselines.file_name(name, 'trace').removesuffix('.json')}.json"
     turns: list[Data] = []
-    for n, events in enumerate(stream.turns(state.events), 1):
-        end = next(
-            (event.body for event in events if event.kind == "closed"), {"cause": "", "error": "it has not ended"}
-        )
-        if end.get("cause", "cap") != "cap":
-            raise UsageError(
-                f"turn {n} cannot be replayed, so nothing was saved: {end['error']}.", next_step="Start a new chat."
-            )
-        turns.append(recording.turn(events, state.events, [] if turns else state.start["history"]))
+    for n, record in enumerate(stream.turns(state.events), 1):
+        fault = next((end.fault for end in of_type(Closed, record.events)), Fault("it has not ended"))
+        if fault and fault.cause != "cap":
+            cause = f"turn {n} cannot be replayed, so nothing was saved: {fault.message}."
+            raise UsageError(cause, next_step="Start a new chat.")
+        turns.append(as_fixtures.turn(record, state.events, [] if turns else state.start.history or []))
     if not turns:
         raise UsageError("this chat has no turns to save.", next_step="Send a message first.")
     label, value = context.layout.label(path), turns[0] if len(turns) == 1 else {"turns": turns}

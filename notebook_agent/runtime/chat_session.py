@@ -5,59 +5,68 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from notebook_agent.base.values import Data, Unfit, brief, clean
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import brief, clean
 from notebook_agent.checks import golden_rules
 from notebook_agent.checks.golden_rules import Played
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.parts import Agent
-from notebook_agent.engine import gates, stream
-from notebook_agent.engine.agent_loop import AgentLoop, applied
-from notebook_agent.engine.conversation import Conversation, Proposed
+from notebook_agent.engine import commands, stream
+from notebook_agent.engine.agent_loop import AgentLoop
+from notebook_agent.engine.conversation import Conversation, ProposalState
 from notebook_agent.engine.driver import Source, drive
-from notebook_agent.engine.events import Event
-from notebook_agent.engine.requests import Failure
+from notebook_agent.engine.events import Decided, Event, Heard, Started, of_type
 from notebook_agent.errors import CheckFailed, DecisionError, Place, RunFailed, UsageError
 from notebook_agent.offline import golden
 from notebook_agent.offline.playback import Playback
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.session import Session
+from notebook_agent.views import advice
 
 Recorded = tuple[golden.Trace, golden.Turn]
+OnUpdate = Callable[[stream.Update], None]
 
 
-class Talk(Session):
+class ChatSession(Session):
     under_test: tuple[Agent, golden.Trace] | None = None  # Set by a test of a surface, which does its own judging.
     playback: Playback | None = None
 
+    def __init__(self, context: Context, chat_id: str, live: bool = True, is_new: bool = False) -> None:
+        super().__init__(chat_id, live, context.store_opener(chat_id, live), is_new)
+        self.context = context
+        context.register(self)
+
     @classmethod
-    def create(cls, context: Context, name: str, live: bool, history: Any = None) -> Talk:
+    def create(cls, context: Context, name: str, live: bool, history: Any = None) -> ChatSession:
         try:
             messages = golden.history(Fields({"history": clean(history, "history")}, "", Place("chat")))
         except Unfit as error:
             raise UsageError(f"{error}.") from None
-        talk = cls(context, context.new_id(live), live, is_new=True)
-        start = {"id": talk.id, "name": name, "kind": "chat", "live": live, "history": messages}
-        talk.journal.record([Event("started", "", start)])
-        return talk
+        session = cls(context, context.new_id(live), live, is_new=True)
+        session.journal.record([Started(id=session.id, name=name, live=live, history=messages)])
+        return session
 
     @property
     def conversation(self) -> Conversation:
-        assert self.state.talk is not None
-        return self.state.talk
+        assert self.state.conversation is not None
+        return self.state.conversation
 
     def agent(self) -> Agent:
         return self.under_test[0] if self.under_test else self.context.agent(self.name)
 
-    def waiting(self) -> list[Event]:
-        proposals = self.conversation.proposals.values() if self.state.talk else ()
-        return [gates.proposal_request(proposal.body) for proposal in proposals if proposal.status == "pending"]
+    def _refuse_restricted(self, agent: Agent) -> None:
+        if self.live:
+            from notebook_agent.live import readiness
+
+            readiness.refuse_restricted(self.context.workspace.settings, agent)
 
     def refuse_unready(self, agent: Agent) -> None:
+        self._refuse_restricted(agent)
         if self.live:
-            from notebook_agent.live.source import refuse_unready
+            from notebook_agent.live import readiness
 
-            refuse_unready(self.context.workspace, self.context.client, [agent])
+            readiness.refuse_unready(self.context.workspace, self.context.client, [agent])
 
     def _source(self) -> Source | None:
         if not self.live:
@@ -66,16 +75,12 @@ class Talk(Session):
 
         return LiveSource(self.context.workspace.settings, self.context.client, self.context.throttle)
 
-    def offered(self) -> list[Recorded]:
+    def _recorded_next(self) -> list[Recorded]:
         """The recorded turns that could come next, the best match first."""
         traces = [self.under_test[1]] if self.under_test else self.context.suite.shelf.folder(self.agent()).traces
-        heard = [event.body["message"] for event in self.state.events if event.kind == "heard"]
-        earlier = [text.strip() for text in golden.said_by_user(self.state.start["history"]) + heard]
-        made = {
-            e.body["call"]: e.body["action"]
-            for e in self.state.events
-            if e.kind == "decided" and e.body["action"] != "expire"
-        }
+        heard = [event.message for event in of_type(Heard, self.state.events)]
+        earlier = [text.strip() for text in golden.said_by_user(self.state.start.history or []) + heard]
+        made = {e.request.call_id: e.action for e in of_type(Decided, self.state.events) if e.action != "expire"}
         found: list[tuple[bool, bool, int, golden.Trace, golden.Turn]] = []
         for trace in traces:
             for n, turn in enumerate(trace.turns):
@@ -87,8 +92,12 @@ class Talk(Session):
                     found.append((recorded != made, is_other, len(found), trace, turn))
         return [(trace, turn) for *_, trace, turn in sorted(found)]
 
+    def recorded_messages(self) -> list[str]:
+        """What an offline chat can be sent next."""
+        return [] if self.live else list(dict.fromkeys(turn.message for _, turn in self._recorded_next()))
+
     def _playback_for(self, message: str) -> Playback:
-        offered = self.offered()
+        offered = self._recorded_next()
         for trace, turn in offered:
             if turn.message.strip() == message.strip():
                 return Playback(turn._replace(message=message), trace.label)
@@ -99,35 +108,31 @@ class Talk(Session):
             next_step=f"Chat live and save it{others}",
         )
 
-    def send(self, message: str, on_event: Callable[[Data], None] | None = None) -> Played:
+    def send(self, message: str, on_update: OnUpdate | None = None) -> Played:
         if not isinstance(message, str) or not message.strip():
             raise UsageError("a message must be text, and not empty.")
         with self.held():
             self.refuse_unready(agent := self.agent())
             self.let_traces_decide()
-            self.apply_confirmed(agent)
-            if self.live:
-                tools = [{"name": name, "code": tool.code} for name, tool in agent.tools.items()]
-                if tools != self.state.definitions:
-                    self.journal.record([Event("defined", "", {"steps": tools})])
-            else:
+            self._apply_confirmed(agent)
+            if not self.live:
                 self.playback = self._playback_for(message)
             said = golden_rules.flatten(self.conversation.messages)
-            played = self._play(agent, message, on_event)
+            played = self._play(agent, message, on_update)
         if self.playback and not self.under_test:
-            if faults := golden_rules.judge(agent, self.playback.turn, played, said):
-                raise CheckFailed("\n".join(f"{self.playback.label}: {fault}" for fault in faults))
+            if misses := golden_rules.judge(agent, self.playback.turn, played, said):
+                raise CheckFailed("\n".join(str(miss.at(self.playback.label)) for miss in misses))
         return played
 
-    def _play(self, agent: Agent, message: str, on_event: Callable[[Data], None] | None) -> Played:
-        journal, loop = self.journal, AgentLoop(agent, self.state)
-        shown: list[Data] = []
+    def _play(self, agent: Agent, message: str, on_update: OnUpdate | None) -> Played:
+        journal, loop = self.journal, AgentLoop(agent, self.state, self.world())
+        shown: list[stream.Update] = []
 
-        def listen(event: Event) -> None:
-            if public := stream.public(event):
-                shown.append(public)
-                if on_event:
-                    on_event(public)
+        def listen(event: Event | stream.MessageDelta) -> None:
+            if update := stream.update_for(event):
+                shown.append(update)
+                if on_update:
+                    on_update(update)
 
         journal.record(loop.hear(message))
         began = len(self.state.events) - 1
@@ -138,52 +143,50 @@ class Talk(Session):
     def let_traces_decide(self) -> None:
         """Under papermill nobody clicks, so the recorded decisions stand in, as a gate's fixture does."""
         if self.playback and not self.under_test and environment.is_headless_kernel():
-            for asked in self.waiting():
-                if made := self.playback.turn.decisions.get(asked.body["call"]):
-                    self.decide(asked.body["id"], made["action"], made["text"], "fixture")
+            for asked in commands.open_requests(self.state):
+                if (made := self.playback.turn.decisions.get(asked.call_id)) and made["action"] == "approve":
+                    self._approve(asked.id, "fixture", made["text"])
+                elif made:
+                    self.reject(asked.id, made["text"], "fixture")
 
-    def apply_confirmed(self, agent: Agent) -> None:
+    def _refuse_in_doubt(self) -> None:
         if self.state.status == "in_doubt":
-            raise RunFailed(self.doubt_advice())
-        while (proposal := self.conversation.first("confirmed")) and self._has_changed(agent, proposal):
-            changed = Failure("its code has changed since it was confirmed", "blocked", {"source": "code"})
-            self.journal.record([applied("", proposal.body, changed, "expired")])
-        loop, talk = AgentLoop(agent, self.state), self.conversation
-        drive(loop, self.journal, self._source(), lambda: not talk.first("confirmed"))
+            raise RunFailed(advice.in_doubt(self.state))
 
-    def _has_changed(self, agent: Agent, proposal: Proposed) -> bool:
-        name = proposal.body["tool"]
-        return (
-            self.live
-            and name in agent.tools
-            and {"name": name, "code": agent.tools[name].code} not in self.state.definitions
-        )
+    def _apply_confirmed(self, agent: Agent) -> None:
+        self._refuse_in_doubt()
+        loop, conversation = AgentLoop(agent, self.state, self.world()), self.conversation
+        drive(loop, self.journal, self._source(), lambda: not conversation.first("confirmed"))
 
-    def decide(self, action_id: str, action: str, reason: str, via: str) -> Proposed:
+    def reject(self, proposal: str, reason: str, via: str) -> None:
+        self.record_decision(proposal, self.choice("skip", via, reason))
+
+    def _approve(self, proposal_id: str, via: str, text: str = "") -> ProposalState:
         with self.held() as state:
-            self.asked(action_id)
-            proposal = self.conversation.proposals[action_id]
-            if action != "approve":
-                self.record_decision(action_id, action, reason, None, via)
-                return proposal
-            if state.status == "in_doubt":
-                raise RunFailed(self.doubt_advice())
-            if self._has_changed(agent := self.agent(), proposal):
-                raise DecisionError(
-                    f"the code of {proposal.body['tool']} has changed since it was proposed.",
-                    next_step="Ask the agent again.",
-                )
-            self.record_decision(action_id, action, reason, None, via)
-            self.apply_confirmed(agent)
+            commands.find_request(state, proposal_id)
+            proposal = self.conversation.proposals[proposal_id]
+            self._refuse_in_doubt()
+            self._refuse_restricted(agent := self.agent())
+            if (tool := agent.tools.get(proposal.tool)) and tool.code != proposal.made.code:
+                cause = f"the code of {proposal.tool} has changed since it was proposed."
+                raise DecisionError(cause, next_step="Ask the agent again.")
+            self.record_decision(proposal_id, self.choice("approve", via, text))
+            self._apply_confirmed(agent)
         return proposal
 
-    def confirm(self, action_id: str, via: str) -> Any:
+    def confirm(self, proposal_id: str, via: str) -> Any:
         """The tool's result. Raises unless it was applied."""
-        proposal = self.decide(action_id, "approve", "", via)
+        proposal = self._approve(proposal_id, via)
         if proposal.status == "expired":
             raise DecisionError(
-                f"{proposal.body['tool']} was not applied: {proposal.reason}.", next_step="Ask the agent again."
+                f"{proposal.tool} was not applied: {proposal.reason}.", next_step="Ask the agent again."
             )
         if proposal.status == "failed":
-            raise RunFailed(f"{proposal.body['tool']} was confirmed, but failed: {proposal.reason}")
+            raise RunFailed(f"{proposal.tool} was confirmed, but failed: {proposal.reason}")
         return proposal.result
+
+    def resolve(self, done: bool, result: Any) -> None:
+        with self.held():
+            self.record_resolution(done, result, "code")
+            self._refuse_restricted(agent := self.agent())
+            self._apply_confirmed(agent)

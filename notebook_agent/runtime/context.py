@@ -5,7 +5,8 @@ from __future__ import annotations
 import itertools
 import os
 import threading
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from notebook_agent.checks.suite import Suite
@@ -13,12 +14,20 @@ from notebook_agent.definitions.layout import Layout
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import UsageError
+from notebook_agent.offline.memory import MemoryStore
 from notebook_agent.runtime import environment
+from notebook_agent.runtime.session import OpenStore, Session
 
 if TYPE_CHECKING:
     from notebook_agent.providers.model_calls import Throttle
-    from notebook_agent.runtime.session import Session
     from notebook_agent.store.database import Database
+
+
+class Current(NamedTuple):
+    """The run or chat that a magic means when it names none, and the object by which its user holds it."""
+
+    session: Session
+    held: Any
 
 
 class Context:
@@ -28,7 +37,7 @@ class Context:
         self.suite = Suite(self.workspace)
         self.offline: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self.started: list[Session] = []  # Keeps offline runs alive. A batch keeps its own rows.
-        self.current: Any = None  # The run or chat that a magic means when it names none.
+        self.current: Current | None = None
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
         self._live: tuple[Database, Throttle] | None = None
@@ -36,11 +45,25 @@ class Context:
     def new_id(self, live: bool) -> str:
         return os.urandom(6).hex() if live else f"offline-{next(self._numbers)}"
 
+    def store_opener(self, run_id: str, live: bool) -> OpenStore:
+        if not live:
+            return lambda state, is_new: MemoryStore()
+        from notebook_agent.store.run_store import RunStore
+
+        return partial(RunStore, self.database, run_id)
+
+    def register(self, session: Session) -> None:
+        """An offline run is in no store, so it is found here for as long as something holds it."""
+        if not session.live:
+            self.offline[session.id] = session
+
+    def make_current(self, session: Session, held: object) -> None:
+        if not session.live and session not in self.started:
+            self.started.append(session)
+        self.current = Current(session, held)
+
     def _for_live_runs(self) -> tuple[Database, Throttle]:
-        if environment.is_forced_offline():
-            raise UsageError(
-                f"{environment.OFFLINE} is set, so live runs are out of reach.", next_step="Unset it to work with them."
-            )
+        environment.refuse_if_forced_offline()
         with self._lock:
             if self._live is None:
                 from notebook_agent.providers.model_calls import Throttle

@@ -30,6 +30,20 @@ def is_forced_offline() -> bool:
     return os.environ.get(OFFLINE, "").strip().lower() not in _NO
 
 
+def refuse_if_forced_offline() -> None:
+    if is_forced_offline():
+        raise UsageError(f"{OFFLINE} is set, so live runs are out of reach.", next_step="Unset it to work with them.")
+
+
+def login_name() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"
+
+
 def goes_live(live: object) -> bool:
     wanted = boolean(live, "live")
     if wanted and is_forced_offline():

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from notebook_agent.base.wording import printable
-from notebook_agent.engine.events import Event
+from notebook_agent.engine.stream import MessageDelta
 from notebook_agent.runtime import environment
 from notebook_agent.views import html
 
-Listener = Callable[[Event], None]
+Listener = Callable[[object], None]
 _REDRAW_SECONDS = 0.08
 
 
@@ -24,30 +24,30 @@ def _is_watched() -> bool:
 class TextStream:
     """A listener that draws the text of the reply that is arriving."""
 
-    def __init__(self, draw: Callable[[html.Markup], None]) -> None:
-        self._draw, self._text, self._drawn = draw, "", 0.0
+    def __init__(self, title: str, draw: Callable[[html.Markup], None]) -> None:
+        self._title, self._draw, self._text, self._drawn = title, draw, "", 0.0
 
-    def __call__(self, event: Event) -> None:
-        if event.kind != "text":
+    def __call__(self, event: object) -> None:
+        if not isinstance(event, MessageDelta):
             self._text = ""
             return
-        self._text += event.body["text"]
+        self._text += event.text
         if time.monotonic() - self._drawn > _REDRAW_SECONDS:
             self._drawn = time.monotonic()
-            self._draw(html.page(html.heading(event.step, " ", html.badge("running")), html.value(self._text)))
+            self._draw(html.page(html.heading(self._title, " ", html.badge("running")), html.value(self._text)))
 
 
 @contextmanager
-def streaming() -> Iterator[Listener | None]:
+def streaming(title: str) -> Iterator[Listener | None]:
     if not _is_watched():
         yield None
     elif environment.in_kernel():
-        yield from _into_cell()
+        yield from _into_cell(title)
     else:
         yield from _into_terminal()
 
 
-def _into_cell() -> Iterator[Listener]:
+def _into_cell(title: str) -> Iterator[Listener]:
     from IPython.display import DisplayHandle
 
     handle: Any = DisplayHandle()
@@ -59,7 +59,7 @@ def _into_cell() -> Iterator[Listener]:
         shown = True
 
     try:
-        yield TextStream(draw)
+        yield TextStream(title, draw)
     finally:
         if shown:
             handle.update({"text/html": ""}, raw=True)
@@ -68,11 +68,13 @@ def _into_cell() -> Iterator[Listener]:
 def _into_terminal() -> Iterator[Listener]:
     in_line = False
 
-    def write(event: Event) -> None:
+    def write(event: object) -> None:
         nonlocal in_line
-        if event.kind == "text" or in_line:
-            in_line = event.kind == "text"
-            print(printable(event.body["text"]) if in_line else "\n", end="", file=sys.stderr, flush=True)
+        if isinstance(event, MessageDelta):
+            print(printable(event.text), end="", file=sys.stderr, flush=True)
+        elif in_line:
+            print(file=sys.stderr, flush=True)
+        in_line = isinstance(event, MessageDelta)
 
     yield write
 

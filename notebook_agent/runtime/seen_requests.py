@@ -2,65 +2,67 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from notebook_agent.base.values import Unfit, clean, same
-from notebook_agent.engine.events import Event
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import clean, same
+from notebook_agent.engine import commands
+from notebook_agent.engine.events import Asked, Decided, Stopped, of_type
+from notebook_agent.engine.requests import Choice
 from notebook_agent.errors import DecisionError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.session import Session
 
 
-class Witness:
-    def __init__(self, session: Session, reopened: bool) -> None:
+class SeenRequests:
+    def __init__(self, session: Session, is_reopened: bool) -> None:
         self._session = session
         self._seen: str | None = None
         self._cells: dict[str, tuple[object, str]] = {}  # When each cell last decided, and at which gate.
-        earlier = [event.body for event in session.state.current if event.kind == "decided"] if reopened else []
-        self._to_repeat = [body for body in earlier if body["meter"].get("via") == "code"]
+        earlier = of_type(Decided, session.state.current) if is_reopened else []
+        self._to_repeat = [decided for decided in earlier if decided.meter.via == "code"]
 
-    def saw(self, asked: Event | None) -> None:
+    def saw(self, asked: Asked | None) -> None:
         if asked:
-            self._seen = asked.body["id"]
+            self._seen = asked.id
 
-    def has_seen(self, asked: Event) -> bool:
-        return bool(self._seen == asked.body["id"])
+    def has_seen(self, asked: Asked) -> bool:
+        return self._seen == asked.id
 
-    def repeats(self, action: str, text: str, edit: Any) -> bool:
+    def repeats(self, choice: Choice) -> bool:
         """Whether this is Run All making again a decision that a reopened run already has."""
         if not self._to_repeat:
             return False
-        body = self._to_repeat[0]
-        made = body.get("edit", body["draft"])
+        decided = self._to_repeat[0]
+        made = decided.edit.value if decided.edit else decided.request.draft
         try:
-            edit = clean(edit)
+            edit = clean(choice.edit)
         except Unfit:
             return False
         wanted = made | edit if isinstance(made, dict) and isinstance(edit, dict) else edit
-        is_same_edit = "edit" not in body if edit is None else same(wanted, made)
-        if (body["action"], body["text"]) != (action, str(text).strip()) or not is_same_edit:
+        is_same_edit = decided.edit is None if edit is None else same(wanted, made)
+        if (decided.action, decided.text) != (choice.action, str(choice.text).strip()) or not is_same_edit:
             return False
         del self._to_repeat[0]
         return True
 
-    def meant(self, request: str | None) -> Event:
+    def meant(self, request: str | None) -> Asked:
         """`request` is a request's id, or the name of the gate that waits."""
         session = self._session
         state, asked = session.state, session.state.pending
-        if request is not None and not any(step["name"] == request for step in state.definitions):
-            return session.asked(request)
+        gates = [step.name for step in state.definitions] + ([asked.step] if asked else [])
+        if request is not None and request not in gates:
+            return commands.find_request(state, request)
         if asked is None:
-            ending = f" ({state.ending.body['reason']})" if state.ending and state.status == "skipped" else ""
+            why = f" ({state.ending.reason})" if isinstance(state.ending, Stopped) else ""
             raise DecisionError(
-                f'the run of "{session.name}" is {state.status}{ending}, not waiting, so nothing was done.'
+                f'the run of "{session.name}" is {state.status}{why}, not waiting, so nothing was done.'
             )
         if request not in (None, asked.step):
             raise DecisionError(f'"{session.name}" waits at "{asked.step}", not at "{request}", so nothing was done.')
         if state.requests > 1 and not self.has_seen(asked):
             raise DecisionError(
                 f'"{asked.step}" now asks about something that you have not seen, so nothing was done.',
-                next_step="Look at it first (display the run, or read run.pending), then decide. In "
-                f"a terminal, `use {session.id}` shows it with the id by which to answer it.",
+                next_step="Look at it first (display the run, or read run.pending), then decide. "
+                f"In a terminal, `use {session.id}` shows it with the id by which to answer it.",
             )
         when, gate = self._cells.get(environment.cell() or "", (None, asked.step))
         if request is None and gate != asked.step and when != environment.execution():
@@ -70,7 +72,7 @@ class Witness:
             )
         return asked
 
-    def decided(self, asked: Event, via: str) -> None:
+    def decided(self, asked: Asked, choice: Choice) -> None:
         self._to_repeat = []
-        if via == "code" and (cell := environment.cell()):
+        if choice.meter.via == "code" and (cell := environment.cell()):
             self._cells[cell] = environment.execution(), asked.step

@@ -1,43 +1,37 @@
-"""One journal, safe to use from any thread or process, and the decisions that people make on it."""
+"""One journal, safe to use from any thread or process, and the commands that runs and chats share."""
 
 from __future__ import annotations
 
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
-from notebook_agent.base.values import Data, Unfit, clean
-from notebook_agent.engine import doubt, gates, trace
-from notebook_agent.engine.driver import Journal, Store
-from notebook_agent.engine.events import Event
+from notebook_agent.engine import approvals, commands
+from notebook_agent.engine.driver import Journal, Listener, Store
+from notebook_agent.engine.event_fields import Action, Meter
+from notebook_agent.engine.events import Asked, Event
+from notebook_agent.engine.jobs import World
 from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
-from notebook_agent.errors import DecisionError, Overtaken, UsageError
-from notebook_agent.offline.memory import MemoryStore
-from notebook_agent.runtime.context import Context
+from notebook_agent.errors import Busy, Overtaken, UsageError
+from notebook_agent.runtime import environment
 
-_PAST = trace.DECIDED | {"expire": "closed, because it expired"}
+OpenStore = Callable[[State, bool], Store]  # Takes the state that it keeps, and whether the run is new.
 
 
 class Session:
-    def __init__(self, context: Context, run_id: str, live: bool, is_new: bool) -> None:
-        self.context, self.id, self.live = context, run_id, live
-        self.journal = Journal(self._store(is_new))
+    def __init__(self, run_id: str, live: bool, open_store: OpenStore, is_new: bool) -> None:
+        self.id, self.live, self._open_store = run_id, live, open_store
         self.watchers: tuple[Callable[[], None], ...] = ()
         self._lock = threading.RLock()
         self._is_held = False
-        if not live:
-            context.offline[run_id] = self
+        self._load(is_new)
+
+    def _load(self, is_new: bool) -> None:
+        self.journal = Journal(self._open_store(state := State(), is_new), state)
         self.journal.catch_up()
-
-    def _store(self, is_new: bool) -> Store:
-        if not self.live:
-            return MemoryStore()
-        from notebook_agent.store.run_store import SqliteStore
-
-        return SqliteStore(self.context.database, self.id, is_new)
 
     @property
     def state(self) -> State:
@@ -45,7 +39,10 @@ class Session:
 
     @property
     def name(self) -> str:
-        return str(self.state.start["name"])
+        return self.state.start.name
+
+    def world(self, patience: float | None = None) -> World:
+        return World(time.time, self.journal.store.other_runs, patience)
 
     @contextmanager
     def held(self) -> Iterator[State]:
@@ -55,24 +52,29 @@ class Session:
                 yield self.state
                 return
             if self.live:
-                _ = self.context.database  # Refuses if the environment has been switched offline since.
+                environment.refuse_if_forced_offline()
             self._is_held = True
             try:
                 with self.journal.store.hold():
                     self.journal.catch_up()
-                    self._expire()
+                    self.journal.record(commands.expire(self.state, time.time()))
                     yield self.state
             except Overtaken:
-                self.journal = Journal(self._store(False))
-                self.journal.catch_up()
+                self._load(is_new=False)
                 raise
             finally:
                 self._is_held = False
                 for watcher in self.watchers:
                     watcher()
 
+    def apply(self, command: Callable[[State], list[Event]]) -> None:
+        """A command sees the latest state, and its events are durable before anything follows from them."""
+        with self.held() as state:
+            self.journal.record(command(state))
+            self.journal.store.flush()
+
     @contextmanager
-    def listening(self, listener: Callable[[Event], None] | None) -> Iterator[None]:
+    def listening(self, listener: Listener | None) -> Iterator[None]:
         with self._lock:
             journal, before = self.journal, self.journal.listener
             journal.listener = listener
@@ -92,83 +94,37 @@ class Session:
             self.journal.catch_up()
             if is_driven:
                 return "running"
-            if self._overdue():
+            if commands.expire(self.state, time.time()):
                 with self.held():
                     pass
             return self.state.status
         finally:
             self._lock.release()
 
-    def waiting(self) -> list[Event]:
-        """The requests that a person could answer now."""
-        return [self.state.pending] if self.state.pending else []
+    def request_to_show(self) -> Asked | None:
+        """The open request of a run, with whatever its key has done since it was made."""
 
-    def _overdue(self) -> list[Event]:
-        return [asked for asked in self.waiting() if (asked.body["expires_at"] or float("inf")) < time.time()]
+        def refreshed(state: State) -> list[Event]:
+            return approvals.refreshed(state, self.journal.store.other_runs())
 
-    def _expire(self) -> None:
-        for asked in self._overdue():
-            events = gates.decide(asked, Choice("expire", {"source": "code"}, "nobody decided in time"))
-            if asked.step and events[-1].kind != "stopped":
-                events.append(Event("stopped", asked.step, {"reason": f'the proposal of "{asked.step}" expired'}))
-            self.journal.record(events)
+        if self.look() == "waiting" and self.state.start.job_key:
+            with self._lock, suppress(Busy):  # If it stays as it was, its write asks again.
+                if refreshed(self.state):
+                    self.apply(refreshed)
+        return self.state.pending
 
-    def person(self, via: str) -> Data:
-        meter = {"source": "person", "via": via}
-        if self.live:  # Offline output must be the same for everybody.
-            import getpass
+    def person(self, via: str) -> Meter:
+        # Offline output must be the same for everybody.
+        return Meter("person", via=via, who=environment.login_name() if self.live else None)
 
-            try:
-                meter["who"] = getpass.getuser()
-            except (KeyError, OSError):
-                meter["who"] = "unknown"
-        return meter
+    def choice(self, action: Action, via: str, text: str = "", edit: Any = None) -> Choice:
+        return Choice(action, self.person(via), text, edit)
 
-    def asked(self, request: str) -> Event:
-        if found := next((asked for asked in self.waiting() if asked.body["id"] == request), None):
-            return found
-        talk = self.state.talk
-        if talk and request in talk.proposals:
-            proposal = talk.proposals[request]
-            why = f" ({proposal.reason})" if proposal.reason else ""
-            raise DecisionError(f"this proposal is already {proposal.status}{why}, so nothing was done.")
-        for kind, _, body in self.state.events:
-            if kind == "decided" and body["id"] == request:
-                by = f" by {body['meter']['who']}" if "who" in body["meter"] else ""
-                raise DecisionError(f"this request was already {_PAST[body['action']]}{by}, so nothing was done.")
-        raise DecisionError("this request is no longer open, so nothing was done.", next_step="Look at the run again.")
-
-    def decision(self, request: str, action: str, text: str, edit: Any, via: str) -> list[Event]:
-        """The events that a decision would add. Raises DecisionError if it cannot be made."""
-        if not isinstance(text, str) or (action == "adjust" and not text.strip()):
-            raise DecisionError("say in words what should change." if action == "adjust" else "a reason must be text.")
-        try:
-            return gates.decide(self.asked(request), Choice(action, self.person(via), text.strip(), edit))
-        except Unfit as error:
-            raise DecisionError(f"{error}{'' if str(error).endswith(('.', '?')) else '.'}") from None
-
-    def record_decision(self, request: str, action: str, text: str, edit: Any, via: str) -> None:
+    def record_decision(self, request: str, choice: Choice) -> None:
         """A compare-and-set on the request's id."""
-        with self.held():
-            self.journal.record(self.decision(request, action, text, edit, via))
-            self.journal.store.flush()
+        self.apply(lambda state: commands.decide(state, request, choice))
 
     def record_resolution(self, done: bool, result: Any, via: str) -> None:
         if not isinstance(done, bool):
             raise UsageError(f"done takes True if the write happened, or False if it did not, not {done!r}.")
-        with self.held() as state:
-            if (began := doubt.doubtful(state)) is None:
-                raise DecisionError(f'no write of "{self.name}" is in doubt, so there is nothing to resolve.')
-            try:
-                self.journal.record(doubt.resolve(state, began, done, clean(result, "result"), self.person(via)))
-            except Unfit as error:
-                raise DecisionError(f"{error}.") from None
-            self.journal.store.flush()
-
-    def doubt_advice(self) -> str:
-        assert self.state.open is not None
-        return (
-            f"{self.state.open.body['action']} started and never ended, so it may have had its effect. Find out, then "
-            f"say `resolve {self.id} --done` if it did, or `resolve {self.id} --retry` if it did not. "
-            "If a later step needs what it returns, give that to --done with --result JSON."
-        )
+        self.apply(lambda state: commands.resolve(state, done, result, self.person(via)))

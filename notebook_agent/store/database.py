@@ -1,8 +1,7 @@
-"""The SQLite file: its format, and transactions that are safe from any thread."""
+"""The SQLite file, and transactions on it that are safe from any thread."""
 
 from __future__ import annotations
 
-import json
 import os
 import sqlite3
 import threading
@@ -10,34 +9,13 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from notebook_agent.base.values import FRAME_KEY, Data, Frame
 from notebook_agent.errors import StoreError
+from notebook_agent.store import liveness, migrations
 
 T = TypeVar("T")
-FORMAT = 1
-FILE = ".notebook-agent/state.db"
-_APPLICATION = 0x6E626167
-_TABLES = """
-CREATE TABLE runs (
-    id TEXT PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, key TEXT, fingerprint TEXT,
-    status TEXT NOT NULL, step TEXT, expires_at REAL, created REAL NOT NULL, updated REAL NOT NULL,
-    input_tokens INTEGER NOT NULL DEFAULT 0, output_tokens INTEGER NOT NULL DEFAULT 0, cost REAL DEFAULT 0,
-    holder TEXT, host TEXT, pid INTEGER, until REAL);
-CREATE INDEX runs_by_key ON runs (name, key, fingerprint);
-CREATE INDEX runs_by_age ON runs (name, created);
-CREATE TABLE events (
-    run TEXT NOT NULL, seq INTEGER NOT NULL, at REAL NOT NULL, kind TEXT NOT NULL, step TEXT NOT NULL,
-    body TEXT NOT NULL, PRIMARY KEY (run, seq));
-CREATE INDEX decisions ON events (at) WHERE kind = 'decided';
-CREATE TABLE frames (digest TEXT PRIMARY KEY, body TEXT NOT NULL);
-CREATE TABLE requests (id TEXT PRIMARY KEY, run TEXT NOT NULL);
-CREATE TABLE claims (
-    claim TEXT PRIMARY KEY, args TEXT NOT NULL, run TEXT NOT NULL, state TEXT NOT NULL, result TEXT);
-CREATE INDEX claims_by_run ON claims (run);
-CREATE TABLE replies (key TEXT PRIMARY KEY, body TEXT NOT NULL);
-CREATE TABLE reservations (run TEXT PRIMARY KEY, day TEXT NOT NULL, tokens INTEGER NOT NULL, cost REAL NOT NULL);
-CREATE TABLE days (day TEXT PRIMARY KEY, tokens INTEGER NOT NULL, cost REAL NOT NULL)
-"""
+FOLDER = ".notebook-agent"
+FILE = f"{FOLDER}/state.db"
+_EMPTIED = "it is empty, but there was a store here"
 
 
 class _Job:
@@ -48,19 +26,24 @@ class _Job:
         self.error: BaseException | None = None
 
 
-def _trouble(error: Exception) -> StoreError:
-    if "not a database" in str(error) or "malformed" in str(error):
-        fix = "Restore it from a backup. Moving it away starts an empty store, which forgets every once key"
-    else:
-        fix = "Check the disk, the permissions and whether another program has it locked; then resume"
-    return StoreError(
-        f"the state store {FILE} cannot be used: {getattr(error, 'strerror', None) or error}.", next_step=f"{fix}."
-    )
+def damaged(reason: str) -> StoreError:
+    next_step = "Restore it from a backup. Moving it away starts an empty store, which forgets every key and write."
+    return StoreError(f"the state store {FILE} cannot be used: {reason}.", file=FILE, next_step=next_step)
+
+
+def _trouble(error: BaseException) -> StoreError:
+    reason = getattr(error, "strerror", None) or str(error) or "interrupted"
+    if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
+        return damaged(reason)
+    next_step = "Check the disk, the permissions and whether another program has it locked; then resume."
+    return StoreError(f"the state store {FILE} cannot be used: {reason}.", file=FILE, next_step=next_step)
 
 
 class Database:
     def __init__(self, root: Path) -> None:
         self.path = root / FILE
+        # Written once the tables exist, so it also tells a store that has been emptied from one that is being made.
+        self._gitignore = self.path.with_name(".gitignore")
         self._lock = threading.RLock()
         self._turn, self._is_committing = threading.Condition(), False
         self._queue: list[_Job] = []
@@ -81,40 +64,39 @@ class Database:
         if self._connection and self._identity == self._current_identity():
             return self._connection
         self.path.parent.mkdir(mode=0o700, exist_ok=True)
+        if not self.exists():
+            self._gitignore.unlink(missing_ok=True)
         connection = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
         try:
-            if self._is_new(connection):
-                (self.path.parent / ".gitignore").write_text("*\n")
-                connection.execute("BEGIN IMMEDIATE")
-                if self._is_new(connection):
-                    for statement in _TABLES.split(";"):
-                        connection.execute(statement)
-                    connection.execute(f"PRAGMA application_id = {_APPLICATION}")
-                    connection.execute(f"PRAGMA user_version = {FORMAT}")
-                connection.execute("COMMIT")
+            version = _format(connection)
             # Not WAL, which needs shared memory and so corrupts on a network folder.
             connection.execute("PRAGMA journal_mode = PERSIST")
             connection.execute("PRAGMA journal_size_limit = 4194304")
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync stops at the drive's cache.
+            if version != migrations.FORMAT:
+                connection.execute("BEGIN IMMEDIATE")
+                self._upgrade(connection)
+                connection.execute("COMMIT")
+            if not self._gitignore.exists():
+                self._gitignore.write_text("*\n")
         except BaseException:
             connection.close()
             raise
         self._connection, self._identity = connection, self._current_identity()
         return connection
 
-    @staticmethod
-    def _is_new(connection: sqlite3.Connection) -> bool:
-        query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
-        version, application, tables = connection.execute(query).fetchone()
-        if version > FORMAT:
-            raise StoreError(
-                f"the state store {FILE} has format {version}, from a newer notebook_agent; this "
-                f"one reads format {FORMAT}.",
-                next_step="Upgrade notebook_agent. The store was not changed.",
-            )
-        if tables and application != _APPLICATION:
-            raise StoreError(f"{FILE} is another program's database.", next_step="Move it away. It was not changed.")
-        return not tables
+    def _upgrade(self, connection: sqlite3.Connection) -> None:
+        """The caller holds the transaction. Another process may have upgraded the store while it waited for that."""
+        version = _format(connection)
+        if version == 0 and self._gitignore.exists():
+            raise damaged(_EMPTIED)
+        if version == migrations.FORMAT:
+            return
+        if version and (run := liveness.driven_run(connection)):  # It could not record the end of its effect.
+            cause = f"the state store {FILE} must be upgraded, but an earlier notebook_agent is driving run {run}."
+            raise StoreError(cause, file=FILE, next_step="Wait for that run to pause, and try again.")
+        migrations.upgrade(connection, version)
 
     def read(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
         if not self.exists():
@@ -123,6 +105,8 @@ class Database:
             try:
                 return self._connect().execute(query, parameters).fetchall()
             except (sqlite3.Error, OSError) as error:
+                if self.exists() and self.path.stat().st_size == 0 and self._gitignore.exists():
+                    raise damaged(_EMPTIED) from None
                 raise _trouble(error) from None
 
     def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
@@ -151,8 +135,8 @@ class Database:
     def _try(self, connection: sqlite3.Connection, jobs: list[_Job]) -> bool:
         """False if one job was refused. The others are then tried again without it."""
         connection.execute("BEGIN IMMEDIATE")
-        if connection.execute("PRAGMA user_version").fetchone() != (FORMAT,):
-            self._is_new(connection)  # Another process has upgraded the store meanwhile.
+        if connection.execute("PRAGMA user_version").fetchone() != (migrations.FORMAT,):
+            self._upgrade(connection)  # The file has been written over since it was opened.
         for job in jobs:
             try:
                 job.result = job.work(connection)
@@ -171,7 +155,7 @@ class Database:
                 connection.execute("ROLLBACK")
         except BaseException as error:
             for job in jobs:
-                job.error = error if isinstance(error, StoreError) else _trouble(Exception(str(error) or "interrupted"))
+                job.error = error if isinstance(error, StoreError) else _trouble(error)
             if connection and connection.in_transaction:
                 connection.rollback()
             if not isinstance(error, sqlite3.Error | OSError | StoreError):
@@ -181,28 +165,19 @@ class Database:
                 job.finished = True
 
 
-def pack(connection: sqlite3.Connection, value: Any) -> str:
-    """JSON in which each frame is a reference to its one stored copy."""
-
-    def reference(frame: Frame) -> Data:
-        if not connection.execute("SELECT 1 FROM frames WHERE digest = ?", (frame.digest,)).fetchone():
-            connection.execute("INSERT INTO frames VALUES (?, ?)", (frame.digest, json.dumps(frame.body)))
-        return {FRAME_KEY: frame.digest}
-
-    return json.dumps(value, default=reference, separators=(",", ":"))
-
-
-def unpack(database: Database, text: str, frames: dict[str, Frame]) -> Any:
-    def resolve(value: Data) -> Any:
-        if (digest := value.get(FRAME_KEY)) is None:
-            return value
-        if digest not in frames:
-            frames[digest] = Frame(
-                json.loads(database.read("SELECT body FROM frames WHERE digest = ?", (digest,))[0][0])
-            )
-        return frames[digest]
-
-    try:
-        return json.loads(text, object_hook=resolve if FRAME_KEY in text else None)
-    except (ValueError, IndexError) as error:
-        raise _trouble(Exception(f"a record is malformed ({error})")) from None
+def _format(connection: sqlite3.Connection) -> int:
+    """0 for a file with no tables. Raises for one that this release must not touch."""
+    query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
+    version, application, tables = connection.execute(query).fetchone()
+    if version > migrations.FORMAT:
+        raise StoreError(
+            f"the state store {FILE} has format {version}, from a newer notebook_agent; this one reads "
+            f"format {migrations.FORMAT}.",
+            file=FILE,
+            next_step="Upgrade notebook_agent. The store was not changed.",
+        )
+    if tables and application != migrations.APPLICATION:
+        raise StoreError(
+            f"{FILE} is another program's database.", file=FILE, next_step="Move it away. It was not changed."
+        )
+    return int(version) if tables else 0

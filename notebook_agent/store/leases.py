@@ -1,81 +1,82 @@
-"""Who is driving a run, and whether they are still alive."""
+"""The lease on a run, which only one process holds at a time."""
 
 from __future__ import annotations
 
 import os
-import socket
 import sqlite3
 import threading
 import time
-from contextlib import suppress
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
 
 from notebook_agent.errors import StoreError
+from notebook_agent.store import liveness
 from notebook_agent.store.database import Database
 
 SECONDS = 60.0
-_held: dict[str, tuple[Database, str]] = {}
+_kept: set[Lease] = set()
 _starting = threading.Lock()
 _renewer: threading.Thread | None = None
 
 
-@cache
-def host() -> str:
-    """Containers can share a host name and still number their processes apart."""
-    try:
-        return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return socket.gethostname()
+class Lease:
+    def __init__(self, database: Database, run: str) -> None:
+        self.database, self._run, self._token = database, run, os.urandom(8).hex()
 
-
-def is_alive(holder: str | None, where: str | None, pid: int, until: float) -> bool:
-    if holder is None:
-        return False
-    if where == host():
-        if pid == os.getpid():
-            return holder in _held
-        if os.name == "posix" and not _is_running(pid):
+    def take(self, connection: sqlite3.Connection) -> bool:
+        if self.renew(connection):
+            return True
+        row = connection.execute("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self._run,)).fetchone()
+        if row is None:
+            raise StoreError(f"run {self._run} is no longer in the state store.", next_step="Start a new run.")
+        if liveness.is_alive(*row):
             return False
-    return until > time.time()
+        query = "UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?"
+        connection.execute(query, (*self.columns(), self._run))
+        return True
+
+    def columns(self) -> tuple[str, str, int, float]:
+        """The holder, host, pid and until of a run that this process has taken."""
+        return self._token, liveness.host(), os.getpid(), time.time() + SECONDS
+
+    def renew(self, connection: sqlite3.Connection) -> bool:
+        renewal = time.time() + SECONDS, self._run, self._token
+        return connection.execute("UPDATE runs SET until = ? WHERE id = ? AND holder = ?", renewal).rowcount > 0
+
+    def release(self, connection: sqlite3.Connection) -> None:
+        connection.execute("UPDATE runs SET holder = NULL WHERE id = ? AND holder = ?", (self._run, self._token))
+
+    def is_held_by_anybody(self) -> bool:
+        rows = self.database.read("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self._run,))
+        return bool(rows) and liveness.is_alive(*rows[0])
+
+    @contextmanager
+    def kept_alive(self) -> Iterator[None]:
+        """Renew it in the background, however long one effect takes."""
+        global _renewer
+        try:
+            with _starting:
+                liveness.HELD_HERE.add(self._token)
+                _kept.add(self)
+                if _renewer is None or not _renewer.is_alive():
+                    _renewer = threading.Thread(target=_renew_forever, name="notebook-agent-leases", daemon=True)
+                    _renewer.start()
+            yield
+        finally:
+            _kept.discard(self)
+            liveness.HELD_HERE.discard(self._token)
 
 
-def _is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-    except ProcessLookupError:
-        return False
-    except OSError:
-        pass
-    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as status:
-        return status.read().rpartition(b")")[2].split()[:1] != [b"Z"]  # Killed, and not yet collected.
-    return True
-
-
-def is_driven(connection: sqlite3.Connection, run: str) -> bool:
-    row = connection.execute("SELECT holder, host, pid, until FROM runs WHERE id = ?", (run,)).fetchone()
-    return bool(row) and is_alive(*row)
-
-
-def keep(token: str, database: Database, run: str) -> None:
-    """Renew this lease in the background until it is dropped, however long one effect takes."""
-    global _renewer
-    with _starting:
-        _held[token] = database, run
-        if _renewer is None or not _renewer.is_alive():
-            _renewer = threading.Thread(target=_renew, name="notebook-agent-leases", daemon=True)
-            _renewer.start()
-
-
-def drop(token: str) -> None:
-    _held.pop(token, None)
-
-
-def _renew() -> None:
+def _renew_forever() -> None:
     while True:
         time.sleep(SECONDS / 4)
-        held = _held.copy()
-        for database in {database for database, _ in held.values()}:
-            rows = [(time.time() + SECONDS, run, token) for token, (of, run) in held.items() if of is database]
+        kept = _kept.copy()
+        for database in {lease.database for lease in kept}:
             with suppress(StoreError):  # The driver meets the same trouble at its next write, and reports it.
-                query = "UPDATE runs SET until = ? WHERE id = ? AND holder = ?"
-                database.write(lambda connection: connection.executemany(query, rows).rowcount)  # noqa: B023
+                database.write(partial(_renew, [lease for lease in kept if lease.database is database]))
+
+
+def _renew(leases: list[Lease], connection: sqlite3.Connection) -> None:
+    for lease in leases:
+        lease.renew(connection)

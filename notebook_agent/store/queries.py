@@ -3,10 +3,33 @@
 from __future__ import annotations
 
 import time
+from typing import NamedTuple
 
-from notebook_agent.base.values import Data, Frame
-from notebook_agent.store import leases
-from notebook_agent.store.database import Database, unpack
+from notebook_agent.engine.events import Decided
+from notebook_agent.store import codec, liveness
+from notebook_agent.store.database import Database
+from notebook_agent.store.payloads import Unpacker
+
+
+class RunSummary(NamedTuple):
+    run_id: str
+    name: str
+    kind: str
+    key: str | None
+    status: str
+    step: str | None
+    created: float | None = None
+    updated: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+
+
+class Decision(NamedTuple):
+    run_id: str
+    name: str
+    event: Decided
+    at: float | None = None
 
 
 def find(database: Database, reference: str) -> str | None:
@@ -26,39 +49,11 @@ def latest(database: Database, name: str) -> str | None:
     return str(rows[0][0]) if rows else None
 
 
-def by_key(database: Database, name: str, key: str, fingerprint: str) -> str | None:
-    query = "SELECT id FROM runs WHERE name = ? AND key = ? AND fingerprint = ? ORDER BY rowid DESC LIMIT 1"
-    return next((str(row[0]) for row in database.read(query, (name, key, fingerprint))), None)
+def runs_of_format_1(database: Database) -> set[str]:
+    return {run for (run,) in database.read("SELECT id FROM runs JOIN events ON run = id AND seq = 0 WHERE format = 1")}
 
 
-def keys(database: Database, name: str) -> set[str]:
-    return {key for (key,) in database.read("SELECT key FROM runs WHERE name = ?", (name,))}
-
-
-def writes_under_key(database: Database, name: str, key: str) -> list[tuple[str, str, bool]]:
-    """Each write that began in a run of this key: the run, the action, and whether that run is in doubt."""
-    rows = database.read(
-        "SELECT DISTINCT id, json_extract(body, '$.action'), status = 'in_doubt' FROM runs JOIN events ON run = id "
-        "WHERE name = ? AND key = ? AND events.kind = 'began' AND json_extract(body, '$.effect') = 'write'",
-        (name, key),
-    )
-    return [(run, action, bool(is_in_doubt)) for run, action, is_in_doubt in rows]
-
-
-def runs(database: Database) -> list[Data]:
-    names = (
-        "run_id",
-        "name",
-        "kind",
-        "key",
-        "status",
-        "step",
-        "created",
-        "updated",
-        "input_tokens",
-        "output_tokens",
-        "cost",
-    )
+def runs(database: Database) -> list[RunSummary]:
     rows = database.read(
         "SELECT id, name, kind, key, status, step, created, updated, input_tokens, output_tokens, "
         "CASE WHEN id NOT IN (SELECT run FROM reservations) THEN cost END, "
@@ -66,20 +61,23 @@ def runs(database: Database) -> list[Data]:
     )
     found = []
     for *values, expires_at, holder, host, pid, until in rows:
-        run = dict(zip(names, values, strict=True))
-        if leases.is_alive(holder, host, pid, until):
-            run["status"] = "running"
-        elif run["status"] == "waiting" and expires_at and expires_at < time.time():
-            run["status"] = "ready" if run["kind"] == "chat" else "skipped"
+        run = RunSummary(*values)
+        if liveness.is_alive(holder, host, pid, until):
+            run = run._replace(status="running")
+        elif run.status == "waiting" and expires_at and expires_at < time.time():
+            run = run._replace(status="ready" if run.kind == "chat" else "skipped")
         found.append(run)
     return found
 
 
-def decisions(database: Database) -> list[tuple[str, str, str, Data]]:
-    """Each decision as its run, the run's name, the step and the event's body."""
+def decisions(database: Database) -> list[Decision]:
     rows = database.read(
-        "SELECT run, name, events.step, at, body FROM events JOIN runs ON runs.id = run "
+        "SELECT run, name, format, events.step, at, body FROM events JOIN runs ON runs.id = run "
         "WHERE events.kind = 'decided' ORDER BY at"
     )
-    frames: dict[str, Frame] = {}
-    return [(run, name, step, {"at": at} | unpack(database, body, frames)) for run, name, step, at, body in rows]
+    found, decoder, unpacker = [], codec.Decoder(), Unpacker(database)
+    for run, name, version, step, at, body in rows:
+        event = decoder.decode(codec.Row(version, "decided", step, unpacker.unpack(body)))
+        assert isinstance(event, Decided)
+        found.append(Decision(run, name, event, at))
+    return found

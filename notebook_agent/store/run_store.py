@@ -2,211 +2,209 @@
 
 from __future__ import annotations
 
-import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TypeVar
 
-from notebook_agent.base.values import Data, Frame, digest
-from notebook_agent.engine.events import Event
-from notebook_agent.engine.requests import Answer, Failure, Reply
+from notebook_agent.engine import commands, jobs, writes
+from notebook_agent.engine.driver import Objection
+from notebook_agent.engine.events import (
+    Asked,
+    Began,
+    Decided,
+    Defined,
+    Event,
+    ModelCallBegan,
+    Paced,
+    Proposed,
+    ReadBegan,
+    Replied,
+    ReplyRejected,
+    Resolved,
+    Spoke,
+    WriteBegan,
+)
+from notebook_agent.engine.requests import Failure, Reply
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, Overtaken, StoreError
-from notebook_agent.store import claims, leases, ledger
-from notebook_agent.store.database import Database, pack, unpack
+from notebook_agent.store import claims, codec, ledger, payloads
+from notebook_agent.store.database import Database
+from notebook_agent.store.event_log import EventLog, KeyHistory
+from notebook_agent.store.leases import Lease
 
 T = TypeVar("T")
 _LEASE_WAIT, _EFFECT_WAIT = 2.0, 600.0
 
 
-def fingerprint(data: Data, definitions: list[Data]) -> str:
-    return digest([data, definitions])
-
-
-class SqliteStore:
+class RunStore:
     """Events wait in memory for the next flush, which always comes before the next effect."""
 
-    def __init__(self, database: Database, run: str, is_new: bool = False) -> None:
-        self.database, self.run, self._is_new = database, run, is_new
-        self._token = os.urandom(8).hex()
-        self._stored = 0
+    def __init__(self, database: Database, run: str, state: State, is_new: bool) -> None:
+        self._database, self._run, self._state, self._is_new = database, run, state, is_new
+        self._lease, self._log = Lease(database, run), EventLog(database, run)
+        self._key_history: KeyHistory | None = None
         self._waiting: list[Event] = []
-        self._state = State()
-        self._ticket: Data | None = None  # The entry of the effect that this process has under way.
-        self._frames: dict[str, Frame] = {}
+        self._under_way: Began | None = None  # The effect that this process has started.
+        self._ended: list[tuple[Began, Event]] = []  # Those of its effects whose endings wait.
 
-    def append(self, events: list[Event], state: State) -> None:
+    def append(self, events: list[Event]) -> None:
         self._waiting += events
-        self._state = state
+        for event in events:
+            if self._under_way and not isinstance(event, Paced | Defined | Decided):
+                self._ended.append((self._under_way, event))
+                self._under_way = None
 
     def flush(self) -> None:
         if self._waiting:
             self._commit(lambda _: None)
 
-    def begin(self, event: Event) -> Answer | None:
-        deadline = time.monotonic() + _EFFECT_WAIT
-        while isinstance(answer := self._commit(lambda connection: self._admit(connection, event)), ledger.Wait):
-            if time.monotonic() > deadline:
-                return Failure(*answer)
+    def begin(self, event: ModelCallBegan | ReadBegan) -> Reply | Failure | None:
+        def instead(connection: sqlite3.Connection) -> Reply | Failure | None:
+            if isinstance(event, ReadBegan):
+                return None
+            return self._stored_reply(connection, event) or ledger.reserve(connection, self._run, event.reservation)
+
+        return self._begin(event, instead)
+
+    def _stored_reply(self, connection: sqlite3.Connection, call: ModelCallBegan) -> Reply | None:
+        if call.fresh or not call.reuse_key:
+            return None
+        row = connection.execute("SELECT body FROM replies WHERE key = ?", (call.reuse_key,)).fetchone()
+        if row is None:
+            return None
+        reply = codec.decode_reply(payloads.Unpacker(self._database).unpack(row[0]))
+        return replace(reply, meter=reply.meter.when_reused())
+
+    def begin_write(
+        self, event: WriteBegan | None, admit: Callable[[writes.Facts], Objection | None]
+    ) -> Objection | None:
+        assert event is not None
+        claim = event.claim
+
+        def objection(connection: sqlite3.Connection) -> Objection | None:
+            held = claims.holder(connection, payloads.Unpacker(self._database), claim) if claim else None
+            found = admit(writes.Facts(self.other_runs(), held))
+            if claim and found is None:
+                claims.take(connection, self._run, claim)
+            elif claim and held is None and isinstance(found, writes.Duplicate):  # `once` is newer than the write.
+                claims.take(connection, self._run, claim)
+                claims.settle(connection, self._run, claim, "made", found.result)
+            return found
+
+        return self._begin(event, objection)
+
+    def _begin(self, event: Began, instead: Callable[[sqlite3.Connection], T | None]) -> T | None:
+        def work(connection: sqlite3.Connection) -> T | None:
+            if (answer := instead(connection)) is None:
+                self._insert(connection, self._log.count + len(self._waiting), [event])
+                status = "in_doubt" if isinstance(event, WriteBegan) else "ready"
+                query = "UPDATE runs SET status = ?, step = ? WHERE id = ?"
+                connection.execute(query, (status, event.step or None, self._run))
+            return answer
+
+        self._under_way, deadline = None, time.monotonic() + _EFFECT_WAIT
+        while isinstance(answer := self._commit(work), Failure) and answer.may_pass and time.monotonic() < deadline:
             time.sleep(0.05)
         if answer is None:
-            self._stored += 1
-            self._ticket = event.body
+            self._log.count += 1
+            self._under_way = event
         return answer
 
-    def _admit(self, connection: sqlite3.Connection, began: Event) -> Answer | None:
-        entry = began.body
-        answer: Answer | None = None
-        if entry.get("reuse") and not entry["fresh"]:
-            if row := connection.execute("SELECT body FROM replies WHERE key = ?", (entry["reuse"],)).fetchone():
-                reply = Reply(*unpack(self.database, row[0], self._frames))
-                free = {"input_tokens": 0, "output_tokens": 0, "cost": 0.0, "seconds": 0.0, "reused": True}
-                return reply._replace(meter=reply.meter | free)
-        if "reserve" in entry:
-            answer = ledger.reserve(connection, self.run, entry["reserve"])
-        elif entry.get("claims"):
-            answer = claims.claim(self.database, connection, self.run, entry)
-        if answer is None:
-            self._insert(connection, self._stored + len(self._waiting), [began])
-            status = "in_doubt" if entry["effect"] == "write" else "ready"
-            connection.execute(
-                "UPDATE runs SET status = ?, step = ? WHERE id = ?", (status, began.step or None, self.run)
-            )
-        return answer
+    def other_runs(self) -> Sequence[jobs.OtherRun]:
+        start = self._state.start
+        if start.job_key is None:
+            return ()
+        history = self._key_history = self._key_history or KeyHistory(self._database, start.name, start.job_key)
+        return history.runs(but=self._run)
 
     def _commit(self, then: Callable[[sqlite3.Connection], T]) -> T:
         def work(connection: sqlite3.Connection) -> T:
             if self._is_new:
                 self._create(connection)
-            elif not self._take_lease(connection):
-                raise Overtaken(
-                    f"another process took over run {self.run}, so this one stopped.", next_step="Look at its status."
-                )
-            self._write_waiting(connection)
+            elif not self._lease.take(connection):
+                cause = f"another process took over run {self._run}, so this one stopped."
+                raise Overtaken(cause, next_step="Look at its status.")
+            if self._waiting:
+                self._write_waiting(connection)
             return then(connection)
 
-        result = self.database.write(work)
-        if self._waiting:
-            self._stored += len(self._waiting)
-            self._waiting, self._ticket, self._is_new = [], None, False
+        result = self._database.write(work)
+        self._log.count += len(self._waiting)
+        self._waiting, self._ended, self._is_new = [], [], False
         return result
 
     def _create(self, connection: sqlite3.Connection) -> None:
         start, now = self._state.start, time.time()
-        identity = start["name"], start.get("key"), self._fingerprint()
-        twin = "SELECT 1 FROM runs WHERE name = ? AND key = ? AND fingerprint = ?"
-        if start.get("key") and not start.get("fresh") and connection.execute(twin, identity).fetchone():
-            raise Overtaken(
-                f'another process has just started "{start["name"]}" with the same key.', next_step="Run this again."
-            )
+        if start.key and not start.fresh and jobs.to_reopen(self.other_runs(), start.data, self._state.definitions):
+            cause = f'another process has just started "{start.name}" with the same key.'
+            raise Overtaken(cause, next_step="Run this again.")
         connection.execute(
-            "INSERT INTO runs (id, kind, name, key, fingerprint, status, created, updated, holder, host, pid, until) "
+            "INSERT INTO runs (id, kind, name, key, job_key, status, created, updated, holder, host, pid, until) "
             "VALUES (?, ?, ?, ?, ?, 'ready', ?, ?, ?, ?, ?, ?)",
-            (self.run, start["kind"], *identity, now, now, *self._lease()),
+            (self._run, start.kind, start.name, start.key, start.job_key, now, now, *self._lease.columns()),
         )
 
-    def _lease(self) -> tuple[str, str, int, float]:
-        return self._token, leases.host(), os.getpid(), time.time() + leases.SECONDS
-
-    def _fingerprint(self) -> str | None:
-        start = self._state.start
-        return fingerprint(start["data"], self._state.definitions) if start.get("key") else None
-
-    def _take_lease(self, connection: sqlite3.Connection) -> bool:
-        renewal = time.time() + leases.SECONDS, self.run, self._token
-        if connection.execute("UPDATE runs SET until = ? WHERE id = ? AND holder = ?", renewal).rowcount:
-            return True
-        row = connection.execute("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self.run,)).fetchone()
-        if row is None:
-            raise StoreError(f"run {self.run} is no longer in the state store.", next_step="Start a new run.")
-        if leases.is_alive(*row):
-            return False
-        query = "UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?"
-        connection.execute(query, (*self._lease(), self.run))
-        return True
-
     def _insert(self, connection: sqlite3.Connection, first: int, events: list[Event]) -> None:
-        """In few statements, since each one waits for the interpreter's lock behind a batch's other threads."""
-        rows = [
-            (self.run, seq, time.time(), *event[:2], pack(connection, event.body))
-            for seq, event in enumerate(events, first)
-        ]
-        for at in range(0, len(rows), 100):
-            some = rows[at : at + 100]
-            query = "INSERT OR IGNORE INTO events VALUES " + ", ".join(["(?, ?, ?, ?, ?, ?)"] * len(some))
-            if connection.execute(query, [value for row in some for value in row]).rowcount < len(some):
-                raise Overtaken(
-                    f"another process changed run {self.run} first, so this one stopped.",
-                    next_step="Look at its status.",
-                )
+        query = "INSERT OR IGNORE INTO events (run, seq, at, format, kind, step, body) VALUES (?, ?, ?, ?, ?, ?, ?)"
+        for seq, event in enumerate(events, first):
+            row = codec.encode(event)
+            body = payloads.pack(connection, row.body, is_shared=isinstance(event, Defined))
+            if not connection.execute(
+                query, (self._run, seq, time.time(), row.format, row.kind, row.step, body)
+            ).rowcount:
+                cause = f"another process changed run {self._run} first, so this one stopped."
+                raise Overtaken(cause, next_step="Look at its status.")
 
     def _write_waiting(self, connection: sqlite3.Connection) -> None:
-        if not self._waiting:
-            return
-        if self._ticket and self._state.open is None:
-            self._close_ticket(connection, self._ticket, self._waiting[0])
-        self._insert(connection, self._stored, self._waiting)
+        for began, ending in self._ended:
+            self._settle(connection, began, ending)
+        self._insert(connection, self._log.count, self._waiting)
         for event in self._waiting:
-            kind, _, body = event
-            if kind in ("asked", "proposed"):
-                request = body.get("action_id", body["id"])
-                connection.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (request, self.run))
-            elif kind == "resolved" and body["claims"]:
-                claims.settle(connection, self.run, body, event)
-            elif kind == "defined" and not self._is_new:
-                connection.execute("UPDATE runs SET fingerprint = ? WHERE id = ?", (self._fingerprint(), self.run))
-            if "input_tokens" in (meter := body.get("meter") or {}) or meter.get("unmetered"):
+            if isinstance(event, Asked | Proposed):
+                connection.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (event.id, self._run))
+            elif isinstance(event, Resolved) and event.claim:
+                claims.settle(connection, self._run, event.claim, *writes.claim_after(event))
+            if (meter := event.meter).is_paid:
                 connection.execute(  # An unknown cost makes the sum unknown.
                     "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, "
                     "cost = cost + ? WHERE id = ?",
-                    (meter.get("input_tokens", 0), meter.get("output_tokens", 0), meter.get("cost"), self.run),
+                    (meter.input_tokens or 0, meter.output_tokens or 0, meter.cost, self._run),
                 )
         state = self._state
-        if self._is_new and state.status == "ready":
-            return
-        at = state.pending or state.ending
-        proposal = state.talk.first("pending") if state.talk else None
-        waits = state.pending.body if state.pending else proposal.body if proposal else {}
+        at, requests = state.pending or state.ending, commands.open_requests(state)
+        step, expires_at = (at.step or None) if at else None, requests[0].expires_at if requests else None
         connection.execute(
             "UPDATE runs SET status = ?, step = ?, expires_at = ?, updated = ? WHERE id = ?",
-            (state.status, (at.step or None) if at else None, waits.get("expires_at"), time.time(), self.run),
+            (state.status, step, expires_at, time.time(), self._run),
         )
 
-    def _close_ticket(self, connection: sqlite3.Connection, ticket: Data, ending: Event) -> None:
-        body = ending.body
-        if "reserve" in ticket:
-            ledger.settle(connection, self.run, body.get("meter") or {"unmetered": True})
-        if ticket.get("reuse") and ending.kind in ("replied", "spoke"):
-            reply = [body["text"], body["meter"], body.get("blocks"), body.get("deltas"), body.get("stop_reason")]
-            connection.execute(
-                "INSERT OR REPLACE INTO replies VALUES (?, ?)", (ticket["reuse"], pack(connection, reply))
-            )
-        if ticket.get("claims") and ending.kind != "resolved":
-            claims.settle(connection, self.run, ticket, ending)
+    def _settle(self, connection: sqlite3.Connection, began: Began, ending: Event) -> None:
+        if isinstance(began, ModelCallBegan):
+            # After an interrupt, the next event is not the call's own, and what the call cost is not known.
+            ledger.settle(connection, self._run, ending.meter if ending.meter.source == "live" else ledger.UNKNOWN)
+            if began.reuse_key and (reply := _reply_in(ending)):
+                body = payloads.pack(connection, codec.encode_reply(reply))
+                connection.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (began.reuse_key, body))
+        elif isinstance(began, WriteBegan) and began.claim:
+            claims.settle(connection, self._run, began.claim, *writes.claim_after(ending))
 
     def fetch(self) -> list[Event]:
-        if self._waiting or self._is_new:
-            return []
-        query = "SELECT kind, step, body FROM events WHERE run = ? AND seq >= ? ORDER BY seq"
-        rows = self.database.read(query, (self.run, self._stored))
-        events = [Event(kind, step, unpack(self.database, body, self._frames)) for kind, step, body in rows]
+        events = [] if self._waiting or self._is_new else self._log.fetch()
         if events:
-            self._stored, self._ticket = self._stored + len(events), None
+            self._under_way = None
         return events
 
     @contextmanager
     def hold(self) -> Iterator[None]:
-        leases.keep(self._token, self.database, self.run)
-        try:
+        with self._lease.kept_alive():
             deadline = time.monotonic() + _LEASE_WAIT
-            while not self._is_new and not self.database.write(self._take_lease):
+            while not self._is_new and not self._database.write(self._lease.take):
                 if time.monotonic() > deadline:
-                    raise Busy(
-                        f"run {self.run} is being driven by another kernel or process.",
-                        next_step="Wait for it to pause.",
-                    )
+                    cause = f"run {self._run} is being driven by another kernel or process."
+                    raise Busy(cause, next_step="Wait for it to pause.")
                 time.sleep(0.05)
             try:
                 if not self._is_new:
@@ -214,20 +212,22 @@ class SqliteStore:
                 yield
             except Overtaken:
                 with suppress(StoreError):
-                    self.database.write(self._release)
+                    self._database.write(self._lease.release)
                 raise
             except BaseException as error:
                 if not isinstance(error, StoreError):
                     with suppress(StoreError):
-                        self._commit(self._release)
+                        self._commit(self._lease.release)
                 raise
-            self._commit(self._release)
-        finally:
-            leases.drop(self._token)
-
-    def _release(self, connection: sqlite3.Connection) -> None:
-        connection.execute("UPDATE runs SET holder = NULL WHERE id = ? AND holder = ?", (self.run, self._token))
+            finally:
+                self._key_history = None  # A batch keeps its rows, and need not keep their earlier runs too.
+            self._commit(self._lease.release)
 
     def is_held(self) -> bool:
-        rows = self.database.read("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self.run,))
-        return bool(rows) and leases.is_alive(*rows[0])
+        return self._lease.is_held_by_anybody()
+
+
+def _reply_in(event: Event) -> Reply | None:
+    if isinstance(event, Spoke):
+        return Reply(event.text, event.meter, event.blocks, event.deltas, event.stop_reason)
+    return Reply(event.text, event.meter) if isinstance(event, Replied | ReplyRejected) else None

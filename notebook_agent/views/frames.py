@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
-from notebook_agent.base.wording import shorten
-from notebook_agent.views import html
+from notebook_agent.base.values import Data, thaw
+from notebook_agent.base.wording import shorten, storable
+from notebook_agent.views import html, trace
 
 
 class Table(pd.DataFrame):
@@ -20,6 +22,24 @@ class Table(pd.DataFrame):
     def _repr_html_(self) -> str | None:
         plain = pd.DataFrame._repr_html_(self)  # type: ignore[attr-defined]
         return plain and f'<div class="tex2jax_ignore mathjax_ignore">{plain}</div>'
+
+
+def from_records(records: Iterable[Data], columns: Mapping[str, str]) -> pd.DataFrame:
+    """A frame with these columns and dtypes. What a record lacks is NA."""
+    listed = list(records)
+
+    def column(name: str, dtype: Any) -> Any:
+        cells = pd.Series([pd.NA] * len(listed), dtype=object).to_numpy(copy=True)
+        for at, record in enumerate(listed):  # One by one, or pandas would unpack lists and frames.
+            if (value := record.get(name)) is not None:
+                cells[at] = storable(thaw(value))
+        return pd.Series(cells, dtype=object).astype(dtype)
+
+    return pd.DataFrame({name: column(name, dtype) for name, dtype in columns.items()})
+
+
+def of_trace(rows: Iterable[trace.TraceRow]) -> Table:
+    return Table(from_records((row.cells() for row in rows), trace.COLUMNS))
 
 
 def as_html(results: pd.DataFrame, inputs: pd.DataFrame, most: int = 30) -> html.Markup:

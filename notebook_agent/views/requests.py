@@ -6,84 +6,83 @@ from typing import Any
 
 from notebook_agent.base.values import Data, Frame, preview, same
 from notebook_agent.base.wording import printable
-from notebook_agent.engine.events import Event
+from notebook_agent.engine.commands import PAST_TENSE
+from notebook_agent.engine.event_fields import ShownWrite
+from notebook_agent.engine.events import Asked, Decided, of_type
+from notebook_agent.engine.planned_writes import OTHER_ARGUMENTS
 from notebook_agent.engine.state import State
-from notebook_agent.engine.trace import DECIDED
 from notebook_agent.views import html
 
 _CHANGED = "This write has no approval as it now stands: its arguments, its code or its gate have changed."
+_REPEATS = "You said --again, so approving makes this write even if it has happened before."
+_EDITED = "The draft was edited after this gate approved it, so the gate asks again."
 
 
-def _title(write: Data) -> str:
-    return f"A call of {write['action']}" if "preview" in write else f"Then {write['action']} writes"
+def warnings(asked: Asked) -> list[str]:
+    why = {_CHANGED: asked.before, _REPEATS: asked.repeats, _EDITED: asked.follows_edit}
+    return [*asked.warnings, *(text for text, applies in why.items() if applies)]
 
 
-def _terms(write: Data) -> str:
-    terms = [f"only when {write['when']}"] if write.get("when") else []
-    return ", ".join(terms + ([f"once for {write.get('key', write['once'])}"] if write.get("once") else []))
+def _title(write: ShownWrite) -> str:
+    if write.kind == "tool":
+        return f"Then the agent of step {write.step} may call {write.action}"
+    return f"A call of {write.action}" if write.kind == "call" else f"Then {write.action} writes"
 
 
-def _arguments(write: Data) -> Data:
-    later = {
-        "other arguments" if name == "**" else name: f"(not known yet: step {by} gives it)"
-        for name, by in write["later"].items()
-    }
-    return dict(write["args"]) | later | dict.fromkeys(write.get("lacking", ()), "(missing: nothing has supplied it)")
+def _terms(write: ShownWrite) -> str:
+    terms = [f"only when {write.when}"] if write.when else []
+    terms += [f"once for {write.once if write.once_key is None else write.once_key}"] if write.once else []
+    if write.kind == "tool":
+        terms.append("a person confirms each call" if write.asks_first else "with no further approval")
+    return ", ".join(terms)
 
 
-def earlier_draft(state: State, asked: Event) -> Any:
+def _arguments(write: ShownWrite) -> Data:
+    defaults, args = write.defaults or {}, write.all_args
+    for name, by in write.later.items():
+        giver = "the model" if write.kind == "tool" else f"step {by}"
+        unknown = f"{preview(defaults[name])}, unless {giver} gives it" if name in defaults else ""
+        args["other arguments" if name == OTHER_ARGUMENTS else name] = unknown or f"(not known yet: {giver} gives it)"
+    return args | dict.fromkeys(write.lacking, "(missing: nothing has supplied it)")
+
+
+def earlier_draft(state: State, asked: Asked) -> Any:
     """The draft that this one rewrites, if any."""
-    for event in reversed(state.current):
-        if event.kind == "decided" and event.step == asked.step and event.body["id"] != asked.body["id"]:
-            return event.body["draft"] if event.body["action"] == "adjust" else None
+    for decided in reversed(of_type(Decided, state.current)):
+        if decided.step == asked.step and decided.request.id != asked.id:
+            return decided.request.draft if decided.action == "adjust" else None
     return None
 
 
-def as_html(asked: Event, before: Any = None) -> html.Markup:
-    body = asked.body
-    parts: list[object] = [html.note(warning, "warn") for warning in body.get("warnings") or ()]
-    if "before" in body:
-        parts.append(html.note(_CHANGED, "warn"))
-    if body["draft"] is not None:
-        parts += [html.heading("Draft"), html.value(body["draft"], None)]
+def as_html(asked: Asked, before: Any = None) -> html.Markup:
+    draft = asked.draft
+    parts: list[object] = [html.note(warning, "warn") for warning in warnings(asked)]
+    if draft is not None:
+        parts += [html.heading("Draft"), html.value(draft, None)]
         if before is not None:
-            changed = (
-                html.dim("The rewrite is the same.")
-                if same(before, body["draft"])
-                else html.changes(before, body["draft"])
-            )
+            changed = html.dim("The rewrite is the same.") if same(before, draft) else html.changes(before, draft)
             parts.append(html.fold(["What the rewrite changed"], changed, unfolded=True))
-    for write in body["guards"]:
+    for write in asked.writes:
         terms = _terms(write)
         parts.append(html.heading(_title(write), html.dim(f" ({terms})") if terms else ""))
         args = _arguments(write)
-        if isinstance(body["draft"], dict):
-            args = {
-                name: html.dim("the draft above") if same(arg, body["draft"]) else arg for name, arg in args.items()
-            }
+        if isinstance(draft, dict):
+            args = {name: html.dim("the draft above") if same(arg, draft) else arg for name, arg in args.items()}
         parts.append(html.value(args, None) if args else html.dim("no arguments"))
-        if write.get("preview") is not None:
-            parts += [html.heading("What it applies"), html.value(write["preview"], None)]
-    if not body["guards"]:
+        if write.preview is not None:
+            parts += [html.heading("What it applies"), html.value(write.preview, None)]
+    if not asked.writes:
         parts.append(html.tag("div", html.dim("No write follows this gate.")))
     return html.tag("div", *parts)
 
 
-def decision_html(decided: Event) -> html.Markup:
-    body = decided.body
-    who = f" by {body['meter']['who']}" if body["meter"].get("who") else ""
+def decision_html(decided: Decided) -> html.Markup:
+    who, text = f" by {decided.meter.who}" if decided.meter.who else "", f": {decided.text}" if decided.text else ""
     parts: list[object] = [
-        html.tag(
-            "div",
-            html.tag("b", decided.step),
-            " ",
-            html.badge(DECIDED[body["action"]]),
-            who,
-            f": {body['text']}" if body["text"] else "",
-        )
+        html.tag("div", html.tag("b", decided.step), " ", html.badge(PAST_TENSE[decided.action]), who, text)
     ]
-    if "edit" in body:
-        parts += [html.heading("With this edit"), html.changes(body["original"], body["edit"])]
+    if edit := decided.edit:
+        parts += [html.heading("With this edit"), html.changes(edit.original, edit.value)]
     return html.tag("div", *parts)
 
 
@@ -96,14 +95,13 @@ def _lines(value: Any, indent: str) -> list[str]:
     return [indent + flat(value)]
 
 
-def as_text(asked: Event) -> str:
-    body = asked.body
-    lines = [*(body.get("warnings") or ()), *([_CHANGED] if "before" in body else [])]
-    if body["draft"] is not None:
-        lines += ["Draft:", *_lines(body["draft"], "  ")]
-    for write in body["guards"]:
+def as_text(asked: Asked) -> str:
+    lines = [warning.replace("\n", "\n| ") for warning in warnings(asked)]
+    if asked.draft is not None:
+        lines += ["Draft:", *_lines(asked.draft, "  ")]
+    for write in asked.writes:
         terms = _terms(write)
         lines += [f"{_title(write)}{f' ({terms})' if terms else ''}:", *_lines(_arguments(write), "  ")]
-        if write.get("preview") is not None:
-            lines += ["What it applies:", *_lines(write["preview"], "  ")]
+        if write.preview is not None:
+            lines += ["What it applies:", *_lines(write.preview, "  ")]
     return printable("\n".join(lines))

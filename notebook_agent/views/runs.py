@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from notebook_agent.base.values import Data, preview
+from notebook_agent.base.values import preview
 from notebook_agent.base.wording import printable, shorten
-from notebook_agent.engine import trace
-from notebook_agent.engine.events import notices
+from notebook_agent.engine.events import Asked, Concluded, Stopped, notified
 from notebook_agent.engine.state import State
-from notebook_agent.views import html, requests
+from notebook_agent.views import html, requests, trace
+from notebook_agent.views.trace import TraceRow
 
 _LABELS = {
     "ai": ("Prompt", "Reply"),
@@ -27,9 +27,9 @@ class RunView(NamedTuple):
     focus: str | None = None  # The step to unfold.
     prompts: bool = True
 
-    def _steps(self) -> list[tuple[str, str, list[Data]]]:
+    def _steps(self) -> list[tuple[str, str, list[TraceRow]]]:
         state, found = self.state, []
-        types = {step["name"]: step["type"] for step in state.definitions}
+        types = {step.name: step.type for step in state.definitions}
         for name in types:
             events = [event for event in state.current if event.step == name]
             rows = trace.rows(events, types)
@@ -37,44 +37,44 @@ class RunView(NamedTuple):
             if state.open and state.open.step == name:
                 status = self.status if self.status in ("running", "in_doubt") else "interrupted"
             elif state.ending and state.ending.step == name:
-                status = "failed" if state.ending.kind == "failed" else "skipped"
+                status = "failed" if state.failure else "skipped"
             elif rows:
-                status = "completed" if events[-1].kind == "concluded" else rows[-1]["status"]
+                status = "completed" if isinstance(events[-1], Concluded) else rows[-1].status
             found.append((name, status, rows))
         return found
 
     def _title(self) -> str:
         start = self.state.start
-        return f"{start['name']} (run {start['id']})" if start["live"] else str(start["name"])
+        return f"{start.name} (run {start.id})" if start.live else start.name
 
     def _notes(self) -> list[tuple[str, str]]:
         notes = []
         for event in self.state.current:
-            kind, step, body = event
-            notes += [("warn", f'step "{step}": {text}') for text in body.get("warnings") or () if kind != "asked"]
-            for shown in notices([event]):
+            if not isinstance(event, Asked):  # A request shows its own.
+                notes += [("warn", f'step "{event.step}": {text}') for text in event.warnings]
+            for shown in notified([event]):
                 notes.append(("info", f"[notify] {shown if isinstance(shown, str) else preview(shown)}"))
-        if (ending := self.state.ending) and ending.kind != "completed":
-            notes.append(
-                ("bad", trace.error_text(ending)) if ending.kind == "failed" else ("plain", ending.body["reason"])
-            )
+        if failure := self.state.failure:
+            notes.append(("bad", failure.fault.located()))
+        elif isinstance(ending := self.state.ending, Stopped):
+            notes.append(("plain", ending.reason))
         return notes
 
     def as_text(self) -> str:
         steps = self._steps()
         width = max((len(name) for name, _, _ in steps), default=0)
-        lines = [f"{self._title()}: {self.status}, {'LIVE' if self.state.start['live'] else 'from fixtures'}"]
+        lines = [f"{self._title()}: {self.status}, {'LIVE' if self.state.start.live else 'from fixtures'}"]
         for name, status, rows in steps:
             lines.append(f"  {name:<{width}}  {status}")
-            if name == self.focus and rows and rows[-1].get("output") is not None:
-                lines.append(f"    {shorten(preview(rows[-1]['output']), 2000)}")
+            if name == self.focus and rows and rows[-1].output is not None:
+                lines.append(f"    {shorten(preview(rows[-1].output), 2000)}")
         lines += [text.replace("\n", "\n  ") for _, text in self._notes()]
         if self.state.pending:
             lines.append(requests.as_text(self.state.pending))
         return printable("\n".join([*lines, self.advice]).rstrip())
 
     def steps_html(self) -> html.Markup:
-        live = self.state.start["live"]
+        live = self.state.start.live
         parts: list[object] = [html.heading(self._title(), " ", html.badge(self.status), " ", html.mode(live))]
         for name, status, rows in self._steps():
             label = [html.tag("b", name), " ", html.badge(status), " ", html.dim(_spent(rows))]
@@ -94,20 +94,20 @@ class RunView(NamedTuple):
         return html.page(*parts, html.tag("div", self.advice, cls="na-dim na-text"))
 
 
-def _spent(rows: list[Data]) -> str:
-    metered = [row for row in rows if row.get("input_tokens") is not None]
-    if not metered:
-        return "no fixture" if rows and rows[-1].get("source") == "stub" else ""
-    costs = [row.get("cost") for row in metered]
+def _spent(rows: list[TraceRow]) -> str:
+    meters = [row.meter for row in rows if row.meter.input_tokens is not None]
+    if not meters:
+        return "no fixture" if rows and rows[-1].meter.source == "stub" else ""
+    costs = [meter.cost for meter in meters]
     cost = "cost unknown" if None in costs else f"${sum(filter(None, costs)):.4f}"
-    return f"{sum(row['input_tokens'] + row['output_tokens'] for row in metered):,} tokens, {cost}"
+    return f"{sum(meter.tokens for meter in meters):,} tokens, {cost}"
 
 
-def attempt(row: Data, prompts: bool = True, titled: bool = True) -> html.Markup:
-    given, got = ("Condition", "") if row["status"] == "bypassed" else _LABELS[row["type"]]
-    shown = {given: row.get("input") if prompts or row["type"] not in ("ai", "agent") else None, got: row.get("output")}
-    changes = {key: value for key, value in (row["changes"] or {}).items() if key != "ai_raw"}
-    shown |= {"Error": row.get("error"), "Changed data": changes or None}
-    title = html.tag("div", f"{row['step']}, attempt {row['attempt']} ", html.badge(row["status"])) if titled else ""
+def attempt(row: TraceRow, prompts: bool = True, titled: bool = True) -> html.Markup:
+    given, got = ("Condition", "") if row.status == "bypassed" else _LABELS[row.type]
+    shown = {given: row.input if prompts or row.type not in ("ai", "agent") else None, got: row.output}
+    changes = {key: value for key, value in row.changes.items() if key != "ai_raw"}
+    shown |= {"Error": row.error, "Changed data": changes or None}
+    title = html.tag("div", f"{row.step}, attempt {row.attempt} ", html.badge(row.status)) if titled else ""
     present = {key: value for key, value in shown.items() if value not in (None, {})}
     return html.tag("div", title, html.value(present) if present else "")

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from notebook_agent.base.values import as_text, brief, preview
 from notebook_agent.base.wording import count, printable, shorten
 from notebook_agent.checks import dry_run
-from notebook_agent.checks.verdict import Verdict
+from notebook_agent.checks.verdict import MARKERS, Miss, Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
-from notebook_agent.engine.events import Event, notices
-from notebook_agent.engine.trace import error_text
+from notebook_agent.engine import events
+from notebook_agent.engine.events import Event
 
 _MOST_CHARS = 4000
 
@@ -20,10 +20,10 @@ def line(marker: str, text: str, indent: str = "  ") -> str:
     return f"{indent}[{marker}] " + text.replace("\n", "\n      ")
 
 
-def error_line(error: str) -> str:
-    if error.startswith('pipeline "') and '" not found in ' in error:
-        return f"test: {error}"
-    return error if error.startswith(("[expect]", "[contract]")) else line("error", error, "")
+def _miss_line(miss: Miss) -> str:
+    if miss.kind == "unknown_name":
+        return f"test: {miss}"
+    return str(miss) if miss.kind in MARKERS else line("error", str(miss), "")
 
 
 def conclusion(verdicts: list[Verdict]) -> str:
@@ -49,7 +49,7 @@ def summary(verdicts: list[Verdict], listed: list[Verdict] | None = None) -> str
     for verdict in verdicts if listed is None else listed:
         outcome = f" ({verdict.outcome})" if verdict.outcome else ""
         lines.append(f"{'passed' if verdict.ok else 'FAILED'}  {verdict.name} {verdict.case}".rstrip() + outcome)
-        lines += [f"  {error_line(error)}" for error in verdict.errors]
+        lines += [f"  {_miss_line(miss)}" for miss in verdict.misses]
         lines += [line("warn", warning) for warning in verdict.warnings]
     return finish(lines, verdicts)
 
@@ -62,10 +62,10 @@ def _case(verdict: Verdict) -> Iterator[str]:
             yield f"[contract] {verdict.label} holds"
     elif isinstance(subject, Agent):
         yield f"[test] agent={verdict.name} trace={verdict.label}"
-        yield from (text for event in state.current for text in _talk(event))
+        yield from (text for event in state.current for text in _turn(event))
     else:
         assert isinstance(subject, Pipeline)
-        rejecting = verdict.case.partition(" --reject ")[2]
+        rejecting = verdict.rejected_at
         yield f"[test] pipeline={verdict.name} fixtures={verdict.label}" + (f" reject={rejecting}" if rejecting else "")
         step = ""
         for event in state.current:
@@ -74,11 +74,11 @@ def _case(verdict: Verdict) -> Iterator[str]:
                 yield f"[step:{step}] type={subject.steps[subject.index[step]].type}"
             yield from (line("warn", warning) for warning in dry_run.warnings(subject, event))
             yield from _step(event)
-            if event.kind == "failed" and error_text(event) not in verdict.errors:
-                yield line("stop", f"the step failed: {error_text(event)}")
+            if isinstance(event, events.Failed) and Miss(event.fault.located()) not in verdict.misses:
+                yield line("stop", f"the step failed: {event.fault.located()}")
         yield "[final data]"
         yield "  " + preview(state.data, 2).replace("\n", "\n  ")
-    yield from map(error_line, verdict.errors)
+    yield from map(_miss_line, verdict.misses)
 
 
 def _shown(value: object) -> str:
@@ -86,52 +86,56 @@ def _shown(value: object) -> str:
 
 
 def _step(event: Event) -> Iterator[str]:
-    kind, _, body = event
-    meter = body.get("meter") or {}
-    if kind == "acted":
-        if shown := notices([event]):
-            yield line("notify", _shown(shown[0]))
-        elif body["action"]:
-            yield line("call", f"{body['action']} {_shown(body['input'])}")
-        if meter["source"] == "stub":
-            yield line("skip", "no fixture, so the step does nothing")
-        elif "fixture" in meter:
-            yield line("loaded", meter["fixture"])
-        if body["output"] is not None:
-            yield line("output", _shown(body["output"]))
-    elif kind == "replied":
-        yield from (line("prompt", _shown(body["input"])), line("loaded", meter["fixture"]))
-        yield line("output", _shown(body["text"]))
-        if "error" in body:
-            yield line("invalid", body["error"].partition(": ")[2])
-    elif kind == "asked":
-        yield line("approval-draft", _shown(body["draft"]))
-    elif kind == "decided":
-        yield line("approval-decision", f"{body['action']} ({meter.get('why', 'from fixture')})")
-        if "edit" in body:
-            yield line("approval-edit", _shown(body["edit"]))
-    elif kind == "bypassed":
-        yield line("skip", f"its condition is false: {body['when']}")
-    elif kind == "stopped":
-        yield line("stop", body["reason"])
-    else:
-        yield from _talk(event)
+    match event:
+        case events.Acted():
+            yield from _action(event)
+        case events.Replied() | events.ReplyRejected():
+            yield from (line("prompt", _shown(event.input)), line("loaded", event.meter.fixture or ""))
+            yield line("output", _shown(event.text))
+            if isinstance(event, events.ReplyRejected):
+                yield line("invalid", event.misfit)
+        case events.Asked():
+            yield line("approval-draft", _shown(event.draft))
+        case events.Decided():
+            yield line("approval-decision", f"{event.action} ({event.meter.why or 'from fixture'})")
+            if event.edit:
+                yield line("approval-edit", _shown(event.edit.value))
+        case events.Bypassed():
+            why = "it would replace a person's edit" if event.keeps_edit else f"its condition is false: {event.when}"
+            yield line("skip", why)
+        case events.Stopped():
+            yield line("stop", event.reason)
+        case _:
+            yield from _turn(event)
 
 
-def _talk(event: Event) -> Iterator[str]:
-    kind, _, body = event
-    if kind == "heard":
-        yield line("message", _shown(body["message"]))
-    elif kind == "spoke" and body["text"]:
-        yield line("message_delta", _shown(body["text"]))
-    elif kind == "calling":
-        yield line("tool_call", f"{body['tool']} {brief(body['args'])}")
-    elif kind == "called":
-        said = shorten(as_text(body["data"])) if body["ok"] else f"not ok: {body['error']}"
-        yield line("tool_result", f"{body['tool']} {said}")
-    elif kind == "proposed":
-        yield line("action_proposed", f"{body['tool']} {brief(body['args'])}")
-    elif kind == "decided":
-        yield line("decision", {"approve": "confirm", "skip": "reject"}.get(body["action"], "expire"))
-    elif kind == "closed":
-        yield line("end", f"error: {body['error']}" if "error" in body else "done")
+def _action(event: events.Acted) -> Iterator[str]:
+    if shown := events.notified([event]):
+        yield line("notify", _shown(shown[0]))
+    elif event.call.name:
+        yield line("call", f"{event.call.name} {_shown(event.input)}")
+    if event.meter.source == "stub":
+        yield line("skip", "no fixture, so the step does nothing")
+    elif event.meter.fixture:
+        yield line("loaded", event.meter.fixture)
+    if event.output is not None:
+        yield line("output", _shown(event.output))
+
+
+def _turn(event: Event) -> Iterator[str]:
+    match event:
+        case events.Heard():
+            yield line("message", _shown(event.message))
+        case events.Spoke() if event.text:
+            yield line("message_delta", _shown(event.text))
+        case events.Calling(call=call):
+            yield line("tool_call", f"{call.name} {brief(call.args)}")
+        case events.Called(call=call):
+            said = f"not ok: {event.error}" if event.fault else shorten(as_text(event.data))
+            yield line("tool_result", f"{call.name} {said}")
+        case events.Proposed(call=call):
+            yield line("action_proposed", f"{call.name} {brief(call.args)}")
+        case events.Decided():
+            yield line("decision", {"approve": "confirm", "skip": "reject"}.get(event.action, "expire"))
+        case events.Closed(fault=fault):
+            yield line("end", f"error: {fault.text()}" if fault else "done")

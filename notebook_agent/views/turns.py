@@ -1,51 +1,67 @@
-"""A turn of a chat, drawn from its stream of events."""
+"""A turn of a chat, drawn from its stream of updates."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from notebook_agent.base.values import Data, brief
+from notebook_agent.base.values import brief
 from notebook_agent.base.wording import printable, shorten
-from notebook_agent.engine import gates
-from notebook_agent.engine.conversation import Proposed
+from notebook_agent.engine import approvals
+from notebook_agent.engine.conversation import ProposalState
+from notebook_agent.engine.stream import ActionProposed, MessageDelta, ToolCall, ToolResult, TurnError, Update
 from notebook_agent.views import html, requests
 
 
-def _merged(stream: Sequence[Data]) -> list[Data]:
+@dataclass
+class _ToolUse:
+    call: ToolCall
+    result: ToolResult | None = None
+    is_proposal: bool = False
+
+
+def _merged(stream: Sequence[Update]) -> list[str | _ToolUse | TurnError]:
     """Deltas joined into texts, and each result joined to its call."""
-    parts: list[Data] = []
-    for event in stream:
-        kind, last = event["type"], parts[-1]["type"] if parts else None
-        if kind == last == "message_delta":
-            parts[-1]["text"] += event["text"]
-        elif kind == "tool_result" and last == "tool_call":
-            parts[-1] |= event
-        else:
-            parts.append(dict(event))
+    parts: list[str | _ToolUse | TurnError] = []
+    for update in stream:
+        match update, parts[-1] if parts else None:
+            case MessageDelta(text=text), str(before):
+                parts[-1] = before + text
+            case MessageDelta(text=text), _:
+                parts.append(text)
+            case ToolCall() as call, _:
+                parts.append(_ToolUse(call))
+            case ToolResult() as result, _ToolUse() as use:
+                use.result = result
+            case ActionProposed(), _ToolUse() as use:
+                use.is_proposal = True
+            case TurnError() as error, _:
+                parts.append(error)
     return parts
 
 
-def as_html(message: str, stream: Sequence[Data]) -> html.Markup:
+def as_html(message: str, stream: Sequence[Update]) -> html.Markup:
     shown: list[object] = [html.note(message, "info")]
-    parts = _merged(stream)
-    for part, after in zip(parts, [*parts[1:], {}], strict=False):
-        if part["type"] == "message_delta":
-            shown.append(html.value(part["text"], None))
-        elif part["type"] in ("tool_call", "tool_result"):
-            status = {True: "completed", False: "not ok", None: "running"}[part.get("ok")]
-            status = "proposed" if after.get("type") == "action_proposed" else status
-            result = {"Result": part["data"]} if part.get("ok") else {"Error": part["error"]} if "error" in part else {}
-            label = [html.tag("b", part["tool"]), " ", html.badge(status), " ", html.dim(brief(part["args"], 80))]
-            label += [" ", shorten(part["error"], 120)] if part.get("error") else []
-            shown.append(html.fold(label, html.value({"Arguments": part["args"]} | result, 4000)))
-        elif part["type"] == "error":
-            shown.append(html.note(part["message"], "bad"))
+    for part in _merged(stream):
+        if isinstance(part, _ToolUse):
+            shown.append(_tool_html(part))
+        else:
+            shown.append(html.value(part, None) if isinstance(part, str) else html.note(part.message, "bad"))
     return html.tag("div", *shown)
 
 
-def proposal_html(proposal: Proposed, live: bool) -> html.Markup:
+def _tool_html(use: _ToolUse) -> html.Markup:
+    call, result = use.call, use.result
+    status = "running" if result is None else "proposed" if use.is_proposal else "completed" if result.ok else "not ok"
+    label = [html.tag("b", call.tool), " ", html.badge(status), " ", html.dim(brief(call.args, 80))]
+    label += [" ", shorten(result.error, 120)] if result and result.error else []
+    outcome = {} if result is None else {"Result": result.data} if result.ok else {"Error": result.error}
+    return html.fold(label, html.value({"Arguments": call.args} | outcome, 4000))
+
+
+def proposal_html(proposal: ProposalState, live: bool) -> html.Markup:
     title = html.heading("Proposal ", html.badge(proposal.status), " ", html.mode(live))
-    parts = [title, requests.as_html(gates.proposal_request(proposal.body))]
+    parts = [title, requests.as_html(approvals.proposal_request(proposal.made))]
     if proposal.status == "applied":
         parts.append(
             html.tag("div", html.heading("Result"), html.value(proposal.result))
@@ -55,15 +71,22 @@ def proposal_html(proposal: Proposed, live: bool) -> html.Markup:
     return html.tag("div", *parts, html.note(proposal.reason) if proposal.reason else "", cls="na-box")
 
 
-def as_text(stream: Sequence[Data]) -> str:
+def proposal_text(proposal: ProposalState, live: bool) -> str:
+    title = f"Proposal {proposal.made.id}" if live else "Proposal"
+    return f"{title}: {proposal.status}\n{requests.as_text(approvals.proposal_request(proposal.made))}"
+
+
+def as_text(stream: Sequence[Update]) -> str:
     lines = []
     for part in _merged(stream):
-        if part["type"] == "message_delta":
-            lines.append(part["text"])
-        elif part["type"] == "tool_result":
+        if not isinstance(part, _ToolUse):
+            lines.append(part if isinstance(part, str) else f"[error] {part.message}")
+        elif result := part.result:
             lines.append(
-                f"[{part['tool']}] {brief(part['args'])} -> {brief(part['data']) if part['ok'] else part['error']}"
+                f"[{result.tool}] {brief(part.call.args)} -> {brief(result.data) if result.ok else result.error}"
             )
-        elif part["type"] == "error":
-            lines.append(f"[error] {part['message']}")
     return printable("\n".join(lines))
+
+
+def chat_title(name: str, chat_id: str, live: bool) -> str:
+    return f"{name} (chat {chat_id})" if live else name

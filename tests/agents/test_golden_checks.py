@@ -1,18 +1,21 @@
 """Each of the nine checks goes red, whether the trace, the tools or the loop itself has drifted."""
 
+from dataclasses import replace
+
 import pytest
 
 import notebook_agent as na
 from notebook_agent.checks.golden_rules import Played
-from notebook_agent.checks.replay import LoopTalker, replay
+from notebook_agent.checks.replay import LoopChat, replay
 from notebook_agent.engine import agent_loop, conversation, stream
-from notebook_agent.http.replay import HttpTalker
+from notebook_agent.engine.events import Called, Proposed, of_type
+from notebook_agent.http.replay import HttpChat
 from notebook_agent.jupyter.chat_card import ChatCard
 
 TRACES = ("lookup", "proposal", "refusal", "round-cap")
 
 
-def judged(example, name, surface=LoopTalker):
+def judged(example, name, surface=LoopChat):
     agent, _, traces = example.load()._context.suite.load("orders")
     return replay(agent, next(trace for trace in traces if trace.name == name), surface)
 
@@ -20,21 +23,21 @@ def judged(example, name, surface=LoopTalker):
 class WidgetTalker:
     def __init__(self, project, agent, trace):
         self.card = ChatCard(project.agent(agent.name).chat())
-        self.talk = self.card.chat._talk
-        self.talk.under_test, self.state = (agent, trace), self.talk.state
+        self.session = self.card.chat._session
+        self.session.under_test, self.state = (agent, trace), self.session.state
 
     def send(self, turn):
         self.card.entry.value = turn.message
         self.card.send_button.click()
-        return Played(self.card.streams[-1], self.talk.playback.sent, stream.turns(self.state.events)[-1])
+        return Played(self.card.streams[-1], self.session.playback.sent, stream.turns(self.state.events)[-1].events)
 
 
 @pytest.fixture(params=["loop", "widget", "http"])
 def surface(request, example):
     return {
-        "loop": LoopTalker,
+        "loop": LoopChat,
         "widget": lambda *played: WidgetTalker(example.load(), *played),
-        "http": lambda *played: HttpTalker(example.load()._context, *played),
+        "http": lambda *played: HttpChat(example.load()._context, *played),
     }[request.param]
 
 
@@ -43,12 +46,13 @@ def test_the_four_traces_pass_on_every_surface(example, surface, name):
     verdict = judged(example, name, surface)
     assert verdict.errors == []
     assert verdict.outcome == ("failed" if name == "round-cap" else "completed")
-    told = [event.body["content"] for event in verdict.state.events if event.kind == "called"]
+    told = [called.content for called in of_type(Called, verdict.state.events)]
     assert ("…[truncated" in told[0]) == (name == "lookup")
 
 
 def test_every_surface_is_judged_on_what_it_passes_on(example, surface, monkeypatch):
-    monkeypatch.delitem(stream._FIELDS, "proposed")
+    update_for = stream.update_for
+    monkeypatch.setattr(stream, "update_for", lambda event: None if isinstance(event, Proposed) else update_for(event))
     assert "did not reach the event stream" in judged(example, "proposal", surface).errors[0]
 
 
@@ -107,10 +111,10 @@ def test_a_refused_call_that_is_made_again_is_red(example):
 
 
 def spoiled_stream(change):
-    class Spoiled(LoopTalker):
+    class Spoiled(LoopChat):
         def send(self, turn):
             played = super().send(turn)
-            return played._replace(stream=change(played.stream))
+            return played._replace(stream=list(map(stream.from_data, change(list(map(stream.as_data, played.stream))))))
 
     return Spoiled
 
@@ -157,9 +161,7 @@ def test_a_fault_in_the_loop_is_red(example, monkeypatch, owner, attribute, valu
 
 def test_a_reworded_refusal_on_its_way_to_the_model_is_red(example, monkeypatch):
     called = agent_loop.called
-    monkeypatch.setattr(
-        agent_loop, "called", lambda *args: (made := called(*args))._replace(body=made.body | {"content": "No."})
-    )
+    monkeypatch.setattr(agent_loop, "called", lambda *args: replace(called(*args), content="No."))
     assert "word for word" in judged(example, "refusal").errors[0]
 
 

@@ -9,7 +9,7 @@ from support.folder import Folder
 from support.model_server import says
 
 import notebook_agent as na
-from notebook_agent.base.values import Unfit
+from notebook_agent.base.faults import Unfit
 from notebook_agent.definitions.reply_json import extract
 
 PIECES = [

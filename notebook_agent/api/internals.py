@@ -1,0 +1,50 @@
+"""What the surfaces may have of the objects that users hold. None of it is public, so it is not on those objects."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from notebook_agent.api.chat import Chat, Proposal, Turn
+from notebook_agent.api.display import Shown
+from notebook_agent.api.project import Project
+from notebook_agent.api.report import Report
+from notebook_agent.api.run import Run
+from notebook_agent.runtime.chat_session import ChatSession
+from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.run_control import RunControl
+
+if TYPE_CHECKING:
+    from notebook_agent.api.batch import Batch, Review
+    from notebook_agent.batches.mapper import Mapper
+
+
+def context_of(project: Project) -> Context:
+    return project._context
+
+
+def control_of(run: Run) -> RunControl:
+    return run._control
+
+
+def session_of(held: Chat | Turn | Proposal) -> ChatSession:
+    return held._session
+
+
+def mapper_of(held: Batch | Review) -> Mapper:
+    return held._mapper
+
+
+def raise_if_broken(run: Run) -> None:
+    run._raise_if_broken()
+
+
+def raise_unless_ok(report: Report) -> None:
+    report._raise_unless_ok()
+
+
+def announce(shown: Shown) -> None:
+    shown._announce()
+
+
+def static_bundle(shown: Shown) -> dict[str, str]:
+    return shown._bundle()

@@ -1,0 +1,75 @@
+"""Tells a value that has only been through a file and a spreadsheet from one that a person has changed."""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+from datetime import datetime
+from decimal import Decimal
+from typing import Any
+
+import pandas as pd
+
+from notebook_agent.base.by_value import number_in, same_value
+from notebook_agent.base.values import preview, thaw
+from notebook_agent.base.wording import storable
+
+_CELL_CHARS = 32_767  # A spreadsheet cuts longer text.
+_FORMULA_ERRORS = ("#NAME?", "#VALUE!", "#ERROR!")
+
+
+def could_become(old: Any, cell: Any) -> bool:
+    """Whether saving `old` in a table, opening that in a spreadsheet and reading it back could give `cell`."""
+    if same_value(old, cell):
+        return True
+    if isinstance(old, str) and cell is None:
+        return _reads_as_empty(old)
+    spellings = [storable(text) for text in (str(thaw(old)), preview(old))]
+    if isinstance(cell, str) and any(_is_same_text(text, cell) for text in spellings):
+        return True
+    return _is_same_date(old, cell) or _is_rounded(number_in(old), number_in(cell)) or _is_unformatted(old, cell)
+
+
+def _reads_as_empty(text: str) -> bool:
+    """As "NA" and "null" do."""
+    saved = pd.DataFrame({"row": [0], "cell": [storable(text)]}).to_csv()
+    return bool(pd.read_csv(io.StringIO(saved))["cell"].isna().all())
+
+
+def _is_same_text(old: str, cell: str) -> bool:
+    if cell in _FORMULA_ERRORS:
+        return old.startswith(("=", "+", "-", "@"))
+    is_cut = len(cell) == _CELL_CHARS and old.startswith(cell)
+    return is_cut or cell.replace("\r\n", "\n") in (old.replace("\r\n", "\n"), f"'{old}")
+
+
+def _is_same_date(old: Any, cell: Any) -> bool:
+    """2026-01-31 comes back as 1/31/2026 or 31.01.26, and a time loses its seconds."""
+    if not (isinstance(old, str) and isinstance(cell, str) and re.fullmatch(r"\d\d?[/.]\d\d?[/.]\d{2,4}[ \d:]*", cell)):
+        return False
+    try:
+        when = datetime.fromisoformat(old)
+    except ValueError:
+        return False
+    first, second, year, *clock = map(int, re.findall(r"\d+", cell))
+    is_same_day = sorted((first, second)) == sorted((when.month, when.day)) and year in (when.year, when.year % 100)
+    return is_same_day and (clock + [0, 0])[:2] == [when.hour, when.minute]
+
+
+def _is_rounded(old: Decimal | None, cell: Decimal | None) -> bool:
+    """A spreadsheet keeps 15 digits. In a CSV it writes 6 of a long whole number, and about 10 of a long fraction."""
+    if old is None or cell is None:
+        return False
+    if math.isclose(old, cell, rel_tol=1e-14):
+        return True
+    if abs(old) >= 10**11:
+        return Decimal(f"{old:.5e}") == cell
+    return len(old.as_tuple().digits) > 12 and math.isclose(old, cell, rel_tol=1e-9, abs_tol=1e-9)
+
+
+def _is_unformatted(old: Any, cell: Any) -> bool:
+    """A workbook holds "$12.50" as 12.5, and "15%" as 0.15."""
+    if not isinstance(old, str) or isinstance(cell, str | None) or (number := number_in(old.strip("$€£% "))) is None:
+        return False
+    return number_in(cell) == (number / 100 if old.endswith("%") else number)

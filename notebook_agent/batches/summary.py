@@ -1,0 +1,39 @@
+"""A batch at a glance: how its rows stand, what it spent, and its first results."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from notebook_agent.base.wording import count, printable
+from notebook_agent.batches import result_frame
+from notebook_agent.batches.mapper import Mapper
+from notebook_agent.batches.spending import Spending
+from notebook_agent.views import frames, html
+
+
+def statuses(mapper: Mapper) -> Counter[str]:
+    return Counter(result_frame.outcome(row).status for row in mapper.rows)
+
+
+def _headline(mapper: Mapper) -> str:
+    spending = Spending()
+    for row in mapper.rows:
+        spending.add(row)
+    parts = [count(len(mapper.rows), "row"), *(f"{n:,} {status}" for status, n in sorted(statuses(mapper).items()))]
+    return f"{mapper.name}: {', '.join(parts)}. {spending}".strip()
+
+
+def as_text(mapper: Mapper) -> str:
+    errors = Counter(error for row in mapper.rows if (error := result_frame.outcome(row).error))
+    lines = [f"  {count(n, 'row')}: {error}" for error, n in errors.most_common(3)]
+    return printable("\n".join([f"{_headline(mapper)} {'LIVE' if mapper.live else 'From fixtures'}.", *lines]))
+
+
+def as_html(mapper: Mapper) -> str:
+    head, inputs = result_frame.build(mapper, range(min(len(mapper.rows), 10))), mapper.table.shape[1]
+    results = head.iloc[:, inputs : -len(result_frame.SPENT)].dropna(axis=1, how="all")
+    return html.page(
+        html.heading(_headline(mapper), " ", html.mode(mapper.live)),
+        frames.as_html(results, head.iloc[:, :inputs]),
+        html.dim("The whole table is its .frame."),
+    )

@@ -1,0 +1,270 @@
+"""The rule that keeps a write from happening unapproved, for steps and tools alike.
+
+1. A request shows all that may follow it. A decision answers one request, once.
+2. A write needs an approval if its run has passed a gate, or if a request in any run of its job stood before it.
+   Taking the gate out, renaming it or giving it a condition changes nothing.
+3. An approval covers a write only as it was shown: the same arguments, defaults and code, and nothing done under
+   its key that the request did not tell of. Otherwise the gate asks again, about that write alone.
+4. An edit or a rewrite voids the earlier approvals of that draft (see `State._back_to`).
+5. No model step between the draft and its gate replaces an edit.
+
+`before_write` is called inside the transaction that journals the start of the write.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data, digest, same
+from notebook_agent.base.wording import times
+from notebook_agent.definitions.outline import StepOutline
+from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.engine import edits, jobs, planned_writes, writes
+from notebook_agent.engine.binding import Binder
+from notebook_agent.engine.event_fields import Draft, ShownWrite, Target
+from notebook_agent.engine.events import (
+    Asked,
+    Decided,
+    Defined,
+    Event,
+    ModelOutput,
+    Proposed,
+    Replied,
+    Stopped,
+    approval_changes,
+    of_type,
+)
+from notebook_agent.engine.jobs import OtherRun, World
+from notebook_agent.engine.requests import Choice
+from notebook_agent.engine.state import State
+
+_MOST_RUNS_NAMED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class _Guarded:
+    """A write that a request stood before. `skip` is the decision, if a person refused it."""
+
+    target: Target
+    gate: str
+    run: str
+    skip: Decided | None
+
+
+def request_id(state: State, step: str, content_hash: str) -> str:
+    return digest(f"{state.start.id} {step} {len(state.events)} {content_hash}")[:16]
+
+
+def _request(state: State, others: Sequence[OtherRun], asked: Asked) -> Asked:
+    """The request with its ids, and with what it must tell of its key."""
+    content_hash = digest({"draft": asked.draft, "guards": [_content(write) for write in asked.writes]})
+    warnings = tuple(dict.fromkeys([*asked.warnings, *_notices(state, others, asked.writes, tell_of_skips=True)]))
+    return replace(asked, id=request_id(state, asked.step, content_hash), hash=content_hash, warnings=warnings)
+
+
+def _content(write: ShownWrite) -> Data:
+    """What a request's hash covers. It is that of release 1 wherever nothing more is shown."""
+    content: Data = {"step": write.step, "action": write.action, "args": write.all_args, "later": write.later}
+    content |= {"fixed": list(write.fixed), "when": write.when, "once": write.once, "code": write.code}
+    more = {"lacking": list(write.lacking) or None, "key": write.once_key, "preview": write.preview}
+    return content | {name: value for name, value in more.items() if value is not None}
+
+
+def ask(pipeline: Pipeline, state: State, binder: Binder, world: World) -> Asked:
+    """A gate's request."""
+    gate, later_steps = binder.step, pipeline.steps[len(state.done) + 1 :]
+    draft = binder.text(gate.draft) if gate.draft else state.data.get("ai_output")
+    asked = Asked(
+        step=gate.name,
+        id="",
+        hash="",
+        draft=draft,
+        writes=planned_writes.after_gate(later_steps, state.data | approval_changes(gate.save_as)),
+        drafted=_drafted(pipeline, state, gate),
+        save_as=gate.save_as,
+        expires_at=world.deadline(),
+        warnings=binder.warnings,
+        follows_edit=bool(state.edits) and gate.name in state.visits,
+    )
+    return _request(state, world.other_runs(), asked)
+
+
+def _drafted(pipeline: Pipeline, state: State, gate: Step) -> Draft | None:
+    """The output behind the draft: of the last model step, or of the last whose `save_as` the draft's template uses."""
+    outputs = of_type(ModelOutput, (done.event for done in state.done))
+    used = {name.partition(".")[0] for name in gate.draft.names()} if gate.draft else {"ai_output"}
+    saved = [] if used & {"ai_output", "ai_raw"} else [output for output in outputs if output.save_as in used]
+    candidates = saved or [output for output in outputs if not output.only_saves]
+    if not candidates or not isinstance(reply := candidates[-1], Replied):
+        return None
+    schema = pipeline.steps[pipeline.index[reply.step]].schema
+    adjusted = sum(each.step == gate.name and each.action == "adjust" for each in of_type(Decided, state.current))
+    return Draft(reply.step, reply.output, schema.json if schema else None, reply.save_as, adjusted, gate.max_adjust)
+
+
+def proposal_request(made: Proposed, draft: str | None = None) -> Asked:
+    """A tool's proposal, in the shape of a gate's request."""
+    return Asked(
+        step=made.step,
+        id=made.id,
+        hash=made.hash,
+        draft=draft,
+        writes=(planned_writes.of_proposal(made, made.code),),
+        expires_at=made.expires_at,
+        proposal=made.id,
+        call_id=made.call.id,
+    )
+
+
+def ask_about_proposal(state: State, made: Proposed, draft: str, world: World) -> Asked:
+    asked = proposal_request(made, draft)
+    return replace(asked, warnings=_notices(state, world.other_runs(), asked.writes, tell_of_skips=True))
+
+
+def refreshed(state: State, others: Sequence[OtherRun]) -> list[Event]:
+    """The open request anew, if it must now tell of more. It gets a new id, so a decision shows which one was seen."""
+    if (asked := state.pending) is None:
+        return []
+    if set(_notices(state, others, asked.writes, tell_of_skips=not asked.is_format_1)) <= set(asked.warnings):
+        return []
+    return [_request(state, others, asked)]
+
+
+def decide(asked: Asked, choice: Choice) -> list[Event]:
+    """The events of a decision. It needs no definitions, so any process can record one. Raises Unfit."""
+    step, draft = asked.step, asked.drafted
+    decided = Decided(step=step, meter=choice.meter, request=asked, action=choice.action, text=choice.text)
+    if choice.action == "approve":
+        return [decided if choice.edit is None else replace(decided, edit=edits.checked(draft, choice.edit))]
+    if choice.action == "adjust":
+        if draft is None:
+            raise Unfit(f'no ai step wrote what "{step}" shows, so there is nothing to adjust. Approve or skip it')
+        if draft.adjusted >= draft.max_adjust:
+            raise Unfit(
+                f'"{step}" was adjusted {times(draft.adjusted)}, which is its max_adjust. Approve, edit or skip it'
+            )
+        return [decided]
+    if asked.proposal:  # The turn's other proposals are still to be decided.
+        return [decided]
+    how = "expired" if choice.action == "expire" else "was skipped"
+    return [decided, Stopped(step=step, reason=f'"{step}" {how}' + (f": {choice.text}" if choice.text else ""))]
+
+
+def before_write(
+    state: State,
+    others: Sequence[OtherRun],
+    write: ShownWrite,
+    proposal: Proposed | None,
+    *,
+    expires_at: float | None,
+    repeats: bool,
+) -> Asked | None:
+    """None if the write may start. Otherwise, the request that must be approved first."""
+    asked = Asked(id="", hash="", writes=(write,), expires_at=expires_at, repeats=repeats)
+    approvals = [each for each in state.approvals if each.request.proposal == (proposal and proposal.id)]
+    if any(_covers(approval, write, state, others) for approval in _latest_about(write, approvals)):
+        return None
+    if proposal:
+        return _request(state, others, replace(asked, step=write.step, proposal=proposal.id, call_id=proposal.call.id))
+    target = _target(write, state)
+    gates = [each.gate for each in _guarded_in_job(state, others) if jobs.is_same_write(each.target, target)]
+    gates += [each.step for each in approvals]
+    return _request(state, others, replace(asked, step=gates[-1], before=write.step)) if gates else None
+
+
+def _latest_about(write: ShownWrite, approvals: list[Decided]) -> list[Decided]:
+    def is_about(approval: Decided) -> bool:
+        is_unlisted_tool = write.kind == "call" and approval.request.is_format_1
+        return is_unlisted_tool or _as_shown_in(approval, write) is not None
+
+    return list(filter(is_about, approvals))[-1:]
+
+
+def _as_shown_in(approval: Decided, write: ShownWrite) -> ShownWrite | None:
+    same_step = (shown for shown in approval.writes if shown.step == write.step)
+    return next((shown for shown in same_step if shown.action == write.action), None)
+
+
+def _covers(approval: Decided, write: ShownWrite, state: State, others: Sequence[OtherRun]) -> bool:
+    request, shown = approval.request, _as_shown_in(approval, write)
+    if not set(_notices(state, others, [write], tell_of_skips=not request.is_format_1)) <= set(request.warnings):
+        return False
+    if shown is None:
+        return True
+    if shown.asks_first or (shown.once, shown.code) != (write.once, write.code):
+        return False
+    if shown.kind == "action" and shown.when != write.when:
+        return False
+    defaults: dict[str, Any] = write.defaults or {}
+    if shown.defaults is not None and not all(same(it, shown.defaults.get(name)) for name, it in defaults.items()):
+        return False
+    unseen = write.args.keys() - shown.args.keys() - shown.later.keys()
+    if unseen and planned_writes.OTHER_ARGUMENTS not in shown.later:
+        return False
+    return all(name in write.args and same(value, write.args[name]) for name, value in shown.args.items())
+
+
+def was_proposed(state: State, tool: str) -> bool:
+    """Once a chat has asked a person about a tool, it goes on asking, even if `confirm` is since taken off."""
+    return state.start.kind == "chat" and any(made.call.name == tool for made in of_type(Proposed, state.events))
+
+
+def edited_names(state: State, step: Step) -> frozenset[str]:
+    """The names that this model step would set, although they hold a person's edit."""
+    return frozenset().union(*state.edits.values()) & {"ai_output", "ai_raw", step.save_as}
+
+
+def _target(write: ShownWrite, state: State) -> Target:
+    return Target(write.step, write.action, write.kind != "action", jobs.write_steps(state.definitions))
+
+
+def _guarded_in_job(state: State, others: Sequence[OtherRun]) -> Iterator[_Guarded]:
+    for run in [*(other.state for other in others if other.is_of_job(state.start.data)), state]:
+        skips = {each.request.id: each for each in of_type(Decided, run.events) if each.action == "skip"}
+        steps: Sequence[StepOutline] = ()
+        for event in run.events:
+            if isinstance(event, Defined):
+                steps = event.steps
+            elif isinstance(event, Asked):
+                for target in _behind(event, steps):
+                    yield _Guarded(target, event.step, run.start.id, skips.get(event.id))
+
+
+def _behind(asked: Asked, steps: Sequence[StepOutline]) -> list[Target]:
+    """The writes that a request holds up. A gate also holds up those past the next gate, which it does not show."""
+    among = jobs.write_steps(steps)
+    shown = [Target(write.step, write.action, write.kind != "action", among) for write in asked.writes]
+    gate_at = next((n for n, step in enumerate(steps) if step.name == asked.step), len(steps))
+    later = () if asked.before or asked.proposal else steps[gate_at + 1 :]
+    return shown + [Target(step.name, name, step.type == "agent", among) for step in later for name in step.writes]
+
+
+def _notices(
+    state: State, others: Sequence[OtherRun], shown: Sequence[ShownWrite], *, tell_of_skips: bool
+) -> tuple[str, ...]:
+    """What a person must know before they approve these writes: what their key has written, and who skipped them."""
+    found: list[str] = []
+    for write in shown:
+        target = _target(write, state)
+        made = Counter(
+            (each.target.action, other.id)
+            for other in others
+            for each in writes.history(other.state)
+            if not each.is_borrowed and (each.target.action == write.action or jobs.is_same_write(each.target, target))
+        )
+        for (action, run), count in list(made.items())[-_MOST_RUNS_NAMED:]:
+            found.append(f"{action} already ran{f' {times(count)}' * (count > 1)} with this key, in run {run}.")
+        for guarded in _guarded_in_job(state, others) if tell_of_skips else ():
+            if guarded.skip and jobs.is_same_write(guarded.target, target):
+                found.append(_skip_notice(write.action, guarded.skip, guarded.run, state))
+    return tuple(dict.fromkeys(found))
+
+
+def _skip_notice(action: str, skip: Decided, run: str, state: State) -> str:
+    where = "earlier in this run" if run == state.start.id else f"in run {run}"
+    reason = f' The reason was: "{skip.text}"' if skip.text else ""
+    return f'{action} was skipped by {skip.meter.who or "a person"} at "{skip.step}", {where}.{reason}'

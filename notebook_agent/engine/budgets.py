@@ -1,0 +1,48 @@
+"""Whether a model call fits the budgets of its step, its run and the day."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from notebook_agent.base.faults import Fault
+from notebook_agent.engine.event_fields import Reservation
+from notebook_agent.engine.requests import Failure
+from notebook_agent.engine.state import State
+
+
+class Amount(NamedTuple):
+    tokens: float
+    cost: float
+
+
+def for_run(budgets: Mapping[str, float], state: State, wanted: Reservation) -> Failure | None:
+    for name, used, needed in (
+        ("per_step_tokens", 0, wanted.tokens),
+        ("per_pipeline_tokens", state.tokens, wanted.tokens),
+        ("per_pipeline_cost", state.cost, wanted.cost),
+    ):
+        if name in budgets and used + needed > budgets[name]:
+            message = _shortfall(name, budgets[name], used, needed)
+            return Failure(Fault(message, "budget", next_step="Raise the budget or lower max_tokens", can_retry=True))
+    return None
+
+
+def for_day(wanted: Reservation, spent: Amount, reserved: Amount) -> Failure | None:
+    """A call that fits once those in flight have settled may wait for them."""
+    for name, limit, used, held, needed in (
+        ("per_day_tokens", wanted.day_tokens, spent.tokens, reserved.tokens, wanted.tokens),
+        ("per_day_cost", wanted.day_cost, spent.cost, reserved.cost, wanted.cost),
+    ):
+        if limit is not None and used + held + needed > limit:
+            next_step = "Raise the budget or lower max_tokens, or wait for the next day (UTC)"
+            fault = Fault(_shortfall(name, limit, used, needed), "day_budget", next_step=next_step, can_retry=True)
+            return Failure(fault, may_pass=used + needed <= limit)
+    return None
+
+
+def _shortfall(name: str, limit: float, used: float, needed: float) -> str:
+    def amount(number: float) -> str:
+        return f"${number:,.4f}" if name.endswith("cost") else f"{number:,.0f} tokens"
+
+    return f"budgets.{name} allows {amount(limit)}; {amount(used)} used, and this call may take {amount(needed)}"

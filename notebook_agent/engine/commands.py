@@ -1,0 +1,214 @@
+"""A person's commands, each a pure function from a run's state to the events that it adds."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from notebook_agent.base import limits
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import clean
+from notebook_agent.base.wording import as_sentence
+from notebook_agent.definitions.outline import StepOutline, first_change
+from notebook_agent.engine import agent_loop, approvals, jobs, walk, writes
+from notebook_agent.engine.event_fields import CODE, Meter
+from notebook_agent.engine.events import (
+    Acted,
+    Asked,
+    Concluded,
+    Decided,
+    Defined,
+    Event,
+    Paced,
+    Replied,
+    Resolved,
+    Retried,
+    Rewound,
+    Started,
+    Stopped,
+    of_type,
+)
+from notebook_agent.engine.requests import Choice, Result
+from notebook_agent.engine.state import State
+from notebook_agent.errors import DecisionError
+
+Steps = Sequence[StepOutline]
+PAST_TENSE = {"approve": "approved", "skip": "skipped", "adjust": "adjusted", "expire": "expired"}
+
+
+def open_requests(state: State) -> list[Asked]:
+    """The requests that a person could answer now."""
+    if state.start.kind == "chat" and state.conversation:
+        proposals = state.conversation.proposals.values()
+        return [approvals.proposal_request(proposal.made) for proposal in proposals if proposal.status == "pending"]
+    return [state.pending] if state.pending else []
+
+
+def find_request(state: State, request: str) -> Asked:
+    """Raises DecisionError, which says what became of a request that is no longer open."""
+    if found := next((asked for asked in open_requests(state) if asked.id == request), None):
+        return found
+    proposal = state.conversation.proposals.get(request) if state.conversation else None
+    if proposal and proposal.status != "pending":
+        why = f" ({proposal.reason})" if proposal.reason else ""
+        raise DecisionError(f"this proposal is already {proposal.status}{why}, so nothing was done.")
+    for decided in of_type(Decided, state.events):
+        if decided.request.id == request:
+            how = "closed, because it expired" if decided.action == "expire" else PAST_TENSE[decided.action]
+            by = f" by {decided.meter.who}" if decided.meter.who else ""
+            raise DecisionError(f"this request was already {how}{by}, so nothing was done.")
+    if isinstance(ending := state.ending, Stopped) and ending.superseded_by:
+        next_step = f"Decide in run {ending.superseded_by}."
+        raise DecisionError("a new run has superseded this request, so nothing was done.", next_step=next_step)
+    raise DecisionError("this request is no longer open, so nothing was done.", next_step="Look at the run again.")
+
+
+def decide(state: State, request: str, choice: Choice) -> list[Event]:
+    if not isinstance(choice.text, str) or (choice.action == "adjust" and not choice.text.strip()):
+        raise DecisionError(
+            "say in words what should change." if choice.action == "adjust" else "a reason must be text."
+        )
+    try:
+        return approvals.decide(find_request(state, request), replace(choice, text=choice.text.strip()))
+    except Unfit as error:
+        raise DecisionError(as_sentence(str(error))) from None
+
+
+def expire(state: State, now: float) -> list[Event]:
+    """Expiry skips. It never approves."""
+    events: list[Event] = []
+    for asked in open_requests(state):
+        if asked.expires_at is not None and asked.expires_at < now:
+            events += approvals.decide(asked, Choice("expire", CODE, "nobody decided in time"))
+            if asked.step and asked.proposal:
+                events.append(Stopped(step=asked.step, reason=f'the proposal of "{asked.step}" expired'))
+    return events
+
+
+def supersede(state: State, by: str) -> list[Event]:
+    """Close a waiting run, because its job has a new one. It is no decision, and so no person's skip."""
+    if state.pending is None:
+        return []
+    return [Stopped(step=state.pending.step, reason=f"it was superseded by run {by}", superseded_by=by)]
+
+
+def resolve(state: State, done: bool, result: Any, meter: Meter) -> list[Event]:
+    """Say whether the write that raised, or is in doubt, has happened."""
+    if (write := writes.unsettled(state)) is None:
+        raise DecisionError(f'no write of "{state.start.name}" is in doubt, so there is nothing to resolve.')
+    step, call = write.target.step, write.call
+    try:
+        answer = Result(clean(result, "result"), meter)
+    except Unfit as error:
+        raise DecisionError(f"{error}.") from None
+    if call.part == "action" and not call.save_as and not isinstance(answer.value, dict | None):
+        raise DecisionError(f'step "{step}" has no save_as, so its result must be a dict.')
+    resolved = Resolved(step=step, meter=meter, call=call, done=done, value=answer.value, claim=write.claim)
+    has_failed_here = state.failure and state.failure.step == step and call.part != "tool"
+    if not done or not (state.status == "in_doubt" or has_failed_here):  # Else the run still waits for its ending.
+        return [resolved]
+    if call.part == "action":
+        return [resolved, walk.acted(step, call, answer)]
+    if call.part == "tool":
+        return [resolved, agent_loop.called(step, call, answer, limits.TEMPLATE_CHARS)]
+    proposals = state.conversation.proposals.values() if state.conversation else ()
+    made = [proposal.made for proposal in proposals if proposal.made.call.id == call.id]
+    return [resolved, *(agent_loop.applied(each, answer) for each in made[-1:])]
+
+
+def pace(state: State, stepped: bool) -> list[Event]:
+    return [] if state.stepped == stepped else [Paced(stepped=stepped)]
+
+
+def can_resume(state: State, again: bool) -> bool:
+    """A failed step is tried again, unless that could repeat a write and nobody has said so."""
+    if state.failure:
+        return again or not state.failure.needs_again
+    return state.status in ("ready", "waiting")
+
+
+def retry(state: State, reply_limits: str) -> list[Event]:
+    return [Retried(limits=reply_limits)] if state.failure else []
+
+
+def take_mended_write(state: State, steps: Steps) -> list[Event]:
+    """For `resume --again`: the failed step as it is defined now, and any later step with the same action."""
+    old, at = state.definitions, len(state.done)
+    if not (state.failure and at < len(old) and old[at].writes):
+        return []
+    now = {(step.name, step.type, step.action): step for step in steps if step.action == old[at].action and step.writes}
+    mended = (*old[:at], *(now.get((step.name, step.type, step.action), step) for step in old[at:]))
+    return [] if first_change(old, mended) is None else [Defined(steps=mended)]
+
+
+def first_changed_ahead(state: State, steps: Steps) -> int | None:
+    """Where the run would leave the definitions that it has stored, if it went on under `steps`."""
+    old, done = state.definitions, len(state.done)
+    for at in range(done):
+        if at >= len(steps) or old[at].name != steps[at].name:
+            return at
+    return None if first_change(old[done:], steps[done:]) is None else done
+
+
+def take_definitions(state: State, steps: Steps) -> list[Event]:
+    """Go on under `steps`. Finished steps stand for as far as their names do."""
+    if (at := first_changed_ahead(state, steps)) is None:
+        return []
+    defined = Defined(steps=(*state.definitions[:at], *steps[at:]))
+    return [Rewound(keep=at), defined] if at < len(state.done) else [defined]
+
+
+def rewind_point(state: State, steps: Steps, target: int, again: bool) -> int | None:
+    """How many finished steps `step` keeps on its way to the step at `target`. None keeps everything."""
+    done, changed, asked = len(state.done), first_change(state.definitions, steps), state.pending
+    is_under_way = asked or state.conversation or state.rejected or state.status in ("failed", "skipped")
+    reached = done + bool(is_under_way)
+    points = [target] if again and target < reached else []
+    if changed is not None and changed <= target and changed < reached:
+        points.append(changed)
+    elif changed is not None and target >= done and asked and not asked.proposal:
+        is_revised = asked.follows_edit or (asked.drafted and asked.drafted.adjusted)  # A rewind would drop that.
+        points += [] if is_revised else [done]  # The card would show writes that are no longer the ones that follow.
+    return min(points, default=None)
+
+
+def step_to(state: State, steps: Steps, target: int, again: bool, reply_limits: str) -> list[Event] | None:
+    """What `step` records before it drives the run. None if the step has run as it is, or the run cannot go on."""
+    keep = rewind_point(state, steps, target, again)
+    if state.status == "in_doubt" or (keep is None and (target < len(state.done) or state.status == "skipped")):
+        return None
+    events = pace(state, stepped=True)
+    if keep is not None:
+        events.append(Rewound(keep=keep))
+    if first_change(state.definitions, steps) is not None:
+        events.append(Defined(steps=tuple(steps)))
+    if keep is None and can_resume(state, again=False):
+        events += retry(state, reply_limits)
+    return events
+
+
+def fork(state: State, steps: Steps, at: int, new_id: str) -> Started:
+    """The start of a run that has this one's results before the step `at`, and none of its decisions."""
+    earlier = [step.name for step in steps[:at]]
+    job_key = jobs.key_for_fork(state.start.job_key, state.start.row, state.start.data)
+    unchanged = earlier[: first_change(state.definitions, steps)]
+    inherited = {
+        event.step: replace(
+            event, meter=Meter(event.meter.source, event.meter.fixture, model=event.meter.model, reused=True)
+        )
+        for event in state.current
+        if isinstance(event, Acted | Replied | Concluded) and event.step in unchanged
+    }
+    return Started(
+        id=new_id,
+        name=state.start.name,
+        live=state.start.live,
+        data=state.start.data,
+        job_key=job_key,
+        scenario=state.start.scenario,
+        stepped=True,
+        forked_from=state.start.id,
+        inherited=tuple(inherited.values()),
+        written=() if job_key else writes.borrowed_by_fork(state, earlier),
+    )

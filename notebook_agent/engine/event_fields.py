@@ -1,0 +1,163 @@
+"""The typed values that events carry. Their fields and defaults are part of the store's format."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from notebook_agent.base.values import Data, as_text
+from notebook_agent.definitions.calling import Part
+from notebook_agent.definitions.functions import Effect
+
+Action = Literal["approve", "skip", "adjust", "expire"]
+
+
+@dataclass(frozen=True, slots=True)
+class Meter:
+    """Where an answer came from, and what it cost."""
+
+    source: Literal["fixture", "code", "live", "person", "stub"] | None = None
+    fixture: str | None = None
+    why: str | None = None  # Why a stub answered.
+    who: str | None = None
+    via: str | None = None
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+    unmetered: bool = False  # The call may have been paid for, although no usage came back.
+    reused: bool = False
+    deduplicated: bool = False
+    recorded_model: Any = None
+    recorded_at: Any = None
+
+    @property
+    def tokens(self) -> int:
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+    @property
+    def is_paid(self) -> bool:
+        return (self.input_tokens is not None or self.unmetered) and not self.reused
+
+    def when_reused(self) -> Meter:
+        return replace(self, input_tokens=0, output_tokens=0, cost=0.0, seconds=0.0, reused=True)
+
+
+NO_METER, CODE = Meter(), Meter("code")
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A call of the user's function. A step with no action has no name."""
+
+    part: Part
+    name: str | None
+    args: Data
+    effect: Effect | None
+    id: str = ""  # What the model calls its use of a tool.
+    save_as: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Reservation:
+    """The most that a model call can take, and the day's limits that it must fit."""
+
+    tokens: int
+    cost: float
+    day_tokens: float | None = None
+    day_cost: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OnceClaim:
+    """A write's `once` key. `name` and `arguments` are digests, and are compared with those of earlier releases."""
+
+    key: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class WriteStep:
+    """A step that can write. An agent step has no action."""
+
+    name: str
+    action: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """Which of a pipeline's writes is meant. `among` is all its write steps at the time, to see through renames."""
+
+    step: str
+    action: str
+    is_tool: bool = False
+    among: tuple[WriteStep, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    """A write that a run has made, or may have made."""
+
+    target: Target
+    call: Call
+    outcome: Literal["made", "raised", "in_doubt"]
+    result: Any = None
+    is_borrowed: bool = False  # Another run made it. This one was deduplicated, or is a fork.
+    turn: int = 0
+    claim: OnceClaim | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ShownWrite:
+    """A write as a request shows it."""
+
+    step: str
+    action: str
+    args: Data
+    # An action of a step; a tool that an agent step may call; or one call of a tool.
+    kind: Literal["action", "tool", "call"] = "action"
+    defaults: Data | None = None  # What the function gets for the arguments that `args` lacks.
+    later: dict[str, str] = field(default_factory=dict)  # For each value not known yet, the step that gives it.
+    lacking: tuple[str, ...] = ()
+    fixed: tuple[str, ...] = ()  # The step's vars, which no edit reaches.
+    when: str | None = None
+    once: str | None = None
+    once_key: str | None = None
+    code: str | None = None
+    preview: Any = None  # What the tool's gate returned.
+    asks_first: bool = False  # The tool has confirm=True.
+
+    @property
+    def all_args(self) -> Data:
+        return self.args | (self.defaults or {})
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """The model's output behind a request, which a person may edit or have rewritten."""
+
+    step: str
+    output: Any
+    schema: Data | None = None
+    save_as: str | None = None
+    adjusted: int = 0
+    max_adjust: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Edit:
+    original: Any
+    value: Any
+    save_as: str | None = None
+
+    @property
+    def changes(self) -> Data:
+        return model_changes(self.value, as_text(self.value), self.save_as)
+
+
+def model_changes(output: Any, text: str, save_as: str | None, only_saves: bool = False) -> Data:
+    """What a model step leaves in the run data."""
+    saved = {save_as: output} if save_as else {}
+    return saved if only_saves else {"ai_output": output, "ai_raw": text} | saved

@@ -1,0 +1,103 @@
+"""Which runs belong to one job, and which of their writes are the same write.
+
+A job is a pipeline, a key and its input. Without a key, each run is a job of its own.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
+
+from notebook_agent.base.by_value import agree
+from notebook_agent.base.values import Data, digest, untyped
+from notebook_agent.definitions.outline import StepOutline, first_change
+from notebook_agent.engine.event_fields import Target, WriteStep
+from notebook_agent.engine.state import State
+
+CONTENT_KEY_CHARS = 16
+
+
+@dataclass(frozen=True, slots=True)
+class OtherRun:
+    """A run of the same pipeline and key. Its input says whether it is of the same job."""
+
+    state: State
+    is_driven: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.state.start.id
+
+    def is_of_job(self, data: Data) -> bool:
+        return agree(self.state.start.data, data)
+
+
+@dataclass(frozen=True, slots=True)
+class World:
+    """What the engine may ask about, beyond the run itself."""
+
+    clock: Callable[[], float]
+    other_runs: Callable[[], Sequence[OtherRun]] = tuple  # Oldest first.
+    patience: float | None = None  # How long a request stays open.
+
+    def deadline(self) -> float | None:
+        return self.clock() + self.patience if self.patience else None
+
+
+def to_reopen(others: Sequence[OtherRun], data: Data, steps: Sequence[StepOutline]) -> OtherRun | None:
+    """The latest run that a key stands for: one with this very data and these definitions."""
+    for other in reversed(others):
+        state = other.state
+        if state.start.key and not state.is_superseded and first_change(state.definitions, steps) is None:
+            if digest(state.start.data) == digest(data):
+                return other
+    return None
+
+
+def to_supersede(others: Sequence[OtherRun], data: Data) -> list[OtherRun]:
+    return [other for other in others if other.state.status == "waiting" and other.is_of_job(data)]
+
+
+def content_key(data: Data) -> str:
+    """What stands for the key of a batch's row that has none."""
+    return digest(untyped(data))
+
+
+def key_for_fork(job_key: str | None, row: str | None, data: Data) -> str | None:
+    """A fork belongs to its parent's job, unless nobody gave that a key."""
+    return None if row and row.startswith(content_key(data)[:CONTENT_KEY_CHARS]) else job_key
+
+
+def write_steps(definitions: Sequence[StepOutline]) -> tuple[WriteStep, ...]:
+    return tuple(WriteStep(step.name, step.action or "") for step in definitions if step.writes)
+
+
+def is_same_write(earlier: Target, now: Target) -> bool:
+    """Whether two targets are one write of the pipeline, although its step or its action may have been renamed."""
+    if earlier.is_tool != now.is_tool or (now.is_tool and earlier.action != now.action):
+        return False
+    return (earlier.step, now.step) in _counterparts(_with_own_step(earlier), _with_own_step(now))
+
+
+def _with_own_step(target: Target) -> tuple[WriteStep, ...]:
+    """A dry run and a chat store no definitions."""
+    own = WriteStep(target.step, "" if target.is_tool else target.action)
+    return target.among if own in target.among else (*target.among, own)
+
+
+@lru_cache(maxsize=256)
+def _counterparts(old: tuple[WriteStep, ...], new: tuple[WriteStep, ...]) -> frozenset[tuple[str, str]]:
+    """The pairs of an old and a new step that may be one step. In doubt both readings count, so no write repeats."""
+    pairs: set[tuple[str, str]] = set()
+    for action in {step.action for step in old}:
+        before, after = ([step.name for step in steps if step.action == action] for steps in (old, new))
+        pairs |= {(name, name) for name in before if name in after}
+        if len(before) == len(after):
+            pairs |= set(zip(before, after, strict=True))
+        else:
+            pairs |= set(product(set(before) - set(after), set(after) - set(before)))
+    unmatched_old = {step.name for step in old} - {name for name, _ in pairs}
+    unmatched_new = {step.name for step in new} - {name for _, name in pairs}
+    return frozenset(pairs | {(name, name) for name in unmatched_old & unmatched_new})  # Their action was renamed.

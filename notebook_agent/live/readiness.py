@@ -1,0 +1,64 @@
+"""Refuses a live run that could not finish, or that a setting restricts, before it spends anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from notebook_agent.base.faults import Unfit
+from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
+from notebook_agent.definitions.workspace import Workspace
+from notebook_agent.errors import Place, ProjectError
+from notebook_agent.live.source import endpoint
+from notebook_agent.providers import prices
+
+_INSTEAD = {
+    "quorum": "Remove quorum: one person decides here.",
+    "approvers": "Remove approvers, if anybody who can open this project may decide.",
+    "budget": "Remove it, and set per_pipeline_tokens or per_pipeline_cost under budgets:.",
+    "model_policy": "Remove it, and check the text in a pure action before the model step.",
+    "tool_gate": "Remove it, and give each tool confirm=True or a gate.",
+}
+
+
+def refuse_restricted(settings: Settings, subject: Pipeline | Agent) -> None:
+    """Every step counts, also one that the run has passed: it may have passed it before the setting was there."""
+    restrictions = list(settings.restrictions)
+    if isinstance(subject, Pipeline):
+        restrictions += [*subject.restrictions, *(each for step in subject.steps for each in step.restrictions)]
+    for setting, place in restrictions:
+        cause = f'"{subject.name}" cannot run live, because "{setting}" would not be enforced.'
+        raise ProjectError(cause, place=place, next_step=_INSTEAD[setting])
+
+
+def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Agent]) -> None:
+    """Raise for whatever would stop these steps, or this agent, partway."""
+    settings, config = workspace.settings, Place(workspace.layout.label(workspace.layout.config))
+    speakers: list[Step | Agent] = []
+    for part in parts:
+        if isinstance(part, Agent) or part.type == "ai":
+            speakers.append(part)
+        elif part.agent:
+            speakers.append(part.agent)
+        elif part.effect == "write" and part.function is None:
+            cause = f'step "{part.name}" cannot run live: "{part.action}" has no function.'
+            raise ProjectError(
+                cause, place=part.place, next_step=workspace.why_no_function("action", part.action or "")
+            )
+    if (kind := (settings.provider.get("type") or "anthropic").lower()) != "anthropic":
+        next_step = 'Use "anthropic", with base_url for a compatible server.'
+        raise ProjectError(f'provider.type "{kind}" cannot run live.', place=config, next_step=next_step)
+    for speaker in speakers:
+        try:
+            chosen = settings.model_for(speaker.role, speaker.model)
+        except Unfit as error:
+            raise ProjectError(f'"{speaker.name}": {error}', place=speaker.place) from None
+        budget = next((name for name in settings.budgets if name.endswith("cost")), None)
+        if budget and prices.cost(chosen, 1, 1) is None:
+            raise ProjectError(
+                f'budgets.{budget} cannot be kept, because the price of "{chosen.id}" is unknown.',
+                place=config,
+                next_step="Give its cost_per_1k_input and cost_per_1k_output under models:, or remove that budget.",
+            )
+    if speakers:
+        endpoint(settings, client).connect()

@@ -1,0 +1,77 @@
+"""`pin`: accepts the definitions and the pure tools' results as they are now."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from notebook_agent.base.values import Data
+from notebook_agent.checks.suite import Options
+from notebook_agent.checks.verdict import Verdict
+from notebook_agent.engine import stream
+from notebook_agent.engine.events import Called, Event, of_type
+from notebook_agent.errors import CheckFailed, ProjectError
+from notebook_agent.offline import as_fixtures
+from notebook_agent.offline.cases import Case
+from notebook_agent.offline.folders import Folder
+from notebook_agent.offline.golden import Trace
+from notebook_agent.recording import baselines, saving
+from notebook_agent.recording.baselines import Wanted
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.context import Context
+
+
+class CasesFail(Exception):
+    """Some cases fail for a reason that `pin` cannot accept."""
+
+    def __init__(self, verdicts: list[Verdict]) -> None:
+        self.verdicts = verdicts
+
+
+def pin(context: Context, names: Sequence[str]) -> list[str]:
+    suite = context.suite
+    wanted: dict[object, Wanted] = {}
+    accepted: list[str] = []
+    if not (names := names or suite.names()):
+        raise ProjectError("no pipeline or agent is defined, so there is nothing to pin.")
+    for name in names:
+        subject, folder, cases = suite.load(name)
+        verdicts = [verdict for case in cases for verdict in suite.judge(subject, case, Options())]
+        if broken := [verdict for verdict in verdicts if any(miss.kind != "result" for miss in verdict.misses)]:
+            raise CasesFail(broken)
+        found = [saving.wanted_contract(context, subject, is_exact=not environment.is_forced_offline())]
+        for case, verdict in zip(cases, verdicts, strict=True):
+            found += _with_new_results(context, folder, case, verdict)
+        wanted |= {each.path: each for each in found}
+        drifts = suite.judge_contract(subject, folder).misses if folder.contract else []
+        accepted += [f"{name}: {miss.cause}" for miss in drifts if miss.kind == "contract"]
+        accepted += [miss.cause for verdict in verdicts for miss in verdict.misses]
+    paths = baselines.write_all(context.layout, list(wanted.values()), overwrite=True, quiet=True)
+    for line in accepted:
+        environment.say(f"accepted {line}")
+    return paths
+
+
+def _with_new_results(context: Context, folder: Folder, case: Case | Trace, verdict: Verdict) -> Iterator[Wanted]:
+    assert verdict.state is not None
+    turns = stream.turns(verdict.state.current)
+    if isinstance(case, Trace):
+        yield _updated(context, case.label, case.raw, [turn.events for turn in turns])
+    elif case.is_row and verdict.misses:
+        raise CheckFailed(f"nothing was pinned, because {case.label} has drifted.", next_step="Save that batch again.")
+    elif not case.is_row:
+        for turn in turns:
+            label = case.fixtures[turn.heard.step].label
+            raw = next(raw for each in folder.cases.values() for raw in each.files.values() if raw.label == label)
+            yield _updated(context, label, raw.value, [[e for e in turn.events if e.step == turn.heard.step]])
+
+
+def _updated(context: Context, label: str, raw: Data, turns: list[list[Event]]) -> Wanted:
+    def with_results(turn: Data, events: list[Event]) -> Data:
+        ran = [called for called in of_type(Called, events) if called.meter.source == "code"]
+        results = (turn.get("results") or {}) | {called.call.id: as_fixtures.result(called) for called in ran}
+        return turn | {"results": results} if results else turn
+
+    value = (
+        raw | {"turns": list(map(with_results, raw["turns"], turns))} if "turns" in raw else with_results(raw, turns[0])
+    )
+    return baselines.as_json(context.layout.root / label, value)

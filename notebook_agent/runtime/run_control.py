@@ -1,0 +1,134 @@
+"""One person's hold on a run: what they have seen of it, and their commands with what follows from each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from notebook_agent.base.values import as_text
+from notebook_agent.engine.event_fields import Action
+from notebook_agent.engine.events import Asked, notified
+from notebook_agent.errors import Error
+from notebook_agent.runtime import environment, progress
+from notebook_agent.runtime.run_session import RunSession
+from notebook_agent.runtime.run_setup import Decides, RunSetup, every_gate
+from notebook_agent.runtime.seen_requests import SeenRequests
+from notebook_agent.views import advice
+from notebook_agent.views.runs import RunView
+
+
+class RunControl:
+    def __init__(self, session: RunSession, is_reopened: bool = False) -> None:
+        self.session, self.seen = session, SeenRequests(session, is_reopened)
+        self._focus: str | None = None
+
+    def show_request(self) -> Asked | None:
+        """The open request, which the person is taken to see from now on."""
+        self.seen.saw(asked := self.session.request_to_show())
+        return asked
+
+    def begin(self, setup: RunSetup, stepped: bool) -> None:
+        with self._driving():
+            if not stepped:
+                self.session.resume(setup)
+
+    def step(self, name: str, again: bool) -> bool:
+        """False if the run waits at a gate before that step."""
+        session = self.session
+        setup = session.setup()
+        target, index = session.index(setup, name), setup.pipeline.index
+        with self._driving():
+            session.step(
+                setup, name, again, self._fixtures_decide(lambda question: index.get(question.step, -1) < target)
+            )
+        self._focus = name
+        if (asked := session.state.pending) and asked.step == name:
+            self.show_request()
+        return not (asked and index.get(asked.step, -1) < target)
+
+    def resume(self, again: bool) -> None:
+        session = self.session
+        with self._driving():
+            asked = session.state.pending
+            decides = self._fixtures_decide(lambda question: question.step == asked.step) if asked else None
+            session.resume(session.setup(), again, decides)
+        self._focus = None
+
+    def finish_from_fixtures(self) -> None:
+        """Offline, and with nobody there to ask, go on through every gate."""
+        if not self.session.live and self.session.look() in ("ready", "waiting"):
+            self.session.resume(self.session.setup(), decides=self._fixtures_decide(every_gate))
+
+    def decide(self, action: Action, *, via: str, text: str = "", edit: Any = None, request: str | None = None) -> None:
+        session = self.session
+        choice = session.choice(action, via, text, edit)
+        if request is None and self.seen.repeats(choice):
+            environment.say(
+                f'This {action} was made when "{session.name}" first ran with this key, and is not made again.'
+            )
+            return
+        with self._driving():
+            asked = self.seen.meant(request)
+            if action == "approve":
+                session.refuse_restricted()
+            session.record_decision(asked.id, choice)
+            self.seen.decided(asked, choice)
+            with _after("The decision"):
+                session.after_decision(asked, session.setup())
+        self._focus = None
+
+    def resolve(self, done: bool, result: Any) -> None:
+        session = self.session
+        with self._driving():
+            session.record_resolution(done, result, "code")
+            if not session.state.stepped:
+                with _after("Your answer"):
+                    session.resume(session.setup())
+
+    def error(self) -> str | None:
+        status, state = self.session.look(), self.session.state
+        if status == "in_doubt":
+            return advice.in_doubt(state)
+        return state.failure.fault.located() if status == "failed" and state.failure else None
+
+    def next_step(self) -> str:
+        return advice.next_step(
+            self.session.state, advice.Audience(environment.shell() is not None, environment.is_attended())
+        )
+
+    def view(self) -> RunView:
+        # A headless notebook's saved output must not change when a prompt is reworded.
+        prompts = self.session.live or not environment.is_headless_kernel()
+        status = self.session.look()
+        return RunView(self.session.state, status, self.next_step(), self._focus, prompts)
+
+    def _fixtures_decide(self, which: Decides) -> Decides | None:
+        return which if environment.fixtures_decide(self.session.live) else None
+
+    @contextmanager
+    def _driving(self) -> Iterator[None]:
+        session = self.session
+        with session.held() as state:
+            began = len(state.events)
+            if not session.live or session.journal.listener:
+                yield
+                return
+            with progress.streaming(session.name) as listener, session.listening(listener):
+                yield
+        if environment.shell() is None:  # A notebook shows them with the run.
+            for shown in notified(state.events[began:]):
+                environment.say(f"[notify] {as_text(shown)}")
+
+
+@contextmanager
+def _after(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Error as error:
+        place = f"{error.place}: " if error.place else ""
+        later = type(error)(
+            f"{what} is recorded, but the run did not go on: {place}{error.cause}", next_step=error.next_step
+        )
+        later.place = error.place
+        raise later from None

@@ -1,0 +1,76 @@
+"""Starts a run, or finds the one that its key stands for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from notebook_agent.base.values import Data
+from notebook_agent.engine import commands, jobs, writes
+from notebook_agent.engine.events import Started
+from notebook_agent.engine.jobs import OtherRun
+from notebook_agent.errors import Busy, DecisionError, Overtaken
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.run_session import RunSession
+from notebook_agent.runtime.run_setup import RunSetup
+
+
+class Opening(NamedTuple):
+    data: Data
+    key: str | None = None
+    row: str | None = None
+    fresh: bool = False  # Start a new run even if the key has one.
+    scenario: str | None = None
+    stepped: bool = False
+
+
+class Opened(NamedTuple):
+    session: RunSession
+    is_reopened: bool
+
+
+def open_run(setup: RunSetup, opening: Opening) -> Opened:
+    """A new run of a job closes the older one that still waits."""
+    context, live = setup.context, setup.case is None
+    others = _runs_under(setup, opening.key) if opening.key else []
+    if not opening.fresh and (earlier := jobs.to_reopen(others, opening.data, setup.steps)):
+        found = RunSession(context, earlier.id) if live else context.offline[earlier.id]
+        assert isinstance(found, RunSession)
+        return Opened(found, is_reopened=True)
+    if in_doubt := writes.run_in_doubt(others):
+        raise DecisionError(
+            f"a write of run {in_doubt.id}, which has the same key, is under way or in doubt, so no run was started.",
+            next_step=f"Find out whether it happened, then say `resolve {in_doubt.id} --done` or `--retry`.",
+        )
+    start = Started(
+        id=context.new_id(live), name=setup.pipeline.name, live=live, job_key=opening.key, **opening._asdict()
+    )
+    session = RunSession.create(setup, replace(start, limits=setup.limits) if opening.row else start)
+    if live and (older := jobs.to_supersede(others, opening.data)):
+        session.apply(lambda _: [])  # The new run is on disk before the old one is closed in its favour.
+        _supersede(session, older)
+    return Opened(session, is_reopened=False)
+
+
+def _runs_under(setup: RunSetup, key: str) -> Sequence[OtherRun]:
+    context, name = setup.context, setup.pipeline.name
+    if setup.case:
+        return [OtherRun(run.state) for run in context.started if (run.name, run.state.start.key) == (name, key)]
+    from notebook_agent.store.event_log import KeyHistory
+
+    return KeyHistory(context.database, name, key).runs()
+
+
+def _supersede(new: RunSession, older: Sequence[OtherRun]) -> None:
+    for other in older:
+        # Somebody is deciding it at this very moment. The job still makes each write once.
+        with suppress(Busy, Overtaken):
+            (old := RunSession(new.context, other.id)).apply(partial(commands.supersede, by=new.id))
+            if old.state.is_superseded and (gates := dict.fromkeys(each.step for each in old.state.approvals)):
+                environment.say(
+                    f"Run {new.id} supersedes run {old.id}, which had been approved at {', '.join(gates)} and still "
+                    "waited. Those approvals do not carry over."
+                )

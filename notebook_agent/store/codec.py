@@ -1,0 +1,155 @@
+"""Turns events into stored rows and back. Nothing else knows how an event is spelt on disk.
+
+A row has the event's kind, its step, and as JSON those of its other fields that differ from their defaults. So a field
+can be added, with a default, and no migration. A kind or a field that this release does not know is refused.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import typing
+from collections.abc import Callable
+from functools import cache
+from types import UnionType
+from typing import Any, NamedTuple
+
+from notebook_agent.base.values import Data
+from notebook_agent.engine import events
+from notebook_agent.engine.event_fields import Meter
+from notebook_agent.engine.events import Event
+from notebook_agent.engine.requests import Reply
+from notebook_agent.errors import StoreError
+from notebook_agent.store import codec_format_1
+from notebook_agent.store.database import FILE, damaged
+
+FORMAT = 2
+KINDS: dict[str, type[Event]] = {
+    "started": events.Started,
+    "defined": events.Defined,
+    "paced": events.Paced,
+    "model_call_began": events.ModelCallBegan,
+    "read_began": events.ReadBegan,
+    "began": events.WriteBegan,
+    "acted": events.Acted,
+    "replied": events.Replied,
+    "reply_rejected": events.ReplyRejected,
+    "concluded": events.Concluded,
+    "bypassed": events.Bypassed,
+    "kept": events.Kept,
+    "asked": events.Asked,
+    "decided": events.Decided,
+    "heard": events.Heard,
+    "spoke": events.Spoke,
+    "calling": events.Calling,
+    "called": events.Called,
+    "proposed": events.Proposed,
+    "applied": events.Applied,
+    "closed": events.Closed,
+    "rewound": events.Rewound,
+    "retried": events.Retried,
+    "resolved": events.Resolved,
+    "completed": events.Completed,
+    "stopped": events.Stopped,
+    "failed": events.Failed,
+}
+_KIND_OF = {cls: kind for kind, cls in KINDS.items()}
+
+
+class Row(NamedTuple):
+    format: int
+    kind: str
+    step: str
+    body: Data
+
+
+def encode(event: Event) -> Row:
+    body = _encode(event)
+    return Row(FORMAT, body.pop("kind"), body.pop("step", ""), body)
+
+
+class Decoder:
+    """Reads one run's rows, in order. A row of format 1 may need what earlier ones said."""
+
+    def __init__(self) -> None:
+        self._format_1 = codec_format_1.Reader()
+
+    def decode(self, row: Row) -> Event:
+        try:
+            if row.format == FORMAT:
+                return _decode_event(row.body | {"kind": row.kind, "step": row.step})
+            if row.format == 1 and (event := self._format_1.read(row.kind, row.step, row.body)):
+                return event
+        except (KeyError, TypeError, AttributeError, ValueError) as error:
+            raise damaged(f'an event "{row.kind}" is malformed ({type(error).__name__}: {error})') from None
+        raise _unknown(f'an event of the kind "{row.kind}", in format {row.format}')
+
+
+def encode_reply(reply: Reply) -> list[Any]:
+    """The form is that of format 1."""
+    return [reply.text, _encode(reply.meter), reply.blocks, reply.deltas, reply.stop_reason]
+
+
+def decode_reply(stored: list[Any]) -> Reply:
+    text, meter, blocks, deltas, stop_reason = stored
+    return Reply(text, _decode(Meter, meter), blocks, tuple(deltas or ()), stop_reason)
+
+
+def _unknown(what: str) -> StoreError:
+    return StoreError(
+        f"the state store {FILE} holds {what}, which this notebook_agent does not know.",
+        next_step="Upgrade notebook_agent. The run was not changed.",
+    )
+
+
+class _Field(NamedTuple):
+    default: Any
+    decode: Callable[[Any], Any] | None  # None for plain JSON.
+
+
+@cache
+def _fields(cls: type) -> dict[str, _Field]:
+    hints, found = typing.get_type_hints(cls), {}
+    for field in dataclasses.fields(cls):
+        default = field.default if field.default_factory is dataclasses.MISSING else field.default_factory()
+        found[field.name] = _Field(default, _decoder(hints[field.name]))
+    return found
+
+
+def _decoder(hint: Any) -> Callable[[Any], Any] | None:
+    if typing.get_origin(hint) is tuple:
+        each = _decoder(typing.get_args(hint)[0])
+        return lambda items: tuple(map(each, items) if each else items)
+    cls = typing.get_args(hint)[0] if isinstance(hint, UnionType) else hint
+    if cls in _KIND_OF:
+        return _decode_event
+    return (lambda body: _decode(cls, body)) if isinstance(cls, type) and dataclasses.is_dataclass(cls) else None
+
+
+def _encode(value: Any) -> Data:
+    body: Data = {"kind": _KIND_OF[type(value)]} if isinstance(value, Event) else {}
+    for name, field in _fields(value.__class__).items():
+        if (item := getattr(value, name)) != field.default:
+            body[name] = _encode_typed(item) if field.decode else item
+    return body
+
+
+def _encode_typed(item: Any) -> Any:
+    if isinstance(item, tuple):
+        return list(map(_encode_typed, item))
+    return item if isinstance(item, str) else _encode(item)
+
+
+def _decode_event(body: Data) -> Event:
+    if (cls := KINDS.get(body["kind"])) is None:
+        raise _unknown(f'an event of the kind "{body["kind"]}"')
+    event: Event = _decode(cls, {name: item for name, item in body.items() if name != "kind"})
+    return event
+
+
+def _decode(cls: type, body: Data) -> Any:
+    fields, values = _fields(cls), {}
+    for name, item in body.items():
+        if (field := fields.get(name)) is None:
+            raise _unknown(f'a {cls.__name__} with the field "{name}"')
+        values[name] = field.decode(item) if field.decode else item
+    return cls(**values)

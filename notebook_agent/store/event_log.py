@@ -1,0 +1,49 @@
+"""Reads runs' events out of the store."""
+
+from __future__ import annotations
+
+from notebook_agent.engine.events import Event
+from notebook_agent.engine.jobs import OtherRun
+from notebook_agent.engine.state import State
+from notebook_agent.store import codec, liveness
+from notebook_agent.store.database import Database
+from notebook_agent.store.payloads import Unpacker
+
+
+class EventLog:
+    """One run's events. `count` is how many of them this process has."""
+
+    def __init__(self, database: Database, run: str) -> None:
+        self._database, self._run = database, run
+        self._decoder, self._unpacker = codec.Decoder(), Unpacker(database)
+        self.count = 0
+
+    def fetch(self) -> list[Event]:
+        query = "SELECT format, kind, step, body FROM events WHERE run = ? AND seq >= ? ORDER BY seq"
+        events = [
+            self._decoder.decode(codec.Row(version, kind, step, self._unpacker.unpack(body)))
+            for version, kind, step, body in self._database.read(query, (self._run, self.count))
+        ]
+        self.count += len(events)
+        return events
+
+
+class KeyHistory:
+    """The runs of one pipeline under one key. Asked again, it reads only what is new."""
+
+    def __init__(self, database: Database, name: str, key: str) -> None:
+        self._database, self._name, self._key = database, name, key
+        self._known: dict[str, tuple[EventLog, State]] = {}
+
+    def runs(self, but: str = "") -> list[OtherRun]:
+        query = (
+            "SELECT id, (SELECT max(seq) FROM events WHERE run = id), holder, host, pid, until FROM runs "
+            "WHERE name = ? AND job_key = ? AND id != ? ORDER BY rowid"
+        )
+        found = []
+        for run, last, *lease in self._database.read(query, (self._name, self._key, but)):
+            log, state = self._known.get(run) or self._known.setdefault(run, (EventLog(self._database, run), State()))
+            for event in log.fetch() if log.count <= last else ():
+                state.apply(event)
+            found.append(OtherRun(state, liveness.is_alive(*lease)))
+        return found

@@ -1,0 +1,75 @@
+"""The store's tables, as the steps from an empty file to today's format. All of them run in one transaction."""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Iterator
+
+from notebook_agent.engine import jobs
+
+APPLICATION = 0x6E626167
+_FORMAT_1 = (
+    """CREATE TABLE runs (
+        id TEXT PRIMARY KEY, kind TEXT NOT NULL, name TEXT NOT NULL, key TEXT, fingerprint TEXT,
+        status TEXT NOT NULL, step TEXT, expires_at REAL, created REAL NOT NULL, updated REAL NOT NULL,
+        input_tokens INTEGER NOT NULL DEFAULT 0, output_tokens INTEGER NOT NULL DEFAULT 0, cost REAL DEFAULT 0,
+        holder TEXT, host TEXT, pid INTEGER, until REAL)""",
+    "CREATE INDEX runs_by_key ON runs (name, key, fingerprint)",
+    "CREATE INDEX runs_by_age ON runs (name, created)",
+    """CREATE TABLE events (
+        run TEXT NOT NULL, seq INTEGER NOT NULL, at REAL NOT NULL, kind TEXT NOT NULL, step TEXT NOT NULL,
+        body TEXT NOT NULL, PRIMARY KEY (run, seq))""",
+    "CREATE INDEX decisions ON events (at) WHERE kind = 'decided'",
+    "CREATE TABLE frames (digest TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    "CREATE TABLE requests (id TEXT PRIMARY KEY, run TEXT NOT NULL)",
+    """CREATE TABLE claims (
+        claim TEXT PRIMARY KEY, args TEXT NOT NULL, run TEXT NOT NULL, state TEXT NOT NULL, result TEXT)""",
+    "CREATE INDEX claims_by_run ON claims (run)",
+    "CREATE TABLE replies (key TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    "CREATE TABLE reservations (run TEXT PRIMARY KEY, day TEXT NOT NULL, tokens INTEGER NOT NULL, cost REAL NOT NULL)",
+    "CREATE TABLE days (day TEXT PRIMARY KEY, tokens INTEGER NOT NULL, cost REAL NOT NULL)",
+    f"PRAGMA application_id = {APPLICATION}",
+)
+# What a job has written is now read from the events of its runs, and a key's run is found by its stored definitions.
+# So runs.fingerprint and the claims of keys stay as they are, unused.
+_FORMAT_2 = (
+    "ALTER TABLE events ADD COLUMN format INTEGER NOT NULL DEFAULT 1",
+    "CREATE TABLE texts (digest TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    "ALTER TABLE runs ADD COLUMN job_key TEXT",
+    "UPDATE runs SET job_key = key",
+    "DROP INDEX runs_by_key",
+    "CREATE INDEX runs_by_job ON runs (name, job_key)",
+)
+FORMAT = 2
+Statement = tuple[str, tuple[object, ...]]
+
+
+def upgrade(connection: sqlite3.Connection, version: int) -> None:
+    """The caller holds the transaction."""
+    for statement, parameters in _statements(connection, version):
+        connection.execute(statement, parameters)
+
+
+def _statements(connection: sqlite3.Connection, version: int) -> Iterator[Statement]:
+    if version < 1:
+        yield from ((statement, ()) for statement in _FORMAT_1)
+    yield from ((statement, ()) for statement in _FORMAT_2)
+    yield from _forks_join_their_jobs(connection)
+    yield f"PRAGMA user_version = {FORMAT}", ()
+
+
+def _forks_join_their_jobs(connection: sqlite3.Connection) -> Iterator[Statement]:
+    """In format 1 a fork had no key. Parents come first, so a fork of a fork finds its parent's."""
+    first_events = "SELECT id, body FROM runs JOIN events ON run = id AND seq = 0 WHERE json_valid(body) AND "
+    forks = f"{first_events} json_extract(body, '$.forked_from') IS NOT NULL ORDER BY runs.rowid"
+    for fork, body in connection.execute(forks).fetchall():
+        start = json.loads(body)
+        for _, parent_body in connection.execute(f"{first_events} id = ?", (start["forked_from"],)).fetchall():
+            parent = json.loads(parent_body)
+            if key := jobs.key_for_fork(parent.get("job_key") or parent.get("key"), parent.get("row"), parent["data"]):
+                yield "UPDATE runs SET job_key = ? WHERE id = ?", (key, fork)
+                yield (
+                    "UPDATE events SET body = ? WHERE run = ? AND seq = 0",
+                    (json.dumps(start | {"job_key": key}), fork),
+                )

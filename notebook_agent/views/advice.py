@@ -1,0 +1,71 @@
+"""What to do next with a run, in the words of the place where its user is."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from notebook_agent.engine.events import Asked, Failed, WriteBegan
+from notebook_agent.engine.state import State
+
+
+class Audience(NamedTuple):
+    in_ipython: bool
+    is_attended: bool
+
+    @property
+    def program(self) -> str:
+        return "%pipeline" if self.in_ipython else "notebook-agent"
+
+
+def next_step(state: State, audience: Audience) -> str:
+    if state.status == "in_doubt":
+        return in_doubt(state)
+    if state.failure:
+        return _after_failure(state, state.failure, audience)
+    if state.pending:
+        return _how_to_decide(state, state.pending, audience)
+    if state.status == "ready" and state.start.live and not audience.in_ipython:
+        return f"To go on: {audience.program} resume {state.start.id}"
+    return ""
+
+
+def in_doubt(state: State) -> str:
+    assert isinstance(state.open, WriteBegan)
+    run = state.start.id
+    return (
+        f"{state.open.call.name} started and never ended, so it may have had its effect. Find out, then "
+        f"say `resolve {run} --done` if it did, or `resolve {run} --retry` if it did not. "
+        "If a later step needs what it returns, give that to --done with --result JSON."
+    )
+
+
+def row_error(state: State) -> str | None:
+    """For a row of a batch, the error and the advice share one cell."""
+    if state.status == "in_doubt":
+        return in_doubt(state)
+    if (failure := state.failure) is None:
+        return None
+    error, run = failure.fault.located(), state.start.id
+    if state.start.live and failure.needs_again and failure.fault.ran:
+        return f"{error}. It may have had its effect: say `resolve {run} --done`, or `resume {run} --again`"
+    return error
+
+
+def _after_failure(state: State, failure: Failed, audience: Audience) -> str:
+    live, say = state.start.live, audience.program
+    run = f" {state.start.id}" if live else ""
+    if not (live or audience.in_ipython):
+        return ""
+    if not failure.needs_again:
+        return f"When the cause is mended, run the step again, or: {say} resume{run}"
+    if not failure.fault.ran:
+        return f"To make the write all the same: {say} resume{run} --again"
+    done = f" If it did: {say} resolve{run} --done." if live else ""
+    return f"The write may have had its effect.{done} To repeat it: {say} resume{run} --again"
+
+
+def _how_to_decide(state: State, asked: Asked, audience: Audience) -> str:
+    if not (state.start.live or audience.in_ipython):
+        return "Decide with approve(), skip(reason) or adjust(text)." if audience.is_attended else ""
+    which = f" {asked.id}" if state.start.live else ""
+    return f"Decide with: {audience.program} approve{which} (or skip{', or adjust' if asked.drafted else ''})"

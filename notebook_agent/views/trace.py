@@ -1,0 +1,140 @@
+"""A run's events as rows: one for each step attempt or tool call."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from notebook_agent.base.values import Data
+from notebook_agent.engine.commands import PAST_TENSE
+from notebook_agent.engine.event_fields import NO_METER, Meter
+from notebook_agent.engine.events import (
+    Acted,
+    Applied,
+    Asked,
+    Began,
+    Bypassed,
+    Called,
+    Closed,
+    Decided,
+    Defined,
+    Event,
+    Failed,
+    Heard,
+    ModelCallBegan,
+    Paced,
+    Replied,
+    ReplyRejected,
+    Resolved,
+    Rewound,
+    Spoke,
+    WriteBegan,
+    of_type,
+)
+
+COLUMNS = {
+    "step": "string",
+    "type": "string",
+    "attempt": "Int64",
+    "status": "string",
+    "source": "string",
+    "input": "object",
+    "output": "object",
+    "error": "string",
+    "model": "string",
+    "input_tokens": "Int64",
+    "output_tokens": "Int64",
+    "cost": "Float64",
+    "seconds": "Float64",
+}
+_METERED = ("source", "model", "input_tokens", "output_tokens", "cost", "seconds")
+
+
+@dataclass(slots=True)
+class TraceRow:
+    status: str
+    input: Any = None
+    output: Any = None
+    error: str | None = None
+    step: str = ""
+    type: str = ""
+    attempt: int = 0
+    meter: Meter = NO_METER
+    changes: Data = field(default_factory=dict)  # To the run data.
+
+    def cells(self) -> Data:
+        return {name: getattr(self.meter if name in _METERED else self, name) for name in COLUMNS}
+
+
+def rows(events: Sequence[Event], types: Mapping[str, str], name: str = "", is_driven: bool = False) -> list[TraceRow]:
+    """`types` gives each step's type, and `name` stands for the step in a chat."""
+    events = [event for event in events if not isinstance(event, Paced | Defined)]
+    decided = {event.request.id for event in of_type(Decided, events)}
+    attempts: Counter[tuple[str, str]] = Counter()
+    found, message = [], None
+    for at, event in enumerate(events):
+        if isinstance(event, Began):
+            row = _unended(
+                event, next((e for e in events[at + 1 : at + 50] if not isinstance(e, Decided)), None), is_driven
+            )
+        elif isinstance(event, Asked) and event.id not in decided:
+            row = TraceRow("waiting" if event is events[-1] else "dropped", event.draft, type="approval")
+        else:
+            row = _describe(event)
+        if isinstance(event, Heard):
+            message = event.message
+        elif row:
+            if isinstance(event, Spoke):
+                row.input, message = message, None
+            row.step, row.type = row.step or event.step or name, row.type or types.get(event.step, "agent")
+            row.meter = event.meter if event.meter.source else row.meter
+            if row.status == "completed" and (row.meter.deduplicated or row.meter.reused):
+                row.status = "deduplicated" if row.meter.deduplicated else "reused"
+            attempts[row.step, row.type] += 1
+            row.attempt = attempts[row.step, row.type]
+            found.append(row)
+    return found
+
+
+def _unended(began: Began, later: Event | None, is_driven: bool) -> TraceRow | None:
+    if not isinstance(later, Began | Resolved | Rewound | Heard | None):
+        return None
+    lost = "in_doubt" if isinstance(began, WriteBegan) else "interrupted"
+    given = None if isinstance(began, ModelCallBegan) else began.call.args
+    return TraceRow("running" if is_driven and later is None else lost, given, meter=Meter("live"))
+
+
+def _describe(event: Event) -> TraceRow | None:
+    match event:
+        case Acted() | Replied():
+            return TraceRow("completed", event.input, event.output, changes=event.changes)
+        case ReplyRejected():
+            return TraceRow("failed", event.input, event.text, event.error)
+        case Bypassed():
+            return TraceRow("bypassed", event.when, meter=Meter("code"))
+        case Decided(request=request, edit=edit):
+            is_gate_passed = event.action == "approve" and not (request.before or request.proposal)
+            changes = edit.changes if edit else event.changes if is_gate_passed else {}
+            output = edit.value if edit else event.text or None
+            return TraceRow(PAST_TENSE[event.action], request.draft, output, type="approval", changes=changes)
+        case Spoke():
+            return TraceRow("completed", output=event.text)
+        case Called() | Applied():
+            return _tool_row(event)
+        case Failed(fault=fault) if fault.cause != "invalid":  # The rejected replies have rows of their own.
+            return TraceRow("failed", event.input, error=fault.located())
+        case Closed(fault=fault) if fault:
+            return TraceRow("failed", error=fault.located(in_chat=not event.step))
+    return None
+
+
+def _tool_row(event: Called | Applied) -> TraceRow:
+    row = TraceRow("completed", event.call.args, event.data, step=event.call.name or "", type="tool")
+    if fault := event.fault:
+        row.status = "refused" if fault.cause == "refusal" else "failed"
+        row.error = fault.located(in_chat=not event.step) or None
+    elif isinstance(event, Called) and event.is_proposal:
+        row.status, row.output = "proposed", event.preview
+    return row

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 from support.folder import Folder
 from support.model_server import ModelServer
+from support.post_room import PostRoom
 from support.shop import REPOSITORY, Mailbox, copy_example
 
 settings.register_profile(
@@ -64,6 +65,11 @@ def _running(service, monkeypatch):
 @pytest.fixture
 def server(monkeypatch):
     yield from _running(ModelServer(), monkeypatch)
+
+
+@pytest.fixture
+def room(folder, server):
+    return PostRoom(folder, server)
 
 
 @pytest.fixture

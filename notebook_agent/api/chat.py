@@ -281,7 +281,7 @@ class Chat(Shown):
         Example:
             >>> chat.send("Refund order A1").proposals
         """
-        with progress.streaming(self.name) as listener:
+        with progress.streaming(self._session.speaker) as listener:
             self._session.send(message, listener if self.live else None)
         return self.turns[-1]
 

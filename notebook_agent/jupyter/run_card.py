@@ -58,7 +58,7 @@ class RunCard(Card):
                 return
             self._is_deciding = True
             with self._session.listening(
-                TextStream(self.run.name, lambda drawn: setattr(self.message, "value", str(drawn)))
+                TextStream(self._session.speaker, lambda drawn: setattr(self.message, "value", str(drawn)))
             ):
                 error = self.attempt(
                     lambda: self._control.decide(action, via="card", text=text, edit=edit(), request=asked.id)

@@ -14,6 +14,7 @@ from notebook_agent.runtime import environment
 from notebook_agent.views import html
 
 Listener = Callable[[object], None]
+Title = Callable[[], str]
 _REDRAW_SECONDS = 0.08
 
 
@@ -24,7 +25,7 @@ def _is_watched() -> bool:
 class TextStream:
     """A listener that draws the text of the reply that is arriving."""
 
-    def __init__(self, title: str, draw: Callable[[html.Markup], None]) -> None:
+    def __init__(self, title: Title, draw: Callable[[html.Markup], None]) -> None:
         self._title, self._draw, self._text, self._drawn = title, draw, "", 0.0
 
     def __call__(self, event: object) -> None:
@@ -34,11 +35,11 @@ class TextStream:
         self._text += event.text
         if time.monotonic() - self._drawn > _REDRAW_SECONDS:
             self._drawn = time.monotonic()
-            self._draw(html.page(html.heading(self._title, " ", html.badge("running")), html.value(self._text)))
+            self._draw(html.page(html.heading(self._title(), " ", html.badge("running")), html.value(self._text)))
 
 
 @contextmanager
-def streaming(title: str) -> Iterator[Listener | None]:
+def streaming(title: Title) -> Iterator[Listener | None]:
     if not _is_watched():
         yield None
     elif environment.in_kernel():
@@ -47,7 +48,7 @@ def streaming(title: str) -> Iterator[Listener | None]:
         yield from _into_terminal()
 
 
-def _into_cell(title: str) -> Iterator[Listener]:
+def _into_cell(title: Title) -> Iterator[Listener]:
     from IPython.display import DisplayHandle
 
     handle: Any = DisplayHandle()

@@ -114,7 +114,7 @@ class RunControl:
             if not session.live or session.journal.listener:
                 yield
                 return
-            with progress.streaming(session.name) as listener, session.listening(listener):
+            with progress.streaming(session.speaker) as listener, session.listening(listener):
                 yield
         if environment.shell() is None:  # A notebook shows them with the run.
             for shown in notified(state.events[began:]):

@@ -41,6 +41,10 @@ class Session:
     def name(self) -> str:
         return self.state.start.name
 
+    def speaker(self) -> str:
+        """The step whose reply is arriving, or in a chat the agent."""
+        return (self.state.open and self.state.open.step) or self.name
+
     def world(self, patience: float | None = None) -> World:
         return World(time.time, self.journal.store.other_runs, patience)
 

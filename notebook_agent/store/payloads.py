@@ -20,7 +20,7 @@ from notebook_agent.base.values import FRAME_KEY, Data, Frame
 from notebook_agent.store.database import Database, damaged
 
 _MARK = "\x1f"
-_LONG, _SHORTEST_PIECE, _LONGEST_PIECE = 512, 128, 2048
+_LONG, _SHORTEST_PIECE, _LONGEST_PIECE = 512, 128, 512
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _SENTENCE_END, _WORD_END = re.compile(r"(?<=\\n)|(?<=\. )"), re.compile(r"(?<= )")
 

@@ -65,6 +65,15 @@ def test_the_next_message_with_that_history_expires_the_proposal(client, server)
     assert client.post(f"{action}/confirm").status_code == 410
 
 
+def test_a_history_that_several_chats_have_had_joins_none_of_them(client, server):
+    actions = [propose(client, server) for _ in range(2)]
+    history = [{"role": "user", "content": "Refund it"}, {"role": "assistant", "content": "Please confirm."}]
+    for _ in range(3):
+        chat(client, message="Never mind", history=history)
+        assert "A104" not in json.dumps(server.requests[-1]["messages"])
+    assert [client.post(f"{action}/reject").status_code for action in actions] == [200, 200]
+
+
 def test_bad_requests_get_a_clear_4xx(client, server, example):
     gate = example.load().pipeline("support").run(example.json("fixtures/support/_input.json"), live=True).pending.id
     for path, body, status, message in [

@@ -109,3 +109,20 @@ def test_json_lines_and_parquet_go_in_and_out(folder):
 def test_a_wrong_destination_is_refused_before_anything_is_spent(folder, server, out):
     before = folder.write("in.csv", PLAIN).write("precious.csv", "a,b\n").contents()
     assert (mapped(folder, out=out).code, server.requests, folder.contents()) == (2, [], before)
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.jsonl", "out.parquet"])
+def test_map_replaces_its_own_result_but_no_copy_or_edit_of_it(folder, server, out):
+    folder.write("in.csv", PLAIN)
+    assert [mapped(folder, out=out).code for _ in range(2)] == [0, 0]
+    result = (folder.path / out).read_bytes()
+    for name, content in ((f"my-{out}", result), (out, result + b"\n")):
+        before = folder.write(name, content).contents()
+        ran = mapped(folder, "in.csv --fresh", name)
+        assert (ran.code, "--overwrite" in ran.output, folder.contents()) == (2, True, before)
+    assert [mapped(folder, f"in.csv {flag}", out).code for flag in ("--overwrite", "")] == [0, 0]
+
+
+def test_a_result_that_is_edited_while_the_rows_run_is_kept(folder, server):
+    server.otherwise = lambda _: folder.write("out.csv", "mine") and says("Hello")
+    assert (mapped(folder.write("in.csv", PLAIN)).code, folder.read("out.csv")) == (2, "mine")

@@ -1,3 +1,4 @@
+import pickle
 import resource
 
 import pytest
@@ -150,3 +151,15 @@ def test_an_interval_in_prose_is_not_a_cut_off_value_and_brackets_index_in_a_tem
 def test_a_name_that_differs_only_in_case_is_refused(tickets):
     with pytest.raises(na.ProjectError, match='taken by the pipeline "tickets"'):
         tickets.load().define(pipelines=[{"name": "Tickets", "steps": [{"name": "a", "type": "approval"}]}])
+
+
+def test_an_error_has_its_place_cause_and_next_step_apart(tickets):
+    tickets.edit("config.yaml", "when:", "wen:")
+    with pytest.raises(na.ProjectError) as caught:
+        tickets.load()
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.place, error.cause, error.next_step) == (
+        ("config.yaml", 11),
+        'step "send": unknown key "wen".',
+        'Did you mean "when"?',
+    )

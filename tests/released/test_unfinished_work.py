@@ -90,6 +90,20 @@ def test_a_fork_without_a_key_is_a_job_of_its_own(kept, server):
     assert (kept.folder.outbox(), server.requests) == (["send plain 4"], [])
 
 
+def test_a_fork_of_a_keyed_run_joins_its_job(kept, server):
+    fork = kept.project.open(kept.ids["fork"])
+    assert "already ran with this key" in repr(fork.pending)
+    assert fork.approve().resume().trace["status"].iloc[-1] == "deduplicated"
+    assert (kept.folder.outbox(), server.requests) == ([], [])
+
+
+def test_a_row_that_was_skipped_then_still_asks_once_its_gate_is_gone(kept):
+    kept.folder.edit("config.yaml", "      - {name: review, type: approval}\n", "")
+    batch = kept.rows()
+    assert (batch.frame["status"].tolist(), kept.folder.outbox()) == (["completed", *["waiting"] * 3], [])
+    assert "was skipped by analyst" in batch.pending["warning"][1]
+
+
 def test_an_edit_that_passed_an_earlier_gate_goes_on(kept, server):
     run = kept.by_key("edited", "twice")
     assert run.approve(request=run.pending.id).status == "completed"

@@ -43,3 +43,9 @@ def run_once(project, barrier, key):
     pipeline = project.pipeline("support")
     barrier.wait()
     return pipeline.run(TICKET, live=True, key=key).status
+
+
+def open_at_once(folder, barrier):
+    project = na.load(folder)
+    barrier.wait()
+    assert project.open("mail").name == "mail"

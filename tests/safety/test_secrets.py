@@ -1,0 +1,60 @@
+"""A default that comes from a secret variable is never stored, pinned or sent."""
+
+import json
+
+import pytest
+
+SECRET = "made-up-token-123"
+FORMS = {
+    "plain": "token: str = os.environ.get('SHOP_TOKEN', '')",
+    "inside text": "token: str = 'Bearer ' + os.environ.get('SHOP_TOKEN', '')",
+    "inside a model": "token: Login = Login()",
+    "from a factory": "token: str = pydantic.Field(default_factory=lambda: os.environ.get('SHOP_TOKEN', ''))",
+}
+
+
+@pytest.fixture(autouse=True)
+def secret(room, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", SECRET)
+    login = "class Login(pydantic.BaseModel):\n    password: str = os.environ.get('SHOP_TOKEN', '')\n"
+    room.code("def note(", f"import os, pydantic\n{login}\ndef note(")
+
+
+def leaks(room):
+    holding = [path.name for path, content in room.folder.contents().items() if SECRET.encode() in content]
+    return [name for name in holding if name != "sent.jsonl"] + ["model"] * (SECRET in json.dumps(room.server.requests))
+
+
+@pytest.mark.parametrize("parameter", FORMS.values(), ids=FORMS)
+def test_a_tool_gets_it_and_nothing_else_does(room, parameter, monkeypatch):
+    room.code(
+        'def refund(order: str):\n    note("refund", order)', f"def refund(order: str, {parameter}):\n    note(token)"
+    )
+    room.calls(("refund", {"order": "A"}))
+    (proposal,) = (chat := room.chat()).send("Go").proposals
+    assert "<secret>" in repr(proposal) and "<secret>" not in json.dumps(room.server.requests)
+    proposal.confirm()
+    chat.save("refund")
+    assert (SECRET in room.sent[0][0], leaks(room)) == (True, [])
+    monkeypatch.delenv("SHOP_TOKEN")
+    pinned = room.folder.read("fixtures/golden/desk/_contract.json")
+    assert [room.folder.python("-m", "notebook_agent", command, "desk").code for command in ("test", "pin")] == [0, 0]
+    assert room.folder.read("fixtures/golden/desk/_contract.json") == pinned
+
+
+def test_an_action_shows_it_masked_and_its_error_does_not_give_it_away(room):
+    room.code("ai_output):\n", f"ai_output, {FORMS['plain']}):\n    raise OSError(f'401 for {{token}}')\n")
+    run = room.run()
+    assert run.pending.writes[0]["args"]["token"] == "<secret>"
+    assert "401 for <secret>" in run.approve().error
+    run.save()
+    assert leaks(room) == []
+
+
+def test_pin_takes_it_out_of_a_contract_of_release_1(room):
+    room.code("def refund(order: str)", f"def refund(order: str, {FORMS['plain']})")
+    (chat := room.chat()).send("Hello")
+    chat.save("hello")
+    room.folder.edit("fixtures/golden/desk/_contract.json", "<secret>", SECRET)
+    assert room.folder.cli("test desk").code == 0 and chat.save("hello")
+    assert (SECRET in room.folder.cli("pin desk").output, leaks(room)) == (False, [])

@@ -1,0 +1,104 @@
+import itertools
+import os
+import shutil
+import signal
+import sqlite3
+import time
+from pathlib import Path
+
+import pytest
+from support import racers
+from support.killing import PROCESSES
+
+import notebook_agent as na
+from notebook_agent.store import migrations
+
+RELEASED = Path(__file__).parents[1] / "released/format-1-unfinished"
+FILE = ".notebook-agent/state.db"
+
+
+def released(path):
+    shutil.copytree(RELEASED, path, dirs_exist_ok=True)
+    (path / ".notebook-agent").mkdir()
+    (path / "state.db").rename(path / FILE)
+    return path
+
+
+def everything(path):
+    project = na.load(path)
+    runs = project.runs()
+    traces = [project.open(run).trace.to_json() for run in runs.query("kind == 'pipeline'")["run_id"]]
+    jobs = sqlite3.connect(path / FILE).execute("SELECT id, job_key FROM runs").fetchall()
+    return runs.to_csv(), project.approvals().to_csv(), traces, jobs
+
+
+DYING = """
+import itertools, signal, sys
+import notebook_agent as na
+from notebook_agent.store import migrations
+
+upgrade, statements = migrations.upgrade, itertools.count()
+
+def die_at_a_statement(connection, version):
+    connection.execute("PRAGMA cache_size = 1")  # So that changed pages reach the file before the commit.
+    connection.set_trace_callback(lambda _: next(statements) == int(sys.argv[1]) and signal.raise_signal(9))
+    upgrade(connection, version)
+
+migrations.upgrade = die_at_a_statement
+na.load().open("mail")
+"""
+
+
+def test_a_kill_at_each_statement_of_the_migration_leaves_a_store_that_opens_whole(folder):
+    whole, formats = everything(released(folder.path / "whole")), []
+    for statement in itertools.count():
+        victim = type(folder)(released(folder.path / str(statement)))
+        if (ran := victim.python("-c", DYING, str(statement))).code == 0:
+            break
+        assert ran.code == -signal.SIGKILL, ran.output
+        formats += sqlite3.connect(victim.path / FILE).execute("PRAGMA user_version").fetchone()
+        assert everything(victim.path) == whole, statement
+    assert formats == sorted(formats) and formats.count(1) > 10 and formats[-1] == 2
+
+
+def test_processes_that_meet_an_old_store_together_upgrade_it_once(folder):
+    released(folder.path)
+    barrier = PROCESSES.Barrier(3)
+    processes = [PROCESSES.Process(target=racers.open_at_once, args=(folder.path, barrier)) for _ in range(3)]
+    for process in processes:
+        process.start()
+    assert [process.join() or process.exitcode for process in processes] == [0, 0, 0]
+
+
+def test_the_upgrade_waits_while_release_1_drives_a_run(folder):
+    released(folder.path)
+    with sqlite3.connect(folder.path / FILE) as store:
+        store.execute("UPDATE runs SET holder = 'x', until = ? WHERE key = 'doubt'", (time.time() + 60,))
+    with pytest.raises(na.StoreError, match="an earlier notebook_agent is driving run"):
+        folder.load().runs()
+    assert store.execute("PRAGMA user_version").fetchone() == (1,)
+
+
+@pytest.mark.parametrize("is_open", [True, False])
+def test_an_emptied_store_is_an_error_and_a_deleted_one_starts_afresh(room, is_open):
+    project = room.folder.load()
+    run = project.pipeline("mail").run({"id": "A", "amount": 1}, live=True, key="k").approve()
+    os.truncate(room.folder.path / FILE, 0)
+    project = project if is_open else room.folder.load()
+    for use in (project.runs, lambda: project.pipeline("mail").run(run.data, live=True)):
+        with pytest.raises(na.StoreError, match="is empty, but there was a store here. Restore it"):
+            use()
+    assert ((room.folder.path / FILE).stat().st_size, len(room.server.requests)) == (0, 1)
+    room.folder.remove(FILE)
+    assert room.run().status == "waiting"
+
+
+def test_an_empty_file_where_there_was_no_store_becomes_one(room):
+    room.folder.write(FILE, b"")
+    assert room.run().status == "waiting"
+
+
+def test_commits_are_flushed_fully(room):
+    database = room.run()._session.context.database
+    assert [database.read(f"PRAGMA {name}") for name in ("fullfsync", "synchronous")] == [[(1,)], [(2,)]]
+    assert database.read("PRAGMA user_version") == [(migrations.FORMAT,)]

@@ -38,6 +38,15 @@ def same_value(a: Any, b: Any) -> bool:
     return bool(left_reading == right_reading)
 
 
+def is_retyped(a: Any, b: Any) -> bool:
+    """Like `same_value`, for what a model or a person may have written. There "007" and "7" are two texts."""
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(is_retyped(a[name], b[name]) for name in a)
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(is_retyped, a, b))
+    return a == b if isinstance(a, str) and isinstance(b, str) else same_value(a, b)
+
+
 def agree(a: Data, b: Data) -> bool:
     """Whether every name that both have holds the same value. So an added column changes nothing."""
     return all(same_value(a[name], b[name]) for name in a.keys() & b.keys())

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from notebook_agent.base import jsondoc
+from notebook_agent.base.by_value import number_in
 from notebook_agent.base.values import MISSING, Data, as_text, clean, same, untyped
 from notebook_agent.base.wording import nearest, storable, suggest
 from notebook_agent.batches import result_frame, rows
@@ -53,7 +54,7 @@ def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
         if name in outputs:
             if (new := _new_value(value, outputs[name], was_in_a_file)) is not MISSING:
                 changed[name.removeprefix(f"{OUTPUT}.")] = new
-            elif isinstance(value, str) and isinstance(outputs[name], str) and value != storable(outputs[name]):
+            elif _is_respelt(outputs[name], value):
                 found.respelt.append(name)
         elif name in fixed:
             if value is not None and not could_become(fixed[name], value):
@@ -67,6 +68,13 @@ def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
     if changed:
         found.edit = changed if isinstance(outcome.output, dict) else "" if changed[OUTPUT] is None else changed[OUTPUT]
     return found
+
+
+def _is_respelt(old: Any, cell: Any) -> bool:
+    if isinstance(old, str) and isinstance(cell, str):
+        return cell != storable(old)
+    number = number_in(old)
+    return number is not None and number == number.to_integral_value() and number != number_in(cell)
 
 
 def _value(cell: Any, column: str) -> Any:
@@ -87,7 +95,8 @@ def _new_value(cell: Any, old: Any, was_in_a_file: bool) -> Any:
     """The cell in the type of the old value, or MISSING if it is no correction."""
     if isinstance(old, str) and isinstance(cell, str) and not was_in_a_file:
         return MISSING if cell == storable(old) else cell
-    if could_become(old, cell):
+    is_number = {type(old), type(cell)} <= {int, float}
+    if old == cell if is_number and not was_in_a_file else could_become(old, cell):
         return MISSING
     if isinstance(old, str):
         return cell if isinstance(cell, str | None) else as_text(untyped(cell))

@@ -130,9 +130,11 @@ class _Reader:
         if action is None and session.state.pending is not asked:  # Left empty, and since decided elsewhere.
             return None
         session.look()
-        changed = corrections.read(
-            row, commands.find_request(session.state, asked.id) if action else asked, inputs, ours
-        )
+        try:
+            asked = commands.find_request(session.state, asked.id) if action else asked
+        except DecisionError as error:
+            raise DecisionError(error.cause, next_step="Empty its decision, or take batch.pending again.") from None
+        changed = corrections.read(row, asked, inputs, ours)
         self._remarks.update(f'the column "{name}" is not read' for name in changed.unread)
         self._remarks.update(
             f'"{name}" differs only as a spreadsheet would spell it, and is no edit' for name in changed.respelt

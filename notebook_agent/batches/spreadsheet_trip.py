@@ -6,7 +6,7 @@ import io
 import math
 import re
 from datetime import datetime
-from decimal import Decimal
+from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
 from typing import Any
 
 import pandas as pd
@@ -21,6 +21,8 @@ _FORMULA_ERRORS = ("#NAME?", "#VALUE!", "#ERROR!")
 
 def could_become(old: Any, cell: Any) -> bool:
     """Whether saving `old` in a table, opening that in a spreadsheet and reading it back could give `cell`."""
+    if isinstance(cell, str) and re.match(r"0\d+$", cell) and cell != str(old):  # It only ever drops leading zeros.
+        return False
     if same_value(old, cell):
         return True
     if isinstance(old, str) and cell is None:
@@ -61,10 +63,13 @@ def _is_rounded(old: Decimal | None, cell: Decimal | None) -> bool:
     """A spreadsheet keeps 15 digits. In a CSV it writes 6 of a long whole number, and about 10 of a long fraction."""
     if old is None or cell is None:
         return False
+    if old == old.to_integral_value():
+        kept = [Context(15, way).plus(old) for way in (ROUND_DOWN, ROUND_HALF_UP)]
+        return cell in kept or (abs(old) >= 10**11 and cell == Context(6, ROUND_HALF_UP).plus(old))
     if math.isclose(old, cell, rel_tol=1e-14):
         return True
     if abs(old) >= 10**11:
-        return Decimal(f"{old:.5e}") == cell
+        return Context(6, ROUND_HALF_UP).plus(old) == cell
     return len(old.as_tuple().digits) > 12 and math.isclose(old, cell, rel_tol=1e-9, abs_tol=1e-9)
 
 

@@ -40,7 +40,7 @@ def call_function(function: Function, part: Part, args: Data, step: str, shown: 
         return outcome
     if isinstance(outcome, Fault):
         return replace(outcome, message=secrets.scrub(outcome.message, hidden))
-    return outcome if part == "action" else replace(outcome, value=secrets.scrub(outcome.value, hidden))
+    return Returned(secrets.scrub(outcome.value, hidden), secrets.scrub(outcome.warning, hidden))
 
 
 def _call_tool(tool: Function, part: Part, given: Data, shown: Data | None) -> Returned | Fault:

@@ -166,12 +166,17 @@ class AgentLoop:
             return [self._called(call, misfit)]
         tool, checks = self._tool(call), self._checks
         asks_first = tool.confirm or (tool.effect == "write" and approvals.was_proposed(self.state, call.name or ""))
-        if asks_first and checks.shown is None:
-            return self._request("arguments", call, None)
+        if checks.shown is None and (asks_first or self._has_lost_confirm(tool)):
+            if asks_first or (approved := approvals.approved_call(self.state, self.step)) is None:
+                return self._request("arguments", call, None)
+            checks.shown = approved
         if tool.gates and not checks.has_passed_gate:
             return self._request("gate", call, checks.shown)
         self._checks = _Checks()
-        return self._propose(call, checks) if asks_first else self._request("tool", call, None)
+        return self._propose(call, checks) if asks_first else self._request("tool", call, checks.shown)
+
+    def _has_lost_confirm(self, tool: Function) -> bool:
+        return tool.effect == "write" and approvals.was_proposed_in_job(self.state, self.world.other_runs(), tool.name)
 
     def _propose(self, call: Call, checks: _Checks) -> list[Event]:
         tool = self._tool(call)
@@ -224,7 +229,7 @@ class AgentLoop:
         if made:
             write = planned_writes.of_proposal(made, tool.code)
         else:
-            write = planned_writes.of_tool_call(self.step, call.name or "", tool, call.args)
+            write = planned_writes.of_tool_call(self.step, call.name or "", tool, request.shown or call.args)
         deadline = self.world.deadline()
         return approvals.before_write(self.state, facts.others, write, made, expires_at=deadline, repeats=request.again)
 

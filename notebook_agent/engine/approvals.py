@@ -13,23 +13,20 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, digest, same
 from notebook_agent.base.wording import times
-from notebook_agent.definitions.outline import StepOutline
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.engine import edits, jobs, planned_writes, writes
+from notebook_agent.engine import edits, notices, planned_writes
 from notebook_agent.engine.binding import Binder
-from notebook_agent.engine.event_fields import Draft, ShownWrite, Target
+from notebook_agent.engine.event_fields import Draft, ShownWrite
 from notebook_agent.engine.events import (
     Asked,
     Decided,
-    Defined,
     Event,
     ModelOutput,
     Proposed,
@@ -42,18 +39,6 @@ from notebook_agent.engine.jobs import OtherRun, World
 from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
 
-_MOST_RUNS_NAMED = 3
-
-
-@dataclass(frozen=True, slots=True)
-class _Guarded:
-    """A write that a request stood before. `skip` is the decision, if a person refused it."""
-
-    target: Target
-    gate: str
-    run: str
-    skip: Decided | None
-
 
 def request_id(state: State, step: str, content_hash: str) -> str:
     return digest(f"{state.start.id} {step} {len(state.events)} {content_hash}")[:16]
@@ -62,8 +47,13 @@ def request_id(state: State, step: str, content_hash: str) -> str:
 def _request(state: State, others: Sequence[OtherRun], asked: Asked) -> Asked:
     """The request with its ids, and with what it must tell of its key."""
     content_hash = digest({"draft": asked.draft, "guards": [_content(write) for write in asked.writes]})
-    warnings = tuple(dict.fromkeys([*asked.warnings, *_notices(state, others, asked.writes, tell_of_skips=True)]))
-    return replace(asked, id=request_id(state, asked.step, content_hash), hash=content_hash, warnings=warnings)
+    return replace(_telling(asked, state, others), id=request_id(state, asked.step, content_hash), hash=content_hash)
+
+
+def _telling(asked: Asked, state: State, others: Sequence[OtherRun]) -> Asked:
+    news = [notice for notice in notices.about(asked.writes, state, others) if notice.fact not in asked.told]
+    warnings = tuple(dict.fromkeys([*asked.warnings, *notices.sentences(news)]))
+    return replace(asked, warnings=warnings, told=(*asked.told, *(notice.fact for notice in news)))
 
 
 def _content(write: ShownWrite) -> Data:
@@ -121,15 +111,12 @@ def proposal_request(made: Proposed, draft: str | None = None) -> Asked:
 
 
 def ask_about_proposal(state: State, made: Proposed, draft: str, world: World) -> Asked:
-    asked = proposal_request(made, draft)
-    return replace(asked, warnings=_notices(state, world.other_runs(), asked.writes, tell_of_skips=True))
+    return _telling(proposal_request(made, draft), state, world.other_runs())
 
 
 def refreshed(state: State, others: Sequence[OtherRun]) -> list[Event]:
     """The open request anew, if it must now tell of more. It gets a new id, so a decision shows which one was seen."""
-    if (asked := state.pending) is None:
-        return []
-    if set(_notices(state, others, asked.writes, tell_of_skips=not asked.is_format_1)) <= set(asked.warnings):
+    if (asked := state.pending) is None or not notices.untold(asked, notices.about(asked.writes, state, others)):
         return []
     return [_request(state, others, asked)]
 
@@ -170,9 +157,7 @@ def before_write(
         return None
     if proposal:
         return _request(state, others, replace(asked, step=write.step, proposal=proposal.id, call_id=proposal.call.id))
-    target = _target(write, state)
-    gates = [each.gate for each in _guarded_in_job(state, others) if jobs.is_same_write(each.target, target)]
-    gates += [each.step for each in approvals]
+    gates = [each.gate for each in notices.guards_of(write, state, others)] + [each.step for each in approvals]
     return _request(state, others, replace(asked, step=gates[-1], before=write.step)) if gates else None
 
 
@@ -191,7 +176,7 @@ def _as_shown_in(approval: Decided, write: ShownWrite) -> ShownWrite | None:
 
 def _covers(approval: Decided, write: ShownWrite, state: State, others: Sequence[OtherRun]) -> bool:
     request, shown = approval.request, _as_shown_in(approval, write)
-    if not set(_notices(state, others, [write], tell_of_skips=not request.is_format_1)) <= set(request.warnings):
+    if notices.untold(request, notices.about([write], state, others)):
         return False
     if shown is None:
         return True
@@ -213,58 +198,16 @@ def was_proposed(state: State, tool: str) -> bool:
     return state.start.kind == "chat" and any(made.call.name == tool for made in of_type(Proposed, state.events))
 
 
+def was_proposed_in_job(state: State, others: Sequence[OtherRun], tool: str) -> bool:
+    runs = [*(other.state for other in others if other.is_of_job(state.start.data)), state]
+    return any(made.call.name == tool for run in runs for made in of_type(Proposed, run.events))
+
+
+def approved_call(state: State, step: str) -> Data | None:
+    """The arguments that a person has just approved for one call of a tool that no longer has `confirm`."""
+    return next((each.writes[0].args for each in state.approvals if each.request.before == step), None)
+
+
 def edited_names(state: State, step: Step) -> frozenset[str]:
     """The names that this model step would set, although they hold a person's edit."""
     return frozenset().union(*state.edits.values()) & {"ai_output", "ai_raw", step.save_as}
-
-
-def _target(write: ShownWrite, state: State) -> Target:
-    return Target(write.step, write.action, write.kind != "action", jobs.write_steps(state.definitions))
-
-
-def _guarded_in_job(state: State, others: Sequence[OtherRun]) -> Iterator[_Guarded]:
-    for run in [*(other.state for other in others if other.is_of_job(state.start.data)), state]:
-        skips = {each.request.id: each for each in of_type(Decided, run.events) if each.action == "skip"}
-        steps: Sequence[StepOutline] = ()
-        for event in run.events:
-            if isinstance(event, Defined):
-                steps = event.steps
-            elif isinstance(event, Asked):
-                for target in _behind(event, steps):
-                    yield _Guarded(target, event.step, run.start.id, skips.get(event.id))
-
-
-def _behind(asked: Asked, steps: Sequence[StepOutline]) -> list[Target]:
-    """The writes that a request holds up. A gate also holds up those past the next gate, which it does not show."""
-    among = jobs.write_steps(steps)
-    shown = [Target(write.step, write.action, write.kind != "action", among) for write in asked.writes]
-    gate_at = next((n for n, step in enumerate(steps) if step.name == asked.step), len(steps))
-    later = () if asked.before or asked.proposal else steps[gate_at + 1 :]
-    return shown + [Target(step.name, name, step.type == "agent", among) for step in later for name in step.writes]
-
-
-def _notices(
-    state: State, others: Sequence[OtherRun], shown: Sequence[ShownWrite], *, tell_of_skips: bool
-) -> tuple[str, ...]:
-    """What a person must know before they approve these writes: what their key has written, and who skipped them."""
-    found: list[str] = []
-    for write in shown:
-        target = _target(write, state)
-        made = Counter(
-            (each.target.action, other.id)
-            for other in others
-            for each in writes.history(other.state)
-            if not each.is_borrowed and (each.target.action == write.action or jobs.is_same_write(each.target, target))
-        )
-        for (action, run), count in list(made.items())[-_MOST_RUNS_NAMED:]:
-            found.append(f"{action} already ran{f' {times(count)}' * (count > 1)} with this key, in run {run}.")
-        for guarded in _guarded_in_job(state, others) if tell_of_skips else ():
-            if guarded.skip and jobs.is_same_write(guarded.target, target):
-                found.append(_skip_notice(write.action, guarded.skip, guarded.run, state))
-    return tuple(dict.fromkeys(found))
-
-
-def _skip_notice(action: str, skip: Decided, run: str, state: State) -> str:
-    where = "earlier in this run" if run == state.start.id else f"in run {run}"
-    reason = f' The reason was: "{skip.text}"' if skip.text else ""
-    return f'{action} was skipped by {skip.meter.who or "a person"} at "{skip.step}", {where}.{reason}'

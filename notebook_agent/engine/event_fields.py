@@ -135,6 +135,16 @@ class ShownWrite:
 
 
 @dataclass(frozen=True, slots=True)
+class Told:
+    """A fact that a request has told: how many `writes` of an action a run made, or which request it `skipped`."""
+
+    run: str
+    action: str
+    writes: int = 0
+    skipped: str = ""
+
+
+@dataclass(frozen=True, slots=True)
 class Draft:
     """The model's output behind a request, which a person may edit or have rewritten."""
 

@@ -19,6 +19,7 @@ from notebook_agent.engine.event_fields import (
     OnceClaim,
     Reservation,
     ShownWrite,
+    Told,
     Write,
     model_changes,
 )
@@ -174,6 +175,7 @@ class Asked(Event):
     hash: str
     draft: Any = None
     writes: tuple[ShownWrite, ...] = ()
+    told: tuple[Told, ...] = ()
     drafted: Draft | None = None
     save_as: str | None = None
     expires_at: float | None = None

@@ -25,6 +25,7 @@ class OtherRun:
 
     state: State
     is_driven: bool = False
+    is_newer: bool = False  # Than the run that asks.
 
     @property
     def id(self) -> str:
@@ -79,6 +80,22 @@ def is_same_write(earlier: Target, now: Target) -> bool:
     if earlier.is_tool != now.is_tool or (now.is_tool and earlier.action != now.action):
         return False
     return (earlier.step, now.step) in _counterparts(_with_own_step(earlier), _with_own_step(now))
+
+
+def is_split_from(earlier: Target, now: Target) -> bool:
+    """Whether `now` is a step that has been added with the action of `earlier`."""
+    return _is_new_step(earlier, now) and earlier.action == now.action
+
+
+def is_in_place_of(earlier: Target, now: Target) -> bool:
+    """Whether `now` has come and `earlier` has gone, as when a step and its action are renamed together."""
+    pairs = _counterparts(_with_own_step(earlier), _with_own_step(now))
+    return _is_new_step(earlier, now) and all(old != earlier.step for old, _ in pairs)
+
+
+def _is_new_step(earlier: Target, now: Target) -> bool:
+    pairs = _counterparts(_with_own_step(earlier), _with_own_step(now))
+    return not (earlier.is_tool or now.is_tool) and all(new != now.step for _, new in pairs)
 
 
 def _with_own_step(target: Target) -> tuple[WriteStep, ...]:

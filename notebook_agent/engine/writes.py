@@ -15,9 +15,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from notebook_agent.base.by_value import agree, same_value
+from notebook_agent.base.by_value import is_retyped, same_value
 from notebook_agent.base.faults import Fault
-from notebook_agent.base.values import Data, digest, untyped
+from notebook_agent.base.values import Data, digest, same, untyped
 from notebook_agent.engine import jobs
 from notebook_agent.engine.event_fields import Call, OnceClaim, Target, Write, WriteStep
 from notebook_agent.engine.events import Acted, Applied, Called, Defined, Event, Failed, Heard, Resolved, WriteBegan
@@ -57,6 +57,7 @@ class _Earlier:
     write: Write
     run: OtherRun | None  # None for this run.
     is_of_job: bool
+    is_certain: bool = True  # Otherwise it may be another write, and its result is never handed on.
 
 
 def history(state: State) -> list[Write]:
@@ -162,9 +163,7 @@ def admit(request: FunctionCall, state: State, facts: Facts) -> Duplicate | Fail
             return _held(request, "this key", HeldClaim(each.run.id, "", "in_doubt", is_driven=each.run.is_driven))
     by_job = None
     if not request.again:
-        by_job = (
-            _admit_step(request, earlier) if request.call.part == "action" else _admit_tool(request, state, earlier)
-        )
+        by_job = (_admit_step if request.call.part == "action" else _admit_tool)(request, state, earlier)
     if isinstance(by_job, Duplicate) or (by_job and by_job.needs_again):
         return by_job
     return _admit_once(request, state, facts.claim) or by_job
@@ -172,64 +171,83 @@ def admit(request: FunctionCall, state: State, facts: Facts) -> Duplicate | Fail
 
 def _earlier(request: FunctionCall, state: State, others: Sequence[OtherRun]) -> list[_Earlier]:
     """Every earlier try at this write under the run's key, with those of this run last."""
-    now = target_of(request, state)
+    now, own = target_of(request, state), history(state)
 
-    def is_a_try(write: Write) -> bool:
-        # Steps that share an action can be renamed past recognition, but equal arguments still give one away.
-        was_rearranged = not now.is_tool and write.target.action == now.action and write.target.among != now.among
-        return jobs.is_same_write(write.target, now) or (was_rearranged and _has_same_arguments(request, write))
+    def is_a_try(write: Write, in_other_run: bool) -> bool:
+        # Steps can be renamed past recognition, and a model may call a tool from another step. Equal arguments tell.
+        may_have_moved = write.target.among != now.among or (now.is_tool and in_other_run)
+        is_alike = (write.target.action, write.target.is_tool) == (now.action, now.is_tool) and may_have_moved
+        return jobs.is_same_write(write.target, now) or (is_alike and _has_same_arguments(request, write, state))
+
+    def may_be_a_try(write: Write) -> bool:
+        if jobs.is_in_place_of(write.target, now):
+            return write.call.args.keys() == request.call.args.keys()
+        is_branched = any(step.action == now.action and step.content.get("when") for step in state.definitions)
+        is_accounted_for = any(mine.is_borrowed and jobs.is_same_write(write.target, mine.target) for mine in own)
+        return jobs.is_split_from(write.target, now) and is_branched and not is_accounted_for
 
     found = []
-    for other in others:
-        if tries := list(filter(is_a_try, history(other.state))):
-            is_of_job = other.is_of_job(state.start.data)
-            found += [_Earlier(write, other, is_of_job) for write in tries]
-    return found + [_Earlier(write, None, True) for write in filter(is_a_try, history(state))]
+    for other, made in [*((other, history(other.state)) for other in others), (None, own)]:
+        is_of_job = other is None or (bool(made) and other.is_of_job(state.start.data))
+        for write in made:
+            if is_a_try(write, other is not None):
+                found.append(_Earlier(write, other, is_of_job))
+            elif is_of_job and may_be_a_try(write):
+                found.append(_Earlier(write, other, is_of_job, is_certain=False))
+    return found
 
 
-def _has_same_arguments(request: FunctionCall, write: Write) -> bool:
-    function, args = request.function, request.call.args
-    defaults: Data = function.hinted.defaults if function and request.call.part != "action" else {}
-    return same_value(defaults | write.call.args, defaults | args)
+def _has_same_arguments(request: FunctionCall, write: Write, state: State) -> bool:
+    """The input is compared by value, as it is for the job. In all else, spelling counts."""
+    function, data = request.function, state.start.data
+    if request.call.part != "action":
+        defaults: Data = function.hinted.defaults if function else {}
+        return is_retyped(defaults | write.call.args, defaults | request.call.args)
+    fewer, more = sorted((write.call.args, request.call.args), key=len)
+    takes_added_columns = function and function.takes_everything
+    if not fewer.keys() <= more.keys() or (len(fewer) < len(more) and not takes_added_columns):
+        return False
+    inputs = {name for name, value in request.call.args.items() if name in data and same(value, data[name])}
+    return all((same_value if name in inputs else is_retyped)(fewer[name], more[name]) for name in fewer)
 
 
-def _admit_step(request: FunctionCall, earlier: list[_Earlier]) -> Duplicate | Failure | None:
+def _admit_step(request: FunctionCall, state: State, earlier: list[_Earlier]) -> Duplicate | Failure | None:
     of_job = [each for each in earlier if each.is_of_job]
     made = [each for each in of_job if each.write.outcome == "made"]
-    takes_every_column = request.function and request.function.takes_everything
     for each in reversed(made):
-        write = each.write
-        if _has_same_arguments(request, write) or (takes_every_column and agree(write.call.args, request.call.args)):
-            return Duplicate(write.result)
-    if made or of_job:
+        if each.is_certain and _has_same_arguments(request, each.write, state):
+            return Duplicate(each.write.result)
+    if of_job:
         return _held_by(request, (made or of_job)[-1])
     if not earlier:
         return None
     latest = earlier[-1]  # Of another job. A column that the write does not use may be all that has changed.
     if latest.write.outcome != "made":
         return _held_by(request, latest)
-    return Duplicate(latest.write.result) if _has_same_arguments(request, latest.write) else None
+    return Duplicate(latest.write.result) if _has_same_arguments(request, latest.write, state) else None
 
 
 def _admit_tool(request: FunctionCall, state: State, earlier: list[_Earlier]) -> Duplicate | Failure | None:
     """A turn may call a tool several times, so each call is a write of its own."""
     this_turn = [each.write for each in earlier if each.run is None and each.write.turn == state.turns]
     if request.call.part == "tool":
-        if any(write.outcome != "made" and _has_same_arguments(request, write) for write in this_turn):
+        if any(write.outcome != "made" and _has_same_arguments(request, write, state) for write in this_turn):
             why = (
                 f"{request.call.name} failed with these arguments and may have had its effect, so it is not run again."
             )
             return Failure(Fault(why, "blocked"))
     if not state.start.job_key:
         return None
-    alike = [each for each in earlier if _has_same_arguments(request, each.write)]
+    latest_run = next((each.run for each in reversed(earlier) if each.run), None)  # Of other jobs only it counts.
+    counted = [each for each in earlier if each.is_of_job or each.run is latest_run or each.write.outcome != "made"]
+    alike = [each for each in counted if _has_same_arguments(request, each.write, state)]
     if made := [each for each in alike if each.write.outcome == "made"]:
         return Duplicate(made[-1].write.result)
     # Unless this turn has matched every call of the job's earlier runs, this call may be one of them in new words.
     unmatched = [
         each
         for each in earlier
-        if each.run and each.is_of_job and not any(same_value(w.call.args, each.write.call.args) for w in this_turn)
+        if each.run and each.is_of_job and not any(is_retyped(w.call.args, each.write.call.args) for w in this_turn)
     ]
     return _held_by(request, (alike or unmatched)[-1]) if alike or unmatched else None
 
@@ -249,6 +267,9 @@ def _admit_once(request: FunctionCall, state: State, held: HeldClaim | None) -> 
 
 def _held_by(request: FunctionCall, earlier: _Earlier) -> Failure:
     outcome = earlier.write.outcome
+    if not earlier.is_certain:
+        was, where = earlier.write.target.step, f"run {earlier.run.id}" if earlier.run else "this run"
+        return _held_in_this_run(request.step, f'may be the write that step "{was}" made in {where}')
     if earlier.run:
         return _held(request, "this key", HeldClaim(earlier.run.id, "", outcome), can_repeat=True)
     why = "already ran with other arguments" if outcome == "made" else "failed partway, so it may have had its effect"

@@ -62,7 +62,7 @@ class SeenRequests:
             raise DecisionError(
                 f'"{asked.step}" now asks about something that you have not seen, so nothing was done.',
                 next_step="Look at it first (display the run, or read run.pending), then decide. "
-                f"In a terminal, `use {session.id}` shows it with the id by which to answer it.",
+                f"In a terminal, `use {session.id}` shows it with its own id. Answer by that id, not by the run's.",
             )
         when, gate = self._cells.get(environment.cell() or "", (None, asked.step))
         if request is None and gate != asked.step and when != environment.execution():

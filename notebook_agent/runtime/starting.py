@@ -72,5 +72,5 @@ def _supersede(new: RunSession, older: Sequence[OtherRun]) -> None:
             if old.state.is_superseded and (gates := dict.fromkeys(each.step for each in old.state.approvals)):
                 environment.say(
                     f"Run {new.id} supersedes run {old.id}, which had been approved at {', '.join(gates)} and still "
-                    "waited. Those approvals do not carry over."
+                    "waited. Those approvals do not carry over, nor does any edit that came with them."
                 )

@@ -5,6 +5,9 @@ Those rows are never rewritten. They are read as today's events each time that t
 
 from __future__ import annotations
 
+import re
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,6 +24,7 @@ from notebook_agent.engine.event_fields import (
     Reservation,
     ShownWrite,
     Target,
+    Told,
     Write,
 )
 from notebook_agent.engine.events import Asked, Event
@@ -95,6 +99,7 @@ class Reader:
             hash=body["hash"],
             draft=body.get("draft"),
             writes=tuple(self._shown(write) for write in body.get("guards", ())),
+            told=_told(body.get("warnings") or ()),
             drafted=drafted,
             save_as=next((name for name in body.get("changes", ()) if name != "approved"), None),
             expires_at=body.get("expires_at"),
@@ -228,3 +233,10 @@ def _fault(body: Data) -> Fault:
 
 def _saved_as(changes: Data) -> str | None:
     return next((name for name in changes if name not in ("ai_output", "ai_raw")), None)
+
+
+def _told(warnings: Sequence[str]) -> tuple[Told, ...]:
+    """Format 1 kept only a sentence for each write that the key had made."""
+    found = (re.fullmatch(r"(.+) already ran with this key, in run (\w+)\.", text) for text in warnings)
+    made = Counter(match.groups() for match in found if match)
+    return tuple(Told(run, action, n) for (action, run), n in made.items())

@@ -38,12 +38,15 @@ class KeyHistory:
     def runs(self, but: str = "") -> list[OtherRun]:
         query = (
             "SELECT id, (SELECT max(seq) FROM events WHERE run = id), holder, host, pid, until FROM runs "
-            "WHERE name = ? AND job_key = ? AND id != ? ORDER BY rowid"
+            "WHERE name = ? AND job_key = ? ORDER BY rowid"
         )
-        found = []
-        for run, last, *lease in self._database.read(query, (self._name, self._key, but)):
+        found, is_newer = [], False
+        for run, last, *lease in self._database.read(query, (self._name, self._key)):
+            if run == but:
+                is_newer = True
+                continue
             log, state = self._known.get(run) or self._known.setdefault(run, (EventLog(self._database, run), State()))
             for event in log.fetch() if log.count <= last else ():
                 state.apply(event)
-            found.append(OtherRun(state, liveness.is_alive(*lease)))
+            found.append(OtherRun(state, liveness.is_alive(*lease), is_newer))
         return found

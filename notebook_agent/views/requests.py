@@ -19,7 +19,7 @@ _EDITED = "The draft was edited after this gate approved it, so the gate asks ag
 
 
 def warnings(asked: Asked) -> list[str]:
-    why = {_CHANGED: asked.before, _REPEATS: asked.repeats, _EDITED: asked.follows_edit}
+    why = {_CHANGED: asked.before and not asked.told, _REPEATS: asked.repeats, _EDITED: asked.follows_edit}
     return [*asked.warnings, *(text for text, applies in why.items() if applies)]
 
 

@@ -1,5 +1,6 @@
 """A write happens only as it was approved."""
 
+import contextlib
 import uuid
 
 import pydantic
@@ -233,3 +234,58 @@ def test_an_empty_setting_restricts_nothing_and_a_misspelt_one_is_an_error(room)
     room.config("model_policy", "model_policies")
     with pytest.raises(na.ProjectError, match='Did you mean "model_policy"'):
         room.run()
+
+
+def test_a_second_skip_in_the_same_words_still_voids_the_approval_between_them(room):
+    run = room.run()
+    run.skip()
+    approve(run.step("review", again=True))
+    room.code("note(id, amount", "note(id, amount + 0")
+    with contextlib.suppress(na.ApprovalPending):
+        run.step("send")
+    run.skip(request=run.pending.id)
+    room.code("amount + 0", "amount")
+    with contextlib.suppress(na.ApprovalPending):
+        run.step("send")
+    assert (run.status, room.sent) == ("waiting", [])
+
+
+def test_a_write_by_a_run_too_old_to_be_named_still_asks_again(room):
+    old = room.run(ROW | {"amount": 0})
+    for amount in (1, 2, 3):
+        approve(room.run(ROW | {"amount": amount}))
+    new = room.run(ROW | {"amount": 9})
+    seen = new.pending.id
+    approve(old)
+    assert (new.approve(request=seen).status, len(room.sent)) == ("waiting", 4)
+    assert "also wrote in 1 earlier run" in str(new.pending)
+
+
+def test_a_skip_holds_when_only_an_unused_column_has_changed(room):
+    room.run(ROW | {"exported": "Monday"}).skip()
+    room.config(GATE, "")
+    run = room.run(ROW | {"exported": "Tuesday"})
+    assert (run.status, room.sent) == ("waiting", []) and "was skipped" in str(run.pending)
+    assert room.run(ROW | {"amount": 99}).status == "completed"
+
+
+def test_a_request_says_when_approving_would_write_again(room):
+    approve(room.run())
+    assert "approving writes again" in str(room.run(ROW | {"amount": 99}).pending)
+
+
+def test_a_tool_that_lost_its_confirm_is_shown_as_it_will_be_called(room):
+    room.config("      - {name: check, type: approval}\n", "")
+    room.code("import json", "import json\nimport uuid\nfrom pydantic import Field")
+    room.code(
+        'def refund(order: str):\n    note("refund", order)',
+        "def refund(order: str, ref: str = Field(default_factory=lambda: uuid.uuid4().hex)):\n    note(order, ref)",
+    )
+    room.calls(("refund", {"order": "A"}))
+    first = room.run(pipeline="helped")
+    first.skip(request=first.pending.id)
+    room.code("@na.tool(confirm=True)", "@na.tool")
+    room.calls(("refund", {"order": "A"}))
+    run = room.run(pipeline="helped")
+    shown = run.pending.writes[-1]["args"]
+    assert (approve(run).status, room.sent) == ("completed", [("A", shown["ref"])])

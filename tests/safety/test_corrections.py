@@ -101,3 +101,26 @@ def test_untouched_inputs_of_every_type_pass_and_unread_cells_are_named(room, ca
     batch.decide(through_a_file(batch.pending.assign(decision=["approve", None], note="Hm", reviewer="ann")))
     said = capsys.readouterr().err
     assert len(room.sent) == 1 and 'the column "reviewer" is not read' in said and "a note has no decision" in said
+
+
+@pytest.mark.parametrize("trip", [lambda frame: frame, through_a_file], ids=["in memory", "through a file"])
+def test_two_swapped_digits_of_a_long_number_are_a_correction(room, trip):
+    room.folder.edit("skills/draft.yaml", "{type: string}", "{type: integer}")
+    room.drafts(4111111111111112)
+    batch = room.map()
+    batch.decide(trip(batch.pending).assign(**{"decision": "approve", "ai_output.reply": 4111111111111121}))
+    assert room.sent == [("A", 12.5, 4111111111111121)]
+
+
+def test_a_long_number_that_lost_its_last_digit_in_a_spreadsheet_is_sent_whole_with_a_remark(room, capsys):
+    room.drafts("4111111111111112")
+    batch = room.map()
+    batch.decide(through_a_file(batch.pending).assign(**{"decision": "approve", "ai_output.reply": 4111111111111110}))
+    assert room.sent == [("A", 12.5, "4111111111111112")] and "is no edit" in capsys.readouterr().err
+
+
+def test_a_leading_zero_that_was_added_in_a_file_is_a_correction(room):
+    room.drafts("7")
+    batch = room.map()
+    batch.decide(through_a_file(batch.pending, dtype=str).assign(**{"decision": "approve", "ai_output.reply": "007"}))
+    assert room.sent == [("A", 12.5, "007")]

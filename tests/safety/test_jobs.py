@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pydantic
 import pytest
+from support.model_server import says
 from support.post_room import GATE, ROW, SEND, approve
 
 import notebook_agent as na
@@ -219,3 +220,70 @@ def test_rejecting_one_proposal_does_not_end_the_doubt_about_another(room):
         chat.send("And?")
     chat.resolve(done=True)
     assert (first.status, room.sent) == ("applied", [("refund", "A")])
+
+
+SPLIT = (
+    '      - {name: send, type: deterministic, action: send, when: "amount > 100"}\n'
+    '      - {name: send_small, type: deterministic, action: send, when: "amount <= 100"}\n'
+)
+
+
+def split_the_write(room):
+    room.config(SEND, SPLIT)
+
+
+def rename_step_and_action(room):
+    room.code("def send(", "def send_mail(")
+    room.config(SEND, SEND.replace("send", "send_mail"))
+
+
+@pytest.mark.parametrize("change", [split_the_write, rename_step_and_action])
+def test_a_step_that_may_be_an_old_write_is_held_back(room, change):
+    approve(room.run())
+    change(room)
+    room.drafts("Other words.")
+    run = approve(room.run())
+    assert (run.status, len(room.sent)) == ("failed", 1) and 'may be the write that step "send" made' in run.error
+    assert (run.resume(again=True).status, len(room.sent)) == ("completed", 2)
+
+
+@pytest.mark.parametrize("change", [split_the_write, rename_step_and_action])
+def test_a_step_that_may_be_a_skipped_write_asks(room, change):
+    room.run().skip()
+    room.config(GATE, "")
+    change(room)
+    run = room.run()
+    assert (run.status, room.sent) == ("waiting", []) and "was skipped" in str(run.pending)
+
+
+def test_texts_that_a_model_wrote_are_compared_as_they_are_spelt(room):
+    orders = ["007", "7", "1.10", "1.1"]
+    room.calls(*(("tag", {"order": order}) for order in orders))
+    approve(room.run(pipeline="helped"))
+    assert room.sent == [("tag", order) for order in orders]
+
+
+def test_an_edit_of_spelling_is_no_duplicate(room):
+    room.drafts("123")
+    approve(room.run())
+    room.reword()
+    run = approve(room.run(), edit={"reply": "00123"})
+    assert (run.status, len(room.sent)) == ("failed", 1)
+
+
+def test_a_tool_call_that_moves_to_another_agent_step_is_made_once(room):
+    room.config('{{id}}"}\n', '{{id}}"}\n      - {name: finish, type: agent, agent: desk, prompt: "Finish"}\n')
+    room.calls(("tag", {"order": "A"}))
+    approve(room.run(pipeline="helped"))
+    room.reword()
+    room.server.script = [says("Nothing."), says("", ("t9", "tag", {"order": "A"}))]
+    assert (approve(room.run(pipeline="helped")).status, room.sent) == ("completed", [("tag", "A")])
+
+
+def test_inputs_with_no_column_in_common_are_no_duplicates(room):
+    room.code(
+        'def send(id, amount, ai_output):\n    note(id, amount, ai_output["reply"])', "def send(**all):\n    note(1)"
+    )
+    room.folder.edit("skills/draft.yaml", " {{id}}", "")
+    approve(room.run({"invoice": 1}))
+    assert (approve(room.run({"credit": 99})).status, len(room.sent)) == ("failed", 1)

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support.post_room import approve
 
 SECRET = "made-up-token-123"
 FORMS = {
@@ -58,3 +59,13 @@ def test_pin_takes_it_out_of_a_contract_of_release_1(room):
     room.folder.edit("fixtures/golden/desk/_contract.json", "<secret>", SECRET)
     assert room.folder.cli("test desk").code == 0 and chat.save("hello")
     assert (SECRET in room.folder.cli("pin desk").output, leaks(room)) == (False, [])
+
+
+def test_a_secret_default_that_an_action_returns_reaches_no_file(room, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "made-up-token-123")
+    room.code("import json", "import json\nimport os")
+    room.code("ai_output):\n", "ai_output, token=os.environ['SHOP_TOKEN']):\n    return {'url': '/pay?t=' + token}\n")
+    run = approve(room.run())
+    run.save()
+    assert run.data["url"] == "/pay?t=<secret>"
+    assert not [path for path, content in room.folder.contents().items() if b"made-up-token-123" in content]

@@ -17,10 +17,20 @@ _OPEN_STRING = re.compile(r'\s*(?:```[\w-]*\s*)?"(?:[^"\\]|\\.)*+\\?', re.DOTALL
 _FENCE = re.compile(r"```[\w-]*[ \t]*\n")
 _INTERVAL = re.compile(r"\[[-\d., ]+\)")  # As in: scores lie in [1, 5).
 _CUT_OFF = "the JSON in the reply is cut off before its end"
+_THINKING = re.compile(r"\s*<(think|thinking)>(?:.*?</\1>\s*|.*)", re.DOTALL | re.IGNORECASE)
+
+
+def without_thinking(text: str) -> str:
+    """The text after its leading <think> or <thinking> blocks. Nothing follows a block that never closes."""
+    start = 0
+    while block := _THINKING.match(text, start):
+        start = block.end()
+    return text[start:]
 
 
 def extract(text: str, wants_object: bool = False) -> Any:
     """The reply as a whole, or the only value in its code fence or its prose."""
+    text = without_thinking(text)
     try:
         found = [whole] if (whole := _whole(text)) is not MISSING else _fenced(text) or _scan(text)
     except RecursionError:

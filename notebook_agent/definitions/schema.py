@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, clean, dumps
 from notebook_agent.base.wording import did_you_mean, shorten, suggest
-from notebook_agent.definitions import jsonschema_import
+from notebook_agent.definitions import jsonschema_import, schema_errors
 
 _SHORT_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string", "list": "array"}
 _SHORT_TYPES |= {name: name for name in (*_SHORT_TYPES.values(), "object")}
@@ -70,19 +71,30 @@ class Schema:
         from referencing.exceptions import Unresolvable
 
         try:
-            errors = sorted(self._validator.iter_errors(value), key=lambda error: list(map(str, error.absolute_path)))
+            return schema_errors.explain(self._validator.iter_errors(value))
         except Unresolvable as error:
             return [f"the schema's $ref {error.ref} points at nothing"]
         except (AttributeError, TypeError):
             return ["the schema's $ref points at something that is not a schema"]
         except RecursionError:
             return ["the schema's $ref refers to itself without end"]
-        # For an optional model, the fault of the branch that came nearest says more than "none of them fits".
-        errors = [
-            min(error.context, key=lambda e: e.validator == "type") if error.context else error for error in errors
-        ]
-        places = [".".join(map(str, error.absolute_path)) for error in errors[:10]]
-        return [f"{at}{': ' if at else ''}{shorten(e.message, 300)}" for at, e in zip(places, errors, strict=False)]
+
+    def respelt(self, value: Any) -> Any:
+        """The value, with each string that misses one enum or const member only by its case spelt as that member."""
+        from referencing.exceptions import Unresolvable
+
+        done: set[schema_errors.Path] = set()
+        while True:  # A corrected tag can bring an if/then rule into play, with enums of its own.
+            try:
+                found = schema_errors.respellings(self._validator.iter_errors(value))
+            except (Unresolvable, AttributeError, TypeError, RecursionError):
+                return value  # `faults` reports the broken $ref.
+            spellings = Counter(path for path, _ in found)
+            new = {path: text for path, text in found if spellings[path] == 1 and path not in done}
+            if not new:
+                return value
+            value = _with_strings(value, new)
+            done.update(new)
 
     def behaviour(self) -> Data:
         """The schema without its prose, which may be reworded freely."""
@@ -119,6 +131,14 @@ def rewrite(schema: Any, change: Callable[[Data], Data]) -> Any:
         elif key in _NESTED:
             node[key] = rewrite(rule, change)
     return node
+
+
+def _with_strings(value: Any, strings: dict[schema_errors.Path, str], at: schema_errors.Path = ()) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_strings(item, strings, (*at, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_strings(item, strings, (*at, index)) for index, item in enumerate(value)]
+    return strings.get(at, value) if isinstance(value, str) else value
 
 
 def _is_full(given: Data) -> bool:

@@ -64,7 +64,8 @@ def _running(service, monkeypatch):
 
 @pytest.fixture
 def server(monkeypatch):
-    yield from _running(ModelServer(), monkeypatch)
+    yield from _running(server := ModelServer(), monkeypatch)
+    assert not server.refused, "the real service would have refused a request"
 
 
 @pytest.fixture

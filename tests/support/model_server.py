@@ -1,4 +1,4 @@
-"""A loopback server that speaks the Messages API to the real SDK."""
+"""A loopback server that speaks Messages, Message Batches and Chat Completions to the real SDKs."""
 
 from __future__ import annotations
 
@@ -7,66 +7,28 @@ import threading
 import time
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any, NamedTuple
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
-Json = dict[str, Any]
+from support import chat_completions, message_batches
+from support.answers import (
+    Answer,
+    Json,
+    as_events,
+    as_json,
+    event,
+    fails,
+    fitting,
+    invalid,
+    prompt_of,
+    says,
+    schema_of,
+    system_of,
+)
+from support.billing import Billing, count_tokens
+from support.service_rules import Rules
 
-
-class Answer(NamedTuple):
-    body: str
-    status: int = 200
-    kind: str = "text/event-stream"
-    headers: tuple[tuple[str, str], ...] = ()
-    delay: float = 0.0
-    pause: float = 0.0  # Between the events of a stream.
-
-
-def event(kind: str, **fields: Any) -> str:
-    return f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
-
-
-def says(text: Any = "", *calls: tuple[str, str, Json], stop: str = "", tokens: tuple[int, int] = (20, 10)) -> Answer:
-    """A streamed reply. Anything but text is sent as JSON, and a call is (id, tool, arguments)."""
-    text = text if isinstance(text, str) else json.dumps(text)
-    usage = {"input_tokens": tokens[0], "output_tokens": 1}
-    start = {"id": "msg_1", "type": "message", "role": "assistant", "model": "example", "content": [], "usage": usage}
-    blocks: list[tuple[Json, str, str, str]] = [({"type": "text", "text": ""}, "text_delta", "text", text)] * bool(text)
-    for call_id, name, args in calls:
-        block = {"type": "tool_use", "id": call_id, "name": name, "input": {}}
-        blocks.append((block, "input_json_delta", "partial_json", json.dumps(args)))
-    body = event("message_start", message=start)
-    for index, (block, kind, field, whole) in enumerate(blocks):
-        body += event("content_block_start", index=index, content_block=block)
-        for part in (whole[: len(whole) // 2], whole[len(whole) // 2 :]):
-            body += event("content_block_delta", index=index, delta={"type": kind, field: part})
-        body += event("content_block_stop", index=index)
-    delta = {"stop_reason": stop or ("tool_use" if calls else "end_turn")}
-    return Answer(
-        body + event("message_delta", delta=delta, usage={"output_tokens": tokens[1]}) + event("message_stop")
-    )
-
-
-def fails(status: int, message: str = "no", **headers: str) -> Answer:
-    body = json.dumps({"type": "error", "error": {"type": "api_error", "message": message}})
-    return Answer(body, status, "application/json", tuple((k.replace("_", "-"), v) for k, v in headers.items()))
-
-
-def fitting(request: Json) -> Answer:
-    """A reply that fits whatever schema the request has."""
-    schema = request.get("output_config", {}).get("format", {}).get("schema")
-    if schema is None:
-        return says("Hello.")
-    examples = {"integer": 4, "number": 4.0, "boolean": True, "string": "An example."}
-    return says(
-        {
-            name: rule["enum"][0] if "enum" in rule else examples[rule["type"]]
-            for name, rule in schema["properties"].items()
-        }
-    )
-
-
-def prompt_of(request: Json) -> str:
-    return str(request["messages"][0]["content"])
+__all__ = ["Answer", "Json", "ModelServer", "event", "fails", "fitting", "prompt_of", "says", "schema_of", "system_of"]
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -75,9 +37,22 @@ class _Handler(BaseHTTPRequestHandler):
     server: ModelServer
 
     def do_POST(self) -> None:
-        request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        answer = self.server.answer(request, dict(self.headers))
-        time.sleep(answer.delay)
+        body, path = self.rfile.read(int(self.headers["content-length"])), urlsplit(self.path).path
+        request = json.loads(body)
+        if path == message_batches.PATH:
+            self._send(self.server.batches.create(request, len(body)))
+        elif path.endswith("/count_tokens"):
+            self._send(as_json({"input_tokens": count_tokens(request)}))
+        elif path.endswith(chat_completions.PATH):
+            self._send(self.server.complete(request, dict(self.headers)))
+        else:
+            self._send(self.server.answer(request, dict(self.headers)))
+
+    def do_GET(self) -> None:
+        address = urlsplit(self.path)
+        self._send(self.server.batches.get(address.path, dict(parse_qsl(address.query))))
+
+    def _send(self, answer: Answer) -> None:
         self.send_response(answer.status)
         for name, value in (
             ("content-type", answer.kind),
@@ -95,7 +70,11 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class ModelServer(ThreadingHTTPServer):
-    """Answers from `script` in order, and after that with `otherwise`."""
+    """Answers from `script` in order, and after that with `otherwise`.
+
+    A request that the real service would refuse gets a 400, and the reason goes into `refused`.
+    `requests` holds the ordinary calls, and `batches.requests` the deferred ones.
+    """
 
     request_queue_size = 256
 
@@ -106,18 +85,61 @@ class ModelServer(ThreadingHTTPServer):
         self.otherwise: Callable[[Json], Answer] = fitting
         self.requests: list[Json] = []
         self.headers: list[dict[str, str]] = []
+        self.refused: list[str] = []
+        self.billing: Billing | None = None
+        self.batches = message_batches.MessageBatches(self.url, self._answer_batched, self._refuse)
+        self._rules = Rules()
         self._lock = threading.Lock()
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def environment(self) -> dict[str, str]:
         return {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": "key-for-loopback-only"}
 
+    def start_billing(self) -> Billing:
+        """Begin a new bill, with an empty cache. From now on, a reply's input tokens are counted and not scripted."""
+        self.billing = Billing()
+        return self.billing
+
     def answer(self, request: Json, headers: dict[str, str]) -> Answer:
+        answer = self._choose(request, headers, next(self._rules.faults(request), None))
+        self._rules.note_signatures(request, answer)
+        return self._begin(request, answer)
+
+    def complete(self, request: Json, headers: dict[str, str]) -> Answer:
+        answer = self._choose(request, headers, next(chat_completions.faults(request), None))
+        time.sleep(answer.delay)
+        return chat_completions.render(answer, request)
+
+    def _answer_batched(self, request: Json) -> Answer:
+        answer = self._choose(request, None, next(self._rules.faults(request), None))
+        self._rules.note_signatures(request, answer)
+        return self._begin(request, answer._replace(delay=0), is_batched=True)
+
+    def _choose(self, request: Json, headers: dict[str, str] | None, fault: str | None) -> Answer:
+        """A call from a batch has no headers."""
         with self._lock:
-            self.requests.append(request)
-            self.headers.append(headers)
+            if headers is not None:
+                self.requests.append(request)
+                self.headers.append(headers)
+            if fault:
+                return self._refuse(fault)
             scripted = self.script.pop(0) if self.script else None
         return scripted or self.otherwise(request)
+
+    def _begin(self, request: Json, answer: Answer, is_batched: bool = False) -> Answer:
+        """Wait until the reply begins. Only then can another call read what this one cached."""
+        if (billing := self.billing) is None or answer.message is None:
+            time.sleep(answer.delay)
+            return answer
+        charge = billing.charge(request, answer.message["usage"]["output_tokens"], is_batched)
+        time.sleep(answer.delay)
+        billing.publish(charge)
+        message = answer.message | {"model": request["model"], "usage": charge.usage}
+        return answer._replace(body=as_events(message), message=message)
+
+    def _refuse(self, fault: str) -> Answer:
+        self.refused.append(fault)
+        return invalid(fault)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """Clients are killed on purpose here."""

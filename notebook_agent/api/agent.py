@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from notebook_agent.api.chat import Chat
 from notebook_agent.api.definition import Definition
 from notebook_agent.base.values import Data
+from notebook_agent.definitions.variants import Change
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.chat_session import ChatSession
 
@@ -18,6 +19,25 @@ class Agent(Definition):
         >>> agent = project.agent("support")
         >>> agent.chat(live=True).send("Where is order A1?")
     """
+
+    def using(self, *, model: str | None = None, effort: str | None = None, system: str | None = None) -> Agent:
+        """A variant of this agent, under the same name. The agent itself is unchanged.
+
+        Args:
+            model: A name under `models:` in the config, or a model's id.
+            effort: How hard the model thinks, from "low" to "max".
+            system: The system prompt.
+
+        Returns:
+            An `Agent` to chat with. Its chats keep the variant, wherever they are opened.
+
+        Raises:
+            UsageError: A value cannot be used.
+
+        Example:
+            >>> agent.using(effort="low", system="Be brief.").chat(live=True)
+        """
+        return self._with(Change(model=model, effort=effort, system=system))
 
     def chat(self, live: bool = False, history: Sequence[Data] | None = None) -> Chat:
         """Begin a conversation.
@@ -36,8 +56,8 @@ class Agent(Definition):
             >>> chat = agent.chat(live=True, history=[{"role": "user", "content": "My order is A1."}])
         """
         context = self._context
-        agent = context.agent(self.name)
-        session = ChatSession.create(context, self.name, environment.goes_live(live), history)
+        agent = context.agent(self.name, self._variant)
+        session = ChatSession.create(context, self.name, environment.goes_live(live), history, self._variant)
         session.refuse_unready(agent)
         context.make_current(session, chat := Chat(session))
         return chat

@@ -9,7 +9,7 @@ import pandas as pd
 from notebook_agent.api.display import Shown
 from notebook_agent.base.wording import count
 from notebook_agent.batches import decisions, result_frame, summary
-from notebook_agent.batches.mapper import Mapper
+from notebook_agent.batches.mapper import Mapper, QueueTrouble
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
 from notebook_agent.recording import saving
 from notebook_agent.runtime import environment
@@ -32,7 +32,7 @@ class Batch(Shown):
         """The input, in its own order and with its own index, and the results beside it.
 
         The columns that follow are status, error, one `ai_output.FIELD` for each field of the reply, the tokens and
-        the cost that this batch spent on the row, and run_id.
+        the cost that this batch spent on the row, and run_id. `cached_tokens` is the input read from the cache.
 
         Example:
             >>> batch.frame.query("status == 'failed'")["error"]
@@ -82,8 +82,13 @@ class Batch(Shown):
         """
         return self._finish(decisions.decide(self._mapper, frame))
 
-    def resume(self) -> Batch:
-        """Go on with the rows that are unfinished or failed. Offline, with nobody there, fixtures answer the gates.
+    def resume(self, again: bool = False) -> Batch:
+        """Go on with the rows that are unfinished, queued or failed.
+
+        Offline, with nobody there, fixtures answer the gates.
+
+        Args:
+            again: Send again the deferred calls whose fate cannot be found out. They may then be paid for twice.
 
         Returns:
             This batch. A write that raised is not repeated: use `Run.resume(again=True)` for that row.
@@ -94,7 +99,28 @@ class Batch(Shown):
         Example:
             >>> batch.resume().frame["status"]
         """
-        return self._finish(self._mapper.resume_all())
+        return self._finish(self._mapper.resume_all(environment.boolean(again, "again")))
+
+    def wait(self, timeout: float | None = None, every: float = 30) -> Batch:
+        """Collect deferred rows until none is queued. Rows that fail are left for `resume`.
+
+        Args:
+            timeout: The most seconds to wait. By default there is no limit. An interrupt also ends the wait.
+            every: The longest pause between two looks, in seconds. The first pauses are shorter.
+
+        Returns:
+            This batch. Rows that are still queued can be collected later.
+
+        Raises:
+            RunFailed: The service cannot be asked, or it is not known what became of some calls.
+
+        Example:
+            >>> batch.wait(timeout=3600).frame["status"]
+        """
+        for name, seconds in (("timeout", 0 if timeout is None else timeout), ("every", every)):
+            if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
+                raise UsageError(f"{name} takes a number of seconds, not {seconds!r}.")
+        return self._finish(self._mapper.wait(timeout, every))
 
     def save(self, name: str, rows: Any = None, overwrite: bool = False) -> list[str]:
         """Write finished rows as test cases, one a line, with the pipeline's contract.
@@ -136,6 +162,8 @@ class Batch(Shown):
         return saving.save_rows(mapper.context, mapper.name, name, states, environment.boolean(overwrite, "overwrite"))
 
     def _finish(self, fault: BaseException | None) -> Batch:
+        if isinstance(fault, QueueTrouble):
+            raise RunFailed(fault.cause, self, next_step=fault.next_step)
         if isinstance(fault, Error):
             raise RunFailed(f"the batch stopped, because every row would fail: {fault}", self)
         if fault:

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
+from typing import Self
+
 from notebook_agent.api.display import Shown
 from notebook_agent.api.report import Report
 from notebook_agent.checks.suite import Options
+from notebook_agent.definitions import variants
+from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.variants import Change, Variant
+from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.views import drawing, html
@@ -15,8 +21,19 @@ def test_options(scenario: str | None, reject: object, strict: object) -> Option
 
 
 class Definition(Shown):
-    def __init__(self, context: Context, name: str) -> None:
-        self._context, self._name = context, name
+    def __init__(self, context: Context, name: str, variant: Variant = ()) -> None:
+        self._context, self._name, self._variant = context, name, variant
+
+    def _with(self, change: Change) -> Self:
+        varied = type(self)(self._context, self._name, (*self._variant, variants.checked(change)))
+        varied._subject()  # A mistake shows here, and not at the first run.
+        return varied
+
+    def _subject(self) -> Pipeline | Agent:
+        subject = self._context.workspace.subject(self._name)
+        if isinstance(subject, Agent):
+            return variants.of_agent(subject, self._variant)
+        return variants.of_pipeline(subject, self._variant)
 
     @property
     def name(self) -> str:
@@ -40,15 +57,19 @@ class Definition(Shown):
 
         Raises:
             CheckFailed: A case failed, or a file is broken. Its `report` has every result.
+            UsageError: This is a variant from `using`.
 
         Example:
             >>> pipeline.test(scenario="not-urgent").results
         """
+        if self._variant:
+            cause = "a replay never asks the model, so it says nothing about a variant."
+            raise UsageError(cause, next_step=f'Test the definition itself: project.test("{self._name}").')
         verdicts = self._context.suite.test_one(self._name, test_options(scenario, reject, strict))
         return Report(verdicts)._raise_unless_ok()
 
     def _text(self) -> str:
-        return drawing.as_text(self._context.workspace.subject(self._name))
+        return "\n".join([drawing.as_text(self._subject()), *(f"Using {change}" for change in self._variant)])
 
     def _html(self) -> str:
-        return html.page(drawing.as_html(self._context.workspace.subject(self._name)))
+        return html.page(drawing.as_html(self._subject()), *(html.note(f"Using {change}") for change in self._variant))

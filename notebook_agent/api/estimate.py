@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from notebook_agent.base.wording import count
 
@@ -16,7 +17,10 @@ class Estimate:
         calls: One for each model step of each usable row.
         input_tokens: About how many tokens are sent.
         output_tokens: The most that could come back, with every reply at its `max_tokens`.
-        cost: The price of those tokens in dollars, or None if it is not known.
+        cost: The price of those tokens in dollars, with no caching. Each price is None if it is not known.
+        cached_cost: The price if what the rows share is cached, as `map` does by itself.
+        deferred_cost: The price if the calls are deferred too. It is also None where they cannot be.
+        too_long: The index labels of the rows that may not fit the model's context window.
 
     Example:
         >>> assert pipeline.estimate(df).calls == len(df)
@@ -27,18 +31,28 @@ class Estimate:
     input_tokens: int
     output_tokens: int
     cost: float | None
+    cached_cost: float | None = None
+    deferred_cost: float | None = None
+    too_long: list[Any] = field(default_factory=list, hash=False)
 
     def __repr__(self) -> str:
-        cost = (
-            "The price is unknown"
-            if self.cost is None
-            else f"Up to about ${self.cost:,.2f}"
-            if self.cost >= 0.01
-            else "Under $0.01"
-        )
-        return (
-            f"Estimate for {count(self.rows, 'row')}: {count(self.calls, 'call')}, "
-            f"about {self.input_tokens:,} input tokens "
-            f"and at most {self.output_tokens:,} output tokens. {cost}.\n"
+        cost = "The price is unknown" if self.cost is None else _dollars(self.cost, "Up to about ", "Under ")
+        lines = [
+            f"Estimate for {count(self.rows, 'row')}: {count(self.calls, 'call')}, about {self.input_tokens:,} input "
+            f"tokens and at most {self.output_tokens:,} output tokens. {cost}."
+        ]
+        if self.cost and self.cached_cost is not None and self.cached_cost < self.cost:
+            lines.append(f"With caching, which is on: {_dollars(self.cached_cost)}.")
+        if self.cost and self.deferred_cost is not None:
+            lines.append(f"With deferred=True: {_dollars(self.deferred_cost)}.")
+        if self.too_long:
+            labels = ", ".join(map(repr, self.too_long[:10])) + (", …" if len(self.too_long) > 10 else "")
+            lines.append(f"{count(len(self.too_long), 'row')} may be too long for the model: {labels}.")
+        lines.append(
             "It leaves out reused replies, retries, rewrites, tool rounds and what earlier steps add to a prompt."
         )
+        return "\n".join(lines)
+
+
+def _dollars(amount: float, about: str = "up to about ", under: str = "under ") -> str:
+    return f"{about}${amount:,.2f}" if amount >= 0.01 else f"{under}$0.01"

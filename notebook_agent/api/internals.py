@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from notebook_agent.api.chat import Chat, Proposal, Turn
+from notebook_agent.api.definition import Definition
 from notebook_agent.api.display import Shown
 from notebook_agent.api.project import Project
 from notebook_agent.api.report import Report
 from notebook_agent.api.run import Run
+from notebook_agent.definitions.variants import Change
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_control import RunControl
@@ -16,6 +18,8 @@ from notebook_agent.runtime.run_control import RunControl
 if TYPE_CHECKING:
     from notebook_agent.api.batch import Batch, Review
     from notebook_agent.batches.mapper import Mapper
+
+Defined = TypeVar("Defined", bound=Definition)
 
 
 def context_of(project: Project) -> Context:
@@ -48,3 +52,8 @@ def announce(shown: Shown) -> None:
 
 def static_bundle(shown: Shown) -> dict[str, str]:
     return shown._bundle()
+
+
+def with_model(definition: Defined, model: str | None) -> Defined:
+    """`--model` changes every model step."""
+    return definition if model is None else definition._with(Change(model=model))

@@ -5,12 +5,14 @@ from __future__ import annotations
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from notebook_agent.api.definition import Definition
 from notebook_agent.api.run import Run, adopt
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, clean
+from notebook_agent.definitions import variants
+from notebook_agent.definitions.variants import Change
 from notebook_agent.errors import Overtaken, UsageError
 from notebook_agent.offline.cases import scenario_for
 from notebook_agent.recording import baselines
@@ -55,6 +57,38 @@ class Pipeline(Definition):
         >>> pipeline = na.load().pipeline("tickets")
         >>> pipeline.run(ticket, live=True).approve()
     """
+
+    def using(
+        self,
+        *,
+        model: str | None = None,
+        effort: str | None = None,
+        prompt: str | None = None,
+        system: str | None = None,
+        vars: Mapping[str, Any] | None = None,
+        step: str | None = None,
+    ) -> Pipeline:
+        """A variant in which one model step differs. It has the same name, so a job still makes each write once.
+
+        Args:
+            model: A name under `models:` in the config, or a model's id.
+            effort: How hard the model thinks, from "low" to "max".
+            prompt: The template of the prompt.
+            system: The template of the system prompt.
+            vars: Values that are added to the step's `vars`.
+            step: The model step to change. It is needed only where there are several.
+
+        Returns:
+            A `Pipeline` to run, map or estimate. Its runs keep the variant, wherever they are opened.
+
+        Raises:
+            UsageError: A value cannot be used, or it is not clear which step is meant.
+
+        Example:
+            >>> pipeline.using(model="claude-haiku-4-5").estimate(df)
+        """
+        step = variants.only_model_step(self._context.pipeline(self.name)) if step is None else step
+        return self._with(Change(step, model, effort, prompt, system, cast("Data | None", vars)))
 
     def run(
         self,
@@ -127,6 +161,7 @@ class Pipeline(Definition):
         executor: Any = None,
         fresh: bool = False,
         scenario: str | None = None,
+        deferred: bool = False,
     ) -> Batch:
         """Make a run for each row. Called again, it goes on where it stopped, and repeats no reply and no write.
 
@@ -139,6 +174,8 @@ class Pipeline(Definition):
             executor: A Dask client or a `concurrent.futures.Executor`, for model calls and actions that do not write.
             fresh: Ask the model again, although an earlier reply could be reused.
             scenario: Offline, the saved batch to answer from.
+            deferred: Queue the model calls in Message Batches, at half price, and return with the rows "queued". The
+                same `map` again, `Batch.resume` or `Batch.wait` collects them.
 
         Returns:
             The `Batch`. A bad row is a row with an error. An interrupt returns the rows that are done.
@@ -152,12 +189,11 @@ class Pipeline(Definition):
             >>> pipeline.map(df, live=True, key="ticket_id").frame
         """
         from notebook_agent.api.batch import Batch
-        from notebook_agent.batches.mapper import Mapper
+        from notebook_agent.batches.mapper import Mapper, Options
 
         live, fresh = environment.goes_live(live), environment.boolean(fresh, "fresh")
-        mapper = Mapper(
-            self._context, self.name, df, key=key, live=live, concurrency=concurrency, fresh=fresh, scenario=scenario
-        )
+        options = Options(key, live, concurrency, fresh, scenario, environment.boolean(deferred, "deferred"))
+        mapper = Mapper(self._context, self.name, self._variant, df, options)
         return Batch(mapper)._finish(mapper.start(executor))
 
     def estimate(self, df: pd.DataFrame) -> Estimate:
@@ -179,11 +215,11 @@ class Pipeline(Definition):
         from notebook_agent.api.estimate import Estimate
         from notebook_agent.batches.estimating import estimate
 
-        return Estimate(*estimate(self._context, self.name, df))
+        return Estimate(*estimate(self._context, self._context.pipeline(self.name, self._variant), df))
 
     def _begin(self, data: Any, live: object, key: Any, scenario: str | None, stepped: bool) -> Run:
         context, key = self._context, _key(key)
-        setup, is_live = RunSetup.of_definitions(context, self.name), environment.goes_live(live)
+        setup, is_live = RunSetup.of_definitions(context, self.name, self._variant), environment.goes_live(live)
         given = None if data is None else _input(data)
         scenario = None if scenario is None else baselines.file_name(scenario, "scenario")
         if is_live:

@@ -329,7 +329,7 @@ class Run(Shown):
             raise self._pending_error()
         if status == "in_doubt":
             self._raise_if_broken()
-        if status in ("ready", "running"):
+        if status in ("ready", "running", "queued"):
             then = "Wait for it." if status == "running" else "Call resume() first, or run `%pipeline resume`."
             raise UsageError(f'the run of "{self.name}" is {status}, and has not ended.', next_step=then)
 

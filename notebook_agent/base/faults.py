@@ -15,6 +15,7 @@ Cause = Literal[
     "budget",  # The budget of a step or of a run is spent.
     "day_budget",  # The budget that all runs share is spent.
     "provider",  # The model's service failed this call.
+    "request",  # The service, or the model, would not take what was sent.
     "setup",  # Every call would fail in this way, as with a bad key.
 ]
 

@@ -80,7 +80,7 @@ def decide(mapper: Mapper, frame: pd.DataFrame) -> BaseException | None:
         else:
             row.error = None
             decided.append(row)
-    return mapper.work(decided, lambda row: mapper.resume(row, setup))
+    return mapper.work(decided, setup, lambda row: mapper.resume(row, setup))
 
 
 class _Reader:

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data
-from notebook_agent.batches import rows
-from notebook_agent.definitions.parts import Settings, Step
+from notebook_agent.batches import rows, shared_text
+from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError
-from notebook_agent.providers import model_calls, prices
+from notebook_agent.providers import planning, prices
+from notebook_agent.providers.planning import Circumstances, Plan
 from notebook_agent.runtime.context import Context
 
 if TYPE_CHECKING:
@@ -23,38 +24,69 @@ class Totals(NamedTuple):
     input_tokens: int
     output_tokens: int
     cost: float | None
+    cached_cost: float | None
+    deferred_cost: float | None
+    too_long: list[Any]
 
 
-def _plan(step: Step, data: Data, settings: Settings) -> model_calls.Plan:
+class _Prices(NamedTuple):
+    plain: float | None
+    cached: float | None
+    deferred: float | None
+
+
+def _call(step: Step, data: Data) -> ModelCall:
     prompt, system = (
         template.render(data | step.vars)[0] if template else "" for template in (step.prompt, step.system)
     )
     speaker, agent = step.agent or step, step.agent
-    messages, schema = [{"role": "user", "content": prompt}], step.schema.json if step.schema else None
-    call = ModelCall(
+    return ModelCall(
         step=step.name,
         role=speaker.role,
         model=speaker.model,
+        effort=speaker.effort,
         system=agent.system if agent else system,
-        messages=messages,
-        schema=schema,
+        messages=[{"role": "user", "content": prompt}],
+        schema=step.schema.json if step.schema else None,
         tools=agent.offered if agent else None,
     )
-    return model_calls.plan(call, settings)
 
 
-def estimate(context: Context, name: str, table: pd.DataFrame) -> Totals:
-    pipeline, settings = context.pipeline(name), context.workspace.settings
-    usable = [row for row in rows.read(table) if not row.error]
+def _prices(plan: Plan, is_first: bool) -> _Prices:
+    """The first call of a step writes the cache, and is never deferred."""
+    model, endpoint, shared = plan.model, plan.endpoint, min(plan.shared_tokens, plan.input_tokens)
+    own = prices.Usage(plan.input_tokens - shared, plan.max_tokens)
+    cached = own._replace(written=shared) if is_first else own._replace(read=shared)
+    queued = cached._replace(written_for_an_hour=cached.written)
+    return _Prices(
+        prices.cost(model, endpoint, prices.Usage(plan.input_tokens, plan.max_tokens)),
+        prices.cost(model, endpoint, cached),
+        prices.cost(model, endpoint, queued, is_deferred=not is_first) if endpoint.service.has_batches else None,
+    )
+
+
+def estimate(context: Context, pipeline: Pipeline, table: pd.DataFrame) -> Totals:
+    settings, every_row = context.workspace.settings, rows.read(table)
+    usable = [(at, row) for at, row in enumerate(every_row) if not row.error]
     rows.refuse_missing_columns(pipeline, table)
-    calls = sent = most = 0
-    costs: list[float | None] = []
+    shared = shared_text.of_steps(pipeline, every_row)
+    sent = most = 0
+    priced: list[_Prices] = []
+    too_long: set[int] = set()
     for step in pipeline.steps:
-        for row in usable if step.prompt else ():
+        for n, (at, row) in enumerate(usable if step.prompt else ()):
             try:
-                plan = _plan(step, row.data, settings)
+                circumstances = Circumstances(shared=shared.get(step.name))
+                plan = planning.plan(_call(step, row.data), settings, context.client, circumstances)
             except Unfit as error:
                 raise ProjectError(f'step "{step.name}": {error}', place=step.place) from None
-            calls, sent, most = calls + 1, sent + plan.input_tokens, most + plan.params["max_tokens"]
-            costs.append(prices.cost(plan.model, plan.input_tokens, plan.params["max_tokens"]))
-    return Totals(len(table), calls, sent, most, None if None in costs else sum(filter(None, costs)))
+            sent, most = sent + plan.input_tokens, most + plan.max_tokens
+            priced.append(_prices(plan, is_first=n == 0))
+            if (window := prices.context_window(plan.model, plan.endpoint)) and plan.input_tokens > window:
+                too_long.add(at)
+    plain, cached, deferred = (_total([each[n] for each in priced]) for n in range(len(_Prices._fields)))
+    return Totals(len(table), len(priced), sent, most, plain, cached, deferred, table.index[sorted(too_long)].tolist())
+
+
+def _total(costs: list[float | None]) -> float | None:
+    return None if None in costs else sum(filter(None, costs))

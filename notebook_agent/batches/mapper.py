@@ -2,77 +2,90 @@
 
 from __future__ import annotations
 
+import math
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from notebook_agent.batches import rows
+from notebook_agent.base.wording import as_sentence
+from notebook_agent.batches import rows, shared_text
 from notebook_agent.batches.recorded_rows import RecordedRows
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
+from notebook_agent.definitions.variants import Variant
 from notebook_agent.engine.events import Retried, Started
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, UsageError
+from notebook_agent.live.model_caller import Fleet
+from notebook_agent.live.workers import Workers
 from notebook_agent.runtime import environment, progress
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
 from notebook_agent.runtime.starting import Opening, open_run
 
+_INTERRUPTED = "it was interrupted"
+
 
 def _is_worth_resuming(state: State, limits: str) -> bool:
     """A whole reply that was paid for and was no use would be no use again, unless max_tokens has changed."""
     if (failure := state.failure) is None:
-        return state.status == "ready"
+        return state.status in ("ready", "queued")
     was_paid = failure.meter.input_tokens is not None
     tried_with = [event.limits for event in state.events if isinstance(event, Started | Retried)]
     return failure.fault.cause != "invalid" and not (was_paid and tried_with[-1] == limits)
 
 
+class Options(NamedTuple):
+    key: Any
+    live: bool
+    concurrency: int
+    fresh: bool
+    scenario: str | None
+    deferred: bool
+
+
+class QueueTrouble(Error):
+    """Deferred calls could not be sent or collected. Their rows stay queued."""
+
+
 class Mapper:
-    def __init__(
-        self,
-        context: Context,
-        name: str,
-        table: pd.DataFrame,
-        *,
-        key: Any,
-        live: bool,
-        concurrency: int,
-        fresh: bool,
-        scenario: str | None,
-    ) -> None:
+    def __init__(self, context: Context, name: str, variant: Variant, table: pd.DataFrame, options: Options) -> None:
+        concurrency = options.concurrency
         if isinstance(concurrency, bool) or not isinstance(concurrency, int) or not 1 <= concurrency <= 1000:
             raise UsageError(f"concurrency takes a whole number from 1 to 1000, not {concurrency!r}.")
-        self.context, self.name, self.live = context, name, live
-        self._fresh, self._scenario = fresh, scenario
-        self.rows, self.table = rows.read(table, key), table.copy()
-        self.pipeline = context.pipeline(name)
-        self._concurrency = concurrency
+        self.context, self.name, self.live = context, name, options.live
+        self._variant, self._options = variant, options
+        self.rows, self.table = rows.read(table, options.key), table.copy()
+        self.pipeline = context.pipeline(name, variant)
         self.stopped = ""  # Why the last piece of work ended before its last row.
         self._fault: BaseException | None = None
 
-    def setup(self) -> RunSetup:
-        return RunSetup.of_definitions(self.context, self.name)
+    def setup(self, executor: Any = None, again: bool = False) -> RunSetup:
+        """For one pass over the rows."""
+        setup = RunSetup.of_definitions(self.context, self.name, self._variant)
+        workers = None if executor is None else Workers(executor, setup.settings.modules)
+        if not self.live:
+            return setup
+        queue = setup.new_queue(self._options.deferred, again)
+        return replace(setup, fleet=Fleet(workers, queue, shared_text.of_steps(setup.pipeline, self.rows)))
 
-    def start(self, executor: Any = None) -> BaseException | None:
+    def start(self, executor: Any = None, again: bool = False) -> BaseException | None:
         """Begin the rows that have no run yet."""
         if not (chosen := [row for row in self.rows if row.session is None]):
             return None
-        setup = self.setup()
-        if executor is not None:
-            from notebook_agent.live.workers import Workers
-
-            setup = replace(setup, workers=Workers(executor, setup.settings.modules))
+        setup = self.setup(executor, again)
         rows.refuse_missing_columns(setup.pipeline, self.table)
         if not self.live:
-            recorded = RecordedRows(setup, self._scenario)
-            return self.work(chosen, lambda row: self._start_offline(setup, row, recorded))
+            recorded = RecordedRows(setup, self._options.scenario)
+            return self.work(chosen, setup, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
-        return self.work(chosen, lambda row: self._start_live(setup, row))
+        return self.work(chosen, setup, lambda row: self._start_live(setup, row))
 
     def _start_offline(self, setup: RunSetup, row: Row, recorded: RecordedRows) -> None:
         if not row.error and (case := recorded.case_for(row)):
@@ -83,7 +96,7 @@ class Mapper:
     def _start_live(self, setup: RunSetup, row: Row) -> None:
         if row.error:
             return
-        session, is_reopened = open_run(setup, Opening(row.data, f"row {row.key}", row.key, self._fresh))
+        session, is_reopened = open_run(setup, Opening(row.data, f"row {row.key}", row.key, self._options.fresh))
         row.session, row.since = session, len(session.state.events)
         if not is_reopened or _is_worth_resuming(session.state, setup.limits):
             self.resume(row, setup)
@@ -102,11 +115,29 @@ class Mapper:
             elif failure.fault.cause == "day_budget":
                 self._stop(replace(failure.fault, can_retry=False).text(), None)
 
-    def resume_all(self) -> BaseException | None:
-        setup, unattended = self.setup(), environment.fixtures_decide(self.live)
+    def resume_all(self, again: bool = False) -> BaseException | None:
+        setup, unattended = self.setup(again=again), environment.fixtures_decide(self.live)
         chosen = [row for row in self.rows if row.session and row.session.state.status not in ("completed", "skipped")]
-        fault = self.work(chosen, lambda row: self.resume(row, setup, unattended))
-        return fault if self.stopped else self.start()
+        fault = self.work(chosen, setup, lambda row: self.resume(row, setup, unattended))
+        return fault if self.stopped else self.start(again=again)
+
+    def wait(self, timeout: float | None, every: float) -> BaseException | None:
+        deadline, pause = time.monotonic() + (math.inf if timeout is None else timeout), min(every, 0.5)
+        self.stopped = ""
+        try:
+            while queued := self._queued():
+                setup = self.setup()
+                fault = self.work(queued, setup, partial(self.resume, setup=setup))
+                if self.stopped or not self._queued() or time.monotonic() >= deadline:
+                    return fault
+                time.sleep(max(0.0, min(pause, deadline - time.monotonic())))
+                pause = min(every, pause * 2)
+        except KeyboardInterrupt:
+            self._stop(_INTERRUPTED, None)
+        return None
+
+    def _queued(self) -> list[Row]:
+        return [row for row in self.rows if row.session and row.session.state.queued]
 
     def _is_stopped(self) -> bool:
         return bool(self.stopped)
@@ -115,9 +146,17 @@ class Mapper:
         if not self.stopped:
             self.stopped, self._fault = why, fault
 
-    def work(self, chosen: Sequence[Row], job: Callable[[Row], None]) -> BaseException | None:
-        """Do the job for each row. Returns the fault that stopped the work, if it is one to raise."""
+    def work(self, chosen: Sequence[Row], setup: RunSetup, job: Callable[[Row], None]) -> BaseException | None:
+        """Do the job for each row, and send what that has queued. Returns the fault to raise, if there is one."""
         self.stopped, self._fault = "", None
+        self._for_each(chosen, job)
+        if (queue := setup.fleet and setup.fleet.queue) and self._fault is None and self.stopped != _INTERRUPTED:
+            queue.submit()
+            if fault := queue.trouble:
+                self.stopped, self._fault = fault.message, QueueTrouble(as_sentence(fault.text()))
+        return self._fault
+
+    def _for_each(self, chosen: Sequence[Row], job: Callable[[Row], None]) -> None:
         waiting, lock, spending = iter(chosen), threading.Lock(), Spending()
         done = failures = 0
 
@@ -134,7 +173,7 @@ class Mapper:
                     row.error = str(error)
                 except BaseException as error:
                     is_interrupt = isinstance(error, KeyboardInterrupt)
-                    self._stop("it was interrupted" if is_interrupt else str(error), None if is_interrupt else error)
+                    self._stop(_INTERRUPTED if is_interrupt else str(error), None if is_interrupt else error)
                 with lock:
                     done += 1
                     failures += bool(row.error or (row.session and row.session.state.status == "failed"))
@@ -146,12 +185,11 @@ class Mapper:
             def report() -> None:
                 update(done, f"{failures:,} failed, {spending}".rstrip(", "))
 
-            threads = min(self._concurrency, len(chosen)) if self.live else 1
+            threads = min(self._options.concurrency, len(chosen)) if self.live else 1
             try:
                 self._in_threads(threads, lambda: take_rows(lambda: None), report) if threads > 1 else take_rows(report)
             except KeyboardInterrupt:
-                self._stop("it was interrupted", None)
-        return self._fault
+                self._stop(_INTERRUPTED, None)
 
     def _in_threads(self, threads: int, task: Callable[[], None], report: Callable[[], None]) -> None:
         pool = ThreadPoolExecutor(threads, "notebook-agent-row")
@@ -163,7 +201,7 @@ class Mapper:
                 report()
         except KeyboardInterrupt:
             # Calls in flight are paid for, so they are let finish. A second interrupt does not wait.
-            self._stop("it was interrupted", None)
+            self._stop(_INTERRUPTED, None)
             wait(tasks)
         finally:
             pool.shutdown(wait=False)

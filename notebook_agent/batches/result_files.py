@@ -8,7 +8,7 @@ from pathlib import Path
 
 from notebook_agent.base import files, limits
 from notebook_agent.base.values import digest
-from notebook_agent.batches import result_frame, table_files
+from notebook_agent.batches import table_files
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
@@ -61,7 +61,7 @@ def _is_from_release_1(context: Context, path: Path) -> bool:
     except ProjectError:
         return False
     names = [str(name).removeprefix("run.") for name in table.columns]
-    if names[-len(result_frame.SPENT) :] != list(result_frame.SPENT) or environment.is_forced_offline():
+    if names[-4:] != ["input_tokens", "output_tokens", "cost", "run_id"] or environment.is_forced_offline():
         return False
     runs = set(map(str, table.iloc[:, -1].dropna()))
     return bool(runs) and runs <= queries.runs_of_format_1(context.database)

@@ -18,7 +18,13 @@ from notebook_agent.views import advice, frames
 OUTPUT, MODEL_OUTPUT = "ai_output", "model_output"
 _DTYPES = {"integer": "Int64", "number": "Float64", "boolean": "boolean", "string": "string"}
 _KINDS = {int: "integer", float: "number", bool: "boolean", str: "string"}
-SPENT = {"input_tokens": "Int64", "output_tokens": "Int64", "cost": "Float64", "run_id": "string"}
+SPENT = {
+    "input_tokens": "Int64",
+    "output_tokens": "Int64",
+    "cached_tokens": "Int64",
+    "cost": "Float64",
+    "run_id": "string",
+}
 
 
 class Outcome(NamedTuple):
@@ -83,6 +89,7 @@ def build(
         record = {"status": status, "error": error, "run_id": row.session and row.session.id} | flat(output, OUTPUT)
         if spent.input_tokens is not None:
             record |= {"input_tokens": spent.input_tokens, "output_tokens": spent.output_tokens, "cost": spent.cost}
+            record["cached_tokens"] = spent.cached_tokens
         if output is not model_output and not same(output, model_output):
             record["edited"] = True
         records.append(record)

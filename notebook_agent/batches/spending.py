@@ -13,7 +13,8 @@ class Spending:
     def __init__(self) -> None:
         self.input_tokens: int | None = None
         self.output_tokens: int | None = None
-        self.reused = 0
+        self.reused = self.cached_tokens = 0
+        self._saved = 0.0
         self._cost, self._is_unknown = 0.0, False
 
     def add(self, row: Row) -> Spending:
@@ -26,6 +27,8 @@ class Spending:
                 meters = paid.values()
                 self.input_tokens = (self.input_tokens or 0) + sum(meter.input_tokens or 0 for meter in meters)
                 self.output_tokens = (self.output_tokens or 0) + sum(meter.output_tokens or 0 for meter in meters)
+                self.cached_tokens += sum(meter.cached_tokens for meter in meters)
+                self._saved += sum(meter.saved for meter in meters)
                 self._cost += sum(meter.cost or 0.0 for meter in meters)
                 self._is_unknown |= any(meter.cost is None for meter in meters)
         return self
@@ -38,4 +41,5 @@ class Spending:
         if self.input_tokens is None:
             return ""
         cost = "cost unknown" if self.cost is None else f"${self.cost:,.4f}"
-        return f"{count(self.reused, 'reply', 'replies')} reused, {cost}"
+        saved = f", ${self._saved:,.4f} saved by caching and deferring" if self._saved > 0 else ""
+        return f"{count(self.reused, 'reply', 'replies')} reused, {cost}{saved}"

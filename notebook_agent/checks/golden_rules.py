@@ -9,6 +9,7 @@ from notebook_agent.base.values import Data, as_text, brief, contrast, differenc
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.checks.verdict import Miss
 from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.reply_json import without_thinking
 from notebook_agent.engine.events import Called, Event, Heard, Proposed, of_type
 from notebook_agent.engine.stream import (
     ActionProposed,
@@ -200,7 +201,7 @@ def _drift(now: Data, recorded: Data) -> str:
 def _wording(agent: Agent, turn: Turn) -> Iterator[str]:
     if (last := turn.script[-1]).calls:
         return
-    answer = last.text.casefold()
+    answer = without_thinking(last.text).casefold()
     if agent.must_say_one_of and not any(phrase.casefold() in answer for phrase in agent.must_say_one_of):
         yield f"the answer has none of must_say_one_of {list(agent.must_say_one_of)}: {brief(last.text)}"
     for phrase in agent.never_say:

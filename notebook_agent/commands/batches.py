@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from notebook_agent.api.batch import Batch
-from notebook_agent.api.internals import context_of, mapper_of
+from notebook_agent.api.internals import context_of, mapper_of, with_model
 from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.batches import result_files, summary, table_files
 from notebook_agent.commands.invocation import Exit, Invocation
@@ -74,11 +75,11 @@ def map_table(call: Invocation) -> Any:
     if len(names) > (given.pipeline is None):
         raise UsageError("map takes one pipeline or skill, and then one table: map NAME TABLE.")
     pipeline, out = _pipeline(call, names[0] if names else given.pipeline), _destination(call, source)
-    table = _table(call, source)
+    pipeline, table = with_model(pipeline, given.model), _table(call, source)
     if given.estimate:
         return pipeline.estimate(table.typed) if call.is_magic else call.print(repr(pipeline.estimate(table.typed)))
     try:
-        batch = pipeline.map(table.typed, given.live, given.key, given.concurrency, None, given.fresh, given.scenario)
+        batch = _mapped(pipeline, table.typed, given)
     except RunFailed as failure:
         if out and not out.exists():
             _write(call, failure.run, table, out)
@@ -95,7 +96,20 @@ def map_table(call: Invocation) -> Any:
         call.print(
             "Answer each waiting row by its run_id with `notebook-agent use` and `approve`; then run this again."
         )
-    raise Exit(3 if statuses == {"waiting"} else 1 if statuses else 0)
+    if "queued" in statuses:
+        call.print("Run this again to collect the queued rows. They end within 24 hours, and are kept for 29 days.")
+    raise Exit(3 if "queued" in statuses or statuses == {"waiting"} else 1 if statuses else 0)
+
+
+def _mapped(pipeline: Pipeline, table: pd.DataFrame, given: Namespace) -> Batch:
+    options = (given.live, given.key, given.concurrency, None, given.fresh, given.scenario, given.deferred)
+    try:
+        return pipeline.map(table, *options)
+    except RunFailed as failure:
+        if not given.again:
+            raise
+        batch: Batch = failure.run
+        return batch.resume(again=True)
 
 
 def _write(call: Invocation, batch: Batch, table: table_files.Read, out: Path) -> None:

@@ -8,7 +8,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from notebook_agent.api.chat import Chat, Turn
-from notebook_agent.api.internals import context_of, session_of
+from notebook_agent.api.internals import context_of, session_of, with_model
 from notebook_agent.base.wording import printable
 from notebook_agent.commands import prompting
 from notebook_agent.commands.invocation import Invocation
@@ -26,7 +26,7 @@ def require_http() -> None:
 def chat(call: Invocation) -> Any:
     if not call.is_magic and not environment.at_terminal():
         raise UsageError("chat needs a terminal. A program can use `serve`, or agent.chat() in Python.")
-    held = call.project.agent(call.options.name).chat(call.options.live)
+    held = with_model(call.project.agent(call.options.name), call.options.model).chat(call.options.live)
     call.show(held)
     if not environment.at_terminal():
         return held

@@ -52,6 +52,9 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--encoding": {"metavar": "NAME", "help": "the encoding of a CSV that is not Unicode, such as cp1250"},
     "--pipeline": {"metavar": "NAME", "help": "the pipeline or skill, if the project has several"},
     "--concurrency": {"type": int, "default": 8, "metavar": "N", "help": "rows at a time (8)"},
+    "--model": {"metavar": "NAME", "help": "a name under models:, or a model's id, for every model step"},
+    "--deferred": {"action": "store_true", "help": "queue the model calls at half price; run it again to collect"},
+    "--again:calls": {"action": "store_true", "help": "send again the deferred calls whose fate is not known"},
     "--fresh": {"action": "store_true", "help": "reuse no earlier reply"},
     "--estimate": {"action": "store_true", "help": "only estimate tokens and cost"},
     "--port": {"type": int, "default": 8765, "help": "the port on 127.0.0.1 (8765); 0 takes a free one"},
@@ -60,7 +63,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--fixtures": {"metavar": "FOLDER", "help": "the project's fixtures"},
 }
 _EVERYWHERE = ("--config", "--skills", "--fixtures")
-_BEGIN = "name --data --live --key --scenario"
+_BEGIN = "name --data --live --key --scenario --model"
 COMMANDS = {
     "init": Command("scaffold.init", "write a working project into a folder", "folder"),
     "list": Command("checking.list_all", "list the pipelines, agents and skills", ""),
@@ -92,9 +95,9 @@ COMMANDS = {
         "batches.map_table",
         "run a pipeline for each row of a table",
         "operands --pipeline --out --live --key:column --concurrency --fresh --scenario --estimate --overwrite "
-        "--encoding",
+        "--encoding --model --deferred --again:calls",
     ),
-    "chat": Command("chatting.chat", "talk to an agent", "name --live"),
+    "chat": Command("chatting.chat", "talk to an agent", "name --live --model"),
     "pin": Command("checking.pin", "accept the definitions as they are into _contract.json", "names"),
     "coverage": Command("checking.coverage", "show what no case reaches", "names --fail-under"),
     "mutate": Command("checking.mutate", "show the changes that no case notices", "names --fail-under"),

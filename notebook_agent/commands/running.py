@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from notebook_agent.api.chat import Chat
-from notebook_agent.api.internals import control_of, raise_if_broken
+from notebook_agent.api.internals import control_of, raise_if_broken, with_model
 from notebook_agent.api.run import Run
 from notebook_agent.commands import prompting
 from notebook_agent.commands.invocation import Exit, Invocation
@@ -26,14 +26,14 @@ def conclude(call: Invocation, run: Run) -> Run:
     call.show(run)
     if not call.is_magic and not run.live and run.status == "waiting":
         call.print("An offline run ends with this command, so it is left undecided.")
-    if not call.is_magic and (code := {"waiting": 3, "failed": 1, "in_doubt": 1}.get(run.status)):
+    if not call.is_magic and (code := {"waiting": 3, "queued": 3, "failed": 1, "in_doubt": 1}.get(run.status)):
         raise Exit(code)
     return run
 
 
 def _begin(call: Invocation, how: str) -> Run:
     given = call.options
-    begin = getattr(call.project.pipeline(given.name), how)
+    begin = getattr(with_model(call.project.pipeline(given.name), given.model), how)
     return conclude(call, begin(call.value(given.data, "--data"), given.live, given.key, given.scenario))
 
 

@@ -125,8 +125,8 @@ def step_content(step: Step, settings: Settings) -> Data:
     model = None
     if speaker:
         with suppress(Unfit):  # A dry run needs no model, so an unknown role is no fault here.
-            chosen = settings.model_for(speaker.role, speaker.model)
-            model = [chosen.id, chosen.thinking]
+            chosen = settings.model_for(speaker.role, speaker.model, speaker.effort)
+            model = [chosen.id, chosen.thinking, *filter(None, [chosen.effort, chosen.provider.base_url])]
     return step_behaviour(step) | _present(
         vars=step.vars or None,
         prompt=_source(step.prompt),

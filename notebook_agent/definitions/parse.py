@@ -8,7 +8,17 @@ from notebook_agent.base.values import clean
 from notebook_agent.base.wording import nearest, suggest
 from notebook_agent.definitions.condition import Condition
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.parts import Agent, Model, Pipeline, Restriction, Settings, Skill, Step
+from notebook_agent.definitions.parts import (
+    EFFORTS,
+    Agent,
+    Model,
+    Pipeline,
+    Provider,
+    Restriction,
+    Settings,
+    Skill,
+    Step,
+)
 from notebook_agent.definitions.schema import Schema
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import Place
@@ -40,7 +50,6 @@ def settings(top: Fields) -> Settings:
             raise top.fault(key, f'unknown key "{key}".', next_step=f'Did you mean "{meant}"?')
     provider, models, roles = top.section("provider"), top.section("models"), top.section("roles")
     budgets, timeouts = top.section("budgets"), top.section("timeouts")
-    provider.only(("type", "api_key_env", "base_url"))
     budgets.only(_BUDGETS, _FOREIGN_BUDGETS)
     timeouts.only(_TIMEOUTS, ("pipeline_total",))
     modules = tuple(name.strip().removesuffix(".py") for name in top.texts("modules"))
@@ -52,7 +61,7 @@ def settings(top: Fields) -> Settings:
     amounts = {key: budgets.number(key, 0, whole=key.endswith("tokens")) for key in _BUDGETS}
     return Settings(
         modules,
-        {key: provider.word(key) for key in provider.given},
+        _provider(provider),
         {name: _model(models, name) for name in models.given},
         {name: roles.needed(name).strip() for name in roles.given},
         {key: amount for key, amount in amounts.items() if amount is not None},
@@ -73,12 +82,34 @@ def _restrictions(fields: Fields, *keys: str) -> tuple[Restriction, ...]:
 
 def _model(models: Fields, name: str) -> Model:
     fields = models.section(name, f'model "{name}"')
-    fields.only(("model", "max_tokens", "cost_per_1k_input", "cost_per_1k_output", "thinking"), ("provider",))
+    fields.only(
+        ("model", "max_tokens", "cost_per_1k_input", "cost_per_1k_output", "thinking", "effort", "cache", "provider")
+    )
     prices = [fields.number(key, 0, whole=False) for key in ("cost_per_1k_input", "cost_per_1k_output")]
     if prices.count(None) == 1:
         raise fields.fault(None, "give both cost_per_1k_input and cost_per_1k_output, or neither.")
     thinking = fields.parsed("thinking", clean, fields.typed("thinking", (dict,), "a mapping"))
-    return Model(fields.needed("model").strip(), fields.number("max_tokens", 1), prices[0], prices[1], thinking)
+    if (effort := (fields.word("effort") or "").lower() or None) and effort not in EFFORTS:
+        raise fields.fault("effort", f'unknown effort "{effort}".', next_step=suggest(effort, EFFORTS))
+    if isinstance(kind := fields.given.get("provider"), str):
+        provider = Provider(kind.strip().lower())
+    else:
+        provider = _provider(fields.section("provider", f'model "{name}": provider'))
+    return Model(
+        fields.needed("model").strip(),
+        fields.number("max_tokens", 1),
+        prices[0],
+        prices[1],
+        thinking,
+        effort,
+        fields.typed("cache", (bool,), "true or false", True),
+        provider,
+    )
+
+
+def _provider(fields: Fields) -> Provider:
+    fields.only(Provider._fields)
+    return Provider((fields.word("type") or "").lower() or None, fields.word("api_key_env"), fields.word("base_url"))
 
 
 def _named(given: Any, kind: str, place: Place) -> tuple[Fields, str]:

@@ -17,6 +17,7 @@ from notebook_agent.definitions.type_hints import without_secret_default
 from notebook_agent.errors import Place
 
 DEFAULT_MODEL = "claude-sonnet-5-5"
+EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
 
 
 class Restriction(NamedTuple):
@@ -26,27 +27,45 @@ class Restriction(NamedTuple):
     place: Place
 
 
+class Provider(NamedTuple):
+    type: str | None = None
+    api_key_env: str | None = None
+    base_url: str | None = None
+
+
 class Model(NamedTuple):
     id: str
     max_tokens: int | None = None
     cost_per_1k_input: float | None = None
     cost_per_1k_output: float | None = None
     thinking: Data | None = None
+    effort: str | None = None
+    cache: bool = True
+    provider: Provider = Provider()
+
+    @property
+    def thinking_budget(self) -> int:
+        budget = (self.thinking or {}).get("budget_tokens")
+        return budget if isinstance(budget, int) else 0
 
 
 class Settings(NamedTuple):
     """Everything in the config that is not a pipeline or an agent."""
 
     modules: tuple[str, ...]
-    provider: Data
+    provider: Provider
     models: dict[str, Model]
     roles: dict[str, str]
     budgets: dict[str, float]
     timeouts: dict[str, float]
     restrictions: tuple[Restriction, ...] = ()
 
-    def model_for(self, role: str | None, model: str | None) -> Model:
+    def model_for(self, role: str | None, model: str | None, effort: str | None = None) -> Model:
         """`model` wins over `role`. It is a name under `models:`, or else an id."""
+        chosen = self._named(role, model)
+        return chosen._replace(effort=effort) if effort else chosen
+
+    def _named(self, role: str | None, model: str | None) -> Model:
         if model is None and self.roles:
             if role is not None and role not in self.roles:
                 raise Unfit(f'unknown role "{role}". Add it under roles:.{suggest(role, self.roles)}')
@@ -83,6 +102,7 @@ class Agent:
     proposal_ttl: float
     role: str | None
     model: str | None
+    effort: str | None = None  # Set only by a variant.
     tools: dict[str, Function] = field(default_factory=dict)  # Filled in by linking.
 
     @cached_property
@@ -118,6 +138,7 @@ class Step:
     schema: Schema | None = None
     role: str | None = None
     model: str | None = None
+    effort: str | None = None  # Set only by a variant.
     retries: int = 0
     draft: Template | None = None
     max_adjust: int = 3

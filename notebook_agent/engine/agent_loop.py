@@ -85,7 +85,7 @@ class AgentLoop:
     def hear(self, message: str) -> list[Event]:
         """Open a chat's turn. What the last one left undone is closed first, and the model is told of its proposals."""
         events: list[Event] = []
-        news = []
+        news = list(self.conversation.untold)
         if self.conversation.is_active:
             lost = Failure(Fault("The turn was interrupted, and this call has no result."), CODE)
             events += [self._called(call, lost) for call in self.conversation.calls]
@@ -123,6 +123,7 @@ class AgentLoop:
             visit=conversation.replies,
             role=agent.role,
             model=agent.model,
+            effort=agent.effort,
             system=agent.system,
             messages=list(conversation.messages),
             tools=agent.offered,
@@ -262,10 +263,16 @@ class AgentLoop:
             return [applied(proposal.made, Failure(replace(answer.fault, ran=False), answer.meter), "expired")]
         return [applied(proposal.made, answer)]
 
+    def _with_new_id(self, block: Data) -> Data:
+        """Some servers number the calls of each round from the start. Results and decisions are kept by id."""
+        if block["type"] != "tool_use" or block["id"] not in self.conversation.call_ids:
+            return block
+        return block | {"id": f"{block['id']}_round_{self.conversation.rounds + 1}"}
+
     def _spoke(self, reply: Reply) -> list[Event]:
-        blocks = reply.blocks or []
+        blocks = [self._with_new_id(block) for block in reply.blocks or []]
         ids = [call.id for call in tool_calls(blocks)]
-        if len(set(ids)) < len(ids) or not self.conversation.call_ids.isdisjoint(ids):
+        if len(set(ids)) < len(ids):
             return self._broken(Failure(Fault("the model gave two tool calls the same id", "provider"), reply.meter))
         spoke = Spoke(step=self.step, meter=reply.meter, text=reply.text, blocks=blocks)
         return [replace(spoke, deltas=reply.deltas, stop_reason=reply.stop_reason)]

@@ -88,9 +88,9 @@ def expire(state: State, now: float) -> list[Event]:
 
 def supersede(state: State, by: str) -> list[Event]:
     """Close a waiting run, because its job has a new one. It is no decision, and so no person's skip."""
-    if state.pending is None:
+    if (awaited := state.pending or state.queued) is None:
         return []
-    return [Stopped(step=state.pending.step, reason=f"it was superseded by run {by}", superseded_by=by)]
+    return [Stopped(step=awaited.step, reason=f"it was superseded by run {by}", superseded_by=by)]
 
 
 def resolve(state: State, done: bool, result: Any, meter: Meter) -> list[Event]:
@@ -125,7 +125,7 @@ def can_resume(state: State, again: bool) -> bool:
     """A failed step is tried again, unless that could repeat a write and nobody has said so."""
     if state.failure:
         return again or not state.failure.needs_again
-    return state.status in ("ready", "waiting")
+    return state.status in ("ready", "waiting", "queued")
 
 
 def retry(state: State, reply_limits: str) -> list[Event]:
@@ -162,7 +162,7 @@ def take_definitions(state: State, steps: Steps) -> list[Event]:
 def rewind_point(state: State, steps: Steps, target: int, again: bool) -> int | None:
     """How many finished steps `step` keeps on its way to the step at `target`. None keeps everything."""
     done, changed, asked = len(state.done), first_change(state.definitions, steps), state.pending
-    is_under_way = asked or state.conversation or state.rejected or state.status in ("failed", "skipped")
+    is_under_way = asked or state.conversation or state.rejected or state.status in ("failed", "skipped", "queued")
     reached = done + bool(is_under_way)
     points = [target] if again and target < reached else []
     if changed is not None and changed <= target and changed < reached:
@@ -207,6 +207,7 @@ def fork(state: State, steps: Steps, at: int, new_id: str) -> Started:
         data=state.start.data,
         job_key=job_key,
         scenario=state.start.scenario,
+        variant=state.start.variant,
         stepped=True,
         forked_from=state.start.id,
         inherited=tuple(inherited.values()),

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from notebook_agent.base.faults import Fault
-from notebook_agent.base.values import Data
+from notebook_agent.base.values import Data, as_text
+from notebook_agent.base.wording import shorten
+from notebook_agent.definitions.reply_json import without_thinking
 from notebook_agent.engine.event_fields import Action, Call
 from notebook_agent.engine.events import Applied, Called, Calling, Closed, Heard, Proposed, Spoke, TurnEvent
 
@@ -43,6 +45,9 @@ class Conversation:
         self.replies = self.rounds = 0
         self.message = self.text = ""
         self.fault: Fault | None = None
+        self.untold: list[str] = []  # What the model must still hear of turns that have left the history.
+        self._accepted = list(self.messages)  # As they stood after the last turn that the service took whole.
+        self._since_accepted: list[str] = []
 
     def _say(self, role: str, content: str | list[Data]) -> None:
         # The API wants the roles to alternate, and all results of a round in one message.
@@ -60,10 +65,12 @@ class Conversation:
                 self.calls, self.is_announced = self.calls[1:], False
                 result = {"type": "tool_result", "tool_use_id": event.call.id, "content": event.content}
                 self._say("user", [result | {"is_error": True} if event.fault else result])
+                if event.call.effect == "write" and (event.fault is None or event.fault.ran):
+                    self._since_accepted.append(_reminder(event))
             case Heard():
                 self._heard(event)
             case Closed():
-                self.is_active, self.fault = False, event.fault
+                self._closed(event)
             case Proposed():
                 self.proposals[event.id] = ProposalState(event)
             case _:
@@ -74,8 +81,18 @@ class Conversation:
         self.replies, self.rounds, self.call_ids, self.message = 0, 0, set(), event.message
         for proposal in self.proposals.values():
             proposal.is_told = True
+        self.untold = []
+        self._since_accepted += filter(None, [event.news])
         for text in filter(None, (event.news, event.message)):
             self._say("user", text)
+
+    def _closed(self, event: Closed) -> None:
+        """What was refused leaves the history, or every later turn would be refused too."""
+        self.is_active, self.fault = False, event.fault
+        if event.fault is None or event.fault.cause == "cap":
+            self._accepted, self._since_accepted = list(self.messages), []
+        elif event.fault.cause == "request":
+            self.messages, self.untold, self._since_accepted = list(self._accepted), self._since_accepted, []
 
     def _spoke(self, event: Spoke) -> None:
         self.replies += 1
@@ -83,7 +100,7 @@ class Conversation:
         self.call_ids.update(call.id for call in self.calls)
         self.rounds += bool(self.calls)
         self.is_answered = not self.calls and event.stop_reason != "pause_turn"
-        self.text = event.text
+        self.text = without_thinking(event.text)
         if event.blocks:
             self._say("assistant", event.blocks)
 
@@ -96,6 +113,11 @@ class Conversation:
 
     def first(self, status: Status) -> ProposalState | None:
         return next((proposal for proposal in self.proposals.values() if proposal.status == status), None)
+
+
+def _reminder(write: Called) -> str:
+    how = "failed, and may have had its effect" if write.fault else "has been applied"
+    return f"In a turn that is no longer shown, {write.call.name}({shorten(as_text(write.call.args), 500)}) {how}."
 
 
 def tool_calls(blocks: list[Data]) -> list[Call]:

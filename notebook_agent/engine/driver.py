@@ -109,6 +109,6 @@ def _answer(machine: Machine, request: Request, journal: Journal, source: Source
             return source.repeat(request, objection) if isinstance(objection, Duplicate) else objection
     else:
         journal.store.flush()
-    if began:
+    if began and began is not journal.state.open:  # A queued call is announced again each time that it is looked at.
         journal.state.apply(began)
     return source.answer(request, listener and (lambda text: listener(MessageDelta(text))))

@@ -24,7 +24,11 @@ class Meter:
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
+    cached_tokens: int = 0  # The part of the input that was read from the cache.
     cost: float | None = None
+    saved: float = 0.0  # What caching and deferring took off the plain price.
+    deferred: bool = False
+    binding: str | None = None  # A digest of the request, to which the reply's thinking is bound.
     seconds: float | None = None
     unmetered: bool = False  # The call may have been paid for, although no usage came back.
     reused: bool = False
@@ -41,7 +45,17 @@ class Meter:
         return (self.input_tokens is not None or self.unmetered) and not self.reused
 
     def when_reused(self) -> Meter:
-        return replace(self, input_tokens=0, output_tokens=0, cost=0.0, seconds=0.0, reused=True)
+        return replace(
+            self,
+            input_tokens=0,
+            output_tokens=0,
+            cached_tokens=0,
+            cost=0.0,
+            saved=0.0,
+            deferred=False,
+            seconds=0.0,
+            reused=True,
+        )
 
 
 NO_METER, CODE = Meter(), Meter("code")

@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar, dataclass_transform
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.outline import StepOutline
+from notebook_agent.definitions.variants import Change
 from notebook_agent.engine.event_fields import (
     NO_METER,
     Action,
@@ -126,6 +127,7 @@ class Started(Event):
     scenario: str | None = None
     stepped: bool = False
     limits: str | None = None  # A digest of what decides how long a reply may be.
+    variant: tuple[Change, ...] = ()
     forked_from: str | None = None
     inherited: tuple[Acted | Replied | Concluded, ...] = ()
     written: tuple[Write, ...] = ()
@@ -152,6 +154,7 @@ class ModelCallBegan(Event):
     reservation: Reservation
     reuse_key: str | None = None
     fresh: bool = False
+    deferred: bool = False  # The run is queued until the result comes.
 
 
 @_event

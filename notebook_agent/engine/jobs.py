@@ -58,7 +58,7 @@ def to_reopen(others: Sequence[OtherRun], data: Data, steps: Sequence[StepOutlin
 
 
 def to_supersede(others: Sequence[OtherRun], data: Data) -> list[OtherRun]:
-    return [other for other in others if other.state.status == "waiting" and other.is_of_job(data)]
+    return [other for other in others if other.state.status in ("waiting", "queued") and other.is_of_job(data)]
 
 
 def content_key(data: Data) -> str:

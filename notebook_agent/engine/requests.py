@@ -19,6 +19,7 @@ class ModelCall:
     visit: int = 0  # How many replies this step, or this turn of an agent, has had.
     role: str | None
     model: str | None
+    effort: str | None = None
     system: str
     messages: list[Data]
     schema: Data | None = None

@@ -44,7 +44,7 @@ from notebook_agent.engine.events import (
     WriteBegan,
 )
 
-Status = Literal["ready", "waiting", "completed", "skipped", "failed", "in_doubt"]
+Status = Literal["ready", "waiting", "queued", "completed", "skipped", "failed", "in_doubt"]
 Finish = Acted | Replied | Concluded | Bypassed | Decided | Kept
 _ENDED: dict[type[Event], Status] = {Completed: "completed", Stopped: "skipped", Failed: "failed"}
 _UNSTARTED = Started(id="", name="")
@@ -101,8 +101,14 @@ class State:
             return "in_doubt"
         if self.ending:
             return _ENDED[type(self.ending)]
+        if self.queued:
+            return "queued"
         is_proposing = self.conversation and self.start.kind == "chat" and self.conversation.first("pending")
         return "waiting" if self.pending or is_proposing else "ready"
+
+    @property
+    def queued(self) -> ModelCallBegan | None:
+        return self.open if isinstance(self.open, ModelCallBegan) and self.open.deferred else None
 
     @property
     def failure(self) -> Failed | None:

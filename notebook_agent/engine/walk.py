@@ -7,7 +7,7 @@ from dataclasses import replace
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import as_text, brief, same
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.definitions.reply_json import extract
+from notebook_agent.definitions.reply_json import extract, without_thinking
 from notebook_agent.engine import approvals, planned_writes, writes
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.binding import Binder
@@ -166,6 +166,7 @@ class Walk:
             visit=state.visits.get(step.name, 0),
             role=step.role,
             model=step.model,
+            effort=step.effort,
             system=system,
             messages=messages,
             schema=schema,
@@ -228,10 +229,13 @@ class Walk:
 
     def _replied(self, request: ModelCall, reply: Reply) -> Event:
         step, meter, warnings = self._step, reply.meter, request.warnings
-        output: object = reply.text
+        output: object = without_thinking(reply.text)
+        if not step.schema and reply.text and not output:
+            fault = Fault("the reply is all thinking, with no answer after it", "provider", can_retry=True)
+            return _failed(request, Failure(fault, meter))
         if step.schema:
             try:
-                output = extract(reply.text, step.schema.json.get("type") == "object")
+                output = step.schema.respelt(extract(reply.text, step.schema.json.get("type") == "object"))
                 faults = step.schema.faults(output)
             except Unfit as error:
                 faults = [str(error)]

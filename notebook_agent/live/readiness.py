@@ -6,11 +6,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import Place, ProjectError
-from notebook_agent.live.source import endpoint
-from notebook_agent.providers import prices
+from notebook_agent.providers import endpoints, prices
+from notebook_agent.providers.apis import api_of
+from notebook_agent.providers.endpoints import Endpoint
 
 _INSTEAD = {
     "quorum": "Remove quorum: one person decides here.",
@@ -31,9 +33,8 @@ def refuse_restricted(settings: Settings, subject: Pipeline | Agent) -> None:
         raise ProjectError(cause, place=place, next_step=_INSTEAD[setting])
 
 
-def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Agent]) -> None:
+def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Agent], deferred: bool = False) -> None:
     """Raise for whatever would stop these steps, or this agent, partway."""
-    settings, config = workspace.settings, Place(workspace.layout.label(workspace.layout.config))
     speakers: list[Step | Agent] = []
     for part in parts:
         if isinstance(part, Agent) or part.type == "ai":
@@ -45,20 +46,30 @@ def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Age
             raise ProjectError(
                 cause, place=part.place, next_step=workspace.why_no_function("action", part.action or "")
             )
-    if (kind := (settings.provider.get("type") or "anthropic").lower()) != "anthropic":
-        next_step = 'Use "anthropic", with base_url for a compatible server.'
-        raise ProjectError(f'provider.type "{kind}" cannot run live.', place=config, next_step=next_step)
-    for speaker in speakers:
-        try:
-            chosen = settings.model_for(speaker.role, speaker.model)
-        except Unfit as error:
-            raise ProjectError(f'"{speaker.name}": {error}', place=speaker.place) from None
-        budget = next((name for name in settings.budgets if name.endswith("cost")), None)
-        if budget and prices.cost(chosen, 1, 1) is None:
-            raise ProjectError(
-                f'budgets.{budget} cannot be kept, because the price of "{chosen.id}" is unknown.',
-                place=config,
-                next_step="Give its cost_per_1k_input and cost_per_1k_output under models:, or remove that budget.",
-            )
-    if speakers:
-        endpoint(settings, client).connect()
+    for endpoint in [_endpoint_of(speaker, workspace, client, deferred) for speaker in speakers]:
+        api_of(endpoint).connect(endpoint)
+
+
+def _endpoint_of(speaker: Step | Agent, workspace: Workspace, client: Any, deferred: bool) -> Endpoint:
+    settings, config = workspace.settings, Place(workspace.layout.label(workspace.layout.config))
+    try:
+        chosen = settings.model_for(speaker.role, speaker.model, speaker.effort)
+        model, endpoint = endpoints.locate(chosen, settings, client)
+    except Unfit as error:
+        raise ProjectError(as_sentence(f'"{speaker.name}": {error}'), place=speaker.place) from None
+    for tool in speaker.tools.values() if isinstance(speaker, Agent) else ():
+        if why := tool.why_unsendable():
+            raise ProjectError(as_sentence(f'"{speaker.name}" cannot run live: {why}'), place=speaker.place)
+    if why := api_of(endpoint).why_unusable(model):
+        raise ProjectError(f'the model "{model.id}" cannot be called: {why}.', place=config)
+    if deferred and not endpoint.service.has_batches:
+        cause = f'"{speaker.name}" cannot be deferred, because {endpoint.service.name} has no Message Batches.'
+        raise ProjectError(cause, place=speaker.place, next_step="Map it without deferred.")
+    budget = next((name for name in settings.budgets if name.endswith("cost")), None)
+    if budget and prices.cost(model, endpoint, prices.Usage(1, 1)) is None:
+        raise ProjectError(
+            f'budgets.{budget} cannot be kept, because the price of "{model.id}" is unknown.',
+            place=config,
+            next_step="Give its cost_per_1k_input and cost_per_1k_output under models:, or remove that budget.",
+        )
+    return endpoint

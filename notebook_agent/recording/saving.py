@@ -132,12 +132,15 @@ def save_chat(context: Context, state: State, name: str, overwrite: bool) -> lis
     agent = context.agent(state.start.name)
     path = folder_of(context.layout, agent) / f"{baselines.file_name(name, 'trace').removesuffix('.json')}.json"
     turns: list[Data] = []
+    failed: list[str] = []
     for n, record in enumerate(stream.turns(state.events), 1):
         fault = next((end.fault for end in of_type(Closed, record.events)), Fault("it has not ended"))
         if fault and fault.cause != "cap":
-            cause = f"turn {n} cannot be replayed, so nothing was saved: {fault.message}."
-            raise UsageError(cause, next_step="Start a new chat.")
-        turns.append(as_fixtures.turn(record, state.events, [] if turns else state.start.history or []))
+            failed.append(f"turn {n} cannot be replayed: {fault.message}.")
+        else:
+            turns.append(as_fixtures.turn(record, state.events, [] if turns else state.start.history or []))
+    if failed and not turns:
+        raise UsageError(f"nothing was saved, because {failed[-1]}", next_step="Send another message first.")
     if not turns:
         raise UsageError("this chat has no turns to save.", next_step="Send a message first.")
     label, value = context.layout.label(path), turns[0] if len(turns) == 1 else {"turns": turns}
@@ -146,6 +149,8 @@ def save_chat(context: Context, state: State, name: str, overwrite: bool) -> lis
     )
     verdict = replay(agent, golden.Trace(name, label, golden.parse(value, label), value))
     saved = baselines.write_all(context.layout, [wanted, wanted_contract(context, agent)], overwrite)
+    for why in failed:
+        environment.say(f"{label} leaves a turn out, because {why}")
     if not verdict.ok:  # A conversation that shows a fault is worth keeping as a red test.
         environment.say("\n".join([f"{label} is saved, but `test {agent.name}` fails on it:", *verdict.errors]))
     return saved

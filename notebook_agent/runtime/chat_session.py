@@ -11,6 +11,7 @@ from notebook_agent.checks import golden_rules
 from notebook_agent.checks.golden_rules import Played
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.variants import Variant
 from notebook_agent.engine import commands, stream
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.conversation import Conversation, ProposalState
@@ -38,13 +39,13 @@ class ChatSession(Session):
         context.register(self)
 
     @classmethod
-    def create(cls, context: Context, name: str, live: bool, history: Any = None) -> ChatSession:
+    def create(cls, context: Context, name: str, live: bool, history: Any = None, variant: Variant = ()) -> ChatSession:
         try:
             messages = golden.history(Fields({"history": clean(history, "history")}, "", Place("chat")))
         except Unfit as error:
             raise UsageError(f"{error}.") from None
         session = cls(context, context.new_id(live), live, is_new=True)
-        session.journal.record([Started(id=session.id, name=name, live=live, history=messages)])
+        session.journal.record([Started(id=session.id, name=name, live=live, history=messages, variant=variant)])
         return session
 
     @property
@@ -53,7 +54,7 @@ class ChatSession(Session):
         return self.state.conversation
 
     def agent(self) -> Agent:
-        return self.under_test[0] if self.under_test else self.context.agent(self.name)
+        return self.under_test[0] if self.under_test else self.context.agent(self.name, self.state.start.variant)
 
     def _refuse_restricted(self, agent: Agent) -> None:
         if self.live:
@@ -73,7 +74,7 @@ class ChatSession(Session):
             return self.playback
         from notebook_agent.live.source import LiveSource
 
-        return LiveSource(self.context.workspace.settings, self.context.client, self.context.throttle)
+        return LiveSource(self.context.workspace.settings, self.context.client, self.context.traffic)
 
     def _recorded_next(self) -> list[Recorded]:
         """The recorded turns that could come next, the best match first."""

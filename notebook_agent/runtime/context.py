@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from notebook_agent.checks.suite import Suite
+from notebook_agent.definitions import variants
 from notebook_agent.definitions.layout import Layout
 from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.variants import Variant
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import UsageError
 from notebook_agent.offline.memory import MemoryStore
@@ -19,7 +21,7 @@ from notebook_agent.runtime import environment
 from notebook_agent.runtime.session import OpenStore, Session
 
 if TYPE_CHECKING:
-    from notebook_agent.providers.model_calls import Throttle
+    from notebook_agent.providers.traffic import Traffic
     from notebook_agent.store.database import Database
 
 
@@ -40,7 +42,7 @@ class Context:
         self.current: Current | None = None
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
-        self._live: tuple[Database, Throttle] | None = None
+        self._live: tuple[Database, Traffic] | None = None
 
     def new_id(self, live: bool) -> str:
         return os.urandom(6).hex() if live else f"offline-{next(self._numbers)}"
@@ -62,14 +64,14 @@ class Context:
             self.started.append(session)
         self.current = Current(session, held)
 
-    def _for_live_runs(self) -> tuple[Database, Throttle]:
+    def _for_live_runs(self) -> tuple[Database, Traffic]:
         environment.refuse_if_forced_offline()
         with self._lock:
             if self._live is None:
-                from notebook_agent.providers.model_calls import Throttle
+                from notebook_agent.providers.traffic import Traffic
                 from notebook_agent.store.database import Database
 
-                self._live = Database(self.layout.root), Throttle()
+                self._live = Database(self.layout.root), Traffic()
             return self._live
 
     @property
@@ -77,19 +79,19 @@ class Context:
         return self._for_live_runs()[0]
 
     @property
-    def throttle(self) -> Throttle:
+    def traffic(self) -> Traffic:
         return self._for_live_runs()[1]
 
-    def pipeline(self, name: str) -> Pipeline:
+    def pipeline(self, name: str, variant: Variant = ()) -> Pipeline:
         if not isinstance(subject := self.workspace.subject(name), Pipeline):
             raise UsageError(
                 f'"{name}" is an agent.', next_step=f'Talk to it with `chat {name}`, or project.agent("{name}").'
             )
-        return subject
+        return variants.of_pipeline(subject, variant)
 
-    def agent(self, name: str) -> Agent:
+    def agent(self, name: str, variant: Variant = ()) -> Agent:
         if not isinstance(subject := self.workspace.subject(name), Agent):
             raise UsageError(
                 f'"{name}" is a pipeline.', next_step=f'Run it with `run {name}`, or project.pipeline("{name}").'
             )
-        return subject
+        return variants.of_agent(subject, variant)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from notebook_agent.base.faults import Fault
-from notebook_agent.base.wording import suggest
+from notebook_agent.base.wording import as_sentence, suggest
 from notebook_agent.checks import contract, dry_run
 from notebook_agent.definitions.outline import first_change
 from notebook_agent.engine import commands
@@ -14,7 +14,7 @@ from notebook_agent.engine.driver import drive
 from notebook_agent.engine.events import Asked, Defined, Failed, Started
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
-from notebook_agent.errors import ProjectError, UsageError
+from notebook_agent.errors import ProjectError, RunFailed, UsageError
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.source import FixtureSource
 from notebook_agent.runtime.context import Context
@@ -39,7 +39,7 @@ class RunSession(Session):
         return session
 
     def setup(self) -> RunSetup:
-        setup = RunSetup.of_definitions(self.context, self.name)
+        setup = RunSetup.of_definitions(self.context, self.name, self.state.start.variant)
         if self.live:
             return setup
         return replace(setup, case=self.row) if self.row else setup.with_scenario(self.state.start.scenario)
@@ -60,7 +60,10 @@ class RunSession(Session):
     def _drive(
         self, setup: RunSetup, until: int | None, again: str | None = None, decides: Decides | None = None
     ) -> None:
-        source = setup.source(decides, self.state)
+        if self.state.queued and setup.fleet is None:
+            self._collect_alone(setup, until)
+            return
+        source = setup.source(decides)
         drive(
             Walk(setup.pipeline, self.state, self.world(setup.patience), until, again),
             self.journal,
@@ -70,6 +73,17 @@ class RunSession(Session):
         if isinstance(source, FixtureSource) and (misses := dry_run.agent_misses(setup.pipeline, self.state, source)):
             fault = Fault("\n".join(map(str, misses)), "test")
             self.journal.record([Failed(step=next(iter(source.playbacks)), fault=fault)])
+
+    def _collect_alone(self, setup: RunSetup, until: int | None) -> None:
+        """A queued row that is resumed by itself, outside its batch."""
+        from notebook_agent.live.model_caller import Fleet
+
+        queue = setup.new_queue()
+        self._drive(replace(setup, fleet=Fleet(queue=queue)), until)
+        self.journal.store.flush()
+        queue.submit()
+        if queue.trouble:
+            raise RunFailed(as_sentence(queue.trouble.text()))
 
     def idle(self, setup: RunSetup, until: int) -> None:
         """Go as far as needs no answer from anywhere."""

@@ -10,16 +10,16 @@ from notebook_agent.base.values import digest
 from notebook_agent.definitions import outline
 from notebook_agent.definitions.outline import StepOutline
 from notebook_agent.definitions.parts import Pipeline, Settings
+from notebook_agent.definitions.variants import Variant
 from notebook_agent.engine.driver import Source
-from notebook_agent.engine.events import Retried, Rewound
 from notebook_agent.engine.requests import Question
-from notebook_agent.engine.state import State
 from notebook_agent.offline.cases import Case, one_case
 from notebook_agent.offline.source import FixtureSource
 from notebook_agent.runtime.context import Context
 
 if TYPE_CHECKING:
-    from notebook_agent.live.workers import Workers
+    from notebook_agent.live.call_queue import CallQueue
+    from notebook_agent.live.model_caller import Fleet
 
 Decides = Callable[[Question], bool]
 
@@ -32,14 +32,20 @@ class RunSetup:
     steps: tuple[StepOutline, ...]
     limits: str  # Changes with whatever decides how long a reply may be.
     case: Case | None = None  # None in a live run.
-    workers: Workers | None = None
+    variant: Variant = ()
+    fleet: Fleet | None = None
 
     @classmethod
-    def of_definitions(cls, context: Context, name: str) -> RunSetup:
-        pipeline, settings = context.pipeline(name), context.workspace.settings
-        return cls(
-            context, pipeline, settings, outline.pipeline_content(pipeline, settings), outline.reply_limits(settings)
-        )
+    def of_definitions(cls, context: Context, name: str, variant: Variant = ()) -> RunSetup:
+        pipeline, settings = context.pipeline(name, variant), context.workspace.settings
+        steps = outline.pipeline_content(pipeline, settings)
+        return cls(context, pipeline, settings, steps, outline.reply_limits(settings), variant=variant)
+
+    def new_queue(self, defers: bool = False, again: bool = False) -> CallQueue:
+        from notebook_agent.live.call_queue import CallQueue
+        from notebook_agent.live.model_caller import patience
+
+        return CallQueue(self.context.database, self.context.traffic, patience(self.settings), defers, again)
 
     def with_scenario(self, scenario: str | None) -> RunSetup:
         """Offline, a step's fixture stands for the world, so an edit to it makes the step's result stale."""
@@ -67,16 +73,17 @@ class RunSetup:
         if self.case is None:
             from notebook_agent.live import readiness
 
-            readiness.refuse_unready(self.context.workspace, self.context.client, self.pipeline.steps[start:end])
+            defers = bool(self.fleet and self.fleet.queue and self.fleet.queue.defers)
+            readiness.refuse_unready(
+                self.context.workspace, self.context.client, self.pipeline.steps[start:end], defers
+            )
 
-    def source(self, decides: Decides | None, state: State) -> Source:
+    def source(self, decides: Decides | None) -> Source:
         if self.case:
             return FixtureSource(self.case, decides or _no_gate)
         from notebook_agent.live.source import LiveSource
 
-        # A row that is tried again wants another reply, not the stored one.
-        fresh = state.start.fresh or any(isinstance(event, Retried | Rewound) for event in state.events)
-        return LiveSource(self.settings, self.context.client, self.context.throttle, self.workers, fresh)
+        return LiveSource(self.settings, self.context.client, self.context.traffic, self.fleet)
 
 
 def every_gate(question: Question) -> bool:

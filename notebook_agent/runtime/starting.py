@@ -46,7 +46,12 @@ def open_run(setup: RunSetup, opening: Opening) -> Opened:
             next_step=f"Find out whether it happened, then say `resolve {in_doubt.id} --done` or `--retry`.",
         )
     start = Started(
-        id=context.new_id(live), name=setup.pipeline.name, live=live, job_key=opening.key, **opening._asdict()
+        id=context.new_id(live),
+        name=setup.pipeline.name,
+        live=live,
+        job_key=opening.key,
+        variant=setup.variant,
+        **opening._asdict(),
     )
     session = RunSession.create(setup, replace(start, limits=setup.limits) if opening.row else start)
     if live and (older := jobs.to_supersede(others, opening.data)):

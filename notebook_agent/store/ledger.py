@@ -13,17 +13,25 @@ from notebook_agent.store import liveness
 UNKNOWN = Meter(unmetered=True)
 
 
+def today() -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime())
+
+
 def reserve(connection: sqlite3.Connection, run: str, wanted: Reservation) -> Failure | None:
     settle(connection, run, UNKNOWN)  # An attempt that was killed may have been billed.
-    day = time.strftime("%Y-%m-%d", time.gmtime())
-    if wanted.day_tokens is not None or wanted.day_cost is not None:
-        for (other,) in connection.execute("SELECT run FROM reservations").fetchall():
-            if not liveness.is_driven(connection, other):
-                settle(connection, other, UNKNOWN)
-        if failure := budgets.for_day(wanted, _total(connection, "days", day), _total(connection, "reservations", day)):
-            return failure
-    connection.execute("INSERT INTO reservations VALUES (?, ?, ?, ?)", (run, day, wanted.tokens, wanted.cost))
+    if failure := refusal(connection, wanted):
+        return failure
+    connection.execute("INSERT INTO reservations VALUES (?, ?, ?, ?)", (run, today(), wanted.tokens, wanted.cost))
     return None
+
+
+def refusal(connection: sqlite3.Connection, wanted: Reservation) -> Failure | None:
+    if wanted.day_tokens is None and wanted.day_cost is None:
+        return None
+    for (other,) in connection.execute("SELECT run FROM reservations").fetchall():
+        if not liveness.is_driven(connection, other):
+            settle(connection, other, UNKNOWN)
+    return budgets.for_day(wanted, _total(connection, "days", today()), _total(connection, "reservations", today()))
 
 
 def _total(connection: sqlite3.Connection, table: str, day: str) -> budgets.Amount:
@@ -41,8 +49,12 @@ def settle(connection: sqlite3.Connection, run: str, meter: Meter) -> None:
     else:
         tokens, cost = meter.tokens, meter.cost or 0.0
     connection.execute("DELETE FROM reservations WHERE run = ?", (run,))
+    charge(connection, day, budgets.Amount(tokens, cost))
+
+
+def charge(connection: sqlite3.Connection, day: str, amount: budgets.Amount) -> None:
     connection.execute(
         "INSERT INTO days VALUES (?, ?, ?) "
         "ON CONFLICT (day) DO UPDATE SET tokens = tokens + excluded.tokens, cost = cost + excluded.cost",
-        (day, tokens, cost),
+        (day, *amount),
     )

@@ -40,6 +40,13 @@ _FORMAT_2 = (
     "UPDATE runs SET job_key = key",
     "DROP INDEX runs_by_key",
     "CREATE INDEX runs_by_job ON runs (name, job_key)",
+    """CREATE TABLE deferred_calls (
+        key TEXT PRIMARY KEY, day TEXT NOT NULL, tokens INTEGER NOT NULL, cost REAL NOT NULL,
+        submission TEXT, result TEXT)""",
+    """CREATE TABLE submissions (
+        id TEXT PRIMARY KEY, at REAL NOT NULL, size INTEGER NOT NULL, bytes INTEGER NOT NULL, batch TEXT,
+        holder TEXT, host TEXT, pid INTEGER)""",
+    "CREATE TABLE refused_schemas (key TEXT PRIMARY KEY)",
 )
 FORMAT = 2
 Statement = tuple[str, tuple[object, ...]]

@@ -30,7 +30,7 @@ from notebook_agent.engine.events import (
 from notebook_agent.engine.requests import Failure, Reply
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, Overtaken, StoreError
-from notebook_agent.store import claims, codec, ledger, payloads
+from notebook_agent.store import claims, codec, deferred_calls, ledger, payloads
 from notebook_agent.store.database import Database
 from notebook_agent.store.event_log import EventLog, KeyHistory
 from notebook_agent.store.leases import Lease
@@ -65,8 +65,16 @@ class RunStore:
         def instead(connection: sqlite3.Connection) -> Reply | Failure | None:
             if isinstance(event, ReadBegan):
                 return None
-            return self._stored_reply(connection, event) or ledger.reserve(connection, self._run, event.reservation)
+            if stored := self._stored_reply(connection, event):
+                return stored
+            if event.deferred and event.reuse_key:
+                ledger.settle(connection, self._run, ledger.UNKNOWN)  # Of an ordinary call that was killed.
+                return deferred_calls.enqueue(connection, event.reuse_key, event.reservation)
+            return ledger.reserve(connection, self._run, event.reservation)
 
+        if event is self._state.open:  # It is queued already.
+            self._under_way = event
+            return None
         return self._begin(event, instead)
 
     def _stored_reply(self, connection: sqlite3.Connection, call: ModelCallBegan) -> Reply | None:
@@ -100,7 +108,8 @@ class RunStore:
         def work(connection: sqlite3.Connection) -> T | None:
             if (answer := instead(connection)) is None:
                 self._insert(connection, self._log.count + len(self._waiting), [event])
-                status = "in_doubt" if isinstance(event, WriteBegan) else "ready"
+                is_queued = isinstance(event, ModelCallBegan) and event.deferred
+                status = "in_doubt" if isinstance(event, WriteBegan) else "queued" if is_queued else "ready"
                 query = "UPDATE runs SET status = ?, step = ? WHERE id = ?"
                 connection.execute(query, (status, event.step or None, self._run))
             return answer
@@ -174,7 +183,7 @@ class RunStore:
                     (meter.input_tokens or 0, meter.output_tokens or 0, meter.cost, self._run),
                 )
         state = self._state
-        at, requests = state.pending or state.ending, commands.open_requests(state)
+        at, requests = state.pending or state.ending or state.queued, commands.open_requests(state)
         step, expires_at = (at.step or None) if at else None, requests[0].expires_at if requests else None
         connection.execute(
             "UPDATE runs SET status = ?, step = ?, expires_at = ?, updated = ? WHERE id = ?",
@@ -183,8 +192,11 @@ class RunStore:
 
     def _settle(self, connection: sqlite3.Connection, began: Began, ending: Event) -> None:
         if isinstance(began, ModelCallBegan):
-            # After an interrupt, the next event is not the call's own, and what the call cost is not known.
-            ledger.settle(connection, self._run, ending.meter if ending.meter.source == "live" else ledger.UNKNOWN)
+            if not began.deferred:
+                # After an interrupt, the next event is not the call's own, and what the call cost is not known.
+                ledger.settle(connection, self._run, ending.meter if ending.meter.source == "live" else ledger.UNKNOWN)
+            elif began.reuse_key and ending.meter.deferred:
+                deferred_calls.settle(connection, began.reuse_key, ending.meter)
             if began.reuse_key and (reply := _reply_in(ending)):
                 body = payloads.pack(connection, codec.encode_reply(reply))
                 connection.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (began.reuse_key, body))

@@ -24,6 +24,8 @@ def next_step(state: State, audience: Audience) -> str:
         return _after_failure(state, state.failure, audience)
     if state.pending:
         return _how_to_decide(state, state.pending, audience)
+    if state.status == "queued":
+        return f"Its model call is deferred. To collect it: {audience.program} resume {state.start.id}"
     if state.status == "ready" and state.start.live and not audience.in_ipython:
         return f"To go on: {audience.program} resume {state.start.id}"
     return ""

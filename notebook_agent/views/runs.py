@@ -35,7 +35,7 @@ class RunView(NamedTuple):
             rows = trace.rows(events, types)
             status = "not run"
             if state.open and state.open.step == name:
-                status = self.status if self.status in ("running", "in_doubt") else "interrupted"
+                status = self.status if self.status in ("running", "in_doubt", "queued") else "interrupted"
             elif state.ending and state.ending.step == name:
                 status = "failed" if state.failure else "skipped"
             elif rows:

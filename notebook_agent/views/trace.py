@@ -101,6 +101,8 @@ def rows(events: Sequence[Event], types: Mapping[str, str], name: str = "", is_d
 def _unended(began: Began, later: Event | None, is_driven: bool) -> TraceRow | None:
     if not isinstance(later, Began | Resolved | Rewound | Heard | None):
         return None
+    if isinstance(began, ModelCallBegan) and began.deferred:
+        return TraceRow("queued" if later is None else "dropped", meter=Meter("live"))
     lost = "in_doubt" if isinstance(began, WriteBegan) else "interrupted"
     given = None if isinstance(began, ModelCallBegan) else began.call.args
     return TraceRow("running" if is_driven and later is None else lost, given, meter=Meter("live"))

@@ -15,6 +15,7 @@ from typing import Any
 import notebook_agent as na
 from notebook_agent.definitions.parts import Model
 from notebook_agent.providers import messages_api, prices
+from notebook_agent.providers.endpoints import Endpoint
 from notebook_agent.runtime.session import Session
 from notebook_agent.store.database import FILE, Database
 from support.model_server import ModelServer
@@ -51,7 +52,8 @@ def victim(folder: Path, environment: dict[str, str], boundary: int | None, seco
     pipeline = na.load(folder).pipeline("support")
     if seconds is not None:
         # The first use of the SDK and of the price list is slow, and would draw most of the kills.
-        assert messages_api.Endpoint(None, None).connect().messages and prices.cost(Model("claude-haiku-4-5"), 1, 1)
+        assert messages_api.connect(Endpoint()).messages
+        assert prices.cost(Model("claude-haiku-4-5"), Endpoint(), prices.Usage(1, 1))
         timer = threading.Timer(seconds, _die)
         timer.daemon = True
         timer.start()

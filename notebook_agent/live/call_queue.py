@@ -1,0 +1,155 @@
+"""Sends deferred calls in batches, and collects them, so that no call is lost or paid for twice.
+
+A submission is journalled before its batch is created. If its process dies in between, the batch is looked for among
+those that the service lists. Where that cannot settle it, nothing is sent again until a person says so.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import defaultdict
+
+from notebook_agent.base.faults import Fault
+from notebook_agent.base.values import Data
+from notebook_agent.base.wording import count
+from notebook_agent.providers import message_batches
+from notebook_agent.providers.endpoints import Endpoint
+from notebook_agent.providers.message_batches import Batches, Listed, Part, Trouble
+from notebook_agent.providers.planning import Plan
+from notebook_agent.providers.traffic import Traffic
+from notebook_agent.store.database import Database
+from notebook_agent.store.deferred_calls import DeferredCalls, Submission
+
+_CLOCK_SKEW = 86_400.0
+# How long the service may need to list a batch whose sender is gone.
+_SETTLING_SECONDS, _SETTLING_BYTES_A_SECOND = 5.0, 2_000_000
+
+
+class CallQueue:
+    """For one pass over some runs. `defers` says whether new calls are queued. `again` is that person's word."""
+
+    def __init__(
+        self, database: Database, traffic: Traffic, patience: float, defers: bool, again: bool = False
+    ) -> None:
+        self._calls, self._traffic, self._patience = DeferredCalls(database), traffic, patience
+        self.defers, self._again = defers, again
+        self.trouble: Fault | None = None
+        self._is_in_use = defers or self._calls.any()
+        self._unsent: dict[str, Plan] = {}
+        self._trials: dict[str, str] = {}  # For each step, the call that goes ahead as an ordinary one.
+        self._checked: set[str] = set()
+        self._lock = threading.Lock()
+        self._refused = self._calls.refused_schemas() if self._is_in_use else set()
+        traffic.refused_schemas |= self._refused
+
+    def holds(self, key: str) -> bool:
+        return self._is_in_use and self._calls.find(key) is not None
+
+    def is_trial(self, step: str, key: str, fresh: bool) -> bool:
+        """Bad parameters would show only when the batch has ended. So the first paid call tries them out."""
+        if step not in self._trials and not fresh and self._calls.has_reply(key):
+            return False
+        return self._trials.setdefault(step, key) == key
+
+    def result(self, key: str, plan: Plan) -> Data | None:
+        """None while it is queued."""
+        entry = self._calls.find(key)
+        if entry and entry.submission and entry.result is None:
+            with self._lock:
+                if entry.submission not in self._checked:
+                    self._checked.add(entry.submission)
+                    self._check(entry.submission, self._batches(plan.endpoint))
+            entry = self._calls.find(key)
+        if entry and entry.submission is None:
+            self._unsent[key] = plan
+        return entry.result if entry else None
+
+    def _batches(self, endpoint: Endpoint) -> Batches:
+        return Batches(endpoint, self._traffic.throttle(endpoint), self._patience)
+
+    def _check(self, name: str, batches: Batches) -> None:
+        submission = self._calls.submission(name)
+        if submission is None or submission.is_under_way:
+            return
+        try:
+            if submission.batch is None:
+                self._look_for(submission, batches)
+            elif batches.has_ended(submission.batch):
+                self._keep(submission, batches.results(submission.batch))
+        except Trouble as trouble:
+            if submission.batch and trouble.status != 404:
+                self.trouble = Fault(f"the queued rows could not be collected: {trouble}", next_step="Try again later")
+            elif self._again:
+                self._calls.withdraw(name)
+            else:
+                self.trouble = _in_doubt(submission, trouble)
+
+    def _look_for(self, submission: Submission, batches: Batches) -> None:
+        """A batch has no label, so only its results can show that it is ours."""
+
+        def candidates() -> list[Listed]:
+            listed, known = batches.created_since(submission.at - _CLOCK_SKEW), self._calls.known_batches()
+            return [batch for batch in listed if batch.size == submission.size and batch.id not in known]
+
+        if self._adopt(submission, batches, candidates()):
+            return
+        time.sleep(_SETTLING_SECONDS + submission.bytes / _SETTLING_BYTES_A_SECOND)
+        if not self._adopt(submission, batches, candidates()):
+            self._calls.withdraw(submission.id)
+
+    def _adopt(self, submission: Submission, batches: Batches, candidates: list[Listed]) -> bool:
+        """False if none of them is the submission's batch, or could turn out to be."""
+        keys = self._calls.keys_of(submission.id)
+        for batch in candidates:
+            if batch.has_ended and (results := batches.results(batch.id)).keys() >= keys:
+                self._calls.end_submission(submission.id, batch.id)
+                self._keep(submission, results)
+                return True
+        return not all(batch.has_ended for batch in candidates)
+
+    def _keep(self, submission: Submission, results: dict[str, Data]) -> None:
+        lacking = {key: {"type": "missing"} for key in self._calls.keys_of(submission.id)}
+        self._calls.keep_results(submission.id, lacking | results)
+
+    def submit(self) -> None:
+        """Send the calls that this pass has found unsent."""
+        refused = self._traffic.refused_schemas
+        if self._is_in_use and not refused <= self._refused:
+            self._calls.keep_refused_schemas(set(refused))
+        by_endpoint: dict[Endpoint, list[tuple[str, Plan]]] = defaultdict(list)
+        for key, plan in self._unsent.items():
+            by_endpoint[plan.endpoint].append((key, plan))
+        self._unsent = {}
+        for endpoint, calls in by_endpoint.items():
+            for part in message_batches.split((key, plan.params(plan.schema_key in refused)) for key, plan in calls):
+                if not self._create(part, self._batches(endpoint)):
+                    return
+
+    def _create(self, part: Part, batches: Batches) -> bool:
+        if (submission := self._calls.begin_submission(part.keys, part.bytes)) is None:
+            return True
+        batch = None
+        try:
+            batch = batches.create(part)
+        except Trouble as trouble:
+            if trouble.may_have_arrived:
+                cause = f"it is not known whether the service took {count(submission.size, 'call')}: {trouble}"
+                self.trouble = Fault(cause, next_step="Resume, which looks for them before it sends anything again")
+            else:
+                self._calls.withdraw(submission.id)
+                advice = trouble.fault.next_step or "Mend that"
+                self.trouble = Fault(f"the service took no batch: {trouble}", next_step=advice, can_retry=True)
+        finally:
+            self._calls.end_submission(submission.id, batch)
+        return batch is not None
+
+
+def _in_doubt(submission: Submission, trouble: Trouble) -> Fault:
+    when, calls = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(submission.at)), count(submission.size, "call")
+    what = f"the batch {submission.batch} of {calls} is not found" if submission.batch else None
+    return Fault(
+        f"{what or f'it is not known whether the service took {calls}'}, sent at {when} ({trouble})",
+        next_step="Look for it in the provider's console, and check that the key is of the same workspace. To send "
+        "those calls again, and perhaps pay twice, use batch.resume(again=True) or `map --again`",
+    )

@@ -1,0 +1,152 @@
+"""Makes one run's model calls: plans each, reserves its budget, and sends or queues it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from notebook_agent.base.values import digest
+from notebook_agent.definitions.parts import Settings
+from notebook_agent.engine import budgets
+from notebook_agent.engine.driver import OnText
+from notebook_agent.engine.event_fields import Meter, Reservation
+from notebook_agent.engine.events import Heard, ModelCallBegan, ModelOutput, Retried, Rewound, Spoke, of_type
+from notebook_agent.engine.requests import Failure, ModelCall, Reply
+from notebook_agent.engine.state import State
+from notebook_agent.live.call_queue import CallQueue
+from notebook_agent.live.workers import Workers
+from notebook_agent.providers import attempts, history, message_batches, planning, prices, replies
+from notebook_agent.providers.caching import Shared
+from notebook_agent.providers.planning import Circumstances, Plan
+from notebook_agent.providers.refusals import Outcome
+from notebook_agent.providers.traffic import HeadStart, Traffic
+
+_CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
+
+
+def patience(settings: Settings) -> float:
+    return settings.timeouts.get("rate_limit_wait", _RATE_LIMIT_SECONDS)
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """What the runs of one pass over a batch share. A lone run has an empty one."""
+
+    workers: Workers | None = None
+    queue: CallQueue | None = None
+    shared: Mapping[str, Shared] = field(default_factory=dict)  # By step.
+    head_start: HeadStart = field(default_factory=HeadStart)
+
+
+@dataclass(frozen=True, slots=True)
+class _Announced:
+    plan: Plan
+    began: ModelCallBegan
+    is_trial: bool = False
+
+
+class ModelCaller:
+    def __init__(self, settings: Settings, client: Any, traffic: Traffic, fleet: Fleet) -> None:
+        self._settings, self._client, self._traffic, self._fleet = settings, client, traffic, fleet
+        self._announced: _Announced | None = None
+
+    def announce(self, call: ModelCall, state: State) -> ModelCallBegan | Failure:
+        queue = self._fleet.queue
+        defers = bool(queue and queue.defers)
+        circumstances = Circumstances(state.tokens, _bindings(state), self._fleet.shared.get(call.step), defers)
+        plan = planning.plan(call, self._settings, self._client, circumstances)
+        began, is_trial = ModelCallBegan(step=call.step, reservation=self._reservation(plan)), False
+        if state.start.row:
+            key, queued = _reuse_key(plan, state), state.queued
+            # A row that is tried again wants another reply, not the stored one.
+            fresh = state.start.fresh or any(isinstance(event, Retried | Rewound) for event in state.events)
+            began = replace(began, reuse_key=key, fresh=fresh and not queued)
+            if queue and queue.holds(key):
+                began = queued if queued and queued.reuse_key == key else self._deferred(began, plan)
+                self._announced = _Announced(plan, began)
+                return began
+            if queue and defers:
+                has_waited = any(each.deferred for each in of_type(ModelCallBegan, state.events))
+                is_trial = not has_waited and not call.visit and queue.is_trial(call.step, key, fresh)
+                began = began if is_trial else self._deferred(began, plan)
+        self._announced = _Announced(plan, began, is_trial)
+        return budgets.for_run(self._settings.budgets, state, began.reservation) or began
+
+    def _deferred(self, began: ModelCallBegan, plan: Plan) -> ModelCallBegan:
+        return replace(began, deferred=True, reservation=self._reservation(plan, is_deferred=True))
+
+    def _reservation(self, plan: Plan, is_deferred: bool = False) -> Reservation:
+        limits, cost = self._settings.budgets, None
+        if any(name.endswith("cost") for name in limits):
+            written = min(plan.written_tokens, plan.input_tokens)  # Writing to the cache costs more than plain input.
+            for_an_hour = written if plan.circumstances.is_deferred else 0
+            usage = prices.Usage(plan.input_tokens - written, plan.max_tokens, written, 0, for_an_hour)
+            cost = prices.cost(plan.model, plan.endpoint, usage, is_deferred)
+        tokens = plan.input_tokens + plan.max_tokens
+        return Reservation(tokens, cost or 0.0, limits.get("per_day_tokens"), limits.get("per_day_cost"))
+
+    def answer(self, on_text: OnText | None) -> Reply | Failure | None:
+        """The answer to the call that was last announced. None while it is queued."""
+        assert self._announced is not None
+        plan, began = self._announced.plan, self._announced.began
+        if began.deferred:
+            return self._collect(plan, began)
+        started = time.perf_counter()
+        with self._fleet.head_start.taking_turns(began.step) if plan.shared_tokens else nullcontext():
+            outcome = self._send(plan, on_text)
+        if self._announced.is_trial and outcome.fault and outcome.fault.cause == "request" and not outcome.is_too_long:
+            outcome = replace(outcome, fault=replace(outcome.fault, cause="setup"))
+        return replies.judge(outcome, plan, Meter("live", seconds=time.perf_counter() - started))
+
+    def _collect(self, plan: Plan, began: ModelCallBegan) -> Reply | Failure | None:
+        assert self._fleet.queue is not None and began.reuse_key is not None
+        if (result := self._fleet.queue.result(began.reuse_key, plan)) is None:
+            return None
+        outcome = message_batches.outcome_of(result, plan.endpoint)
+        if outcome.blames_schema and plan.schema_key:
+            self._traffic.refused_schemas.add(plan.schema_key)
+        return replies.judge(outcome, plan, Meter("live", deferred=True))
+
+    def _send(self, plan: Plan, on_text: OnText | None) -> Outcome:
+        refused, schema = self._traffic.refused_schemas, plan.schema_key
+        was_refused = schema in refused
+        outcome = self._persist(plan, was_refused, on_text)
+        if outcome.blames_schema and schema and not was_refused:
+            outcome = self._persist(plan, True, on_text)
+            if outcome.message:
+                refused.add(schema)
+        return outcome
+
+    def _persist(self, plan: Plan, schema_in_prompt: bool, on_text: OnText | None) -> Outcome:
+        workers, endpoint, params = self._fleet.workers, plan.endpoint, plan.params(schema_in_prompt)
+        timeout = self._settings.timeouts.get("ai_call", _CALL_SECONDS)
+
+        def attempt() -> Outcome:
+            if workers:
+                return workers.call(attempts.call_model, endpoint, params, timeout)
+            return attempts.call_model(endpoint, params, timeout, on_text)
+
+        in_batch = self._fleet.queue is not None
+        return attempts.persist(attempt, self._traffic.throttle(endpoint), patience(self._settings), in_batch)
+
+
+def _reuse_key(plan: Plan, state: State) -> str:
+    """It must stay what release 1 stored, or every row would be paid for again."""
+    outputs = of_type(ModelOutput, (done.event for done in state.done))
+    before = sum(each.input == plan.call.prompt for each in outputs)  # Two steps that ask the same want two answers.
+    return digest([state.start.row, plan.endpoint.base_url, plan.plain, before])
+
+
+def _bindings(state: State) -> dict[str, str | None]:
+    """Release 1 kept no bindings. Of its thinking, only that of the turn under way is sent, which needs it."""
+    found: dict[str, str | None] = {}
+    for event in state.current if state.conversation else ():
+        if isinstance(event, Heard):
+            found = {signature: binding for signature, binding in found.items() if binding}
+        elif isinstance(event, Spoke):
+            thoughts = (block for block in event.blocks if block["type"] in history.THINKING)
+            found |= dict.fromkeys(map(history.signature, thoughts), event.meter.binding)
+    return found

@@ -1,0 +1,67 @@
+"""The services that a model can be reached at, and how they differ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from notebook_agent.definitions.parts import DEFAULT_MODEL
+
+
+@dataclass(frozen=True, slots=True)
+class Service:
+    name: str
+    api: Literal["messages", "chat_completions"]
+    price_list: str  # Its id in genai-prices.
+    default_model: str | None = None
+    key_name: str = ""
+    base_url: str | None = None
+    has_batches: bool = False
+    credentials_advice: str = ""  # For a service that takes no key of ours.
+    model_advice: str = "Check the model's id and provider.base_url"
+
+
+ANTHROPIC = Service("anthropic", "messages", "anthropic", DEFAULT_MODEL, "ANTHROPIC_API_KEY", has_batches=True)
+OPENAI = Service("openai", "chat_completions", "openai", key_name="OPENAI_API_KEY")
+OPENROUTER = Service(
+    "openrouter",
+    "chat_completions",
+    "openrouter",
+    key_name="OPENROUTER_API_KEY",
+    base_url="https://openrouter.ai/api/v1",
+)
+BY_TYPE = {service.name: service for service in (ANTHROPIC, OPENAI, OPENROUTER)}
+
+
+def _bedrock(default_model: str) -> Service:
+    return Service(
+        "Bedrock",
+        "messages",
+        "aws",
+        default_model,
+        credentials_advice="Check the client's AWS credentials and region, and that they may invoke this model",
+        model_advice=f'Check the region, and use Bedrock\'s own id of the model, such as "{default_model}"',
+    )
+
+
+_BY_CLIENT = {
+    "AnthropicBedrock": _bedrock(f"global.anthropic.{DEFAULT_MODEL}"),
+    "AnthropicBedrockMantle": _bedrock(f"anthropic.{DEFAULT_MODEL}"),
+    "AnthropicVertex": Service(
+        "Vertex",
+        "messages",
+        "google",
+        DEFAULT_MODEL,
+        credentials_advice="Check the client's Google Cloud credentials and project",
+        model_advice="Check the region, and that the model is enabled for the project in the Model Garden",
+    ),
+    "AnthropicFoundry": Service(
+        "Foundry", "messages", "anthropic", DEFAULT_MODEL, credentials_advice="Check the client's Azure credentials"
+    ),
+    "OpenAI": OPENAI,
+}
+
+
+def of_client(client: Any) -> Service:
+    """By the name of its class, so that neither SDK need be imported."""
+    return next((_BY_CLIENT[cls.__name__] for cls in type(client).__mro__ if cls.__name__ in _BY_CLIENT), ANTHROPIC)

@@ -1,0 +1,133 @@
+"""Deferred model calls, from being queued until a run takes their result, and the batches that carry them.
+
+A call is known by its reuse key, so two runs that ask the same for the same row share one.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from notebook_agent.base.values import Data
+from notebook_agent.engine import budgets
+from notebook_agent.engine.event_fields import Meter, Reservation
+from notebook_agent.engine.requests import Failure
+from notebook_agent.store import ledger, liveness
+from notebook_agent.store.database import Database
+
+_LONGEST_SUBMIT = 1200.0
+
+
+def enqueue(connection: sqlite3.Connection, key: str, wanted: Reservation) -> Failure | None:
+    """The day is charged the whole reservation until the result is taken."""
+    if connection.execute("SELECT 1 FROM deferred_calls WHERE key = ?", (key,)).fetchone():
+        return None
+    if failure := ledger.refusal(connection, wanted):
+        return failure
+    ledger.charge(connection, day := ledger.today(), budgets.Amount(wanted.tokens, wanted.cost))
+    query = "INSERT INTO deferred_calls (key, day, tokens, cost) VALUES (?, ?, ?, ?)"
+    connection.execute(query, (key, day, wanted.tokens, wanted.cost))
+    return None
+
+
+def settle(connection: sqlite3.Connection, key: str, meter: Meter) -> None:
+    query = "SELECT day, tokens, cost FROM deferred_calls WHERE key = ? AND result IS NOT NULL"
+    for day, tokens, cost in connection.execute(query, (key,)).fetchall():
+        connection.execute("DELETE FROM deferred_calls WHERE key = ?", (key,))
+        if not meter.unmetered:
+            ledger.charge(connection, day, budgets.Amount(meter.tokens - tokens, (meter.cost or 0.0) - cost))
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    submission: str | None  # None until it is sent.
+    result: Data | None
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    """Journalled before its batch is created. With no `batch`, it is not known whether that happened."""
+
+    id: str
+    at: float
+    size: int
+    bytes: int
+    batch: str | None = None
+    is_under_way: bool = False  # A living process is creating its batch.
+
+
+class DeferredCalls:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def any(self) -> bool:
+        return bool(self._database.read("SELECT 1 FROM deferred_calls LIMIT 1"))
+
+    def find(self, key: str) -> Entry | None:
+        rows = self._database.read("SELECT submission, result FROM deferred_calls WHERE key = ?", (key,))
+        return next((Entry(submission, result and json.loads(result)) for submission, result in rows), None)
+
+    def has_reply(self, key: str) -> bool:
+        return bool(self._database.read("SELECT 1 FROM replies WHERE key = ?", (key,)))
+
+    def submission(self, name: str) -> Submission | None:
+        query = "SELECT at, size, bytes, batch, holder, host, pid FROM submissions WHERE id = ?"
+        for at, size, total, batch, holder, host, pid in self._database.read(query, (name,)):
+            return Submission(name, at, size, total, batch, liveness.is_alive(holder, host, pid, at + _LONGEST_SUBMIT))
+        return None
+
+    def keys_of(self, submission: str) -> set[str]:
+        return {
+            key for (key,) in self._database.read("SELECT key FROM deferred_calls WHERE submission = ?", (submission,))
+        }
+
+    def known_batches(self) -> set[str]:
+        return {batch for (batch,) in self._database.read("SELECT batch FROM submissions WHERE batch IS NOT NULL")}
+
+    def begin_submission(self, keys: Sequence[str], total_bytes: int) -> Submission | None:
+        """None if another process has sent one of these calls first."""
+        made = Submission(os.urandom(8).hex(), time.time(), len(keys), total_bytes)
+
+        def work(connection: sqlite3.Connection) -> bool:
+            unsent = {key for (key,) in connection.execute("SELECT key FROM deferred_calls WHERE submission IS NULL")}
+            if not unsent.issuperset(keys):
+                return False
+            row = (made.id, made.at, made.size, made.bytes, made.id, liveness.host(), os.getpid())
+            connection.execute("INSERT INTO submissions VALUES (?, ?, ?, ?, NULL, ?, ?, ?)", row)
+            query = "UPDATE deferred_calls SET submission = ? WHERE key = ?"
+            connection.executemany(query, [(made.id, key) for key in keys])
+            return True
+
+        liveness.HELD_HERE.add(made.id)
+        return made if self._database.write(work) else None
+
+    def end_submission(self, submission: str, batch: str | None) -> None:
+        liveness.HELD_HERE.discard(submission)
+        query = "UPDATE submissions SET batch = ?, holder = NULL WHERE id = ?"
+        self._database.write(lambda connection: connection.execute(query, (batch, submission)).rowcount)
+
+    def withdraw(self, submission: str) -> None:
+        """Its calls are unsent again."""
+
+        def work(connection: sqlite3.Connection) -> None:
+            query = "UPDATE deferred_calls SET submission = NULL WHERE submission = ? AND result IS NULL"
+            connection.execute(query, (submission,))
+
+        self._database.write(work)
+
+    def keep_results(self, submission: str, results: Mapping[str, Data]) -> None:
+        query = "UPDATE deferred_calls SET result = ? WHERE key = ? AND submission = ?"
+        rows = [(json.dumps(result), key, submission) for key, result in results.items()]
+        self._database.write(lambda connection: connection.executemany(query, rows).rowcount)
+
+    def refused_schemas(self) -> set[str]:
+        return {key for (key,) in self._database.read("SELECT key FROM refused_schemas")}
+
+    def keep_refused_schemas(self, keys: set[str]) -> None:
+        """A row that is sent again by another process must not meet the same refusal a day later."""
+        query, rows = "INSERT OR IGNORE INTO refused_schemas VALUES (?)", [(key,) for key in keys]
+        self._database.write(lambda connection: connection.executemany(query, rows).rowcount)

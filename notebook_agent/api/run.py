@@ -89,9 +89,10 @@ class Run(Shown):
 
     @property
     def status(self) -> str:
-        """One of "ready", "running", "waiting", "completed", "skipped", "failed" and "in_doubt", as of now.
+        """One of "ready", "running", "waiting", "queued", "completed", "skipped", "failed" and "in_doubt", as of now.
 
-        A run is "ready" if it can go on, and "in_doubt" if a write started and never ended.
+        A run is "ready" if it can go on, "queued" if its model call is deferred, and "in_doubt" if a write started and
+        never ended.
 
         Example:
             >>> assert run.status == "waiting"

@@ -1,0 +1,7 @@
+import pytest
+from support.engine import Bench
+
+
+@pytest.fixture
+def bench():
+    return Bench()

@@ -1,0 +1,113 @@
+"""What a request tells of its key: what has been written, and who skipped it."""
+
+from dataclasses import replace
+
+import pytest
+from support.engine import RAISES, act, ai, gate, send
+
+from notebook_agent import action
+from notebook_agent.engine import approvals, commands
+
+MAIL = ai(), gate(), act(send)
+CHANGED = "The input has changed since, so approving writes again unless the arguments are the same."
+
+
+@action
+def post(to):
+    return {}
+
+
+def as_of_release_1(run):
+    return run.record([replace(run.state.pending, warnings=(), told=(), is_format_1=True)])
+
+
+def test_the_next_request_tells_of_a_skip_in_another_run(bench):
+    bench.run(*MAIL, key="k").skip("rude")
+    run = bench.run(ai(), act(send), key="k")
+    assert run.state.pending.warnings == ('send was skipped by ana at "review", in run r1. The reason was: "rude"',)
+
+
+def test_the_next_request_tells_of_a_skip_that_was_rewound(bench):
+    run = bench.run(*MAIL).skip().step("review", again=True)
+    assert run.state.pending.warnings == ('send was skipped by ana at "review", earlier in this run.',)
+
+
+def test_a_skip_of_another_write_is_not_told_of(bench):
+    bench.run(gate(), act(post), key="k").skip()
+    assert bench.run(*MAIL, gate("last"), act(post), key="k").state.pending.warnings == ()
+
+
+def test_an_expiry_and_a_supersession_are_no_persons_skip(bench):
+    bench.patience = 60
+    expired, superseded = bench.run(*MAIL, key="k"), bench.run(*MAIL, key="k")
+    expired.record(commands.expire(expired.state, bench.now + 61))
+    superseded.record(commands.supersede(superseded.state, "r3"))
+    assert bench.run(*MAIL, key="k").state.pending.warnings == ()
+
+
+def test_a_write_that_the_key_has_made_since_the_request_asks_again(bench):
+    run = bench.run(*MAIL, key="k")
+    bench.run(*MAIL, key="k", data={"to": "al"}).approve()
+    assert (run.approve().state.pending.before, len(bench.written)) == ("send", 1)
+    assert run.state.pending.warnings == (f"send already ran with this key, in run r2. {CHANGED}",)
+    assert (run.approve().status, len(bench.written)) == ("completed", 2)
+
+
+def test_an_open_request_gets_a_new_id_when_it_has_more_to_tell(bench):
+    run = bench.run(*MAIL, key="k")
+    before = run.state.pending
+    assert approvals.refreshed(run.state, run.store.other_runs()) == []
+    bench.run(*MAIL, key="k", data={"to": "al"}).approve()
+    after = run.record(approvals.refreshed(run.state, run.store.other_runs())).state.pending
+    assert after.id != before.id
+    assert after.warnings == (f"send already ran with this key, in run r2. {CHANGED}",)
+    assert run.approve().status == "completed"
+    assert approvals.refreshed(run.state, run.store.other_runs()) == []
+
+
+def test_a_request_names_the_last_three_runs_that_wrote_under_its_key_and_counts_the_rest(bench):
+    for name in ("a", "b", "c", "bo"):
+        last = bench.run(act(post), key="k", data={"to": name})
+    last.step("post", again=True)
+    bench.run(act(post), key="k", data={"to": "a"})  # Deduplicated, so it is not named.
+    assert bench.run(gate(), act(post), key="k").state.pending.warnings == (
+        f"post already ran with this key, in run r2. {CHANGED}",
+        f"post already ran with this key, in run r3. {CHANGED}",
+        "post already ran twice with this key, in run r4.",
+        "This key also wrote in 1 earlier run.",
+    )
+
+
+def test_a_request_tells_of_a_write_that_raised(bench):
+    bench.troubles = [RAISES]
+    bench.run(act(post), key="k")
+    assert bench.run(gate(), act(post), key="k").state.pending.warnings == (
+        "post already ran with this key, in run r1. It did not end well, and may have had its effect.",
+    )
+
+
+def test_a_repeat_of_a_write_that_was_told_of_asks_again(bench):
+    other = bench.run(act(post), key="k", data={"to": "al"})
+    run = bench.run(gate(), act(post), key="k")
+    other.step("post", again=True)
+    assert (run.approve().state.pending.before, len(bench.written)) == ("post", 2)
+
+
+@pytest.mark.parametrize(("change", "status"), [({"row": 2}, "waiting"), ({"to": "al"}, "completed")])
+def test_a_skip_holds_in_another_job_of_the_key_whose_write_would_be_the_same(bench, change, status):
+    data = {"to": "bo", "row": 1}
+    bench.run(gate(), act(post), key="k", data=data).skip()
+    assert bench.run(act(post), key="k", data=data | change).status == status
+
+
+def test_a_request_of_release_1_is_not_asked_again_over_a_skip_that_it_could_not_tell_of(bench):
+    as_of_release_1(bench.run(*MAIL, key="k")).skip()
+    run = as_of_release_1(bench.run(*MAIL, key="k"))
+    assert approvals.refreshed(run.state, run.store.other_runs()) == []
+    assert (run.approve().status, len(bench.written)) == ("completed", 1)
+
+
+def test_a_request_of_release_1_is_asked_again_over_a_skip_in_a_newer_run(bench):
+    run = as_of_release_1(bench.run(*MAIL, key="k"))
+    as_of_release_1(bench.run(*MAIL, key="k")).skip()
+    assert (run.approve().state.pending.before, bench.written) == ("send", [])

@@ -38,5 +38,10 @@ else
     [ -z "${NOTHING_SKIPS:-}" ]
 fi
 
+echo "== every branch of the engine, conditions and templates"
+export COVERAGE_FILE="$scratch/coverage"
+coverage run -m pytest --quiet -p no:nbval tests/engine
+coverage report
+
 echo "== tests"
-pytest --quiet --numprocesses 2
+pytest --quiet --numprocesses 2 --ignore tests/engine

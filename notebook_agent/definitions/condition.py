@@ -37,7 +37,7 @@ class Condition:
             tree = ast.parse(f"({self.source}\n)", mode="eval").body
             if not self.source:
                 raise SyntaxError("it is empty")
-            self._evaluate = self._compile(tree, 0)
+            self._evaluate = self._compile(tree, 0, is_test=True)
             self.canonical = ast.unparse(tree)
         except Unfit:
             raise
@@ -51,12 +51,13 @@ class Condition:
         except (TypeError, ValueError, ArithmeticError) as error:
             raise Unfit(f'when "{self.source}": {error}') from None
 
-    def _compile(self, node: ast.expr, depth: int) -> _Node:
+    def _compile(self, node: ast.expr, depth: int, is_test: bool) -> _Node:
+        """`is_test` says that only the truth of the value counts."""
         if depth > limits.NESTING:
             raise Unfit(f"it is nested deeper than the limit of {limits.NESTING} levels")
 
-        def parts(*nodes: ast.expr) -> list[_Node]:
-            return [self._compile(inner, depth + 1) for inner in nodes]
+        def parts(*nodes: ast.expr, are_tests: bool = False) -> list[_Node]:
+            return [self._compile(inner, depth + 1, are_tests) for inner in nodes]
 
         match node:
             case ast.Constant(value=str() | int() | float() | None as value):
@@ -77,9 +78,9 @@ class Condition:
                 each = parts(*items)
                 return lambda scope: [item(scope) for item in each]
             case ast.BoolOp(op=joint, values=items):
-                return _short_circuit(parts(*items), stops_at=isinstance(joint, ast.Or))
+                return _short_circuit(parts(*items, are_tests=is_test), isinstance(joint, ast.Or), is_test)
             case ast.UnaryOp(op=ast.Not(), operand=operand):
-                (inner,) = parts(operand)
+                (inner,) = parts(operand, are_tests=True)
                 return lambda scope: not _truth(inner(scope))
             case ast.UnaryOp(op=ast.USub() as sign, operand=operand):
                 return _arithmetic(_ARITHMETIC[type(sign)], parts(operand))
@@ -92,16 +93,26 @@ class Condition:
                 return _comparison([_COMPARISONS[type(symbol)] for symbol in symbols], parts(left, *others))
             case ast.Call(func=ast.Name(id=name), args=arguments, keywords=[]) if name in _FUNCTIONS:
                 each = parts(*arguments)
-                return lambda scope: _FUNCTIONS[name](*(_sized(item(scope)) for item in each))
+                return lambda scope: _FUNCTIONS[name](*(_argument(name, item(scope)) for item in each))
             case ast.Call(func=ast.Attribute(value=owner, attr=name), args=arguments, keywords=[]) if name in _METHODS:
                 each = parts(owner, *arguments)
-                return lambda scope: getattr(str, name)(*(item(scope) for item in each))
+                return lambda scope: getattr(str, name)(*(_as_tuple(item(scope)) for item in each))
         hint = "Write names without braces" if isinstance(node, ast.Set) else "Work it out in a pure action"
         raise Unfit(f"{ast.unparse(node)} is not allowed in a condition. {hint}")
 
 
 def _sized(value: Any) -> Any:
     return range(len(value.to_pandas())) if isinstance(value, Frame) else value
+
+
+def _argument(function: str, value: Any) -> Any:
+    if isinstance(value, Frame) and function != "len":
+        raise Unfit(f"{function} takes no DataFrame. Work it out in a pure action")
+    return _sized(value)
+
+
+def _as_tuple(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
 
 
 def _truth(value: Any) -> bool:
@@ -119,12 +130,13 @@ def _member(owner: Any, key: Any, shown: str) -> Any:
     raise Unfit(f'{shown} has no "{key}".{hint}')
 
 
-def _short_circuit(operands: list[_Node], stops_at: bool) -> _Node:
+def _short_circuit(operands: list[_Node], stops_at: bool, is_test: bool) -> _Node:
     """As in Python, the value is that of the operand that decides, so `(amount or 0) > 100` compares the amount."""
 
     def evaluate(scope: Data) -> Any:
         for operand in operands[:-1]:
-            if _truth(value := operand(scope)) == stops_at:
+            value = operand(scope)
+            if (_truth(value) if is_test else bool(_sized(value))) == stops_at:
                 return value
         return operands[-1](scope)
 

@@ -13,7 +13,7 @@ from notebook_agent.base.values import MISSING, Data, Frame, as_text, clean, loo
 _NAME = r"(?! *[\"'])[^{}\n]+"
 _TAG = re.compile(rf"\{{\{{\{{({_NAME})\}}\}}\}}|\{{\{{(![^{{}}]*|{_NAME})\}}\}}")
 _UNCLOSED = re.compile(r"\{\{ *[#^/]?\w[\w.-]* *(?:\}(?!\})|$)", re.MULTILINE)
-_LINE_END = re.compile(r"[ \t]*(\n|\Z)")
+_LINE_END = re.compile(r"[ \t]*(\r?\n|\Z)")
 
 
 class _Tag(NamedTuple):

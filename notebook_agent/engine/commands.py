@@ -106,7 +106,10 @@ def resolve(state: State, done: bool, result: Any, meter: Meter) -> list[Event]:
         raise DecisionError(f'step "{step}" has no save_as, so its result must be a dict.')
     resolved = Resolved(step=step, meter=meter, call=call, done=done, value=answer.value, claim=write.claim)
     has_failed_here = state.failure and state.failure.step == step and call.part != "tool"
-    if not done or not (state.status == "in_doubt" or has_failed_here):  # Else the run still waits for its ending.
+    is_chat_proposal = not step and call.part == "apply"
+    if not done or not (
+        state.status == "in_doubt" or has_failed_here or is_chat_proposal
+    ):  # Else the run still waits for its ending.
         return [resolved]
     if call.part == "action":
         return [resolved, walk.acted(step, call, answer)]

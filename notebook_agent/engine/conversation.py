@@ -90,6 +90,7 @@ class Conversation:
     def _applied(self, event: Applied) -> None:
         proposal = self.proposals[event.proposal]
         proposal.status, proposal.result, proposal.fault = event.status, event.data, event.fault
+        proposal.is_told = False
         proposal.reason = event.fault.text(in_chat=not event.step) if event.fault else " ".join(event.warnings)
         if event.meter.deduplicated:
             proposal.reason = "It had already been done under its key, so it did not run again."

@@ -59,12 +59,13 @@ def _planned_action(step: Step, data: Data, replaced: dict[str, str], opaque: st
     later |= {name: by for name, by in replaced.items() if (name in args or name in names) and name not in step.vars}
     if opaque and takes_everything:
         later[OTHER_ARGUMENTS] = opaque
-    has_key = step.once and not any(name.partition(".")[0] in replaced for name in step.once.names())
+    key, lacks = step.once.render(untyped(data | step.vars)) if step.once else (None, [])
+    comes_later = step.once and any(name.partition(".")[0] in replaced for name in step.once.names())
     return replace(
         of_action(step, {name: value for name, value in args.items() if name not in later}),
         later=later,
         lacking=tuple(name for name in missing if name not in later),
-        once_key=step.once.render(untyped(data | step.vars))[0] if step.once and has_key else None,
+        once_key=None if lacks or comes_later else key,
     )
 
 

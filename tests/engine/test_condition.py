@@ -167,3 +167,15 @@ def test_spelling_does_not_change_the_canonical_form():
 
 def test_a_condition_lists_the_paths_that_it_reads():
     assert Condition("a.b > len(c) and true").paths == ["a", "a.b", "c"]
+
+
+@pytest.mark.parametrize(
+    "source", ["int(a or 0) == 0", '(b or "") == "no"', 'b.startswith(("x", "n"))', "not (False or len(rows) == 0)"]
+)
+def test_ordinary_values_pass_through_or_and_methods(source):
+    assert Condition(source).holds(DATA | {"a": "0", "b": "no"})
+
+
+def test_only_len_takes_a_dataframe():
+    with pytest.raises(Unfit, match="max takes no DataFrame"):
+        Condition("max(rows) == 1").holds(DATA)

@@ -163,3 +163,7 @@ def test_loops_that_write_nothing_still_count_towards_the_limit_on_steps(monkeyp
     assert rendered(source, xs=[1] * 10) == ""
     with pytest.raises(Unfit, match="limit of 1,000 steps"):
         rendered(source, xs=[1] * 40)
+
+
+def test_a_section_tag_takes_its_line_with_it_in_windows_text_too():
+    assert Template("a\r\n{{#x}}\r\nb\r\n{{/x}}\r\nc").render({"x": True})[0] == "a\r\nb\r\nc"

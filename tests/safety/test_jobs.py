@@ -13,6 +13,7 @@ from support.model_server import says
 from support.post_room import GATE, ROW, SEND, approve
 
 import notebook_agent as na
+from notebook_agent.api.internals import control_of
 
 
 @pytest.mark.parametrize(
@@ -287,3 +288,22 @@ def test_inputs_with_no_column_in_common_are_no_duplicates(room):
     room.folder.edit("skills/draft.yaml", " {{id}}", "")
     approve(room.run({"invoice": 1}))
     assert (approve(room.run({"credit": 99})).status, len(room.sent)) == ("failed", 1)
+
+
+def test_a_chat_hears_that_a_write_which_raised_has_happened(room):
+    chat = room.chat()
+    room.calls(("refund", {"order": "A"}))
+    [proposal] = chat.send("Refund A").proposals
+    room.folder.write("down", "")
+    with pytest.raises(na.RunFailed):
+        proposal.confirm()
+    chat.resolve(done=True)
+    chat.send("Did it work?")
+    assert proposal.status == "applied" and "has been applied" in str(room.server.requests[-1]["messages"][-1])
+
+
+def test_a_once_key_that_is_not_known_yet_is_not_shown_as_its_template(room):
+    room.add_code("@na.action(effect='pure')\ndef number():\n    return {'ticket': 7}")
+    step = "      - {name: number, type: deterministic, action: number}\n"
+    room.config(SEND, step + SEND.replace("}", ', once: "{{ticket}}"}'))
+    assert control_of(room.run()).session.state.pending.writes[0].once_key is None

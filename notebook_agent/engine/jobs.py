@@ -47,11 +47,19 @@ class World:
         return self.clock() + self.patience if self.patience else None
 
 
-def to_reopen(others: Sequence[OtherRun], data: Data, steps: Sequence[StepOutline]) -> OtherRun | None:
-    """The latest run that a key stands for: one with this very data and these definitions."""
+def to_reopen(others: Sequence[OtherRun], key: str | None, data: Data, steps: Sequence[StepOutline]) -> OtherRun | None:
+    """The latest run that a key stands for: one with this very data and these definitions.
+
+    A run and a batch's row can be of one job, but neither stands for the other.
+    """
     for other in reversed(others):
         state = other.state
-        if state.start.key and not state.is_superseded and first_change(state.definitions, steps) is None:
+        if (
+            key
+            and state.start.key == key
+            and not state.is_superseded
+            and first_change(state.definitions, steps) is None
+        ):
             if digest(state.start.data) == digest(data):
                 return other
     return None

@@ -35,8 +35,9 @@ class Opened(NamedTuple):
 def open_run(setup: RunSetup, opening: Opening) -> Opened:
     """A new run of a job closes the older one that still waits."""
     context, live = setup.context, setup.case is None
-    others = _runs_under(setup, opening.key) if opening.key else []
-    if not opening.fresh and (earlier := jobs.to_reopen(others, opening.data, setup.steps)):
+    job_key = opening.row or opening.key
+    others = _runs_under(setup, job_key) if job_key else []
+    if not opening.fresh and (earlier := jobs.to_reopen(others, opening.key, opening.data, setup.steps)):
         found = RunSession(context, earlier.id) if live else context.offline[earlier.id]
         assert isinstance(found, RunSession)
         return Opened(found, is_reopened=True)
@@ -45,9 +46,7 @@ def open_run(setup: RunSetup, opening: Opening) -> Opened:
             f"a write of run {in_doubt.id}, which has the same key, is under way or in doubt, so no run was started.",
             next_step=f"Find out whether it happened, then say `resolve {in_doubt.id} --done` or `--retry`.",
         )
-    start = Started(
-        id=context.new_id(live), name=setup.pipeline.name, live=live, job_key=opening.key, **opening._asdict()
-    )
+    start = Started(id=context.new_id(live), name=setup.pipeline.name, live=live, job_key=job_key, **opening._asdict())
     session = RunSession.create(setup, replace(start, limits=setup.limits) if opening.row else start)
     if live and (older := jobs.to_supersede(others, opening.data)):
         session.apply(lambda _: [])  # The new run is on disk before the old one is closed in its favour.

@@ -72,7 +72,9 @@ class Reader:
         inherited = [self.read(*listed[-1]) for listed in body.get("inherited", {}).values()]
         return events.Started(
             **{name: body[name] for name in (*plain, "forked_from") if name in body},
-            job_key=body.get("job_key") or body.get("key"),  # The migration gives a fork its job's key.
+            job_key=body.get("job_key")
+            or body.get("row")
+            or body.get("key"),  # The migration gives a fork its job's key.
             inherited=tuple(e for e in inherited if isinstance(e, events.Acted | events.Replied | events.Concluded)),
             written=tuple(_borrowed(step, written) for _, step, written in body.get("written", {}).values()),
         )

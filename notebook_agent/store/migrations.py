@@ -37,7 +37,8 @@ _FORMAT_2 = (
     "ALTER TABLE events ADD COLUMN format INTEGER NOT NULL DEFAULT 1",
     "CREATE TABLE texts (digest TEXT PRIMARY KEY, body TEXT NOT NULL)",
     "ALTER TABLE runs ADD COLUMN job_key TEXT",
-    "UPDATE runs SET job_key = key",
+    """UPDATE runs SET job_key = coalesce(
+        (SELECT json_extract(body, '$.row') FROM events WHERE run = id AND seq = 0 AND json_valid(body)), key)""",
     "DROP INDEX runs_by_key",
     "CREATE INDEX runs_by_job ON runs (name, job_key)",
 )
@@ -67,7 +68,8 @@ def _forks_join_their_jobs(connection: sqlite3.Connection) -> Iterator[Statement
         start = json.loads(body)
         for _, parent_body in connection.execute(f"{first_events} id = ?", (start["forked_from"],)).fetchall():
             parent = json.loads(parent_body)
-            if key := jobs.key_for_fork(parent.get("job_key") or parent.get("key"), parent.get("row"), parent["data"]):
+            job_key = parent.get("job_key") or parent.get("row") or parent.get("key")
+            if key := jobs.key_for_fork(job_key, parent.get("row"), parent["data"]):
                 yield "UPDATE runs SET job_key = ? WHERE id = ?", (key, fork)
                 yield (
                     "UPDATE events SET body = ? WHERE run = ? AND seq = 0",

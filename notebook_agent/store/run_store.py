@@ -138,7 +138,11 @@ class RunStore:
 
     def _create(self, connection: sqlite3.Connection) -> None:
         start, now = self._state.start, time.time()
-        if start.key and not start.fresh and jobs.to_reopen(self.other_runs(), start.data, self._state.definitions):
+        if (
+            start.key
+            and not start.fresh
+            and jobs.to_reopen(self.other_runs(), start.key, start.data, self._state.definitions)
+        ):
             cause = f'another process has just started "{start.name}" with the same key.'
             raise Overtaken(cause, next_step="Run this again.")
         connection.execute(

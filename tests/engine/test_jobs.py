@@ -22,14 +22,14 @@ def test_a_key_reopens_its_latest_run_with_the_same_data_and_definitions(bench):
     for data in (BO, BO, {"to": "al"}, BO | {"added": 1}):
         bench.run(*MAIL, key="k", data=data)
     bench.run(ai(prompt="Reworded"), gate(), act(send), key="k")
-    assert jobs.to_reopen(runs_of(bench), BO, outlines(*MAIL)).id == "r2"
+    assert jobs.to_reopen(runs_of(bench), "k", BO, outlines(*MAIL)).id == "r2"
 
 
 def test_a_key_reopens_neither_a_superseded_run_nor_a_fork(bench):
     run = bench.run(*MAIL, key="k")
     run.fork("review")
     run.record(commands.supersede(run.state, "r3"))
-    assert jobs.to_reopen(runs_of(bench), BO, outlines(*MAIL)) is None
+    assert jobs.to_reopen(runs_of(bench), "k", BO, outlines(*MAIL)) is None
 
 
 def test_a_new_run_supersedes_only_the_waiting_runs_of_its_job(bench):

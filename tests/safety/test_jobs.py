@@ -307,3 +307,12 @@ def test_a_once_key_that_is_not_known_yet_is_not_shown_as_its_template(room):
     step = "      - {name: number, type: deterministic, action: number}\n"
     room.config(SEND, step + SEND.replace("}", ', once: "{{ticket}}"}'))
     assert control_of(room.run()).session.state.pending.writes[0].once_key is None
+
+
+def test_a_run_and_a_row_with_one_key_are_one_job(room):
+    approve(room.run(key="A"))
+    batch = room.map()
+    assert (batch.decide(batch.pending.assign(decision="approve")).frame["status"][0], len(room.sent)) == (
+        "completed",
+        1,
+    )

@@ -13,10 +13,6 @@ from support.random_jobs.oracle import Card
 BROKEN = ("failed", "in_doubt")
 WORDS = ["approve"] * 4 + ["edit", "adjust", "skip"]
 
-# The product takes `run(key=K)` and a batch's row with the key K for two jobs, so single runs get keys of their own.
-# With "" they share the rows' keys, and the oracle holds both to one job.
-KEY_PREFIX = "single-"
-
 
 @dataclass(frozen=True)
 class OwnJob:
@@ -38,7 +34,7 @@ class RunMoves:
 
     def begin(self, stepped: bool = False) -> None:
         desk, ticket = self.desk, self.desk.table.pick()
-        row, key = desk.table.row(ticket), KEY_PREFIX + ticket.key if self.chance.random() < 0.85 else None
+        row, key = desk.table.row(ticket), ticket.key if self.chance.random() < 0.85 else None
         pipeline = desk.project.pipeline(PIPELINE)
         begin = pipeline.start if stepped or self.chance.random() < 0.15 else pipeline.run
         outcome = desk.attempt(f"{begin.__name__}({row}, key={key})", lambda: begin(row, live=True, key=key))

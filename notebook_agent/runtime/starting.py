@@ -35,8 +35,9 @@ class Opened(NamedTuple):
 def open_run(setup: RunSetup, opening: Opening) -> Opened:
     """A new run of a job closes the older one that still waits."""
     context, live = setup.context, setup.case is None
-    others = _runs_under(setup, opening.key) if opening.key else []
-    if not opening.fresh and (earlier := jobs.to_reopen(others, opening.data, setup.steps)):
+    job_key = opening.row or opening.key
+    others = _runs_under(setup, job_key) if job_key else []
+    if not opening.fresh and (earlier := jobs.to_reopen(others, opening.key, opening.data, setup.steps)):
         found = RunSession(context, earlier.id) if live else context.offline[earlier.id]
         assert isinstance(found, RunSession)
         return Opened(found, is_reopened=True)
@@ -49,7 +50,7 @@ def open_run(setup: RunSetup, opening: Opening) -> Opened:
         id=context.new_id(live),
         name=setup.pipeline.name,
         live=live,
-        job_key=opening.key,
+        job_key=job_key,
         variant=setup.variant,
         **opening._asdict(),
     )

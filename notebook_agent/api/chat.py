@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from notebook_agent.api.display import Shown
 from notebook_agent.base.values import Data, thaw
 from notebook_agent.base.wording import printable
+from notebook_agent.definitions.reply_json import without_thinking
 from notebook_agent.engine import stream
 from notebook_agent.engine.conversation import ProposalState
 from notebook_agent.engine.events import Proposed, Spoke, of_type
@@ -162,7 +163,7 @@ class Turn(Shown):
         Example:
             >>> print(turn.text)
         """
-        return next((spoke.text for spoke in reversed(of_type(Spoke, self._record.events))), "")
+        return next((without_thinking(spoke.text) for spoke in reversed(of_type(Spoke, self._record.events))), "")
 
     @property
     def error(self) -> str | None:

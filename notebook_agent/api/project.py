@@ -45,7 +45,7 @@ def load(
 
     Args:
         path: Where to start looking.
-        client: A ready client of the anthropic SDK, for Bedrock, Vertex or a proxy.
+        client: A ready client of the anthropic or the openai SDK, for Bedrock, Vertex, Azure or a proxy.
         config: Another config file.
         skills: Another folder of skills.
         fixtures: Another folder of fixtures.
@@ -60,8 +60,9 @@ def load(
     Example:
         >>> project = na.load()
     """
-    if client is not None and (not hasattr(client, "messages") or type(client).__name__.startswith("Async")):
-        raise UsageError(f"client takes a synchronous client of the anthropic SDK, not a {type(client).__name__}.")
+    is_client, kind = hasattr(client, "messages") or hasattr(client, "chat"), type(client).__name__
+    if client is not None and (not is_client or kind.startswith("Async")):
+        raise UsageError(f"client takes a synchronous client of the anthropic or the openai SDK, not a {kind}.")
     layout = discover(path, config, skills, fixtures)
     if (shell := environment.shell()) is None:
         return Project(Context(layout, client))

@@ -98,7 +98,7 @@ def _endpoint(model: Model, settings: Settings, client: Any) -> Endpoint:
     shared, own = settings.provider, model.provider
     usual = shared.type or ("openai" if services.of_client(client) == services.OPENAI else "anthropic")
     if (service := services.BY_TYPE.get(kind := own.type or usual)) is None:
-        raise Unfit(f'provider.type "{kind}" cannot run live.{suggest(kind, services.BY_TYPE).removesuffix(".")}')
+        raise Unfit(f'provider.type "{kind}" cannot run live.{suggest(kind, services.BY_TYPE)}')
     if kind != usual or own.base_url:  # The project's key and client are for the project's server alone.
         return Endpoint(service, own.api_key_env, own.base_url)
     if client is not None and not own.api_key_env:

@@ -17,7 +17,7 @@ from notebook_agent.providers import structured_output
 from notebook_agent.providers.endpoints import Endpoint
 from notebook_agent.providers.protocol import CLOSED_EARLY, NOT_A_MESSAGE, Broken, Reception, ServiceError, whole_body
 
-TOOL_TOKENS, SCHEMA_TOKENS = 600, 300
+TOOL_TOKENS, SCHEMA_TOKENS = 600, 150
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
 _WITHOUT_EFFORT = ("claude-3", "claude-haiku-4-5", "claude-sonnet-4-5")
 _DELTA_FIELDS = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}

@@ -47,6 +47,7 @@ def test_rows_that_finish_in_another_order_give_the_same_frame(tickets, server):
         "string",
         "Int64",
         "Int64",
+        "Int64",
         "Float64",
     ]
 

@@ -125,12 +125,15 @@ def test_a_paused_turn_goes_on_but_not_for_ever(bench, pauses, error):
     assert (fault and fault.message, len(bench.model_calls)) == (error, 20)
 
 
-@pytest.mark.parametrize(("rounds", "writes"), [([2], 0), ([1, 1], 1)], ids=["in one round", "in two rounds"])
-def test_a_call_id_that_is_used_twice_ends_the_turn(bench, rounds, writes):
-    call = use("ship", order="A")
-    chat = bench.chat(agent(ship)).send(*(calls(*[call] * count) for count in rounds))
-    assert chat.state.conversation.fault.message == "the model gave two tool calls the same id"
-    assert len(bench.written) == writes
+def test_a_call_id_that_is_used_twice_in_one_round_ends_the_turn(bench):
+    chat = bench.chat(agent(ship)).send(calls(*[use("ship", order="A")] * 2))
+    assert (chat.state.conversation.fault.message, bench.written) == ("the model gave two tool calls the same id", [])
+
+
+def test_a_call_id_that_comes_again_in_a_later_round_gets_its_own(bench):
+    first = use("ship", order="A")
+    chat = bench.chat(agent(ship)).send(calls(first), calls(first | {"input": {"order": "B"}}))
+    assert [called.call.id for called in chat.events(Called)] == [first["id"], f"{first['id']}_round_2"]
 
 
 def test_a_failed_model_call_ends_a_chats_turn_and_the_chat_goes_on(bench):

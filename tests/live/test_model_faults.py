@@ -79,7 +79,8 @@ def test_with_no_key_one_message_says_what_to_do(ungated, server, monkeypatch):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("modules:", "provider: {type: openrouter}\nmodules:", "cannot run live"),
+        ("modules:", "provider: {type: gemini}\nmodules:", "cannot run live"),
+        ("modules:", "provider: {type: openrouter}\nmodules:", "has no default model"),
         ("type: approval", "type: approval, quorum: 2", "Remove quorum"),
         ("action: send_reply", "action: gmail_unread", "has no function"),
         (

@@ -14,7 +14,7 @@ class Spending:
         self.input_tokens: int | None = None
         self.output_tokens: int | None = None
         self.reused = self.cached_tokens = 0
-        self._saved = 0.0
+        self._saved, self._was_deferred = 0.0, False
         self._cost, self._is_unknown = 0.0, False
 
     def add(self, row: Row) -> Spending:
@@ -29,6 +29,7 @@ class Spending:
                 self.output_tokens = (self.output_tokens or 0) + sum(meter.output_tokens or 0 for meter in meters)
                 self.cached_tokens += sum(meter.cached_tokens for meter in meters)
                 self._saved += sum(meter.saved for meter in meters)
+                self._was_deferred |= any(meter.deferred for meter in meters)
                 self._cost += sum(meter.cost or 0.0 for meter in meters)
                 self._is_unknown |= any(meter.cost is None for meter in meters)
         return self
@@ -41,5 +42,6 @@ class Spending:
         if self.input_tokens is None:
             return ""
         cost = "cost unknown" if self.cost is None else f"${self.cost:,.4f}"
-        saved = f", ${self._saved:,.4f} saved by caching and deferring" if self._saved > 0 else ""
+        means = " and ".join(["caching"] * bool(self.cached_tokens) + ["deferring"] * self._was_deferred)
+        saved = f" (${self._saved:,.4f} saved by {means})" if self._saved > 0 and means else ""
         return f"{count(self.reused, 'reply', 'replies')} reused, {cost}{saved}"

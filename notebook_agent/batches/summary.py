@@ -23,10 +23,17 @@ def _headline(mapper: Mapper) -> str:
     return f"{mapper.name}: {', '.join(parts)}. {spending}".strip()
 
 
+def _advice(mapper: Mapper) -> list[str]:
+    is_queued = any(row.session and row.session.state.queued for row in mapper.rows)
+    return ["Queued rows end within 24 hours. To collect them, map again; results are kept for 29 days."] * is_queued
+
+
 def as_text(mapper: Mapper) -> str:
     errors = Counter(error for row in mapper.rows if (error := result_frame.outcome(row).error))
     lines = [f"  {count(n, 'row')}: {error}" for error, n in errors.most_common(3)]
-    return printable("\n".join([f"{_headline(mapper)} {'LIVE' if mapper.live else 'From fixtures'}.", *lines]))
+    return printable(
+        "\n".join([f"{_headline(mapper)} {'LIVE' if mapper.live else 'From fixtures'}.", *lines, *_advice(mapper)])
+    )
 
 
 def as_html(mapper: Mapper) -> str:
@@ -35,5 +42,6 @@ def as_html(mapper: Mapper) -> str:
     return html.page(
         html.heading(_headline(mapper), " ", html.mode(mapper.live)),
         frames.as_html(results, head.iloc[:, :inputs]),
+        *map(html.note, _advice(mapper)),
         html.dim("The whole table is its .frame."),
     )

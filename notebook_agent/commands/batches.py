@@ -96,8 +96,6 @@ def map_table(call: Invocation) -> Any:
         call.print(
             "Answer each waiting row by its run_id with `notebook-agent use` and `approve`; then run this again."
         )
-    if "queued" in statuses:
-        call.print("Run this again to collect the queued rows. They end within 24 hours, and are kept for 29 days.")
     raise Exit(3 if "queued" in statuses or statuses == {"waiting"} else 1 if statuses else 0)
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import time
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from notebook_agent.base.values import digest
@@ -95,8 +95,8 @@ class ModelCaller:
         if began.deferred:
             return self._collect(plan, began)
         started = time.perf_counter()
-        with self._fleet.head_start.taking_turns(began.step) if plan.shared_tokens else nullcontext():
-            outcome = self._send(plan, on_text)
+        send = partial(self._send, plan, on_text)
+        outcome = self._fleet.head_start.send(began.step, send) if plan.shared_tokens else send()
         if self._announced.is_trial and outcome.fault and outcome.fault.cause == "request" and not outcome.is_too_long:
             outcome = replace(outcome, fault=replace(outcome.fault, cause="setup"))
         return replies.judge(outcome, plan, Meter("live", seconds=time.perf_counter() - started))

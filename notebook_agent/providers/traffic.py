@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Callable
 
 from notebook_agent.providers.attempts import Throttle
 from notebook_agent.providers.endpoints import Endpoint
+from notebook_agent.providers.refusals import Outcome
+
+_MOST_FAILED_LEADS = 3
 
 
 class Traffic:
@@ -20,17 +23,20 @@ class Traffic:
 
 
 class HeadStart:
-    """Sends the first call of each step ahead of the rest, since a cache entry can be read only once it is answered."""
+    """Sends one call of each step ahead of the rest, since a cache entry can be read only once it is answered."""
 
     def __init__(self) -> None:
-        self._answered: dict[str, threading.Event] = {}
+        self._leads: dict[str, threading.Lock] = {}
+        self._failures: Counter[str] = Counter()
+        self._opened: set[str] = set()
 
-    @contextmanager
-    def taking_turns(self, step: str) -> Iterator[None]:
-        own = threading.Event()
-        if (first := self._answered.setdefault(step, own)) is not own:
-            first.wait()
-        try:
-            yield
-        finally:
-            own.set()
+    def send(self, step: str, call: Callable[[], Outcome]) -> Outcome:
+        """If the lead fails, the next call takes it. Not for ever, or failing rows would go one at a time."""
+        with self._leads.setdefault(step, threading.Lock()):
+            if step not in self._opened:
+                outcome = call()
+                self._failures[step] += outcome.message is None
+                if outcome.message or self._failures[step] >= _MOST_FAILED_LEADS:
+                    self._opened.add(step)
+                return outcome
+        return call()

@@ -33,7 +33,8 @@ class Returned:
 def call_function(function: Function, part: Part, args: Data, step: str, shown: Data | None) -> Returned | Fault:
     """`shown` is the arguments as a person saw them. A tool gets exactly those, or does not run."""
     if part == "action":
-        outcome = _run(function, function.call, thaw(args), f'step "{step}": ')
+        unbound = {name: value for name, value in args.items() if name not in function.bound}
+        outcome = _run(function, function.call, thaw(unbound), f'step "{step}": ')
     else:
         outcome = _call_tool(function, part, args, shown)
     if not (hidden := function.secret_defaults):

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import inspect
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
-from types import FunctionType
-from typing import Any, Literal, ParamSpec, Protocol, TypeVar, cast, overload
+from functools import cached_property, partial
+from types import MethodType
+from typing import Any, Literal, ParamSpec, Protocol, TypeVar, overload
 
 from notebook_agent.base import secrets
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.loose import loosely
-from notebook_agent.base.values import Data, clean, digest
+from notebook_agent.base.values import Data
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions import type_hints
-from notebook_agent.definitions.schema import Schema
+from notebook_agent.definitions import callables, tool_limits, type_hints
+from notebook_agent.definitions.code_digest import code_digest
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import ProjectError, UsageError
 
@@ -47,12 +48,17 @@ class Function:
     @cached_property
     def parameters(self) -> dict[str, bool]:
         """Each named parameter, and whether it is required."""
-        listed = inspect.signature(self.call).parameters.values()
+        listed = callables.open_parameters(self.call)
         return {p.name: p.default is p.empty for p in listed if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
 
     @cached_property
+    def bound(self) -> Data:
+        """What a partial or a method has filled in. It is never shown, stored or overridden."""
+        return callables.bound_arguments(self.call)
+
+    @cached_property
     def python_defaults(self) -> Data:
-        return {p.name: p.default for p in inspect.signature(self.call).parameters.values() if p.default is not p.empty}
+        return {p.name: p.default for p in callables.open_parameters(self.call) if p.default is not p.empty}
 
     @cached_property
     def takes_everything(self) -> bool:
@@ -60,25 +66,28 @@ class Function:
 
     @cached_property
     def description(self) -> str:
-        return inspect.getdoc(self.call) or ""
+        return callables.docstring_of(self.call)
 
     @cached_property
     def hinted(self) -> type_hints.Hinted:
         try:
-            if self.given_schema is not None:
-                return type_hints.Hinted.of(Schema.parse_full(clean(self.given_schema)).json, dict)
-            return type_hints.from_hints(self.call)
+            if self.given_schema is None:
+                return type_hints.from_hints(self.call)
+            return type_hints.from_schema(self.given_schema, self.bound.keys())
         except Unfit as error:
             raise ProjectError(f'tool "{self.name}": {error}.') from None
+
+    def why_unsendable(self, name: str | None = None) -> str | None:
+        """Why the model service would refuse this tool. `name` is what the agent calls it, if not its own name."""
+        return tool_limits.why_unsendable(name or self.name, self.hinted.schema.json)
 
     def argument_faults(self, args: Data) -> list[str]:
         schema = self.hinted.schema
         known = schema.json.get("properties", {})
         is_open = schema.json.get("additionalProperties", False) is not False or "patternProperties" in schema.json
-        if not is_open and not args.keys() <= known.keys():
-            unknown = sorted(args.keys() - known.keys())
+        if unknown := sorted(args.keys() & self.bound.keys() if is_open else args.keys() - known.keys()):
             return [f"{self.name}: argument key(s) {unknown} not in the live input_schema (it has {list(known)})"]
-        return [f"{self.name}: {fault}" for fault in schema.faults(args)]
+        return [f"{self.name}: {fault}" for fault in schema.faults(self.hinted.prepare(args))]
 
     @cached_property
     def defaults(self) -> Data:
@@ -94,6 +103,7 @@ class Function:
     @cached_property
     def secret_defaults(self) -> frozenset[str]:
         found = secrets.found_in(self._loose_defaults, secrets.in_environment()) if self.python_defaults else set()
+        found |= callables.bound_secrets(self.call)
         return frozenset(found) | (self.hinted.hidden if self.kind == "tool" else frozenset())
 
     @cached_property
@@ -103,49 +113,18 @@ class Function:
 
     def gate_arguments(self, gate: Callable[..., Any], args: Data) -> Data:
         """A gate gets those of the tool's arguments that it names, with the tool's defaults filled in."""
-        args = self.python_defaults | args
-        wanted = inspect.signature(gate).parameters
+        wanted = {p.name: p for p in callables.open_parameters(gate)}
+        args = self.python_defaults | args | {name: value for name, value in self.bound.items() if name in wanted}
         if any(p.kind is p.VAR_KEYWORD for p in wanted.values()):
             return args
         return {name: value for name, value in args.items() if name in wanted}
 
     @cached_property
     def code(self) -> str:
-        return _code_digest(self.call)
+        return code_digest(self.call)
 
     def code_with_gate(self) -> str:
-        return self.code + "".join(map(_code_digest, self.gates))
-
-
-def _code_digest(call: Callable[..., Any]) -> str:
-    """A hash of what the function does, which comments and layout do not change."""
-    import ast
-
-    try:
-        source = inspect.getsource(call)
-        tree = ast.parse(f"if 1:\n{source}" if source[0] in " \t" else source)
-    except (OSError, TypeError, SyntaxError):
-        return digest(_bytecode(inspect.unwrap(call).__code__))
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and ast.get_docstring(node) is not None:
-            del node.body[0]
-    return digest(_syntax(tree.body[0].body if isinstance(tree.body[0], ast.If) else tree.body))
-
-
-def _syntax(node: Any) -> Any:
-    """The tree without its empty fields. Python's own dump and unparse differ from one version to the next."""
-    if isinstance(node, list):
-        return [_syntax(item) for item in node]
-    if not hasattr(node, "_fields"):
-        return ascii(node)
-    parts = {name: getattr(node, name, None) for name in node._fields}
-    return [type(node).__name__, {name: _syntax(part) for name, part in parts.items() if part not in (None, [])}]
-
-
-def _bytecode(code: Any) -> Any:
-    if inspect.iscode(code):
-        return [code.co_code.hex(), code.co_names, code.co_varnames, [_bytecode(each) for each in code.co_consts]]
-    return sorted(map(repr, code)) if isinstance(code, frozenset) else repr(code)
+        return self.code + "".join(map(code_digest, self.gates))
 
 
 def mark_of(candidate: object, kind: str) -> Function | None:
@@ -153,50 +132,51 @@ def mark_of(candidate: object, kind: str) -> Function | None:
         return None
     attributes = getattr(candidate, "__dict__", None)
     mark = attributes.get(f"_notebook_agent_{kind}") if isinstance(attributes, dict) else None
+    if isinstance(candidate, MethodType) or (mark is None and isinstance(candidate, partial)):
+        inner = mark_of(candidate.func if isinstance(candidate, partial) else candidate.__func__, kind)
+        return inner and replace(inner, call=candidate, name=callables.name_of(candidate))
     if not isinstance(mark, Function):
         return None
-    if mark.call is not candidate and mark.call is not getattr(candidate, "__func__", None):
-        # Another decorator wrapped the marked function, and must not be bypassed.
-        attributes[f"_notebook_agent_{kind}"] = wrapped = replace(mark, call=candidate)  # type: ignore[index]
-        if kind == "tool":
-            attributes["gate"] = _gate_setter(wrapped)  # type: ignore[index]
-        return wrapped
-    return mark if mark.call is candidate else replace(mark, call=candidate)
+    # Another decorator may have wrapped the marked function, and must not be bypassed.
+    return mark if mark.call is candidate else _attach(replace(mark, call=candidate))
 
 
-def _mark(function: Any, kind: str, effect: Effect, **more: Any) -> Function:
-    if not isinstance(inspect.unwrap(function), FunctionType):
-        raise UsageError(
-            f"@na.{kind} goes on a function.", next_step=f'Give options by name, as in @na.{kind}(effect="pure").'
-        )
-    if effect not in _EFFECTS:
-        raise UsageError(f'{function.__name__}: unknown effect "{effect}".', next_step=suggest(effect, _EFFECTS))
-    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-        raise UsageError(
-            f"{function.__name__} is a generator, so calling it would do nothing.", next_step="Return a value."
-        )
-    if any(p.kind is p.POSITIONAL_ONLY for p in inspect.signature(function).parameters.values()):
-        raise UsageError(
-            f"{function.__name__}: arguments are filled by name.", next_step="Remove the / from its signature."
-        )
-    mark = Function(function, function.__name__, kind, effect, **more)
-    setattr(function, f"_notebook_agent_{kind}", mark)
+def _attach(mark: Function) -> Function:
+    vars(mark.call)[f"_notebook_agent_{mark.kind}"] = mark
+    if mark.kind == "tool":
+        vars(mark.call)["gate"] = _gate_setter(mark)
     return mark
 
 
-def _is_redefined(old: Any, new: Any) -> bool:
-    """A cell that is run again replaces its gate. Any other gate is one more, and must not take a limit away."""
-    a, b = (getattr(inspect.unwrap(gate), "__code__", None) for gate in (old, new))
-    if a is None or b is None or a.co_name != b.co_name:
-        return old is new
-    return bool(
-        a.co_firstlineno == b.co_firstlineno if a.co_filename == b.co_filename else new.__module__ == "__main__"
-    )
+def _marked(target: Any, kind: str, effect: Effect, module: str, **more: Any) -> Any:
+    """The target with its mark. A bound method cannot hold one, so it comes back as a partial."""
+    if isinstance(target, staticmethod | classmethod):
+        vars(target).update(vars(_marked(target.__func__, kind, effect, module, **more)))
+        return target
+    callables.check_markable(target, kind)
+    name = callables.name_of(target)
+    if effect not in _EFFECTS:
+        raise UsageError(f'{name}: unknown effect "{effect}".', next_step=suggest(effect, _EFFECTS))
+    if isinstance(target, partial | MethodType) and not hasattr(target, "__wrapped__"):
+        inner = mark_of(target.func if isinstance(target, partial) else target, kind)
+        if inner and (inner.confirm or inner.once or inner.gates):
+            why = f"{name} is a tool already, and a second mark would drop its confirm, once and gates."
+            raise UsageError(why, next_step="Leave out na.tool: a partial or a method keeps its function's mark.")
+    if isinstance(target, partial | MethodType):
+        target = target if isinstance(target, partial) else partial(target)
+        vars(target).setdefault("__module__", module)
+    _attach(Function(target, name, kind, effect, **more))
+    return target
+
+
+def _calling_module() -> str:
+    """Tells a notebook's partial from one of the same name in a module, which it shadows."""
+    return str(sys._getframe(2).f_globals.get("__name__"))  # noqa: SLF001
 
 
 def _gate_setter(mark: Function) -> Callable[[F], F]:
     def gate(check: F) -> F:
-        mark.gates = *(other for other in mark.gates if not _is_redefined(other, check)), check
+        mark.gates = *(other for other in mark.gates if not callables.is_redefined(other, check)), check
         return check
 
     return gate
@@ -213,7 +193,7 @@ def action(function: Any = None, /, *, effect: Effect = "write") -> Any:
     merged into the run data. Any other value needs `save_as` on the step.
 
     Args:
-        function: The function, when the decorator is used with no brackets.
+        function: A function, a bound method or a `functools.partial`, when the decorator is used with no brackets.
         effect: "write" changes the world: it is journalled, shown at gates, and never repeated unasked. "read" may be
             repeated. Offline, fixtures answer both. "pure" runs offline too, and must not use the network.
 
@@ -228,11 +208,7 @@ def action(function: Any = None, /, *, effect: Effect = "write") -> Any:
         ... def count_words(text):
         ...     return {"words": len(text.split())}
     """
-
-    def decorate(target: F) -> F:
-        _mark(target, "action", effect)
-        return target
-
+    decorate = partial(_marked, kind="action", effect=effect, module=_calling_module())
     return decorate if function is None else decorate(function)
 
 
@@ -262,7 +238,7 @@ def tool(
     the person who confirms, and never to the model.
 
     Args:
-        function: The function, when the decorator is used with no brackets.
+        function: A function, a bound method or a `functools.partial`, when the decorator is used with no brackets.
         effect: "write", "read" or "pure", as for `action`.
         confirm: A call only proposes. The body runs after a person confirms.
         once: A template over the arguments, such as "{{order_id}}". The tool runs once for each key, in all chats.
@@ -289,10 +265,6 @@ def tool(
         key = None if once is None else Template(once)
     except Unfit as error:
         raise UsageError(f"once: {error}.") from None
-
-    def decorate(target: Any) -> Any:
-        mark = _mark(target, "tool", effect, confirm=confirm, once=key, given_schema=input_schema)
-        target.gate = _gate_setter(mark)
-        return cast("Tool[..., Any]", target)
-
+    options: Data = {"confirm": confirm, "once": key, "given_schema": input_schema}
+    decorate: Callable[[Any], Any] = partial(_marked, kind="tool", effect=effect, module=_calling_module(), **options)
     return decorate if function is None else decorate(function)

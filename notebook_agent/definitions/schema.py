@@ -10,7 +10,7 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, clean, dumps
 from notebook_agent.base.wording import did_you_mean, shorten, suggest
-from notebook_agent.definitions import jsonschema_import, schema_errors
+from notebook_agent.definitions import jsonschema_import, patterns, schema_errors
 
 _SHORT_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string", "list": "array"}
 _SHORT_TYPES |= {name: name for name in (*_SHORT_TYPES.values(), "object")}
@@ -29,11 +29,20 @@ _KEYWORDS = _MAPS | _NESTED | _PROSE | set(
     "maxContains minContains maxProperties minProperties required dependentRequired dependencies format "
     "contentEncoding contentMediaType default deprecated readOnly writeOnly discriminator".split()
 )  # fmt: skip
+_ALL_MAPS = _MAPS | {"dependencies"}  # Pinned contracts hold `dependencies` as written, so `behaviour` skips it.
+_NEEDS = {  # Each of these does nothing without one of its partners.
+    "additionalItems": ("items", "prefixItems"),
+    "then": ("if",),
+    "else": ("if",),
+    "minContains": ("contains",),
+    "maxContains": ("contains",),
+}
 
 
 class Schema:
-    def __init__(self, json: Data) -> None:
+    def __init__(self, json: Data, *, checks_formats: bool = True) -> None:
         self.json = json
+        self._checks_formats = checks_formats  # Pydantic checks the formats of type hints, by its own rules.
 
     @classmethod
     def parse(cls, given: Any) -> Schema:
@@ -48,24 +57,28 @@ class Schema:
 
     @classmethod
     def parse_full(cls, given: Data) -> Schema:
-        schema = cls(rewrite(given, _vetted))
+        from notebook_agent.definitions import schema_validator
+
+        schema = cls(rewrite(given, _vetted, _ALL_MAPS))
         try:
-            schema._validator.check_schema(schema.json)
+            schema_validator.draft_of(given).check_schema(schema.json, format_checker=None)
         except jsonschema_import.jsonschema().SchemaError as error:
             place = ".".join(map(str, error.absolute_path))
-            raise Unfit(f"not a valid JSON Schema at {place}: {shorten(error.message)}") from None
+            advice = _newer_form(error.absolute_path[-1], error.instance) if error.absolute_path else ""
+            raise Unfit(f"not a valid JSON Schema at {place}: {advice or shorten(error.message)}") from None
+        _check_patterns(schema.json)
         return schema
 
     @cached_property
     def _validator(self) -> Any:
         import referencing
 
-        jsonschema = jsonschema_import.jsonschema()
-        kind = jsonschema.Draft202012Validator
-        known = (
-            jsonschema.validators.validator_for(self.json, kind) if isinstance(self.json.get("$schema"), str) else kind
-        )
-        return known(self.json, registry=referencing.Registry())  # An empty registry fetches nothing.
+        from notebook_agent.definitions import schema_validator
+
+        kind = schema_validator.strict(schema_validator.draft_of(self.json), self._checks_formats)
+        # At each $schema that it meets, jsonschema would go back to its own validator.
+        bare = rewrite(self.json, lambda node: {key: node[key] for key in node if key != "$schema"}, _ALL_MAPS)
+        return kind(bare, registry=referencing.Registry())  # An empty registry fetches nothing.
 
     def faults(self, value: Any) -> list[str]:
         from referencing.exceptions import Unresolvable
@@ -118,18 +131,18 @@ class Schema:
         return dict(rewrite(rewrite(self.json, bare), ordered))
 
 
-def rewrite(schema: Any, change: Callable[[Data], Data]) -> Any:
+def rewrite(schema: Any, change: Callable[[Data], Data], maps: set[str] = _MAPS) -> Any:
     """Apply `change` to the schema and to each schema inside it, and never to a field's name or a constant."""
     if isinstance(schema, list):
-        return [rewrite(item, change) for item in schema]
+        return [rewrite(item, change, maps) for item in schema]
     if not isinstance(schema, dict):
         return schema
     node = dict(change(schema))
     for key, rule in node.items():
-        if key in _MAPS and isinstance(rule, dict):
-            node[key] = {name: rewrite(inner, change) for name, inner in rule.items()}
+        if key in maps and isinstance(rule, dict):
+            node[key] = {name: rewrite(inner, change, maps) for name, inner in rule.items()}
         elif key in _NESTED:
-            node[key] = rewrite(rule, change)
+            node[key] = rewrite(rule, change, maps)
     return node
 
 
@@ -158,7 +171,33 @@ def _vetted(node: Data) -> Data:
             raise Unfit(f'"{key}" is not a JSON Schema keyword.{hint or " Fields go under properties"}')
         if key in ("$ref", "$dynamicRef") and not str(rule).startswith("#"):
             raise Unfit(f"the $ref {rule} is outside this schema and is never fetched. Copy it under $defs")
+        if key in _NEEDS and not node.keys() & _NEEDS[key]:
+            raise Unfit(f'"{key}" does nothing without "{_NEEDS[key][0]}" beside it. Add that, or remove "{key}"')
     return node
+
+
+def _newer_form(keyword: str | int, rule: Any) -> str:
+    """Advice on a keyword that is written as an older draft had it."""
+    if keyword == "items" and isinstance(rule, list):
+        return "a list under items is the form of draft 7. Rename it to prefixItems"
+    if keyword in ("exclusiveMinimum", "exclusiveMaximum") and isinstance(rule, bool):
+        return f"true or false is the form of draft 4. Give the bound itself, as in {keyword}: 10"
+    return ""
+
+
+def _check_patterns(schema: Data) -> None:
+    nodes: list[Data] = []
+
+    def collect(node: Data) -> Data:
+        nodes.append(node)
+        return node
+
+    rewrite(schema, collect, _ALL_MAPS)
+    of_keys = [pattern for node in nodes for pattern in node.get("patternProperties", {})]
+    for pattern in (*of_keys, *(node["pattern"] for node in nodes if isinstance(node.get("pattern"), str))):
+        patterns.matcher(pattern)
+    if any("unevaluatedProperties" in node for node in nodes) and not all(map(patterns.is_python, of_keys)):
+        raise Unfit("unevaluatedProperties needs patternProperties that Python can read. Use additionalProperties")
 
 
 def _short_field(name: str, rule: Any) -> Data:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from notebook_agent.base.values import Data
+from notebook_agent.definitions import callables
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
@@ -16,20 +17,9 @@ def invoke(call: Callable[..., Any], args: Data) -> Any:
     result = call(**args)
     if result is None or type(result) in (dict, str) or not inspect.isawaitable(result):
         return result
-    import asyncio
-    from concurrent.futures import ThreadPoolExecutor
+    from notebook_agent.definitions import event_loop  # asyncio is slow to import.
 
-    async def wait() -> Any:
-        return await result
-
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:  # A kernel's loop is already running on this thread, and cannot be entered again.
-        with ThreadPoolExecutor(1) as pool:
-            return pool.submit(asyncio.run, wait()).result()
-    return asyncio.run(wait())
+    return event_loop.run(result)
 
 
 def describe(error: BaseException) -> str:
@@ -51,5 +41,5 @@ def locate(error: BaseException, filename: str) -> str:
 
 
 def file_of(call: Callable[..., Any]) -> str:
-    code = getattr(inspect.unwrap(call), "__code__", None)
+    code = getattr(callables.underlying(call), "__code__", None)
     return str(code.co_filename) if code else ""

@@ -11,7 +11,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.base.values import Data, clean
 from notebook_agent.base.wording import did_you_mean, suggest
-from notebook_agent.definitions import parse
+from notebook_agent.definitions import callables, parse
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.functions import Function, mark_of
 from notebook_agent.definitions.layout import Layout
@@ -121,10 +121,14 @@ class Workspace:
 
     def add_function(self, function: Any) -> None:
         if not (mark_of(function, "action") or mark_of(function, "tool")):
+            named = callables.without_partials(function)  # A partial's repr would show what it binds.
             raise UsageError(
-                f"{getattr(function, '__name__', function)} has no mark.", next_step="Add @na.action or @na.tool."
+                f"{getattr(named, '__name__', named)} has no mark.", next_step="Add @na.action or @na.tool."
             )
-        self.given[function.__name__] = function
+        name = callables.name_of(function)
+        if callables.is_unbound_method(function):
+            raise UsageError(f"{name} is a method with no object.", next_step=f"Pass your_object.{name} instead.")
+        self.given[name] = function
 
     def function(self, kind: str, name: str) -> Function | None:
         local = self.given.get(name) or self.namespace.get(name)

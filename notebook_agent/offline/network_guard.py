@@ -6,6 +6,7 @@ import sys
 import threading
 from contextvars import ContextVar
 from functools import cache
+from types import FrameType
 from typing import Any
 
 from notebook_agent.base.faults import Fault
@@ -36,9 +37,16 @@ def _hook(event: str, args: tuple[Any, ...]) -> None:
     if event in _SPAWNING:  # A thread that the function starts is watched for as long as the function runs.
         if isinstance(thread := getattr(args[0], "__self__", None), threading.Thread):
             thread.__dict__["_notebook_agent_watch"] = watch
-    elif event in _RESOLVING or isinstance(args[1], tuple):
+    elif event in _RESOLVING or (isinstance(args[1], tuple) and not _makes_socket_pair(sys._getframe().f_back)):  # noqa: SLF001
         watch.reached = str(args[0] if event in _RESOLVING else args[1][0])
         raise ConnectionRefusedError("a dry run allows no network")
+
+
+def _makes_socket_pair(caller: FrameType | None) -> bool:
+    """Windows has no socketpair, so Python connects two loopback sockets. Every event loop needs such a pair."""
+    if caller is None or caller.f_globals.get("__name__") != "socket":
+        return False
+    return caller.f_code.co_name in ("socketpair", "_fallback_socketpair")
 
 
 @cache

@@ -6,6 +6,8 @@ unset ANTHROPIC_API_KEY NOTEBOOK_AGENT_OFFLINE NOTEBOOK_AGENT_INTERACTIVE
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+python -m compileall -q notebook_agent  # Many tests start a process, which may not write its own bytecode.
+
 echo "== lint, types and layers"
 ruff check .
 ruff format --check --quiet .

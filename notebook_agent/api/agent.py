@@ -8,7 +8,6 @@ from notebook_agent.api.chat import Chat
 from notebook_agent.api.definition import Definition
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.variants import Change
-from notebook_agent.runtime import environment
 from notebook_agent.runtime.chat_session import ChatSession
 
 
@@ -57,7 +56,7 @@ class Agent(Definition):
         """
         context = self._context
         agent = context.agent(self.name, self._variant)
-        session = ChatSession.create(context, self.name, environment.goes_live(live), history, self._variant)
+        session = ChatSession.create(context, self.name, self._goes_live(live), history, self._variant)
         session.refuse_unready(agent)
         context.make_current(session, chat := Chat(session))
         return chat

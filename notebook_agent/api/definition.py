@@ -29,6 +29,11 @@ class Definition(Shown):
         varied._subject()  # A mistake shows here, and not at the first run.
         return varied
 
+    def _goes_live(self, live: object) -> bool:
+        if not (is_live := environment.goes_live(live)) and self._variant:
+            environment.say("Offline, the recorded replies answer, whichever model or prompt `using` has chosen.")
+        return is_live
+
     def _subject(self) -> Pipeline | Agent:
         subject = self._context.workspace.subject(self._name)
         if isinstance(subject, Agent):

@@ -85,6 +85,8 @@ def diff(a: Run | Batch, b: Run | Batch, truth: Any = None, field: str | None = 
         >>> na.diff(batch, again, truth="urgency").accuracy
     """
     if isinstance(a, Batch) and isinstance(b, Batch):
+        if any(batch._mapper.queued() for batch in (a, b)):
+            raise UsageError("some rows are still queued, and would count as wrong.", next_step="Call wait() first.")
         return Diff(comparison.of_batches(a._mapper, b._mapper, truth, field))
     if not (isinstance(a, Run) and isinstance(b, Run)):
         raise UsageError(f"diff takes two runs or two batches, not a {type(a).__name__} and a {type(b).__name__}.")

@@ -191,7 +191,7 @@ class Pipeline(Definition):
         from notebook_agent.api.batch import Batch
         from notebook_agent.batches.mapper import Mapper, Options
 
-        live, fresh = environment.goes_live(live), environment.boolean(fresh, "fresh")
+        live, fresh = self._goes_live(live), environment.boolean(fresh, "fresh")
         options = Options(key, live, concurrency, fresh, scenario, environment.boolean(deferred, "deferred"))
         mapper = Mapper(self._context, self.name, self._variant, df, options)
         return Batch(mapper)._finish(mapper.start(executor))
@@ -219,7 +219,7 @@ class Pipeline(Definition):
 
     def _begin(self, data: Any, live: object, key: Any, scenario: str | None, stepped: bool) -> Run:
         context, key = self._context, _key(key)
-        setup, is_live = RunSetup.of_definitions(context, self.name, self._variant), environment.goes_live(live)
+        setup, is_live = RunSetup.of_definitions(context, self.name, self._variant), self._goes_live(live)
         given = None if data is None else _input(data)
         scenario = None if scenario is None else baselines.file_name(scenario, "scenario")
         if is_live:

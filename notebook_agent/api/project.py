@@ -121,8 +121,7 @@ class Project(Shown):
         if wrong := next((kind for kind, items in given.items() if isinstance(items, Mapping | str)), None):
             raise UsageError(f"{wrong}s takes a list of dicts.", next_step="Put brackets around it.")
         workspace = self._context.workspace
-        for function in functions:
-            workspace.add_function(function)
+        workspace.add_functions(functions)
         for note in workspace.define([(kind, item) for kind, items in given.items() for item in items], "define()"):
             environment.say(note)
 

@@ -10,7 +10,7 @@ from notebook_agent.batches import rows, shared_text
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError
-from notebook_agent.providers import planning, prices
+from notebook_agent.providers import caching, planning, prices
 from notebook_agent.providers.planning import Circumstances, Plan
 from notebook_agent.runtime.context import Context
 
@@ -55,6 +55,8 @@ def _call(step: Step, data: Data) -> ModelCall:
 def _prices(plan: Plan, is_first: bool) -> _Prices:
     """The first call of a step writes the cache, and is never deferred."""
     model, endpoint, shared = plan.model, plan.endpoint, min(plan.shared_tokens, plan.input_tokens)
+    if shared * 3 / 4 < caching.minimum(model.id):  # Our count is high, and a saving must not be promised on it.
+        shared = 0
     own = prices.Usage(plan.input_tokens - shared, plan.max_tokens)
     cached = own._replace(written=shared) if is_first else own._replace(read=shared)
     queued = cached._replace(written_for_an_hour=cached.written)

@@ -27,7 +27,8 @@ from notebook_agent.live.workers import Workers
 from notebook_agent.runtime import environment, progress
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
-from notebook_agent.runtime.starting import Opening, open_run
+from notebook_agent.runtime.starting import Opening, open_run, would_reopen_queued
+from notebook_agent.store import queries
 
 _INTERRUPTED = "it was interrupted"
 
@@ -85,7 +86,17 @@ class Mapper:
             recorded = RecordedRows(setup, self._options.scenario)
             return self.work(chosen, setup, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
+        if self._options.fresh and self._is_collecting(setup):
+            self._options = self._options._replace(fresh=False)
         return self.work(chosen, setup, lambda row: self._start_live(setup, row))
+
+    def _is_collecting(self, setup: RunSetup) -> bool:
+        """The same map again collects its rows, even one that says `fresh`."""
+        queued = queries.queued_keys(self.context.database, self.name)
+        return any(would_reopen_queued(setup, self._opening(row)) for row in self.rows if row.key in queued)
+
+    def _opening(self, row: Row) -> Opening:
+        return Opening(row.data, f"row {row.key}", row.key, self._options.fresh)
 
     def _start_offline(self, setup: RunSetup, row: Row, recorded: RecordedRows) -> None:
         if not row.error and (case := recorded.case_for(row)):
@@ -96,7 +107,7 @@ class Mapper:
     def _start_live(self, setup: RunSetup, row: Row) -> None:
         if row.error:
             return
-        session, is_reopened = open_run(setup, Opening(row.data, f"row {row.key}", row.key, self._options.fresh))
+        session, is_reopened = open_run(setup, self._opening(row))
         row.session, row.since = session, len(session.state.events)
         if not is_reopened or _is_worth_resuming(session.state, setup.limits):
             self.resume(row, setup)
@@ -125,10 +136,10 @@ class Mapper:
         deadline, pause = time.monotonic() + (math.inf if timeout is None else timeout), min(every, 0.5)
         self.stopped = ""
         try:
-            while queued := self._queued():
+            while queued := self.queued():
                 setup = self.setup()
                 fault = self.work(queued, setup, partial(self.resume, setup=setup))
-                if self.stopped or not self._queued() or time.monotonic() >= deadline:
+                if self.stopped or not self.queued() or time.monotonic() >= deadline:
                     return fault
                 time.sleep(max(0.0, min(pause, deadline - time.monotonic())))
                 pause = min(every, pause * 2)
@@ -136,7 +147,7 @@ class Mapper:
             self._stop(_INTERRUPTED, None)
         return None
 
-    def _queued(self) -> list[Row]:
+    def queued(self) -> list[Row]:
         return [row for row in self.rows if row.session and row.session.state.queued]
 
     def _is_stopped(self) -> bool:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections import Counter
 from collections.abc import Iterator
 from types import FunctionType
 from typing import NamedTuple
 
 from notebook_agent.checks.verdict import Verdict
+from notebook_agent.definitions import callables
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine.events import Bypassed, Called, Decided, Event, Failed
@@ -41,7 +41,7 @@ def can_refuse(tool: Function) -> bool:
     """
     waiting, seen = [*tool.gates, *([] if tool.confirm else [tool.call])], set()
     while waiting:
-        if not isinstance(call := inspect.unwrap(waiting.pop()), FunctionType) or call in seen:
+        if not isinstance(call := callables.underlying(waiting.pop()), FunctionType) or call in seen:
             continue
         seen.add(call)
         names = (*call.__code__.co_names, *call.__code__.co_freevars)

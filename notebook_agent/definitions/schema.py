@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -37,11 +37,13 @@ _NEEDS = {  # Each of these does nothing without one of its partners.
     "minContains": ("contains",),
     "maxContains": ("contains",),
 }
+_LONGEST_REMEMBERED = 10_000
 
 
 class Schema:
     def __init__(self, json: Data, *, checks_formats: bool = True) -> None:
         self.json = json
+        self._fitting: deque[str] = deque(maxlen=16)
         self._checks_formats = checks_formats  # Pydantic checks the formats of type hints, by its own rules.
 
     @classmethod
@@ -81,6 +83,14 @@ class Schema:
         return kind(bare, registry=referencing.Registry())  # An empty registry fetches nothing.
 
     def faults(self, value: Any) -> list[str]:
+        """A replay judges each call's arguments twice, and `mutate` replays each reply many times."""
+        if (text := dumps(value)) in tuple(self._fitting):
+            return []
+        if not (found := self._faults(value)) and len(text) <= _LONGEST_REMEMBERED:
+            self._fitting.append(text)
+        return found
+
+    def _faults(self, value: Any) -> list[str]:
         from referencing.exceptions import Unresolvable
 
         try:

@@ -119,7 +119,15 @@ class Workspace:
         self._linked = {}
         return notes
 
-    def add_function(self, function: Any) -> None:
+    def add_functions(self, functions: Iterable[Any]) -> None:
+        named: dict[str, Any] = {}
+        for function in functions:
+            if named.setdefault(name := self._name_of(function), function) != function:
+                raise UsageError(f"two of these functions are named {name}.", next_step="Give each its own __name__.")
+        self.given |= named
+
+    @staticmethod
+    def _name_of(function: Any) -> str:
         if not (mark_of(function, "action") or mark_of(function, "tool")):
             named = callables.without_partials(function)  # A partial's repr would show what it binds.
             raise UsageError(
@@ -128,7 +136,7 @@ class Workspace:
         name = callables.name_of(function)
         if callables.is_unbound_method(function):
             raise UsageError(f"{name} is a method with no object.", next_step=f"Pass your_object.{name} instead.")
-        self.given[name] = function
+        return name
 
     def function(self, kind: str, name: str) -> Function | None:
         local = self.given.get(name) or self.namespace.get(name)

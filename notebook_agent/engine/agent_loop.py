@@ -21,6 +21,7 @@ from notebook_agent.engine.requests import Answer, Choice, Failure, FunctionCall
 from notebook_agent.engine.state import State
 
 NOT_APPLIED = "Proposed. A person must confirm this first, so nothing is applied yet."
+_AFTER_A_WRITE = "This turn has already made a write, so do not send it again: ask the agent to go on"
 _MOST_PAUSES = 20
 
 
@@ -240,7 +241,11 @@ class AgentLoop:
     def _broken(self, failure: Failure) -> list[Event]:
         if self.step:  # A pipeline keeps the turn open, so that resuming pays for no round twice.
             return [Failed(step=self.step, meter=failure.meter, fault=failure.fault, needs_again=failure.needs_again)]
-        return [Closed(meter=failure.meter, fault=failure.fault)]
+        fault = failure.fault
+        if fault.can_retry and self.conversation.has_written:
+            advice = ". ".join(filter(None, [fault.next_step, _AFTER_A_WRITE]))
+            fault = replace(fault, next_step=advice, can_retry=False)
+        return [Closed(meter=failure.meter, fault=fault)]
 
     def accept(self, request: Request, answer: Answer) -> list[Event]:
         if isinstance(answer, Reply):

@@ -93,6 +93,13 @@ def supersede(state: State, by: str) -> list[Event]:
     return [Stopped(step=awaited.step, reason=f"it was superseded by run {by}", superseded_by=by)]
 
 
+def withdraw(state: State, reason: str) -> list[Event]:
+    """End a queued run. Its call is paid for all the same."""
+    if state.queued is None:
+        raise DecisionError("this run is no longer queued, so nothing was done.", next_step="Look at it again.")
+    return [Stopped(step=state.queued.step, reason="it was skipped while queued" + (f": {reason}" if reason else ""))]
+
+
 def resolve(state: State, done: bool, result: Any, meter: Meter) -> list[Event]:
     """Say whether the write that raised, or is in doubt, has happened."""
     if (write := writes.unsettled(state)) is None:

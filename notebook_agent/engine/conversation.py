@@ -41,7 +41,7 @@ class Conversation:
         self.proposals: dict[str, ProposalState] = {}
         self.calls: list[Call] = []  # The calls of this round that have no result yet.
         self.call_ids: set[str] = set()
-        self.is_active = self.is_announced = self.is_answered = False
+        self.is_active = self.is_announced = self.is_answered = self.has_written = False
         self.replies = self.rounds = 0
         self.message = self.text = ""
         self.fault: Fault | None = None
@@ -66,6 +66,7 @@ class Conversation:
                 result = {"type": "tool_result", "tool_use_id": event.call.id, "content": event.content}
                 self._say("user", [result | {"is_error": True} if event.fault else result])
                 if event.call.effect == "write" and (event.fault is None or event.fault.ran):
+                    self.has_written = True
                     self._since_accepted.append(_reminder(event))
             case Heard():
                 self._heard(event)
@@ -81,7 +82,7 @@ class Conversation:
         self.replies, self.rounds, self.call_ids, self.message = 0, 0, set(), event.message
         for proposal in self.proposals.values():
             proposal.is_told = True
-        self.untold = []
+        self.untold, self.has_written = [], False
         self._since_accepted += filter(None, [event.news])
         for text in filter(None, (event.news, event.message)):
             self._say("user", text)
@@ -89,7 +90,7 @@ class Conversation:
     def _closed(self, event: Closed) -> None:
         """What was refused leaves the history, or every later turn would be refused too."""
         self.is_active, self.fault = False, event.fault
-        if event.fault is None or event.fault.cause == "cap":
+        if event.fault is None:
             self._accepted, self._since_accepted = list(self.messages), []
         elif event.fault.cause == "request":
             self.messages, self.untold, self._since_accepted = list(self._accepted), self._since_accepted, []

@@ -13,6 +13,7 @@ from itertools import product
 from notebook_agent.base.by_value import agree
 from notebook_agent.base.values import Data, digest, untyped
 from notebook_agent.definitions.outline import StepOutline, first_change
+from notebook_agent.definitions.variants import Variant
 from notebook_agent.engine.event_fields import Target, WriteStep
 from notebook_agent.engine.state import State
 
@@ -65,8 +66,13 @@ def to_reopen(others: Sequence[OtherRun], key: str | None, data: Data, steps: Se
     return None
 
 
-def to_supersede(others: Sequence[OtherRun], data: Data) -> list[OtherRun]:
-    return [other for other in others if other.state.status in ("waiting", "queued") and other.is_of_job(data)]
+def to_supersede(others: Sequence[OtherRun], data: Data, variant: Variant = ()) -> list[OtherRun]:
+    """Variants are queued side by side to be compared, and each is paid for."""
+
+    def is_outdated(state: State) -> bool:
+        return state.status == "waiting" or (state.status == "queued" and state.start.variant == variant)
+
+    return [other for other in others if is_outdated(other.state) and other.is_of_job(data)]
 
 
 def content_key(data: Data) -> str:

@@ -235,8 +235,9 @@ class Walk:
             return _failed(request, Failure(fault, meter))
         if step.schema:
             try:
-                output = step.schema.respelt(extract(reply.text, step.schema.json.get("type") == "object"))
-                faults = step.schema.faults(output)
+                output = extract(reply.text, step.schema.json.get("type") == "object")
+                if faults := step.schema.faults(output):
+                    faults = step.schema.faults(output := step.schema.respelt(output))
             except Unfit as error:
                 faults = [str(error)]
             if faults:

@@ -38,7 +38,8 @@ class CallQueue:
         self._is_in_use = defers or self._calls.any()
         self._unsent: dict[str, Plan] = {}
         self._trials: dict[str, str] = {}  # For each step, the call that goes ahead as an ordinary one.
-        self._checked: set[str] = set()
+        self._checked: dict[str, Fault | None] = {}  # By submission.
+        self._swept: set[Endpoint] = set()
         self._lock = threading.Lock()
         self._refused = self._calls.refused_schemas() if self._is_in_use else set()
         traffic.refused_schemas |= self._refused
@@ -52,14 +53,23 @@ class CallQueue:
             return False
         return self._trials.setdefault(step, key) == key
 
+    def release_reservations(self, endpoint: Endpoint) -> None:
+        """Collect every batch that has ended, also one whose prompt has since been changed."""
+        if not self._is_in_use:
+            return
+        with self._lock:
+            if endpoint not in self._swept:
+                self._swept.add(endpoint)
+                batches = self._batches(endpoint)
+                for name in self._calls.running(batches.account):
+                    self._check_once(name, batches)
+
     def result(self, key: str, plan: Plan) -> Data | None:
         """None while it is queued."""
         entry = self._calls.find(key)
         if entry and entry.submission and entry.result is None:
             with self._lock:
-                if entry.submission not in self._checked:
-                    self._checked.add(entry.submission)
-                    self._check(entry.submission, self._batches(plan.endpoint))
+                self.trouble = self._check_once(entry.submission, self._batches(plan.endpoint)) or self.trouble
             entry = self._calls.find(key)
         if entry and entry.submission is None:
             self._unsent[key] = plan
@@ -68,10 +78,17 @@ class CallQueue:
     def _batches(self, endpoint: Endpoint) -> Batches:
         return Batches(endpoint, self._traffic.throttle(endpoint), self._patience)
 
-    def _check(self, name: str, batches: Batches) -> None:
-        submission = self._calls.submission(name)
-        if submission is None or submission.is_under_way:
-            return
+    def _check_once(self, name: str, batches: Batches) -> Fault | None:
+        if name not in self._checked:
+            submission = self._calls.submission(name)
+            self._checked[name] = (
+                self._check(submission, batches) if submission and not submission.is_under_way else None
+            )
+        return self._checked[name]
+
+    def _check(self, submission: Submission, batches: Batches) -> Fault | None:
+        if submission.batch is None and submission.account != batches.account:
+            return self._unless_told_to_repeat(submission, "the key or the server has changed since")
         try:
             if submission.batch is None:
                 self._look_for(submission, batches)
@@ -79,11 +96,15 @@ class CallQueue:
                 self._keep(submission, batches.results(submission.batch))
         except Trouble as trouble:
             if submission.batch and trouble.status != 404:
-                self.trouble = Fault(f"the queued rows could not be collected: {trouble}", next_step="Try again later")
-            elif self._again:
-                self._calls.withdraw(name)
-            else:
-                self.trouble = _in_doubt(submission, trouble)
+                return Fault(f"the queued rows could not be collected: {trouble}", next_step="Try again later")
+            return self._unless_told_to_repeat(submission, str(trouble))
+        return None
+
+    def _unless_told_to_repeat(self, submission: Submission, why: str) -> Fault | None:
+        if not self._again:
+            return _in_doubt(submission, why)
+        self._calls.withdraw(submission.id)
+        return None
 
     def _look_for(self, submission: Submission, batches: Batches) -> None:
         """A batch has no label, so only its results can show that it is ours."""
@@ -109,8 +130,8 @@ class CallQueue:
         return not all(batch.has_ended for batch in candidates)
 
     def _keep(self, submission: Submission, results: dict[str, Data]) -> None:
-        lacking = {key: {"type": "missing"} for key in self._calls.keys_of(submission.id)}
-        self._calls.keep_results(submission.id, lacking | results)
+        tokens = {key: message_batches.tokens_of(result) for key, result in results.items()}
+        self._calls.keep_results(submission.id, results, tokens)
 
     def submit(self) -> None:
         """Send the calls that this pass has found unsent."""
@@ -127,8 +148,11 @@ class CallQueue:
                     return
 
     def _create(self, part: Part, batches: Batches) -> bool:
-        if (submission := self._calls.begin_submission(part.keys, part.bytes)) is None:
-            return True
+        while (submission := self._calls.begin_submission(part.keys, part.bytes, batches.account)) is None:
+            unsent = self._calls.unsent()
+            part = Part([request for request in part.requests if request["custom_id"] in unsent], part.bytes)
+            if not part.requests:
+                return True
         batch = None
         try:
             batch = batches.create(part)
@@ -145,11 +169,11 @@ class CallQueue:
         return batch is not None
 
 
-def _in_doubt(submission: Submission, trouble: Trouble) -> Fault:
+def _in_doubt(submission: Submission, why: str) -> Fault:
     when, calls = time.strftime("%Y-%m-%d %H:%M UTC", time.gmtime(submission.at)), count(submission.size, "call")
     what = f"the batch {submission.batch} of {calls} is not found" if submission.batch else None
     return Fault(
-        f"{what or f'it is not known whether the service took {calls}'}, sent at {when} ({trouble})",
+        f"{what or f'it is not known whether the service took {calls}'}, sent at {when} ({why})",
         next_step="Look for it in the provider's console, and check that the key is of the same workspace. To send "
         "those calls again, and perhaps pay twice, use batch.resume(again=True) or `map --again`",
     )

@@ -25,6 +25,7 @@ from notebook_agent.providers.refusals import Outcome
 from notebook_agent.providers.traffic import HeadStart, Traffic
 
 _CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
+_AFTER_TRIAL = "Change the request. If only that row is at fault, map again"
 
 
 def patience(settings: Settings) -> float:
@@ -46,6 +47,7 @@ class _Announced:
     plan: Plan
     began: ModelCallBegan
     is_trial: bool = False
+    is_paid_for: bool = False  # It has been queued before.
 
 
 class ModelCaller:
@@ -54,26 +56,33 @@ class ModelCaller:
         self._announced: _Announced | None = None
 
     def announce(self, call: ModelCall, state: State) -> ModelCallBegan | Failure:
-        queue = self._fleet.queue
+        queue, limits = self._fleet.queue, self._settings.budgets
         defers = bool(queue and queue.defers)
         circumstances = Circumstances(state.tokens, _bindings(state), self._fleet.shared.get(call.step), defers)
         plan = planning.plan(call, self._settings, self._client, circumstances)
-        began, is_trial = ModelCallBegan(step=call.step, reservation=self._reservation(plan)), False
-        if state.start.row:
-            key, queued = _reuse_key(plan, state), state.queued
-            # A row that is tried again wants another reply, not the stored one.
-            fresh = state.start.fresh or any(isinstance(event, Retried | Rewound) for event in state.events)
-            began = replace(began, reuse_key=key, fresh=fresh and not queued)
-            if queue and queue.holds(key):
-                began = queued if queued and queued.reuse_key == key else self._deferred(began, plan)
-                self._announced = _Announced(plan, began)
-                return began
-            if queue and defers:
-                has_waited = any(each.deferred for each in of_type(ModelCallBegan, state.events))
-                is_trial = not has_waited and not call.visit and queue.is_trial(call.step, key, fresh)
-                began = began if is_trial else self._deferred(began, plan)
-        self._announced = _Announced(plan, began, is_trial)
-        return budgets.for_run(self._settings.budgets, state, began.reservation) or began
+        if queue and any(name.startswith("per_day") for name in limits):
+            queue.release_reservations(plan.endpoint)
+        began = ModelCallBegan(step=call.step, reservation=self._reservation(plan))
+        self._announced = announced = self._for_row(plan, began, state) if state.start.row else _Announced(plan, began)
+        over_budget = None if announced.is_paid_for else budgets.for_run(limits, state, announced.began.reservation)
+        return over_budget or announced.began
+
+    def _for_row(self, plan: Plan, began: ModelCallBegan, state: State) -> _Announced:
+        """A row's call may be queued already, be deferred now, or go ahead of those that are."""
+        queue, queued, key = self._fleet.queue, state.queued, _reuse_key(plan, state)
+        if queue and queued and queued.reuse_key and queue.holds(queued.reuse_key):
+            return _Announced(plan, queued, is_paid_for=True)
+        # A row that is tried again wants another reply, not the stored one.
+        is_second_try = any(isinstance(event, Retried | Rewound) for event in state.events)
+        began = replace(began, reuse_key=key, fresh=(state.start.fresh or is_second_try) and not queued)
+        if queue and queue.holds(key):
+            return _Announced(plan, self._deferred(began, plan), is_paid_for=True)
+        if not (queue and queue.defers):
+            return _Announced(plan, began)
+        has_waited = any(each.deferred for each in of_type(ModelCallBegan, state.events))
+        if not (has_waited or is_second_try or plan.call.visit) and queue.is_trial(began.step, key, began.fresh):
+            return _Announced(plan, began, is_trial=True)
+        return _Announced(plan, self._deferred(began, plan))
 
     def _deferred(self, began: ModelCallBegan, plan: Plan) -> ModelCallBegan:
         return replace(began, deferred=True, reservation=self._reservation(plan, is_deferred=True))
@@ -98,7 +107,7 @@ class ModelCaller:
         send = partial(self._send, plan, on_text)
         outcome = self._fleet.head_start.send(began.step, send) if plan.shared_tokens else send()
         if self._announced.is_trial and outcome.fault and outcome.fault.cause == "request" and not outcome.is_too_long:
-            outcome = replace(outcome, fault=replace(outcome.fault, cause="setup"))
+            outcome = replace(outcome, fault=replace(outcome.fault, cause="setup", next_step=_AFTER_TRIAL))
         return replies.judge(outcome, plan, Meter("live", seconds=time.perf_counter() - started))
 
     def _collect(self, plan: Plan, began: ModelCallBegan) -> Reply | Failure | None:

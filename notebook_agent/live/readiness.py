@@ -57,11 +57,11 @@ def _endpoint_of(speaker: Step | Agent, workspace: Workspace, client: Any, defer
         model, endpoint = endpoints.locate(chosen, settings, client)
     except Unfit as error:
         raise ProjectError(as_sentence(f'"{speaker.name}": {error}'), place=speaker.place) from None
-    for tool in speaker.tools.values() if isinstance(speaker, Agent) else ():
-        if why := tool.why_unsendable():
+    for name, tool in speaker.tools.items() if isinstance(speaker, Agent) else ():
+        if why := tool.why_unsendable(name):
             raise ProjectError(as_sentence(f'"{speaker.name}" cannot run live: {why}'), place=speaker.place)
     if why := api_of(endpoint).why_unusable(model):
-        raise ProjectError(f'the model "{model.id}" cannot be called: {why}.', place=config)
+        raise ProjectError(f'the model "{model.id}" cannot be called: {why}.', place=None if speaker.effort else config)
     if deferred and not endpoint.service.has_batches:
         cause = f'"{speaker.name}" cannot be deferred, because {endpoint.service.name} has no Message Batches.'
         raise ProjectError(cause, place=speaker.place, next_step="Map it without deferred.")

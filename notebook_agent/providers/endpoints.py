@@ -8,6 +8,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import digest
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.parts import DEFAULT_MODEL, Model, Settings
 from notebook_agent.errors import ProjectError
@@ -26,6 +27,7 @@ class Endpoint:
     own_key_name: str | None = None
     base_url: str | None = None  # As the config gives it.
     client: Any = None
+    is_keyless: bool = False  # A model's own server, for which no key is named.
 
     @property
     def key_name(self) -> str:
@@ -51,7 +53,14 @@ class Endpoint:
         own = "Check the credentials of the client" if self.client is not None else f"Check the key in {self.key_name}"
         return self.service.credentials_advice or own
 
+    def account(self) -> str:
+        """Tells whether two calls went to the same place with the same key, and gives neither away."""
+        key = getattr(self.client, "api_key", None) if self.client is not None else self.key()
+        return digest([(self.url or "").rstrip("/"), str(key)])[:12]
+
     def key(self) -> str:
+        if self.is_keyless:
+            return "none"
         key = os.environ.get(self.key_name, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise ProjectError(f"{self.key_name} holds characters that no key has.", next_step="Set it again.")
@@ -100,8 +109,10 @@ def _endpoint(model: Model, settings: Settings, client: Any) -> Endpoint:
     if (service := services.BY_TYPE.get(kind := own.type or usual)) is None:
         raise Unfit(f'provider.type "{kind}" cannot run live.{suggest(kind, services.BY_TYPE)}')
     if kind != usual or own.base_url:  # The project's key and client are for the project's server alone.
-        return Endpoint(service, own.api_key_env, own.base_url)
-    if client is not None and not own.api_key_env:
+        return Endpoint(service, own.api_key_env, own.base_url, is_keyless=kind == usual and not own.api_key_env)
+    if client is not None and own.api_key_env:
+        raise Unfit("its model has a key of its own, which client= cannot use. Give that model a base_url too")
+    if client is not None:
         if (actual := services.of_client(client)).api != service.api:
             raise Unfit(f'provider.type is "{kind}", but client= is a {type(client).__name__}. Make them agree')
         return Endpoint(actual if service.api == "messages" else service, shared.api_key_env, shared.base_url, client)

@@ -71,6 +71,7 @@ class Batches:
 
     def __init__(self, endpoint: Endpoint, throttle: attempts.Throttle, patience: float) -> None:
         self._endpoint, self._throttle, self._patience = endpoint, throttle, patience
+        self.account = endpoint.account()
 
     def _ask(self, call: Callable[[Any, Any], T], may_repeat: bool = True) -> T:
         def send(timeout: Any) -> Data:
@@ -112,6 +113,11 @@ class Batches:
 
 def _listed(batch: Any) -> Listed:
     return Listed(batch.id, sum(batch.request_counts.to_dict().values()), batch.processing_status == "ended")
+
+
+def tokens_of(result: Data) -> int:
+    usage = (result.get("message") or {}).get("usage") or {}
+    return sum(number for name, number in usage.items() if name.endswith("put_tokens") and type(number) is int)
 
 
 def outcome_of(result: Data, endpoint: Endpoint) -> Outcome:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from notebook_agent.base.values import as_text
+from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, notified
 from notebook_agent.errors import Error
@@ -67,6 +68,9 @@ class RunControl:
             environment.say(
                 f'This {action} was made when "{session.name}" first ran with this key, and is not made again.'
             )
+            return
+        if action == "skip" and request is None and session.look() == "queued":
+            session.apply(lambda state: commands.withdraw(state, text))
             return
         with self._driving():
             asked = self.seen.meant(request)

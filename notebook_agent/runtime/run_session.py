@@ -60,8 +60,8 @@ class RunSession(Session):
     def _drive(
         self, setup: RunSetup, until: int | None, again: str | None = None, decides: Decides | None = None
     ) -> None:
-        if self.state.queued and setup.fleet is None:
-            self._collect_alone(setup, until)
+        if self.live and self.state.start.row and setup.fleet is None:
+            self._drive_row_alone(setup, until, again)
             return
         source = setup.source(decides)
         drive(
@@ -74,12 +74,12 @@ class RunSession(Session):
             fault = Fault("\n".join(map(str, misses)), "test")
             self.journal.record([Failed(step=next(iter(source.playbacks)), fault=fault)])
 
-    def _collect_alone(self, setup: RunSetup, until: int | None) -> None:
-        """A queued row that is resumed by itself, outside its batch."""
+    def _drive_row_alone(self, setup: RunSetup, until: int | None, again: str | None) -> None:
+        """Outside its batch too, a row collects the calls that are queued for it."""
         from notebook_agent.live.model_caller import Fleet
 
         queue = setup.new_queue()
-        self._drive(replace(setup, fleet=Fleet(queue=queue)), until)
+        self._drive(replace(setup, fleet=Fleet(queue=queue)), until, again)
         self.journal.store.flush()
         queue.submit()
         if queue.trouble:

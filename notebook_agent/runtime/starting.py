@@ -55,10 +55,16 @@ def open_run(setup: RunSetup, opening: Opening) -> Opened:
         **opening._asdict(),
     )
     session = RunSession.create(setup, replace(start, limits=setup.limits) if opening.row else start)
-    if live and (older := jobs.to_supersede(others, opening.data)):
+    if live and (older := jobs.to_supersede(others, opening.data, setup.variant)):
         session.apply(lambda _: [])  # The new run is on disk before the old one is closed in its favour.
         _supersede(session, older)
     return Opened(session, is_reopened=False)
+
+
+def would_reopen_queued(setup: RunSetup, opening: Opening) -> bool:
+    assert opening.row is not None
+    earlier = jobs.to_reopen(_runs_under(setup, opening.row), opening.key, opening.data, setup.steps)
+    return bool(earlier and earlier.state.queued)
 
 
 def _runs_under(setup: RunSetup, key: str) -> Sequence[OtherRun]:

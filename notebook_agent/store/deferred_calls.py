@@ -23,7 +23,7 @@ _LONGEST_SUBMIT = 1200.0
 
 
 def enqueue(connection: sqlite3.Connection, key: str, wanted: Reservation) -> Failure | None:
-    """The day is charged the whole reservation until the result is taken."""
+    """The day is charged the whole reservation until the result comes."""
     if connection.execute("SELECT 1 FROM deferred_calls WHERE key = ?", (key,)).fetchone():
         return None
     if failure := ledger.refusal(connection, wanted):
@@ -56,6 +56,7 @@ class Submission:
     at: float
     size: int
     bytes: int
+    account: str  # A digest of where it went, and with which key.
     batch: str | None = None
     is_under_way: bool = False  # A living process is creating its batch.
 
@@ -75,9 +76,11 @@ class DeferredCalls:
         return bool(self._database.read("SELECT 1 FROM replies WHERE key = ?", (key,)))
 
     def submission(self, name: str) -> Submission | None:
-        query = "SELECT at, size, bytes, batch, holder, host, pid FROM submissions WHERE id = ?"
-        for at, size, total, batch, holder, host, pid in self._database.read(query, (name,)):
-            return Submission(name, at, size, total, batch, liveness.is_alive(holder, host, pid, at + _LONGEST_SUBMIT))
+        query = "SELECT at, size, bytes, account, batch, holder, host, pid FROM submissions WHERE id = ?"
+        for at, size, total, account, batch, holder, host, pid in self._database.read(query, (name,)):
+            return Submission(
+                name, at, size, total, account, batch, liveness.is_alive(holder, host, pid, at + _LONGEST_SUBMIT)
+            )
         return None
 
     def keys_of(self, submission: str) -> set[str]:
@@ -85,19 +88,30 @@ class DeferredCalls:
             key for (key,) in self._database.read("SELECT key FROM deferred_calls WHERE submission = ?", (submission,))
         }
 
+    def unsent(self) -> set[str]:
+        return {key for (key,) in self._database.read("SELECT key FROM deferred_calls WHERE submission IS NULL")}
+
+    def running(self, account: str) -> list[str]:
+        """The submissions whose batch is known, and has not been collected."""
+        query = (
+            "SELECT DISTINCT id FROM deferred_calls JOIN submissions ON id = submission "
+            "WHERE result IS NULL AND batch IS NOT NULL AND account = ?"
+        )
+        return [name for (name,) in self._database.read(query, (account,))]
+
     def known_batches(self) -> set[str]:
         return {batch for (batch,) in self._database.read("SELECT batch FROM submissions WHERE batch IS NOT NULL")}
 
-    def begin_submission(self, keys: Sequence[str], total_bytes: int) -> Submission | None:
+    def begin_submission(self, keys: Sequence[str], total_bytes: int, account: str) -> Submission | None:
         """None if another process has sent one of these calls first."""
-        made = Submission(os.urandom(8).hex(), time.time(), len(keys), total_bytes)
+        made = Submission(os.urandom(8).hex(), time.time(), len(keys), total_bytes, account)
 
         def work(connection: sqlite3.Connection) -> bool:
             unsent = {key for (key,) in connection.execute("SELECT key FROM deferred_calls WHERE submission IS NULL")}
             if not unsent.issuperset(keys):
                 return False
-            row = (made.id, made.at, made.size, made.bytes, made.id, liveness.host(), os.getpid())
-            connection.execute("INSERT INTO submissions VALUES (?, ?, ?, ?, NULL, ?, ?, ?)", row)
+            row = (made.id, made.at, made.size, made.bytes, account, made.id, liveness.host(), os.getpid())
+            connection.execute("INSERT INTO submissions VALUES (?, ?, ?, ?, ?, NULL, ?, ?, ?)", row)
             query = "UPDATE deferred_calls SET submission = ? WHERE key = ?"
             connection.executemany(query, [(made.id, key) for key in keys])
             return True
@@ -119,10 +133,19 @@ class DeferredCalls:
 
         self._database.write(work)
 
-    def keep_results(self, submission: str, results: Mapping[str, Data]) -> None:
-        query = "UPDATE deferred_calls SET result = ? WHERE key = ? AND submission = ?"
-        rows = [(json.dumps(result), key, submission) for key, result in results.items()]
-        self._database.write(lambda connection: connection.executemany(query, rows).rowcount)
+    def keep_results(self, submission: str, results: Mapping[str, Data], tokens: Mapping[str, int]) -> None:
+        """Each reservation shrinks to the share of its `tokens` that was used. No run may ever take the result."""
+
+        def work(connection: sqlite3.Connection) -> None:
+            query = "SELECT key, day, tokens, cost FROM deferred_calls WHERE submission = ? AND result IS NULL"
+            for key, day, reserved, cost in connection.execute(query, (submission,)).fetchall():
+                used = min(tokens.get(key, 0), reserved)
+                share = cost * used / reserved
+                ledger.charge(connection, day, budgets.Amount(used - reserved, share - cost))
+                row = (json.dumps(results.get(key, {"type": "missing"})), used, share, key)
+                connection.execute("UPDATE deferred_calls SET result = ?, tokens = ?, cost = ? WHERE key = ?", row)
+
+        self._database.write(work)
 
     def refused_schemas(self) -> set[str]:
         return {key for (key,) in self._database.read("SELECT key FROM refused_schemas")}

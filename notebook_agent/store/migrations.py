@@ -45,8 +45,8 @@ _FORMAT_2 = (
         key TEXT PRIMARY KEY, day TEXT NOT NULL, tokens INTEGER NOT NULL, cost REAL NOT NULL,
         submission TEXT, result TEXT)""",
     """CREATE TABLE submissions (
-        id TEXT PRIMARY KEY, at REAL NOT NULL, size INTEGER NOT NULL, bytes INTEGER NOT NULL, batch TEXT,
-        holder TEXT, host TEXT, pid INTEGER)""",
+        id TEXT PRIMARY KEY, at REAL NOT NULL, size INTEGER NOT NULL, bytes INTEGER NOT NULL,
+        account TEXT NOT NULL, batch TEXT, holder TEXT, host TEXT, pid INTEGER)""",
     "CREATE TABLE refused_schemas (key TEXT PRIMARY KEY)",
 )
 FORMAT = 2

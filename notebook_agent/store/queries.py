@@ -49,6 +49,10 @@ def latest(database: Database, name: str) -> str | None:
     return str(rows[0][0]) if rows else None
 
 
+def queued_keys(database: Database, name: str) -> set[str]:
+    return {key for (key,) in database.read("SELECT job_key FROM runs WHERE name = ? AND status = 'queued'", (name,))}
+
+
 def runs_of_format_1(database: Database) -> set[str]:
     return {run for (run,) in database.read("SELECT id FROM runs JOIN events ON run = id AND seq = 0 WHERE format = 1")}
 

@@ -257,3 +257,11 @@ def test_the_guard_allows_the_socket_pair_of_windows(folder, monkeypatch):
         return asyncio.run(asyncio.sleep(0, {"n": 1}))
 
     assert project_of(folder, count).pipeline("p").run({}).data["n"] == 1
+
+
+def test_two_partials_of_one_function_cannot_replace_each_other_in_silence(folder):
+    def mail(to, text):
+        return {}
+
+    with pytest.raises(na.UsageError, match="two of these functions are named mail"):
+        folder.load().define(functions=[na.action(partial(mail, to=to)) for to in ("ann", "bo")])

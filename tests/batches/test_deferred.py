@@ -374,3 +374,72 @@ def test_a_passing_fault_while_collecting_loses_nothing(job, server, hook):
     ignoring_a_stop(job)
     setattr(server.batches, hook, lambda: None)
     job.assert_done_once(job.map())
+
+
+def test_two_variants_are_queued_side_by_side_and_compared_once_collected(job, server):
+    work, table = job.folder.load().pipeline("work"), pd.DataFrame({"text": TEXTS})
+    both = [each.map(table, live=True, deferred=True) for each in (work, work.using(effort="low"))]
+    with pytest.raises(na.UsageError, match="still queued"):
+        na.diff(*both)
+    server.batches.end()
+    assert [statuses(batch.resume()) for batch in both] == [{"completed": 5}] * 2
+    assert sum(batch.frame["cost"].sum() for batch in both) == pytest.approx(job.billing.total)
+
+
+def test_a_fresh_map_collects_its_own_rows(job, server):
+    job.map(fresh=True)
+    job.map(fresh=True)
+    server.batches.end()
+    job.assert_done_once(job.map(fresh=True))
+
+
+def test_a_queued_row_can_be_skipped(job, server):
+    batch = job.map()
+    job.folder.load().open(batch.frame.query("status == 'queued'")["run_id"].iloc[0]).skip("Wrong address")
+    server.batches.end()
+    assert statuses(batch.resume()) == {"completed": 4, "skipped": 1}
+
+
+def test_the_reservations_of_an_abandoned_prompt_are_released(job, server):
+    limits = {
+        "models": {"m": {"model": "claude-sonnet-5-5", "max_tokens": 10_000}},
+        "budgets": {"per_day_tokens": 45_000},
+    }
+    job.configure(ECHO, **limits)
+    job.map()
+    server.batches.end()
+    job.configure(ECHO | {"prompt": "Say {{text}}"}, **limits)
+    assert statuses(job.map(concurrency=1)) == {"completed": 1, "queued": 4}
+
+
+def test_a_row_that_fails_the_first_call_does_not_block_the_next_map(job, server):
+    server.otherwise = lambda request: fails(400, "bad text") if prompt_of(request) == "t0" else echo(request)
+    with pytest.raises(na.RunFailed, match="only that row"):
+        job.map(concurrency=1)
+    job.map(concurrency=1)
+    server.batches.end()
+    assert statuses(job.map()) == {"completed": 4, "failed": 1}
+
+
+def test_a_respelt_base_url_does_not_pay_for_queued_calls(job, server):
+    job.configure(ECHO, provider={"base_url": server.url})
+    job.map()
+    job.configure(ECHO, provider={"base_url": f"{server.url}/"})
+    job.assert_done_once(job.collect())
+
+
+def test_after_an_uncertain_create_another_key_asks_a_person(job, server, monkeypatch):
+    server.batches.before_create = lambda: fails(500)
+    ignoring_a_stop(job)
+    server.batches.before_create = lambda: None
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "a-key-of-another-workspace")
+    with pytest.raises(na.RunFailed, match="key or the server has changed"):
+        job.map()
+    assert sizes(server) == []
+
+
+def test_a_rewound_row_does_not_pay_for_its_queued_call(job, server):
+    job.configure({"name": "first", "type": "deterministic"}, ECHO)
+    run = job.folder.load().open(job.map().frame.query("status == 'queued'")["run_id"].iloc[0])
+    assert run.step("first", again=True).resume().status == "queued"
+    job.assert_done_once(job.collect())

@@ -1,8 +1,9 @@
 """A call that is deferred, a request that is refused, and a reply that thinks aloud."""
 
+import pytest
 from support.engine import PAID, RAISES, agent, ai, calls, use
 
-from notebook_agent import tool
+from notebook_agent import DecisionError, tool
 from notebook_agent.base.faults import Fault
 from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Reservation
@@ -53,3 +54,29 @@ def test_text_that_follows_thinking_is_the_output(bench):
 def test_thinking_alone_fails_the_step(bench):
     bench.replies = ["<think>Hm."]
     assert "all thinking" in bench.run(ai()).error
+
+
+def test_a_queued_run_can_be_withdrawn_once(bench):
+    run = queued(bench)
+    run.record(commands.withdraw(run.state, "Wrong address"))
+    assert (run.status, run.state.ending.reason) == ("skipped", "it was skipped while queued: Wrong address")
+    with pytest.raises(DecisionError, match="no longer queued"):
+        commands.withdraw(run.state, "")
+
+
+def test_a_turn_that_has_written_does_not_advise_sending_it_again(bench):
+    lost = Failure(Fault("the stream closed", "provider", can_retry=True), PAID)
+    chat = bench.chat(agent(ship))
+    assert "do not send it again" in chat.send(calls(use("ship", order="A")), lost).state.conversation.fault.text(True)
+    assert "Send the message again" in chat.send(lost).state.conversation.fault.text(True)
+
+
+def test_the_results_of_a_capped_turn_can_be_what_is_too_long(bench):
+    chat = bench.chat(agent(ship, max_rounds=1)).send(calls(use("ship", order="A"))).send(REFUSED).send()
+    assert "tool_result" not in str(bench.model_calls[-1].messages) and "applied" in chat.events(Heard)[-1].news
+
+
+def test_an_enum_in_another_letter_case_is_respelt(bench):
+    bench.replies = [{"topic": "BILLING"}]
+    run = bench.run(ai(output_schema={"topic": {"enum": ["Billing", "Other"]}}))
+    assert run.state.data["ai_output"] == {"topic": "Billing"}

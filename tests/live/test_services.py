@@ -123,3 +123,8 @@ def test_a_schema_at_the_limits_is_enforced():
     nullable = {f"n{n}": {"type": ["string", "null"]} for n in range(16)}
     schema = record(*nullable, **nullable, **{f"f{n}": TEXT for n in range(24)})
     assert len(structured_output.for_messages(schema)["properties"]) == 40
+
+
+def test_a_models_own_server_does_not_get_the_projects_key(room, server):
+    with_model(room, f'model: x, provider: {{base_url: "{server.url}"}}')
+    assert room.run().status == "waiting" and server.environment()["ANTHROPIC_API_KEY"] not in str(server.headers)

@@ -79,3 +79,9 @@ def test_a_variant_cannot_pass_a_test_that_would_ignore_it(room):
     approve(room.run()).save()
     with pytest.raises(na.UsageError, match="says nothing about a variant"):
         room.folder.load().pipeline("mail").using(prompt="Other").test()
+
+
+def test_offline_a_variant_says_that_it_makes_no_difference(room, capsys):
+    approve(room.run()).save()
+    room.folder.load().pipeline("mail").using(model="other").run(ROW)
+    assert "recorded replies answer" in capsys.readouterr().err

@@ -94,8 +94,10 @@ class RunMoves:
         steps = self.desk.definitions.present
         step = self.chance.choice([*steps, steps[-1], steps[-1]])
 
+        is_heard = run.status != "in_doubt"  # Until it is resolved, a run takes no step, and so is not rewound.
+
         def account_for_again(outcome: object) -> None:
-            if again and not isinstance(outcome, na.ProjectError | na.UsageError | na.DecisionError):
+            if again and is_heard and not isinstance(outcome, na.ProjectError | na.UsageError | na.DecisionError):
                 self.oracle.said_again(run.id, step.writes)
                 self.oracle.rewound(run.id, self.desk.definitions.places[step.name] - step.is_gate)
 

@@ -226,7 +226,7 @@ class Run(Shown):
         return self
 
     def skip(self, reason: str = "", *, request: str | None = None) -> Run:
-        """End the run at its gate, as "skipped". No later step runs.
+        """End the run at its gate, or while it is queued, as "skipped". No later step runs.
 
         Args:
             reason: Why. It is kept with the decision, and a later request of the same job quotes it.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -55,13 +56,15 @@ def _keep_receipt(context: Context, path: Path, checksums: list[str]) -> None:
 
 
 def _is_from_release_1(context: Context, path: Path) -> bool:
-    """It kept no receipts. Its results end in our columns, and name only runs that it made in this project."""
+    """It kept no receipts. Its results end in its columns, and name only offline runs, or those that it made here."""
     try:
         table = table_files.read(path).typed
     except ProjectError:
         return False
     names = [str(name).removeprefix("run.") for name in table.columns]
-    if names[-4:] != ["input_tokens", "output_tokens", "cost", "run_id"] or environment.is_forced_offline():
+    if names[-4:] != ["input_tokens", "output_tokens", "cost", "run_id"]:
         return False
     runs = set(map(str, table.iloc[:, -1].dropna()))
-    return bool(runs) and runs <= queries.runs_of_format_1(context.database)
+    if runs and all(re.fullmatch(r"offline-\d+", run) for run in runs):
+        return True
+    return bool(runs) and not environment.is_forced_offline() and runs <= queries.runs_of_format_1(context.database)

@@ -106,7 +106,10 @@ class Batches:
 
     def results(self, batch: str) -> dict[str, Data]:
         def read(api: Any, timeout: Any) -> dict[str, Data]:
-            return {line.custom_id: line.result.to_dict(warnings=False) for line in api.results(batch, timeout=timeout)}
+            return {
+                line.custom_id: line.result.to_dict(mode="json", warnings=False)
+                for line in api.results(batch, timeout=timeout)
+            }
 
         return self._ask(read)
 

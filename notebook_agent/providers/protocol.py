@@ -43,12 +43,20 @@ class Reception:
             if self.on_text:
                 self.on_text(text)
 
-    def events(self, stream: Iterable[Any]) -> Iterator[Data]:
-        """The SDK's typed events as JSON. Its own timeout is for each read, so a trickle would never reach it."""
-        for event in stream:
+    def events(self, stream: Any) -> Iterator[Data]:
+        """The SDK's typed events as JSON.
+
+        The SDK's timeout is for each read, and it yields no event for a ping. So the deadline is kept on the bytes.
+        """
+        read = stream.response.iter_bytes
+        stream.response.iter_bytes = lambda *args, **options: self._in_time(read(*args, **options))
+        return (event.to_dict(warnings=False) for event in stream)
+
+    def _in_time(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
             if time.monotonic() > self.deadline:
                 raise TimeoutError
-            yield event.to_dict(warnings=False)
+            yield chunk
 
 
 def whole_body(response: Any) -> Any:

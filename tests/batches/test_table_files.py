@@ -126,3 +126,13 @@ def test_map_replaces_its_own_result_but_no_copy_or_edit_of_it(folder, server, o
 def test_a_result_that_is_edited_while_the_rows_run_is_kept(folder, server):
     server.otherwise = lambda _: folder.write("out.csv", "mine") and says("Hello")
     assert (mapped(folder.write("in.csv", PLAIN)).code, folder.read("out.csv")) == (2, "mine")
+
+
+def test_an_offline_result_of_release_1_is_replaced(tickets, server):
+    tickets.load().skill("triage").map(pd.DataFrame({"text": ["Hello"]}), live=True).save("rows")
+    tickets.write("in.csv", "text\nHello\n")
+    tickets.write(
+        "out.csv", "text,status,error,input_tokens,output_tokens,cost,run_id\nHello,completed,,,,,offline-1\n"
+    )
+    tickets.cli("map triage in.csv --out out.csv")
+    assert "cached_tokens" in tickets.read("out.csv")

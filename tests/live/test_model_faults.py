@@ -16,6 +16,7 @@ FAULTS = {
     "529": ([fails(529, "Overloaded")] * 3, "529: Overloaded"),
     "timeout": ([says(GOOD)._replace(delay=4)], "timed out after 2s"),
     "trickle": ([says(GOOD)._replace(pause=0.9)], "timed out after 2s"),
+    "only pings": ([Answer(event("ping") * 20, pause=0.3)], "timed out after 2s"),
     "mid-stream": (
         [Answer(HALF + event("error", error={"type": "overloaded_error", "message": "Busy"}))],
         "in mid-stream: Busy",

@@ -135,6 +135,9 @@ def through_pydantic(listed: list[inspect.Parameter], kinds: Data) -> Hinted:
             rule.setdefault("description", text)
     prepare = partial(without_default_nulls, schema=schema)
 
+    def is_filled_by_pydantic(p: inspect.Parameter) -> bool:
+        return p.default is p.empty or isinstance(p.default, FieldInfo)
+
     def convert(args: Data) -> Data:
         args = prepare(args)
         try:
@@ -142,7 +145,7 @@ def through_pydantic(listed: list[inspect.Parameter], kinds: Data) -> Hinted:
         except pydantic.ValidationError as error:
             faults = [f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()]
             raise Unfit("; ".join(faults)) from None
-        wanted = [(n, p) for n, p in enumerate(listed) if p.name in args or isinstance(p.default, FieldInfo)]
+        wanted = [(n, p) for n, p in enumerate(listed) if p.name in args or is_filled_by_pydantic(p)]
         return {p.name: getattr(parsed, f"f{n}") for n, p in wanted}
 
     return Hinted.of(schema, convert)._replace(prepare=prepare)

@@ -289,3 +289,16 @@ def test_a_tool_that_lost_its_confirm_is_shown_as_it_will_be_called(room):
     run = room.run(pipeline="helped")
     shown = run.pending.writes[-1]["args"]
     assert (approve(run).status, room.sent) == ("completed", [("A", shown["ref"])])
+
+
+def test_a_default_factory_inside_annotated_is_shown_and_passed(room):
+    room.code("import json", "import json\nfrom typing import Annotated\nfrom pydantic import Field")
+    room.code(
+        'def refund(order: str):\n    note("refund", order)',
+        "def refund(order: str, lines: Annotated[list[int], Field(default_factory=list)]):\n    note(order, lines)",
+    )
+    room.calls(("refund", {"order": "A"}))
+    [proposal] = room.chat().send("Refund A").proposals
+    assert "lines" in repr(proposal)
+    proposal.confirm()
+    assert room.sent == [("A", [])]

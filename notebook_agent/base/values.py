@@ -222,9 +222,14 @@ def lookup(value: Any, path: str) -> Any:
             if path[:at] in value and (found := lookup(value[path[:at]], path[at + 1 :])) is not MISSING:
                 return found
             at = path.find(".", at + 1)
-        if "[" in path and (dotted := _BRACKETS.sub(r".\2", path)) != path:  # As a condition would write it.
-            return lookup(value, dotted)
+        if "[" in path and dotted(path) != path:
+            return lookup(value, dotted(path))
     return MISSING
+
+
+def dotted(path: str) -> str:
+    """`a.b.0` for `a["b"][0]`, as a condition would write it."""
+    return _BRACKETS.sub(r".\2", path)
 
 
 def differences(old: Any, new: Any, path: str = "") -> list[tuple[str, Any, Any]]:

@@ -31,8 +31,7 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None) -> Verdict:
     expect = {} if reject else case.expect
     misses = agent_misses(pipeline, state, source)
     if failure := state.failure:
-        is_foreseen = expect.get("outcome") == "failed" or expect.get("error_contains")
-        if failure.fault.cause == "test" or not is_foreseen:
+        if failure.fault.cause == "test" or not expectations.foresees_failure(expect):
             misses.append(Miss(failure.fault.located()))
     if not reject and not misses:
         misses += _unplayed(case, source, state)

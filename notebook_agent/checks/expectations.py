@@ -20,6 +20,10 @@ def notifications(state: State) -> list[str]:
     return [as_text(shown) for shown in notified(state.current)]
 
 
+def foresees_failure(expect: Data) -> bool:
+    return expect.get("outcome") == "failed" or bool(expect.get("error_contains"))
+
+
 def misses(expect: Data, state: State) -> list[Miss]:
     assert state.ending is not None
     found: list[str] = []

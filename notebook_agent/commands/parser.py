@@ -22,6 +22,9 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "name": {"metavar": "NAME", "help": "a pipeline or an agent"},
     "names": {"nargs": "*", "metavar": "NAME", "help": "pipelines and agents; all of them if none is named"},
     "step": {"metavar": "STEP", "help": "the name of a step"},
+    "pipeline": {"metavar": "PIPELINE", "help": "the pipeline that has the step"},
+    "old": {"metavar": "OLD", "help": "the step's name until now"},
+    "new": {"metavar": "NEW", "help": "its new name"},
     "id": {"nargs": "?", "metavar": "RUN", "help": "a run's id or name; in a notebook, the current run by default"},
     "words": {"nargs": "*", "metavar": "WORD", "help": "a run's or a request's id or a gate's name, then any text"},
     "folder": {"nargs": "?", "default": ".", "metavar": "FOLDER", "help": "where to write it"},
@@ -34,7 +37,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--json": {"action": "store_true", "help": "print one JSON object and nothing else"},
     "--junit": {"metavar": "FILE", "help": "also write JUnit XML"},
     "--surface": {"choices": ("loop", "http"), "default": "loop", "help": "what golden traces are replayed through"},
-    "--verbose": {"action": "store_true", "help": "print the transcript, as the console always does"},
+    "--verbose": {"action": "store_true", "help": "print every case in full"},
     "--live": {"default": "false", "metavar": "[BOOL]", "help": "call the model and the real actions"},
     "--data": {"help": "the input: JSON, a JSON file, or in a notebook a variable"},
     "--key": {"help": "reopen the run of this key, if its data and definitions are unchanged"},
@@ -46,6 +49,10 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--retry": {"action": "store_true", "help": "the write did not happen, so make it"},
     "--result": {"help": "with --done: what the write would have returned, as JSON"},
     "--overwrite": {"action": "store_true", "help": "replace files that differ"},
+    "--update": {"action": "store_true", "help": "rewrite expectations and contracts from the replays"},
+    "--accept-failures": {"action": "store_true", "help": "let a case that passed become an expected failure"},
+    "--redact": {"metavar": "FIELDS", "help": "fields whose values become stand-ins, with commas between them"},
+    "--ci": {"action": "store_true", "help": "only add the CI workflow to the project that is there"},
     "--attempt": {"type": int, "metavar": "N", "help": "which visit to the step this answers, from 1"},
     "--fail-under": {"type": float, "metavar": "N", "help": "fail below this percentage"},
     "--out": {"metavar": "FILE", "help": "write the result as .csv, .tsv, .jsonl or .parquet"},
@@ -65,14 +72,14 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
 _EVERYWHERE = ("--config", "--skills", "--fixtures")
 _BEGIN = "name --data --live --key --scenario --model"
 COMMANDS = {
-    "init": Command("scaffold.init", "write a working project into a folder", "folder"),
+    "init": Command("scaffold.init", "write a working project into a folder", "folder --ci"),
     "list": Command("checking.list_all", "list the pipelines, agents and skills", ""),
     "show": Command("checking.show", "draw a pipeline's steps, or an agent's tools", "name"),
     "validate": Command("checking.validate", "lint the definitions without running them", "names --strict --json"),
     "test": Command(
         "checking.test",
         "replay fixtures and golden traces",
-        "names --scenario --reject --strict --json --junit --surface --verbose",
+        "names --scenario --reject --strict --json --junit --surface --verbose --update --accept-failures",
     ),
     "run": Command("running.run", "run a pipeline to its end or its first gate", _BEGIN),
     "start": Command("running.start", "begin a run to go through step by step", _BEGIN),
@@ -88,8 +95,16 @@ COMMANDS = {
     "use": Command("running.use", "show a run, and in a notebook make it the current one", "id --run"),
     "trace": Command("running.trace", "a run's trace", "id --run"),
     "save": Command(
-        "running.save", "write a run as fixtures, or a chat as a golden trace", "id --run --scenario --overwrite"
+        "running.save",
+        "write a run as fixtures, or a chat as a golden trace",
+        "id --run --scenario --overwrite --redact --accept-failures",
     ),
+    "record": Command(
+        "recording.record",
+        "ask the model again for saved cases",
+        "name --live --scenario --overwrite --accept-failures",
+    ),
+    "rename": Command("renaming.rename", "rename a step in the config and in every case", "pipeline old new"),
     "export": Command("defining.export", "write what cells define into the project's files", "names --overwrite"),
     "map": Command(
         "batches.map_table",

@@ -26,10 +26,10 @@ from notebook_agent.errors import Place
 _TOP = ("modules", "provider", "models", "roles", "budgets", "timeouts", "pipelines", "agents")
 _EVERY_STEP = ("name", "type", "vars", "when", "save_as", "description")
 _STEP_KEYS = {
-    "deterministic": ("action", "once"),
+    "deterministic": ("action", "once", "was"),
     "ai": ("skill", "prompt", "output_schema", "system", "role", "model", "retries"),
     "approval": ("draft", "max_adjust", "quorum"),
-    "agent": ("agent", "prompt"),
+    "agent": ("agent", "prompt", "was"),
 }
 _BUDGETS = ("per_step_tokens", "per_pipeline_tokens", "per_day_tokens", "per_pipeline_cost", "per_day_cost")
 _TIMEOUTS = ("ai_call", "operator_approval", "rate_limit_wait")
@@ -183,6 +183,7 @@ def _step(given: Any, place: Place) -> Step:
         save_as=fields.word("save_as"),
         action=fields.word("action"),
         once=_template(fields, "once"),
+        was=tuple(former.strip() for former in fields.texts("was")),
         skill=fields.word("skill"),
         prompt=_template(fields, "prompt"),
         system=_template(fields, "system"),

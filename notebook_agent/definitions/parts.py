@@ -132,6 +132,7 @@ class Step:
     save_as: str | None = None
     action: str | None = None
     once: Template | None = None
+    was: tuple[str, ...] = ()  # Its former names, under which its writes may have been made.
     skill: str | None = None
     prompt: Template | None = None
     system: Template | None = None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from notebook_agent.base import limits
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import MISSING, Data, Frame, as_text, clean, lookup
+from notebook_agent.base.values import MISSING, Data, Frame, as_text, clean, dotted, lookup
 
 # Braces that open with a quote, or hold another brace, are JSON in a prompt and not a tag.
 _NAME = r"(?! *[\"'])[^{}\n]+"
@@ -31,11 +32,34 @@ class Template:
         """The names that must exist whatever the data is: those outside every section."""
         return [part.name for part in self._parts if isinstance(part, _Tag) and not part.kind]
 
+    def uses(self) -> list[str]:
+        """Each name and section once, sorted, behind the sections that hold it: `#items > ^done > title`."""
+        return sorted(set(_uses(self._parts, ())))
+
+    def canonical(self) -> str:
+        """The source without its comments, and with each tag in one spelling."""
+        return _spelt(self._parts)
+
     def render(self, scope: Data) -> tuple[str, list[str]]:
         """The text, and the names that were missing or null. Their tags stay in the text."""
         rendering = _Rendering()
         rendering.walk(self._parts, [scope])
         return "".join(rendering.pieces), rendering.missing
+
+
+def _uses(parts: list[Any], within: tuple[str, ...]) -> Iterator[str]:
+    for tag in (part for part in parts if isinstance(part, _Tag)):
+        path = (*within, tag.kind + dotted(tag.name))
+        yield " > ".join(path)
+        yield from _uses(tag.inner, path)
+
+
+def _spelt(parts: list[Any]) -> str:
+    def spelling(tag: _Tag) -> str:
+        name = dotted(tag.name)
+        return "{{" + tag.kind + name + "}}" + (_spelt(tag.inner) + "{{/" + name + "}}" if tag.kind else "")
+
+    return "".join(spelling(part) if isinstance(part, _Tag) else part for part in parts)
 
 
 def _parse(source: str) -> list[Any]:

@@ -12,7 +12,7 @@ from notebook_agent.errors import Place, ProjectError
 from notebook_agent.offline import entries
 from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase
 
-_SPECIAL = ("_input", "_expect")
+_SPECIAL = ("_input", "_expect", "_match")
 
 
 class Fixture(NamedTuple):

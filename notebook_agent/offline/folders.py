@@ -106,9 +106,11 @@ class Folder:
             if not line.strip():
                 continue
             fields, at = Fields(jsondoc.load(line, label, n), "", Place(label, n)), f"{label}:{n}"
-            fields.only(("key", "input", "fixtures", "expect"))
+            fields.only(("key", "input", "fixtures", "expect", "match"))
             files = {step: Raw(f"{at} ({step})", value) for step, value in fields.section("fixtures").given.items()}
-            files |= {f"_{key}": Raw(at, fields.given[key]) for key in ("input", "expect") if key in fields.given}
+            files |= {
+                f"_{key}": Raw(at, fields.given[key]) for key in ("input", "expect", "match") if key in fields.given
+            }
             self.cases[f"{path.stem}:{n}"] = RawCase(at, files, [], path.stem, is_row=True)
         if len(self.cases) == before:
             raise ProjectError(

@@ -14,8 +14,9 @@ from notebook_agent.offline import as_fixtures
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.folders import Folder
 from notebook_agent.offline.golden import Trace
-from notebook_agent.recording import baselines, saving
+from notebook_agent.recording import baselines
 from notebook_agent.recording.baselines import Wanted
+from notebook_agent.recording.contracts import wanted_contract
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 
@@ -38,7 +39,7 @@ def pin(context: Context, names: Sequence[str]) -> list[str]:
         verdicts = [verdict for case in cases for verdict in suite.judge(subject, case, Options())]
         if broken := [verdict for verdict in verdicts if any(miss.kind != "result" for miss in verdict.misses)]:
             raise CasesFail(broken)
-        found = [saving.wanted_contract(context, subject, is_exact=not environment.is_forced_offline())]
+        found = [wanted_contract(context, subject, is_exact=not environment.is_forced_offline())]
         for case, verdict in zip(cases, verdicts, strict=True):
             found += _with_new_results(context, folder, case, verdict)
         wanted |= {each.path: each for each in found}

@@ -8,36 +8,23 @@ from typing import Any
 
 from notebook_agent.base import jsondoc
 from notebook_agent.base.faults import Fault
-from notebook_agent.base.secrets import masked_like
 from notebook_agent.base.values import Data, dumps, same
 from notebook_agent.base.wording import suggest
-from notebook_agent.checks import contract, dry_run
+from notebook_agent.checks import dry_run
 from notebook_agent.checks.replay import replay
-from notebook_agent.definitions.parts import Agent, Pipeline, Step
+from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.engine import stream
 from notebook_agent.engine.events import Closed, of_type
 from notebook_agent.engine.state import State
-from notebook_agent.errors import CheckFailed, ProjectError, UsageError
+from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.offline import as_fixtures, cases, entries, golden
-from notebook_agent.offline.folders import CONTRACT, DEFAULT, Raw, RawCase, folder_of
+from notebook_agent.offline.folders import DEFAULT, Raw, RawCase, folder_of
 from notebook_agent.recording import baselines
 from notebook_agent.recording.baselines import Wanted
+from notebook_agent.recording.contracts import wanted_contract
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_session import RunSession
-
-
-def wanted_contract(context: Context, subject: Pipeline | Agent, is_exact: bool = False) -> Wanted:
-    """A secret default agrees with any value, unless `is_exact`: that takes one out which release 1 has pinned."""
-    pinned = context.suite.shelf.folder(subject).contract
-    if pinned and (why := contract.unreadable(pinned.value)):
-        raise ProjectError(f"{pinned.label} {why}.", file=pinned.label)
-    path, now = (
-        folder_of(context.layout, subject) / f"{CONTRACT}.json",
-        contract.build(subject, context.workspace.settings),
-    )
-    now = masked_like(now, pinned.value) if pinned else now  # It stays hidden where its variable is not set.
-    return baselines.as_json(path, now, lambda value: value if is_exact else masked_like(value, now), sort=True)
 
 
 def _turn_meaning(turn: golden.Turn) -> list[Any]:

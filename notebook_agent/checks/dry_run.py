@@ -86,6 +86,6 @@ def agent_misses(pipeline: Pipeline, state: State, source: FixtureSource) -> lis
         played = golden_rules.Played(stream.replayed(record.events), playback.sent, record.events)
         # The step's prompt may be reworded, so the recorded message is not compared.
         turn = playback.turn._replace(message=record.heard.message)
-        found = golden_rules.judge(agent, turn, played, []) + unproposed(turn.decisions, record.events)
+        found = golden_rules.judge(agent, turn, played) + unproposed(turn.decisions, record.events)
         misses += [miss.at(playback.label) for miss in found]
     return misses

@@ -7,9 +7,11 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import Data, as_text, brief, contrast, differences, same
 from notebook_agent.base.wording import count, suggest
+from notebook_agent.checks.history import ExpectedHistory
 from notebook_agent.checks.verdict import Miss
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.reply_json import without_thinking
+from notebook_agent.engine.agent_loop import ends_turn
 from notebook_agent.engine.events import Called, Event, Heard, Proposed, of_type
 from notebook_agent.engine.stream import (
     ActionProposed,
@@ -24,7 +26,6 @@ from notebook_agent.engine.stream import (
 from notebook_agent.offline import as_fixtures
 from notebook_agent.offline.golden import Turn
 
-Said = list[tuple[str, Data]]  # A conversation as (role, block), however it is cut into messages.
 Results = dict[str, Called]  # By call id.
 
 
@@ -34,26 +35,19 @@ class Played(NamedTuple):
     events: list[Event]  # What reached the store.
 
 
-def flatten(messages: list[Data]) -> Said:
-    said: Said = []
-    for message in messages:
-        role, content = message["role"], message["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        said += [(role, block) for block in blocks]
-    return said
-
-
-def judge(agent: Agent, turn: Turn, played: Played, said: Said) -> list[Miss]:
-    """`said` is the conversation before this turn. It is extended to the end of the turn."""
+def judge(agent: Agent, turn: Turn, played: Played, said: ExpectedHistory | None = None) -> list[Miss]:
+    """`said` is the conversation before this turn, if any. It is extended to the end of the turn."""
     calls = [ToolCall(call["id"], call["name"], call["input"]) for each in turn.script for call in each.calls]
     results = {called.call.id: called for called in of_type(Called, played.events)}
     misfits = {call.id: _misfits(agent, call) for call in calls}
+    last = [results[call["id"]] for call in turn.script[-1].calls if call["id"] in results]
+    is_ended = ends_turn(agent, [called.call.name or "" for called in last if not called.fault])
     faults = [
         *(fault for found in misfits.values() for fault in found),
-        *_rounds(agent, turn, played),
+        *_rounds(agent, turn, played, is_ended),
         *_calls_and_results(turn, calls, played, results),
         *_text(turn, played),
-        *_model_input(turn, played, results, said),
+        *_model_input(turn, played, results, said or ExpectedHistory([])),
     ]
     misses = [Miss(fault) for fault in faults]
     for at, call in enumerate(calls):
@@ -64,7 +58,7 @@ def judge(agent: Agent, turn: Turn, played: Played, said: Said) -> list[Miss]:
                 misses += map(Miss, _not_retried(call, called, calls[at + 1 :]))
             elif (tool := agent.tools.get(call.tool)) and tool.confirm:
                 misses += map(Miss, _proposal(called, played))
-    return misses + [Miss(fault) for fault in _wording(agent, turn)]
+    return misses + [Miss(fault) for fault in _wording(agent, turn, is_ended)]
 
 
 def _misfits(agent: Agent, call: ToolCall) -> list[str]:
@@ -73,11 +67,13 @@ def _misfits(agent: Agent, call: ToolCall) -> list[str]:
     return [f'"{call.tool}" is not one of the live tools.{suggest(call.tool, agent.tools)}']
 
 
-def _rounds(agent: Agent, turn: Turn, played: Played) -> Iterator[str]:
+def _rounds(agent: Agent, turn: Turn, played: Played, is_ended: bool) -> Iterator[str]:
+    """`is_ended` says that a tool of the last recorded round ends the turn."""
     script, stream = turn.script, played.stream
     ends = [update for update in stream if isinstance(update, TurnEnd)]
     error = ends[0].message if ends and isinstance(ends[0], TurnError) else None
-    is_capped = bool(script[-1].calls) and sum(bool(each.calls) for each in script) == agent.max_rounds
+    rounds = sum(bool(each.calls) for each in script)
+    is_capped = bool(script[-1].calls) and rounds == agent.max_rounds and not is_ended
     if len(ends) != 1 or stream[-1] is not ends[0]:
         yield f"the turn must end in exactly one done or error, but has {[as_data(end)['type'] for end in ends]}"
     elif is_capped and f"{agent.max_rounds}-round tool cap" not in (error or ""):  # Those words are the contract.
@@ -85,7 +81,9 @@ def _rounds(agent: Agent, turn: Turn, played: Played) -> Iterator[str]:
     elif not is_capped and error is not None:
         yield f"the turn ended in an error, expected done: {error}"
     if len(played.sent) < len(script):
-        yield f"{count(len(script), 'round')} recorded, but only {len(played.sent)} played"
+        worked = [result.tool for result in of_type(ToolResult, stream) if result.ok]
+        why = next((f": {name} ends the turn" for name in worked if ends_turn(agent, [name])), "")
+        yield f"{count(len(script), 'round')} recorded, but only {len(played.sent)} played{why}"
 
 
 def _calls_and_results(turn: Turn, wanted: list[ToolCall], played: Played, results: Results) -> Iterator[str]:
@@ -126,21 +124,19 @@ def _text(turn: Turn, played: Played) -> Iterator[str]:
             yield f"round {n}: its deltas spell {contrast(spelt, each.text)} from its text blocks"
 
 
-def _model_input(turn: Turn, played: Played, results: Results, said: Said) -> Iterator[str]:
+def _model_input(turn: Turn, played: Played, results: Results, said: ExpectedHistory) -> Iterator[str]:
     news = [heard.news for heard in of_type(Heard, played.events) if heard.news]
-    said += [("user", {"type": "text", "text": text}) for text in (*news, turn.message)]
+    said.add("user", [{"type": "text", "text": text} for text in (*news, turn.message)])
     is_whole = True
     for n, each in enumerate(turn.script):
-        if is_whole and n in played.sent and (sent := flatten(played.sent[n])) != said:
+        if is_whole and n in played.sent and (how := said.difference(played.sent[n])):
             is_whole = False
-            at = next((k for k, pair in enumerate(zip(sent, said, strict=False)) if pair[0] != pair[1]), None)
-            how = f"{len(sent)} blocks, expected {len(said)}" if at is None else contrast(sent[at], said[at])
             yield f"round {n + 1}: what the model was sent is not whole: {how}"
-        said += [("assistant", block) for block in each.blocks]
+        said.add("assistant", each.blocks)
         for call in each.calls:
             if called := results.get(call["id"]):
                 block = {"type": "tool_result", "tool_use_id": call["id"], "content": called.content}
-                said.append(("user", block | {"is_error": True} if called.fault else block))
+                said.add("user", [block | {"is_error": True} if called.fault else block])
 
 
 def _told(agent: Agent, called: Called) -> Iterator[str]:
@@ -198,11 +194,13 @@ def _drift(now: Data, recorded: Data) -> str:
     return "; ".join(f"{path} is {contrast(a, b)}" for path, a, b in differences(now[key], recorded[key], key)[:5])
 
 
-def _wording(agent: Agent, turn: Turn) -> Iterator[str]:
-    if (last := turn.script[-1]).calls:
+def _wording(agent: Agent, turn: Turn, is_ended: bool) -> Iterator[str]:
+    """What is said beside a call that ends the turn is no answer, but it is the last that the user reads."""
+    if (last := turn.script[-1]).calls and not is_ended:
         return
     answer = without_thinking(last.text).casefold()
-    if agent.must_say_one_of and not any(phrase.casefold() in answer for phrase in agent.must_say_one_of):
+    required = () if is_ended else agent.must_say_one_of
+    if required and not any(phrase.casefold() in answer for phrase in required):
         yield f"the answer has none of must_say_one_of {list(agent.must_say_one_of)}: {brief(last.text)}"
     for phrase in agent.never_say:
         if phrase.casefold() in answer:

@@ -9,6 +9,7 @@ from typing import Protocol
 from notebook_agent.base.values import Data
 from notebook_agent.checks import golden_rules
 from notebook_agent.checks.golden_rules import Played
+from notebook_agent.checks.history import ExpectedHistory
 from notebook_agent.checks.verdict import Miss, Verdict
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine import commands, stream
@@ -62,7 +63,7 @@ class LoopChat:
 
 def replay(agent: Agent, trace: Trace, surface: Surface = LoopChat, reject: bool = False) -> Verdict:
     chat = surface(agent, trace)
-    said = golden_rules.flatten(trace.turns[0].history)
+    said = ExpectedHistory(trace.turns[0].history)
     misses: list[Miss] = []
     for n, turn in enumerate(trace.turns, 1):
         played = chat.send(turn)

@@ -41,6 +41,7 @@ class Function:
     given_schema: Data | None = None
     gates: tuple[Callable[..., Any], ...] = ()
     born: float = field(default_factory=time.time)
+    ends_turn: bool = False
 
     def __getstate__(self) -> Data:
         return {each.name: getattr(self, each.name) for each in fields(self)}  # Workers rebuild the caches.
@@ -159,8 +160,8 @@ def _marked(target: Any, kind: str, effect: Effect, module: str, **more: Any) ->
         raise UsageError(f'{name}: unknown effect "{effect}".', next_step=suggest(effect, _EFFECTS))
     if isinstance(target, partial | MethodType) and not hasattr(target, "__wrapped__"):
         inner = mark_of(target.func if isinstance(target, partial) else target, kind)
-        if inner and (inner.confirm or inner.once or inner.gates):
-            why = f"{name} is a tool already, and a second mark would drop its confirm, once and gates."
+        if inner and (inner.confirm or inner.once or inner.gates or inner.ends_turn):
+            why = f"{name} is a tool already, and a second mark would drop its confirm, once, ends_turn and gates."
             raise UsageError(why, next_step="Leave out na.tool: a partial or a method keeps its function's mark.")
     if isinstance(target, partial | MethodType):
         target = target if isinstance(target, partial) else partial(target)
@@ -221,7 +222,12 @@ class Tool(Protocol[P, R_co]):
 def tool(function: Callable[P, R_co], /) -> Tool[P, R_co]: ...
 @overload
 def tool(
-    *, effect: Effect = "write", confirm: bool = False, once: str | None = None, input_schema: Data | None = None
+    *,
+    effect: Effect = "write",
+    confirm: bool = False,
+    once: str | None = None,
+    input_schema: Data | None = None,
+    ends_turn: bool = False,
 ) -> Callable[[Callable[P, R_co]], Tool[P, R_co]]: ...
 def tool(
     function: Any = None,
@@ -231,6 +237,7 @@ def tool(
     confirm: bool = False,
     once: str | None = None,
     input_schema: Data | None = None,
+    ends_turn: bool = False,
 ) -> Any:
     """Mark a function as an agent's tool. The model is told its docstring and its type hints.
 
@@ -243,6 +250,8 @@ def tool(
         confirm: A call only proposes. The body runs after a person confirms.
         once: A template over the arguments, such as "{{order_id}}". The tool runs once for each key, in all chats.
         input_schema: A JSON Schema to use in place of the type hints.
+        ends_turn: Once a call has worked, or has been proposed, the turn ends with no further reply from the model, as
+            at a hand-over to a person. The round's other calls still run. After a refusal or an error it goes on.
 
     Returns:
         The same function, with `gate` added.
@@ -255,8 +264,9 @@ def tool(
         ... def refund(order_id: str, amount: float):
         ...     return {"refunded": amount}
     """
-    if not isinstance(confirm, bool):
-        raise UsageError(f"confirm takes True or False, not {confirm!r}.")
+    for option, value in (("confirm", confirm), ("ends_turn", ends_turn)):
+        if not isinstance(value, bool):
+            raise UsageError(f"{option} takes True or False, not {value!r}.")
     if (confirm or once is not None) and effect in ("pure", "read"):
         raise UsageError("confirm and once guard a write.", next_step=f'Remove effect="{effect}".')
     if not isinstance(once, str | None) or not isinstance(input_schema, dict | None):
@@ -265,6 +275,6 @@ def tool(
         key = None if once is None else Template(once)
     except Unfit as error:
         raise UsageError(f"once: {error}.") from None
-    options: Data = {"confirm": confirm, "once": key, "given_schema": input_schema}
+    options: Data = {"confirm": confirm, "once": key, "given_schema": input_schema, "ends_turn": ends_turn}
     decorate: Callable[[Any], Any] = partial(_marked, kind="tool", effect=effect, module=_calling_module(), **options)
     return decorate if function is None else decorate(function)

@@ -29,6 +29,11 @@ def capped(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[:most]}…[truncated {len(text) - most} chars]"
 
 
+def ends_turn(agent: Agent, worked: list[str]) -> bool:
+    """Whether a round in which these tools worked is the last of its turn."""
+    return any(tool.ends_turn for name, tool in agent.tools.items() if name in worked)
+
+
 def called(step: str, call: Call, answer: Result | Failure, most: int) -> Called:
     if isinstance(answer, Result):
         content = capped(as_text(answer.value), most)
@@ -91,7 +96,7 @@ class AgentLoop:
             lost = Failure(Fault("The turn was interrupted, and this call has no result."), CODE)
             events += [self._called(call, lost) for call in self.conversation.calls]
             events.append(Closed(fault=Fault("the turn was interrupted")))
-        for proposal in self.conversation.proposals.values():
+        for proposal in self.conversation.recent.values():
             status, reason = proposal.status, proposal.reason
             if status == "pending":
                 status, reason = "expired", "nobody confirmed it before the next message"
@@ -108,7 +113,7 @@ class AgentLoop:
             return None
         if conversation.calls:
             return self._call(conversation.calls[0])
-        if conversation.is_answered:
+        if conversation.is_answered or ends_turn(agent, conversation.worked):
             return [Closed(step=self.step)]
         if conversation.rounds >= agent.max_rounds:
             message = f"stopped at the {agent.max_rounds}-round tool cap"

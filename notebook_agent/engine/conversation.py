@@ -39,6 +39,8 @@ class Conversation:
         for message in history:
             self._say(message["role"], message["content"])
         self.proposals: dict[str, ProposalState] = {}
+        self.recent: dict[str, ProposalState] = {}  # Without those that are settled, and that the model knows of.
+        self.worked: list[str] = []  # The tools of this round that gave a result, or made a proposal.
         self.calls: list[Call] = []  # The calls of this round that have no result yet.
         self.call_ids: set[str] = set()
         self.is_active = self.is_announced = self.is_answered = self.has_written = False
@@ -65,6 +67,7 @@ class Conversation:
                 self.calls, self.is_announced = self.calls[1:], False
                 result = {"type": "tool_result", "tool_use_id": event.call.id, "content": event.content}
                 self._say("user", [result | {"is_error": True} if event.fault else result])
+                self.worked += [] if event.fault else [event.call.name or ""]
                 if event.call.effect == "write" and (event.fault is None or event.fault.ran):
                     self.has_written = True
                     self._since_accepted.append(_reminder(event))
@@ -73,16 +76,17 @@ class Conversation:
             case Closed():
                 self._closed(event)
             case Proposed():
-                self.proposals[event.id] = ProposalState(event)
+                self.proposals[event.id] = self.recent[event.id] = ProposalState(event)
             case _:
                 self._applied(event)
 
     def _heard(self, event: Heard) -> None:
         self.is_active, self.is_answered, self.fault, self.text = True, False, None, ""
         self.replies, self.rounds, self.call_ids, self.message = 0, 0, set(), event.message
-        for proposal in self.proposals.values():
+        for proposal in self.recent.values():
             proposal.is_told = True
-        self.untold, self.has_written = [], False
+        self.recent = {key: each for key, each in self.recent.items() if each.status in ("pending", "confirmed")}
+        self.untold, self.worked, self.has_written = [], [], False
         self._since_accepted += filter(None, [event.news])
         for text in filter(None, (event.news, event.message)):
             self._say("user", text)
@@ -90,14 +94,14 @@ class Conversation:
     def _closed(self, event: Closed) -> None:
         """What was refused leaves the history, or every later turn would be refused too."""
         self.is_active, self.fault = False, event.fault
-        if event.fault is None:
+        if event.fault is None and not self.worked:  # If a tool ended the turn, the service has not seen its result.
             self._accepted, self._since_accepted = list(self.messages), []
-        elif event.fault.cause == "request":
+        elif event.fault and event.fault.cause == "request":
             self.messages, self.untold, self._since_accepted = list(self._accepted), self._since_accepted, []
 
     def _spoke(self, event: Spoke) -> None:
         self.replies += 1
-        self.calls = tool_calls(event.blocks)
+        self.calls, self.worked = tool_calls(event.blocks), []
         self.call_ids.update(call.id for call in self.calls)
         self.rounds += bool(self.calls)
         self.is_answered = not self.calls and event.stop_reason != "pause_turn"
@@ -106,7 +110,7 @@ class Conversation:
             self._say("assistant", event.blocks)
 
     def _applied(self, event: Applied) -> None:
-        proposal = self.proposals[event.proposal]
+        proposal = self.recent[event.proposal] = self.proposals[event.proposal]
         proposal.status, proposal.result, proposal.fault = event.status, event.data, event.fault
         proposal.is_told = False
         proposal.reason = event.fault.text(in_chat=not event.step) if event.fault else " ".join(event.warnings)
@@ -114,7 +118,7 @@ class Conversation:
             proposal.reason = "It had already been done under its key, so it did not run again."
 
     def first(self, status: Status) -> ProposalState | None:
-        return next((proposal for proposal in self.proposals.values() if proposal.status == status), None)
+        return next((proposal for proposal in self.recent.values() if proposal.status == status), None)
 
 
 def _reminder(write: Called) -> str:

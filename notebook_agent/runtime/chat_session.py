@@ -8,6 +8,7 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import brief, clean
 from notebook_agent.checks import golden_rules
+from notebook_agent.checks.history import ExpectedHistory
 from notebook_agent.checks.golden_rules import Played
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.parts import Agent
@@ -118,7 +119,7 @@ class ChatSession(Session):
             self._apply_confirmed(agent)
             if not self.live:
                 self.playback = self._playback_for(message)
-            said = golden_rules.flatten(self.conversation.messages)
+            said = ExpectedHistory(self.conversation.messages)
             played = self._play(agent, message, on_update)
         if self.playback and not self.under_test:
             if misses := golden_rules.judge(agent, self.playback.turn, played, said):

@@ -55,7 +55,7 @@ class Modules:
         if str(folder) not in sys.path:
             sys.path.append(str(folder))  # For imports inside functions.
 
-    def _file(self, name: str) -> Path | None:
+    def file(self, name: str) -> Path | None:
         base = self.folder.joinpath(*name.split("."))
         return next((path for path in (base / "__init__.py", base.with_suffix(".py")) if path.is_file()), None)
 
@@ -63,7 +63,7 @@ class Modules:
         top = name.partition(".")[0]
         if top in sys.stdlib_module_names or top == "notebook_agent":
             return None
-        if (file := self._file(name)) is None:
+        if (file := self.file(name)) is None:
             if any(wanted.startswith(f"{name}.") for wanted in self.names):
                 package = importlib.machinery.ModuleSpec(name, None, is_package=True)
                 package.submodule_search_locations = [str(self.folder.joinpath(*name.split(".")))]
@@ -78,8 +78,8 @@ class Modules:
         for name, module in list(sys.modules.items()):
             loader = getattr(module, "__dict__", {}).get("__loader__")
             if isinstance(loader, _FromSource):
-                ours = str(self._file(name)) == loader.path
-                if not (ours and loader.snapshot.unchanged()) and (ours or self._file(name)):
+                ours = str(self.file(name)) == loader.path
+                if not (ours and loader.snapshot.unchanged()) and (ours or self.file(name)):
                     del sys.modules[name]
 
     def _watch_borrowed(self) -> None:
@@ -87,11 +87,11 @@ class Modules:
         for name, module in list(sys.modules.items()):
             loader = getattr(module, "__dict__", {}).get("__loader__")
             shared = isinstance(loader, _FromSource) and loader.snapshot is not self.snapshot
-            if shared and (file := self._file(name)):
+            if shared and (file := self.file(name)):
                 self.snapshot.read(file, limits.JSON_BYTES)
 
     def _import(self, name: str) -> ModuleType:
-        if (file := self._file(name)) is None:
+        if (file := self.file(name)) is None:
             expected = files.label(self.folder.joinpath(*name.split(".")), self.snapshot.root)
             raise ProjectError(
                 f'modules lists "{name}", but there is no {expected}.py.',

@@ -9,7 +9,7 @@ from typing import Any
 from notebook_agent.base import limits, yamldoc
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.snapshot import Snapshot
-from notebook_agent.base.values import Data, clean
+from notebook_agent.base.values import Data, clean, same
 from notebook_agent.base.wording import did_you_mean, suggest
 from notebook_agent.definitions import callables, parse
 from notebook_agent.definitions.fields import Fields
@@ -33,6 +33,7 @@ class _Files:
     def __init__(self, layout: Layout) -> None:
         self.snapshot = Snapshot(layout.root)
         self.defined: dict[str, Data] = {kind: {} for kind in _PARSERS}
+        self.written: dict[tuple[str, str], Any] = {}
         shown = layout.label(layout.config)
         text = self.snapshot.text(layout.config, limits.YAML_BYTES) if self.snapshot.exists(layout.config) else ""
         given = yamldoc.load(text, shown)
@@ -40,23 +41,28 @@ class _Files:
         self.settings = parse.settings(top)
         for kind in ("pipeline", "agent"):
             for item in top.items(f"{kind}s"):
-                self._add(kind, _PARSERS[kind](item, top.at(f"{kind}s")))
+                self._add(kind, _PARSERS[kind](item, top.at(f"{kind}s")), item)
         for path in self.snapshot.entries(layout.skills):
             if path.suffix.lower() in (".yaml", ".yml"):
                 shown = layout.label(path)
                 given = yamldoc.load(self.snapshot.text(path, limits.YAML_BYTES), shown)
-                self._add("skill", parse.skill(given, Place(shown)))
+                self._add("skill", parse.skill(given, Place(shown)), given)
 
-    def _add(self, kind: str, item: Any) -> None:
-        for rival in ("skill",) if kind == "skill" else ("pipeline", "agent"):
-            for other in self.defined[rival].values():
-                if other.name.casefold() == item.name.casefold():
-                    raise ProjectError(
-                        f'the name "{item.name}" is taken by the {rival} at {other.place}.',
-                        place=item.place,
-                        next_step="Rename one.",
-                    )
-        self.defined[kind][item.name] = item
+    def _add(self, kind: str, item: Any, given: Any) -> None:
+        add_definition(self.defined, kind, item)
+        self.written[kind, item.name] = given
+
+
+def add_definition(defined: dict[str, Data], kind: str, item: Any) -> None:
+    for rival in ("skill",) if kind == "skill" else ("pipeline", "agent"):
+        for other in defined[rival].values():
+            if other.name.casefold() == item.name.casefold():
+                raise ProjectError(
+                    f'the name "{item.name}" is taken by the {rival} at {other.place}.',
+                    place=item.place,
+                    next_step="Rename one.",
+                )
+    defined[kind][item.name] = item
 
 
 class Workspace:
@@ -95,7 +101,7 @@ class Workspace:
         return self.in_files(kind) | {name: item for name, (item, _) in self.cells[kind].items()}
 
     def define(self, items: Iterable[tuple[str, Any]], source: str) -> list[str]:
-        """Add definitions, all or none. Returns a note for each file that one of them shadows."""
+        """Add definitions, all or none. Returns a note for each that shadows a different one in a file."""
         self.refresh()
         parsed = [(kind, _PARSERS[kind](given, Place(source)), given) for kind, given in items]
         taken = {(kind == "skill", name.casefold()): (kind, name) for kind in _PARSERS for name in self.all(kind)}
@@ -114,7 +120,9 @@ class Workspace:
         notes = []
         for (kind, item, _), copy in zip(parsed, copies, strict=True):
             self.cells[kind][item.name] = item, copy
-            if shadowed := self.in_files(kind).get(item.name):
+            shadowed = self.in_files(kind).get(item.name)
+            # A cell must print the same after its export as before, or nbval fails on the saved output.
+            if shadowed and not same(self._files.written[kind, item.name], copy):
                 notes.append(f'The {kind} "{item.name}" defined here shadows the one in {shadowed.place.file}.')
         self._linked = {}
         return notes

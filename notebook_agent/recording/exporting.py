@@ -13,11 +13,13 @@ import yaml
 from notebook_agent.base import files, limits, yamldoc
 from notebook_agent.base.values import Data, same
 from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent
-from notebook_agent.definitions.workspace import Workspace
+from notebook_agent.definitions.workspace import Subject, Workspace
 from notebook_agent.errors import ProjectError, UsageError
-from notebook_agent.recording import baselines
+from notebook_agent.recording import baselines, function_export
 from notebook_agent.recording.baselines import Wanted
+from notebook_agent.recording.function_export import Named
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 
@@ -46,26 +48,21 @@ def _dump(value: Any, flow: bool = False) -> str:
 def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]:
     workspace, layout = context.workspace, context.layout
     workspace.refresh()
-    chosen = _chosen(workspace, names)
-    lacking = {
-        name: None for kind, subject, _ in chosen if kind != "skill" for name in _notebook_only(workspace, subject)
-    }
-    if lacking:
-        raise ProjectError(
-            f"nothing was exported, because only this notebook has {', '.join(lacking)}.",
-            next_step="Move the code into a module such as actions.py, put the line `modules: "
-            f"[actions]` in {layout.label(layout.config)} beside it (create that file if "
-            "need be), and `del` the name or restart the kernel.",
-        )
+    functions = _functions(workspace, names)
+    chosen = _chosen(workspace, names, functions)
+    code = function_export.plan(workspace, functions)
     wanted = []
     for kind, name, given in chosen:
         if kind == "skill":
             filed = workspace.in_files("skill").get(name)
             path = layout.root / filed.place.file if filed else layout.skills / f"{name}.yaml"
             wanted.append(_wanted(path, _dump(given), given))
-    if subjects := [(kind, name, given) for kind, name, given in chosen if kind != "skill"]:
-        wanted.append(_config(context, subjects))
-    paths = baselines.write_all(layout, wanted, overwrite)
+    subjects = [(kind, name, given) for kind, name, given in chosen if kind != "skill"]
+    if subjects or functions:
+        wanted.append(_config(context, subjects, code.modules_to_list))
+    paths = baselines.write_all(layout, wanted + code.wanted, overwrite)
+    for note in code.notes:
+        environment.say(note)
     for step in (step for kind, name, _ in chosen if kind == "pipeline" for step in context.pipeline(name).steps):
         if step.effect == "write" and step.function is None:
             environment.say(
@@ -84,12 +81,13 @@ def _wanted(path: Any, text: str, value: Any, is_addition: bool = False) -> Want
     return Wanted(path, text, lambda present: same(yamldoc.load(present, path.name), value), is_addition)
 
 
-def _chosen(workspace: Workspace, names: Sequence[str]) -> list[tuple[str, str, Data]]:
+def _chosen(workspace: Workspace, names: Sequence[str], functions: Named) -> list[tuple[str, str, Data]]:
     cells = [(kind, name, given) for kind, items in workspace.cells.items() for name, (_, given) in items.items()]
-    known = [name for _, name, _ in cells]
+    known = [name for _, name, _ in cells] + [name for _, name in functions]
+    known += [name for name in names if _is_subject(workspace, name) and _functions(workspace, [name])]
     if unknown := next((name for name in names if name not in known), None):
         raise UsageError(f'no cell defines "{unknown}".', next_step=suggest(unknown, known))
-    if not cells:
+    if not cells and not functions:
         raise UsageError("no cell has defined anything, so there is nothing to export.")
     steps = [
         step for name in names if name in workspace.all("pipeline") for step in workspace.all("pipeline")[name].steps
@@ -98,23 +96,46 @@ def _chosen(workspace: Workspace, names: Sequence[str]) -> list[tuple[str, str, 
     return [(kind, name, given) for kind, name, given in cells if not names or name in names or (kind, name) in used]
 
 
-def _notebook_only(workspace: Workspace, name: str) -> Iterator[str]:
-    subject = workspace.subject(name)
-    agents = [subject] if isinstance(subject, Agent) else [step.agent for step in subject.steps if step.agent]
-    used = [(tool_name, tool) for agent in agents for tool_name, tool in agent.tools.items()]
-    if not isinstance(subject, Agent):
-        used += [(step.action or "", step.function) for step in subject.steps if step.function]
-    for known_as, function in used:
-        filed = workspace.modules.functions.get((function.kind, known_as))
-        if filed is None or filed.code_with_gate() != function.code_with_gate():
-            yield f"the {function.kind} {known_as}"
+def _is_subject(workspace: Workspace, name: str) -> bool:
+    return name in workspace.all("pipeline") or name in workspace.all("agent")
 
 
-def _config(context: Context, subjects: list[tuple[str, str, Data]]) -> Wanted:
+def _functions(workspace: Workspace, names: Sequence[str]) -> Named:
+    """The notebook's actions and tools that are named, or that the named pipelines and agents use."""
+    found: Named = {}
+    for name in names or [*workspace.all("pipeline"), *workspace.all("agent")]:
+        if not _is_subject(workspace, name):
+            found |= {(kind, name): it for kind in ("action", "tool") if (it := workspace.function(kind, name))}
+            continue
+        try:
+            found |= {(it.kind, known_as): it for known_as, it in _used_by(workspace.subject(name))}
+        except ProjectError:
+            if names or name in workspace.cells["pipeline"] or name in workspace.cells["agent"]:
+                raise  # A broken definition in a file does not stop the export of others.
+    return {key: own for key, it in found.items() if (own := function_export.from_notebook(workspace, key[1], it))}
+
+
+def _used_by(subject: Subject) -> Iterator[tuple[str, Function]]:
+    if isinstance(subject, Agent):
+        yield from subject.tools.items()
+        return
+    for step in subject.steps:
+        if step.agent:
+            yield from _used_by(step.agent)
+        if step.action and step.function:
+            yield step.action, step.function
+
+
+def _config(context: Context, subjects: list[tuple[str, str, Data]], modules: Sequence[str] = ()) -> Wanted:
     path = context.layout.config
     label = context.layout.label(path)
     text = files.decode(files.read_bytes(path, label, limits.YAML_BYTES), label) if path.exists() else ""
     value, is_addition = dict(yamldoc.load(text, label) or {}), True
+    for module in modules:
+        present = value.get("modules") or []
+        value["modules"] = [*([present] if isinstance(present, str) else present), module]
+        with suppress(yaml.YAMLError, IndexError, ValueError):
+            text = _list_module(text if text.endswith("\n") or not text else f"{text}\n", value["modules"])
     for kind, name, given in subjects:
         listed = list(value.get(section := f"{kind}s") or [])
         at = next((n for n, item in enumerate(listed) if item["name"].strip() == name), len(listed))
@@ -126,6 +147,23 @@ def _config(context: Context, subjects: list[tuple[str, str, Data]]) -> Wanted:
     return _wanted(path, text, value, is_addition)
 
 
+def _list_module(text: str, modules: list[str]) -> str:
+    """The config with the last of these modules added."""
+    root = yaml.compose(text, yaml.SafeLoader)
+    line = f"modules: {_dump(modules, flow=True).strip()}"
+    if not isinstance(root, yaml.MappingNode):
+        return f"{text}{line}\n"
+    key, listed = next(((key, value) for key, value in root.value if key.value == "modules"), (None, None))
+    if key is None or listed is None:
+        if root.flow_style:
+            return f"{text[: root.start_mark.index + 1]}{line}, {text[root.start_mark.index + 1 :]}"
+        at = root.start_mark.index
+        return f"{text[:at]}{line}\n{' ' * root.start_mark.column}{text[at:]}"
+    if isinstance(listed, yaml.SequenceNode) and listed.value:
+        return _splice(text, "modules", len(listed.value), modules[-1])
+    return text[: key.start_mark.index] + line + text[_end(listed) :]
+
+
 def _end(node: Any) -> int:
     """Where the node's own text ends. A block collection's mark takes in the comments after it."""
     if isinstance(node, yaml.ScalarNode) or node.flow_style:
@@ -133,7 +171,7 @@ def _end(node: Any) -> int:
     return _end(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
 
 
-def _splice(text: str, section: str, at: int, item: Data) -> str:
+def _splice(text: str, section: str, at: int, item: Data | str) -> str:
     """Put `item` at place `at` of the section's list, in the place of what is there."""
     root = yaml.compose(text, yaml.SafeLoader)
     pairs = root.value if isinstance(root, yaml.MappingNode) else []

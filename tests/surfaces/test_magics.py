@@ -102,9 +102,9 @@ def test_cells_shadow_files_and_export_keeps_the_rest_of_the_config(kernel, tick
     skill = '%%skill triage\nprompt: |\n  Reply as {"a": 1} for $80-$120\n  {{text}}\n'
     skill += 'output_schema: {urgency: {enum: [1, 5, "1e3", no]}}'
     assert "shadows the one in skills/triage.yaml" in kernel.run(skill)
-    kernel.run("@na.action\ndef mine(): pass")
+    kernel.run("@na.action\ndef mine(): return lost")
     kernel.run("%%pipeline define extra\nsteps: [{name: a, type: deterministic, action: mine}]")
-    assert "only this notebook has the action mine" in kernel.run("%pipeline export")
+    assert "the action mine uses lost, which is not defined" in kernel.run("%pipeline export")
     kernel.run("%%pipeline define extra\nsteps: [{name: a, type: deterministic}]")
     assert "--overwrite" in kernel.run("%pipeline export")
     assert "extra" not in tickets.read("config.yaml")

@@ -8,6 +8,7 @@ from notebook_agent.base.wording import count, printable
 from notebook_agent.batches import result_frame
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.spending import Spending
+from notebook_agent.engine.events import Asked
 from notebook_agent.views import frames, html
 
 
@@ -28,9 +29,20 @@ def _advice(mapper: Mapper) -> list[str]:
     return ["Queued rows end within 24 hours. To collect them, map again; results are kept for 29 days."] * is_queued
 
 
+def _warnings(mapper: Mapper) -> list[str]:
+    """The commonest warnings of the rows' steps. Those of a request are shown with the request."""
+    rows: Counter[str] = Counter()
+    for row in mapper.rows:
+        events = [event for event in row.session.state.current if not isinstance(event, Asked)] if row.session else []
+        rows.update(list({f'step "{event.step}": {text}': None for event in events for text in event.warnings}))
+    lines = [f"Warning in {count(n, 'row')}: {warning}" for warning, n in rows.most_common(3)]
+    return lines + [f"And {count(len(rows) - 3, 'other warning')}."] * (len(rows) > 3)
+
+
 def as_text(mapper: Mapper) -> str:
     errors = Counter(error for row in mapper.rows if (error := result_frame.outcome(row).error))
     lines = [f"  {count(n, 'row')}: {error}" for error, n in errors.most_common(3)]
+    lines += [f"  {warning}" for warning in _warnings(mapper)]
     return printable(
         "\n".join([f"{_headline(mapper)} {'LIVE' if mapper.live else 'From fixtures'}.", *lines, *_advice(mapper)])
     )
@@ -42,6 +54,7 @@ def as_html(mapper: Mapper) -> str:
     return html.page(
         html.heading(_headline(mapper), " ", html.mode(mapper.live)),
         frames.as_html(results, head.iloc[:, :inputs]),
+        *(html.note(warning, "warn") for warning in _warnings(mapper)),
         *map(html.note, _advice(mapper)),
         html.dim("The whole table is its .frame."),
     )

@@ -8,16 +8,22 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.wording import suggest
-from notebook_agent.checks import contract, missing_names
+from notebook_agent.base.wording import as_sentence, suggest
+from notebook_agent.checks import contract, missing_names, recorded_names, template_slips
+from notebook_agent.checks.recorded_names import RecordedNames
 from notebook_agent.checks.suite import Suite
 from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Skill, Step
+from notebook_agent.definitions.survey import Survey
+from notebook_agent.definitions.template import Template
 from notebook_agent.errors import Place, ProjectError, explanation
-from notebook_agent.offline.cases import all_cases
+from notebook_agent.offline import cases
+from notebook_agent.offline.folders import Folder
+
+_KINDS = ("pipeline", "agent", "skill")
 
 
 class Problem(NamedTuple):
-    level: str
+    level: str  # "error", "warning", or "note", which fails nothing.
     file: str
     line: int | None
     message: str
@@ -30,46 +36,71 @@ def from_error(error: ProjectError, fallback: Place) -> Problem:
     return Problem("error", *(error.place or fallback), explanation(error))
 
 
-def validate(suite: Suite, names: Sequence[str]) -> list[Problem]:
-    workspace = suite.workspace
-    config = Place(workspace.layout.label(workspace.layout.config))
-    problems: list[Problem] = []
-    try:
-        workspace.refresh()
-        _ = workspace.modules
-        pipelines, agents, skills = (workspace.all(kind) for kind in ("pipeline", "agent", "skill"))
-        for name in names or [*pipelines, *agents]:
-            if name in agents:
-                problems += _agent(suite, agents[name])
-            else:
-                pipeline = pipelines.get(name) or workspace.subject(name)
-                assert isinstance(pipeline, Pipeline)
-                problems += _pipeline(suite, pipeline)
-    except ProjectError as error:
-        return [from_error(error, config)]
+def validate(survey: Survey, names: Sequence[str]) -> list[Problem]:
+    suite, config = Suite(survey), Place(survey.layout.label(survey.layout.config))
+    problems = [from_error(fault, config) for fault in survey.faults]
+    for name in names or suite.names():
+        try:
+            problems += _subject(survey, suite, name)
+        except ProjectError as error:
+            problems.append(from_error(error, config))
     if not names:
-        problems += [found for skill in skills.values() for found in _role(workspace.settings, skill, "warning")]
-        problems += [Problem("warning", label, None, note) for label, note in suite.orphans().items()]
-        if not (pipelines or agents or skills):
+        for skill in survey.all("skill").values():
+            said = [problem._replace(level="warning") for problem in problems]
+            problems += [found for found in _role(survey.settings, skill, "warning") if found not in said]
+        for label, note in suite.orphans().items():
+            owner = label.rpartition("/")[2].removesuffix(".skill")
+            if not any(survey.may_be_broken(kind, owner) for kind in _KINDS):
+                problems.append(Problem("warning", label, None, note))
+        if not (survey.faults or any(survey.all(kind) for kind in _KINDS)):
             problems.append(Problem("error", *config, "nothing is defined. Start with `notebook-agent init`."))
-    return list(dict.fromkeys(problems))
+    chosen = [pipeline for name, pipeline in survey.all("pipeline").items() if name in names or not names]
+    return list(dict.fromkeys([*problems, *_foreign_settings(survey.settings, chosen)]))
+
+
+def _subject(survey: Survey, suite: Suite, name: str) -> Iterator[Problem]:
+    if agent := survey.all("agent").get(name):
+        yield from _agent(survey, suite, agent)
+    elif pipeline := survey.all("pipeline").get(name):
+        yield from _pipeline(survey, suite, pipeline)
+    elif name.removesuffix(".skill") in survey.all("skill") or not any(survey.may_be_broken(k, name) for k in _KINDS):
+        alone = survey.subject(name)  # A skill, as a pipeline of one step. Its role is the skill's to answer for.
+        assert isinstance(alone, Pipeline)
+        yield from _pipeline(survey, suite, replace(alone, steps=(replace(alone.steps[0], role=None),)))
+
+
+def _foreign_settings(settings: Settings, pipelines: Sequence[Pipeline]) -> Iterator[Problem]:
+    """A note on each setting that loads and that nothing acts on. One is enough for all the steps that have it."""
+    owners: list[Settings | Pipeline | Step] = [settings, *pipelines]
+    owners += [step for pipeline in pipelines for step in pipeline.steps]
+    ignored: dict[str, Place] = {}
+    for owner in owners:
+        for setting, place in owner.restrictions:
+            yield Problem("note", *place, f'"{setting}" is not enforced here, so a live run is refused.')
+        for setting, place in owner.ignored:
+            ignored.setdefault(setting, place)
+    yield from (Problem("note", *place, f'"{setting}" has no effect here.') for setting, place in ignored.items())
 
 
 def _role(settings: Settings, speaker: Step | Agent | Skill, level: str = "error") -> Iterator[Problem]:
     try:
         settings.model_for(speaker.role, getattr(speaker, "model", None))
     except Unfit as error:
-        yield Problem(level, *speaker.place, f'{type(speaker).__name__.lower()} "{speaker.name}": {error}')
+        if defined_at := dict(settings.role_places).get(speaker.role or "default"):
+            yield Problem(level, *defined_at, str(error))
+        else:
+            place = speaker.role_place if isinstance(speaker, Skill) else speaker.place
+            yield Problem(level, *place, f'{type(speaker).__name__.lower()} "{speaker.name}": {error}')
 
 
-def _agent(suite: Suite, agent: Agent) -> Iterator[Problem]:
-    workspace, what = suite.workspace, f'agent "{agent.name}"'
-    yield from _role(workspace.settings, agent)
+def _agent(survey: Survey, suite: Suite, agent: Agent) -> Iterator[Problem]:
+    what = f'agent "{agent.name}"'
+    yield from _role(survey.settings, agent)
     for name in agent.tool_names:
-        if (tool := workspace.function("tool", name)) is None:
-            yield Problem(
-                "error", *agent.place, f'{what}: unknown tool "{name}". {workspace.why_no_function("tool", name)}'
-            )
+        if (tool := survey.function("tool", name)) is None:
+            if not survey.may_be_broken("function", name):
+                why = survey.why_no_function("tool", name)
+                yield Problem("error", *agent.place, f'{what}: unknown tool "{name}". {why}')
             continue
         if tool.effect == "write" and not tool.confirm:
             fix = 'Add confirm=True, or effect="read" if it changes nothing.'
@@ -80,60 +111,98 @@ def _agent(suite: Suite, agent: Agent) -> Iterator[Problem]:
             _ = tool.hinted
         except ProjectError as error:
             yield from_error(error, agent.place)
-    yield from _fixtures(suite, agent, set())
+    yield from _fixtures(suite, agent)[0]
 
 
-def _fixtures(suite: Suite, subject: Pipeline | Agent, inputs: set[str]) -> Iterator[Problem]:
+def _fixtures(suite: Suite, subject: Pipeline | Agent) -> tuple[list[Problem], RecordedNames]:
     try:
-        folder = suite.shelf.folder(subject)
-        if folder.contract and (why := contract.unreadable(folder.contract.value)):
-            yield Problem("error", folder.contract.label, None, f"{why}.")
-        for case in all_cases(subject, folder) if isinstance(subject, Pipeline) else ():
-            inputs.update(case.input)
+        folder = suite.shelf.reading(subject)
     except ProjectError as error:
-        inputs.add("*")
-        yield from_error(error, subject.place)
+        return [from_error(error, subject.place)], RecordedNames(inputs={"*"})
+    problems = [from_error(error, subject.place) for error in folder.errors]
+    problems += [Problem("warning", folder.label, None, as_sentence(warning)) for warning in folder.warnings]
+    if folder.contract and (why := contract.unreadable(folder.contract.value)):
+        problems.append(Problem("error", folder.contract.label, None, f"{why}."))
+    if isinstance(subject, Agent):
+        return problems, RecordedNames()
+    problems += [from_error(error, subject.place) for error in _misfits(subject, folder)]
+    return problems, recorded_names.read(subject, folder)
 
 
-def _pipeline(suite: Suite, pipeline: Pipeline) -> Iterator[Problem]:
-    workspace, steps = suite.workspace, []
+def _misfits(pipeline: Pipeline, folder: Folder) -> Iterator[ProjectError]:
+    """Each fixture that does not fit the pipeline. Saved rows mostly fail alike, so one of each file is enough."""
+    failed = set()
+    for name, case in folder.cases.items():
+        pieces = [case._replace(files={step: raw}, others=[]) for step, raw in case.files.items()]
+        for piece in [case] if case.is_row else [*pieces, case]:
+            if case.is_row and case.group in failed:
+                break
+            try:
+                cases.refuse_strays(pipeline, piece)
+                cases.bind(pipeline, name, piece, None)
+            except ProjectError as error:
+                failed.add(case.group)
+                yield error
+
+
+def _pipeline(survey: Survey, suite: Suite, pipeline: Pipeline) -> Iterator[Problem]:
+    steps = []
     for step in pipeline.steps:
-        try:
-            step = workspace.link_step(step, [])
-        except ProjectError as error:
-            yield from_error(error, step.place)
-        steps.append(step)
-        what = f'step "{step.name}"'
-        if step.agent:
-            yield from _agent(suite, step.agent)
-        if step.type == "ai":
-            yield from _role(workspace.settings, step)
-        if step.effect == "write" and step.function is None:
-            why = workspace.why_no_function("action", step.action or "")
-            yield Problem(
-                "warning", *step.place, f'{what}: unknown action "{step.action}", so it cannot run live. {why}'
-            )
+        linked_step, problems = _link(survey, suite, step)
+        steps.append(linked_step)
+        yield from problems
     linked = replace(pipeline, steps=tuple(steps))
-    inputs: set[str] = set()
-    yield from _fixtures(suite, linked, inputs)
-    for step, _, need, hint in missing_names.lacks(linked, inputs):
-        message = f'step "{step.name}": {need}, which no var, earlier step, schema or _input.json supplies.{hint}'
-        yield Problem("warning", *step.place, message)
+    problems, recorded = _fixtures(suite, linked)
+    yield from problems
+    yield from _names(survey, linked, recorded)
     for step in steps:
-        yield from (Problem("warning", *step.place, f'step "{step.name}": {slip}') for slip in _slips(step, inputs))
+        yield from (Problem("warning", *step.place, f'step "{step.name}": {slip}') for slip in _slips(step))
     yield from _ungated(linked)
 
 
-def _slips(step: Step, inputs: set[str]) -> Iterator[str]:
+def _link(survey: Survey, suite: Suite, step: Step) -> tuple[Step, list[Problem]]:
+    """The step, linked as far as it can be. What it refers to is not called unknown if that did not load."""
+    problems: list[Problem] = []
+    skill, agent = survey.all("skill").get(step.skill or ""), survey.all("agent").get(step.agent_name or "")
+    if step.type == "ai":
+        problems += _role(survey.settings, skill if skill and not (step.role or step.model) else step)
+    if agent:
+        problems += _agent(survey, suite, agent)
+        return step, problems
+    for kind, name in (("skill", step.skill), ("agent", step.agent_name)):
+        if name and not skill and survey.may_be_broken(kind, name):
+            return step, problems
+    try:
+        step = survey.link_step(step, [])
+    except ProjectError as error:
+        return step, [*problems, from_error(error, step.place)]
+    if step.action and step.effect == "write" and not (step.function or survey.may_be_broken("function", step.action)):
+        message = f'step "{step.name}": unknown action "{step.action}", so it cannot run live.'
+        problems.append(Problem("warning", *step.place, f"{message} {survey.why_no_function('action', step.action)}"))
+    return step, problems
+
+
+def _names(survey: Survey, pipeline: Pipeline, recorded: RecordedNames) -> Iterator[Problem]:
+    def warning(step: Step, template: Template | None, pattern: str, message: str) -> Problem:
+        key = template and template.place
+        place = template_slips.place_of(pattern, key, survey.layout.root) if key else step.place
+        where = "" if place.file == step.place.file else f' of "{pipeline.name}"'
+        return Problem("warning", *place, f'step "{step.name}"{where}: {message}')
+
+    for step, need, hint in missing_names.unmet(pipeline, recorded.inputs, recorded.results):
+        message = f"{need.words}, which no var, earlier step, schema or _input.json supplies.{hint}"
+        yield warning(step, need.template, rf"\{{\{{[{{& ]*{re.escape(need.name)} *\}}", message)
+    for step, template, written, name in template_slips.single_braces(pipeline, recorded):
+        message = f"{written} has single braces, so it is not filled in. Write {{{{{name}}}}}."
+        yield warning(step, template, rf"(?<!\{{){re.escape(written)}", message)
+
+
+def _slips(step: Step) -> Iterator[str]:
     """What loads and runs, but is unlikely to be what was meant."""
     if step.once and not step.once.names():
         yield f'once "{step.once.source}" is the same for every run. Name data in it, as in "{{{{ticket_id}}}}".'
-    for template in filter(None, (step.prompt, step.system, step.draft)):
-        for name in re.findall(r"(?<!\{)\{(\w+)[\w.]*\}(?!\})", template.source):
-            if name in inputs or name in step.vars or name == "ai_output":
-                yield f"{{{name}}} has single braces, so it is not filled in. Write {{{{{name}}}}}."
     if function := step.function:
-        used = {name.partition(".")[0] for name, _ in missing_names.needs(step)} | function.parameters.keys()
+        used = {need.name.partition(".")[0] for need in missing_names.needs(step)} | function.parameters.keys()
         for key, value in step.vars.items():
             if key not in used and not function.takes_everything:
                 yield f'{step.action} has no argument "{key}" for that var.{suggest(key, function.parameters)}'

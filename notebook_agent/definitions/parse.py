@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import nearest, suggest
+from notebook_agent.definitions import draftcat
 from notebook_agent.definitions.condition import Condition
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.parts import (
     EFFORTS,
     Agent,
+    Ignored,
     Model,
     Pipeline,
     Provider,
@@ -33,25 +36,24 @@ _STEP_KEYS = {
 }
 _BUDGETS = ("per_step_tokens", "per_pipeline_tokens", "per_day_tokens", "per_pipeline_cost", "per_day_cost")
 _TIMEOUTS = ("ai_call", "operator_approval", "rate_limit_wait")
+_SKILL_KEYS = ("name", "description", "role", "system", "prompt", "output_schema")
 _AGENT_KEYS = (
     "name", "description", "system", "tools", "role", "model", "max_rounds", "tool_result_max_chars",
     "must_say_one_of", "never_say", "proposal_ttl",
 )  # fmt: skip
-# draftcat's settings that nothing here acts on.
-_FOREIGN_STEP = ("mode", "channel", "approvers", "risk")
-_POLICIES = ("model_policy", "tool_gate")
-_FOREIGN_BUDGETS = ("per_day_calls", "per_day_call_minutes")
 
 
 def settings(top: Fields) -> Settings:
-    for key in top.given:
+    known = _TOP + draftcat.TOP.keys
+    others = [key for key in top.given if key not in known]
+    for key in others:
         # Any section of draftcat's may be here, but a near miss of ours would silently drop a budget or a test.
-        if key not in _TOP + _POLICIES and (meant := nearest(key, _TOP + _POLICIES, 0.8)):
+        if meant := nearest(key, known, 0.8):
             raise top.fault(key, f'unknown key "{key}".', next_step=f'Did you mean "{meant}"?')
     provider, models, roles = top.section("provider"), top.section("models"), top.section("roles")
     budgets, timeouts = top.section("budgets"), top.section("timeouts")
-    budgets.only(_BUDGETS, _FOREIGN_BUDGETS)
-    timeouts.only(_TIMEOUTS, ("pipeline_total",))
+    budgets.only(_BUDGETS, draftcat.BUDGETS.keys)
+    timeouts.only(_TIMEOUTS, draftcat.TIMEOUTS.keys)
     modules = tuple(name.strip().removesuffix(".py") for name in top.texts("modules"))
     for name in modules:
         if not all(part.isidentifier() for part in name.split(".")):
@@ -61,23 +63,20 @@ def settings(top: Fields) -> Settings:
     amounts = {key: budgets.number(key, 0, whole=key.endswith("tokens")) for key in _BUDGETS}
     return Settings(
         modules,
-        _provider(provider),
+        _provider(provider, draftcat.PROVIDER.keys),
         {name: _model(models, name) for name in models.given},
         {name: roles.needed(name).strip() for name in roles.given},
         {key: amount for key, amount in amounts.items() if amount is not None},
         {key: seconds for key in _TIMEOUTS if (seconds := timeouts.duration(key))},
-        _restrictions(top, *_POLICIES),
+        restrictions=draftcat.TOP.restrictions(top),
+        ignored=(
+            *(Ignored(key, top.at(key)) for key in others),
+            *draftcat.PROVIDER.ignored(provider),
+            *draftcat.BUDGETS.ignored(budgets),
+            *draftcat.TIMEOUTS.ignored(timeouts),
+        ),
+        role_places=tuple((name, roles.at(name)) for name in roles.given),
     )
-
-
-def _restrictions(fields: Fields, *keys: str) -> tuple[Restriction, ...]:
-    """Those of these settings that are there, unless they are empty or say that they are switched off."""
-
-    def restricts(value: Any) -> bool:
-        is_off = value is False or (isinstance(value, dict) and value.get("enabled") is False)
-        return value not in (None, [], {}) and not is_off
-
-    return tuple(Restriction(key, fields.at(key)) for key in keys if restricts(fields.given.get(key)))
 
 
 def _model(models: Fields, name: str) -> Model:
@@ -107,8 +106,8 @@ def _model(models: Fields, name: str) -> Model:
     )
 
 
-def _provider(fields: Fields) -> Provider:
-    fields.only(Provider._fields)
+def _provider(fields: Fields, foreign: tuple[str, ...] = ()) -> Provider:
+    fields.only(Provider._fields, foreign)
     return Provider((fields.word("type") or "").lower() or None, fields.word("api_key_env"), fields.word("base_url"))
 
 
@@ -126,7 +125,7 @@ def _named(given: Any, kind: str, place: Place) -> tuple[Fields, str]:
 
 
 def _template(fields: Fields, key: str) -> Template | None:
-    return fields.parsed(key, Template, fields.text(key))
+    return fields.parsed(key, partial(Template, place=fields.at(key)), fields.text(key))
 
 
 def _schema(fields: Fields) -> Schema | None:
@@ -139,16 +138,18 @@ def _schema(fields: Fields) -> Schema | None:
 
 def skill(given: Any, place: Place) -> Skill:
     fields, name = _named(given, "skill", place)
-    fields.only(("name", "description", "role", "system", "prompt", "output_schema"))
+    fields.only(_SKILL_KEYS)
     if (prompt := _template(fields, "prompt")) is None:
         raise fields.fault(None, '"prompt" is missing.', next_step="Add it.")
     system, description = _template(fields, "system"), fields.word("description") or ""
-    return Skill(name, fields.place, prompt, system, _schema(fields), fields.word("role"), description)
+    return Skill(
+        name, fields.place, prompt, system, _schema(fields), fields.word("role"), description, fields.at("role")
+    )
 
 
 def pipeline(given: Any, place: Place) -> Pipeline:
     fields, name = _named(given, "pipeline", place)
-    fields.only(("name", "description", "steps"), ("schedule", "budget"))
+    fields.only(("name", "description", "steps"), draftcat.PIPELINE.keys)
     steps: dict[str, Step] = {}
     for item in fields.items("steps"):
         step = _step(item, fields.at("steps"))
@@ -159,21 +160,38 @@ def pipeline(given: Any, place: Place) -> Pipeline:
             )
     if not steps:
         raise fields.fault("steps", "it has no steps.", next_step='List at least one under "steps".')
-    return Pipeline(name, fields.place, tuple(steps.values()), _restrictions(fields, "budget"))
+    foreign = draftcat.PIPELINE
+    _refuse_shared_names(list(steps.values()), fields.what)
+    return Pipeline(name, fields.place, tuple(steps.values()), foreign.restrictions(fields), foreign.ignored(fields))
+
+
+def _refuse_shared_names(steps: list[Step], what: str) -> None:
+    """Two steps with one name, present or former, would take each other's writes for their own."""
+    owners = {step.name: step for step in steps}
+    for step in steps:
+        for former in step.was:
+            if (owner := owners.setdefault(former, step)) is not step:
+                how = "is the name of another step" if owner.name == former else f'step "{owner.name}" was too'
+                raise Fields({}, what, step.place).fault(
+                    None,
+                    f'step "{step.name}" was "{former}", which {how}.',
+                    next_step="Keep the name for the step that had it, and give the other step another.",
+                )
 
 
 def _step(given: Any, place: Place) -> Step:
     fields, name = _named(given, "step", place)
-    fields.only((*_EVERY_STEP, *(key for keys in _STEP_KEYS.values() for key in keys)), _FOREIGN_STEP)
+    fields.only((*_EVERY_STEP, *(key for keys in _STEP_KEYS.values() for key in keys)), draftcat.STEP.keys)
     kind = fields.needed("type").strip().lower()
     if kind not in _STEP_KEYS:
         raise fields.fault("type", f'unknown type "{kind}".', next_step=suggest(kind, _STEP_KEYS))
     for key in fields.given:
-        if key not in (*_EVERY_STEP, *_STEP_KEYS[kind], *_FOREIGN_STEP):
+        if key not in (*_EVERY_STEP, *_STEP_KEYS[kind], *draftcat.STEP.keys):
             raise fields.fault(
                 key, f'"{key}" has no effect on a step of type {kind}.', next_step="Remove it, or change the type."
             )
-    when = fields.given.get("when")
+    when, quorum = fields.given.get("when"), fields.number("quorum", 0, 1)
+    many_people = (Restriction("quorum", fields.at("quorum")),) if quorum > 1 else ()
     step = Step(
         name,
         kind,
@@ -193,8 +211,9 @@ def _step(given: Any, place: Place) -> Step:
         retries=fields.number("retries", 0, 0),
         draft=_template(fields, "draft"),
         max_adjust=fields.number("max_adjust", 0, 3),
-        quorum=(quorum := fields.number("quorum", 0, 1)),
-        restrictions=_restrictions(fields, "approvers", *["quorum"] * (quorum > 1)),
+        quorum=quorum,
+        restrictions=draftcat.STEP.restrictions(fields) + many_people,
+        ignored=draftcat.STEP.ignored(fields),
         agent_name=fields.word("agent"),
     )
     if kind == "ai" and bool(step.skill) == bool(step.prompt):

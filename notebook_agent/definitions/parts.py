@@ -27,6 +27,13 @@ class Restriction(NamedTuple):
     place: Place
 
 
+class Ignored(NamedTuple):
+    """A setting that loads, and has no effect here. `validate` lists it."""
+
+    setting: str
+    place: Place
+
+
 class Provider(NamedTuple):
     type: str | None = None
     api_key_env: str | None = None
@@ -59,6 +66,8 @@ class Settings(NamedTuple):
     budgets: dict[str, float]
     timeouts: dict[str, float]
     restrictions: tuple[Restriction, ...] = ()
+    ignored: tuple[Ignored, ...] = ()
+    role_places: tuple[tuple[str, Place], ...] = ()
 
     def model_for(self, role: str | None, model: str | None, effort: str | None = None) -> Model:
         """`model` wins over `role`. It is a name under `models:`, or else an id."""
@@ -87,6 +96,7 @@ class Skill(NamedTuple):
     schema: Schema | None
     role: str | None
     description: str
+    role_place: Place
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,6 +155,7 @@ class Step:
     max_adjust: int = 3
     quorum: int = 1
     restrictions: tuple[Restriction, ...] = ()
+    ignored: tuple[Ignored, ...] = ()
     agent_name: str | None = None
     # Filled in by linking, like a skill's prompt and schema.
     function: Function | None = None
@@ -164,6 +175,7 @@ class Pipeline:
     place: Place
     steps: tuple[Step, ...]
     restrictions: tuple[Restriction, ...] = ()
+    ignored: tuple[Ignored, ...] = ()
 
     @cached_property
     def index(self) -> dict[str, int]:

@@ -9,23 +9,46 @@ from typing import Any, NamedTuple
 from notebook_agent.base import limits
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import MISSING, Data, Frame, as_text, clean, dotted, lookup
+from notebook_agent.errors import Place
 
 # Braces that open with a quote, or hold another brace, are JSON in a prompt and not a tag.
 _NAME = r"(?! *[\"'])[^{}\n]+"
 _TAG = re.compile(rf"\{{\{{\{{({_NAME})\}}\}}\}}|\{{\{{(![^{{}}]*|{_NAME})\}}\}}")
 _UNCLOSED = re.compile(r"\{\{ *[#^/]?\w[\w.-]* *(?:\}(?!\})|$)", re.MULTILINE)
 _LINE_END = re.compile(r"[ \t]*(\r?\n|\Z)")
+ROOT = "@root."  # Before a name, this passes over the items of the sections around it.
 
 
 class _Tag(NamedTuple):
     kind: str
     name: str
     inner: list[Any]
+    root: str = ""  # ROOT, if the name had it and is in a section. Elsewhere it changes nothing.
+
+
+class _Scope(NamedTuple):
+    value: Any
+    path: str | None  # The way to it from the run data. There is none to an item of a list, or to what is in one.
+    item_of: str | None = None
+
+
+class Leak(NamedTuple):
+    """A name that an item of a list lacks, and that was filled in from the data around the list."""
+
+    name: str
+    section: str
+    path: str
+
+
+class Filled(NamedTuple):
+    text: str
+    missing: list[str]
+    leaks: list[Leak]
 
 
 class Template:
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str, place: Place | None = None) -> None:
+        self.source, self.place = source, place
         self._parts = _parse(source)
 
     def names(self) -> list[str]:
@@ -36,27 +59,46 @@ class Template:
         """Each name and section once, sorted, behind the sections that hold it: `#items > ^done > title`."""
         return sorted(set(_uses(self._parts, ())))
 
+    def without(self, use: str) -> Template:
+        """A copy with "…" wherever this one has `use`, so that it is not left empty."""
+        other = Template("")
+        other._parts = _without(self._parts, use, ())
+        other.source = other.canonical()
+        return other
+
     def canonical(self) -> str:
         """The source without its comments, and with each tag in one spelling."""
         return _spelt(self._parts)
 
     def render(self, scope: Data) -> tuple[str, list[str]]:
         """The text, and the names that were missing or null. Their tags stay in the text."""
+        text, missing, _ = self.fill(scope)
+        return text, missing
+
+    def fill(self, scope: Data) -> Filled:
         rendering = _Rendering()
-        rendering.walk(self._parts, [scope])
-        return "".join(rendering.pieces), rendering.missing
+        rendering.walk(self._parts, [_Scope(scope, "")])
+        return Filled("".join(rendering.pieces), rendering.missing, list(rendering.leaks))
 
 
 def _uses(parts: list[Any], within: tuple[str, ...]) -> Iterator[str]:
     for tag in (part for part in parts if isinstance(part, _Tag)):
-        path = (*within, tag.kind + dotted(tag.name))
+        path = (*within, tag.kind + tag.root + dotted(tag.name))
         yield " > ".join(path)
         yield from _uses(tag.inner, path)
 
 
+def _without(parts: list[Any], use: str, within: tuple[str, ...]) -> list[Any]:
+    def kept(tag: _Tag) -> _Tag | str:
+        path = (*within, tag.kind + tag.root + dotted(tag.name))
+        return "…" if " > ".join(path) == use else tag._replace(inner=_without(tag.inner, use, path))
+
+    return [kept(part) if isinstance(part, _Tag) else part for part in parts]
+
+
 def _spelt(parts: list[Any]) -> str:
     def spelling(tag: _Tag) -> str:
-        name = dotted(tag.name)
+        name = tag.root + dotted(tag.name)
         return "{{" + tag.kind + name + "}}" + (_spelt(tag.inner) + "{{/" + name + "}}" if tag.kind else "")
 
     return "".join(spelling(part) if isinstance(part, _Tag) else part for part in parts)
@@ -68,7 +110,8 @@ def _parse(source: str) -> list[Any]:
     for match in _TAG.finditer(source):
         inside = (match[1] or match[2]).strip()
         kind = inside[0] if inside[:1] in tuple("#^/!&>=") else ""
-        name = inside[len(kind) :].strip()
+        written = inside[len(kind) :].strip()
+        name = written.removeprefix(ROOT)
         text, start, at = source[at : match.start()], at, match.end()
         if kind in (">", "=") or (not name and kind != "!"):
             raise Unfit(f"{match[0]} is not supported. Use {{{{name}}}}, {{{{#name}}}} or {{{{^name}}}}")
@@ -84,7 +127,8 @@ def _parse(source: str) -> list[Any]:
                 raise Unfit(f"{match[0]} closes no open section. Check the name, and the order of the sections")
             stack.pop()
         elif kind != "!":
-            stack[-1].inner.append(tag := _Tag(kind.strip("&"), name, []))
+            root = ROOT if name != written and len(stack) > 1 else ""
+            stack[-1].inner.append(tag := _Tag(kind.strip("&"), name, [], root))
             if tag.kind:
                 stack.append(tag)
         if len(stack) > limits.NESTING:
@@ -104,17 +148,18 @@ class _Rendering:
     def __init__(self) -> None:
         self.pieces: list[str] = []
         self.missing: list[str] = []
+        self.leaks: dict[Leak, None] = {}
         self.size = self.steps = 0
 
-    def walk(self, parts: list[Any], scopes: list[Any]) -> None:
+    def walk(self, parts: list[Any], scopes: list[_Scope]) -> None:
         self.steps += len(parts) + 1
         if self.steps > limits.TEMPLATE_STEPS:
             raise Unfit(f"the template takes more than the limit of {limits.TEMPLATE_STEPS:,} steps. Pass less data")
         for part in parts:
             if type(part) is not str:
-                value = _find(part.name, scopes)
+                value, path = self.find(part.name, scopes[-1:] if part.root else scopes)
                 if part.kind:
-                    self.section(part, value, scopes)
+                    self.section(part, value, path, scopes)
                     continue
                 if value is MISSING or value is None:
                     if part.name not in self.missing:
@@ -126,21 +171,26 @@ class _Rendering:
                 raise Unfit(f"the text passes the limit of {limits.TEMPLATE_CHARS:,} characters. Pass less data")
             self.pieces.append(part)
 
-    def section(self, tag: _Tag, value: Any, scopes: list[Any]) -> None:
+    def section(self, tag: _Tag, value: Any, path: str | None, scopes: list[_Scope]) -> None:
         if isinstance(value, Frame):
             value = clean(value.to_pandas().to_dict("records"))
         items = value if isinstance(value, list) else [] if value is MISSING or not value else [value]
         if tag.kind == "#":
             for item in items:
-                self.walk(tag.inner, [item, *scopes])
+                scope = _Scope(item, None, tag.name) if isinstance(value, list) else _Scope(item, path)
+                self.walk(tag.inner, [scope, *scopes])
         elif not items:
             self.walk(tag.inner, scopes)
 
-
-def _find(name: str, scopes: list[Any]) -> Any:
-    if name == ".":
-        return scopes[0]
-    for scope in scopes:
-        if isinstance(scope, dict) and (name in scope or name.replace("[", ".").partition(".")[0] in scope):
-            return lookup(scope, name)
-    return MISSING
+    def find(self, name: str, scopes: list[_Scope]) -> tuple[Any, str | None]:
+        """The value in the innermost scope that has the name, and the path of a scope that holds this value."""
+        if name == ".":
+            return scopes[0].value, scopes[0].path
+        passed = None
+        for held, path, item_of in scopes:
+            if isinstance(held, dict) and (name in held or name.replace("[", ".").partition(".")[0] in held):
+                if passed and path is not None:
+                    self.leaks[Leak(name, passed, path + name)] = None
+                return lookup(held, name), None if path is None else f"{path}{name}."
+            passed = passed or item_of
+        return MISSING, None

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import MISSING, Data, lookup, untyped
+from notebook_agent.base.values import MISSING, Data, dotted, lookup, untyped
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.parts import Step
-from notebook_agent.definitions.template import Template
+from notebook_agent.definitions.template import ROOT, Template
 from notebook_agent.engine.events import Acted, of_type
 from notebook_agent.engine.state import State
 
@@ -45,13 +45,21 @@ class Binder:
         self.step, self.state = step, state
         self.scope = state.data | step.vars if step.vars else state.data
         self.warnings: tuple[str, ...] = ()
+        self._guesses = 0  # How often a stub has been taken to supply a name.
 
     def text(self, template: Template | None) -> str:
         if template is None:
             return ""
-        text, missing = template.render(self.scope)
+        text, missing, leaks = template.fill(self.scope)
         for name in missing:
             self._lack(name, f"the template needs {{{{{name}}}}}")
+        for name, section, path in leaks:
+            if path not in self.step.vars and dotted(path).partition(".")[0] not in self.step.vars:
+                warning = (
+                    f"an item of {{{{#{section}}}}} has no {{{{{name}}}}}, so the run's own {path} is used in it. "
+                    f"Give each item that name, or write {ROOT}{path} in the tag if that is what you mean"
+                )
+                self.warnings += () if warning in self.warnings else (warning,)
         return text
 
     def arguments(self) -> Data:
@@ -63,9 +71,9 @@ class Binder:
     def once(self) -> str | None:
         if self.step.once is None:
             return None
-        warned = len(self.warnings)
+        guesses = self._guesses
         self.text(self.step.once)
-        return once_key(self.step.once, self.scope) if len(self.warnings) == warned else None
+        return once_key(self.step.once, self.scope) if self._guesses == guesses else None
 
     def _lack(self, name: str, need: str, fatal: bool = False) -> None:
         if lookup(self.scope, name) is None:
@@ -85,3 +93,4 @@ class Binder:
         if fatal:
             raise Unfit(f"{guess}. Give that step a fixture")
         self.warnings += (guess,)
+        self._guesses += 1

@@ -7,20 +7,13 @@ from typing import Any
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.wording import as_sentence
+from notebook_agent.definitions import draftcat
 from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import Place, ProjectError
 from notebook_agent.providers import endpoints, prices
 from notebook_agent.providers.apis import api_of
 from notebook_agent.providers.endpoints import Endpoint
-
-_INSTEAD = {
-    "quorum": "Remove quorum: one person decides here.",
-    "approvers": "Remove approvers, if anybody who can open this project may decide.",
-    "budget": "Remove it, and set per_pipeline_tokens or per_pipeline_cost under budgets:.",
-    "model_policy": "Remove it, and check the text in a pure action before the model step.",
-    "tool_gate": "Remove it, and give each tool confirm=True or a gate.",
-}
 
 
 def refuse_restricted(settings: Settings, subject: Pipeline | Agent) -> None:
@@ -30,7 +23,7 @@ def refuse_restricted(settings: Settings, subject: Pipeline | Agent) -> None:
         restrictions += [*subject.restrictions, *(each for step in subject.steps for each in step.restrictions)]
     for setting, place in restrictions:
         cause = f'"{subject.name}" cannot run live, because "{setting}" would not be enforced.'
-        raise ProjectError(cause, place=place, next_step=_INSTEAD[setting])
+        raise ProjectError(cause, place=place, next_step=draftcat.INSTEAD[setting])
 
 
 def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Agent], deferred: bool = False) -> None:

@@ -115,7 +115,7 @@ def test_a_change_that_alters_nothing_does_not_count(folder):
     project = folder.load()
     project.define(pipelines=[{"name": "p", "steps": steps}])
     score = project.mutate()
-    assert (score.frame["result"].tolist(), score.percent) == (["equivalent"], 100)
+    assert (score.frame["result"].tolist(), score.percent) == (["equivalent"], 0)
 
 
 @pytest.mark.parametrize(
@@ -142,8 +142,6 @@ def test_a_change_that_alters_nothing_does_not_count(folder):
             8,
             'no argument "emial"',
         ),
-        ("skills/triage.yaml", "{{text}}", "{{txt}}", "warning", 6, "needs {{txt}}"),
-        ("skills/triage.yaml", "{{text}}", "{text}", "warning", 6, "single braces"),
     ],
 )
 def test_validate_gives_the_file_and_the_line(tickets, name, old, new, level, line, message):

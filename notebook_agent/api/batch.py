@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,8 @@ from notebook_agent.batches import decisions, result_frame, summary
 from notebook_agent.batches.mapper import Mapper, QueueTrouble
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
 from notebook_agent.recording import saving
+from notebook_agent.recording.saved_cases import Ended
+from notebook_agent.recording.used_columns import used_columns
 from notebook_agent.runtime import environment
 from notebook_agent.views import html
 
@@ -122,28 +125,44 @@ class Batch(Shown):
                 raise UsageError(f"{name} takes a number of seconds, not {seconds!r}.")
         return self._finish(self._mapper.wait(timeout, every))
 
-    def save(self, name: str, rows: Any = None, overwrite: bool = False) -> list[str]:
+    def save(
+        self,
+        name: str,
+        rows: Any = None,
+        overwrite: bool = False,
+        *,
+        redact: Sequence[str] | None = None,
+        columns: str = "all",
+        accept_failures: bool = False,
+    ) -> list[str]:
         """Write finished rows as test cases, one a line, with the pipeline's contract.
 
         Args:
             name: The name of the file, which becomes `fixtures/PIPELINE/NAME.jsonl`.
             rows: A boolean mask, labels of the index, or some rows of `frame`. By default, all of them.
             overwrite: Replace files that differ.
+            redact: Names of fields, such as `["email"]`. Their values become stable stand-ins wherever they occur.
+            columns: "all", or "used" to leave out the columns that no step reads.
+            accept_failures: Let failed rows replace rows that passed.
 
         Returns:
             The paths of the files, from the project's root.
 
         Raises:
             ApprovalPending: A chosen row waits for a decision.
-            UsageError: A chosen row has not finished, or none was chosen.
-            CheckFailed: A row would not replay as it ran.
+            UsageError: A chosen row has not finished, none was chosen, the name is taken, or no field has a name in
+                `redact`.
+            CheckFailed: A row would not replay as it ran, or a row that passed would expect a failure.
             ProjectError: A file differs, and `overwrite` is not set. The message has the diff.
 
         Example:
             >>> batch.decide(batch.pending.assign(decision="approve"))
             >>> batch.save("reviewed", rows=batch.frame["status"] == "completed")
         """
-        mapper, states = self._mapper, []
+        mapper, ended = self._mapper, []
+        options = saving.Options.of(overwrite, redact, accept_failures)
+        if not isinstance(columns, str) or columns not in ("all", "used"):
+            raise UsageError(f'columns takes "all" or "used", not {columns!r}.')
         setup, unattended = mapper.setup(), environment.fixtures_decide(mapper.live)
         for at in result_frame.positions_of(mapper, rows):
             row, label = mapper.rows[at], mapper.table.index[at]
@@ -156,10 +175,15 @@ class Batch(Shown):
             if row.session is None or row.session.state.ending is None:
                 cause = f"the row {label} has no finished run to save ({error or status})."
                 raise UsageError(cause, next_step="Choose others with rows=.")
-            states.append((row.key, row.session.state))
-        if not states:
+            key = row.key if mapper.has_key else None
+            ended.append(Ended(row.session.state, row.data, row.session.row, key, row.occurrence))
+        if not ended:
             raise UsageError("no row was chosen, so there is nothing to save.")
-        return saving.save_rows(mapper.context, mapper.name, name, states, environment.boolean(overwrite, "overwrite"))
+        kept = None
+        if columns == "used":  # `test` plays the project's own pipeline, and an offline map may play the variant.
+            names = ended[0].given
+            kept = used_columns(mapper.context.pipeline(mapper.name), names) | used_columns(setup.pipeline, names)
+        return saving.save_rows(mapper.context, mapper.name, name, ended, options, kept)
 
     def _finish(self, fault: BaseException | None) -> Batch:
         if isinstance(fault, QueueTrouble):

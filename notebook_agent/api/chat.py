@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from notebook_agent.api.display import Shown
@@ -12,7 +13,7 @@ from notebook_agent.engine import stream
 from notebook_agent.engine.conversation import ProposalState
 from notebook_agent.engine.events import Proposed, Spoke, of_type
 from notebook_agent.recording import saving
-from notebook_agent.runtime import environment, progress
+from notebook_agent.runtime import progress
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.views import html, trace, turns
 
@@ -304,18 +305,21 @@ class Chat(Shown):
         """
         self._session.resolve(done, result)
 
-    def save(self, name: str, overwrite: bool = False) -> list[str]:
+    def save(self, name: str, overwrite: bool = False, *, redact: Sequence[str] | None = None) -> list[str]:
         """Write the conversation as a golden trace, with the agent's contract.
 
         Args:
             name: The name of the trace, which becomes `fixtures/golden/AGENT/NAME.json`.
             overwrite: Replace files that differ.
+            redact: Names of tool arguments, or of fields in tool results. Their values become stable stand-ins
+                wherever they occur.
 
         Returns:
             The paths of the files, from the project's root.
 
         Raises:
-            UsageError: The chat has no turn that can be replayed.
+            UsageError: The chat has no turn that can be replayed, or no field has a name in `redact`.
+            CheckFailed: The chat would not replay with stand-ins.
             ProjectError: A file differs, and `overwrite` is not set. The message has the diff.
 
         Example:
@@ -325,7 +329,7 @@ class Chat(Shown):
         session = self._session
         session.look()
         session.let_traces_decide()
-        return saving.save_chat(session.context, session.state, name, environment.boolean(overwrite, "overwrite"))
+        return saving.save_chat(session, name, saving.Options.of(overwrite, redact))
 
     def _text(self) -> str:
         lines = [f"{turns.chat_title(self.name, self.id, self.live)}: {'LIVE' if self.live else 'from fixtures'}"]

@@ -15,6 +15,7 @@ from notebook_agent.definitions import variants
 from notebook_agent.definitions.variants import Change
 from notebook_agent.errors import Overtaken, UsageError
 from notebook_agent.offline.cases import scenario_for
+from notebook_agent.offline.matching import playable
 from notebook_agent.recording import baselines
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.run_setup import RunSetup
@@ -228,7 +229,8 @@ class Pipeline(Definition):
             folder = context.suite.shelf.folder(setup.pipeline)
             scenario = scenario or (scenario_for(folder, given) if given else None)
             setup = setup.with_scenario(scenario)
-            given = setup.case.input if given is None and setup.case else given
+            assert setup.case is not None
+            given = setup.case.input if given is None else playable(given, setup.case.input, setup.case.match)
         opening = Opening(given or {}, key, scenario=scenario, stepped=stepped)
         try:
             return _open(setup, opening)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -303,26 +304,36 @@ class Run(Shown):
         self._session.look()
         return adopt(self._session.fork(self._session.setup(), at))
 
-    def save(self, scenario: str | None = None, overwrite: bool = False) -> list[str]:
+    def save(
+        self,
+        scenario: str | None = None,
+        overwrite: bool = False,
+        *,
+        redact: Sequence[str] | None = None,
+        accept_failures: bool = False,
+    ) -> list[str]:
         """Write this run as a test: its input, a fixture for each step, what to expect, and the contract.
 
         Args:
             scenario: The name of the case. By default it is the one that the run played, or the folder's own.
             overwrite: Replace files that differ.
+            redact: Names of fields, such as `["email"]`. Their values become stable stand-ins wherever they occur.
+            accept_failures: Let a failed run replace a case that passed.
 
         Returns:
             The paths of the files, from the project's root.
 
         Raises:
             ApprovalPending: The run still waits for a decision.
-            CheckFailed: The files would not replay as the run went.
+            CheckFailed: The files would not replay as the run went, or a case that passed would expect a failure.
+            UsageError: The name is taken, or no field has a name in `redact`.
             ProjectError: A file differs, and `overwrite` is not set. The message has the diff.
 
         Example:
             >>> run.approve().save("login")
         """
         self._require_end()
-        return saving.save_run(self._session, scenario, environment.boolean(overwrite, "overwrite"))
+        return saving.save_run(self._session, scenario, saving.Options.of(overwrite, redact, accept_failures))
 
     def _require_end(self) -> None:
         self._control.finish_from_fixtures()

@@ -24,6 +24,7 @@ from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, UsageError
 from notebook_agent.live.model_caller import Fleet
 from notebook_agent.live.workers import Workers
+from notebook_agent.offline.matching import playable
 from notebook_agent.runtime import environment, progress
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
@@ -62,6 +63,7 @@ class Mapper:
             raise UsageError(f"concurrency takes a whole number from 1 to 1000, not {concurrency!r}.")
         self.context, self.name, self.live = context, name, options.live
         self._variant, self._options = variant, options
+        self.has_key = options.key is not None
         self.rows, self.table = rows.read(table, options.key), table.copy()
         self.pipeline = context.pipeline(name, variant)
         self.stopped = ""  # Why the last piece of work ended before its last row.
@@ -83,7 +85,7 @@ class Mapper:
         setup = self.setup(executor, again)
         rows.refuse_missing_columns(setup.pipeline, self.table)
         if not self.live:
-            recorded = RecordedRows(setup, self._options.scenario)
+            recorded = RecordedRows(setup, self._options.scenario, self.rows)
             return self.work(chosen, setup, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
         if self._options.fresh and self._is_collecting(setup):
@@ -100,7 +102,8 @@ class Mapper:
 
     def _start_offline(self, setup: RunSetup, row: Row, recorded: RecordedRows) -> None:
         if not row.error and (case := recorded.case_for(row)):
-            row.session = open_run(replace(setup, case=case), Opening(row.data)).session
+            data = playable(row.data, case.input, case.match)
+            row.session = open_run(replace(setup, case=case), Opening(data)).session
             row.session.row = case
             self.resume(row, setup)
 

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
+
 from notebook_agent.base.values import digest
 from notebook_agent.base.wording import suggest
 from notebook_agent.batches.rows import Row
-from notebook_agent.engine import jobs
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline.cases import Case, row_cases
+from notebook_agent.offline.matching import fingerprint, narrowed
 from notebook_agent.runtime.run_setup import RunSetup
 
 
 class RecordedRows:
-    """The saved lines of a pipeline, found by their input."""
+    """The saved lines of a pipeline, found by the columns that they have, as those were before any redaction."""
 
-    def __init__(self, setup: RunSetup, scenario: str | None) -> None:
+    def __init__(self, setup: RunSetup, scenario: str | None, rows: Sequence[Row]) -> None:
         pipeline = setup.pipeline
         folder = setup.context.suite.shelf.folder(pipeline)
         cases = row_cases(pipeline, folder)
@@ -31,24 +34,17 @@ class RecordedRows:
                 file=folder.label,
                 next_step="Map with live=True, then batch.save(name).",
             )
-        self._lines: dict[str, list[Case]] = {}
-        for case in cases:
-            if scenario in (None, case.group):
-                self._lines.setdefault(jobs.content_key(case.input), []).append(case)
+        self._found = _lines_for(rows, [case for case in cases if scenario in (None, case.group)])
 
     def case_for(self, row: Row) -> Case | None:
-        lines = self._lines.get(row.content)
-        if not lines:
+        found = list(self._found.get(row, {}).values())
+        if not found:
             if self._needs_none:
                 return Case(row.key, "", self._label, row.data, {}, {}, True)
             row.error = f"this row is not recorded in {self._label}. Map it with live=True, then batch.save(name)."
             return None
-        if len(lines) == 1:
-            return lines[0]
-        by_file: dict[str, list[Case]] = {}
-        for case in lines:
-            by_file.setdefault(case.group, []).append(case)
-        found = [cases[min(row.occurrence, len(cases) - 1)] for cases in by_file.values()]
+        if len(found) == 1:
+            return found[0]
         answers = {
             digest({step: it.entries for step, it in case.fixtures.items() if step not in self._gates})
             for case in found
@@ -58,3 +54,20 @@ class RecordedRows:
             row.error = f"this row is recorded differently in {places}. Choose one with scenario=."
             return None
         return found[0]
+
+
+def _lines_for(rows: Sequence[Row], cases: list[Case]) -> dict[Row, dict[str, Case]]:
+    """For each row, its line in each file. Rows that are equal in the saved columns take their lines in order."""
+    saved: dict[tuple[str, ...] | None, dict[str, dict[str, list[Case]]]] = {}  # By columns, input and file.
+    for case in cases:
+        for content in {fingerprint(case.input), *case.match.originals}:
+            saved.setdefault(case.match.columns, {}).setdefault(content, {}).setdefault(case.group, []).append(case)
+    found: dict[Row, dict[str, Case]] = {}
+    for columns, by_content in saved.items():
+        seen: Counter[str] = Counter()
+        for row in rows:
+            content = row.content if columns is None else fingerprint(narrowed(row.data, columns))
+            for file, lines in by_content.get(content, {}).items():
+                found.setdefault(row, {}).setdefault(file, lines[min(seen[content], len(lines) - 1)])
+            seen[content] += 1
+    return found

@@ -107,4 +107,10 @@ def save(call: Invocation) -> Any:
     held = call.held(given.run or given.id)
     if isinstance(held, Chat) and not given.scenario:
         raise UsageError("name the golden trace with --scenario NAME.")
-    call.print("\n".join(f"saved {path}" for path in held.save(given.scenario, given.overwrite)))
+    if isinstance(held, Run):
+        saved = held.save(given.scenario, given.overwrite, redact=given.redact, accept_failures=given.accept_failures)
+    elif given.accept_failures:
+        raise UsageError("a golden trace cannot expect a failure.", next_step="Leave out --accept-failures.")
+    else:
+        saved = held.save(given.scenario, given.overwrite, redact=given.redact)
+    call.print("\n".join(f"saved {path}" for path in saved))

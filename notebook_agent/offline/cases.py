@@ -9,10 +9,10 @@ from notebook_agent.base.wording import nearest, suggest
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.errors import Place, ProjectError
-from notebook_agent.offline import entries
+from notebook_agent.offline import entries, matching
 from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase
 
-_SPECIAL = ("_input", "_expect", "_match")
+SPECIAL = ("_input", "_expect", "_match")
 
 
 class Fixture(NamedTuple):
@@ -29,6 +29,7 @@ class Case(NamedTuple):
     fixtures: dict[str, Fixture]
     expect: Data
     is_row: bool = False
+    match: matching.Match = matching.Match()
 
     def file(self, step: str) -> str:
         return f"{self.label} ({step})" if self.is_row else f"{self.label}/{step}.json"
@@ -39,7 +40,7 @@ def all_cases(pipeline: Pipeline, folder: Folder) -> list[Case]:
     known = folder.derived.get("cases")
     if known is None or known[0] is not pipeline:
         for raw in folder.cases.values():
-            _refuse_strays(pipeline, raw)
+            refuse_strays(pipeline, raw)
         base = bind(pipeline, DEFAULT, folder.cases[DEFAULT], None)
         cases = [bind(pipeline, name, raw, base) for name, raw in folder.cases.items() if name != DEFAULT]
         known = folder.derived["cases"] = (
@@ -53,6 +54,9 @@ def scenario_for(folder: Folder, data: Data) -> str | None:
     """The scenario that was recorded with this input, if there is one."""
     for name, case in folder.cases.items():
         if not case.is_row and "_input" in case.files and same(case.files["_input"].value, data):
+            return name
+    for name, case in folder.cases.items():
+        if not case.is_row and _match(case).is_redaction_of(data):
             return name
     return None
 
@@ -73,8 +77,8 @@ def row_cases(pipeline: Pipeline, folder: Folder) -> list[Case]:
     return [bind(pipeline, name, raw, None) for name, raw in folder.cases.items() if raw.is_row]
 
 
-def _refuse_strays(pipeline: Pipeline, case: RawCase) -> None:
-    names = (*pipeline.index, *_SPECIAL)
+def refuse_strays(pipeline: Pipeline, case: RawCase) -> None:
+    names = (*pipeline.index, *SPECIAL)
     for name, raw in case.files.items():
         if name not in names:
             meant = nearest(name, names)
@@ -99,7 +103,12 @@ def bind(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None) -> Case
     given, expected = raw.files.get("_input"), raw.files.get("_expect")
     data = _input(given) if given else base.input if base else {}
     expect = entries.expectation(expected.value, expected.label) if expected else {}
-    return Case(name, raw.group, raw.label, data, fixtures, expect, raw.is_row)
+    return Case(name, raw.group, raw.label, data, fixtures, expect, raw.is_row, _match(raw))
+
+
+def _match(case: RawCase) -> matching.Match:
+    found = case.files.get("_match")
+    return matching.read(found.value, found.label) if found else matching.Match()
 
 
 def _input(raw: Raw) -> Data:

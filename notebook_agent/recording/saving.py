@@ -2,29 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from notebook_agent.base import jsondoc
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, dumps, same
 from notebook_agent.base.wording import suggest
-from notebook_agent.checks import dry_run
 from notebook_agent.checks.replay import replay
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.engine import stream
+from notebook_agent.engine import jobs, stream
 from notebook_agent.engine.events import Closed, of_type
-from notebook_agent.engine.state import State
 from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.offline import as_fixtures, cases, entries, golden
-from notebook_agent.offline.folders import DEFAULT, Raw, RawCase, folder_of
-from notebook_agent.recording import baselines
+from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase, folder_of
+from notebook_agent.recording import baselines, redacted_traces, redaction, save_guards
 from notebook_agent.recording.baselines import Wanted
 from notebook_agent.recording.contracts import wanted_contract
+from notebook_agent.recording.saved_cases import CaseMaker, Ended, Slot, row_slot
 from notebook_agent.runtime import environment
+from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_session import RunSession
+
+
+class Options(NamedTuple):
+    overwrite: bool = False
+    redact: tuple[str, ...] = ()
+    accept_failures: bool = False
+
+    @classmethod
+    def of(cls, overwrite: object, redact: object, accept_failures: object = False) -> Options:
+        """From what a user passed."""
+        accepts = environment.boolean(accept_failures, "accept_failures")
+        return cls(environment.boolean(overwrite, "overwrite"), redaction.field_names(redact), accepts)
 
 
 def _turn_meaning(turn: golden.Turn) -> list[Any]:
@@ -46,60 +59,74 @@ def _scenario_folder(context: Context, pipeline: Pipeline, scenario: str) -> Pat
     return folder if scenario == DEFAULT else folder / baselines.file_name(scenario, "scenario")
 
 
-def _recorded(pipeline: Pipeline, state: State, existing: Iterable[str]) -> Data:
-    pure_too = {step.name for step in pipeline.steps if step.effect in ("read", "write")} | set(existing)
-    return {step: value for step, value in as_fixtures.fixtures(state, pure_too).items() if step in pipeline.index}
-
-
-def _prove(pipeline: Pipeline, name: str, raw: RawCase, base: cases.Case | None, what: str) -> None:
-    if errors := dry_run.play(pipeline, cases.bind(pipeline, name, raw, base)).errors:
-        advice = 'Run it again if the definitions have changed. An action whose result varies needs effect="read".'
-        raise CheckFailed("\n".join([f"{what} would not replay as it ran, so nothing was saved:", *errors, advice]))
-
-
-def save_run(session: RunSession, scenario: str | None, overwrite: bool) -> list[str]:
+def save_run(session: RunSession, scenario: str | None, options: Options) -> list[str]:
     context, state = session.context, session.state
     pipeline, played = context.pipeline(session.name), state.start.scenario or DEFAULT
     scenario = played if scenario is None else scenario
     path, folder = _scenario_folder(context, pipeline, scenario), context.suite.shelf.folder(pipeline)
-    label = context.layout.label(path)
+    save_guards.refuse_taken_name(folder, scenario, is_batch=False)
+    save_guards.refuse_strays(pipeline, folder, scenario)
+    if not options.accept_failures:
+        save_guards.refuse_failing_run(pipeline, folder, scenario, state)
     present = folder.cases[scenario].files if scenario in folder.cases else {}
-    fixtures = _recorded(pipeline, state, [*present, *folder.cases[DEFAULT].files])
-    given: Data = {"_input": state.start.data, "_expect": as_fixtures.expectation(state)}
-    files = present | {name: Raw(f"{label}/{name}.json", value) for name, value in (fixtures | given).items()}
     base = None if scenario == DEFAULT else cases.one_case(pipeline, folder, None)
-    _prove(pipeline, scenario, RawCase(label, files, [], scenario), base, "this run")
-    wanted = [_wanted_fixture(path, pipeline.steps[pipeline.index[step]], value) for step, value in fixtures.items()]
-    if given["_input"] or "_input" in present or base:
-        wanted.insert(0, baselines.as_json(path / "_input.json", given["_input"]))
-    wanted += [baselines.as_json(path / "_expect.json", given["_expect"]), wanted_contract(context, pipeline)]
+    raw = RawCase(context.layout.label(path), present, [], scenario)
+    slot = Slot(scenario, "this run", raw, base, [*present, *folder.cases[DEFAULT].files])
+    run = Ended(state, state.start.data, _played_case(session, pipeline, folder))
+    saved = CaseMaker(pipeline, [run], options.redact).make(run, slot)
+    wanted = (
+        [baselines.as_json(path / "_input.json", saved.input)] if saved.input or "_input" in present or base else []
+    )
+    wanted += [_wanted_fixture(path, pipeline.steps[pipeline.index[step]], it) for step, it in saved.fixtures.items()]
+    wanted += [baselines.as_json(path / "_expect.json", saved.expect)]
+    wanted += [baselines.as_json(path / "_match.json", saved.match)] if saved.match else []
+    wanted += [wanted_contract(context, pipeline)]
     try:
-        return baselines.write_all(context.layout, wanted, overwrite)
+        unwanted = [] if saved.match else [path / "_match.json"]
+        changes = baselines.plan(context.layout, wanted, options.overwrite, unwanted=unwanted)
     except CheckFailed as failure:
         if played == scenario:
             raise
         hint = f'This run played "{played}". To play this scenario, begin the run with --scenario {scenario}.'
         raise CheckFailed(f"{failure}\n{hint}") from None
+    if changes and scenario == DEFAULT:
+        save_guards.refuse_broken_heirs(pipeline, folder, slot.holding(saved.files()))
+    baselines.carry_out(changes)
+    return [context.layout.label(each.path) for each in wanted]
 
 
-def save_rows(context: Context, name: str, file: str, rows: list[tuple[str, State]], overwrite: bool) -> list[str]:
-    pipeline = context.pipeline(name)
-    path = folder_of(context.layout, pipeline) / f"{baselines.file_name(file, 'batch').removesuffix('.jsonl')}.jsonl"
-    lines = []
-    for key, state in rows:
-        fixtures, expect = _recorded(pipeline, state, ()), as_fixtures.expectation(state)
-        files = {
-            step: Raw(step, value)
-            for step, value in (fixtures | {"_input": state.start.data, "_expect": expect}).items()
-        }
-        _prove(
-            pipeline,
-            key,
-            RawCase(f"row {key}", files, [], file, is_row=True),
-            None,
-            f"the row {dumps(state.start.data)[:120]}",
-        )
-        lines.append({"key": key, "input": state.start.data, "fixtures": fixtures, "expect": expect})
+def _played_case(session: RunSession, pipeline: Pipeline, folder: Folder) -> cases.Case | None:
+    if session.live or session.row:
+        return session.row
+    played = session.state.start.scenario or DEFAULT
+    return cases.one_case(pipeline, folder, played) if played in folder.cases else None
+
+
+def _lines(file: str, rows: list[Ended], maker: CaseMaker) -> Iterator[Data]:
+    seen: Counter[str] = Counter()
+    for row in rows:
+        saved = maker.make(row, row_slot(file, row.key or "of this batch", row.given))
+        # With no key column, the key is made from what is saved, so nothing that is left out can change it.
+        content = jobs.content_key(saved.input if saved.match else row.given)
+        occurrence = seen[content] if saved.match else row.occurrence
+        seen[content] += 1
+        key = maker.keys.row_key(row.key) if row.key else f"{content[: jobs.CONTENT_KEY_CHARS]}-{occurrence}"
+        line = {"key": key, "input": saved.input, "fixtures": saved.fixtures, "expect": saved.expect}
+        yield line | ({"match": saved.match} if saved.match else {})
+
+
+def save_rows(
+    context: Context, name: str, file: str, rows: list[Ended], options: Options, columns: set[str] | None = None
+) -> list[str]:
+    """`columns` are the ones to keep, or None for all."""
+    pipeline, file = context.pipeline(name), baselines.file_name(file, "batch").removesuffix(".jsonl")
+    path, folder = folder_of(context.layout, pipeline) / f"{file}.jsonl", context.suite.shelf.folder(pipeline)
+    save_guards.refuse_taken_name(folder, file, is_batch=True)
+    save_guards.refuse_strays(pipeline, folder)
+    maker = CaseMaker(pipeline, rows, options.redact, columns)
+    if not options.accept_failures and any(row.state.failure for row in rows):
+        save_guards.refuse_failing_rows(folder, file, [(maker.input(row), row.state) for row in rows])
+    lines = list(_lines(file, rows, maker))
 
     def meaning(line: Any) -> Any:
         if not isinstance(line, dict) or not isinstance(recorded := line.get("fixtures"), dict):
@@ -112,10 +139,11 @@ def save_rows(context: Context, name: str, file: str, rows: list[tuple[str, Stat
         return same(list(map(meaning, old)), list(map(meaning, lines)))
 
     wanted = Wanted(path, "".join(f"{dumps(line)}\n" for line in lines), agrees)
-    return baselines.write_all(context.layout, [wanted, wanted_contract(context, pipeline)], overwrite)
+    return baselines.write_all(context.layout, [wanted, wanted_contract(context, pipeline)], options.overwrite)
 
 
-def save_chat(context: Context, state: State, name: str, overwrite: bool) -> list[str]:
+def save_chat(session: ChatSession, name: str, options: Options) -> list[str]:
+    context, state = session.context, session.state
     agent = context.agent(state.start.name)
     path = folder_of(context.layout, agent) / f"{baselines.file_name(name, 'trace').removesuffix('.json')}.json"
     turns: list[Data] = []
@@ -130,12 +158,17 @@ def save_chat(context: Context, state: State, name: str, overwrite: bool) -> lis
         raise UsageError(f"nothing was saved, because {failed[-1]}", next_step="Send another message first.")
     if not turns:
         raise UsageError("this chat has no turns to save.", next_step="Send a message first.")
-    label, value = context.layout.label(path), turns[0] if len(turns) == 1 else {"turns": turns}
-    wanted = baselines.as_json(
-        path, value, lambda given: [[t.message, *_turn_meaning(t)] for t in golden.parse(given, label)]
-    )
-    verdict = replay(agent, golden.Trace(name, label, golden.parse(value, label), value))
-    saved = baselines.write_all(context.layout, [wanted, wanted_contract(context, agent)], overwrite)
+    label, playback = context.layout.label(path), session.playback
+    traces = context.suite.shelf.folder(agent).traces
+    played = next((trace for trace in traces if playback and trace.label == playback.label), None)
+    trace = redacted_traces.redacted(agent, turns, label, options.redact, played)
+
+    def meaning(given: Any) -> list[Any]:
+        return [[[turn.message, *_turn_meaning(turn)] for turn in golden.parse(given, label)], given.get("match")]
+
+    verdict = replay(agent, trace)
+    wanted = [baselines.as_json(path, trace.raw, meaning), wanted_contract(context, agent)]
+    saved = baselines.write_all(context.layout, wanted, options.overwrite)
     for why in failed:
         environment.say(f"{label} leaves a turn out, because {why}")
     if not verdict.ok:  # A conversation that shows a fault is worth keeping as a red test.
@@ -149,6 +182,7 @@ def save_fixture(
     """A cell's body becomes a step's fixture, or the entry for one visit to it."""
     pipeline = context.pipeline(name)
     folder, source = _scenario_folder(context, pipeline, scenario), "the cell"
+    save_guards.refuse_taken_name(context.suite.shelf.folder(pipeline), scenario, is_batch=False)
     if step_name in ("_input", "_expect") and visit is None:
         value = jsondoc.load(body, source)
         cases.bind(pipeline, scenario, RawCase(source, {step_name: Raw(source, value)}, [], scenario), None)

@@ -8,8 +8,8 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import brief, clean
 from notebook_agent.checks import golden_rules
-from notebook_agent.checks.history import ExpectedHistory
 from notebook_agent.checks.golden_rules import Played
+from notebook_agent.checks.history import ExpectedHistory
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.variants import Variant
@@ -19,7 +19,7 @@ from notebook_agent.engine.conversation import Conversation, ProposalState
 from notebook_agent.engine.driver import Source, drive
 from notebook_agent.engine.events import Decided, Event, Heard, Started, of_type
 from notebook_agent.errors import CheckFailed, DecisionError, Place, RunFailed, UsageError
-from notebook_agent.offline import golden
+from notebook_agent.offline import golden, matching
 from notebook_agent.offline.playback import Playback
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
@@ -86,7 +86,7 @@ class ChatSession(Session):
         found: list[tuple[bool, bool, int, golden.Trace, golden.Turn]] = []
         for trace in traces:
             for n, turn in enumerate(trace.turns):
-                if [text.strip() for text in turn.earlier] == earlier:
+                if [text.strip() for text in turn.earlier] == [matching.as_recorded(trace, t).strip() for t in earlier]:
                     recorded = {
                         call: it["action"] for before in trace.turns[:n] for call, it in before.decisions.items()
                     }
@@ -101,8 +101,8 @@ class ChatSession(Session):
     def _playback_for(self, message: str) -> Playback:
         offered = self._recorded_next()
         for trace, turn in offered:
-            if turn.message.strip() == message.strip():
-                return Playback(turn._replace(message=message), trace.label)
+            if turn.message.strip() == (recorded := matching.as_recorded(trace, message)).strip():
+                return Playback(turn._replace(message=recorded), trace.label)
         known = "".join(f"\n  {brief(turn.message)} in {trace.label}" for trace, turn in offered)
         others = f", or send one of these:{known}" if known else ". None is recorded from here on."
         raise CheckFailed(
@@ -119,6 +119,7 @@ class ChatSession(Session):
             self._apply_confirmed(agent)
             if not self.live:
                 self.playback = self._playback_for(message)
+                message = self.playback.turn.message  # A redacted trace has stand-ins in it.
             said = ExpectedHistory(self.conversation.messages)
             played = self._play(agent, message, on_update)
         if self.playback and not self.under_test:

@@ -1,0 +1,29 @@
+"""Works out which columns of a row a pipeline can read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from notebook_agent.base.values import dotted
+from notebook_agent.definitions.parts import Pipeline, Step
+
+
+def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:
+    """Any step counts, whether or not a row reaches it. So does a name in a section, which may fall through."""
+    return {column for column in columns if any(_reads(step, column) for step in pipeline.steps)}
+
+
+def _reads(step: Step, column: str) -> bool:
+    if column in step.vars:
+        return False
+    if step.function and (step.function.takes_everything or column in step.function.parameters):
+        return True
+    if column == "ai_output" and (step.type == "approval" or step.action == "notify"):
+        return True
+    templates = [each for each in (step.prompt, step.system, step.once, step.draft) if each]
+    uses = [use for template in templates for use in template.uses()]
+    if {".", "#.", "^."} & set(uses):  # Outside every section, {{.}} is the whole row.
+        return True
+    names = [name for use in uses for name in (use, use.rpartition(" > ")[2])]
+    names = [name.lstrip("#^") for name in names] + (step.when.paths if step.when else [])
+    return any(f"{name}.".startswith(f"{dotted(column).lstrip('#^')}.") for name in names)

@@ -65,9 +65,12 @@ class ProjectFile(pytest.File):
             self.warn(pytest.PytestCollectionWarning(note))
         for name in names:
             try:
-                _, folder, cases = suite.load(name)
-                listed: list[str | None] = [case.name for case in cases]
+                subject = suite.workspace.subject(name)
+                folder = suite.shelf.reading(subject)
+                listed: list[str | None] = [entry.name for entry in suite.entries(subject, folder)]
                 listed += [CONTRACT_CASE] if folder.contract else []
+                for note in folder.warnings:
+                    self.warn(pytest.PytestCollectionWarning(note))
             except Error:
                 listed = [None]  # Its one test fails with the reason.
             for case in listed:
@@ -84,11 +87,13 @@ class CaseItem(pytest.Item):
         from notebook_agent.views.transcript import transcript
 
         suite = self._suite
-        subject, folder, cases = suite.load(self._subject)
+        subject = suite.workspace.subject(self._subject)
+        folder = suite.shelf.reading(subject)
+        entries = suite.entries(subject, folder)
         if self._case == CONTRACT_CASE and folder.contract:
             verdicts = [suite.judge_contract(subject, folder)]
-        elif case := next((case for case in cases if case.name == self._case), None):
-            verdicts = suite.judge(subject, case, Options())
+        elif entry := next((entry for entry in entries if entry.name == self._case), None):
+            verdicts = suite.judge_entry(subject, entry, Options())
         else:
             raise CheckFailed(f"{folder.label} changed while the tests ran.", next_step="Run them again.")
         for warning in (warning for verdict in verdicts for warning in verdict.warnings):

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from notebook_agent.api import testing
 from notebook_agent.api.agent import Agent
 from notebook_agent.api.chat import Chat
-from notebook_agent.api.definition import test_options
 from notebook_agent.api.display import Shown
 from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.api.report import Report
@@ -184,7 +184,15 @@ class Project(Shown):
         self._context.agent(name)
         return Agent(self._context, name)
 
-    def test(self, *names: str, scenario: str | None = None, reject: bool = False, strict: bool = False) -> Report:
+    def test(
+        self,
+        *names: str,
+        scenario: str | None = None,
+        reject: bool = False,
+        strict: bool = False,
+        update: bool = False,
+        accept_failures: bool = False,
+    ) -> Report:
         """Replay fixtures and golden traces, and compare the definitions with their contracts. This needs no key.
 
         Args:
@@ -192,6 +200,8 @@ class Project(Shown):
             scenario: Only this scenario, saved batch or golden trace.
             reject: Skip at each gate in turn, and reject each proposal, whatever the fixtures say.
             strict: Fail on a warning too.
+            update: First rewrite the expectations and the contract from the replays, and print what changes.
+            accept_failures: With `update`, let a case that passed become an expected failure.
 
         Returns:
             A `Report`, in which every case has passed.
@@ -202,7 +212,8 @@ class Project(Shown):
         Example:
             >>> project.test("tickets", strict=True)
         """
-        return Report(self._context.suite.test(names, test_options(scenario, reject, strict)))._raise_unless_ok()
+        options = testing.options(scenario, reject, strict)
+        return Report(testing.verdicts(self._context, names, options, update, accept_failures))._raise_unless_ok()
 
     def pin(self, *names: str) -> list[str]:
         """Accept the definitions as they are: write `_contract.json`, and what pure tools and gates now return.

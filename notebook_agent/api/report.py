@@ -46,7 +46,7 @@ class Report(Shown):
 
     @property
     def transcript(self) -> str:
-        """Every step of every case as text, with prompts and replies. It is what the console script prints.
+        """Every step of every case as text, with prompts and replies. It is what `test -v` prints.
 
         Example:
             >>> print(report.transcript)
@@ -77,8 +77,7 @@ class Report(Shown):
 
     def _raise_unless_ok(self) -> Report:
         if not self.ok:
-            loud = [verdict for verdict in self._verdicts if not verdict.ok]
-            raise CheckFailed(transcript.summary(self._verdicts, loud), self)
+            raise CheckFailed(self._text(), self)
         return self
 
     def _text(self) -> str:

@@ -232,14 +232,30 @@ def dotted(path: str) -> str:
     return _BRACKETS.sub(r".\2", path)
 
 
+def alike(a: Any, b: Any) -> bool:
+    """Equality as a test means it: floats count to 12 significant digits."""
+    return same(a, b) or not differences(a, b)
+
+
+def _is_close(a: Any, b: Any) -> bool:
+    if not {type(a), type(b)} <= {int, float} or max(abs(a), abs(b)) > sys.float_info.max:
+        return False
+    if type(a) is type(b) is int or (a % 1 == b % 1 == 0 and abs(a) <= 2**53):
+        return False  # A long id is a float in a column that has gaps, and each of its digits counts.
+    # Two neighbours can lie on either side of a rounding.
+    return f"{a:.12g}" == f"{b:.12g}" or math.isclose(a, b, rel_tol=1e-13)
+
+
 def differences(old: Any, new: Any, path: str = "") -> list[tuple[str, Any, Any]]:
-    """The innermost places where two values differ, as (dotted path, old, new)."""
+    """The innermost places where two values are not `alike`, as (dotted path, old, new)."""
     if isinstance(old, dict) and isinstance(new, dict):
         pairs = [(key, old.get(key, MISSING), new.get(key, MISSING)) for key in old | new]
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         pairs = [(str(n), a, b) for n, (a, b) in enumerate(zip(old, new, strict=True))]
+    elif isinstance(old, Frame) and isinstance(new, Frame):
+        return [] if alike(old.body, new.body) else [(path, old, new)]
     else:
-        return [] if same(old, new) else [(path, old, new)]
+        return [] if same(old, new) or _is_close(old, new) else [(path, old, new)]
     return [found for key, a, b in pairs for found in differences(a, b, f"{path}.{key}" if path else key)]
 
 
@@ -249,7 +265,7 @@ def brief(value: Any, most: int = 300) -> str:
 
 def contrast(actual: Any, expected: Any) -> str:
     """'3, expected 4', showing the part where long values differ."""
-    if isinstance(actual, Frame) and isinstance(expected, Frame):
+    if isinstance(actual, Frame) and isinstance(expected, Frame) and not alike(actual, expected):
         path, got, wanted = differences(actual.body, expected.body)[0]
         return f"a DataFrame whose {path} is {contrast(got, wanted)}"
     if actual is MISSING or expected is MISSING:

@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from notebook_agent.base.wording import times
 from notebook_agent.checks import expectations, golden_rules
 from notebook_agent.checks.replay import unproposed
-from notebook_agent.checks.verdict import Miss, Verdict
-from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.checks.verdict import RECORD, UPDATE, Miss, Verdict
+from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine import stream
 from notebook_agent.engine.driver import Journal, drive
-from notebook_agent.engine.events import Acted, Asked, Event, Started, of_type
+from notebook_agent.engine.events import Acted, Asked, Called, Event, Failed, Started, of_type
 from notebook_agent.engine.jobs import World
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.folders import DEFAULT
+from notebook_agent.offline.golden import Turn
 from notebook_agent.offline.memory import MemoryStore
 from notebook_agent.offline.source import FixtureSource
 
@@ -32,7 +33,7 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None) -> Verdict:
     misses = agent_misses(pipeline, state, source)
     if failure := state.failure:
         if failure.fault.cause == "test" or not expectations.foresees_failure(expect):
-            misses.append(Miss(failure.fault.located()))
+            misses.append(failure_miss(pipeline, failure))
     if not reject and not misses:
         misses += _unplayed(case, source, state)
     if expect and not (state.failure and misses):
@@ -40,16 +41,47 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None) -> Verdict:
     name = f"{case.name} --reject {reject}" if reject else case.name
     verdict = Verdict(pipeline.name, name, misses, case.label, pipeline, state, rejected_at=reject)
     verdict.warnings += [warning for event in state.current for warning in warnings(pipeline, event)]
+    verdict.used, verdict.is_row = source.used | dict.fromkeys(source.playbacks, 1), case.is_row
+    for name, playback in source.playbacks.items():
+        events = (event for event in state.current if event.step == name)
+        verdict.warnings += unrecorded_gates(pipeline.steps[pipeline.index[name]].agent, playback.turn, events)
+    if not misses and not reject:
+        labels = (case.fixtures[step].label for step in unreached(case, verdict))
+        verdict.warnings += [f"fixture {label} is not read, since the run never reaches that step" for label in labels]
     if "absent" in expect:
         verdict.warnings += expectations.near_misses(expect["absent"], state.data)
     return verdict
+
+
+def failure_miss(pipeline: Pipeline, failure: Failed) -> Miss:
+    step, cause = pipeline.steps[pipeline.index[failure.step]], failure.fault.cause
+    is_stale_reply = step.type in ("ai", "agent") and cause in ("test", "invalid")
+    is_stale_result = step.effect == "pure" and cause == "test"
+    return Miss(failure.fault.located(), remedy=RECORD if is_stale_reply else UPDATE if is_stale_result else None)
+
+
+def unreached(case: Case, verdict: Verdict) -> list[str]:
+    """The steps whose own fixture was not played. Those of the default case may be there for its scenarios."""
+    if case.name == DEFAULT or verdict.state is None:
+        return []
+    own = [step for step, fixture in case.fixtures.items() if fixture.own and step not in verdict.used]
+    return [step for step in own if step not in verdict.state.route()]
+
+
+def unrecorded_gates(agent: Agent | None, turn: Turn, events: Iterable[Event]) -> list[str]:
+    """With no recorded result, a gate could start or stop refusing, and the trace would still pass."""
+    calls = (called.call for called in of_type(Called, events) if called.call.id not in turn.results)
+    gated = {call.name: None for call in calls if agent and call.name in agent.tools and agent.tools[call.name].gates}
+    return [f"the trace does not record what the gate of {name} said. Run `pin` to record it" for name in gated]
 
 
 def _unplayed(case: Case, source: FixtureSource, state: State) -> Iterator[Miss]:
     for step, used in source.used.items():
         if (fixture := case.fixtures[step]).own and used < len(fixture.entries):
             counts = f"recorded {times(len(fixture.entries))}, requested {times(used)}"
-            yield Miss(f"fixture {fixture.label}: {counts}", next_step="Remove the entries that are left over")
+            yield Miss(
+                f"fixture {fixture.label}: {counts}", next_step="Remove the entries that are left over", remedy=UPDATE
+            )
     for step, fixture in case.fixtures.items() if case.name != DEFAULT or state.failure else ():
         if fixture.own and step not in source.used and "error" in fixture.entries[-1]:
             yield Miss(f"fixture {fixture.label} stages a failure, but the run never reaches that step")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
 from notebook_agent.base.values import MISSING, Data, as_text, brief, contrast, differences, lookup, same
-from notebook_agent.checks.verdict import Miss
+from notebook_agent.checks.verdict import UPDATE, Miss
 from notebook_agent.engine.events import Asked, Bypassed, Decided, Kept, notified, of_type
 from notebook_agent.engine.state import State
 from notebook_agent.offline import as_fixtures
@@ -25,35 +26,44 @@ def foresees_failure(expect: Data) -> bool:
 
 
 def misses(expect: Data, state: State) -> list[Miss]:
+    return [miss for key, wanted in expect.items() for miss in _misses(key, wanted, state)]
+
+
+def _misses(key: str, wanted: Any, state: State) -> Iterator[Miss]:
     assert state.ending is not None
-    found: list[str] = []
-    for key, wanted in expect.items():
-        if key == "data":
-            for path, value in wanted.items():
-                _compare(f"data.{path}", lookup(state.data, path), value, found)
-        elif key == "outcome":
-            _compare(key, state.status, wanted, found)
-        elif key == "route":
-            if wanted not in (route := state.route(), *_routes_with_returns(state)):
-                found.append(f"route: {contrast(route, wanted)}")
-        elif key == "calls":
-            made = as_fixtures.calls(state)
-            for step, args in wanted.items():
-                _compare(f"calls.{step}", made.get(step, MISSING), args, found)
-        elif key == "stopped_at":
-            _compare(key, state.ending.step or None, wanted, found)
-        elif key == "absent":
-            for path in wanted:
-                if (value := lookup(state.data, path)) is not MISSING:
-                    found.append(f"absent.{path}: {contrast(value, MISSING)}")
-        else:
-            texts = _texts(key, state)
-            for part in wanted:
-                if not any(part in text for text in texts):
-                    found.append(
-                        f"{key}: {brief(part)} is not in {brief(texts) if texts else 'anything: there was none'}"
-                    )
-    return [Miss(line, "expectation") for line in found]
+    if key == "data":
+        for path, value in wanted.items():
+            yield from _compared(f"data.{path}", lookup(state.data, path), value)
+    elif key == "calls":
+        made = as_fixtures.calls(state)
+        for step, args in wanted.items():
+            yield from _compared(f"calls.{step}", made.get(step, MISSING), args)
+    elif key in ("outcome", "stopped_at"):
+        if (actual := state.status if key == "outcome" else state.ending.step or None) != wanted:
+            yield _miss(f"{key}: {contrast(actual, wanted)}")
+    elif key == "route":
+        if wanted not in (route := state.route(), *_routes_with_returns(state)):
+            yield _miss(f"route: {contrast(route, wanted)}", _route_change(route, wanted))
+    elif key == "absent":
+        for path in wanted:
+            if (value := lookup(state.data, path)) is not MISSING:
+                yield _miss(f"absent.{path}: {contrast(value, MISSING)}", f"{path} is no longer absent")
+    else:
+        shown = texts(key, state)
+        for part in wanted:
+            if not any(part in text for text in shown):
+                where = brief(shown) if shown else "anything: there was none"
+                yield _miss(f"{key}: {brief(part)} is not in {where}", f"a text of {key} is not found")
+
+
+def _miss(cause: str, topic: str = "") -> Miss:
+    return Miss(cause, "expectation", topic=topic, remedy=UPDATE)
+
+
+def _route_change(route: list[str], wanted: list[str]) -> str:
+    changes = [f"step {step} is not in the expected route" for step in route if step not in wanted]
+    changes += [f"step {step} no longer runs" for step in wanted if step not in route]
+    return "; ".join(changes) or "the steps run in another order"
 
 
 def near_misses(absent: list[str], data: Data) -> list[str]:
@@ -68,15 +78,18 @@ def near_misses(absent: list[str], data: Data) -> list[str]:
     return found
 
 
-def _texts(key: str, state: State) -> list[str]:
+def texts(key: str, state: State) -> list[str]:
     if key == "error_contains":
         return [state.failure.fault.text()] if state.failure else []
     return drafts(state) if key == "drafts_contain" else notifications(state)
 
 
-def _compare(path: str, actual: Any, expected: Any, found: list[str]) -> None:
+def _compared(path: str, actual: Any, expected: Any) -> Iterator[Miss]:
     if not same(actual, expected):
-        found += [f"{at}: {contrast(a, b)}" for at, a, b in differences(actual, expected, path)[:10]]
+        for at, a, b in differences(actual, expected, path)[:10]:
+            field = ".".join("*" if part.isdigit() else part for part in at.split("."))
+            how = "is gone" if a is MISSING else "is new" if b is MISSING else "differs"
+            yield _miss(f"{at}: {contrast(a, b)}", f"{field} {how}")
 
 
 def _routes_with_returns(state: State) -> list[list[str]]:

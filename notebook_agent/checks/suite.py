@@ -8,17 +8,20 @@ from typing import NamedTuple
 
 from notebook_agent.base import files
 from notebook_agent.base.wording import did_you_mean, suggest
-from notebook_agent.checks import contract, dry_run
+from notebook_agent.checks import contract, drift, dry_run
 from notebook_agent.checks.replay import LoopChat, Surface, replay
 from notebook_agent.checks.verdict import Miss, Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.definitions.workspace import Workspace
+from notebook_agent.engine import stream
 from notebook_agent.errors import ProjectError
-from notebook_agent.offline.cases import Case, all_cases
-from notebook_agent.offline.folders import Folder, Shelf
+from notebook_agent.offline.cases import Case
+from notebook_agent.offline.folders import Folder, Shelf, is_note
 from notebook_agent.offline.golden import Trace
+from notebook_agent.offline.survey import Entry, all_cases, survey
 
 CONTRACT_CASE = "_contract"
+FILES_CASE = "_files"  # The verdict on what a folder holds beside its cases.
 
 
 class Options(NamedTuple):
@@ -60,21 +63,39 @@ class Suite:
         return notes
 
     def load(self, name: str) -> tuple[Pipeline | Agent, Folder, Sequence[Case | Trace]]:
+        """Raises on the first broken file."""
         subject = self.workspace.subject(name)
         folder = self.shelf.folder(subject)
-        if isinstance(subject, Pipeline):
-            return subject, folder, all_cases(subject, folder)
-        if not folder.traces:
-            raise ProjectError(
-                f'agent "{name}" has no golden traces in {folder.label}.', next_step="Record one with chat.save(name)."
+        self.entries(subject, folder)
+        return subject, folder, all_cases(subject, folder)
+
+    @staticmethod
+    def entries(
+        subject: Pipeline | Agent, folder: Folder, scenario: str | None = None, named: bool = True
+    ) -> list[Entry]:
+        """The cases of one scenario, or all. A pipeline that was `named` must have that scenario."""
+        entries = survey(subject, folder)
+        if not entries:
+            cause = "".join(
+                [
+                    f'agent "{subject.name}" has no golden traces in {folder.label}.',
+                    *map("\n{}.".format, folder.warnings),
+                ]
             )
-        return subject, folder, folder.traces
+            raise ProjectError(cause, next_step="Record one with chat.save(name).")
+        if scenario is None:
+            return entries
+        chosen = [entry for entry in entries if scenario in (entry.group, entry.name)]
+        if named and not chosen:
+            groups = {entry.group: None for entry in entries}
+            raise ProjectError(f'"{subject.name}" has no scenario "{scenario}".', next_step=suggest(scenario, groups))
+        return chosen + [entry for entry in entries if entry.name == CONTRACT_CASE and entry not in chosen]
 
     def test(self, names: Sequence[str], options: Options) -> list[Verdict]:
         if names:
             return [verdict for name in names for verdict in self.test_one(name, options, named=True)]
         verdicts = [verdict for name in self.names() for verdict in self.test_one(name, options, named=False)]
-        if not any(verdict.case != CONTRACT_CASE for verdict in verdicts):
+        if not any(verdict.case not in (CONTRACT_CASE, FILES_CASE) for verdict in verdicts):
             why = "no pipeline or agent is defined. Start with `notebook-agent init`, or %%pipeline define"
             why += self.workspace.misnamed_config()
             if self.names():
@@ -85,25 +106,39 @@ class Suite:
                 )
             verdicts.append(Verdict("project", "", [Miss(f"nothing was tested: {why}")]))
         if notes := self.orphans():
-            verdicts.append(verdict := Verdict("project", "fixtures", []))
-            verdict.warnings = list(notes.values())
-            _harden(verdict, options)
+            verdicts.append(_harden(Verdict("project", "fixtures", [], warnings=list(notes.values())), options))
         return verdicts
 
     def test_one(self, name: str, options: Options, named: bool = True) -> list[Verdict]:
         try:
-            subject, folder, cases = self.load(name)
-            if options.scenario is not None:
-                cases = _chosen(name, cases, options.scenario, named)
-            verdicts = [verdict for case in cases for verdict in self.judge(subject, case, options)]
+            subject = self.workspace.subject(name)
+            folder = self.shelf.reading(subject)
+            entries = self.entries(subject, folder, options.scenario, named)
+            verdicts = [verdict for entry in entries for verdict in self.judge_entry(subject, entry, options)]
             if options.reject and named and not verdicts:
                 raise ProjectError(
                     f'"{name}" reaches no gate, so --reject has nothing to reject.', next_step="Add an approval step."
                 )
-            if folder.contract and options.contract:
-                verdicts.append(self.judge_contract(subject, folder))
         except ProjectError as error:
             return [Verdict(name, "", [Miss.of(error)])]
+        if folder.contract and options.contract:
+            verdicts.append(self.judge_contract(subject, folder))
+        if folder.warnings:
+            verdicts.append(_harden(Verdict(name, FILES_CASE, [], warnings=list(folder.warnings)), options))
+        return verdicts
+
+    @staticmethod
+    def unplayable(subject: Pipeline | Agent, entry: Entry) -> Verdict:
+        misses = [*_stray_misses(entry), *map(Miss.of, entry.errors)]
+        place = entry.errors[0].place if entry.errors and entry.is_row else None
+        return Verdict(subject.name, entry.name, misses, str(place or ""), is_row=entry.is_row)
+
+    def judge_entry(self, subject: Pipeline | Agent, entry: Entry, options: Options) -> list[Verdict]:
+        verdicts = self.judge(subject, entry.case, options) if entry.case else []
+        if not verdicts and (entry.errors or entry.strays):
+            return [self.unplayable(subject, entry)]
+        for verdict in verdicts if entry.strays else ():
+            verdict.misses[:0] = _stray_misses(entry)
         return verdicts
 
     @staticmethod
@@ -112,12 +147,16 @@ class Suite:
             assert isinstance(subject, Agent)
             verdict = replay(subject, case, options.surface, options.reject)
             assert verdict.state is not None
-            return [] if options.reject and verdict.ok and not verdict.state.requests else [verdict]
+            if any(tool.gates for tool in subject.tools.values()):
+                played = zip(case.turns, stream.turns(verdict.state.current), strict=False)
+                found = (
+                    text for turn, record in played for text in dry_run.unrecorded_gates(subject, turn, record.events)
+                )
+                verdict.warnings += [f"{case.label}: {text}" for text in dict.fromkeys(found)]
+            return [] if options.reject and verdict.ok and not verdict.state.requests else [_harden(verdict, options)]
         assert isinstance(subject, Pipeline)
         verdicts = dry_run.play_rejections(subject, case) if options.reject else [dry_run.play(subject, case)]
-        for verdict in verdicts:
-            _harden(verdict, options)
-        return verdicts
+        return [_harden(verdict, options) for verdict in verdicts]
 
     def judge_contract(self, subject: Pipeline | Agent, folder: Folder) -> Verdict:
         assert folder.contract is not None
@@ -129,26 +168,26 @@ class Suite:
             or isinstance(subject, Agent)
             or any(s.agent for s in subject.steps)
         ):
-            known = folder.derived["contract"] = subject, contract.misses(subject, settings, folder.contract)
-        return Verdict(subject.name, CONTRACT_CASE, list(known[1]), folder.contract.label, subject)
+            known = folder.derived["contract"] = subject, drift.misses(subject, settings, folder.contract)
+        verdict = Verdict(subject.name, CONTRACT_CASE, list(known[1]), folder.contract.label, subject)
+        if verdict.ok and folder.contract.value["format"] < contract.FORMAT:
+            lacks = "the names in templates, most vars or the approval timeout"
+            verdict.notes.append(f"It has format 1, which does not hold {lacks}. Run `pin {subject.name}` to add them")
+        return verdict
 
 
 def _is_stray(path: Path, kind: str) -> bool:
-    """Other JSON in the top folder may belong to other tests."""
-    is_ours = path.suffix.lower() == ".json" and (kind == "agent" or path.name.startswith("_"))
-    return not files.is_litter(path.name) and (is_ours or path.suffix.lower() == ".jsonl")
+    """Other files in the top folder may belong to other tests."""
+    name = path.name.lower()
+    is_ours = kind == "agent" or (name.startswith("_") and ".json" in name) or name.endswith((".jsonl", ".ndjson"))
+    return is_ours and path.is_file() and not files.is_litter(name) and not is_note(name)
 
 
-def _harden(verdict: Verdict, options: Options) -> None:
+def _stray_misses(entry: Entry) -> list[Miss]:
+    return [Miss(str(stray.error), topic=f"the fixture {stray.step} matches no step") for stray in entry.strays]
+
+
+def _harden(verdict: Verdict, options: Options) -> Verdict:
     if options.strict:
-        verdict.misses += [Miss(f"--strict fails on a warning: {warning}") for warning in verdict.warnings]
-
-
-def _chosen(name: str, cases: Sequence[Case | Trace], scenario: str, named: bool) -> list[Case | Trace]:
-    groups = [case.group if isinstance(case, Case) else case.name for case in cases]
-    chosen = [case for case, group in zip(cases, groups, strict=True) if scenario in (group, case.name)]
-    if named and not chosen:
-        raise ProjectError(
-            f'"{name}" has no scenario "{scenario}".', next_step=suggest(scenario, dict.fromkeys(groups))
-        )
-    return chosen
+        verdict.misses += [Miss(f"--strict fails on a warning: {warning}", "strict") for warning in verdict.warnings]
+    return verdict

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import shlex
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.parts import Agent, Pipeline
@@ -13,12 +14,33 @@ from notebook_agent.errors import Error, UnknownName
 Kind = Literal[
     "error",
     "unknown_name",
+    "strict",  # A warning, under --strict.
     "expectation",  # The run is not what `_expect.json` says.
     "result",  # A pure tool or a gate no longer gives what the trace records. `pin` can accept that.
     "contract",  # One difference from the contract.
     "unpinned",  # The contract differs. It follows the differences themselves.
 ]
 MARKERS: dict[Kind, str] = {"expectation": "[expect] FAIL ", "contract": "[contract] FAIL ", "unpinned": "[contract] "}
+
+
+class Remedy(NamedTuple):
+    """The command that mends a miss, if the change behind it is intended."""
+
+    rank: int  # Of several, the highest is tried first, since it also does the work of the others.
+    command: str
+    arguments: str = ""
+
+    def line(self, name: str) -> str:
+        return f"{self.command} {shlex.quote(name)} {self.arguments}".rstrip()
+
+
+PIN = Remedy(0, "pin")
+UPDATE = Remedy(1, "test", "--update")
+RECORD = Remedy(2, "record", "--live --overwrite")
+
+
+def renaming(old: str, new: str) -> Remedy:
+    return Remedy(3, "rename", shlex.join([old, new]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +50,8 @@ class Miss:
     cause: str
     kind: Kind = "error"
     next_step: str = ""
+    topic: str = field(default="", compare=False)  # The cause without one case's values, to group it with others.
+    remedy: Remedy | None = field(default=None, compare=False)
 
     @classmethod
     def of(cls, error: Error) -> Miss:
@@ -52,10 +76,16 @@ class Verdict:
     state: State | None = None
     warnings: list[str] = field(default_factory=list)
     rejected_at: str | None = None  # The gate at which --reject skipped.
+    used: dict[str, int] = field(default_factory=dict)  # How many entries of each step's fixture were played.
+    notes: list[str] = field(default_factory=list)  # Advice that fails nothing.
+    is_row: bool = False
 
     @property
     def ok(self) -> bool:
         return not self.misses
+
+    def failing(self, misses: list[Miss]) -> Verdict:
+        return replace(self, misses=misses, warnings=[])
 
     @property
     def errors(self) -> list[str]:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import sys
-from contextlib import nullcontext, redirect_stdout
+from contextlib import nullcontext, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
 
+from notebook_agent.api import testing
 from notebook_agent.api.definition import Definition
 from notebook_agent.api.internals import context_of, raise_unless_ok
 from notebook_agent.api.report import Report
@@ -17,8 +18,11 @@ from notebook_agent.base.wording import count
 from notebook_agent.checks.suite import Options
 from notebook_agent.checks.verdict import Miss, Verdict
 from notebook_agent.commands.invocation import Exit, Invocation
+from notebook_agent.definitions.layout import discover
+from notebook_agent.definitions.survey import Survey
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UsageError
-from notebook_agent.views import reports
+from notebook_agent.runtime import environment
+from notebook_agent.views import reports, transcript
 
 
 def list_all(call: Invocation) -> Any:
@@ -45,7 +49,7 @@ def _verdicts(call: Invocation) -> list[Verdict]:
             from notebook_agent.http.replay import HttpChat
 
             options = options._replace(surface=lambda agent, trace: HttpChat(context, agent, trace))
-        return context.suite.test(given.names, options)
+        return testing.verdicts(context, given.names, options, given.update, given.accept_failures)
     except ProjectError as error:
         return [Verdict("project", "", [Miss.of(error)])]
 
@@ -72,11 +76,21 @@ def test(call: Invocation) -> Any:
     if given.json:
         _print_json({"ok": report.ok, "results": [verdict.as_data() for verdict in verdicts]})
     elif given.verbose or not call.is_magic:
-        print(report.transcript, flush=True)
+        print(report.transcript if given.verbose else transcript.for_console(verdicts), flush=True)
     if not call.is_magic:
         raise Exit(0 if report.ok else 1)
     raise_unless_ok(report)
     return None if given.json else call.show(report)
+
+
+def _survey(call: Invocation) -> Survey:
+    given = call.options
+    survey = Survey(discover(".", given.config, given.skills, given.fixtures), environment.namespace())
+    if environment.shell():
+        with suppress(ProjectError):  # A project that never loaded has nothing from cells.
+            held = context_of(call.project).workspace
+            survey.cells, survey.given = held.cells, held.given
+    return survey
 
 
 def validate(call: Invocation) -> Any:
@@ -85,12 +99,13 @@ def validate(call: Invocation) -> Any:
     given = call.options
     with redirect_stdout(sys.stderr) if given.json else nullcontext():
         try:
-            problems = lint.validate(context_of(call.project).suite, given.names)
+            problems = lint.validate(_survey(call), given.names)
         except ProjectError as error:
             problems = [lint.from_error(error, Place(given.config or "config.yaml"))]
     errors = sum(problem.level == "error" for problem in problems)
-    ok = not (problems if given.strict else errors)
-    tally = f"{count(errors, 'error')}, {count(len(problems) - errors, 'warning')}"
+    warnings = sum(problem.level == "warning" for problem in problems)
+    ok = not (errors or (given.strict and warnings))
+    tally = f"{count(errors, 'error')}, {count(warnings, 'warning')}"
     text = "\n".join([*map(str, problems), f"[validate] {'OK' if ok else 'FAILED'}: {tally}"])
     if given.json:
         _print_json({"ok": ok, "findings": [problem._asdict() for problem in problems]})

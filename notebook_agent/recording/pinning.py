@@ -58,7 +58,7 @@ def _with_new_results(context: Context, folder: Folder, case: Case | Trace, verd
     if isinstance(case, Trace):
         yield _updated(context, case.label, case.raw, [turn.events for turn in turns])
     elif case.is_row and verdict.misses:
-        raise CheckFailed(f"nothing was pinned, because {case.label} has drifted.", next_step="Save that batch again.")
+        raise CheckFailed(f"nothing was pinned, because {case.label} has drifted.", next_step="Run `test --update`.")
     elif not case.is_row:
         for turn in turns:
             label = case.fixtures[turn.heard.step].label
@@ -67,12 +67,17 @@ def _with_new_results(context: Context, folder: Folder, case: Case | Trace, verd
 
 
 def _updated(context: Context, label: str, raw: Data, turns: list[list[Event]]) -> Wanted:
-    def with_results(turn: Data, events: list[Event]) -> Data:
+    return baselines.as_json(context.layout.root / label, with_results(raw, turns))
+
+
+def with_results(trace: Data, turns: list[list[Event]]) -> Data:
+    """A golden trace, with what the pure tools and the gates gave in these turns."""
+
+    def renewed(turn: Data, events: list[Event]) -> Data:
         ran = [called for called in of_type(Called, events) if called.meter.source == "code"]
         results = (turn.get("results") or {}) | {called.call.id: as_fixtures.result(called) for called in ran}
         return turn | {"results": results} if results else turn
 
-    value = (
-        raw | {"turns": list(map(with_results, raw["turns"], turns))} if "turns" in raw else with_results(raw, turns[0])
+    return (
+        trace | {"turns": list(map(renewed, trace["turns"], turns))} if "turns" in trace else renewed(trace, turns[0])
     )
-    return baselines.as_json(context.layout.root / label, value)

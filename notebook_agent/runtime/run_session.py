@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.wording import as_sentence, suggest
-from notebook_agent.checks import contract, dry_run
+from notebook_agent.checks import drift, dry_run
 from notebook_agent.definitions.outline import first_change
 from notebook_agent.engine import commands
 from notebook_agent.engine.driver import drive
@@ -113,7 +113,7 @@ class RunSession(Session):
             old, new = ([step.content for step in steps[at:]] for steps in (state.definitions, setup.steps))
             raise ProjectError(
                 f"run {self.id} cannot go on, because what remains of it has changed since it started: "
-                f"{'; '.join(contract.step_sentences(old, new))}.",
+                f"{'; '.join(drift.step_sentences(old, new))}.",
                 next_step=f"Put the definitions back, or take the new ones with `step NAME --run {self.id}`, "
                 "or start a new run.",
             )

@@ -11,8 +11,11 @@ from notebook_agent.checks.verdict import MARKERS, Miss, Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine import events
 from notebook_agent.engine.events import Event
+from notebook_agent.views import causes
 
 _MOST_CHARS = 4000
+_MOST_IN_FULL = 20  # Cases.
+_MOST_CAUSE_LINES = 24
 
 
 def line(marker: str, text: str, indent: str = "  ") -> str:
@@ -38,20 +41,74 @@ def finish(lines: list[str], verdicts: list[Verdict]) -> str:
 
 
 def transcript(verdicts: list[Verdict]) -> str:
-    lines = [text for verdict in verdicts for text in _case(verdict)]
+    """Every step of every case. A difference from a contract comes first, since it explains the rest."""
+    ordered = sorted(verdicts, key=lambda verdict: not any(miss.kind == "contract" for miss in verdict.misses))
+    lines = [text for verdict in ordered for text in _case(verdict)]
     failed = [f"[test] failed: {verdict.name} {verdict.case}".rstrip() for verdict in verdicts if not verdict.ok]
-    return finish(lines + (failed if len(verdicts) > 1 else []), verdicts)
+    return finish(lines + (failed if len(verdicts) > 1 else []) + _next_steps(verdicts), verdicts)
 
 
-def summary(verdicts: list[Verdict], listed: list[Verdict] | None = None) -> str:
-    """What a reworded prompt does not change."""
+def for_console(verdicts: list[Verdict]) -> str:
+    """The transcript while it is short enough to read, and otherwise each cause once."""
+    failed = sum(not verdict.ok and verdict.state is not None for verdict in verdicts)
+    if len(verdicts) <= _MOST_IN_FULL and failed <= 1:
+        return transcript(verdicts)
     lines = []
-    for verdict in verdicts if listed is None else listed:
+    for name, own in _by_name(verdicts).items():
+        lines += [f"[test] {name}: {sum(verdict.ok for verdict in own):,} of {count(len(own), 'case')} passed"]
+        lines += [*_causes(own), *(line("contract", note) for verdict in own for note in verdict.notes)]
+    return finish([*lines, *_next_steps(verdicts), "[test] For every case in full, add -v"], verdicts)
+
+
+def summary(verdicts: list[Verdict]) -> str:
+    """What a reworded prompt does not change."""
+    if not all(verdict.ok for verdict in verdicts):
+        return finish([*by_cause(verdicts, "FAILED"), *_next_steps(verdicts)], verdicts)
+    lines = []
+    for verdict in verdicts:
         outcome = f" ({verdict.outcome})" if verdict.outcome else ""
-        lines.append(f"{'passed' if verdict.ok else 'FAILED'}  {verdict.name} {verdict.case}".rstrip() + outcome)
-        lines += [f"  {_miss_line(miss)}" for miss in verdict.misses]
+        lines.append(f"passed  {verdict.name} {verdict.case}".rstrip() + outcome)
         lines += [line("warn", warning) for warning in verdict.warnings]
     return finish(lines, verdicts)
+
+
+def by_cause(verdicts: list[Verdict], heading: str) -> list[str]:
+    loud = _by_name([verdict for verdict in verdicts if not verdict.ok])
+    return [text for name, own in loud.items() for text in (f"{heading}  {name}", *_causes(own))]
+
+
+def _by_name(verdicts: list[Verdict]) -> dict[str, list[Verdict]]:
+    found: dict[str, list[Verdict]] = {}
+    for verdict in verdicts:
+        found.setdefault(verdict.name, []).append(verdict)
+    return found
+
+
+def _next_steps(verdicts: list[Verdict]) -> list[str]:
+    return [f"[test] {text}" for text in causes.next_steps(verdicts)]
+
+
+def _causes(verdicts: list[Verdict]) -> Iterator[str]:
+    failures = causes.of_failures(verdicts)
+    found = [(cause, _miss_line(cause.example)) for cause in failures]
+    found += [(cause, line("warn", cause.example.cause, "")) for cause in causes.of_warnings(verdicts)]
+    shown = left_out = 0
+    for cause, example in found:
+        case = cause.verdicts[0].case
+        if len(cause.verdicts) == 1:
+            lines = [example if not case or case.startswith("_") else f"{case}: {example}"]
+        else:
+            example = shorten(" ".join(example.split("\n      ")), 400)
+            lines = [f"{cause.tally()}: {shorten(cause.topic)}", f"  for example {case}: {example}"]
+            lines += [f"  also {cause.others()}"] if cause.others() else []
+        # A file that does not load is always named, since nothing else will tell of it.
+        if shown < _MOST_CAUSE_LINES or not (cause.verdicts[0].state or cause.verdicts[0].subject):
+            shown += len(lines)
+            yield from (f"  {text}" for text in lines)
+        else:
+            left_out += 1
+    if left_out:
+        yield f"  … and {count(left_out, 'more cause')}"
 
 
 def _case(verdict: Verdict) -> Iterator[str]:
@@ -60,9 +117,11 @@ def _case(verdict: Verdict) -> Iterator[str]:
         yield from (line("warn", warning, "") for warning in verdict.warnings)
         if subject and verdict.ok:
             yield f"[contract] {verdict.label} holds"
+            yield from (line("contract", note, "") for note in verdict.notes)
     elif isinstance(subject, Agent):
         yield f"[test] agent={verdict.name} trace={verdict.label}"
         yield from (text for event in state.current for text in _turn(event))
+        yield from (line("warn", warning) for warning in verdict.warnings)
     else:
         assert isinstance(subject, Pipeline)
         rejecting = verdict.rejected_at
@@ -76,6 +135,8 @@ def _case(verdict: Verdict) -> Iterator[str]:
             yield from _step(event)
             if isinstance(event, events.Failed) and Miss(event.fault.located()) not in verdict.misses:
                 yield line("stop", f"the step failed: {event.fault.located()}")
+        told = {warning for event in state.current for warning in dry_run.warnings(subject, event)}
+        yield from (line("warn", warning) for warning in verdict.warnings if warning not in told)
         yield "[final data]"
         yield "  " + preview(state.data, 2).replace("\n", "\n  ")
     yield from map(_miss_line, verdict.misses)

@@ -1,0 +1,116 @@
+"""How the definitions differ from a pinned contract, in sentences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from notebook_agent.base.values import MISSING, Data, alike, brief, differences
+from notebook_agent.checks import contract
+from notebook_agent.checks.verdict import PIN, Miss, renaming
+from notebook_agent.definitions import outline
+from notebook_agent.definitions.parts import Agent, Pipeline, Settings
+from notebook_agent.offline.folders import Raw
+
+_NOISE = {"schema", "input_schema", "properties"}
+
+
+def misses(subject: Pipeline | Agent, settings: Settings, pinned: Raw) -> list[Miss]:
+    """An older contract is judged on what it holds."""
+    if why := contract.unreadable(pinned.value):
+        return [Miss(f"{pinned.label} {why}")]
+    now = contract.build(subject, settings, pinned.value["format"])
+    old, new = outline.masked_alike(contract.by_meaning(pinned.value), contract.by_meaning(now))
+    if alike(old, new):
+        return []
+    renamed = renamed_steps(pinned.value, subject)
+    remedy = renaming(*renamed[0]) if renamed else PIN
+    found = [Miss(line, "contract") for line in sentences(old, new) or ["the steps differ"]]
+    return [*found, Miss(f"{pinned.label} differs", "unpinned", remedy=remedy)]
+
+
+def removed_steps(pinned: Data, subject: Pipeline | Agent) -> list[str]:
+    present = subject.index if isinstance(subject, Pipeline) else {}
+    return [step["name"] for step in pinned.get("steps", []) if step["name"] not in present]
+
+
+def renamed_steps(pinned: Data, subject: Pipeline | Agent) -> list[tuple[str, str]]:
+    """Each removed step, with the new step that does the same work: the same action, or the same place and type."""
+    if isinstance(subject, Agent):
+        return []
+    before = [step["name"] for step in pinned.get("steps", [])]
+    added = [step for step in subject.steps if step.name not in before]
+    pairs = []
+    for at, old in enumerate(pinned.get("steps", [])):
+        for new in added if old["name"] not in subject.index else ():
+            is_alike = (old.get("type"), old.get("action")) == (new.type, new.action)
+            if old["name"] in new.was or (is_alike and (new.action or subject.index[new.name] == at)):
+                pairs.append((old["name"], new.name))
+                added.remove(new)
+                break
+    return pairs
+
+
+def sentences(old: Data, new: Data) -> list[str]:
+    lines = step_sentences(old.get("steps", []), new.get("steps", []))
+    lines += _members("tool", old.get("tools", {}), new.get("tools", {}))
+    rest = [{key: value for key, value in side.items() if key not in ("steps", "tools")} for side in (old, new)]
+    return lines + _changes(rest[0], rest[1])
+
+
+def step_sentences(old: list[Data], new: list[Data]) -> list[str]:
+    before, after = ({step["name"]: step for step in steps} for steps in (old, new))
+    lines = _members("step", before, after)
+    was, now = [name for name in before if name in after], [name for name in after if name in before]
+    return lines + ([f"the order of the steps: {', '.join(was)} -> {', '.join(now)}"] if was != now else [])
+
+
+def _members(noun: str, old: Data, new: Data) -> list[str]:
+    lines = [f"{noun} {name} was removed" for name in old if name not in new]
+    lines += [f"{noun} {name} was added" for name in new if name not in old]
+    for name in (name for name in old if name in new):
+        lines += [f"{noun} {name}: {line}" for line in _changes(*outline.masked_alike(old[name], new[name]))]
+    return lines
+
+
+def _changes(old: Any, new: Any) -> list[str]:
+    lines: list[str] = []
+    if (before := _templates(old)) is not None and (after := _templates(new)) is not None:
+        lines += _template_changes(before, after)
+        old, new = ({"vars": {}} | side | {"templates": None} for side in (old, new))
+    for path, was, now in differences(old, new):
+        *owners, last = path.split(".")
+        within = ".".join(part for part in owners if part not in _NOISE)
+        what = f"{within}: {last}" if within else last
+        if last in ("code", *contract.TEMPLATES) and not owners:
+            lines.append(f"its {last} changed")
+        elif was is MISSING or now is MISSING:
+            lines.append(
+                f"{what} was {'added' if was is MISSING else 'removed'} ({brief(now if was is MISSING else was, 120)})"
+            )
+        else:
+            lines.append(f"{what} {brief(was, 120)} -> {brief(now, 120)}")
+    return lines
+
+
+def _templates(part: Any) -> dict[str, list[str]] | None:
+    """None where a contract was edited into another shape."""
+    found = part.get("templates", {}) if isinstance(part, dict) else None
+    if not isinstance(found, dict) or not all(isinstance(uses, list) for uses in found.values()):
+        return None
+    return {key: list(map(str, uses)) for key, uses in found.items()}
+
+
+def _template_changes(old: dict[str, list[str]], new: dict[str, list[str]]) -> Iterator[str]:
+    for key in old | new:
+        before, after = old.get(key, []), new.get(key, [])
+        if lost := [use for use in before if use not in after]:
+            yield f"its {key} no longer uses {', '.join(map(_spelt, lost))}"
+        if gained := [use for use in after if use not in before]:
+            yield f"its {key} now uses {', '.join(map(_spelt, gained))}"
+        if not before and not after and (key in old) != (key in new):
+            yield f"its {key} was {'added' if key in new else 'removed'}"
+
+
+def _spelt(use: str) -> str:
+    return " in ".join("{{" + name + "}}" for name in reversed(use.split(" > ")))

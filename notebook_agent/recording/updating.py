@@ -1,0 +1,185 @@
+"""`test --update`: accepts what the replays now do. It asks no model, and runs only pure functions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from notebook_agent.base.values import Data, alike
+from notebook_agent.checks import drift, dry_run, expectations
+from notebook_agent.checks.suite import CONTRACT_CASE, Options
+from notebook_agent.checks.verdict import Miss, Verdict, renaming
+from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.engine import stream
+from notebook_agent.errors import ProjectError
+from notebook_agent.offline import as_fixtures, cases
+from notebook_agent.offline.cases import Case
+from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase
+from notebook_agent.offline.golden import Trace
+from notebook_agent.offline.survey import Entry, survey
+from notebook_agent.recording import baselines, case_files, expecting, pinning
+from notebook_agent.recording.baselines import Wanted
+from notebook_agent.recording.contracts import wanted_contract
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.context import Context
+
+_NEW_FAILURE = "Mend that, or add --accept-failures (accept_failures=True) to expect this failure from now on"
+
+
+@dataclass
+class Update:
+    """What would be written. Finding it and applying it are separate steps."""
+
+    files: list[Wanted] = field(default_factory=list)
+    removals: list[Path] = field(default_factory=list)
+    accepted: list[Verdict] = field(default_factory=list)  # Each miss is a change that the files accept.
+    refused: list[Verdict] = field(default_factory=list)  # Each miss is a reason to write nothing.
+
+
+def plan(context: Context, names: Sequence[str], scenario: str | None, accept_failures: bool) -> Update:
+    update, suite = Update(), context.suite
+    for name in names or suite.names():
+        try:
+            subject = context.workspace.subject(name)
+            folder = suite.shelf.reading(subject)
+            entries = suite.entries(subject, folder, scenario, named=bool(names))
+            if entries:
+                _Planner(context, subject, folder, update, accept_failures).plan(entries)
+        except ProjectError as error:
+            update.refused.append(Verdict(name, "", [Miss.of(error)]))
+    return update
+
+
+def apply(context: Context, update: Update) -> None:
+    baselines.carry_out(baselines.plan(context.layout, update.files, True, unwanted=update.removals), quiet=True)
+
+
+class _Planner:
+    def __init__(
+        self, context: Context, subject: Pipeline | Agent, folder: Folder, update: Update, accept_failures: bool
+    ) -> None:
+        self.context, self.subject, self.folder = context, subject, folder
+        self.update, self.accept_failures = update, accept_failures
+        self.removed: list[str] = []
+        self.rewritten: dict[str, Data] = {}  # The files of each case, by its name.
+
+    def plan(self, entries: list[Entry]) -> None:
+        subject, folder, suite = self.subject, self.folder, self.context.suite
+        if broken := [entry for entry in survey(subject, folder) if entry.errors]:
+            self.update.refused += [suite.unplayable(subject, entry) for entry in broken]
+            return
+        self.update.files.append(wanted_contract(self.context, subject, not environment.is_forced_offline()))
+        if folder.contract:
+            if renamed := drift.renamed_steps(folder.contract.value, subject):
+                # Its fixtures would be dropped, and a write would forget what it has sent.
+                misses = [Miss(f"step {a} seems to have become {b}", remedy=renaming(a, b)) for a, b in renamed]
+                self.update.refused.append(Verdict(subject.name, CONTRACT_CASE, misses))
+                return
+            self.removed = drift.removed_steps(folder.contract.value, subject)
+            self.update.accepted.append(suite.judge_contract(subject, folder))
+        for entry in entries:
+            if isinstance(entry.case, Trace):
+                self._trace(entry.case)
+            elif isinstance(subject, Pipeline):
+                self._case(subject, entry)
+        wanted, unwanted = case_files.rewritten(self.context.layout, folder, self.rewritten)
+        self.update.files += wanted
+        self.update.removals += unwanted
+
+    def _trace(self, trace: Trace) -> None:
+        (verdict,) = self.context.suite.judge(self.subject, trace, Options())
+        assert verdict.state is not None
+        if any(miss.kind != "result" for miss in verdict.misses):
+            self.update.refused.append(verdict)
+            return
+        turns = [turn.events for turn in stream.turns(verdict.state.current)]
+        path = self.context.layout.root / trace.label
+        self.update.files.append(baselines.as_json(path, pinning.with_results(trace.raw, turns)))
+        self.update.accepted.append(verdict)
+
+    def _case(self, pipeline: Pipeline, entry: Entry) -> None:
+        raw = self.folder.cases[entry.name]
+        given = {name: file.value for name, file in raw.files.items() if name not in self.removed}
+        case = self._bound(pipeline, entry.name, given)
+        computed = _computed_steps(pipeline, case)
+        loose = {step: fixture for step, fixture in case.fixtures.items() if step not in computed}
+        played = dry_run.play(pipeline, case._replace(fixtures=loose, expect={}))
+        obstacles = [Miss.of(stray.error) for stray in entry.strays if stray.step not in self.removed]
+        if obstacles := obstacles + self._failure(pipeline, played, case):
+            self.update.refused.append(played.failing(obstacles))
+            return
+        new = _renewed_files(given, case, played, computed)
+        if not (proof := dry_run.play(pipeline, self._bound(pipeline, entry.name, new))).ok:
+            self.update.refused.append(proof)
+            return
+        self.rewritten[entry.name] = new
+        self.update.accepted.append(played.failing(_changes(raw, new, case, played)))
+
+    def _failure(self, pipeline: Pipeline, played: Verdict, case: Case) -> list[Miss]:
+        assert played.state is not None
+        if (failure := played.state.failure) is None:
+            return []
+        miss = dry_run.failure_miss(pipeline, failure)
+        if failure.fault.cause == "test":
+            return [miss]
+        was_foreseen = expectations.foresees_failure(case.expect)
+        is_known = was_foreseen and case.expect.get("stopped_at", failure.step) == failure.step
+        return [] if is_known or self.accept_failures else [Miss(miss.cause, "error", _NEW_FAILURE, remedy=miss.remedy)]
+
+    def _bound(self, pipeline: Pipeline, name: str, given: Data) -> Case:
+        """The case with these files, on top of the default case as it will be."""
+        raw, base = self.folder.cases[name], None
+        if name != DEFAULT and not raw.is_row:
+            present = {step: file.value for step, file in self.folder.cases[DEFAULT].files.items()}
+            base = self._bound(pipeline, DEFAULT, self.rewritten.get(DEFAULT, present))
+        labels = {step: file.label for step, file in raw.files.items()}
+        files = {step: Raw(labels.get(step, f"{raw.label}/{step}.json"), value) for step, value in given.items()}
+        return cases.bind(pipeline, name, raw._replace(files=files), base)
+
+
+def _computed_steps(pipeline: Pipeline, case: Case) -> set[str]:
+    """The pure steps whose fixture only says what they should return."""
+    pure = (step.name for step in pipeline.steps if step.effect == "pure" and step.name in case.fixtures)
+    return {step for step in pure if not any("error" in entry for entry in case.fixtures[step].entries)}
+
+
+def _renewed_files(given: Data, case: Case, played: Verdict, computed: set[str]) -> Data:
+    state = played.state
+    assert state is not None
+    new, recorded = dict(given), as_fixtures.fixtures(state, computed)
+    turns = {turn.heard.step: turn.events for turn in stream.turns(state.current)}
+    for step, fixture in case.fixtures.items():
+        if step in computed and step in recorded:
+            if not alike(
+                [entry["data"] or {} for entry in _listed(recorded[step])], [e["data"] or {} for e in fixture.entries]
+            ):
+                new[step] = recorded[step]
+        elif step in turns and (fixture.own or any(miss.kind == "result" for miss in played.misses)):
+            own_events = [event for event in turns[step] if event.step == step]
+            new[step] = pinning.with_results(given.get(step) or recorded[step], [own_events])
+        elif fixture.own and 0 < played.used.get(step, 0) < len(fixture.entries):
+            kept = given[step][: played.used[step]]
+            new[step] = kept if len(kept) > 1 else kept[0]
+        elif step in dry_run.unreached(case, played) and "error" not in fixture.entries[-1]:
+            del new[step]
+    if "_expect" in given or state.failure:
+        new["_expect"] = expecting.renewed(given.get("_expect", {}), state)
+    return new
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _changes(raw: RawCase, new: Data, case: Case, played: Verdict) -> list[Miss]:
+    assert played.state is not None
+    found = expectations.misses(case.expect, played.state)
+    for name in {**raw.files, **new}:
+        if name not in new:
+            found.append(Miss(f"the fixture of {name} is removed"))
+        elif not (name in raw.files and alike(raw.files[name].value, new[name])) and not (name == "_expect" and found):
+            what = "the expectation gains what is new" if name == "_expect" else f"the fixture of {name} is rewritten"
+            found.append(Miss(what))
+    return found

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 from notebook_agent.api.display import Shown
 from notebook_agent.api.report import Report
-from notebook_agent.checks import coverage, mutation
+from notebook_agent.checks import coverage, missing_cases, mutation
 from notebook_agent.checks.suite import Options
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
@@ -35,6 +36,8 @@ class Score(Shown):
     def percent(self) -> float:
         """The share of targets that were reached, or of changes that were caught, from 0 to 100.
 
+        It is 0 if there was nothing to count.
+
         Example:
             >>> assert score.percent > 50
         """
@@ -59,6 +62,8 @@ class Score(Shown):
         if 0 < least < 1:
             cause = f"fail_under is a percentage, so {least} would mean {least}%."
             raise UsageError(cause, next_step=f"Write {least * 100:g}.")
+        if not self._view.whole:
+            raise CheckFailed(f"{self._text()}\n[{self._view.kind}] FAILED: 0 of 0 proves nothing", self)
         if self.percent < least:
             raise CheckFailed(f"{self._text()}\n[{self._view.kind}] FAILED: that is under {least:g}%", self)
         return self
@@ -83,16 +88,19 @@ def _baseline(context: Context, names: Sequence[str], kind: str) -> dict[str, li
 def measure_coverage(context: Context, names: Sequence[str]) -> Score:
     measured = []
     for name, verdicts in _baseline(context, names, "coverage").items():
-        subject = context.workspace.subject(name)
-        measured.append(scores.Covered(subject, len(verdicts), coverage.measure(subject, verdicts)))
+        subject, folder, _ = context.suite.load(name)
+        targets = missing_cases.advise(subject, folder, verdicts, coverage.measure(subject, verdicts))
+        measured.append(scores.Covered(subject, len(verdicts), targets))
     return Score(scores.of_coverage(measured))
 
 
 def mutate(context: Context, names: Sequence[str]) -> Score:
     trials = []
     for name, verdicts in _baseline(context, names, "mutate").items():
-        subject, _, cases = context.suite.load(name)
-        baseline = {verdict.case: verdict for verdict in verdicts}
+        subject, folder, cases = context.suite.load(name)
+        contract = partial(context.suite.judge_contract, folder=folder)
+        is_pinned = folder.contract is not None and contract(subject).ok
+        baseline = mutation.Baseline({verdict.case: verdict for verdict in verdicts}, contract if is_pinned else None)
         trials += [(mutant, baseline) for mutant in mutation.generate(subject, cases)]
     findings, survivors = [], 0
     with progress.bar(len(trials), "change") as update:

@@ -14,7 +14,7 @@ from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine.events import Bypassed, Called, Decided, Event, Failed
 from notebook_agent.errors import Refusal
 
-Key = tuple[str, str, str]  # The kind of target, its step or tool, and the branch.
+Key = tuple[str, str, str]  # The kind of target, its step or an agent's tool, and the branch or a step's tool.
 
 
 class Target(NamedTuple):
@@ -23,14 +23,20 @@ class Target(NamedTuple):
     step: str
     branch: str
     cases: int
+    advice: str = ""  # The files that would reach it, if no case does.
+
+    @property
+    def key(self) -> Key:
+        return self.kind, self.step, self.branch
 
     def describe(self) -> str:
+        tool = f"{self.branch} of step {self.step}" if self.branch else self.step
         return {
             "step": f"step {self.step} runs",
             "when": f"the condition of {self.step} is {self.branch}",
             "decision": f"{self.step} is answered with {self.branch}",
-            "tool": f"tool {self.step} is called and works",
-            "refusal": f"tool {self.step} refuses",
+            "tool": f"tool {tool} is called and works",
+            "refusal": f"tool {tool} refuses",
         }[self.kind]
 
 
@@ -52,18 +58,28 @@ def can_refuse(tool: Function) -> bool:
     return False
 
 
+def _tool_key(kind: str, step: str, tool: str) -> Key:
+    return (kind, step, tool) if step else (kind, tool, "")
+
+
+def _of_tools(agent: Agent, step: str) -> Iterator[Key]:
+    for name, tool in agent.tools.items():
+        yield _tool_key("tool", step, name)
+        if can_refuse(tool):
+            yield _tool_key("refusal", step, name)
+
+
 def _possible(subject: Pipeline | Agent) -> Iterator[Key]:
     if isinstance(subject, Agent):
-        for name, tool in subject.tools.items():
-            yield "tool", name, ""
-            if can_refuse(tool):
-                yield "refusal", name, ""
+        yield from _of_tools(subject, "")
         return
     drafted = False
     for step in subject.steps:
         yield "step", step.name, ""
         if step.when:
             yield from (("when", step.name, branch) for branch in ("true", "false"))
+        if step.agent:
+            yield from _of_tools(step.agent, step.name)
         if step.type == "approval" or (step.agent and any(tool.confirm for tool in step.agent.tools.values())):
             yield from (("decision", step.name, branch) for branch in ("approve", "skip"))
         if step.type == "approval" and drafted and step.max_adjust:
@@ -81,12 +97,13 @@ def _reached(event: Event) -> Iterator[Key]:
     if isinstance(event, Decided):
         yield "decision", event.step, event.action
     elif isinstance(event, Called) and (event.fault is None or event.fault.cause == "refusal"):
-        yield "refusal" if event.fault else "tool", event.call.name or "", ""
+        yield _tool_key("refusal" if event.fault else "tool", event.step, event.call.name or "")
+
+
+def reached(verdict: Verdict) -> set[Key]:
+    return {key for event in verdict.state.current for key in _reached(event)} if verdict.state else set()
 
 
 def measure(subject: Pipeline | Agent, verdicts: list[Verdict]) -> list[Target]:
-    hits: Counter[Key] = Counter()
-    for verdict in verdicts:
-        if verdict.state:
-            hits.update({key for event in verdict.state.current for key in _reached(event)})
+    hits = Counter(key for verdict in verdicts for key in reached(verdict))
     return [Target(subject.name, *key, hits[key]) for key in _possible(subject)]

@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import MISSING, Data, brief, clean, dumps, thaw
+from notebook_agent.checks import made_up
 from notebook_agent.checks.coverage import can_refuse
 from notebook_agent.definitions.condition import Condition
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent, Pipeline, Step
 from notebook_agent.definitions.reply_json import extract
+from notebook_agent.definitions.template import Template
 from notebook_agent.definitions.user_code import invoke
 from notebook_agent.offline.cases import Case, Fixture
 from notebook_agent.offline.golden import Trace
@@ -29,6 +31,7 @@ class Mutant(NamedTuple):
     cases: Sequence[Case | Trace]
     advice: str = ""  # What would catch it, where no case shows any difference. Empty if it then changes nothing.
     steps: tuple[Step, ...] = ()
+    cut_from: tuple[Trace, int] | None = None  # The chat and the place in it, if its case is one turn of that.
 
 
 def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
@@ -45,6 +48,9 @@ def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
             flipped = replace(step, when=Condition(f"not ({step.when.canonical})"))
             changed = replace(pipeline, steps=(*before, flipped, *after))
             yield Mutant("condition", f"flip the condition of {step.name}", changed, cases, unreached)
+        for what, lacking in _dropped_names(step):
+            changed = replace(pipeline, steps=(*before, lacking, *after))
+            yield Mutant("name", f"drop {what} of {step.name}", changed, cases)
         if after:
             swapped = replace(pipeline, steps=(*before, after[0], step, *after[1:]))
             advice = f"add a scenario that reaches {step.name} and {after[0].name}"
@@ -53,6 +59,20 @@ def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
         for step in steps:
             if (fixture := case.fixtures.get(step.name)) and fixture.own:
                 yield from _of_fixture(pipeline, step, fixture, [case] if case.is_row else cases)
+
+
+def _dropped_names(step: Step) -> Iterator[tuple[str, Step]]:
+    for part in ("prompt", "system", "draft", "once"):
+        for name, template in _lacking(getattr(step, part)):
+            changes: Data = {part: template}
+            yield f"{name} from the {'once key' if part == 'once' else part}", replace(step, **changes)
+
+
+def _lacking(template: Template | None) -> Iterator[tuple[str, Template]]:
+    """The template without each of its names and sections in turn."""
+    if template:
+        for use in template.uses():
+            yield " > ".join(f"{{{{{name}}}}}" for name in use.split(" > ")), template.without(use)
 
 
 def _ungated(case: Case, gate: Step, earlier: tuple[Step, ...]) -> Case:
@@ -96,41 +116,15 @@ def _entries(step: Step, entry: Any) -> Iterator[tuple[str, Data]]:
 
 
 def _variants(whole: Any, fits: Callable[[Any], bool], schema: Data) -> Iterator[tuple[str, Any]]:
-    choices = list(_choices(schema))
-    for path, old in _leaves(whole, ()):
-        for new in (*_others(old), *(choice for choice in choices if type(choice) is type(old) and choice != old)):
-            if fits(changed := _with(whole, path, new)):
+    choices = list(made_up.choices(schema))
+    for path, old in made_up.leaves(whole):
+        for new in (
+            *made_up.others(old),
+            *(choice for choice in choices if type(choice) is type(old) and choice != old),
+        ):
+            if fits(changed := made_up.changed(whole, path, new)):
                 yield f"{'.'.join(map(str, path)) or 'the value'} from {brief(old, 40)} to {brief(new, 40)}", changed
                 break
-
-
-def _choices(node: Any) -> Iterator[Any]:
-    for key, inner in node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list) else ():
-        yield from inner if key == "enum" and isinstance(inner, list) else _choices(inner)
-
-
-def _leaves(value: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    if isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value[:1]):
-            yield from _leaves(inner, (*path, key))
-    else:
-        yield path, value
-
-
-def _others(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, bool):
-        return (not value,)
-    if isinstance(value, int | float):
-        return value + 1, value - 1, value / 2
-    return ("changed" if value != "changed" else "altered",) if isinstance(value, str) else ()
-
-
-def _with(value: Any, path: tuple[Any, ...], new: Any) -> Any:
-    if not path:
-        return new
-    copy = value.copy()
-    copy[path[0]] = _with(value[path[0]], path[1:], new)
-    return copy
 
 
 def of_agent(agent: Agent, traces: list[Trace]) -> Iterator[Mutant]:
@@ -144,6 +138,11 @@ def of_agent(agent: Agent, traces: list[Trace]) -> Iterator[Mutant]:
         ]
         if tool.confirm:
             changes.append(("gate", f"drop confirm from {name}", replace(tool, confirm=False), unreached))
+        if tool.ends_turn and agent.max_rounds > 1:  # In the last round allowed, a trace also fits the cap.
+            advice = f"add a golden trace in which {name} ends the turn in its first round"
+            changes.append(("ending", f"drop ends_turn from {name}", replace(tool, ends_turn=False), advice))
+        for what, key in _lacking(tool.once):
+            changes.append(("name", f"drop {what} from the once key of {name}", replace(tool, once=key), ""))
         if tool.gates:
             advice = f"add a golden trace in which {name} refuses" if can_refuse(tool) else ""
             changes.append(("gate", f"drop the gate of {name}", replace(tool, gates=()), advice))
@@ -153,11 +152,16 @@ def of_agent(agent: Agent, traces: list[Trace]) -> Iterator[Mutant]:
             yield Mutant(kind, change, replace(agent, tools=agent.tools | {name: other}), traces, advice)
     for trace in traces:
         for n, turn in enumerate(trace.turns):
-            for at in range(len(turn.script)) if len(turn.script) > 1 else ():
-                shorter = turn._replace(script=turn.script[:at] + turn.script[at + 1 :])
-                where = f"round {at + 1}" + (f" of turn {n + 1}" if len(trace.turns) > 1 else "")
-                changed = trace._replace(turns=[*trace.turns[:n], shorter, *trace.turns[n + 1 :]])
-                yield Mutant("round", f"in {trace.label}, drop {where}", agent, [changed])
+            if len(turn.script) > 1:
+                yield from _dropped_rounds(agent, trace, n)
+
+
+def _dropped_rounds(agent: Agent, trace: Trace, n: int) -> Iterator[Mutant]:
+    turn = trace.turns[n]
+    for at in range(len(turn.script)):
+        shorter = trace._replace(turns=[turn._replace(script=turn.script[:at] + turn.script[at + 1 :])])
+        where = f"round {at + 1}" + (f" of turn {n + 1}" if len(trace.turns) > 1 else "")
+        yield Mutant("round", f"in {trace.label}, drop {where}", agent, [shorter], cut_from=(trace, n))
 
 
 def _renamed(tool: Function, key: str) -> Function:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from notebook_agent.base.values import MISSING, Data, differences, preview, same
 from notebook_agent.checks import expectations, mutants
 from notebook_agent.checks.mutants import Mutant
+from notebook_agent.checks.replay import replay
 from notebook_agent.checks.suite import Options, Suite
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.engine import stream
 from notebook_agent.engine.events import Called, of_type
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline import as_fixtures
@@ -26,36 +30,78 @@ class Finding(NamedTuple):
     detail: str
 
 
+@dataclass
+class Baseline:
+    """How the cases went with nothing changed."""
+
+    verdicts: dict[str, Verdict]  # By case.
+    contract: Callable[[Pipeline | Agent], Verdict] | None  # Judges by the pinned contract, if that passes today.
+
+    @cached_property
+    def results(self) -> dict[str, list[Data]]:
+        return {case: _results(verdict) for case, verdict in self.verdicts.items()}
+
+
 def generate(subject: Pipeline | Agent, cases: Sequence[Case | Trace]) -> list[Mutant]:
     if isinstance(subject, Agent):
         return list(mutants.of_agent(subject, [case for case in cases if isinstance(case, Trace)]))
     return list(mutants.of_pipeline(subject, [case for case in cases if isinstance(case, Case)]))
 
 
-def try_mutant(mutant: Mutant, baseline: dict[str, Verdict]) -> Finding:
+def try_mutant(mutant: Mutant, baseline: Baseline) -> Finding:
     def finding(result: str, detail: str) -> Finding:
         return Finding(mutant.subject.name, mutant.kind, mutant.change, result, detail)
 
     advice = ""
+    if mutant.kind == "name":
+        # A recorded reply is the same whatever the prompt says, so for most names the contract is the only check.
+        if baseline.contract and not (pinned := baseline.contract(mutant.subject)).ok:
+            return finding("caught", f"by {pinned.label}")
+        advice = f"run `pin {mutant.subject.name}`, which records the names that each template uses"
     for case in mutant.cases:
         try:
-            (verdict,) = Suite.judge(mutant.subject, case, Options())
+            verdict, before = _play(mutant, case, baseline)
         except ProjectError as error:
             return finding("invalid", str(error))
         if not verdict.ok:
             return finding("caught", f"by {case.label}")
-        advice = advice or _advice(mutant, case, _observe(baseline[case.name]), _observe(verdict))
-    advice = advice or ("" if mutant.kind == "order" and _reaches_both(mutant, baseline) else mutant.advice)
+        advice = advice or _advice(mutant, case, before(), _observe(verdict))
+    advice = advice or ("" if mutant.kind == "order" and _reaches_both(mutant, baseline.verdicts) else mutant.advice)
     return (
         finding("survived", advice) if advice else finding("equivalent", "it changes nothing that a case could expect")
     )
+
+
+def _play(mutant: Mutant, case: Case | Trace, baseline: Baseline) -> tuple[Verdict, Callable[[], Data]]:
+    """The verdict on a changed case, and a way to see what it gave unchanged.
+
+    A changed turn is played alone, so that the work grows in step with the chat. If its tools then give other results,
+    they depend on what came before, and the whole chat is played.
+    """
+    subject, unchanged = mutant.subject, partial(_observe, baseline.verdicts[case.name])
+    if not (isinstance(subject, Agent) and isinstance(case, Trace)):
+        return Suite.judge(subject, case, Options())[0], unchanged
+    if mutant.cut_from:
+        whole, n = mutant.cut_from
+        alone, before = replay(subject, case), baseline.results[case.name][n]
+        if all(same(result, before.get(call)) for call, result in _results(alone)[0].items()):
+            return alone, lambda: {"results": [before]}
+        case = whole._replace(turns=[*whole.turns[:n], *case.turns, *whole.turns[n + 1 :]])
+    return replay(subject, case, stops_at_miss=True), unchanged
+
+
+def _results(verdict: Verdict) -> list[Data]:
+    """For each turn, what each call gave."""
+    assert verdict.state is not None
+    turns = stream.turns(verdict.state.current)
+    return [{called.call.id: as_fixtures.result(called) for called in of_type(Called, turn.events)} for turn in turns]
 
 
 def _observe(verdict: Verdict) -> Data:
     state = verdict.state
     assert state is not None
     if isinstance(verdict.subject, Agent):
-        return {"results": [as_fixtures.result(called) for called in of_type(Called, state.current)]}
+        return {"results": _results(verdict)}
     seen = as_fixtures.expectation(state)
     return seen | {"drafts_contain": expectations.drafts(state), "sent_contain": expectations.notifications(state)}
 

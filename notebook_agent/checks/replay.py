@@ -61,7 +61,9 @@ class LoopChat:
         drive(self._loop, self._journal, self._playback)
 
 
-def replay(agent: Agent, trace: Trace, surface: Surface = LoopChat, reject: bool = False) -> Verdict:
+def replay(
+    agent: Agent, trace: Trace, surface: Surface = LoopChat, reject: bool = False, stops_at_miss: bool = False
+) -> Verdict:
     chat = surface(agent, trace)
     said = ExpectedHistory(trace.turns[0].history)
     misses: list[Miss] = []
@@ -72,6 +74,8 @@ def replay(agent: Agent, trace: Trace, surface: Surface = LoopChat, reject: bool
             found += _decide(chat, turn, played, reject)
         place = trace.label + (f", turn {n}" if len(trace.turns) > 1 else "")
         misses += [miss.at(place) for miss in found]
+        if misses and stops_at_miss:
+            break
     return Verdict(agent.name, trace.name, misses, trace.label, agent, chat.state)
 
 

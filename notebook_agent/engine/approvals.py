@@ -195,12 +195,12 @@ def _covers(approval: Decided, write: ShownWrite, state: State, others: Sequence
 
 def was_proposed(state: State, tool: str) -> bool:
     """Once a chat has asked a person about a tool, it goes on asking, even if `confirm` is since taken off."""
-    return state.start.kind == "chat" and any(made.call.name == tool for made in of_type(Proposed, state.events))
+    return state.start.kind == "chat" and tool in state.proposed_tools
 
 
 def was_proposed_in_job(state: State, others: Sequence[OtherRun], tool: str) -> bool:
     runs = [*(other.state for other in others if other.is_of_job(state.start.data)), state]
-    return any(made.call.name == tool for run in runs for made in of_type(Proposed, run.events))
+    return any(tool in run.proposed_tools for run in runs)
 
 
 def approved_call(state: State, step: str) -> Data | None:

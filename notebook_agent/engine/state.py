@@ -74,6 +74,10 @@ class State:
         self.may_repeat: str | None = None  # The step whose repeat a person has just approved.
         self.requests = self.turns = self.tokens = 0
         self.cost = 0.0
+        # These spare a long chat from reading all of its events again at each write.
+        self.turn_began = 0  # The place in `events` of the last message.
+        self.proposed_tools: set[str | None] = set()
+        self.has_asked = False
         self._reset()
         for event in events:
             self.apply(event)
@@ -150,10 +154,13 @@ class State:
             return
         self.open = self.may_repeat = None
         match event:
-            case Asked() | Proposed(step=""):
-                self.requests += 1
+            case Asked():
+                self.requests, self.has_asked = self.requests + 1, True
+            case Proposed():
+                self.requests += not event.step
+                self.proposed_tools.add(event.call.name)
             case Heard():
-                self.turns += 1
+                self.turns, self.turn_began = self.turns + 1, len(self.events) - 1
                 if not event.step:  # A chat has the run's budget for each turn.
                     self.tokens, self.cost = 0, 0.0
             case Stopped(superseded_by=str()):

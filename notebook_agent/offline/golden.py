@@ -27,8 +27,14 @@ class Turn(NamedTuple):
     script: list[Round]
     results: dict[str, Data]
     decisions: dict[str, Data]
-    earlier: list[str]  # What the user said before this turn.
+    said: list[str]  # All that the user says in the trace. Its turns share one list.
+    position: int  # Of this turn's message in `said`.
     recorded: Data
+
+    @property
+    def earlier(self) -> list[str]:
+        """What the user said before this turn."""
+        return self.said[: self.position]
 
 
 class Trace(NamedTuple):
@@ -108,16 +114,18 @@ def _turn(fields: Fields, previous: Turn | None) -> Turn:
                     None, f'"{call_id}" is not the id of a call in the script.', next_step=suggest(call_id, ids)
                 )
     before = history(fields)
-    earlier = [*previous.earlier, previous.message] if previous else said_by_user(before)
-    if previous and before and said_by_user(before) != earlier:
+    said = previous.said if previous else said_by_user(before)
+    if previous and before and said_by_user(before) != said:
         raise fields.fault(None, 'its "history" is not the turns before it.', next_step="Leave it empty.")
+    said.append(fields.needed("message"))
     return Turn(
-        fields.needed("message"),
+        said[-1],
         [] if previous else before,
         script,
         {call_id: _result(results.section(call_id, f"results.{call_id}")) for call_id in results.given},
         {call_id: _decision(given, call_id, fields.place) for call_id, given in decisions.given.items()},
-        earlier,
+        said,
+        len(said) - 1,
         {key: fields.given[key] for key in _KEYS[5:] if key in fields.given},
     )
 

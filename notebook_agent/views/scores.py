@@ -30,11 +30,13 @@ class ScoreView(NamedTuple):
 
     @property
     def percent(self) -> float:
-        return 100 * self.part / self.whole if self.whole else 100.0
+        return 100 * self.part / self.whole if self.whole else 0.0
 
     def _headline(self) -> str:
         # Rounded down, so that 100% always means everything.
         done = "reached" if self.kind == "coverage" else "changes caught"
+        if not self.whole:
+            return f"nothing to measure: 0 of 0 {done}"
         return f"{math.floor(self.percent * 10) / 10:g}%: {self.part} of {self.whole} {done}"
 
     def as_text(self) -> str:
@@ -52,9 +54,16 @@ def of_coverage(measured: Sequence[Covered]) -> ScoreView:
         lines.append(
             f"{subject.name}: {len(targets) - len(missed)} of {len(targets)} reached by {count(cases, 'case')}"
         )
-        lines += [f"  not reached: {target.describe()}" for target in missed]
+        served: dict[str, list[str]] = {}
+        for target in missed:
+            served.setdefault(target.advice, []).append(target.describe())
+        for advice, described in served.items():
+            lines += [f"  not reached: {each}" for each in described]
+            lines.append(f"    to reach {'them' if described[1:] else 'it'}, " + advice.replace("\n", "\n      "))
         unreached = {target.step: [t.describe() for t in missed if t.step == target.step] for target in missed}
         picture.append(drawing.as_html(subject, unreached))
+        if served:
+            picture.append(html.table(("missing case", "to add it"), [("\n".join(v), k) for k, v in served.items()]))
     rows = [target for each in measured for target in each.targets]
     return ScoreView("coverage", sum(bool(row.cases) for row in rows), len(rows), rows, Target._fields, lines, picture)
 

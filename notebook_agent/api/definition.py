@@ -1,23 +1,20 @@
-"""What a pipeline and an agent have in common: a name, a drawing and a test."""
+"""What a pipeline and an agent have in common: a name, a drawing, a test and a recording."""
 
 from __future__ import annotations
 
 from typing import Self
 
+from notebook_agent.api import testing
 from notebook_agent.api.display import Shown
 from notebook_agent.api.report import Report
-from notebook_agent.checks.suite import Options
+from notebook_agent.base.wording import printable
 from notebook_agent.definitions import variants
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.definitions.variants import Change, Variant
-from notebook_agent.errors import UsageError
+from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.views import drawing, html
-
-
-def test_options(scenario: str | None, reject: object, strict: object) -> Options:
-    return Options(scenario, environment.boolean(reject, "reject"), environment.boolean(strict, "strict"))
 
 
 class Definition(Shown):
@@ -49,13 +46,23 @@ class Definition(Shown):
         """
         return self._name
 
-    def test(self, scenario: str | None = None, reject: bool = False, strict: bool = False) -> Report:
+    def test(
+        self,
+        scenario: str | None = None,
+        reject: bool = False,
+        strict: bool = False,
+        *,
+        update: bool = False,
+        accept_failures: bool = False,
+    ) -> Report:
         """Replay its cases or golden traces, and compare it with its contract. This needs no key and no network.
 
         Args:
             scenario: Only this scenario, saved batch or golden trace.
             reject: Skip at each gate in turn, and reject each proposal, whatever the fixtures say.
             strict: Fail on a warning too.
+            update: First rewrite the expectations and the contract from the replays, and print what changes.
+            accept_failures: With `update`, let a case that passed become an expected failure.
 
         Returns:
             A `Report`, in which every case has passed.
@@ -70,8 +77,59 @@ class Definition(Shown):
         if self._variant:
             cause = "a replay never asks the model, so it says nothing about a variant."
             raise UsageError(cause, next_step=f'Test the definition itself: project.test("{self._name}").')
-        verdicts = self._context.suite.test_one(self._name, test_options(scenario, reject, strict))
+        options = testing.options(scenario, reject, strict)
+        verdicts = testing.verdicts(self._context, [self._name], options, update, accept_failures)
         return Report(verdicts)._raise_unless_ok()
+
+    def record(
+        self, live: bool = False, scenario: str | None = None, overwrite: bool = False, accept_failures: bool = False
+    ) -> list[str]:
+        """Ask the model again for its saved cases or golden traces, and print what differs.
+
+        Reads and decisions come from the fixtures, and no write runs. A case that stages an error, a retry, a rewrite
+        or an edit is left alone.
+
+        Args:
+            live: Must be true, since this calls the model.
+            scenario: Only this scenario, saved batch or golden trace.
+            overwrite: Write the new replies, the expectations and the contract. Replies that the last `record` showed
+                and did not write are used, and not paid for again.
+            accept_failures: Let a case whose run now fails become an expected failure.
+
+        Returns:
+            The paths of the files that were written or removed. Without `overwrite` there are none.
+
+        Raises:
+            CheckFailed: A case could not be recorded. With `overwrite`, the others have been written.
+            RunFailed: The key was refused, or the day's budget is spent. Nothing is written.
+            ProjectError: A definition or a fixture is broken, or the model cannot be called. Nothing is spent.
+            UsageError: `live` is not true, or this is a variant from `using`.
+
+        Example:
+            >>> pipeline.record(live=True)
+            >>> pipeline.record(live=True, overwrite=True)
+        """
+        from notebook_agent.recording import rerecording
+
+        if self._variant:
+            cause = "fixtures hold the replies to the project's own definition, and this is a variant."
+            raise UsageError(cause, next_step="Put the change into the project, and record that.")
+        if not environment.boolean(live, "live"):
+            cause = "record asks the model again, which costs money, so nothing was done."
+            raise UsageError(cause, next_step="Add --live (live=True).")
+        options = rerecording.Options(
+            scenario,
+            environment.boolean(overwrite, "overwrite"),
+            environment.boolean(accept_failures, "accept_failures"),
+        )
+        if environment.is_forced_offline():
+            environment.say(f"{environment.OFFLINE} is set, so the model is not asked and nothing is recorded.")
+            return []
+        outcome = rerecording.record(self._context, self._name, options)
+        if not outcome.ok:
+            raise CheckFailed(outcome.summary)
+        print(printable(outcome.summary), flush=True)
+        return outcome.paths
 
     def _text(self) -> str:
         return "\n".join([drawing.as_text(self._subject()), *(f"Using {change}" for change in self._variant)])

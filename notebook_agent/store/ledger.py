@@ -11,6 +11,7 @@ from notebook_agent.engine.requests import Failure
 from notebook_agent.store import liveness
 
 UNKNOWN = Meter(unmetered=True)
+PART = "/"  # A run with several calls in flight names each reservation RUN/N.
 
 
 def today() -> str:
@@ -29,7 +30,7 @@ def refusal(connection: sqlite3.Connection, wanted: Reservation) -> Failure | No
     if wanted.day_tokens is None and wanted.day_cost is None:
         return None
     for (other,) in connection.execute("SELECT run FROM reservations").fetchall():
-        if not liveness.is_driven(connection, other):
+        if not liveness.is_driven(connection, other.partition(PART)[0]):
             settle(connection, other, UNKNOWN)
     return budgets.for_day(wanted, _total(connection, "days", today()), _total(connection, "reservations", today()))
 

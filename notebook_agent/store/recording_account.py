@@ -1,0 +1,82 @@
+"""What one `record` leaves in the store: its spending, and its replies until they are written to the fixtures.
+
+The cases themselves are never stored. Their gates were answered by fixtures, so nobody may ever resume one.
+"""
+
+from __future__ import annotations
+
+import itertools
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+from notebook_agent.engine.driver import Journal
+from notebook_agent.engine.event_fields import Reservation
+from notebook_agent.engine.events import Completed, Defined, Started
+from notebook_agent.engine.requests import Failure, Reply
+from notebook_agent.engine.state import State
+from notebook_agent.store import codec, ledger, payloads
+from notebook_agent.store.database import Database
+from notebook_agent.store.run_store import RunStore
+
+_BUDGET_WAIT = 600.0
+
+
+class RecordingAccount:
+    """`runs` lists it as one run with no steps, which has ended before the first call is sent."""
+
+    def __init__(self, database: Database, run: str, name: str) -> None:
+        self._database, self._run, self._name = database, run, name
+        self._numbers = itertools.count(1)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """The run's lease tells other processes that its reservations are of calls still in flight."""
+        state = State()
+        store = RunStore(self._database, self._run, state, is_new=True)
+        start = Started(id=self._run, name=f"record {self._name}", live=True)
+        Journal(store, state).record([start, Defined(steps=()), Completed()])
+        with store.hold():
+            store.flush()
+            yield
+
+    def reserve(self, wanted: Reservation) -> str | Failure:
+        """The name of the reservation, or why the day's budget refuses it."""
+        name, deadline = f"{self._run}{ledger.PART}{next(self._numbers)}", time.monotonic() + _BUDGET_WAIT
+        while failure := self._database.write(lambda connection: ledger.reserve(connection, name, wanted)):
+            if not failure.may_pass or time.monotonic() > deadline:
+                return failure
+            time.sleep(0.05)
+        return name
+
+    def settle(self, reservation: str, key: str, answer: Reply | Failure | None) -> None:
+        """With no answer, the call was interrupted, and what it cost is not known."""
+        meter = answer.meter if answer else ledger.UNKNOWN
+
+        def work(connection: sqlite3.Connection) -> None:
+            ledger.settle(connection, reservation, meter)
+            if meter.is_paid:
+                connection.execute(
+                    "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, "
+                    "cost = cost + ? WHERE id = ?",
+                    (meter.input_tokens or 0, meter.output_tokens or 0, meter.cost, self._run),
+                )
+            if isinstance(answer, Reply):
+                body = payloads.pack(connection, codec.encode_reply(answer))
+                connection.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, body))
+            else:  # An older reply is not what this recording has shown.
+                connection.execute("DELETE FROM replies WHERE key = ?", (key,))
+
+        self._database.write(work)
+
+    def kept_reply(self, key: str) -> Reply | None:
+        for (body,) in self._database.read("SELECT body FROM replies WHERE key = ?", (key,)):
+            reply = codec.decode_reply(payloads.Unpacker(self._database).unpack(body))
+            return replace(reply, meter=reply.meter.when_reused())
+        return None
+
+    def drop_replies(self, keys: Iterable[str]) -> None:
+        rows = [(key,) for key in keys]
+        self._database.write(lambda connection: connection.executemany("DELETE FROM replies WHERE key = ?", rows))

@@ -24,6 +24,7 @@ class StepOutline:
     """What a run stores of a step, to tell later whether it has changed."""
 
     content: Data
+    was: tuple[str, ...] = ()  # Outside the content, since former names make no result stale.
 
     @property
     def name(self) -> str:
@@ -140,7 +141,7 @@ def step_content(step: Step, settings: Settings) -> Data:
 
 
 def pipeline_content(pipeline: Pipeline, settings: Settings) -> tuple[StepOutline, ...]:
-    return tuple(StepOutline(step_content(step, settings)) for step in pipeline.steps)
+    return tuple(StepOutline(step_content(step, settings), step.was) for step in pipeline.steps)
 
 
 def reply_limits(settings: Settings) -> str:

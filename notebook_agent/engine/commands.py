@@ -40,7 +40,7 @@ PAST_TENSE = {"approve": "approved", "skip": "skipped", "adjust": "adjusted", "e
 def open_requests(state: State) -> list[Asked]:
     """The requests that a person could answer now."""
     if state.start.kind == "chat" and state.conversation:
-        proposals = state.conversation.proposals.values()
+        proposals = state.conversation.recent.values()
         return [approvals.proposal_request(proposal.made) for proposal in proposals if proposal.status == "pending"]
     return [state.pending] if state.pending else []
 
@@ -112,6 +112,9 @@ def resolve(state: State, done: bool, result: Any, meter: Meter) -> list[Event]:
     if call.part == "action" and not call.save_as and not isinstance(answer.value, dict | None):
         raise DecisionError(f'step "{step}" has no save_as, so its result must be a dict.')
     resolved = Resolved(step=step, meter=meter, call=call, done=done, value=answer.value, claim=write.claim)
+    renamed = [each.name for each in state.definitions if step in each.was and each.name != step]
+    if state.failure and state.failure.step in renamed:  # The write's former name held the step, which can now go on.
+        return [resolved, Retried()]
     has_failed_here = state.failure and state.failure.step == step and call.part != "tool"
     is_chat_proposal = not step and call.part == "apply"
     if not done or not (
@@ -164,9 +167,17 @@ def first_changed_ahead(state: State, steps: Steps) -> int | None:
 def take_definitions(state: State, steps: Steps) -> list[Event]:
     """Go on under `steps`. Finished steps stand for as far as their names do."""
     if (at := first_changed_ahead(state, steps)) is None:
-        return []
+        return _take_former_names(state, steps)
     defined = Defined(steps=(*state.definitions[:at], *steps[at:]))
     return [Rewound(keep=at), defined] if at < len(state.done) else [defined]
+
+
+def _take_former_names(state: State, steps: Steps) -> list[Event]:
+    """A `was` that is added later changes no step, but the run must know it before it writes."""
+    now = tuple(replace(old, was=new.was) for old, new in zip(state.definitions, steps, strict=True))
+    return (
+        [] if all(old.was == new.was for old, new in zip(state.definitions, now, strict=True)) else [Defined(steps=now)]
+    )
 
 
 def rewind_point(state: State, steps: Steps, target: int, again: bool) -> int | None:
@@ -193,6 +204,8 @@ def step_to(state: State, steps: Steps, target: int, again: bool, reply_limits: 
         events.append(Rewound(keep=keep))
     if first_change(state.definitions, steps) is not None:
         events.append(Defined(steps=tuple(steps)))
+    else:
+        events += _take_former_names(state, steps)
     if keep is None and can_resume(state, again=False):
         events += retry(state, reply_limits)
     return events
@@ -221,5 +234,5 @@ def fork(state: State, steps: Steps, at: int, new_id: str) -> Started:
         stepped=True,
         forked_from=state.start.id,
         inherited=tuple(inherited.values()),
-        written=() if job_key else writes.borrowed_by_fork(state, earlier),
+        written=() if job_key else writes.borrowed_by_fork(state, steps[:at]),
     )

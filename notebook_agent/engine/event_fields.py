@@ -90,6 +90,11 @@ class OnceClaim:
     key: str
     name: str
     arguments: str
+    former: tuple[str, ...] = ()  # What `name` is under each former name of the step.
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.former
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +103,11 @@ class WriteStep:
 
     name: str
     action: str = ""
+    was: tuple[str, ...] = ()
+
+    @property
+    def names(self) -> set[str]:
+        return {self.name, *self.was}
 
 
 @dataclass(frozen=True, slots=True)

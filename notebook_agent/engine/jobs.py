@@ -86,7 +86,19 @@ def key_for_fork(job_key: str | None, row: str | None, data: Data) -> str | None
 
 
 def write_steps(definitions: Sequence[StepOutline]) -> tuple[WriteStep, ...]:
-    return tuple(WriteStep(step.name, step.action or "") for step in definitions if step.writes)
+    return tuple(WriteStep(step.name, step.action or "", step.was) for step in definitions if step.writes)
+
+
+def names_of(target: Target) -> set[str]:
+    """Every name that the target's step has had."""
+    return {target.step}.union(*(step.was for step in target.among if step.name == target.step))
+
+
+def have_steps_changed(earlier: Target, now: Target) -> bool:
+    """Whether the pipeline's write steps differ by more than the renames that `was` declares."""
+    return len(earlier.among) != len(now.among) or any(
+        old.action != new.action or not old.names & new.names for old, new in zip(earlier.among, now.among, strict=True)
+    )
 
 
 def is_same_write(earlier: Target, now: Target) -> bool:
@@ -115,12 +127,23 @@ def _is_new_step(earlier: Target, now: Target) -> bool:
 def _with_own_step(target: Target) -> tuple[WriteStep, ...]:
     """A dry run and a chat store no definitions."""
     own = WriteStep(target.step, "" if target.is_tool else target.action)
-    return target.among if own in target.among else (*target.among, own)
+    is_listed = any((step.name, step.action) == (own.name, own.action) for step in target.among)
+    return target.among if is_listed else (*target.among, own)
 
 
 @lru_cache(maxsize=256)
 def _counterparts(old: tuple[WriteStep, ...], new: tuple[WriteStep, ...]) -> frozenset[tuple[str, str]]:
-    """The pairs of an old and a new step that may be one step. In doubt both readings count, so no write repeats."""
+    """The pairs of an old and a new step that may be one step. What `was` declares needs no guess."""
+    renamed = {(a.name, b.name) for a, b in product(old, new) if a.name != b.name and a.names & b.names}
+    # A step may have taken the name of one that was removed.
+    namesakes = {(a.name, b.name) for a, b in product(old, new) if (a.name, a.action) == (b.name, b.action)}
+    other_old = [step for step in old if all(step.name != name for name, _ in renamed)]
+    other_new = [step for step in new if all(step.name != name for _, name in renamed)]
+    return frozenset(renamed | namesakes | _guessed_counterparts(other_old, other_new))
+
+
+def _guessed_counterparts(old: list[WriteStep], new: list[WriteStep]) -> set[tuple[str, str]]:
+    """In doubt both readings count, so no write repeats."""
     pairs: set[tuple[str, str]] = set()
     for action in {step.action for step in old}:
         before, after = ([step.name for step in steps if step.action == action] for steps in (old, new))
@@ -131,4 +154,4 @@ def _counterparts(old: tuple[WriteStep, ...], new: tuple[WriteStep, ...]) -> fro
             pairs |= set(product(set(before) - set(after), set(after) - set(before)))
     unmatched_old = {step.name for step in old} - {name for name, _ in pairs}
     unmatched_new = {step.name for step in new} - {name for _, name in pairs}
-    return frozenset(pairs | {(name, name) for name in unmatched_old & unmatched_new})  # Their action was renamed.
+    return pairs | {(name, name) for name in unmatched_old & unmatched_new}  # Their action was renamed.

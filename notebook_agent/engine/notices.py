@@ -45,7 +45,7 @@ def guards_of(write: ShownWrite, state: State, others: Sequence[OtherRun]) -> It
     A skip in another job of the key counts too, if only data that the write does not use sets the jobs apart.
     """
     now = _target(write, state)
-    for run in [*others, OtherRun(state)]:
+    for run in (each for each in [*others, OtherRun(state)] if each.state.has_asked):
         is_of_job = run.state is state or run.is_of_job(state.start.data)
         skips = {each.request.id: each for each in of_type(Decided, run.state.events) if each.action == "skip"}
         steps: Sequence[StepOutline] = ()
@@ -62,9 +62,9 @@ def _showed_these_arguments(asked: Asked, write: ShownWrite) -> bool:
 
 
 def _may_be(earlier: Target, now: Target) -> bool:
-    is_same_tool = earlier.is_tool and now.is_tool and earlier.action == now.action and earlier.among != now.among
-    has_moved = jobs.is_split_from(earlier, now) or jobs.is_in_place_of(earlier, now) or is_same_tool
-    return has_moved or jobs.is_same_write(earlier, now)
+    is_same_tool = earlier.is_tool and now.is_tool and earlier.action == now.action
+    has_moved = jobs.is_split_from(earlier, now) or jobs.is_in_place_of(earlier, now)
+    return has_moved or (is_same_tool and jobs.have_steps_changed(earlier, now)) or jobs.is_same_write(earlier, now)
 
 
 def _behind(asked: Asked, steps: Sequence[StepOutline]) -> list[Target]:

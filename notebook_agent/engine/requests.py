@@ -36,6 +36,7 @@ class FunctionCall:
     function: Function | None
     visit: int = 0
     once: str | None = None
+    was: tuple[str, ...] = ()  # The step's former names.
     again: bool = False  # A person has said that this write may repeat.
     shown: Data | None = None  # A proposal's arguments as the person saw them.
     warnings: tuple[str, ...] = ()

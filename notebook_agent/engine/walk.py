@@ -133,6 +133,7 @@ class Walk:
             function=step.function,
             visit=self.state.visits.get(step.name, 0),
             once=once,
+            was=step.was,
             again=step.name in (self.again, self.state.may_repeat),
             warnings=binder.warnings,
         )

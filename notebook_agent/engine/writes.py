@@ -5,6 +5,7 @@
 2. A write that returned has happened. One that raised, or never ended, may have happened, and so it holds back every
    later try under its key until a person says what became of it.
 3. A `once` key is spent by the first write that succeeds, in whichever run or job. Not even `--again` overrides that.
+4. A step's writes and `once` keys are also those of each name in its `was`.
 
 `admit` is called inside the transaction that journals the start of the write, so the facts cannot change under it.
 """
@@ -13,30 +14,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any
 
 from notebook_agent.base.by_value import is_retyped, same_value
 from notebook_agent.base.faults import Fault
-from notebook_agent.base.values import Data, digest, same, untyped
+from notebook_agent.base.values import Data, same
+from notebook_agent.definitions.outline import StepOutline
 from notebook_agent.engine import jobs
-from notebook_agent.engine.event_fields import Call, OnceClaim, Target, Write, WriteStep
+from notebook_agent.engine.event_fields import Call, Target, Write, WriteStep
 from notebook_agent.engine.events import Acted, Applied, Called, Defined, Event, Failed, Heard, Resolved, WriteBegan
 from notebook_agent.engine.jobs import OtherRun
+from notebook_agent.engine.once import HeldClaim, Outcome, once_claim
 from notebook_agent.engine.requests import Failure, FunctionCall
 from notebook_agent.engine.state import State
-
-Outcome = Literal["made", "raised", "in_doubt"]
-
-
-@dataclass(frozen=True, slots=True)
-class HeldClaim:
-    """What the store knows of a `once` key that some run has taken."""
-
-    run: str
-    arguments: str
-    outcome: Outcome
-    result: Any = None
-    is_driven: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,13 +50,13 @@ class _Earlier:
     is_certain: bool = True  # Otherwise it may be another write, and its result is never handed on.
 
 
-def history(state: State) -> list[Write]:
+def history(state: State, only_last_turn: bool = False) -> list[Write]:
     """Every write that this run has made or may have made, oldest first. A rewind forgets none."""
     found = list(state.start.written)
     among: tuple[WriteStep, ...] = ()
     began: Write | None = None
-    turn = 0
-    for event in state.events:
+    turn, first = (state.turns - 1, state.turn_began) if only_last_turn else (0, 0)
+    for event in state.events[first:]:
         match event:
             case Defined():
                 among = jobs.write_steps(event.steps)
@@ -127,23 +117,14 @@ def run_in_doubt(others: Sequence[OtherRun]) -> OtherRun | None:
     return next((other for other in others if other.state.status == "in_doubt"), None)
 
 
-def borrowed_by_fork(state: State, earlier_steps: Sequence[str]) -> tuple[Write, ...]:
+def borrowed_by_fork(state: State, earlier_steps: Sequence[StepOutline]) -> tuple[Write, ...]:
     """A fork that is a job of its own still repeats nothing from before its first step, and nothing in doubt."""
+    earlier = {name for step in earlier_steps for name in (step.name, *step.was)}
     return tuple(
         replace(write, outcome="made" if write.outcome == "made" else "raised", is_borrowed=True, turn=-1, claim=None)
         for write in history(state)
-        if write.target.step in earlier_steps or write.outcome == "in_doubt"
+        if earlier & jobs.names_of(write.target) or write.outcome == "in_doubt"
     )
-
-
-def once_claim(request: FunctionCall, pipeline: str) -> OnceClaim | None:
-    if not request.once or request.function is None:
-        return None
-    call = request.call
-    if call.part == "action":
-        return OnceClaim(request.once, digest([pipeline, request.step, request.once]), digest(untyped(call.args)))
-    arguments = digest(untyped(request.function.hinted.defaults | call.args))
-    return OnceClaim(request.once, digest(["_tool", call.name, request.once]), arguments)
 
 
 def hold_agent_step(step: str, state: State) -> Failure | None:
@@ -171,11 +152,13 @@ def admit(request: FunctionCall, state: State, facts: Facts) -> Duplicate | Fail
 
 def _earlier(request: FunctionCall, state: State, others: Sequence[OtherRun]) -> list[_Earlier]:
     """Every earlier try at this write under the run's key, with those of this run last."""
-    now, own = target_of(request, state), history(state)
+    # With no key, a chat's earlier turns hold nothing back, except through `once`.
+    is_keyless_chat = state.start.kind == "chat" and not state.start.job_key and not state.definitions
+    now, own = target_of(request, state), history(state, only_last_turn=is_keyless_chat)
 
     def is_a_try(write: Write, in_other_run: bool) -> bool:
         # Steps can be renamed past recognition, and a model may call a tool from another step. Equal arguments tell.
-        may_have_moved = write.target.among != now.among or (now.is_tool and in_other_run)
+        may_have_moved = jobs.have_steps_changed(write.target, now) or (now.is_tool and in_other_run)
         is_alike = (write.target.action, write.target.is_tool) == (now.action, now.is_tool) and may_have_moved
         return jobs.is_same_write(write.target, now) or (is_alike and _has_same_arguments(request, write, state))
 

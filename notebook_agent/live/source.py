@@ -9,7 +9,7 @@ from typing import Any
 from notebook_agent.base.faults import Fault
 from notebook_agent.definitions.calling import Returned, call_function
 from notebook_agent.definitions.parts import Settings
-from notebook_agent.engine import writes
+from notebook_agent.engine import once, writes
 from notebook_agent.engine.driver import OnText
 from notebook_agent.engine.event_fields import Meter
 from notebook_agent.engine.events import Began, ReadBegan, WriteBegan
@@ -31,7 +31,7 @@ class LiveSource:
         if isinstance(request, ModelCall):
             return self._model.announce(request, state)
         if isinstance(request, FunctionCall) and request.call.effect == "write":
-            return WriteBegan(step=request.step, call=request.call, claim=writes.once_claim(request, state.start.name))
+            return WriteBegan(step=request.step, call=request.call, claim=once.once_claim(request, state.start.name))
         if isinstance(request, FunctionCall) and request.call.effect == "read":
             return ReadBegan(step=request.step, call=request.call)
         return None

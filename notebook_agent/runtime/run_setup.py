@@ -51,7 +51,7 @@ class RunSetup:
         """Offline, a step's fixture stands for the world, so an edit to it makes the step's result stale."""
         case = one_case(self.pipeline, self.context.suite.shelf.folder(self.pipeline), scenario)
         steps = tuple(
-            StepOutline(outlined.content | {"fixture": digest(fixture.entries)})
+            StepOutline(outlined.content | {"fixture": digest(fixture.entries)}, outlined.was)
             if (fixture := case.fixtures.get(step.name)) and step.type != "approval" and step.effect != "pure"
             else outlined
             for step, outlined in zip(self.pipeline.steps, self.steps, strict=True)

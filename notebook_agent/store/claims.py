@@ -5,8 +5,9 @@ from __future__ import annotations
 import sqlite3
 from typing import Any
 
+from notebook_agent.engine import once
 from notebook_agent.engine.event_fields import OnceClaim
-from notebook_agent.engine.writes import HeldClaim, Outcome
+from notebook_agent.engine.once import HeldClaim, Outcome
 from notebook_agent.store import liveness, payloads
 
 _STORED: dict[Outcome, str] = {"in_doubt": "started", "raised": "raised", "made": "done"}
@@ -14,24 +15,25 @@ _OUTCOMES = {stored: outcome for outcome, stored in _STORED.items()}
 
 
 def holder(connection: sqlite3.Connection, unpacker: payloads.Unpacker, claim: OnceClaim) -> HeldClaim | None:
-    row = connection.execute("SELECT run, args, state, result FROM claims WHERE claim = ?", (claim.name,)).fetchone()
-    if row is None:
-        return None
-    run, arguments, state, result = row
-    result = None if result is None else unpacker.unpack(result)
-    return HeldClaim(run, arguments, _OUTCOMES[state], result, liveness.is_driven(connection, run))
+    query, held = "SELECT run, args, state, result FROM claims WHERE claim = ?", []
+    for name in claim.names:
+        for run, arguments, state, packed in connection.execute(query, (name,)).fetchall():
+            result = None if packed is None else unpacker.unpack(packed)
+            held.append(HeldClaim(run, arguments, _OUTCOMES[state], result, liveness.is_driven(connection, run)))
+    return once.deciding(claim, held)
 
 
 def take(connection: sqlite3.Connection, run: str, claim: OnceClaim) -> None:
-    row = claim.name, claim.arguments, run, _STORED["in_doubt"]
-    connection.execute("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, NULL)", row)
+    rows = [(name, claim.arguments, run, _STORED["in_doubt"]) for name in claim.names]
+    connection.executemany("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, NULL)", rows)
 
 
 def settle(connection: sqlite3.Connection, run: str, claim: OnceClaim, outcome: Outcome | None, result: Any) -> None:
     """With no outcome the write did not happen, and the key is free again."""
     ours = "claim = ? AND run = ? AND state != 'done'"
     if outcome is None:
-        connection.execute(f"DELETE FROM claims WHERE {ours}", (claim.name, run))
+        connection.executemany(f"DELETE FROM claims WHERE {ours}", [(name, run) for name in claim.names])
     else:
-        values = _STORED[outcome], payloads.pack(connection, result), claim.name, run
-        connection.execute(f"UPDATE claims SET state = ?, result = ? WHERE {ours}", values)
+        packed = payloads.pack(connection, result)
+        rows = [(_STORED[outcome], packed, name, run) for name in claim.names]
+        connection.executemany(f"UPDATE claims SET state = ?, result = ? WHERE {ours}", rows)

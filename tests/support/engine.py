@@ -9,7 +9,7 @@ from notebook_agent.definitions import outline, parse
 from notebook_agent.definitions.calling import call_function
 from notebook_agent.definitions.functions import action, mark_of
 from notebook_agent.definitions.parts import Settings
-from notebook_agent.engine import commands, writes
+from notebook_agent.engine import commands, once, writes
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.driver import Journal, drive
 from notebook_agent.engine.event_fields import Meter, Reservation
@@ -109,7 +109,7 @@ class Bench:
         if isinstance(request, ModelCall):
             return ModelCallBegan(step=request.step, reservation=Reservation(100, 0.0))
         if request.call.effect == "write":
-            return WriteBegan(step=request.step, call=request.call, claim=writes.once_claim(request, state.start.name))
+            return WriteBegan(step=request.step, call=request.call, claim=once.once_claim(request, state.start.name))
         return ReadBegan(step=request.step, call=request.call) if request.call.effect == "read" else None
 
     def answer(self, request, on_text):
@@ -159,9 +159,10 @@ class Store:
             claim, self._claim = event.claim if isinstance(event, Resolved) else self._claim, None
             if claim:
                 outcome, result = writes.claim_after(event)
-                held = self.bench.claims.pop(claim.name)
-                if outcome:
-                    self.bench.claims[claim.name] = replace(held, outcome=outcome, result=result)
+                for name in claim.names:
+                    held = self.bench.claims.pop(name)
+                    if outcome:
+                        self.bench.claims[name] = replace(held, outcome=outcome, result=result)
         self.durable += self._waiting
         self._waiting = []
 
@@ -172,10 +173,12 @@ class Store:
     def begin_write(self, event, admit):
         self.flush()
         claim, claims = event.claim, self.bench.claims
-        if objection := admit(writes.Facts(self.other_runs(), claims.get(claim.name) if claim else None)):
+        held = claim and once.deciding(claim, [claims[name] for name in claim.names if name in claims])
+        if objection := admit(writes.Facts(self.other_runs(), held)):
             return objection
         if claim:
-            claims[claim.name], self._claim = writes.HeldClaim(self.start.id, claim.arguments, "in_doubt"), claim
+            claims |= dict.fromkeys(claim.names, once.HeldClaim(self.start.id, claim.arguments, "in_doubt"))
+            self._claim = claim
         self.durable.append(event)
         return None
 

@@ -5,7 +5,8 @@ from support.engine import PAID, agent, agent_step, calls, use
 
 from notebook_agent import Refusal, UsageError, tool
 from notebook_agent.base.faults import Fault
-from notebook_agent.engine.events import Closed
+from notebook_agent.engine.agent_loop import AgentLoop
+from notebook_agent.engine.events import Closed, Heard
 from notebook_agent.engine.requests import Failure
 
 
@@ -58,3 +59,12 @@ def test_a_result_that_the_service_refuses_leaves_the_history_and_its_write_is_t
 def test_ends_turn_takes_a_boolean():
     with pytest.raises(UsageError, match="ends_turn takes True or False"):
         tool(ends_turn="no")
+
+
+def test_a_confirmed_proposal_is_not_forgotten_or_told_twice_when_messages_overtake_it(bench):
+    chat = bench.chat(agent(close)).send(calls(use("close", why="done")))
+    chat.decide("approve", request=chat.proposals[0].made.id)
+    for message in ("One", "Two"):
+        chat.record(AgentLoop(chat.agent, chat.state, chat.world).hear(message))
+    assert chat.events(Heard)[-1].news == ""
+    assert (chat.resume().proposals[0].status, len(bench.written)) == ("applied", 1)

@@ -238,6 +238,26 @@ class Project(Shown):
             report = Report(failing.verdicts)
         raise CheckFailed(f"nothing was pinned, because a case fails for another reason:\n{report._text()}", report)
 
+    def rename(self, pipeline: str, old: str, new: str) -> list[str]:
+        """Rename a step in the config and in every fixture, saved row and contract, all or nothing.
+
+        A write also gets `was: [old]`, so nothing is sent twice. The step may already have its new name in the config.
+
+        Args:
+            pipeline: The pipeline's name.
+            old: The step's name until now.
+            new: Its new name.
+
+        Returns:
+            The paths of the files that changed.
+
+        Example:
+            >>> paths = project.rename("tickets", "review", "sign_off")
+        """
+        from notebook_agent.recording import renaming
+
+        return renaming.rename(self._context, pipeline, old, new)
+
     def coverage(self, *names: str, fail_under: float | None = None) -> Score:
         """Find the steps, branches, decisions, tools and refusals that no case reaches.
 
@@ -279,17 +299,18 @@ class Project(Shown):
         return mutate(self._context, names)._require(fail_under)
 
     def export(self, *names: str, overwrite: bool = False) -> list[str]:
-        """Write what cells and `define` have defined into `config.yaml` and `skills/`. Comments there are kept.
+        """Write what cells and `define` have defined into `config.yaml`, `skills/` and a module. Comments are kept.
 
         Args:
-            *names: Pipelines, agents and skills, with what they use. With none, all of them.
+            *names: Pipelines, agents, skills, actions and tools, with what they use. With none, all of them.
             overwrite: Replace definitions that differ.
 
         Returns:
             The paths of the files, from the project's root.
 
         Raises:
-            ProjectError: A definition differs and `overwrite` is not set, or a function exists only in the notebook.
+            ProjectError: A definition differs and `overwrite` is not set, or a function uses something that
+                cannot be written to a module.
             UsageError: No cell defines one of the names.
 
         Example:

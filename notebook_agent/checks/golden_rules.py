@@ -8,7 +8,7 @@ from typing import NamedTuple
 from notebook_agent.base.values import Data, as_text, brief, contrast, differences, same
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.checks.history import ExpectedHistory
-from notebook_agent.checks.verdict import Miss
+from notebook_agent.checks.verdict import UPDATE, Miss
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.reply_json import without_thinking
 from notebook_agent.engine.agent_loop import ends_turn
@@ -184,7 +184,7 @@ def _result(recorded: Data | None, called: Called) -> Iterator[Miss]:
         yield Miss(f"{tool} was recorded as a proposal, but now runs with nobody's confirmation")
     elif recorded and (how := _drift(as_fixtures.result(called), recorded)):
         cause = f"{tool} no longer gives the recorded result: {how}"
-        yield Miss(cause, "result", "If that is intended, accept it with `pin`")
+        yield Miss(cause, "result", topic=f"{tool} no longer gives the recorded result", remedy=UPDATE)
 
 
 def _drift(now: Data, recorded: Data) -> str:

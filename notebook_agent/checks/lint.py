@@ -16,8 +16,8 @@ from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Skill, S
 from notebook_agent.definitions.survey import Survey
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import Place, ProjectError, explanation
-from notebook_agent.offline import cases
 from notebook_agent.offline.folders import Folder
+from notebook_agent.offline.survey import survey as survey_cases
 
 _KINDS = ("pipeline", "agent", "skill")
 
@@ -131,18 +131,13 @@ def _fixtures(suite: Suite, subject: Pipeline | Agent) -> tuple[list[Problem], R
 
 def _misfits(pipeline: Pipeline, folder: Folder) -> Iterator[ProjectError]:
     """Each fixture that does not fit the pipeline. Saved rows mostly fail alike, so one of each file is enough."""
-    failed = set()
-    for name, case in folder.cases.items():
-        pieces = [case._replace(files={step: raw}, others=[]) for step, raw in case.files.items()]
-        for piece in [case] if case.is_row else [*pieces, case]:
-            if case.is_row and case.group in failed:
-                break
-            try:
-                cases.refuse_strays(pipeline, piece)
-                cases.bind(pipeline, name, piece, None)
-            except ProjectError as error:
-                failed.add(case.group)
-                yield error
+    told, failed = set(folder.errors), set()
+    for entry in survey_cases(pipeline, folder):
+        errors = [error for error in (*(stray.error for stray in entry.strays), *entry.errors) if error not in told]
+        if errors and not (entry.is_row and entry.group in failed):
+            told.update(errors)
+            failed.add(entry.group)
+            yield from errors[:1] if entry.is_row else errors
 
 
 def _pipeline(survey: Survey, suite: Suite, pipeline: Pipeline) -> Iterator[Problem]:

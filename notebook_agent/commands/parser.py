@@ -105,7 +105,9 @@ COMMANDS = {
         "name --live --scenario --overwrite --accept-failures",
     ),
     "rename": Command("renaming.rename", "rename a step in the config and in every case", "pipeline old new"),
-    "export": Command("defining.export", "write what cells define into the project's files", "names --overwrite"),
+    "export": Command(
+        "defining.export", "write what cells define, with its functions, into the project's files", "names --overwrite"
+    ),
     "map": Command(
         "batches.map_table",
         "run a pipeline for each row of a table",

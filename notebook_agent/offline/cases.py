@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from notebook_agent.base.values import Data, same
-from notebook_agent.base.wording import nearest, suggest
+from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.errors import Place, ProjectError
@@ -35,21 +35,6 @@ class Case(NamedTuple):
         return f"{self.label} ({step})" if self.is_row else f"{self.label}/{step}.json"
 
 
-def all_cases(pipeline: Pipeline, folder: Folder) -> list[Case]:
-    """Every case that `test` runs. A file that belongs to no step is an error."""
-    known = folder.derived.get("cases")
-    if known is None or known[0] is not pipeline:
-        for raw in folder.cases.values():
-            refuse_strays(pipeline, raw)
-        base = bind(pipeline, DEFAULT, folder.cases[DEFAULT], None)
-        cases = [bind(pipeline, name, raw, base) for name, raw in folder.cases.items() if name != DEFAULT]
-        known = folder.derived["cases"] = (
-            pipeline,
-            [base, *cases] if folder.cases[DEFAULT].files or not cases else cases,
-        )
-    return known[1]
-
-
 def scenario_for(folder: Folder, data: Data) -> str | None:
     """The scenario that was recorded with this input, if there is one."""
     for name, case in folder.cases.items():
@@ -75,23 +60,6 @@ def one_case(pipeline: Pipeline, folder: Folder, scenario: str | None) -> Case:
 
 def row_cases(pipeline: Pipeline, folder: Folder) -> list[Case]:
     return [bind(pipeline, name, raw, None) for name, raw in folder.cases.items() if raw.is_row]
-
-
-def refuse_strays(pipeline: Pipeline, case: RawCase) -> None:
-    names = (*pipeline.index, *SPECIAL)
-    for name, raw in case.files.items():
-        if name not in names:
-            meant = nearest(name, names)
-            fix = f"Did you mean {meant}.json?" if meant else "Rename it after a step, or remove it."
-            raise ProjectError(f'{raw.label} matches no step of "{pipeline.name}".', file=raw.label, next_step=fix)
-    for other in case.others:
-        # review.json.txt would be passed over, and its gate approved by default.
-        if (meant := other.partition(".")[0].strip()) in names and meant not in case.files:
-            raise ProjectError(
-                f"{case.label}/{other} is not read, since a fixture ends in .json.",
-                file=case.label,
-                next_step=f"Name it {meant}.json.",
-            )
 
 
 def bind(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None) -> Case:

@@ -12,9 +12,9 @@ from notebook_agent.base.wording import count
 from notebook_agent.batches import decisions, result_frame, summary
 from notebook_agent.batches.mapper import Mapper, QueueTrouble
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
-from notebook_agent.recording import saving
-from notebook_agent.recording.saved_cases import Ended
-from notebook_agent.recording.used_columns import used_columns
+from notebook_agent.recording.save import saving
+from notebook_agent.recording.save.saved_cases import Ended
+from notebook_agent.recording.save.used_columns import used_columns
 from notebook_agent.runtime import environment
 from notebook_agent.views import html
 
@@ -164,7 +164,7 @@ class Batch(Shown):
         if not isinstance(columns, str) or columns not in ("all", "used"):
             raise UsageError(f'columns takes "all" or "used", not {columns!r}.')
         setup, unattended = mapper.setup(), environment.fixtures_decide(mapper.live)
-        for at in result_frame.positions_of(mapper, rows):
+        for at in (chosen := result_frame.positions_of(mapper, rows)):
             row, label = mapper.rows[at], mapper.table.index[at]
             if unattended and row.session and row.session.state.pending:
                 mapper.resume(row, setup, fixtures_decide=True)
@@ -183,7 +183,8 @@ class Batch(Shown):
         if columns == "used":  # `test` plays the project's own pipeline, and an offline map may play the variant.
             names = ended[0].given
             kept = used_columns(mapper.context.pipeline(mapper.name), names) | used_columns(setup.pipeline, names)
-        return saving.save_rows(mapper.context, mapper.name, name, ended, options, kept)
+        unsaved = [mapper.rows[at].data for at in sorted(set(range(len(mapper.rows))) - set(chosen))]
+        return saving.save_rows(mapper.context, mapper.name, name, ended, options, kept, unsaved)
 
     def _finish(self, fault: BaseException | None) -> Batch:
         if isinstance(fault, QueueTrouble):

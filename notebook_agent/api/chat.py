@@ -12,7 +12,7 @@ from notebook_agent.definitions.reply_json import without_thinking
 from notebook_agent.engine import stream
 from notebook_agent.engine.conversation import ProposalState
 from notebook_agent.engine.events import Proposed, Spoke, of_type
-from notebook_agent.recording import saving
+from notebook_agent.recording.save import saving
 from notebook_agent.runtime import progress
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.views import html, trace, turns

@@ -254,7 +254,7 @@ class Project(Shown):
         Example:
             >>> paths = project.rename("tickets", "review", "sign_off")
         """
-        from notebook_agent.recording import renaming
+        from notebook_agent.recording.rename import renaming
 
         return renaming.rename(self._context, pipeline, old, new)
 
@@ -317,7 +317,7 @@ class Project(Shown):
             >>> project.define(skills=[{"name": "greet", "prompt": "Greet {{name}}."}])
             >>> project.export("greet")
         """
-        from notebook_agent.recording.exporting import export
+        from notebook_agent.recording.export.exporting import export
 
         return export(self._context, names, environment.boolean(overwrite, "overwrite"))
 

@@ -9,10 +9,15 @@ from notebook_agent.base.values import Data, thaw
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.errors import CheckFailed
+from notebook_agent.runtime import environment
 from notebook_agent.views import reports, trace, transcript
 
 if TYPE_CHECKING:
     import pandas as pd
+
+
+def _program() -> str:
+    return "notebook-agent" if environment.shell() is None else "%pipeline"
 
 
 class Report(Shown):
@@ -81,7 +86,7 @@ class Report(Shown):
         return self
 
     def _text(self) -> str:
-        return transcript.summary(self._verdicts)
+        return transcript.summary(self._verdicts, _program())
 
     def _html(self) -> str:
-        return reports.as_html(self._verdicts)
+        return reports.as_html(self._verdicts, _program())

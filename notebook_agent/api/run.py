@@ -10,7 +10,7 @@ from notebook_agent.api.display import Shown
 from notebook_agent.base.values import Data, thaw
 from notebook_agent.engine.events import Asked, Defined, of_type
 from notebook_agent.errors import ApprovalPending, RunFailed, UsageError
-from notebook_agent.recording import saving
+from notebook_agent.recording.save import saving
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.run_control import RunControl
 from notebook_agent.runtime.run_session import RunSession

@@ -36,7 +36,7 @@ class Score(Shown):
     def percent(self) -> float:
         """The share of targets that were reached, or of changes that were caught, from 0 to 100.
 
-        It is 0 if there was nothing to count.
+        It is 0 if `mutate` had nothing to change.
 
         Example:
             >>> assert score.percent > 50
@@ -62,7 +62,7 @@ class Score(Shown):
         if 0 < least < 1:
             cause = f"fail_under is a percentage, so {least} would mean {least}%."
             raise UsageError(cause, next_step=f"Write {least * 100:g}.")
-        if not self._view.whole:
+        if not self._view.whole and self._view.kind == "mutate":
             raise CheckFailed(f"{self._text()}\n[{self._view.kind}] FAILED: 0 of 0 proves nothing", self)
         if self.percent < least:
             raise CheckFailed(f"{self._text()}\n[{self._view.kind}] FAILED: that is under {least:g}%", self)

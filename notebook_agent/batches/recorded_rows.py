@@ -60,7 +60,7 @@ def _lines_for(rows: Sequence[Row], cases: list[Case]) -> dict[Row, dict[str, Ca
     """For each row, its line in each file. Rows that are equal in the saved columns take their lines in order."""
     saved: dict[tuple[str, ...] | None, dict[str, dict[str, list[Case]]]] = {}  # By columns, input and file.
     for case in cases:
-        for content in {fingerprint(case.input), *case.match.originals}:
+        for content in case.match.originals or [fingerprint(case.input)]:  # A stand-in may be another row's value.
             saved.setdefault(case.match.columns, {}).setdefault(content, {}).setdefault(case.group, []).append(case)
     found: dict[Row, dict[str, Case]] = {}
     for columns, by_content in saved.items():

@@ -26,7 +26,24 @@ def misses(subject: Pipeline | Agent, settings: Settings, pinned: Raw) -> list[M
     renamed = renamed_steps(pinned.value, subject)
     remedy = renaming(*renamed[0]) if renamed else PIN
     found = [Miss(line, "contract") for line in sentences(old, new) or ["the steps differ"]]
-    return [*found, Miss(f"{pinned.label} differs", "unpinned", remedy=remedy)]
+    found += [Miss(line, "contract") for line in forgotten_names(pinned.value, subject)]
+    is_guarded = not renamed and forgotten_names(pinned.value, subject)  # No advice leads to a second write.
+    return [*found, Miss(f"{pinned.label} differs", "unpinned", remedy=None if is_guarded else remedy)]
+
+
+def forgotten_names(pinned: Data, subject: Pipeline | Agent) -> list[str]:
+    """A sentence for each write that no longer answers to a name under which it may have spent `once` keys."""
+    if isinstance(subject, Agent):
+        return []
+    successors, lines = dict(renamed_steps(pinned, subject)), []
+    for old in pinned.get("steps", []):
+        at = subject.index.get(successors.get(old["name"], old["name"]))
+        if at is not None and (step := subject.steps[at]).once and old.get("once"):
+            names = [*(old["was"] if isinstance(old.get("was"), list) else []), old["name"]]
+            if lost := [str(name) for name in names if name not in (step.name, *step.was)]:
+                risk = f"step {step.name} could repeat what it sent under another name"
+                lines.append(f"{risk}. Keep `was: [{', '.join(lost)}]` on it")
+    return lines
 
 
 def removed_steps(pinned: Data, subject: Pipeline | Agent) -> list[str]:
@@ -35,7 +52,7 @@ def removed_steps(pinned: Data, subject: Pipeline | Agent) -> list[str]:
 
 
 def renamed_steps(pinned: Data, subject: Pipeline | Agent) -> list[tuple[str, str]]:
-    """Each removed step, with the new step that does the same work: the same action, or the same place and type."""
+    """Each removed step, with the new one that has its action, its `once`, or its place and type."""
     if isinstance(subject, Agent):
         return []
     before = [step["name"] for step in pinned.get("steps", [])]
@@ -44,7 +61,8 @@ def renamed_steps(pinned: Data, subject: Pipeline | Agent) -> list[tuple[str, st
     for at, old in enumerate(pinned.get("steps", [])):
         for new in added if old["name"] not in subject.index else ():
             is_alike = (old.get("type"), old.get("action")) == (new.type, new.action)
-            if old["name"] in new.was or (is_alike and (new.action or subject.index[new.name] == at)):
+            has_same_keys = new.once and contract.by_meaning(old).get("once") == new.once.canonical()
+            if old["name"] in new.was or has_same_keys or (is_alike and (new.action or subject.index[new.name] == at)):
                 pairs.append((old["name"], new.name))
                 added.remove(new)
                 break

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from notebook_agent.base.wording import times
 from notebook_agent.checks import expectations, golden_rules
 from notebook_agent.checks.replay import unproposed
+from notebook_agent.checks.staged_cases import staged
 from notebook_agent.checks.verdict import RECORD, UPDATE, Miss, Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine import stream
@@ -33,7 +34,7 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None) -> Verdict:
     misses = agent_misses(pipeline, state, source)
     if failure := state.failure:
         if failure.fault.cause == "test" or not expectations.foresees_failure(expect):
-            misses.append(failure_miss(pipeline, failure))
+            misses.append(failure_miss(pipeline, case, failure))
     if not reject and not misses:
         misses += _unplayed(case, source, state)
     if expect and not (state.failure and misses):
@@ -48,14 +49,23 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None) -> Verdict:
     if not misses and not reject:
         labels = (case.fixtures[step].label for step in unreached(case, verdict))
         verdict.warnings += [f"fixture {label} is not read, since the run never reaches that step" for label in labels]
+    if case.expects_nothing:
+        verdict.warnings.append(f"{case.file('_expect')} checks nothing. Fill it in, or remove it")
     if "absent" in expect:
         verdict.warnings += expectations.near_misses(expect["absent"], state.data)
     return verdict
 
 
-def failure_miss(pipeline: Pipeline, failure: Failed) -> Miss:
+def failure_miss(pipeline: Pipeline, case: Case, failure: Failed) -> Miss:
     step, cause = pipeline.steps[pipeline.index[failure.step]], failure.fault.cause
     is_stale_reply = step.type in ("ai", "agent") and cause in ("test", "invalid")
+    if is_stale_reply and (what := staged(pipeline, case)):
+        next_step = f"This case stages {what}, so `record` leaves it alone. Mend its reply by hand, or save it again"
+        return Miss(
+            failure.fault.located(),
+            next_step=next_step,
+            topic=f'step "{step.name}" needs another reply, in a case that stages {what}',
+        )
     is_stale_result = step.effect == "pure" and cause == "test"
     return Miss(failure.fault.located(), remedy=RECORD if is_stale_reply else UPDATE if is_stale_result else None)
 

@@ -13,8 +13,8 @@ from notebook_agent.checks import contract, missing_names, recorded_names, templ
 from notebook_agent.checks.recorded_names import RecordedNames
 from notebook_agent.checks.suite import Suite
 from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Skill, Step
-from notebook_agent.definitions.survey import Survey
 from notebook_agent.definitions.template import Template
+from notebook_agent.definitions.tolerant_workspace import Survey
 from notebook_agent.errors import Place, ProjectError, explanation
 from notebook_agent.offline.folders import Folder
 from notebook_agent.offline.survey import survey as survey_cases

@@ -132,4 +132,6 @@ def _recorded(pipeline: Pipeline, files: Files, verdict: Verdict) -> Files:
         for step in pipeline.steps
         if step.agent and "script" in files.get(step.name, {})
     }
-    return files | turns | {"_expect": {"outcome": verdict.state.status, "route": verdict.state.route()}}
+    route = verdict.state.route()
+    read = {name: value for name, value in (files | turns).items() if name in route or name not in pipeline.index}
+    return read | {"_expect": {"outcome": verdict.state.status, "route": route}}

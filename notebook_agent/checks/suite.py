@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from notebook_agent.base import files
 from notebook_agent.base.wording import did_you_mean, suggest
 from notebook_agent.checks import contract, drift, dry_run
 from notebook_agent.checks.replay import LoopChat, Surface, replay
-from notebook_agent.checks.verdict import Miss, Verdict
+from notebook_agent.checks.staged_cases import staged
+from notebook_agent.checks.verdict import RECORD, Miss, Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.engine import stream
@@ -147,6 +149,13 @@ class Suite:
             assert isinstance(subject, Agent)
             verdict = replay(subject, case, options.surface, options.reject)
             assert verdict.state is not None
+            if (
+                (talk := verdict.state.conversation)
+                and talk.fault
+                and talk.fault.cause == "test"
+                and not staged(subject, case)
+            ):
+                verdict.misses = [replace(miss, remedy=miss.remedy or RECORD) for miss in verdict.misses]
             if any(tool.gates for tool in subject.tools.values()):
                 played = zip(case.turns, stream.turns(verdict.state.current), strict=False)
                 found = (

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from notebook_agent.base.values import Data
+from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Error, UnknownName
@@ -61,7 +62,9 @@ class Miss:
         return replace(self, cause=f"{place}: {self.cause}")
 
     def __str__(self) -> str:
-        return MARKERS.get(self.kind, "") + (f"{self.cause}. {self.next_step}" if self.next_step else self.cause)
+        return MARKERS.get(self.kind, "") + (
+            f"{as_sentence(self.cause)} {self.next_step}" if self.next_step else self.cause
+        )
 
 
 @dataclass(slots=True)

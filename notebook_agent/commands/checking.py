@@ -19,7 +19,7 @@ from notebook_agent.checks.suite import Options
 from notebook_agent.checks.verdict import Miss, Verdict
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.definitions.layout import discover
-from notebook_agent.definitions.survey import Survey
+from notebook_agent.definitions.tolerant_workspace import Survey
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.views import reports, transcript

@@ -10,7 +10,7 @@ from notebook_agent.base import yamldoc
 from notebook_agent.commands.invocation import Invocation
 from notebook_agent.errors import Place, ProjectError, UsageError
 from notebook_agent.offline.folders import DEFAULT
-from notebook_agent.recording import saving
+from notebook_agent.recording.save import saving
 
 
 def define_from_cell(project: Project, kind: str, name: str, body: str) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 from notebook_agent.api.internals import context_of
 from notebook_agent.base.wording import count
 from notebook_agent.commands.invocation import Invocation
-from notebook_agent.recording import renaming
+from notebook_agent.recording.rename import renaming
 
 _MOST_FILES_NAMED = 20
 

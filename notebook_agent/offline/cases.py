@@ -30,6 +30,7 @@ class Case(NamedTuple):
     expect: Data
     is_row: bool = False
     match: matching.Match = matching.Match()
+    expects_nothing: bool = False  # It has an `_expect.json`, which is empty.
 
     def file(self, step: str) -> str:
         return f"{self.label} ({step})" if self.is_row else f"{self.label}/{step}.json"
@@ -37,13 +38,11 @@ class Case(NamedTuple):
 
 def scenario_for(folder: Folder, data: Data) -> str | None:
     """The scenario that was recorded with this input, if there is one."""
-    for name, case in folder.cases.items():
-        if not case.is_row and "_input" in case.files and same(case.files["_input"].value, data):
-            return name
-    for name, case in folder.cases.items():
-        if not case.is_row and _match(case).is_redaction_of(data):
-            return name
-    return None
+    scenarios = {name: case for name, case in folder.cases.items() if not case.is_row and "_input" in case.files}
+    equal = [name for name, case in scenarios.items() if same(case.files["_input"].value, data)]
+    redacted = [name for name, case in scenarios.items() if _match(case).is_redaction_of(data)]
+    # A stand-in may be another case's real value.
+    return next(iter([name for name in equal if not _match(scenarios[name]).redact] + redacted + equal), None)
 
 
 def one_case(pipeline: Pipeline, folder: Folder, scenario: str | None) -> Case:
@@ -71,7 +70,9 @@ def bind(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None) -> Case
     given, expected = raw.files.get("_input"), raw.files.get("_expect")
     data = _input(given) if given else base.input if base else {}
     expect = entries.expectation(expected.value, expected.label) if expected else {}
-    return Case(name, raw.group, raw.label, data, fixtures, expect, raw.is_row, _match(raw))
+    return Case(
+        name, raw.group, raw.label, data, fixtures, expect, raw.is_row, _match(raw), bool(expected and not expect)
+    )
 
 
 def _match(case: RawCase) -> matching.Match:

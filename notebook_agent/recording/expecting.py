@@ -25,9 +25,24 @@ def renewed(expect: Data, state: State) -> Data:
     if wanted.keys() >= _SAVED and not any("." in path and path not in state.data for path in wanted["data"]):
         new |= {key: fresh[key] for key in ("calls", "data") if not alike(new[key], fresh[key])}
         new |= {key: value for key, value in fresh.items() if key not in new}
+    else:
+        new |= _in_place_of_lost_checks(wanted, new, fresh)
     if state.failure and not expectations.foresees_failure(wanted):
         new |= {key: fresh[key] for key in _OF_A_FAILURE}
     return {key: value for key, value in new.items() if value not in (None, []) or expect.get(key, MISSING) is value}
+
+
+def _in_place_of_lost_checks(wanted: Data, new: Data, fresh: Data) -> Data:
+    """A check on something that no longer happens becomes a check that it does not."""
+    found: Data = {}
+    if gone := [path for path in wanted.get("data", ()) if path not in new["data"]]:
+        found["absent"] = [*(path for path in wanted.get("absent", ()) if path not in new["data"]), *gone]
+    has_lost_text = any(
+        wanted.get(key) and not new[key] for key in ("drafts_contain", "sent_contain", "stopped_at", "error_contains")
+    )
+    if has_lost_text or len(new.get("calls", ())) < len(wanted.get("calls", ())):
+        found |= {key: fresh[key] for key in ("outcome", "route")}
+    return found
 
 
 def _now(key: str, wanted: Any, state: State, fresh: Data) -> Any:

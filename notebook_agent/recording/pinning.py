@@ -39,7 +39,7 @@ def pin(context: Context, names: Sequence[str]) -> list[str]:
         verdicts = [verdict for case in cases for verdict in suite.judge(subject, case, Options())]
         if broken := [verdict for verdict in verdicts if any(miss.kind != "result" for miss in verdict.misses)]:
             raise CasesFail(broken)
-        found = [wanted_contract(context, subject, is_exact=not environment.is_forced_offline())]
+        found = [wanted_contract(context, subject, is_exact=not environment.is_forced_offline(), forgets=True)]
         for case, verdict in zip(cases, verdicts, strict=True):
             found += _with_new_results(context, folder, case, verdict)
         wanted |= {each.path: each for each in found}

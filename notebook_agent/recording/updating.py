@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from notebook_agent.base.values import Data, alike
-from notebook_agent.checks import drift, dry_run, expectations
+from notebook_agent.checks import contract, drift, dry_run, expectations
 from notebook_agent.checks.suite import CONTRACT_CASE, Options
 from notebook_agent.checks.verdict import Miss, Verdict, renaming
 from notebook_agent.definitions.parts import Agent, Pipeline
@@ -70,15 +70,17 @@ class _Planner:
         if broken := [entry for entry in survey(subject, folder) if entry.errors]:
             self.update.refused += [suite.unplayable(subject, entry) for entry in broken]
             return
-        self.update.files.append(wanted_contract(self.context, subject, not environment.is_forced_offline()))
-        if folder.contract:
+        if folder.contract and not contract.unreadable(folder.contract.value):
             if renamed := drift.renamed_steps(folder.contract.value, subject):
                 # Its fixtures would be dropped, and a write would forget what it has sent.
                 misses = [Miss(f"step {a} seems to have become {b}", remedy=renaming(a, b)) for a, b in renamed]
                 self.update.refused.append(Verdict(subject.name, CONTRACT_CASE, misses))
                 return
             self.removed = drift.removed_steps(folder.contract.value, subject)
-            self.update.accepted.append(suite.judge_contract(subject, folder))
+        # Only the contract tells a removed step's fixture from a misspelt one, and the other cases still need that.
+        if not self.removed or len(entries) == len(survey(subject, folder)):
+            self.update.files.append(wanted_contract(self.context, subject, not environment.is_forced_offline()))
+            self.update.accepted += [suite.judge_contract(subject, folder)] if folder.contract else []
         for entry in entries:
             if isinstance(entry.case, Trace):
                 self._trace(entry.case)
@@ -121,7 +123,7 @@ class _Planner:
         assert played.state is not None
         if (failure := played.state.failure) is None:
             return []
-        miss = dry_run.failure_miss(pipeline, failure)
+        miss = dry_run.failure_miss(pipeline, case, failure)
         if failure.fault.cause == "test":
             return [miss]
         was_foreseen = expectations.foresees_failure(case.expect)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from notebook_agent.base.wording import count, shorten
-from notebook_agent.checks.verdict import MARKERS, Miss, Verdict
+from notebook_agent.checks.verdict import MARKERS, PIN, Miss, Verdict
 
 _VALUE = re.compile(r"""(?<!step )"(?:[^"\\]|\\.)*"|\b\d+(?:\.\d+)?\b""")
 _MOST_NAMED = 5
@@ -58,8 +58,7 @@ def _grouped(found: Iterable[tuple[Verdict, Miss]]) -> list[Cause]:
 def _topic(verdict: Verdict, miss: Miss) -> str:
     if miss.topic or miss.kind in MARKERS or not verdict.label:
         return miss.topic or miss.cause
-    stand_in = "the row" if verdict.is_row else "…"
-    return miss.cause.replace(f"{verdict.label}: ", "").replace(verdict.label, stand_in).partition("\n")[0]
+    return miss.cause.replace(f"{verdict.label}: ", "").replace(verdict.label, "…").partition("\n")[0]
 
 
 def changes(accepted: list[Verdict]) -> list[str]:
@@ -70,20 +69,26 @@ def changes(accepted: list[Verdict]) -> list[str]:
         for cause in found[:_MOST_CHANGES]:
             case, example = cause.verdicts[0].case, shorten(cause.example.cause, 300).replace("\n", " ")
             if len(cause.verdicts) == 1:
-                lines.append(f"[update] {name} {case}: {example}")
+                lines.append(f"  {name} {case}: {example}")
             else:
                 instance = f". For example {case}: {example}" if example != cause.topic else ""
-                lines.append(f"[update] {name}, {cause.tally()}: {cause.topic}{instance}")
+                lines.append(f"  {name}, {cause.tally()}: {cause.topic}{instance}")
         if len(found) > _MOST_CHANGES:
-            lines.append(f"[update] {name}: … and {count(len(found) - _MOST_CHANGES, 'more change')}")
-    return lines or ["[update] No expectation changes."]
+            lines.append(f"  {name}: … and {count(len(found) - _MOST_CHANGES, 'more change')}")
+    return (
+        ["[update] From now on, these differences are expected:", *lines]
+        if lines
+        else ["[update] No expectation changes."]
+    )
 
 
-def next_steps(verdicts: list[Verdict]) -> list[str]:
+def next_steps(verdicts: list[Verdict], program: str) -> list[str]:
     """For each pipeline or agent, the command that mends its failures if the change was meant."""
     lines = []
     for name in dict.fromkeys(verdict.name for verdict in verdicts):
-        remedies = {miss.remedy for verdict in verdicts if verdict.name == name for miss in verdict.misses}
-        if best := max(filter(None, remedies), default=None):
-            lines.append(f"If the change is intended, run: notebook-agent {best.line(name)}")
+        misses = [miss for verdict in verdicts if verdict.name == name for miss in verdict.misses]
+        best = max(filter(None, (miss.remedy for miss in misses)), default=None)
+        would_refuse = best == PIN and any(miss.kind in ("error", "expectation") for miss in misses)
+        if best and not would_refuse:
+            lines.append(f"If the change is intended, run: {program} {best.line(name)}")
     return lines

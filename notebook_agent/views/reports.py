@@ -10,12 +10,12 @@ from notebook_agent.views import causes, html, transcript
 _MOST_LISTED = 50
 
 
-def as_html(verdicts: list[Verdict]) -> str:
+def as_html(verdicts: list[Verdict], program: str) -> str:
     failed, total = sum(not verdict.ok for verdict in verdicts), count(len(verdicts), "case")
     heading = html.heading(f"{failed} of {total} failed" if failed else f"{total} passed")
     body = _by_cause(verdicts) if failed > 1 or len(verdicts) > _MOST_LISTED else _by_case(verdicts)
     notes = [f"{verdict.label}: {note}." for verdict in verdicts for note in verdict.notes]
-    return html.page(heading, body, *map(html.note, [*causes.next_steps(verdicts), *notes]))
+    return html.page(heading, body, *map(html.note, [*causes.next_steps(verdicts, program), *notes]))
 
 
 def _by_case(verdicts: list[Verdict]) -> object:

@@ -30,7 +30,7 @@ class ScoreView(NamedTuple):
 
     @property
     def percent(self) -> float:
-        return 100 * self.part / self.whole if self.whole else 0.0
+        return 100 * self.part / self.whole if self.whole else 100.0 * (self.kind == "coverage")
 
     def _headline(self) -> str:
         # Rounded down, so that 100% always means everything.

@@ -60,10 +60,10 @@ def for_console(verdicts: list[Verdict]) -> str:
     return finish([*lines, *_next_steps(verdicts), "[test] For every case in full, add -v"], verdicts)
 
 
-def summary(verdicts: list[Verdict]) -> str:
+def summary(verdicts: list[Verdict], program: str) -> str:
     """What a reworded prompt does not change."""
     if not all(verdict.ok for verdict in verdicts):
-        return finish([*by_cause(verdicts, "FAILED"), *_next_steps(verdicts)], verdicts)
+        return finish([*_failures(verdicts), *_next_steps(verdicts, program)], verdicts)
     lines = []
     for verdict in verdicts:
         outcome = f" ({verdict.outcome})" if verdict.outcome else ""
@@ -72,9 +72,9 @@ def summary(verdicts: list[Verdict]) -> str:
     return finish(lines, verdicts)
 
 
-def by_cause(verdicts: list[Verdict], heading: str) -> list[str]:
+def _failures(verdicts: list[Verdict]) -> list[str]:
     loud = _by_name([verdict for verdict in verdicts if not verdict.ok])
-    return [text for name, own in loud.items() for text in (f"{heading}  {name}", *_causes(own))]
+    return [text for name, own in loud.items() for text in (f"FAILED  {name}", *_causes(own))]
 
 
 def _by_name(verdicts: list[Verdict]) -> dict[str, list[Verdict]]:
@@ -84,8 +84,8 @@ def _by_name(verdicts: list[Verdict]) -> dict[str, list[Verdict]]:
     return found
 
 
-def _next_steps(verdicts: list[Verdict]) -> list[str]:
-    return [f"[test] {text}" for text in causes.next_steps(verdicts)]
+def _next_steps(verdicts: list[Verdict], program: str = "notebook-agent") -> list[str]:
+    return [f"[test] {text}" for text in causes.next_steps(verdicts, program)]
 
 
 def _causes(verdicts: list[Verdict]) -> Iterator[str]:
@@ -133,7 +133,7 @@ def _case(verdict: Verdict) -> Iterator[str]:
                 yield f"[step:{step}] type={subject.steps[subject.index[step]].type}"
             yield from (line("warn", warning) for warning in dry_run.warnings(subject, event))
             yield from _step(event)
-            if isinstance(event, events.Failed) and Miss(event.fault.located()) not in verdict.misses:
+            if isinstance(event, events.Failed) and event.fault.located() not in (m.cause for m in verdict.misses):
                 yield line("stop", f"the step failed: {event.fault.located()}")
         told = {warning for event in state.current for warning in dry_run.warnings(subject, event)}
         yield from (line("warn", warning) for warning in verdict.warnings if warning not in told)

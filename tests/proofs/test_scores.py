@@ -136,13 +136,13 @@ def test_a_dropped_name_survives_until_it_is_pinned_or_expected(folder):
     assert "survived" in set(names()["result"]), "a contract that fails anyway catches nothing"
 
 
-@pytest.mark.parametrize("command", ["coverage", "mutate"])
-def test_nothing_to_count_is_no_full_score(folder, command):
+@pytest.mark.parametrize(("command", "percent", "code"), [("coverage", 100, 0), ("mutate", 0, 1)])
+def test_nothing_to_change_is_no_full_score_but_nothing_to_reach_is_no_hole(folder, command, percent, code):
     folder.write("config.yaml", {"agents": [{"name": "a", "tools": []}]}).write("fixtures/golden/a/t.json", PLAIN)
     ran = folder.cli(command)
     assert ran.code == 0 and "nothing to measure" in ran.output and "%" not in ran.output
-    assert getattr(folder.load(), command)().percent == 0
-    assert [folder.cli(f"{command} --fail-under {n}").code for n in (0, 100)] == [1, 1]
+    assert getattr(folder.load(), command)().percent == percent
+    assert [folder.cli(f"{command} --fail-under {n}").code for n in (0, 100)] == [code, code]
 
 
 def using(n, name, args, **more):

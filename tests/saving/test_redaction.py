@@ -7,8 +7,8 @@ from support.post_room import approve
 
 import notebook_agent as na
 from notebook_agent.definitions import formats
-from notebook_agent.recording.redaction import Redactor
-from notebook_agent.recording.stand_ins import stand_in
+from notebook_agent.recording.redact.redaction import Redactor
+from notebook_agent.recording.redact.stand_ins import stand_in
 
 EMAIL = "zoë.quill@cafe.example"
 ROW = {"id": "A", "amount": 12.5, "email": EMAIL}

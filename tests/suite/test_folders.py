@@ -110,3 +110,8 @@ def test_every_broken_trace_is_named(oven):
         oven.write(f"fixtures/golden/oven/bad-{n}.json", {"script": n})
     output = oven.cli("test oven").output
     assert all(f"bad-{n}.json" in output for n in range(30)) and "1 of 31 cases passed" in output
+
+
+def test_an_empty_expectation_is_a_warning(mail):
+    mail.write("fixtures/mail/_expect.json", {})
+    assert mail.cli("test").code == 0 and "_expect.json checks nothing" in mail.cli("test --strict").output

@@ -1,7 +1,8 @@
 import re
 
+import pandas as pd
 import pytest
-from support.answers import says
+from support.answers import prompt_of, says
 
 import notebook_agent as na
 
@@ -41,7 +42,7 @@ def test_200_rows_fail_briefly_and_one_command_mends_them(rows, server, edit, sa
 def test_it_sums_up_first_and_a_second_update_writes_nothing(mail):
     mail.edit(*NEW_STEP)
     output = mail.cli("test --update").output
-    assert output.startswith("[update] mail _contract: step lookup was added\n[update] mail default: route")
+    assert "expected:\n  mail _contract: step lookup was added\n  mail default: route" in output.partition("[test]")[0]
     assert mail.json("fixtures/mail/_expect.json")["data"]["length"] == 12
     before = mail.contents()
     assert mail.cli("test --update").output.startswith("[update] No expectation changes.")
@@ -125,3 +126,62 @@ def test_ci_cannot_update(mail, monkeypatch):
 @pytest.mark.parametrize("flags", ["--accept-failures", "--update --reject"])
 def test_flags_that_would_do_nothing_are_refused(mail, flags):
     assert mail.cli(f"test {flags}").code == 2
+
+
+def test_a_write_that_is_renamed_with_its_action_is_taken_for_a_rename(mail):
+    mail.edit(C, "name: send, type: deterministic, action: send", "name: post, type: deterministic, action: post")
+    mail.edit("actions.py", "def send", "def post")
+    assert "rename mail send post" in mail.cli("test").output
+    assert mail.cli("test --update").code == 1
+
+
+def test_only_pin_lets_a_write_forget_its_former_name(mail):
+    assert mail.cli("rename mail send post").code == 0
+    mail.write(C, re.sub(r", was: \[send\]|was: \[send\], ", "", mail.read(C)))
+    code, output = mail.cli("test")
+    assert code == 1 and "Keep `was: [send]`" in output and "notebook-agent pin" not in output
+    assert mail.cli("test --update").code == 1
+    with pytest.raises(na.ProjectError, match="could repeat"):
+        mail.load().pipeline("mail").run().approve().save(overwrite=True)
+    assert "could repeat" in mail.cli("pin").output and mail.cli("test").code == 0
+
+
+def test_a_check_on_what_no_longer_happens_becomes_a_check_that_it_does_not(mail):
+    mail.write("fixtures/mail/mine/_expect.json", {"drafts_contain": "Hello", "data": {"approved": True}})
+    mail.edit(C, GATE, "")
+    assert mail.cli("test --update").code == 0
+    expect = mail.json("fixtures/mail/mine/_expect.json")
+    assert (expect["route"], expect["absent"]) == (["clean", "draft", "send"], ["approved"])
+
+
+def test_updating_one_scenario_leaves_the_others_able_to_follow(mail):
+    mail.write("fixtures/mail/no/review.json", {"action": "skip"}).write(
+        "fixtures/mail/no/_expect.json", {"outcome": "skipped"}
+    )
+    mail.edit(C, GATE, "")
+    mail.cli("test mail --scenario no --update")
+    assert mail.cli("test --update --strict").code == 0
+
+
+def test_a_stand_in_that_is_another_rows_value_finds_no_recording(mail, server):
+    server.otherwise = lambda request: says(f"Read: {prompt_of(request).startswith('41')}")
+    project = mail.load()
+    project.define(skills=[{"name": "age", "prompt": "{{age}}"}])
+    project.skill("age").map(pd.DataFrame({"age": [41, 35]}), live=True).save("rows", redact=["age"])
+    frame = project.skill("age").map(pd.DataFrame({"age": [35, 15]})).frame
+    assert frame["status"].tolist() == ["completed", "failed"] and frame["ai_output"][0] == "Read: False"
+
+
+def test_the_values_of_rows_that_are_not_saved_are_redacted_too(mail, server):
+    server.otherwise = lambda _: says('{"score": 1, "reply": "Hello"}')
+    table = pd.DataFrame({"id": [1, 2], "email": ["a@b.example", "zelda@c.example"], "text": "cc zelda@c.example"})
+    batch = mail.load().pipeline("mail").map(table, live=True)
+    batch.decide(batch.pending.assign(decision="approve")).save("one", rows=[0], redact=["email"])
+    assert "zelda" not in mail.read("fixtures/mail/one.jsonl")
+
+
+def test_record_is_not_advised_for_a_case_that_it_leaves_alone(mail):
+    mail.write("fixtures/mail/review.json", {"action": "approve", "edit": {"reply": "Hello"}})
+    mail.edit(S, "  reply:", "  language: {type: string}\n  reply:")
+    output = mail.cli("test").output
+    assert "stages an edit" in output and "is intended, run" not in output

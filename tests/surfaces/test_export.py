@@ -6,7 +6,7 @@ import yaml
 from jupyter_client.manager import start_new_kernel
 from support.folder import Folder
 
-from notebook_agent.recording import secret_literals
+from notebook_agent.recording.export import secret_literals
 
 START = "%load_ext notebook_agent\nimport notebook_agent as na"
 PIPELINE = "%%pipeline define quote\nsteps: [{name: price, type: deterministic, action: price}]"
@@ -279,3 +279,8 @@ def test_a_secret_is_recognised(code, monkeypatch):
 )
 def test_ordinary_constants_are_no_secrets(code):
     assert secret_literals.find(code) is None
+
+
+def test_a_function_that_opens_a_file_is_exported(notebook):
+    cell = "@na.action\ndef note(text):\n    with open('log', 'a') as log:\n        log.write(text)"
+    assert "exported actions.py" in notebook.run(cell, "%pipeline export note")

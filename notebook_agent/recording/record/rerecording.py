@@ -12,6 +12,7 @@ from notebook_agent.base.values import Data
 from notebook_agent.base.wording import as_sentence, count, suggest
 from notebook_agent.checks import dry_run
 from notebook_agent.checks.replay import replay
+from notebook_agent.checks.staged_cases import staged
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError, RunFailed
@@ -21,11 +22,11 @@ from notebook_agent.offline import cases
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.folders import DEFAULT, Folder
 from notebook_agent.offline.golden import Trace
-from notebook_agent.recording import baselines, case_files, record_summary, renewing, retaking
+from notebook_agent.recording import baselines, case_files
 from notebook_agent.recording.baselines import Wanted
 from notebook_agent.recording.contracts import wanted_contract
-from notebook_agent.recording.renewing import Renewal
-from notebook_agent.recording.staging import staged
+from notebook_agent.recording.record import new_files, playing, record_summary
+from notebook_agent.recording.record.new_files import Renewal
 from notebook_agent.runtime import progress
 from notebook_agent.runtime.context import Context
 from notebook_agent.store.recording_account import RecordingAccount
@@ -162,13 +163,13 @@ class _Recording:
             return Renewal(case, failure=self._model.stopped.message)
         if isinstance(case, Trace):
             assert isinstance(subject, Agent)
-            return renewing.of_trace(subject, case, retaking.of_trace(subject, case, ask), self._accepts)
+            return new_files.of_trace(subject, case, playing.of_trace(subject, case, ask), self._accepts)
         assert isinstance(subject, Pipeline)
         raw, base = self._folder.cases[case.name], None if case.name == DEFAULT else self._base
-        take = retaking.of_case(subject, cases.bind(subject, case.name, raw, base), ask, self._inherited)
-        renewal = renewing.of_case(subject, case, raw, base, take, self._accepts)
+        take = playing.of_case(subject, cases.bind(subject, case.name, raw, base), ask, self._inherited)
+        renewal = new_files.of_case(subject, case, raw, base, take, self._accepts)
         if case.name == DEFAULT:
-            self._base = cases.bind(subject, DEFAULT, renewing.with_files(raw, renewal.files), None)
+            self._base = cases.bind(subject, DEFAULT, new_files.with_files(raw, renewal.files), None)
             self._inherited = renewal.asked
         return renewal
 

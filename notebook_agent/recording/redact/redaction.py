@@ -12,8 +12,8 @@ from notebook_agent.base.values import Data, Frame, clean, untyped
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.reply_json import extract
 from notebook_agent.errors import CheckFailed, UsageError
-from notebook_agent.recording.stand_ins import NUMBER, stand_in
-from notebook_agent.recording.text_search import Search, folded
+from notebook_agent.recording.redact.stand_ins import NUMBER, stand_in
+from notebook_agent.recording.redact.text_search import Search, folded
 
 Path = tuple[str, ...]
 _BLOCK_WORDS = ("type", "id", "name", "tool_use_id", "is_error")

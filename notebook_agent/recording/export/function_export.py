@@ -16,10 +16,10 @@ from notebook_agent.definitions.functions import Function, mark_of
 from notebook_agent.definitions.user_code import describe
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import Place, ProjectError
-from notebook_agent.recording import constants
 from notebook_agent.recording.baselines import Wanted
-from notebook_agent.recording.module_text import ModuleText, package_of
-from notebook_agent.recording.pieces import Gatherer, Piece
+from notebook_agent.recording.export import constants
+from notebook_agent.recording.export.dependencies import Gatherer, Piece
+from notebook_agent.recording.export.module_text import ModuleText, package_of
 
 _DEFAULT_MODULE = "actions"
 _NEW_MODULE = '"""The actions and tools of this project."""\n'

@@ -18,7 +18,7 @@ from notebook_agent.offline.cases import Case
 from notebook_agent.offline.folders import DEFAULT, Raw, RawCase
 from notebook_agent.offline.golden import Trace, Turn
 from notebook_agent.recording.expecting import renewed
-from notebook_agent.recording.retaking import Take
+from notebook_agent.recording.record.playing import Take
 
 EXPECT = "_expect"
 _COMMENTS = ("_comment", "$comment")

@@ -8,11 +8,17 @@ from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine import stream
 from notebook_agent.engine.events import Called, of_type
+from notebook_agent.engine.state import State
 from notebook_agent.errors import CheckFailed
 from notebook_agent.offline import as_fixtures, golden, matching
 from notebook_agent.offline.matching import Match
-from notebook_agent.recording import redaction
-from notebook_agent.recording.saved_cases import NEEDS_REAL_VALUE, tool_outcomes
+from notebook_agent.recording.redact import redaction
+
+NEEDS_REAL_VALUE = "A schema, a condition or a pure function needs the real value. Run it with a made-up one instead."
+
+
+def tool_outcomes(state: State) -> list[bool]:
+    return [called.fault is None for called in of_type(Called, state.current)]
 
 
 def as_trace(turns: list[Data], label: str, match: Data | None = None) -> golden.Trace:

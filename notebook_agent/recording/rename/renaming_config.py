@@ -15,7 +15,7 @@ from notebook_agent.base import files, yamldoc
 from notebook_agent.base.values import Data
 from notebook_agent.definitions import parse
 from notebook_agent.errors import Place, ProjectError
-from notebook_agent.recording.source_text import Splice, line_end, spliced
+from notebook_agent.recording.rename.source_text import Splice, line_end, spliced
 
 _PLAIN = re.compile(r"\w[\w .-]*")
 _PROPERTIES = re.compile(r"(?:[&!]\S*\s+)*")

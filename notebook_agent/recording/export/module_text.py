@@ -8,9 +8,9 @@ import re
 import sys
 from collections import defaultdict
 
-from notebook_agent.recording import cell_code
-from notebook_agent.recording.cell_code import Def
-from notebook_agent.recording.pieces import Piece
+from notebook_agent.recording.export import cell_code
+from notebook_agent.recording.export.cell_code import Def
+from notebook_agent.recording.export.dependencies import Piece
 
 
 class ModuleText:

@@ -17,9 +17,10 @@ from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.workspace import Subject, Workspace
 from notebook_agent.errors import ProjectError, UsageError
-from notebook_agent.recording import baselines, function_export
+from notebook_agent.recording import baselines
 from notebook_agent.recording.baselines import Wanted
-from notebook_agent.recording.function_export import Named
+from notebook_agent.recording.export import function_export
+from notebook_agent.recording.export.function_export import Named
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 

@@ -9,7 +9,7 @@ from typing import Any
 from notebook_agent.base.values import MISSING, preview
 from notebook_agent.base.wording import count, shorten
 from notebook_agent.engine.event_fields import Meter
-from notebook_agent.recording.renewing import Difference, Renewal
+from notebook_agent.recording.record.new_files import Difference, Renewal
 
 _MOST_FIELDS, _MOST_CAUSES, _MOST_DRIFTS, _MOST_NAMES, _VALUE_WIDTH = 10, 5, 4, 8, 70
 

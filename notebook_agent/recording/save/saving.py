@@ -18,10 +18,12 @@ from notebook_agent.engine.events import Closed, of_type
 from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.offline import as_fixtures, cases, entries, golden
 from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase, folder_of
-from notebook_agent.recording import baselines, redacted_traces, redaction, save_guards
+from notebook_agent.recording import baselines
 from notebook_agent.recording.baselines import Wanted
 from notebook_agent.recording.contracts import wanted_contract
-from notebook_agent.recording.saved_cases import CaseMaker, Ended, Slot, row_slot
+from notebook_agent.recording.redact import redacted_traces, redaction
+from notebook_agent.recording.save import save_guards
+from notebook_agent.recording.save.saved_cases import CaseMaker, Ended, Slot, row_slot
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
@@ -116,14 +118,20 @@ def _lines(file: str, rows: list[Ended], maker: CaseMaker) -> Iterator[Data]:
 
 
 def save_rows(
-    context: Context, name: str, file: str, rows: list[Ended], options: Options, columns: set[str] | None = None
+    context: Context,
+    name: str,
+    file: str,
+    rows: list[Ended],
+    options: Options,
+    columns: set[str] | None,
+    unsaved: list[Data],
 ) -> list[str]:
     """`columns` are the ones to keep, or None for all."""
     pipeline, file = context.pipeline(name), baselines.file_name(file, "batch").removesuffix(".jsonl")
     path, folder = folder_of(context.layout, pipeline) / f"{file}.jsonl", context.suite.shelf.folder(pipeline)
     save_guards.refuse_taken_name(folder, file, is_batch=True)
     save_guards.refuse_strays(pipeline, folder)
-    maker = CaseMaker(pipeline, rows, options.redact, columns)
+    maker = CaseMaker(pipeline, rows, options.redact, columns, unsaved)
     if not options.accept_failures and any(row.state.failure for row in rows):
         save_guards.refuse_failing_rows(folder, file, [(maker.input(row), row.state) for row in rows])
     lines = list(_lines(file, rows, maker))

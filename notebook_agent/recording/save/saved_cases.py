@@ -10,19 +10,18 @@ from notebook_agent.base.wording import shorten
 from notebook_agent.checks import dry_run
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Pipeline
-from notebook_agent.engine.events import Called, of_type
 from notebook_agent.engine.state import State
 from notebook_agent.errors import CheckFailed
 from notebook_agent.offline import as_fixtures, cases
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.folders import Raw, RawCase
 from notebook_agent.offline.matching import Match, fingerprint, narrowed
-from notebook_agent.recording import redaction
-from notebook_agent.recording.redaction import Redactor
+from notebook_agent.recording.redact import redaction
+from notebook_agent.recording.redact.redacted_traces import NEEDS_REAL_VALUE, tool_outcomes
+from notebook_agent.recording.redact.redaction import Redactor
 
 _MOST_MISSES = 10
 _RUN_AGAIN = 'Run it again if the definitions have changed. An action whose result varies needs effect="read".'
-NEEDS_REAL_VALUE = "A schema, a condition or a pure function needs the real value. Run it with a made-up one instead."
 
 
 class Ended(NamedTuple):
@@ -76,20 +75,24 @@ def recorded(pipeline: Pipeline, state: State, existing: Iterable[str] = ()) -> 
     return {step: value for step, value in as_fixtures.fixtures(state, pure_too).items() if step in pipeline.index}
 
 
-def tool_outcomes(state: State) -> list[bool]:
-    return [called.fault is None for called in of_type(Called, state.current)]
-
-
 def _content(data: Data, fixtures: Data, expect: Data) -> list[Any]:
     results = [expect["data"], *expect["calls"].values(), expect.get("drafts_contain"), expect.get("error_contains")]
     return [data, *redaction.payloads(list(fixtures.values())), *results]
 
 
 class CaseMaker:
-    """`columns` are the ones to keep, or None for all. Each run's values are replaced in the other runs too."""
+    """`columns` are the ones to keep, or None for all. Each run's values are replaced in the other runs too.
+
+    So are those of the `unsaved` rows of the batch.
+    """
 
     def __init__(
-        self, pipeline: Pipeline, runs: Sequence[Ended], redact: tuple[str, ...], columns: set[str] | None = None
+        self,
+        pipeline: Pipeline,
+        runs: Sequence[Ended],
+        redact: tuple[str, ...],
+        columns: set[str] | None = None,
+        unsaved: Sequence[Data] = (),
     ) -> None:
         self._pipeline, self._redact, self._columns = pipeline, redact, columns
         groups: dict[tuple[str, ...], list[Any]] = {}
@@ -99,7 +102,7 @@ class CaseMaker:
         everything = [each for sources in groups.values() for each in sources]
         unseen = [field for field in redact if field not in done]
         redaction.refuse_unknown(unseen, everything, "the input, the results or the replies")
-        self._redactors = {fields: Redactor(fields, sources) for fields, sources in groups.items()}
+        self._redactors = {fields: Redactor(fields, [*sources, *unsaved]) for fields, sources in groups.items()}
         self.keys = Redactor({*redact, *done}, [run.given for run in runs if run.key])
 
     def _fields_left(self, run: Ended) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ from notebook_agent.checks import contract
 from notebook_agent.definitions.layout import Layout
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline.folders import CONTRACT
-from notebook_agent.recording.source_text import JsonString, SourceText, json_strings, line_end, spliced
+from notebook_agent.recording.rename.source_text import JsonString, SourceText, json_strings, line_end, spliced
 
 # Where a saved row names a step, as a path and whether the name is a key there. `_expect.json` is a row's "expect".
 _NAMED_AT = {

@@ -14,8 +14,8 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from notebook_agent.definitions.functions import Function, mark_of
-from notebook_agent.recording import cell_code, constants, secret_literals
-from notebook_agent.recording.cell_code import Def, Statement
+from notebook_agent.recording.export import cell_code, constants, secret_literals
+from notebook_agent.recording.export.cell_code import Def, Statement
 
 _BUILT_IN = vars(builtins).keys() - {"display", "get_ipython", "globals"}
 
@@ -95,7 +95,7 @@ class Gatherer:
             return
         for piece in found:
             for used in piece.uses:
-                if used in self.namespace:
+                if used in self.namespace and not _is_ipythons_open(used, self.namespace[used]):
                     self._visit(used, self.namespace[used], [*chain, used])
                 elif used == "display":
                     self._pieces.append(Piece(used, "from IPython.display import display\n", is_import=True))
@@ -247,3 +247,8 @@ def _made(statement: Statement, made: type) -> bool:
     methods = [list(_codes(vars(made).get(each.name))) for each in body if isinstance(each, Def)]
     has_fields = set(fields) <= set(inspect.get_annotations(made))
     return has_fields and all(any(map(statement.holds, codes)) for codes in methods if codes)
+
+
+def _is_ipythons_open(name: str, value: Any) -> bool:
+    """IPython puts its own wrapper of the built-in among the notebook's names."""
+    return name == "open" and getattr(value, "__wrapped__", value) is open

@@ -13,9 +13,10 @@ from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
 from notebook_agent.offline.folders import folder_of
-from notebook_agent.recording import baselines, renaming_config
-from notebook_agent.recording.renaming_cases import CaseChanges, Edit, Move, former_names
-from notebook_agent.recording.source_text import SourceText
+from notebook_agent.recording import baselines
+from notebook_agent.recording.rename import renaming_config
+from notebook_agent.recording.rename.renaming_cases import CaseChanges, Edit, Move, former_names
+from notebook_agent.recording.rename.source_text import SourceText
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 

@@ -1,0 +1,1 @@
+"""`export`: what cells define goes into the project's files."""

@@ -1,0 +1,1 @@
+"""`record`: asks the model again for saved cases."""

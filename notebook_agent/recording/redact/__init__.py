@@ -1,0 +1,1 @@
+"""Stand-ins for the values that must stay out of saved cases."""

@@ -1,0 +1,1 @@
+"""`rename`: gives a step another name everywhere."""

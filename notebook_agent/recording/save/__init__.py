@@ -1,0 +1,1 @@
+"""`save`: runs, batches and chats become cases."""

@@ -28,7 +28,7 @@ def misses(subject: Pipeline | Agent, settings: Settings, pinned: Raw) -> list[M
     found = [Miss(line, "contract") for line in sentences(old, new) or ["the steps differ"]]
     found += [Miss(line, "contract") for line in forgotten_names(pinned.value, subject)]
     is_guarded = not renamed and forgotten_names(pinned.value, subject)  # No advice leads to a second write.
-    return [*found, Miss(f"{pinned.label} differs", "unpinned", remedy=None if is_guarded else remedy)]
+    return [*found, Miss(f"this differs from what was pinned in {pinned.label}", "unpinned", remedy=None if is_guarded else remedy)]
 
 
 def forgotten_names(pinned: Data, subject: Pipeline | Agent) -> list[str]:

@@ -133,7 +133,7 @@ def _misfits(pipeline: Pipeline, folder: Folder) -> Iterator[ProjectError]:
     """Each fixture that does not fit the pipeline. Saved rows mostly fail alike, so one of each file is enough."""
     told, failed = set(folder.errors), set()
     for entry in survey_cases(pipeline, folder):
-        errors = [error for error in (*(stray.error for stray in entry.strays), *entry.errors) if error not in told]
+        errors = [error for error in (*entry.errors, *(stray.error for stray in entry.strays)) if error not in told]
         if errors and not (entry.is_row and entry.group in failed):
             told.update(errors)
             failed.add(entry.group)

@@ -104,7 +104,7 @@ def _misnamed(pipeline: Pipeline, raw: RawCase) -> dict[str, ProjectError]:
 def _strays(pipeline: Pipeline, raw: RawCase) -> Iterator[Stray]:
     for name, file in raw.files.items():
         if name not in pipeline.index and name not in SPECIAL:
-            meant = nearest(name, [each for each in (*pipeline.index, *SPECIAL) if each not in raw.files])
+            meant = nearest(name, (*pipeline.index, *SPECIAL))
             suffix = "" if raw.is_row else ".json"
             fix = f"Did you mean {meant}{suffix}?" if meant else "Rename it after a step, or remove it."
             cause = f'{file.label} matches no step of "{pipeline.name}".'

@@ -28,7 +28,7 @@ def pinned(tickets):
 def test_drift_is_a_sentence_that_pin_accepts(pinned, name, old, new, sentence):
     pinned.edit(name, old, new)
     ran = pinned.cli("test")
-    assert (ran.code, sentence in ran.output, "`pin tickets`" in ran.output) == (1, True, True), ran.output
+    assert (ran.code, sentence in ran.output, "notebook-agent pin tickets" in ran.output) == (1, True, True), ran.output
     assert sentence in pinned.cli("pin").output
     assert pinned.cli("test").code == 0
 
@@ -54,7 +54,7 @@ def test_prose_may_be_reworded_and_the_contract_is_sorted(example):
         ("", "is empty"),
         ("{}", "not a contract"),
         ("null", "not a contract"),
-        ('{"format": 2}', "from a newer"),
+        ('{"format": 3}', "from a newer"),
         ("<<<<<<< ours\n{}\n", "merge conflict"),
     ],
 )

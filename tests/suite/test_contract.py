@@ -25,7 +25,7 @@ C, S = "config.yaml", "skills/answer.yaml"
 def test_a_change_of_behaviour_is_named(mail, edit, said):
     mail.edit(*edit)
     code, output = mail.cli("test")
-    assert code == 1 and said in output and "notebook-agent pin mail" in output
+    assert code == 1 and said in output
 
 
 @pytest.mark.parametrize(

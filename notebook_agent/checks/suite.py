@@ -23,7 +23,7 @@ from notebook_agent.offline.golden import Trace
 from notebook_agent.offline.survey import Entry, all_cases, survey
 
 CONTRACT_CASE = "_contract"
-FILES_CASE = "_files"  # The verdict on what a folder holds beside its cases.
+FILES_CASE = "_unread"  # The verdict on what a folder holds beside its cases.
 
 
 class Options(NamedTuple):

@@ -49,7 +49,15 @@ _FORMAT_2 = (
         account TEXT NOT NULL, batch TEXT, holder TEXT, host TEXT, pid INTEGER)""",
     "CREATE TABLE refused_schemas (key TEXT PRIMARY KEY)",
 )
-FORMAT = 2
+# A child run is charged to `root`, the topmost run that started it. `children` says whom a parent waits for now.
+_FORMAT_3 = (
+    "ALTER TABLE runs ADD COLUMN root TEXT",
+    "ALTER TABLE runs ADD COLUMN child_tokens INTEGER NOT NULL DEFAULT 0",
+    "ALTER TABLE runs ADD COLUMN child_cost REAL NOT NULL DEFAULT 0",
+    "CREATE TABLE children (parent TEXT NOT NULL, child TEXT NOT NULL, PRIMARY KEY (parent, child)) WITHOUT ROWID",
+    "CREATE INDEX parents ON children (child)",
+)
+FORMAT = 3
 Statement = tuple[str, tuple[object, ...]]
 
 
@@ -62,8 +70,10 @@ def upgrade(connection: sqlite3.Connection, version: int) -> None:
 def _statements(connection: sqlite3.Connection, version: int) -> Iterator[Statement]:
     if version < 1:
         yield from ((statement, ()) for statement in _FORMAT_1)
-    yield from ((statement, ()) for statement in _FORMAT_2)
-    yield from _forks_join_their_jobs(connection)
+    if version < 2:
+        yield from ((statement, ()) for statement in _FORMAT_2)
+        yield from _forks_join_their_jobs(connection)
+    yield from ((statement, ()) for statement in _FORMAT_3)
     yield f"PRAGMA user_version = {FORMAT}", ()
 
 

@@ -62,6 +62,10 @@ class Binder:
                 self.warnings += () if warning in self.warnings else (warning,)
         return text
 
+    def content(self, prompt: str) -> str:
+        """The step's filled prompt, as the content of a message."""
+        return prompt
+
     def arguments(self) -> Data:
         args, missing = arguments(self.step, self.state.data)
         for name in missing:

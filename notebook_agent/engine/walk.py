@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from notebook_agent.base.faults import Fault, Unfit
-from notebook_agent.base.values import as_text, brief, same
+from notebook_agent.base.values import Data, as_text, brief, same
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.definitions.reply_json import extract, without_thinking
 from notebook_agent.engine import approvals, planned_writes, writes
@@ -159,7 +159,7 @@ class Walk:
         exchanges = [(draft, _REWRITE.format(text)) for draft, text in state.feedback[step.name]] if is_rewrite else []
         schema = step.schema.json if step.schema else None
         exchanges += [(reply.text, _RETRY.format(reply.error, as_text(schema))) for reply in state.rejected]
-        messages = [{"role": "user", "content": prompt}]
+        messages: list[Data] = [{"role": "user", "content": binder.content(prompt)}]
         for said, response in exchanges:
             messages += [{"role": "assistant", "content": said}, {"role": "user", "content": response}]
         return ModelCall(

@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from notebook_agent.base.faults import Fault, Unfit
-from notebook_agent.base.values import Data, as_text, brief, same
+from notebook_agent.base.values import brief, same
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.definitions.reply_json import extract, without_thinking
-from notebook_agent.engine import approvals, planned_writes, writes
+from notebook_agent.engine import approvals, model_step, planned_writes, writes
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.binding import Binder
 from notebook_agent.engine.driver import Move, Objection
@@ -24,8 +23,6 @@ from notebook_agent.engine.events import (
     Heard,
     Kept,
     ModelOutput,
-    Replied,
-    ReplyRejected,
     Stopped,
     of_type,
 )
@@ -43,11 +40,6 @@ from notebook_agent.engine.requests import (
     Result,
 )
 from notebook_agent.engine.state import Done, State
-
-_REWRITE = (
-    "A reviewer read your reply and asks for this change:\n\n{}\n\nWrite the whole reply again, in the same format."
-)
-_RETRY = "That reply was refused: {}\n\nReply again with only JSON that fits this schema: {}"
 
 
 def acted(step: str, call: Call, result: Result, warnings: tuple[str, ...] = ()) -> Acted | Failed:
@@ -105,7 +97,9 @@ class Walk:
             return [approvals.ask(self.pipeline, state, binder, self.world)]
         if (edited := approvals.edited_names(state, step)) and (not step.save_as or step.save_as in edited):
             return [Bypassed(step=step.name, when=when, keeps_edit=True)]
-        return self._think(step, binder) if step.type == "ai" else self._begin_turn(step, binder)
+        if step.type == "ai":
+            return model_step.plan(step, state, binder, self._inherited)
+        return self._begin_turn(step, binder)
 
     def _keep(self, kept: Done, binder: Binder) -> list[Event]:
         assert not isinstance(ending := kept.event, Bypassed)
@@ -144,36 +138,6 @@ class Walk:
         write, deadline = planned_writes.of_action(self._step, request.call.args), self.world.deadline()
         return writes.admit(request, self.state, facts) or approvals.before_write(
             self.state, facts.others, write, None, expires_at=deadline, repeats=request.again
-        )
-
-    def _think(self, step: Step, binder: Binder) -> Move:
-        state = self.state
-        prompt, system = binder.text(step.prompt), binder.text(step.system)
-        if not prompt.strip():
-            raise Unfit("the prompt is empty once it is filled in. Supply the data that it uses")
-        is_rewrite = state.rewriting == step.name
-        if not is_rewrite and (inherited := self._inherited(step, prompt)):
-            return inherited
-        if len(state.rejected) > step.retries:
-            return [Failed(step=step.name, fault=Fault(state.rejected[-1].error, "invalid"))]
-        exchanges = [(draft, _REWRITE.format(text)) for draft, text in state.feedback[step.name]] if is_rewrite else []
-        schema = step.schema.json if step.schema else None
-        exchanges += [(reply.text, _RETRY.format(reply.error, as_text(schema))) for reply in state.rejected]
-        messages: list[Data] = [{"role": "user", "content": binder.content(prompt)}]
-        for said, response in exchanges:
-            messages += [{"role": "assistant", "content": said}, {"role": "user", "content": response}]
-        return ModelCall(
-            step=step.name,
-            visit=state.visits.get(step.name, 0),
-            role=step.role,
-            model=step.model,
-            effort=step.effort,
-            system=system,
-            messages=messages,
-            schema=schema,
-            prompt=prompt,
-            is_rewrite=is_rewrite and not state.rejected,
-            warnings=binder.warnings,
         )
 
     def _begin_turn(self, step: Step, binder: Binder) -> Move:
@@ -226,40 +190,7 @@ class Walk:
             self.again = None if request.again else self.again
             return [acted(request.step, request.call, answer, request.warnings)]
         assert isinstance(answer, Reply)
-        return [self._replied(request, answer)]
-
-    def _replied(self, request: ModelCall, reply: Reply) -> Event:
-        step, meter, warnings = self._step, reply.meter, request.warnings
-        output: object = without_thinking(reply.text)
-        if not step.schema and reply.text and not output:
-            fault = Fault("the reply is all thinking, with no answer after it", "provider", can_retry=True)
-            return _failed(request, Failure(fault, meter))
-        if step.schema:
-            try:
-                output = extract(reply.text, step.schema.json.get("type") == "object")
-                if faults := step.schema.faults(output):
-                    faults = step.schema.faults(output := step.schema.respelt(output))
-            except Unfit as error:
-                faults = [str(error)]
-            if faults:
-                return ReplyRejected(
-                    step=step.name,
-                    meter=meter,
-                    warnings=warnings,
-                    input=request.prompt,
-                    text=reply.text,
-                    misfit="; ".join(faults),
-                )
-        return Replied(
-            step=step.name,
-            meter=meter,
-            warnings=warnings,
-            input=request.prompt,
-            text=reply.text,
-            output=output,
-            save_as=step.save_as,
-            only_saves=bool(approvals.edited_names(self.state, step)),
-        )
+        return [model_step.replied(self._step, self.state, request, answer)]
 
 
 def _answered(asked: Asked, answer: Answer) -> list[Event]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from notebook_agent.api.chat import Chat
 from notebook_agent.api.definition import Definition
 from notebook_agent.base.values import Data
-from notebook_agent.definitions.variants import Change
+from notebook_agent.definitions.parts import Change
 from notebook_agent.runtime.chat_session import ChatSession
 
 

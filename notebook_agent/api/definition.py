@@ -9,8 +9,7 @@ from notebook_agent.api.display import Shown
 from notebook_agent.api.report import Report
 from notebook_agent.base.wording import printable
 from notebook_agent.definitions import variants
-from notebook_agent.definitions.parts import Agent, Pipeline
-from notebook_agent.definitions.variants import Change, Variant
+from notebook_agent.definitions.parts import Agent, Change, Pipeline, Variant
 from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context

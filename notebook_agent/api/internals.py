@@ -10,7 +10,7 @@ from notebook_agent.api.display import Shown
 from notebook_agent.api.project import Project
 from notebook_agent.api.report import Report
 from notebook_agent.api.run import Run
-from notebook_agent.definitions.variants import Change
+from notebook_agent.definitions.parts import Change
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_control import RunControl

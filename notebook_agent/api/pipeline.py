@@ -12,7 +12,7 @@ from notebook_agent.api.run import Run, adopt
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, clean
 from notebook_agent.definitions import variants
-from notebook_agent.definitions.variants import Change
+from notebook_agent.definitions.parts import Change
 from notebook_agent.errors import Overtaken, UsageError
 from notebook_agent.offline.cases import scenario_for
 from notebook_agent.offline.matching import playable

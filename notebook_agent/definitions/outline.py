@@ -92,10 +92,16 @@ def step_behaviour(step: Step) -> Data:
         vars=step.vars if is_action and step.vars else None,
         once=_source(step.once),
         schema=step.schema.behaviour() if step.schema else None,
+        validators=(step.reply_type.validators or None) if step.reply_type else None,
+        checks={name: _signature(check) for name, check in step.checks.items()} or None,
         retries=step.retries if step.type == "ai" else None,
         max_adjust=step.max_adjust if is_gate else None,
         quorum=step.quorum if is_gate and step.quorum > 1 else None,
         agent=agent_behaviour(step.agent) if step.agent else None,
+        over=step.over,
+        key=step.key,
+        pipeline=step.child.name if step.child else None,
+        steps=[step_behaviour(each) for each in step.child.steps] if step.child else None,
     )
 
 
@@ -120,6 +126,11 @@ def agent_behaviour(agent: Agent) -> Data:
     }
 
 
+def _code_of_judges(step: Step) -> str | None:
+    codes = [each.code for each in (step.reply_type, *step.checks.values()) if each]
+    return digest(codes) if codes else None
+
+
 def step_content(step: Step, settings: Settings) -> Data:
     """Everything whose change makes an earlier result of the step stale."""
     speaker = step.agent or (step if step.type == "ai" else None)
@@ -135,7 +146,8 @@ def step_content(step: Step, settings: Settings) -> Data:
         schema=step.schema.json if step.schema else None,
         draft=_source(step.draft),
         model=model,
-        code=step.function.code if step.function else None,
+        steps=[step_content(each, settings) for each in step.child.steps] if step.child else None,
+        code=step.function.code if step.function else _code_of_judges(step),
         tools=[[tool.description, tool.code_with_gate()] for tool in step.agent.tools.values()] if step.agent else None,
     )
 

@@ -22,6 +22,7 @@ from notebook_agent.definitions.parts import (
     Skill,
     Step,
 )
+from notebook_agent.definitions.reply_types import ModelName, is_model
 from notebook_agent.definitions.schema import Schema
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import Place
@@ -30,13 +31,14 @@ _TOP = ("modules", "provider", "models", "roles", "budgets", "timeouts", "pipeli
 _EVERY_STEP = ("name", "type", "vars", "when", "save_as", "description")
 _STEP_KEYS = {
     "deterministic": ("action", "once", "was"),
-    "ai": ("skill", "prompt", "output_schema", "system", "role", "model", "retries"),
+    "ai": ("skill", "prompt", "output_schema", "system", "role", "model", "retries", "check"),
     "approval": ("draft", "max_adjust", "quorum"),
     "agent": ("agent", "prompt", "was"),
+    "each": ("over", "key", "pipeline", "skill", "agent", "prompt"),
 }
 _BUDGETS = ("per_step_tokens", "per_pipeline_tokens", "per_day_tokens", "per_pipeline_cost", "per_day_cost")
 _TIMEOUTS = ("ai_call", "operator_approval", "rate_limit_wait")
-_SKILL_KEYS = ("name", "description", "role", "system", "prompt", "output_schema")
+_SKILL_KEYS = ("name", "description", "role", "system", "prompt", "output_schema", "check", "retries")
 _AGENT_KEYS = (
     "name", "description", "system", "tools", "role", "model", "max_rounds", "tool_result_max_chars",
     "must_say_one_of", "never_say", "proposal_ttl",
@@ -133,7 +135,24 @@ def _schema(fields: Fields) -> Schema | None:
         raise fields.fault(
             "output_schema", '"output_schema" is empty.', next_step="Indent its fields under it, or remove it."
         )
-    return fields.parsed("output_schema", Schema.parse, fields.given.get("output_schema"))
+    given = None if _model_name(fields) else fields.given.get("output_schema")
+    return fields.parsed("output_schema", Schema.parse, given)
+
+
+def _model_name(fields: Fields) -> ModelName | None:
+    given: Any = fields.given.get("output_schema")
+    if is_model(given):
+        return ModelName(given.__name__, given)
+    return ModelName(given.strip()) if isinstance(given, str) and given.strip().isidentifier() else None
+
+
+def _check_names(fields: Fields) -> tuple[str, ...]:
+    given = fields.given.get("check", ())
+    if given is None:
+        raise fields.fault("check", '"check" is empty.', next_step="Name a pure action, or remove the key.")
+    if any(map(callable, given if isinstance(given, list | tuple) else [given])):
+        raise fields.fault("check", '"check" takes the names of actions.', next_step="Put each name in quotes.")
+    return tuple(dict.fromkeys(name.strip() for name in fields.texts("check")))
 
 
 def skill(given: Any, place: Place) -> Skill:
@@ -143,7 +162,17 @@ def skill(given: Any, place: Place) -> Skill:
         raise fields.fault(None, '"prompt" is missing.', next_step="Add it.")
     system, description = _template(fields, "system"), fields.word("description") or ""
     return Skill(
-        name, fields.place, prompt, system, _schema(fields), fields.word("role"), description, fields.at("role")
+        name,
+        fields.place,
+        prompt,
+        system,
+        _schema(fields),
+        fields.word("role"),
+        description,
+        fields.at("role"),
+        model_name=_model_name(fields),
+        check_names=_check_names(fields),
+        retries=fields.number("retries", 0, 0),
     )
 
 
@@ -198,7 +227,7 @@ def _step(given: Any, place: Place) -> Step:
         fields.place,
         vars=fields.parsed("vars", clean, fields.section("vars", f"{fields.what}: vars").given) or {},
         when=fields.parsed("when", Condition, str(when) if isinstance(when, bool) else fields.text("when")),
-        save_as=fields.word("save_as"),
+        save_as=fields.word("save_as") or (name if kind == "each" else None),
         action=fields.word("action"),
         once=_template(fields, "once"),
         was=tuple(former.strip() for former in fields.texts("was")),
@@ -209,13 +238,21 @@ def _step(given: Any, place: Place) -> Step:
         role=fields.word("role"),
         model=fields.word("model"),
         retries=fields.number("retries", 0, 0),
+        sets_retries=fields.given.get("retries") is not None,
+        model_name=_model_name(fields),
+        check_names=_check_names(fields),
         draft=_template(fields, "draft"),
         max_adjust=fields.number("max_adjust", 0, 3),
         quorum=quorum,
         restrictions=draftcat.STEP.restrictions(fields) + many_people,
         ignored=draftcat.STEP.ignored(fields),
         agent_name=fields.word("agent"),
+        over=_path(fields, "over"),
+        key=_path(fields, "key"),
+        pipeline_name=fields.word("pipeline"),
     )
+    if kind == "each":
+        _check_each(step, fields)
     if kind == "ai" and bool(step.skill) == bool(step.prompt):
         raise fields.fault(None, 'an ai step takes either "skill" or "prompt".', next_step="Give exactly one.")
     if kind == "agent" and not (step.agent_name and step.prompt):
@@ -223,6 +260,21 @@ def _step(given: Any, place: Place) -> Step:
     if step.once and not step.action:
         raise fields.fault("once", '"once" guards an action, and this step has none.', next_step='Add "action".')
     return step
+
+
+def _path(fields: Fields, key: str) -> str | None:
+    if (path := fields.word(key)) and "{" in path:
+        raise fields.fault(key, f'"{key}" takes a name, not a template.', next_step="Remove the braces.")
+    return path
+
+
+def _check_each(step: Step, fields: Fields) -> None:
+    if not step.over:
+        raise fields.fault(None, '"over" is missing.', next_step="Name the list or the DataFrame to go through.")
+    if sum(map(bool, (step.pipeline_name, step.skill, step.agent_name))) != 1:
+        raise fields.fault(None, 'an each step takes "pipeline", "skill" or "agent".', next_step="Give exactly one.")
+    if step.prompt and not step.agent_name:
+        raise fields.fault("prompt", 'here "prompt" is the message for an agent.', next_step="Put it in a skill.")
 
 
 def agent(given: Any, place: Place) -> Agent:

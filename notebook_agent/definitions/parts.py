@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from notebook_agent.base.values import Data
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.condition import Condition
 from notebook_agent.definitions.functions import Effect, Function
+from notebook_agent.definitions.reply_types import ModelName, ReplyType, Typed
 from notebook_agent.definitions.schema import Schema, rewrite
 from notebook_agent.definitions.template import Template
 from notebook_agent.definitions.type_hints import without_secret_default
@@ -97,6 +99,9 @@ class Skill(NamedTuple):
     role: str | None
     description: str
     role_place: Place
+    model_name: ModelName | None = None
+    check_names: tuple[str, ...] = ()
+    retries: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,6 +137,27 @@ class Agent:
         return {name: tool for name, tool in self.tools.items() if tool.effect == "write"}
 
 
+@dataclass(frozen=True, slots=True)
+class Change:
+    """One call of `using`. A run stores it, so its fields are part of the store's format."""
+
+    step: str | None = None  # None for an agent, and for every model step.
+    model: str | None = None
+    effort: str | None = None
+    prompt: str | None = None
+    system: str | None = None
+    vars: Data | None = None
+    is_for_items: bool = False  # It holds the vars of an `each` step, which every step of its child gets.
+
+    def __str__(self) -> str:
+        named = [f"{name} {value}" for name, value in (("model", self.model), ("effort", self.effort)) if value]
+        named += [f"other {name}" for name in ("prompt", "system", "vars") if getattr(self, name) is not None]
+        return ", ".join(named) + (f' at "{self.step}"' if self.step else "")
+
+
+Variant = tuple[Change, ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
     name: str
@@ -151,15 +177,40 @@ class Step:
     model: str | None = None
     effort: str | None = None  # Set only by a variant.
     retries: int = 0
+    sets_retries: bool = False  # Otherwise its skill does.
+    model_name: ModelName | None = None
+    check_names: tuple[str, ...] = ()
     draft: Template | None = None
     max_adjust: int = 3
     quorum: int = 1
     restrictions: tuple[Restriction, ...] = ()
     ignored: tuple[Ignored, ...] = ()
     agent_name: str | None = None
+    over: str | None = None
+    key: str | None = None
+    pipeline_name: str | None = None
     # Filled in by linking, like a skill's prompt and schema.
     function: Function | None = None
     agent: Agent | None = None
+    reply_type: ReplyType | None = None
+    checks: dict[str, Function] = field(default_factory=dict)
+    typed: tuple[Typed, ...] = ()  # The action's parameters that get an instance.
+    child: Pipeline | None = None  # What an `each` step runs: the pipeline of that name, as `child_variant` changes it.
+    child_variant: Variant = ()
+
+    @cached_property
+    def typed_function(self) -> Function | None:
+        """The action as this step calls it."""
+        return replace(self.function, typed=self.typed) if self.function and self.typed else self.function
+
+    @property
+    def judges(self) -> tuple[str, ...]:
+        """The names of the pydantic model and of the checks that a reply must pass."""
+        return (self.reply_type.name, *self.checks) if self.reply_type else tuple(self.checks)
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return ("ai_output", self.save_as) if self.save_as else ("ai_output",)
 
     @cached_property
     def effect(self) -> Effect | None:
@@ -167,6 +218,17 @@ class Step:
         if self.function:
             return self.function.effect
         return None if self.action in (None, "notify") else "write"
+
+    @property
+    def can_write(self) -> bool:
+        """Through its action, its agent's tools or its child."""
+        if self.child:
+            return any(step.can_write for step in self.child.steps)
+        return self.effect == "write" or bool(self.agent and self.agent.write_tools)
+
+    @property
+    def calls_model(self) -> bool:
+        return any(step.calls_model for step in self.child.steps) if self.child else self.type in ("ai", "agent")
 
 
 @dataclass(frozen=True, eq=False)
@@ -180,3 +242,9 @@ class Pipeline:
     @cached_property
     def index(self) -> dict[str, int]:
         return {step.name: n for n, step in enumerate(self.steps)}
+
+    def family(self) -> Iterator[Pipeline]:
+        """This pipeline, and each that it reaches through `each`."""
+        yield self
+        for step in self.steps:
+            yield from step.child.family() if step.child else ()

@@ -2,42 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import fields, replace
 from typing import TypeVar
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import Data, clean
+from notebook_agent.base.values import clean
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.parts import EFFORTS, Agent, Pipeline, Step
+from notebook_agent.definitions.parts import EFFORTS, Agent, Change, Pipeline, Step, Variant
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import UsageError
 
 Speaker = TypeVar("Speaker", Step, Agent)
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
-    """One call of `using`. A run stores it, so its fields are part of the store's format."""
-
-    step: str | None = None  # None for an agent, and for every model step.
-    model: str | None = None
-    effort: str | None = None
-    prompt: str | None = None
-    system: str | None = None
-    vars: Data | None = None
-
-    def __str__(self) -> str:
-        named = [f"{name} {value}" for name, value in (("model", self.model), ("effort", self.effort)) if value]
-        named += [f"other {name}" for name in ("prompt", "system", "vars") if getattr(self, name) is not None]
-        return ", ".join(named) + (f' at "{self.step}"' if self.step else "")
-
-
-Variant = tuple[Change, ...]
-
-
 def checked(change: Change) -> Change:
     """A private copy, if its values are of any use."""
-    for name in (each.name for each in fields(change) if each.name != "vars"):
+    for name in (each.name for each in fields(change) if each.name not in ("vars", "is_for_items")):
         value = getattr(change, name)
         if value is not None and not (isinstance(value, str) and (value.strip() or name == "system")):
             raise UsageError(f"using: {name} must be text, and not empty, but is {value!r}.")
@@ -53,7 +33,7 @@ def checked(change: Change) -> Change:
 
 
 def model_steps(pipeline: Pipeline) -> list[str]:
-    if found := [step.name for step in pipeline.steps if step.type in ("ai", "agent")]:
+    if found := [step.name for step in pipeline.steps if step.calls_model]:
         return found
     raise UsageError(f'"{pipeline.name}" has no model step, so there is nothing to vary.')
 
@@ -69,6 +49,9 @@ def only_model_step(pipeline: Pipeline) -> str:
 
 def of_pipeline(pipeline: Pipeline, variant: Variant) -> Pipeline:
     for change in variant:
+        if change.is_for_items:
+            pipeline = replace(pipeline, steps=tuple(_with_vars(step, change) for step in pipeline.steps))
+            continue
         steps = model_steps(pipeline)
         if change.step and change.step not in steps:
             cause = f'"{pipeline.name}" has no model step "{change.step}".'
@@ -88,7 +71,23 @@ def _with_model(speaker: Speaker, change: Change) -> Speaker:
     return replace(speaker, model=change.model or speaker.model, effort=change.effort or speaker.effort)
 
 
+def of_child(step: Step, change: Change) -> Step:
+    """An `each` step whose child has this change too."""
+    assert step.child is not None
+    return replace(step, child=of_pipeline(step.child, (change,)), child_variant=(*step.child_variant, change))
+
+
+def _with_vars(step: Step, change: Change) -> Step:
+    return of_child(step, change) if step.child else replace(step, vars=step.vars | (change.vars or {}))
+
+
 def _step(step: Step, change: Change) -> Step:
+    if step.child:
+        is_wording = change.prompt is not None or change.system is not None
+        if is_wording and len(model_steps(step.child)) > 1:
+            cause = f'using: "{step.name}" runs "{step.child.name}", which has several model steps.'
+            raise UsageError(cause, next_step="Vary that pipeline itself.")
+        return of_child(step, replace(change, step=None))
     step = replace(step, prompt=_template(change.prompt, step.prompt), vars=step.vars | (change.vars or {}))
     if step.agent:
         return replace(step, agent=of_agent(step.agent, (change,)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from notebook_agent.base import limits, yamldoc
@@ -11,15 +12,17 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.base.values import Data, clean, same
 from notebook_agent.base.wording import did_you_mean, suggest
-from notebook_agent.definitions import callables, parse
+from notebook_agent.definitions import callables, labels, parse, reply_types, typed_steps, variants
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.functions import Function, mark_of
 from notebook_agent.definitions.layout import Layout
 from notebook_agent.definitions.modules import Modules
-from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Skill, Step
+from notebook_agent.definitions.parts import Agent, Change, Pipeline, Settings, Skill, Step
+from notebook_agent.definitions.template import Template
 from notebook_agent.errors import Place, ProjectError, UnknownName, UsageError
 
 Subject = Pipeline | Agent
+_WHOLE_ITEM = "{{.}}"  # The message for an agent that an `each` step runs with no prompt.
 _PARSERS: dict[str, Callable[[Any, Place], Any]] = {
     "skill": parse.skill,
     "pipeline": parse.pipeline,
@@ -65,6 +68,25 @@ def add_definition(defined: dict[str, Data], kind: str, item: Any) -> None:
     defined[kind][item.name] = item
 
 
+def _with_skill(step: Step, skill: Skill) -> Step:
+    """What the step sets wins, except that its checks come after the skill's."""
+    shaper = step if step.schema or step.model_name else skill
+    return replace(
+        step,
+        prompt=skill.prompt,
+        system=step.system or skill.system,
+        schema=shaper.schema,
+        model_name=shaper.model_name,
+        role=step.role or skill.role,
+        retries=step.retries if step.sets_retries else skill.retries,
+        check_names=tuple(dict.fromkeys(skill.check_names + step.check_names)),
+    )
+
+
+def _as_written(schema: Any) -> Any:
+    return schema.__name__ if reply_types.is_model(schema) else labels.listed(schema)
+
+
 class Workspace:
     def __init__(self, layout: Layout, namespace: Mapping[str, Any]) -> None:
         self.layout, self.namespace = layout, namespace
@@ -72,7 +94,7 @@ class Workspace:
         self.given: dict[str, Any] = {}
         self._files = _Files(layout)
         self._modules: Modules | None = None
-        self._linked: dict[str, tuple[Subject, list[tuple[str, str, Function | None]]]] = {}
+        self._linked: dict[str, tuple[Subject, list[tuple[str, str, object]]]] = {}
 
     def refresh(self) -> None:
         if not self._files.snapshot.unchanged():
@@ -103,6 +125,7 @@ class Workspace:
     def define(self, items: Iterable[tuple[str, Any]], source: str) -> list[str]:
         """Add definitions, all or none. Returns a note for each that shadows a different one in a file."""
         self.refresh()
+        items = [(kind, typed_steps.with_schemas(given, self._by_name_if_found)) for kind, given in items]
         parsed = [(kind, _PARSERS[kind](given, Place(source)), given) for kind, given in items]
         taken = {(kind == "skill", name.casefold()): (kind, name) for kind in _PARSERS for name in self.all(kind)}
         for kind, item, _ in parsed:
@@ -114,7 +137,7 @@ class Workspace:
                     next_step="Rename one.",
                 )
         try:
-            copies = [clean(given) for _, _, given in parsed]
+            copies = [clean(typed_steps.with_schemas(given, _as_written)) for _, _, given in parsed]
         except Unfit as error:
             raise ProjectError(f"{error}.", place=Place(source)) from None
         notes = []
@@ -126,6 +149,21 @@ class Workspace:
                 notes.append(f'The {kind} "{item.name}" defined here shadows the one in {shadowed.place.file}.')
         self._linked = {}
         return notes
+
+    def _by_name_if_found(self, schema: Any) -> Any:
+        """A model that its name finds is kept by that name, so that running its cell again takes effect."""
+        if not reply_types.is_model(schema):
+            return schema
+        found = self.models(schema.__name__)
+        is_filed = found == self.modules.models.get(schema.__name__) and reply_types.is_version_of(found[0], schema)
+        return schema.__name__ if found == [schema] or (is_filed and len(found) == 1) else schema
+
+    def models(self, name: str) -> list[type]:
+        """The pydantic models of this name, found as a function is. Two modules may each have one."""
+        local, filed = self.namespace.get(name), self.modules.models.get(name, [])
+        if not (isinstance(local, type) and reply_types.is_model(local)):
+            return filed
+        return [model for model in filed if reply_types.is_version_of(model, local)] or [local]
 
     def add_functions(self, functions: Iterable[Any]) -> None:
         named: dict[str, Any] = {}
@@ -182,7 +220,7 @@ class Workspace:
         if cached := self._linked.get(name):
             subject, used = cached
             for kind, function, mark in used:
-                if self.function(kind, function) is not mark:
+                if (self.models(function) if kind == "model" else self.function(kind, function)) != mark:
                     break
             else:
                 return subject
@@ -191,20 +229,26 @@ class Workspace:
         self._linked[name] = subject, used
         return subject
 
-    def _link(self, name: str, used: list[Any]) -> Subject:
+    def _link(self, name: str, used: list[Any], parents: tuple[str, ...] = ()) -> Subject:
         if name in self.all("agent"):
             return self._link_agent(self.all("agent")[name], used)
         pipeline: Pipeline | None = self.all("pipeline").get(name)
         if pipeline is None and (skill := self.all("skill").get(name.removesuffix(".skill"))):
             pipeline = Pipeline(name, skill.place, (Step(skill.name, "ai", skill.place, skill=skill.name),))
+        if pipeline is None and (agent := self.all("agent").get(name.removesuffix(".agent"))):
+            step = Step(agent.name, "agent", agent.place, agent_name=agent.name, prompt=Template(_WHOLE_ITEM))
+            pipeline = Pipeline(name, agent.place, (step,))
         if pipeline is None:
             known = [*self.all("pipeline"), *self.all("agent")]
             hint = suggest(name, known) or " Nothing is defined yet: see `notebook-agent init`, or %%pipeline define"
             config = self.layout.label(self.layout.config)
             raise UnknownName(f'pipeline "{name}" not found in {config}.', next_step=hint + self.misnamed_config())
-        return replace(pipeline, steps=tuple(self.link_step(step, used) for step in pipeline.steps))
+        return replace(pipeline, steps=tuple(self.link_step(step, used, (*parents, name)) for step in pipeline.steps))
 
-    def link_step(self, step: Step, used: list[Any]) -> Step:
+    def link_step(self, step: Step, used: list[Any], parents: tuple[str, ...] = ()) -> Step:
+        """`parents` are the pipelines through which the step was reached, with its own last."""
+        if step.type == "each":
+            return self._link_each(step, used, parents)
         if step.action:
             used.append(("action", step.action, function := self.function("action", step.action)))
             step = replace(step, function=function)
@@ -214,11 +258,61 @@ class Workspace:
                 )
         if step.skill:
             skill: Skill = self._known("skill", step.skill, step)
-            system, schema = step.system or skill.system, step.schema or skill.schema
-            step = replace(step, prompt=skill.prompt, system=system, schema=schema, role=step.role or skill.role)
+            step = _with_skill(step, skill)
+        if step.model_name:
+            step = self._link_model(step, step.model_name, used)
+        if step.check_names:
+            step = replace(step, checks={name: self._check(name, step, used) for name in step.check_names})
         if step.agent_name:
             step = replace(step, agent=self._link_agent(self._known("agent", step.agent_name, step), used))
         return step
+
+    def child_name(self, step: Step) -> str:
+        """The name of the pipeline that an `each` step runs. A skill or an agent is a pipeline of one step."""
+        name = step.pipeline_name or ""
+        if step.agent_name or name in self.all("agent"):
+            return f"{self._known('agent', step.agent_name or name, step).name}.agent"
+        if step.skill or (name not in self.all("pipeline") and name in self.all("skill")):
+            return self.skill_subject(self._known("skill", step.skill or name, step).name)
+        return str(self._known("pipeline", name, step).name)
+
+    def _link_each(self, step: Step, used: list[Any], parents: tuple[str, ...]) -> Step:
+        if (name := self.child_name(step)) in parents:
+            circle = " → ".join([*parents[parents.index(name) :], name])
+            cause = f'step "{step.name}": "{name}" reaches itself through each ({circle}).'
+            raise ProjectError(cause, place=step.place, next_step="Run another pipeline for the items.")
+        child = self._link(name, used, parents)
+        assert isinstance(child, Pipeline)
+        changes = [Change(prompt=step.prompt.source)] if step.prompt else []
+        changes += [Change(vars=step.vars, is_for_items=True)] if step.vars else []
+        return reduce(variants.of_child, changes, replace(step, child=child))
+
+    def _link_model(self, step: Step, named: reply_types.ModelName, used: list[Any]) -> Step:
+        models = [named.given] if named.given else self.models(named.name)
+        used += [] if named.given else [("model", named.name, models)]
+        what = f'step "{step.name}": output_schema'
+        if len(models) > 1:
+            cause = f'{what}: two modules define the model "{named.name}".'
+            raise ProjectError(cause, place=step.place, next_step="Rename one.")
+        if not models:
+            hint = did_you_mean(named.name, self.modules.models) or "Define that pydantic model in a cell or a module."
+            raise ProjectError(f'{what}: unknown model "{named.name}".', place=step.place, next_step=hint)
+        reply_type = reply_types.of_model(models[0])
+        try:
+            return replace(step, reply_type=reply_type, schema=reply_type.schema)
+        except Unfit as error:
+            raise ProjectError(f"{what}: {error}.", place=step.place, next_step="Correct its fields.") from None
+
+    def _check(self, name: str, step: Step, used: list[Any]) -> Function:
+        """A check that is missing is never stubbed, since every reply would then pass."""
+        used.append(("action", name, check := self.function("action", name)))
+        if check is None:
+            why = self.why_no_function("action", name).replace("@na.action", '@na.action(effect="pure")')
+            raise ProjectError(f'step "{step.name}": unknown check "{name}".', place=step.place, next_step=why)
+        if check.effect != "pure":
+            cause = f'step "{step.name}": the check "{name}" is a {check.effect}, and a check must be pure.'
+            raise ProjectError(cause, place=step.place, next_step='Mark it @na.action(effect="pure").')
+        return check
 
     def _known(self, kind: str, name: str, step: Step) -> Any:
         if name not in (known := self.all(kind)):

@@ -7,6 +7,7 @@
    its key that the request did not tell of. Otherwise the gate asks again, about that write alone.
 4. An edit or a rewrite voids the earlier approvals of that draft (see `State._back_to`).
 5. No model step between the draft and its gate replaces an edit.
+6. An approval with an edit counts only once the edit has passed the draft's validators and checks (see `judging`).
 
 `before_write` is called inside the transaction that journals the start of the write.
 """
@@ -18,7 +19,7 @@ from dataclasses import replace
 from typing import Any
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import Data, digest, same
+from notebook_agent.base.values import Data, brief, digest, same
 from notebook_agent.base.wording import times
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.engine import edits, notices, planned_writes
@@ -91,9 +92,23 @@ def _drafted(pipeline: Pipeline, state: State, gate: Step) -> Draft | None:
     candidates = saved or [output for output in outputs if not output.only_saves]
     if not candidates or not isinstance(reply := candidates[-1], Replied):
         return None
-    schema = pipeline.steps[pipeline.index[reply.step]].schema
+    drafter = pipeline.steps[pipeline.index[reply.step]]
+    schema = drafter.schema.json if drafter.schema else None
     adjusted = sum(each.step == gate.name and each.action == "adjust" for each in of_type(Decided, state.current))
-    return Draft(reply.step, reply.output, schema.json if schema else None, reply.save_as, adjusted, gate.max_adjust)
+    return Draft(reply.step, reply.output, schema, reply.save_as, adjusted, gate.max_adjust, drafter.judges)
+
+
+def ask_after_refusal(pipeline: Pipeline, state: State, decided: Decided, why: str, world: World) -> Asked:
+    """The request anew, since the edit that came with its approval has not passed the checks."""
+    asked, draft, edit = decided.request, decided.request.drafted, decided.edit
+    assert draft is not None and edit is not None
+    judges = tuple(name for step in pipeline.steps if step.name == draft.step for name in step.judges)
+    changed = edit.value
+    if isinstance(changed, dict) and isinstance(edit.original, dict):
+        changed = {name: value for name, value in changed.items() if not same(value, edit.original.get(name))}
+    warning = f"This was approved with the edit {brief(changed)}, and is asked again: {why}"
+    asked = replace(asked, drafted=replace(draft, judges=judges), warnings=(*asked.warnings, warning))
+    return _request(state, world.other_runs(), replace(asked, expires_at=world.deadline()))
 
 
 def proposal_request(made: Proposed, draft: str | None = None) -> Asked:

@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
+import re
+from typing import Any
+
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.file_value import File
 from notebook_agent.base.values import MISSING, Data, dotted, lookup, untyped
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.parts import Step
 from notebook_agent.definitions.template import ROOT, Template
+from notebook_agent.engine import attachments
 from notebook_agent.engine.events import Acted, of_type
 from notebook_agent.engine.state import State
+
+# How a PDF, a PNG and a JPEG begin in base64.
+_ENCODED_FILE = re.compile(r"(?:JVBERi0|iVBORw0KGgo|/9j/)[A-Za-z0-9+/\n]{60}")
+_AS_TEXT = "the prompt holds a file as base64 text, which a model cannot see. Pass na.File(path) instead"
 
 
 def arguments(step: Step, data: Data) -> tuple[Data, list[str]]:
@@ -45,12 +54,18 @@ class Binder:
         self.step, self.state = step, state
         self.scope = state.data | step.vars if step.vars else state.data
         self.warnings: tuple[str, ...] = ()
+        self.blocks: list[Data] | None = None  # The filled prompt, if it has files.
         self._guesses = 0  # How often a stub has been taken to supply a name.
 
     def text(self, template: Template | None) -> str:
         if template is None:
             return ""
-        text, missing, leaks = template.fill(self.scope)
+        text, missing, leaks, parts = template.fill(self.scope)
+        if template is self.step.prompt:
+            self.blocks = attachments.blocks(parts)
+            self.warnings += (_AS_TEXT,) if _ENCODED_FILE.search(text) else ()
+        elif template is self.step.system and (file := next((it for it in parts if isinstance(it, File)), None)):
+            raise Unfit(f'the system prompt holds the file "{file.name}", but takes only text. Move it to the prompt')
         for name in missing:
             self._lack(name, f"the template needs {{{{{name}}}}}")
         for name, section, path in leaks:
@@ -62,9 +77,15 @@ class Binder:
                 self.warnings += () if warning in self.warnings else (warning,)
         return text
 
-    def content(self, prompt: str) -> str:
+    def content(self, prompt: str) -> str | list[Data]:
         """The step's filled prompt, as the content of a message."""
-        return prompt
+        return self.blocks or prompt
+
+    def value(self, name: str, key: str) -> Any:
+        """What the step's `key` names. Nothing can be guessed in its place."""
+        if (found := lookup(self.scope, name)) is MISSING:
+            self._lack(name, f'{key} needs "{name}"', fatal=True)
+        return found
 
     def arguments(self) -> Data:
         args, missing = arguments(self.step, self.state.data)
@@ -80,6 +101,8 @@ class Binder:
         return once_key(self.step.once, self.scope) if self._guesses == guesses else None
 
     def _lack(self, name: str, need: str, fatal: bool = False) -> None:
+        if name.endswith(".text") and isinstance(file := lookup(self.scope, name.removesuffix(".text")), File):
+            raise Unfit(f'{need}, but "{file.name}" has no text layer. Leave out ".text", to send the file itself')
         if lookup(self.scope, name) is None:
             raise Unfit(f"{need}, which is null. Supply a value, or wrap it in {{{{#{name}}}}}…{{{{/{name}}}}}")
         root = name.partition(".")[0]

@@ -28,6 +28,19 @@ def for_run(budgets: Mapping[str, float], state: State, wanted: Reservation) -> 
     return None
 
 
+def for_family(wanted: Reservation, spent: Amount, reserved: Amount) -> Failure | None:
+    """A child's call, against what its topmost parent and all of that run's descendants have spent and reserved."""
+    for name, limit, used, held, needed in (
+        ("per_pipeline_tokens", wanted.run_tokens, spent.tokens, reserved.tokens, wanted.tokens),
+        ("per_pipeline_cost", wanted.run_cost, spent.cost, reserved.cost, wanted.cost),
+    ):
+        if limit is not None and used + held + needed > limit:
+            next_step = "The items share their parent's budget. Raise it or lower max_tokens"
+            fault = Fault(_shortfall(name, limit, used, needed), "budget", next_step=next_step, can_retry=True)
+            return Failure(fault, may_pass=used + needed <= limit)
+    return None
+
+
 def for_day(wanted: Reservation, spent: Amount, reserved: Amount) -> Failure | None:
     """A call that fits once those in flight have settled may wait for them."""
     for name, limit, used, held, needed in (

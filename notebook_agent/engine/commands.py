@@ -20,6 +20,7 @@ from notebook_agent.engine.events import (
     Decided,
     Defined,
     Event,
+    Gathered,
     Paced,
     Replied,
     Resolved,
@@ -88,7 +89,7 @@ def expire(state: State, now: float) -> list[Event]:
 
 def supersede(state: State, by: str) -> list[Event]:
     """Close a waiting run, because its job has a new one. It is no decision, and so no person's skip."""
-    if (awaited := state.pending or state.queued) is None:
+    if state.ending or (awaited := state.pending or state.queued or state.spawned) is None:
         return []
     return [Stopped(step=awaited.step, reason=f"it was superseded by run {by}", superseded_by=by)]
 
@@ -148,9 +149,12 @@ def retry(state: State, reply_limits: str) -> list[Event]:
 def take_mended_write(state: State, steps: Steps) -> list[Event]:
     """For `resume --again`: the failed step as it is defined now, and any later step with the same action."""
     old, at = state.definitions, len(state.done)
-    if not (state.failure and at < len(old) and old[at].writes):
+    if state.spawned:  # Each child takes its own mended write.
+        now = {(step.name, step.type, step.action): step for step in steps if step.name == state.spawned.step}
+    elif state.failure and at < len(old) and old[at].writes:
+        now = {(s.name, s.type, s.action): s for s in steps if s.action == old[at].action and s.writes}
+    else:
         return []
-    now = {(step.name, step.type, step.action): step for step in steps if step.action == old[at].action and step.writes}
     mended = (*old[:at], *(now.get((step.name, step.type, step.action), step) for step in old[at:]))
     return [] if first_change(old, mended) is None else [Defined(steps=mended)]
 
@@ -183,7 +187,7 @@ def _take_former_names(state: State, steps: Steps) -> list[Event]:
 def rewind_point(state: State, steps: Steps, target: int, again: bool) -> int | None:
     """How many finished steps `step` keeps on its way to the step at `target`. None keeps everything."""
     done, changed, asked = len(state.done), first_change(state.definitions, steps), state.pending
-    is_under_way = asked or state.conversation or state.rejected or state.status in ("failed", "skipped", "queued")
+    is_under_way = state.conversation or state.rejected or state.status in ("waiting", "failed", "skipped", "queued")
     reached = done + bool(is_under_way)
     points = [target] if again and target < reached else []
     if changed is not None and changed <= target and changed < reached:
@@ -221,7 +225,7 @@ def fork(state: State, steps: Steps, at: int, new_id: str) -> Started:
             event, meter=Meter(event.meter.source, event.meter.fixture, model=event.meter.model, reused=True)
         )
         for event in state.current
-        if isinstance(event, Acted | Replied | Concluded) and event.step in unchanged
+        if isinstance(event, Acted | Replied | Concluded | Gathered) and event.step in unchanged
     }
     return Started(
         id=new_id,

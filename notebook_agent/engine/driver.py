@@ -6,14 +6,16 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Protocol
 
+from notebook_agent.engine import each
+from notebook_agent.engine.each import Child
 from notebook_agent.engine.events import Asked, Began, Event, ModelCallBegan, ReadBegan, WriteBegan
 from notebook_agent.engine.jobs import OtherRun
-from notebook_agent.engine.requests import Answer, Failure, FunctionCall, Reply, Request
+from notebook_agent.engine.requests import Answer, EachCall, Failure, FunctionCall, Reply, Request
 from notebook_agent.engine.state import State
 from notebook_agent.engine.stream import MessageDelta
 from notebook_agent.engine.writes import Duplicate, Facts
 
-Move = Request | list[Event]
+Move = Request | EachCall | list[Event]
 Objection = Duplicate | Failure | Asked  # Why a write does not start.
 Listener = Callable[[Event | MessageDelta], None]
 OnText = Callable[[str], None]
@@ -39,6 +41,14 @@ class Source(Protocol):
 
     def repeat(self, request: FunctionCall, earlier: Duplicate) -> Answer:
         """The answer to a write that is not made again."""
+
+
+class Children(Protocol):
+    def open(self, call: EachCall) -> list[Child]:
+        """Find or make the run of each item. Nothing is spent yet."""
+
+    def drive(self, call: EachCall, opened: list[Child]) -> list[Child]:
+        """Take each run as far as it goes without a person."""
 
 
 class Store(Protocol):
@@ -87,14 +97,34 @@ class Journal:
             self.state.apply(event)
 
 
-def drive(machine: Machine, journal: Journal, source: Source | None, halted: Callable[[], bool] | None = None) -> None:
-    """Go on until the run ends, waits or is halted. With no source, stop at the first request."""
+def drive(
+    machine: Machine,
+    journal: Journal,
+    source: Source | None,
+    halted: Callable[[], bool] | None = None,
+    children: Children | None = None,
+) -> None:
+    """Go on until the run ends, waits or is halted. With no source and no children, stop at the first request."""
     while not (halted and halted()) and (move := machine.next()) is not None:
-        if not isinstance(move, list):
+        if isinstance(move, EachCall):
+            if children is None or not (move := _run_children(move, journal, children)):
+                return
+        elif not isinstance(move, list):
             if source is None or (answer := _answer(machine, move, journal, source)) is None:
                 return
             move = [answer] if isinstance(answer, Asked) else machine.accept(move, answer)
         journal.record(move)
+
+
+def _run_children(call: EachCall, journal: Journal, children: Children) -> list[Event]:
+    """The store knows the children before they spend, since it charges them to their parent."""
+    state, opened = journal.state, children.open(call)
+    journal.record(each.spawned(call.step, state, opened))
+    journal.store.flush()
+    driven = children.drive(call, opened)
+    state.children |= {child.state.start.id: child.state for child in driven if child.state}
+    journal.record(each.spawned(call.step, state, driven))
+    return each.ending(call, state, driven)
 
 
 def _answer(machine: Machine, request: Request, journal: Journal, source: Source) -> Answer | Asked | None:
@@ -103,6 +133,10 @@ def _answer(machine: Machine, request: Request, journal: Journal, source: Source
         return began
     if isinstance(began, ModelCallBegan | ReadBegan):
         if instead := journal.store.begin(began):
+            # Sibling runs have spent from the same budget meanwhile, and a call that is planned anew may ask for less.
+            is_outspent = isinstance(instead, Failure) and instead.fault.cause == "budget"
+            if is_outspent and source.announce(request, journal.state) != began:
+                return _answer(machine, request, journal, source)
             return instead
     elif isinstance(request, FunctionCall) and request.call.effect == "write":
         if objection := journal.store.begin_write(began, lambda facts: machine.admit(request, facts)):

@@ -35,6 +35,7 @@ class Meter:
     deduplicated: bool = False
     recorded_model: Any = None
     recorded_at: Any = None
+    of_children: bool = False  # It sums up what child runs spent, and each of those has its own record of that.
 
     @property
     def tokens(self) -> int:
@@ -75,12 +76,24 @@ class Call:
 
 @dataclass(frozen=True, slots=True)
 class Reservation:
-    """The most that a model call can take, and the day's limits that it must fit."""
+    """The most that a model call can take, and the limits that the store must hold it to."""
 
     tokens: int
     cost: float
     day_tokens: float | None = None
     day_cost: float | None = None
+    run_tokens: float | None = None  # The limits of a run, which a child shares with its parent and its siblings.
+    run_cost: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ChildRef:
+    """An item's run, as its parent knows it. With an `error`, there may be no run."""
+
+    key: str
+    run: str
+    charged: int = 0  # How many of its events the parent has been charged for.
+    error: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,6 +191,7 @@ class Draft:
     save_as: str | None = None
     adjusted: int = 0
     max_adjust: int = 0
+    judges: tuple[str, ...] = ()  # The pydantic model and the checks that an edit must pass too.
 
 
 @dataclass(frozen=True, slots=True)
@@ -185,6 +199,8 @@ class Edit:
     original: Any
     value: Any
     save_as: str | None = None
+    is_judged: bool = False  # It has passed them.
+    as_typed: Any = None  # The value as the person gave it, if the validators have changed it.
 
     @property
     def changes(self) -> Data:

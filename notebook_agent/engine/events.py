@@ -9,11 +9,12 @@ from typing import Any, Literal, TypeVar, dataclass_transform
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.outline import StepOutline
-from notebook_agent.definitions.variants import Change
+from notebook_agent.definitions.parts import Change
 from notebook_agent.engine.event_fields import (
     NO_METER,
     Action,
     Call,
+    ChildRef,
     Draft,
     Edit,
     Meter,
@@ -79,6 +80,17 @@ class ModelOutput(Event):
 class Replied(ModelOutput):
     """An ai step got a reply that fits."""
 
+    checked_with: str | None = None  # A digest of the other values that its checks were given.
+
+
+@_event
+class ReplyReceived(Event):
+    """An ai step got a reply that its validators and checks have yet to judge. It is durable before they run."""
+
+    input: str
+    text: str
+    output: Any
+
 
 @_event
 class Concluded(ModelOutput):
@@ -87,15 +99,37 @@ class Concluded(ModelOutput):
 
 @_event
 class ReplyRejected(Event):
-    """An ai step got a reply that does not fit its schema."""
+    """An ai step got a reply that does not fit its schema, or that its validators or checks refuse."""
 
     input: str
     text: str
     misfit: str
+    checks: tuple[str, ...] = ()  # Those that refused it.
 
     @property
     def error(self) -> str:
-        return f"output validation failed: {self.misfit}"
+        return f"the reply was refused by {self.misfit}" if self.checks else f"output validation failed: {self.misfit}"
+
+
+@_event
+class Spawned(Event):
+    """An `each` step has these children. It recurs when they change, or have spent more."""
+
+    children: tuple[ChildRef, ...]
+
+
+@_event
+class Gathered(Event):
+    """An `each` step ended."""
+
+    input: list[Data]
+    output: list[Data]
+    save_as: str
+    children: tuple[ChildRef, ...]
+
+    @property
+    def changes(self) -> Data:
+        return {self.save_as: self.output}
 
 
 @_event
@@ -129,7 +163,7 @@ class Started(Event):
     limits: str | None = None  # A digest of what decides how long a reply may be.
     variant: tuple[Change, ...] = ()
     forked_from: str | None = None
-    inherited: tuple[Acted | Replied | Concluded, ...] = ()
+    inherited: tuple[Acted | Replied | Concluded | Gathered, ...] = ()
     written: tuple[Write, ...] = ()
 
     @property
@@ -216,11 +250,20 @@ class Decided(Event):
 
 
 @_event
+class EditJudged(Event):
+    """An edit that was recorded unchecked has met its validators and checks. A refusal voids its approval."""
+
+    edit: Edit | None = None  # As they leave it, if they passed it.
+    refusal: str = ""
+
+
+@_event
 class Heard(Event):
     """A turn began. `news` tells the model what became of its proposals."""
 
     message: str
     news: str = ""
+    blocks: list[Data] | None = None  # The message as it is sent, if it has files.
 
 
 @_event

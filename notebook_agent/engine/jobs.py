@@ -13,7 +13,7 @@ from itertools import product
 from notebook_agent.base.by_value import agree
 from notebook_agent.base.values import Data, digest, untyped
 from notebook_agent.definitions.outline import StepOutline, first_change
-from notebook_agent.definitions.variants import Variant
+from notebook_agent.definitions.parts import Variant
 from notebook_agent.engine.event_fields import Target, WriteStep
 from notebook_agent.engine.state import State
 
@@ -78,6 +78,11 @@ def to_supersede(others: Sequence[OtherRun], data: Data, variant: Variant = ()) 
 def content_key(data: Data) -> str:
     """What stands for the key of a batch's row that has none."""
     return digest(untyped(data))
+
+
+def keyless_row(content: str, occurrence: int) -> str:
+    """The key of a row or an item with this `content_key`, after so many that are equal to it."""
+    return f"{content[:CONTENT_KEY_CHARS]}-{occurrence}"
 
 
 def key_for_fork(job_key: str | None, row: str | None, data: Data) -> str | None:

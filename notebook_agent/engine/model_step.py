@@ -3,37 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from notebook_agent.base.faults import Fault, Unfit
-from notebook_agent.base.values import Data, as_text
+from notebook_agent.base.values import Data, as_text, digest
 from notebook_agent.definitions.parts import Step
 from notebook_agent.definitions.reply_json import extract, without_thinking
-from notebook_agent.engine import approvals
+from notebook_agent.engine import approvals, judging
 from notebook_agent.engine.binding import Binder
 from notebook_agent.engine.driver import Move
-from notebook_agent.engine.events import Event, Failed, Replied, ReplyRejected
-from notebook_agent.engine.requests import ModelCall, Reply
+from notebook_agent.engine.event_fields import Meter
+from notebook_agent.engine.events import Event, Failed, Kept, Replied, ReplyReceived, ReplyRejected
+from notebook_agent.engine.requests import Answer, Failure, ModelCall, Reply, Result
 from notebook_agent.engine.state import State
 
 _REWRITE = (
     "A reviewer read your reply and asks for this change:\n\n{}\n\nWrite the whole reply again, in the same format."
 )
 _RETRY = "That reply was refused: {}\n\nReply again with only JSON that fits this schema: {}"
+_RETRY_TEXT = "That reply was refused: {}\n\nWrite the whole reply again, with that put right."
 
 
 def plan(step: Step, state: State, binder: Binder, inherited: Callable[[Step, str], list[Event] | None]) -> Move:
     """`inherited` gives the step's earlier result for a prompt, if there is one."""
+    if received := state.received:
+        return judging.request(step, state.data, output=received.output, text=received.text)
+    checked_with = _checked_with(step, state)  # A check that lacks an argument fails the step before it spends.
     prompt, system = binder.text(step.prompt), binder.text(step.system)
     if not prompt.strip():
         raise Unfit("the prompt is empty once it is filled in. Supply the data that it uses")
     is_rewrite = state.rewriting == step.name
     if not is_rewrite and (earlier := inherited(step, prompt)):
-        return earlier
+        ending = state.kept[step.name].event if isinstance(earlier[0], Kept) else earlier[0]
+        if isinstance(ending, Replied) and ending.checked_with == checked_with:
+            return earlier
     if len(state.rejected) > step.retries:
         return [Failed(step=step.name, fault=Fault(state.rejected[-1].error, "invalid"))]
     exchanges = [(draft, _REWRITE.format(text)) for draft, text in state.feedback[step.name]] if is_rewrite else []
     schema = step.schema.json if step.schema else None
-    exchanges += [(reply.text, _RETRY.format(reply.error, as_text(schema))) for reply in state.rejected]
+    for reply in state.rejected:
+        why = reply.misfit if reply.checks else reply.error
+        exchanges.append((reply.text, _RETRY.format(why, as_text(schema)) if step.schema else _RETRY_TEXT.format(why)))
     messages: list[Data] = [{"role": "user", "content": binder.content(prompt)}]
     for said, response in exchanges:
         messages += [{"role": "assistant", "content": said}, {"role": "user", "content": response}]
@@ -63,6 +73,7 @@ def replied(step: Step, state: State, request: ModelCall, reply: Reply) -> Event
             output = extract(reply.text, step.schema.json.get("type") == "object")
             if faults := step.schema.faults(output):
                 faults = step.schema.faults(output := step.schema.respelt(output))
+            faults = [] if step.reply_type else faults  # Pydantic judges, since a validator may mend a value.
         except Unfit as error:
             faults = [str(error)]
         if faults:
@@ -74,6 +85,10 @@ def replied(step: Step, state: State, request: ModelCall, reply: Reply) -> Event
                 text=reply.text,
                 misfit="; ".join(faults),
             )
+    if step.judges:
+        return ReplyReceived(
+            step=step.name, meter=meter, warnings=warnings, input=request.prompt, text=reply.text, output=output
+        )
     return Replied(
         step=step.name,
         meter=meter,
@@ -83,4 +98,41 @@ def replied(step: Step, state: State, request: ModelCall, reply: Reply) -> Event
         output=output,
         save_as=step.save_as,
         only_saves=bool(approvals.edited_names(state, step)),
+    )
+
+
+def judged(step: Step, state: State, received: ReplyReceived, answer: Answer) -> Event:
+    """What the validators and the checks make of a reply. If one breaks, the reply is kept for the next try."""
+    if isinstance(answer, Failure):
+        return Failed(step=step.name, fault=answer.fault, prompt=received.input)
+    assert isinstance(answer, Result)
+    paid, prompt, text = received.meter, received.input, received.text
+    meter = Meter(paid.source, paid.fixture, model=paid.model)  # What it cost has been counted.
+    if refusals := answer.value.get("refusals"):
+        checks = tuple(name for name in refusals if name in step.checks)
+        misfit = judging.reasons(refusals) if checks else "; ".join(refusals.values())
+        return ReplyRejected(step=step.name, meter=meter, input=prompt, text=text, misfit=misfit, checks=checks)
+    return Replied(
+        step=step.name,
+        meter=meter,
+        input=prompt,
+        text=text,
+        output=answer.value["output"],
+        save_as=step.save_as,
+        only_saves=bool(approvals.edited_names(state, step)),
+        checked_with=_checked_with(step, state),
+    )
+
+
+def _checked_with(step: Step, state: State) -> str | None:
+    """An earlier reply to the same prompt stands only if its checks saw the same values."""
+    return digest(judging.scope_of_checks(step, state.data)) if step.checks else None
+
+
+def with_refusal(state: State, failure: Failure) -> Failure:
+    """A fixture that has no further reply is short because the last one was refused, so the fault says why."""
+    if not (state.rejected and failure.fault.cause == "test"):
+        return failure
+    return replace(
+        failure, fault=replace(failure.fault, message=f"{state.rejected[-1].error}; {failure.fault.message}")
     )

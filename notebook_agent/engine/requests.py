@@ -53,6 +53,28 @@ class Question:
 
 
 @dataclass(frozen=True, slots=True)
+class Item:
+    number: int  # From 1.
+    key: str
+    data: Data
+    has_key: bool  # Otherwise `key` is made of its content.
+
+    @property
+    def label(self) -> str:
+        return f'item "{self.key}"' if self.has_key else f"item {self.number}"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EachCall:
+    """A run for each item. It goes to the driver's `Children`, and not to its source."""
+
+    step: str
+    items: tuple[Item, ...]
+    save_as: str
+    fresh: bool = False  # An item gets a new run even if it has one.
+
+
+@dataclass(frozen=True, slots=True)
 class Reply:
     text: str
     meter: Meter

@@ -23,9 +23,11 @@ from notebook_agent.engine.events import (
     Concluded,
     Decided,
     Defined,
+    EditJudged,
     Ending,
     Event,
     Failed,
+    Gathered,
     Heard,
     Kept,
     ModelCallBegan,
@@ -34,10 +36,12 @@ from notebook_agent.engine.events import (
     Proposed,
     ReadBegan,
     Replied,
+    ReplyReceived,
     ReplyRejected,
     Resolved,
     Retried,
     Rewound,
+    Spawned,
     Spoke,
     Started,
     Stopped,
@@ -45,7 +49,7 @@ from notebook_agent.engine.events import (
 )
 
 Status = Literal["ready", "waiting", "queued", "completed", "skipped", "failed", "in_doubt"]
-Finish = Acted | Replied | Concluded | Bypassed | Decided | Kept
+Finish = Acted | Replied | Concluded | Gathered | Bypassed | Decided | Kept
 _ENDED: dict[type[Event], Status] = {Completed: "completed", Stopped: "skipped", Failed: "failed"}
 _UNSTARTED = Started(id="", name="")
 
@@ -74,6 +78,8 @@ class State:
         self.may_repeat: str | None = None  # The step whose repeat a person has just approved.
         self.requests = self.turns = self.tokens = 0
         self.cost = 0.0
+        self.charged: dict[str, int] = {}  # How many events of each child run are in `tokens` and `cost`.
+        self.children: dict[str, State] = {}  # By id: those of its child runs that this process has read.
         # These spare a long chat from reading all of its events again at each write.
         self.turn_began = 0  # The place in `events` of the last message.
         self.proposed_tools: set[str | None] = set()
@@ -89,8 +95,11 @@ class State:
         self.done: list[Done] = []
         self.visits: dict[str, int] = {}
         self.pending: Asked | None = None
+        self.spawned: Spawned | None = None  # The children of the step at hand.
         self.ending: Ending | None = None
         self.rejected: list[ReplyRejected] = []  # Replies to the step at hand that did not fit.
+        self.received: ReplyReceived | None = None  # A reply whose validators and checks have yet to run.
+        self.unjudged_edit: Decided | None = None  # An approval that counts only once its edit has passed them.
         self.feedback: dict[str, list[tuple[str, str]]] = {}  # Each draft of a step, and what a person said of it.
         self.rewriting: str | None = None
         self.kept: dict[str, Done] = {}  # Steps between a revised draft and its gate, as they ended before.
@@ -108,7 +117,7 @@ class State:
         if self.queued:
             return "queued"
         is_proposing = self.conversation and self.start.kind == "chat" and self.conversation.first("pending")
-        return "waiting" if self.pending or is_proposing else "ready"
+        return "waiting" if self.pending or self.spawned or is_proposing else "ready"
 
     @property
     def queued(self) -> ModelCallBegan | None:
@@ -137,6 +146,10 @@ class State:
                 self._refold(self.current[: self._first_event_after(event.keep)])
             case Retried():
                 self._retry()
+            case EditJudged():
+                *earlier, decided = self.current
+                assert isinstance(decided, Decided)
+                self._refold([*earlier, replace(decided, edit=event.edit)] if event.edit else earlier)
             case Resolved():
                 self.open = self.may_repeat = None
                 if self.failure and self.failure.step == event.step:
@@ -163,6 +176,8 @@ class State:
                 self.turns, self.turn_began = self.turns + 1, len(self.events) - 1
                 if not event.step:  # A chat has the run's budget for each turn.
                     self.tokens, self.cost = 0, 0.0
+            case Spawned():
+                self.charged |= {child.run: child.charged for child in event.children}
             case Stopped(superseded_by=str()):
                 self.is_superseded = True
 
@@ -185,8 +200,13 @@ class State:
             self._fold(event)
 
     def _fold(self, event: Event) -> None:
+        if self.received and isinstance(event, Replied | ReplyRejected):  # The verdict takes the reply's place.
+            self.current.pop()
+            self.received = None
         self.current.append(event)
         match event:
+            case ReplyReceived():
+                self.received = event
             case Heard() | Spoke() | Calling() | Called() | Proposed() | Applied() | Closed():
                 self.conversation = self.conversation or Conversation([])
                 self.conversation.apply(event)
@@ -202,7 +222,9 @@ class State:
                 self.pending = event
             case Decided():
                 self._decide(event)
-            case Bypassed() | Concluded():
+            case Spawned():
+                self.spawned = event
+            case Bypassed() | Concluded() | Gathered():
                 self._finish(event)
             case Kept():
                 self._keep(event)
@@ -219,7 +241,7 @@ class State:
         self.done.append(Done(self.data, event, is_edited))
         if not isinstance(event, Bypassed):
             self.data = self.data | event.changes
-        self.rewriting = self.conversation = None
+        self.rewriting = self.conversation = self.spawned = None
         self.rejected = []
         self.kept.pop(event.step, None)
         self.edits.pop(event.step, None)
@@ -231,6 +253,9 @@ class State:
 
     def _decide(self, event: Decided) -> None:
         request, self.pending = event.request, None
+        if event.edit and request.drafted and request.drafted.judges and not event.edit.is_judged:
+            self.unjudged_edit = event
+            return
         if event.action == "approve":
             self.approvals.append(event)
         if request.proposal:

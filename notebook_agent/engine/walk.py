@@ -7,7 +7,7 @@ from dataclasses import replace
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import brief, same
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.engine import approvals, model_step, planned_writes, writes
+from notebook_agent.engine import approvals, each, judging, model_step, planned_writes, writes
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.binding import Binder
 from notebook_agent.engine.driver import Move, Objection
@@ -20,6 +20,7 @@ from notebook_agent.engine.events import (
     Concluded,
     Event,
     Failed,
+    Gathered,
     Heard,
     Kept,
     ModelOutput,
@@ -30,8 +31,10 @@ from notebook_agent.engine.jobs import World
 from notebook_agent.engine.requests import (
     Answer,
     Choice,
+    EachCall,
     Failure,
     FunctionCall,
+    Item,
     ModelCall,
     NoRewrite,
     Question,
@@ -74,6 +77,8 @@ class Walk:
             return None
         if state.pending:
             return Question(state.pending, state.visits.get(state.pending.step, 0))
+        if state.unjudged_edit:
+            return judging.plan_for_edit(self.pipeline, state, self.world)
         if len(state.done) >= len(self.pipeline.steps):
             return [Completed()]
         if len(state.done) > self.until:
@@ -87,7 +92,7 @@ class Walk:
     def _plan(self, step: Step, binder: Binder) -> Move:
         state, when = self.state, step.when.source if step.when else ""
         kept = state.kept.get(step.name)
-        if kept and (kept.is_edited or step.type in ("approval", "agent") or step.effect == "write"):
+        if kept and (kept.is_edited or step.type in ("approval", "agent") or step.can_write):
             return self._keep(kept, binder)
         if step.when and not step.when.holds(binder.scope):
             return [Bypassed(step=step.name, when=when)]
@@ -97,6 +102,8 @@ class Walk:
             return [approvals.ask(self.pipeline, state, binder, self.world)]
         if (edited := approvals.edited_names(state, step)) and (not step.save_as or step.save_as in edited):
             return [Bypassed(step=step.name, when=when, keeps_edit=True)]
+        if step.type == "each":
+            return self._spawn(step, binder)
         if step.type == "ai":
             return model_step.plan(step, state, binder, self._inherited)
         return self._begin_turn(step, binder)
@@ -106,13 +113,15 @@ class Walk:
         warnings: tuple[str, ...] = ()
         if isinstance(ending, Acted) and not same(binder.arguments(), ending.input):
             warnings = (f"{binder.step.action} ran before the draft was revised, and is not repeated",)
+        if isinstance(ending, Gathered) and not same([item.data for item in self._items(binder)], ending.input):
+            warnings = ("its items ran before the draft was revised, and are not repeated",)
         return [Kept(step=kept.step, changes=ending.changes, warnings=warnings)]
 
     def _inherited(self, step: Step, given: object) -> list[Event] | None:
         """An earlier result for the same input: from before a revision, or from the run that this one forks."""
         state = self.state
         kept = state.kept.get(step.name)
-        if kept and isinstance(kept.event, Acted | ModelOutput) and same(kept.event.input, given):
+        if kept and isinstance(kept.event, Acted | ModelOutput | Gathered) and same(kept.event.input, given):
             return [Kept(step=step.name, changes=kept.event.changes)]
         for event in state.start.inherited:
             if event.step == step.name and same(event.input, given):
@@ -124,7 +133,7 @@ class Walk:
         return self._inherited(step, args) or FunctionCall(
             step=step.name,
             call=Call("action", step.action, args, step.effect, save_as=step.save_as),
-            function=step.function,
+            function=step.typed_function,
             visit=self.state.visits.get(step.name, 0),
             once=once,
             was=step.was,
@@ -140,13 +149,24 @@ class Walk:
             self.state, facts.others, write, None, expires_at=deadline, repeats=request.again
         )
 
+    @staticmethod
+    def _items(binder: Binder) -> tuple[Item, ...]:
+        return each.items(binder.step, binder.value(binder.step.over or "", "over"))
+
+    def _spawn(self, step: Step, binder: Binder) -> Move:
+        state, items = self.state, self._items(binder)
+        fresh = state.start.fresh or (self.again == step.name and not state.spawned)
+        return self._inherited(step, [item.data for item in items]) or EachCall(
+            step=step.name, items=items, save_as=step.save_as or step.name, fresh=fresh
+        )
+
     def _begin_turn(self, step: Step, binder: Binder) -> Move:
         message = binder.text(step.prompt)
         if inherited := self._inherited(step, message):
             return inherited
         if self.again != step.name and (held := writes.hold_agent_step(step.name, self.state)):
             return [Failed(step=step.name, fault=held.fault, needs_again=True)]
-        return [Heard(step=step.name, message=message, warnings=binder.warnings)]
+        return [Heard(step=step.name, message=message, blocks=binder.blocks, warnings=binder.warnings)]
 
     def _agent_loop(self, step: Step) -> AgentLoop:
         assert step.agent is not None
@@ -181,10 +201,14 @@ class Walk:
             return [Stopped(step=gate, reason=reason, warnings=(answer.warning,))]
         if isinstance(request, Question):
             return _answered(request.asked, answer)
+        if self.state.unjudged_edit:
+            return judging.accept_for_edit(self.pipeline, self.state, self.world, answer)
+        if self.state.received:
+            return [model_step.judged(self._step, self.state, self.state.received, answer)]
         if self.state.conversation:
             return self._agent_loop(self._step).accept(request, answer)
         if isinstance(answer, Failure):
-            return [_failed(request, answer)]
+            return [_failed(request, model_step.with_refusal(self.state, answer))]
         if isinstance(request, FunctionCall):
             assert isinstance(answer, Result)
             self.again = None if request.again else self.again

@@ -11,8 +11,7 @@ from notebook_agent.checks import golden_rules
 from notebook_agent.checks.golden_rules import Played
 from notebook_agent.checks.history import ExpectedHistory
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.parts import Agent
-from notebook_agent.definitions.variants import Variant
+from notebook_agent.definitions.parts import Agent, Variant
 from notebook_agent.engine import commands, stream
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.conversation import Conversation, ProposalState

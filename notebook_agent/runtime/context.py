@@ -12,8 +12,7 @@ from weakref import WeakValueDictionary
 from notebook_agent.checks.suite import Suite
 from notebook_agent.definitions import variants
 from notebook_agent.definitions.layout import Layout
-from notebook_agent.definitions.parts import Agent, Pipeline
-from notebook_agent.definitions.variants import Variant
+from notebook_agent.definitions.parts import Agent, Pipeline, Variant
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import UsageError
 from notebook_agent.offline.memory import MemoryStore

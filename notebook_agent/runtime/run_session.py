@@ -5,16 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from notebook_agent.base.faults import Fault
+from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.wording import as_sentence, suggest
 from notebook_agent.checks import drift, dry_run
 from notebook_agent.definitions.outline import first_change
-from notebook_agent.engine import commands
+from notebook_agent.engine import commands, judging
 from notebook_agent.engine.driver import drive
-from notebook_agent.engine.events import Asked, Defined, Failed, Started
+from notebook_agent.engine.events import Asked, Decided, Defined, Event, Failed, Started
+from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
-from notebook_agent.errors import ProjectError, RunFailed, UsageError
+from notebook_agent.errors import DecisionError, ProjectError, RunFailed, UsageError
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.source import FixtureSource
 from notebook_agent.runtime.context import Context
@@ -51,6 +52,21 @@ class RunSession(Session):
         except ProjectError:
             return
         setup.refuse_restricted()
+
+    def decision(self, request: str, choice: Choice) -> list[Event]:
+        """An edit meets its validators and checks now. Where they cannot be found, it does when the run goes on."""
+        events = super().decision(request, choice)
+        if not (isinstance(decided := events[0], Decided) and decided.edit):
+            return events
+        try:
+            setup = self.setup()
+            if (asked_for := judging.request_for_edit(setup.pipeline, self.state, decided)) is None:
+                return events
+            return [replace(decided, edit=judging.judged_edit(decided, setup.source(None).answer(asked_for, None)))]
+        except ProjectError:
+            return events
+        except Unfit as error:
+            raise DecisionError(as_sentence(str(error)), next_step="The request still waits.") from None
 
     def index(self, setup: RunSetup, step: str) -> int:
         if not isinstance(step, str) or step not in setup.pipeline.index:
@@ -126,7 +142,8 @@ class RunSession(Session):
                 self.resume(setup)
             elif state.status == "ready" and asked.step in setup.pipeline.index:
                 gate = self._last_gate_under_revision(setup, state, asked)
-                if state.rewriting or state.kept:  # The gate cannot be shown or passed before the draft is redone.
+                # The gate cannot be shown or passed before the draft is redone.
+                if state.rewriting or state.kept or state.unjudged_edit:
                     self._reconcile(setup)
                     self._drive(setup, gate)
                 elif first_change(state.definitions, setup.steps) is None:

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 from notebook_agent.base.values import digest
 from notebook_agent.definitions import outline
 from notebook_agent.definitions.outline import StepOutline
-from notebook_agent.definitions.parts import Pipeline, Settings
-from notebook_agent.definitions.variants import Variant
+from notebook_agent.definitions.parts import Pipeline, Settings, Variant
 from notebook_agent.engine.driver import Source
 from notebook_agent.engine.requests import Question
 from notebook_agent.offline.cases import Case, one_case

@@ -32,7 +32,7 @@ class SeenRequests:
         if not self._to_repeat:
             return False
         decided = self._to_repeat[0]
-        made = decided.edit.value if decided.edit else decided.request.draft
+        made = (decided.edit.as_typed or decided.edit.value) if decided.edit else decided.request.draft
         try:
             edit = clean(choice.edit)
         except Unfit:

@@ -126,7 +126,11 @@ class Session:
 
     def record_decision(self, request: str, choice: Choice) -> None:
         """A compare-and-set on the request's id."""
-        self.apply(lambda state: commands.decide(state, request, choice))
+        self.apply(lambda _: self.decision(request, choice))
+
+    def decision(self, request: str, choice: Choice) -> list[Event]:
+        """The events that would record it. Raises DecisionError."""
+        return commands.decide(self.state, request, choice)
 
     def record_resolution(self, done: bool, result: Any, via: str) -> None:
         if not isinstance(done, bool):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from notebook_agent.base.values import Data
+from notebook_agent.base.values import Data, files_in
 from notebook_agent.engine import commands, jobs, writes
 from notebook_agent.engine.events import Started
 from notebook_agent.engine.jobs import OtherRun
@@ -35,6 +35,10 @@ class Opened(NamedTuple):
 def open_run(setup: RunSetup, opening: Opening) -> Opened:
     """A new run of a job closes the older one that still waits."""
     context, live = setup.context, setup.case is None
+    if live and (found := files_in(opening.data)):
+        from notebook_agent.store import kept_files
+
+        kept_files.keep(context.database.path, found)  # Also for a run that is reopened, and whose copy was lost.
     job_key = opening.row or opening.key
     others = _runs_under(setup, job_key) if job_key else []
     if not opening.fresh and (earlier := jobs.to_reopen(others, opening.key, opening.data, setup.steps)):

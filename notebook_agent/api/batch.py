@@ -9,12 +9,12 @@ import pandas as pd
 
 from notebook_agent.api.display import Shown
 from notebook_agent.base.wording import count
-from notebook_agent.batches import decisions, result_frame, summary
+from notebook_agent.batches import decisions, given_table, result_frame, summary
 from notebook_agent.batches.mapper import Mapper, QueueTrouble
+from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
 from notebook_agent.recording.save import saving
 from notebook_agent.recording.save.saved_cases import Ended
-from notebook_agent.recording.save.used_columns import used_columns
 from notebook_agent.runtime import environment
 from notebook_agent.views import html
 
@@ -34,8 +34,10 @@ class Batch(Shown):
     def frame(self) -> pd.DataFrame:
         """The input, in its own order and with its own index, and the results beside it.
 
-        The columns that follow are status, error, one `ai_output.FIELD` for each field of the reply, the tokens and
-        the cost that this batch spent on the row, and run_id. `cached_tokens` is the input read from the cache.
+        The columns that follow are status, error, one `ai_output.FIELD` for each field of the reply, each value that a
+        step added to the run data, the last decision and note if the pipeline can ask for one, the tokens and the cost
+        that this batch spent on the row, and run_id. `cached_tokens` is the input read from the cache. Where a name is
+        taken, a column of ours gets the prefix `run.`, and a step's value gets `data.`.
 
         Example:
             >>> batch.frame.query("status == 'failed'")["error"]
@@ -51,7 +53,7 @@ class Batch(Shown):
         Example:
             >>> batch.pending[["draft", "warning"]]
         """
-        return decisions.pending(self._mapper)
+        return decisions.pending(self._mapper).rename(columns=result_frame.renames_in_pending(self._mapper.table))
 
     def review(self) -> Shown:
         """A card that pages through the waiting rows, with the buttons of an approval card.
@@ -64,13 +66,13 @@ class Batch(Shown):
         """
         return Review(self._mapper)
 
-    def decide(self, frame: pd.DataFrame) -> Batch:
+    def decide(self, frame: Any) -> Batch:
         """Answer many rows at once. Every row is checked before any is decided.
 
         Args:
             frame: `pending`, filled in. Its `decision` is "approve", "skip" or "adjust", and an empty cell leaves the
                 row waiting. Its `note` is the reason or the feedback. A changed `ai_output` cell of an approved row
-                is an edit. It may have been through a file and a spreadsheet.
+                is an edit. It may have been through a file and a spreadsheet, and may be any table that `map` takes.
 
         Returns:
             This batch, once the decided rows have gone on.
@@ -83,7 +85,12 @@ class Batch(Shown):
         Example:
             >>> batch.decide(batch.pending.assign(decision=["approve", "skip"]))
         """
-        return self._finish(decisions.decide(self._mapper, frame))
+        table, renames = given_table.as_frame(frame, "decide"), result_frame.renames_in_pending(self._mapper.table)
+        if table.shape == (0, 0):  # As an empty `pending` comes back from a list of dicts.
+            return self
+        if not any(name in table.columns for name in renames.keys() - renames.values()):  # Else it has `frame`'s names.
+            table = table.rename(columns={shown: name for name, shown in renames.items()})
+        return self._finish(decisions.decide(self._mapper, table))
 
     def resume(self, again: bool = False) -> Batch:
         """Go on with the rows that are unfinished, queued or failed.
@@ -146,7 +153,7 @@ class Batch(Shown):
             accept_failures: Let failed rows replace rows that passed.
 
         Returns:
-            The paths of the files, from the project's root.
+            The paths of the files, from the project's root. A batch with no rows writes and removes nothing.
 
         Raises:
             ApprovalPending: A chosen row waits for a decision.
@@ -163,10 +170,13 @@ class Batch(Shown):
         options = saving.Options.of(overwrite, redact, accept_failures)
         if not isinstance(columns, str) or columns not in ("all", "used"):
             raise UsageError(f'columns takes "all" or "used", not {columns!r}.')
+        if not mapper.rows:
+            environment.say("The batch has no rows, so nothing was saved.")
+            return []
         setup, unattended = mapper.setup(), environment.fixtures_decide(mapper.live)
         for at in (chosen := result_frame.positions_of(mapper, rows)):
             row, label = mapper.rows[at], mapper.table.index[at]
-            if unattended and row.session and row.session.state.pending:
+            if unattended and row.session and row.session.state.status == "waiting":
                 mapper.resume(row, setup, fixtures_decide=True)
             status, error, _, _ = result_frame.outcome(row)
             if status == "waiting":
@@ -175,6 +185,7 @@ class Batch(Shown):
             if row.session is None or row.session.state.ending is None:
                 cause = f"the row {label} has no finished run to save ({error or status})."
                 raise UsageError(cause, next_step="Choose others with rows=.")
+            row.session.descendants(of_every_step=True)
             key = row.key if mapper.has_key else None
             ended.append(Ended(row.session.state, row.data, row.session.row, key, row.occurrence))
         if not ended:

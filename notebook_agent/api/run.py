@@ -19,6 +19,8 @@ from notebook_agent.views import html, requests, trace
 if TYPE_CHECKING:
     import pandas as pd
 
+    from notebook_agent.api.batch import Batch
+
 
 @dataclass(frozen=True, repr=False)
 class Request:
@@ -146,6 +148,26 @@ class Run(Shown):
             return None
         writes = [{"step": each.step, "action": each.action, "args": thaw(each.all_args)} for each in asked.writes]
         return Request(asked.id, asked.step, thaw(asked.draft), writes, asked)
+
+    @property
+    def children(self) -> Batch:
+        """A `Batch` with a row for each item of the last `each` step that the run has reached.
+
+        When its last row is decided, this run goes on.
+
+        Raises:
+            UsageError: The run has not reached an `each` step.
+
+        Example:
+            >>> project.define(pipelines=[{"name": "inbox", "steps": [
+            ...     {"name": "replies", "type": "each", "over": "tickets", "pipeline": "tickets"}]}])
+            >>> inbox = project.pipeline("inbox").run({"tickets": [ticket]}, live=True)
+            >>> inbox.children.decide(inbox.children.pending.assign(decision="approve"))
+        """
+        from notebook_agent.api.batch import Batch
+        from notebook_agent.batches.child_rows import ChildRows
+
+        return Batch(ChildRows(self._session))
 
     @property
     def result(self) -> Data:
@@ -333,6 +355,7 @@ class Run(Shown):
             >>> run.approve().save("login")
         """
         self._require_end()
+        self._session.descendants(of_every_step=True)
         return saving.save_run(self._session, scenario, saving.Options.of(overwrite, redact, accept_failures))
 
     def _require_end(self) -> None:
@@ -350,9 +373,10 @@ class Run(Shown):
             raise RunFailed(error, self, next_step=self._control.next_step() if self.status == "failed" else "")
 
     def _pending_error(self) -> ApprovalPending:
-        asked = self._session.state.pending
+        state = self._session.state
+        asked = state.pending or state.spawned
         assert asked is not None
-        if environment.has_widgets() and not self._control.seen.has_seen(asked):
+        if environment.has_widgets() and not (isinstance(asked, Asked) and self._control.seen.has_seen(asked)):
             self._announce()
         return ApprovalPending(f'"{self.name}" waits at "{asked.step}".', self, next_step=self._control.next_step())
 

@@ -102,3 +102,21 @@ def _decode(column: Data) -> Any:
     if dtype.kind == "f":
         cells = [float(cell) if isinstance(cell, str) else cell for cell in cells]
     return pd.Series(cells, dtype=dtype)
+
+
+def cells(column: pd.Series) -> list[Any]:
+    """One empty cell turns a column of whole numbers into floats. The other rows must not change with it."""
+    found = column.tolist()
+    if column.dtype == "float64" and column.hasnans and all(cell.is_integer() for cell in column.dropna().tolist()):
+        return [None if pd.isna(cell) else int(cell) for cell in found]
+    return found
+
+
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """A dict for each row, with the levels of the index that have a name."""
+    if named := [name for name in table.index.names if name is not None and name not in table.columns]:
+        table = table.reset_index(named)
+    if not table.columns.is_unique:
+        raise Unfit(f'two columns are called "{table.columns[table.columns.duplicated()][0]}". Rename or drop one')
+    columns = {name: cells(table[name]) for name in table.columns}
+    return [{name: column[at] for name, column in columns.items()} for at in range(len(table))]

@@ -13,6 +13,7 @@ from notebook_agent.base.wording import count, suggest
 from notebook_agent.batches import corrections, result_frame
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.result_frame import column_name
+from notebook_agent.batches.returned_cells import ReturnedCells
 from notebook_agent.batches.rows import Row
 from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Action
@@ -54,7 +55,7 @@ def waiting(mapper: Mapper) -> list[int]:
     unfinished = [
         (at, row.session) for at, row in enumerate(mapper.rows) if row.session and not row.session.state.ending
     ]
-    return [at for at, session in unfinished if session.look() == "waiting"]
+    return [at for at, session in unfinished if session.look() == "waiting" and session.state.pending]
 
 
 def pending(mapper: Mapper) -> pd.DataFrame:
@@ -95,12 +96,14 @@ class _Reader:
             if row.session
             for asked in of_type(Asked, row.session.state.events)
         }
+        self._returned = ReturnedCells(mapper)
         self._remarks: Counter[str] = Counter()
 
     def read(self, frame: pd.DataFrame) -> list[Decision]:
         request, decision = (column_name(self._table, name) for name in ("request", "decision"))
+        shown = result_frame.name_in_pending(self._table, "decision")
         if not isinstance(frame, pd.DataFrame) or not {request, decision} <= set(frame.columns):
-            raise UsageError(f'decide takes batch.pending, with its "{request}" kept and its "{decision}" filled in.')
+            raise UsageError(f'decide takes batch.pending, with its "{request}" kept and its "{shown}" filled in.')
         if not frame.columns.is_unique:
             twice = frame.columns[frame.columns.duplicated()][0]
             raise UsageError(f'two columns are called "{twice}", and only one could count.', next_step="Drop one.")
@@ -112,7 +115,7 @@ class _Reader:
             except (DecisionError, Unfit) as error:
                 raise DecisionError(f"no decision was made, because of the row {label!r}: {error}") from None
         if not found and len(frame):
-            raise UsageError(f'the column "{decision}" is empty.', next_step="Fill it in with approve, skip or adjust.")
+            raise UsageError(f'the column "{shown}" is empty.', next_step="Fill it in with approve, skip or adjust.")
         for remark, rows in self._remarks.items():
             environment.say(f"In {count(rows, 'row')}, {remark}.")
         return list(found.values())
@@ -134,7 +137,7 @@ class _Reader:
             asked = commands.find_request(session.state, asked.id) if action else asked
         except DecisionError as error:
             raise DecisionError(error.cause, next_step="Empty its decision, or take batch.pending again.") from None
-        changed = corrections.read(row, asked, inputs, ours)
+        changed = corrections.read(row, asked, *self._returned.to_read(row, inputs, ours))
         self._remarks.update(f'the column "{name}" is not read' for name in changed.unread)
         self._remarks.update(
             f'"{name}" differs only as a spreadsheet would spell it, and is no edit' for name in changed.respelt
@@ -146,7 +149,7 @@ class _Reader:
             self._remarks.update(["a note has no decision beside it, and is not kept"] if note else [])
             return None
         choice = session.choice(action, "code", note, changed.edit)
-        commands.decide(session.state, asked.id, choice)
+        session.decision(asked.id, choice)
         return Decision(row, session, asked.id, choice)
 
     def _split(self, cells: dict[Any, Any]) -> tuple[Data, Data]:

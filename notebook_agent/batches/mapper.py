@@ -6,7 +6,6 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,33 +13,24 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from notebook_agent.base.wording import as_sentence
-from notebook_agent.batches import rows, shared_text
+from notebook_agent.batches import chained, rows, shared_text
 from notebook_agent.batches.recorded_rows import RecordedRows
+from notebook_agent.batches.row_openings import RowOpenings
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
-from notebook_agent.definitions.variants import Variant
-from notebook_agent.engine.events import Retried, Started
-from notebook_agent.engine.state import State
+from notebook_agent.definitions.parts import Variant
+from notebook_agent.engine import commands
 from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, UsageError
 from notebook_agent.live.model_caller import Fleet
 from notebook_agent.live.workers import Workers
 from notebook_agent.offline.matching import playable
-from notebook_agent.runtime import environment, progress
+from notebook_agent.runtime import environment, progress, threads
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
 from notebook_agent.runtime.starting import Opening, open_run, would_reopen_queued
 from notebook_agent.store import queries
 
 _INTERRUPTED = "it was interrupted"
-
-
-def _is_worth_resuming(state: State, limits: str) -> bool:
-    """A whole reply that was paid for and was no use would be no use again, unless max_tokens has changed."""
-    if (failure := state.failure) is None:
-        return state.status in ("ready", "queued")
-    was_paid = failure.meter.input_tokens is not None
-    tried_with = [event.limits for event in state.events if isinstance(event, Started | Retried)]
-    return failure.fault.cause != "invalid" and not (was_paid and tried_with[-1] == limits)
 
 
 class Options(NamedTuple):
@@ -64,8 +54,9 @@ class Mapper:
         self.context, self.name, self.live = context, name, options.live
         self._variant, self._options = variant, options
         self.has_key = options.key is not None
-        self.rows, self.table = rows.read(table, options.key), table.copy()
         self.pipeline = context.pipeline(name, variant)
+        self.rows, self.table = rows.read(table, options.key, self.pipeline), table.copy()
+        self.earlier = chained.earlier_columns(table)
         self.stopped = ""  # Why the last piece of work ended before its last row.
         self._fault: BaseException | None = None
 
@@ -85,20 +76,20 @@ class Mapper:
         setup = self.setup(executor, again)
         rows.refuse_missing_columns(setup.pipeline, self.table)
         if not self.live:
-            recorded = RecordedRows(setup, self._options.scenario, self.rows)
+            recorded = RecordedRows(setup, self._options.scenario, self.rows, self.earlier)
             return self.work(chosen, setup, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
-        if self._options.fresh and self._is_collecting(setup):
+        openings = RowOpenings(setup, self.rows, self.earlier, self.has_key)
+        openings.warn_of_repeats()
+        if self._options.fresh and self._is_collecting(setup, openings):
             self._options = self._options._replace(fresh=False)
-        return self.work(chosen, setup, lambda row: self._start_live(setup, row))
+        return self.work(chosen, setup, lambda row: self._start_live(setup, row, openings))
 
-    def _is_collecting(self, setup: RunSetup) -> bool:
+    def _is_collecting(self, setup: RunSetup, openings: RowOpenings) -> bool:
         """The same map again collects its rows, even one that says `fresh`."""
         queued = queries.queued_keys(self.context.database, self.name)
-        return any(would_reopen_queued(setup, self._opening(row)) for row in self.rows if row.key in queued)
-
-    def _opening(self, row: Row) -> Opening:
-        return Opening(row.data, f"row {row.key}", row.key, self._options.fresh)
+        found = (openings.of(row) for row in self.rows if queued)
+        return any(would_reopen_queued(setup, opening) for opening in found if opening.job_key in queued)
 
     def _start_offline(self, setup: RunSetup, row: Row, recorded: RecordedRows) -> None:
         if not row.error and (case := recorded.case_for(row)):
@@ -107,12 +98,12 @@ class Mapper:
             row.session.row = case
             self.resume(row, setup)
 
-    def _start_live(self, setup: RunSetup, row: Row) -> None:
+    def _start_live(self, setup: RunSetup, row: Row, openings: RowOpenings) -> None:
         if row.error:
             return
-        session, is_reopened = open_run(setup, self._opening(row))
+        session, is_reopened = open_run(setup, openings.of(row)._replace(fresh=self._options.fresh))
         row.session, row.since = session, len(session.state.events)
-        if not is_reopened or _is_worth_resuming(session.state, setup.limits):
+        if not is_reopened or commands.is_worth_resuming(session.state, setup.limits):
             self.resume(row, setup)
 
     def resume(self, row: Row, setup: RunSetup, fixtures_decide: bool = False) -> None:
@@ -171,51 +162,29 @@ class Mapper:
         return self._fault
 
     def _for_each(self, chosen: Sequence[Row], job: Callable[[Row], None]) -> None:
-        waiting, lock, spending = iter(chosen), threading.Lock(), Spending()
+        lock, spending = threading.Lock(), Spending()
         done = failures = 0
 
-        def take_rows(report: Callable[[], None]) -> None:
+        def take(row: Row) -> None:
             nonlocal done, failures
-            while not self.stopped:
-                with lock:
-                    row = next(waiting, None)
-                if row is None:
-                    return
-                try:
-                    job(row)
-                except (Busy, Overtaken, DecisionError) as error:
-                    row.error = str(error)
-                except BaseException as error:
-                    is_interrupt = isinstance(error, KeyboardInterrupt)
-                    self._stop(_INTERRUPTED if is_interrupt else str(error), None if is_interrupt else error)
-                with lock:
-                    done += 1
-                    failures += bool(row.error or (row.session and row.session.state.status == "failed"))
-                    spending.add(row)
-                report()
+            try:
+                job(row)
+            except (Busy, Overtaken, DecisionError) as error:
+                row.error = str(error)
+            except BaseException as error:
+                is_interrupt = isinstance(error, KeyboardInterrupt)
+                self._stop(_INTERRUPTED if is_interrupt else str(error), None if is_interrupt else error)
+            with lock:
+                done += 1
+                failures += bool(row.error or (row.session and row.session.state.status == "failed"))
+                spending.add(row)
 
         with progress.bar(len(chosen), "row") as update:
-
-            def report() -> None:
-                update(done, f"{failures:,} failed, {spending}".rstrip(", "))
-
-            threads = min(self._options.concurrency, len(chosen)) if self.live else 1
-            try:
-                self._in_threads(threads, lambda: take_rows(lambda: None), report) if threads > 1 else take_rows(report)
-            except KeyboardInterrupt:
-                self._stop(_INTERRUPTED, None)
-
-    def _in_threads(self, threads: int, task: Callable[[], None], report: Callable[[], None]) -> None:
-        pool = ThreadPoolExecutor(threads, "notebook-agent-row")
-        tasks = []
-        try:
-            for _ in range(threads):
-                tasks.append(pool.submit(task))
-            while wait(tasks, 0.1).not_done:
-                report()
-        except KeyboardInterrupt:
-            # Calls in flight are paid for, so they are let finish. A second interrupt does not wait.
-            self._stop(_INTERRUPTED, None)
-            wait(tasks)
-        finally:
-            pool.shutdown(wait=False)
+            threads.for_each(
+                chosen,
+                take,
+                threads=self._options.concurrency if self.live else 1,
+                halted=self._is_stopped,
+                halt=lambda: self._stop(_INTERRUPTED, None),
+                report=lambda: update(done, f"{failures:,} failed, {spending}".rstrip(", ")),
+            )

@@ -18,6 +18,7 @@ from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.engine import stream
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline.cases import Case
+from notebook_agent.offline.fixture_files import FOLDER as FILES_FOLDER
 from notebook_agent.offline.folders import Folder, Shelf, is_note
 from notebook_agent.offline.golden import Trace
 from notebook_agent.offline.survey import Entry, all_cases, survey
@@ -44,7 +45,23 @@ class Suite:
         workspace.refresh()
         skills = map(workspace.skill_subject, workspace.all("skill"))
         tested = [name for name in skills if (workspace.layout.fixtures / name).is_dir()]
-        return [*workspace.all("pipeline"), *workspace.all("agent"), *tested]
+        tested += [
+            name
+            for agent in workspace.all("agent")
+            if (workspace.layout.fixtures / (name := f"{agent}.agent")).is_dir()
+        ]
+        return [
+            name
+            for name in (*workspace.all("pipeline"), *workspace.all("agent"), *tested)
+            if not self._is_only_child(name)
+        ]
+
+    def _is_only_child(self, name: str) -> bool:
+        """Whether an `each` step runs it, and it has no cases but the items of that step."""
+        workspace, fixtures = self.workspace, self.workspace.layout.fixtures
+        steps = (step for other in workspace.all("pipeline").values() if other.name != name for step in other.steps)
+        is_child = any(step.type == "each" and name in (step.pipeline_name, step.agent_name) for step in steps)
+        return is_child and not (fixtures / name).is_dir() and not (fixtures / "golden" / name).is_dir()
 
     def orphans(self) -> dict[str, str]:
         """Each folder of fixtures that nothing would play, with a note on it."""
@@ -57,7 +74,11 @@ class Suite:
         ):
             for path in sorted(parent.iterdir()) if parent.is_dir() else ():
                 label = layout.label(path)
-                if path.is_dir() and path.name not in (*known, "golden") and not files.is_litter(path.name):
+                if (
+                    path.is_dir()
+                    and path.name not in (*known, "golden", FILES_FOLDER)
+                    and not files.is_litter(path.name)
+                ):
                     hint = did_you_mean(path.name, known) + " If a notebook defines it, run `%pipeline export` there."
                     notes[label] = f"{label} matches no {kind}, so nothing in it is tested.{hint}"
                 elif _is_stray(path, kind):

@@ -82,6 +82,7 @@ class Verdict:
     used: dict[str, int] = field(default_factory=dict)  # How many entries of each step's fixture were played.
     notes: list[str] = field(default_factory=list)  # Advice that fails nothing.
     is_row: bool = False
+    children: dict[str, list[Verdict]] = field(default_factory=dict)  # On the items of each `each` step.
 
     @property
     def ok(self) -> bool:

@@ -30,7 +30,22 @@ def ask(question: str) -> str | None:
         return None
 
 
-def ask_at_gates(run: Run) -> None:
+def ask_at_gates(run: Run) -> bool:
+    """Also at the gates of its items. False if the person has left one for later."""
+    session = control_of(run).session
+    while True:
+        if not _ask_own(run):
+            return False
+        waiting = [child for child in session.descendants() if child.look() == "waiting" and child.state.pending]
+        if not waiting or session.state.ending:
+            return True
+        for n, child in enumerate(waiting, 1):
+            print(f"\nItem {n} of {len(waiting)} that wait:", end="")
+            if not ask_at_gates(Run(child)):
+                return False
+
+
+def _ask_own(run: Run) -> bool:
     while (request := run.pending) is not None:
         print(
             printable(
@@ -39,9 +54,10 @@ def ask_at_gates(run: Run) -> None:
         )
         try:
             if not _answer(run, request):
-                return
+                return False
         except (DecisionError, ProjectError) as error:
             print(printable(str(error)))
+    return True
 
 
 def _answer(run: Run, request: Request) -> bool:

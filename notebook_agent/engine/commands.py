@@ -142,6 +142,18 @@ def can_resume(state: State, again: bool) -> bool:
     return state.status in ("ready", "waiting", "queued")
 
 
+def is_worth_resuming(state: State, reply_limits: str) -> bool:
+    """For a run that a batch or a parent has found again.
+
+    A whole reply that was paid for and was no use would be no use again, unless max_tokens has changed.
+    """
+    if (failure := state.failure) is None:
+        return state.status in ("ready", "queued") or (state.status == "waiting" and state.spawned is not None)
+    was_paid = failure.meter.input_tokens is not None
+    tried_with = [event.limits for event in state.events if isinstance(event, Started | Retried)]
+    return failure.fault.cause != "invalid" and not (was_paid and tried_with[-1] == reply_limits)
+
+
 def retry(state: State, reply_limits: str) -> list[Event]:
     return [Retried(limits=reply_limits)] if state.failure else []
 
@@ -187,7 +199,8 @@ def _take_former_names(state: State, steps: Steps) -> list[Event]:
 def rewind_point(state: State, steps: Steps, target: int, again: bool) -> int | None:
     """How many finished steps `step` keeps on its way to the step at `target`. None keeps everything."""
     done, changed, asked = len(state.done), first_change(state.definitions, steps), state.pending
-    is_under_way = state.conversation or state.rejected or state.status in ("waiting", "failed", "skipped", "queued")
+    is_unfinished = state.conversation or state.rejected or state.received or state.unjudged_edit
+    is_under_way = is_unfinished or state.status in ("waiting", "failed", "skipped", "queued")
     reached = done + bool(is_under_way)
     points = [target] if again and target < reached else []
     if changed is not None and changed <= target and changed < reached:

@@ -94,6 +94,7 @@ class ChildRef:
     run: str
     charged: int = 0  # How many of its events the parent has been charged for.
     error: str | None = None
+    has_key: bool = False  # Otherwise `key` is made of the item's content.
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,6 +11,8 @@ def show(subject: object) -> bool:
     if isinstance(subject, Run):
         if subject.status != "waiting":
             return False
+        if subject.pending is None:  # It waits for its children.
+            return show(subject.children.review())
         from notebook_agent.jupyter.run_card import RunCard
 
         RunCard(subject).display()

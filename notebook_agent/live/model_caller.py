@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import digest
 from notebook_agent.definitions.parts import Settings
 from notebook_agent.engine import budgets
@@ -18,13 +19,14 @@ from notebook_agent.engine.requests import Failure, ModelCall, Reply
 from notebook_agent.engine.state import State
 from notebook_agent.live.call_queue import CallQueue
 from notebook_agent.live.workers import Workers
-from notebook_agent.providers import attempts, history, message_batches, planning, prices, replies
+from notebook_agent.providers import attempts, file_blocks, history, message_batches, planning, prices, replies
 from notebook_agent.providers.caching import Shared
 from notebook_agent.providers.planning import Circumstances, Plan
 from notebook_agent.providers.refusals import Outcome
 from notebook_agent.providers.traffic import HeadStart, Traffic
 
 _CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
+_SHARED_BUDGETS = ("per_day_tokens", "per_day_cost", "per_pipeline_tokens", "per_pipeline_cost")
 _AFTER_TRIAL = "Change the request. If only that row is at fault, map again"
 
 
@@ -40,6 +42,7 @@ class Fleet:
     queue: CallQueue | None = None
     shared: Mapping[str, Shared] = field(default_factory=dict)  # By step.
     head_start: HeadStart = field(default_factory=HeadStart)
+    family_tokens: Callable[[str], int] | None = None  # For a run's id, what it has spent together with its family.
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +59,16 @@ class ModelCaller:
         self._announced: _Announced | None = None
 
     def announce(self, call: ModelCall, state: State) -> ModelCallBegan | Failure:
+        if fault := file_blocks.too_large(call.messages):
+            return Failure(fault)
         queue, limits = self._fleet.queue, self._settings.budgets
-        defers = bool(queue and queue.defers)
-        circumstances = Circumstances(state.tokens, _bindings(state), self._fleet.shared.get(call.step), defers)
+        defers, shared = bool(queue and queue.defers), self._fleet.family_tokens
+        circumstances = Circumstances(
+            max(state.tokens, shared(state.start.id) if shared else 0),
+            _bindings(state),
+            self._fleet.shared.get(call.step),
+            defers,
+        )
         plan = planning.plan(call, self._settings, self._client, circumstances)
         if queue and any(name.startswith("per_day") for name in limits):
             queue.release_reservations(plan.endpoint)
@@ -95,7 +105,7 @@ class ModelCaller:
             usage = prices.Usage(plan.input_tokens - written, plan.max_tokens, written, 0, for_an_hour)
             cost = prices.cost(plan.model, plan.endpoint, usage, is_deferred)
         tokens = plan.input_tokens + plan.max_tokens
-        return Reservation(tokens, cost or 0.0, limits.get("per_day_tokens"), limits.get("per_day_cost"))
+        return Reservation(tokens, cost or 0.0, *map(limits.get, _SHARED_BUDGETS))
 
     def answer(self, on_text: OnText | None) -> Reply | Failure | None:
         """The answer to the call that was last announced. None while it is queued."""
@@ -130,7 +140,11 @@ class ModelCaller:
         return outcome
 
     def _persist(self, plan: Plan, schema_in_prompt: bool, on_text: OnText | None) -> Outcome:
-        workers, endpoint, params = self._fleet.workers, plan.endpoint, plan.params(schema_in_prompt)
+        try:
+            params = plan.params(schema_in_prompt)
+        except Unfit as error:
+            return Outcome(fault=Fault(str(error)))
+        workers, endpoint = self._fleet.workers, plan.endpoint
         timeout = self._settings.timeouts.get("ai_call", _CALL_SECONDS)
 
         def attempt() -> Outcome:

@@ -7,7 +7,7 @@ from typing import Any
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.wording import as_sentence
-from notebook_agent.definitions import draftcat
+from notebook_agent.definitions import draftcat, gates
 from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import Place, ProjectError
@@ -20,7 +20,11 @@ def refuse_restricted(settings: Settings, subject: Pipeline | Agent) -> None:
     """Every step counts, also one that the run has passed: it may have passed it before the setting was there."""
     restrictions = list(settings.restrictions)
     if isinstance(subject, Pipeline):
-        restrictions += [*subject.restrictions, *(each for step in subject.steps for each in step.restrictions)]
+        for pipeline in subject.family():
+            restrictions += [*pipeline.restrictions, *(each for step in pipeline.steps for each in step.restrictions)]
+            if uncovered := gates.uncovered_child_write(pipeline):
+                cause = f'"{subject.name}" cannot run live: {uncovered}.'
+                raise ProjectError(cause, place=uncovered.step.place, next_step=uncovered.next_step)
     for setting, place in restrictions:
         cause = f'"{subject.name}" cannot run live, because "{setting}" would not be enforced.'
         raise ProjectError(cause, place=place, next_step=draftcat.INSTEAD[setting])
@@ -32,6 +36,13 @@ def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Age
     for part in parts:
         if isinstance(part, Agent) or part.type == "ai":
             speakers.append(part)
+        elif part.child:
+            if deferred and part.calls_model:
+                cause = f'step "{part.name}" cannot be deferred, because its items call a model.'
+                raise ProjectError(
+                    cause, place=part.place, next_step=f'Map "{part.child.name}" over the items instead.'
+                )
+            refuse_unready(workspace, client, part.child.steps)
         elif part.agent:
             speakers.append(part.agent)
         elif part.effect == "write" and part.function is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from notebook_agent.base.values import MISSING, Data, as_text, same
+from notebook_agent.base.values import MISSING, Data, as_text, files_in, same
 from notebook_agent.engine.event_fields import Edit
 from notebook_agent.engine.events import (
     Acted,
@@ -14,10 +14,13 @@ from notebook_agent.engine.events import (
     Decided,
     Event,
     Failed,
+    Gathered,
     Heard,
     Proposed,
     Replied,
+    ReplyReceived,
     ReplyRejected,
+    Spawned,
     Spoke,
     of_type,
 )
@@ -58,12 +61,24 @@ def fixtures(state: State, pure_too: set[str]) -> Data:
         elif (entry := _entry(event, pure_too)) is not None:
             entries.setdefault(event.step, []).append(entry)
     found = {step: listed[0] if len(listed) == 1 else listed for step, listed in entries.items()}
+    families = {event.step: event for event in state.current if isinstance(event, Spawned | Gathered)}
+    found |= {step: _items(event, state) for step, event in families.items()}
     return found | {step: turn(record, record.events, []) for step, record in turns.items()}
+
+
+def _items(event: Spawned | Gathered, parent: State) -> Data:
+    """A saved row for each child that has ended. `parent.children` must hold their states."""
+    lines = []
+    for ref in (ref for ref in event.children if ref.run):
+        if (child := parent.children[ref.run]).ending:
+            line = {"input": child.start.data, "fixtures": fixtures(child, set()), "expect": expectation(child)}
+            lines.append(({"key": ref.key} if ref.has_key else {}) | line)
+    return {"items": lines}
 
 
 def _entry(event: Event, pure_too: set[str]) -> Data | None:
     match event:
-        case Replied() | ReplyRejected():
+        case Replied() | ReplyReceived() | ReplyRejected():
             return {"text": event.text}
         case Decided():
             entry: Data = {"action": "skip" if event.action == "expire" else event.action}
@@ -79,7 +94,7 @@ def _entry(event: Event, pure_too: set[str]) -> Data | None:
 
 
 def _changed_fields(edit: Edit) -> Any:
-    old, new = edit.original, edit.value
+    old, new = edit.original, edit.as_typed or edit.value
     if isinstance(old, dict) and isinstance(new, dict):
         return {key: value for key, value in new.items() if not same(value, old.get(key, MISSING))}
     return new
@@ -95,6 +110,8 @@ def turn(record: TurnRecord, everything: list[Event], history: list[Data]) -> Da
         recorded = {"recorded_model": spoke.meter.recorded_model, "recorded_at": spoke.meter.recorded_at}
     results = {called.call.id: result(called) for called in of_type(Called, record.events)}
     found = {"message": record.heard.message, "history": history}
+    if not record.heard.step and (files := files_in(record.heard.blocks)):  # A step's come from its prompt.
+        found["files"] = files
     found |= {key: value for key, value in recorded.items() if value is not None} | {"script": script}
     optional = {"results": results, "decisions": _decisions(record, everything)}
     return found | {key: value for key, value in optional.items() if value}

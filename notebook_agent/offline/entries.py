@@ -11,7 +11,7 @@ from notebook_agent.definitions.parts import Step
 from notebook_agent.errors import Place, ProjectError
 from notebook_agent.offline import golden
 
-_COMMENTS = ("_comment", "$comment")
+COMMENTS = ("_comment", "$comment")
 _DECISIONS = {"approve": "approve", "skip": "skip", "reject": "skip", "adjust": "adjust"}
 _OUTCOMES = ("completed", "skipped", "failed")
 _EXPECTATIONS = (
@@ -48,7 +48,7 @@ def for_step(step: Step, value: Any, label: str) -> list[Any]:
 
 
 def _error(fields: Fields) -> Data | None:
-    keys = [key for key in fields.given if key not in _COMMENTS]
+    keys = [key for key in fields.given if key not in COMMENTS]
     return {"error": fields.needed("error")} if keys == ["error"] and isinstance(fields.given["error"], str) else None
 
 
@@ -61,12 +61,12 @@ def _reply(fields: Fields, _: Step) -> Data:
         if isinstance(text, dict | list):
             fix = f"It holds JSON, but a reply is text. Write it as {brief(dumps(text), 200)}"
         raise fields.fault(None, "missing or empty 'text' field.", next_step=fix)
-    fields.only(("text",), _COMMENTS)
+    fields.only(("text",), COMMENTS)
     return {"text": text}
 
 
 def _decision(fields: Fields, _: Step) -> Data:
-    fields.only(("action", "text", "edit"), _COMMENTS)
+    fields.only(("action", "text", "edit"), COMMENTS)
     given = fields.needed("action")
     if (action := _DECISIONS.get(given.strip().lower())) is None:
         raise fields.fault(None, f'unknown action "{given}".', next_step=suggest(given, ("approve", "skip", "adjust")))
@@ -78,7 +78,7 @@ def _decision(fields: Fields, _: Step) -> Data:
 def _result(fields: Fields, step: Step) -> Data:
     if error := _error(fields):
         return error
-    given = {key: value for key, value in fields.given.items() if key not in _COMMENTS}
+    given = {key: value for key, value in fields.given.items() if key not in COMMENTS}
     if list(given) == ["data"] and (step.save_as or isinstance(given["data"], dict | None)):
         return given
     if isinstance(given.get("data"), dict):
@@ -89,7 +89,7 @@ def _result(fields: Fields, step: Step) -> Data:
 
 def expectation(value: Any, label: str) -> Data:
     fields = Fields(value, "", Place(label))
-    fields.only(_EXPECTATIONS, _COMMENTS)
+    fields.only(_EXPECTATIONS, COMMENTS)
     found: Data = {}
     for key, given in fields.given.items():
         if given is None:
@@ -100,7 +100,7 @@ def expectation(value: Any, label: str) -> Data:
             found[key] = fields.typed(key, (dict,), "a mapping")
         elif key in ("outcome", "stopped_at"):
             found[key] = fields.needed(key).strip()
-        elif key not in _COMMENTS:
+        elif key not in COMMENTS:
             found[key] = list(fields.texts(key))
     if "outcome" in found:
         found["outcome"] = found["outcome"].lower()

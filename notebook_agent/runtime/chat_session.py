@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import brief, clean
+from notebook_agent.base.file_value import File
+from notebook_agent.base.values import brief, clean, files_in
 from notebook_agent.checks import golden_rules
 from notebook_agent.checks.golden_rules import Played
 from notebook_agent.checks.history import ExpectedHistory
@@ -27,6 +28,22 @@ from notebook_agent.views import advice
 
 Recorded = tuple[golden.Trace, golden.Turn]
 OnUpdate = Callable[[stream.Update], None]
+
+
+def _usable(given: object) -> tuple[File, ...]:
+    files = tuple(given) if isinstance(given, list | tuple) else (given,)
+    for file in files:
+        if not isinstance(file, File):
+            raise UsageError(
+                f"files takes a list of na.File, not a {type(file).__name__}.", next_step="Wrap each path."
+            )
+        if error := file.error:
+            raise UsageError(f"{error}.")
+    return files
+
+
+def _said(message: str, files: Sequence[File]) -> str:
+    return brief(message) + "".join(f" with {file!r}" for file in files)
 
 
 class ChatSession(Session):
@@ -81,10 +98,13 @@ class ChatSession(Session):
         traces = [self.under_test[1]] if self.under_test else self.context.suite.shelf.folder(self.agent()).traces
         heard = [event.message for event in of_type(Heard, self.state.events)]
         earlier = [text.strip() for text in golden.said_by_user(self.state.start.history or []) + heard]
+        files = files_in([self.state.start.history, *(event.blocks for event in of_type(Heard, self.state.events))])
         made = {e.request.call_id: e.action for e in of_type(Decided, self.state.events) if e.action != "expire"}
         found: list[tuple[bool, bool, int, golden.Trace, golden.Turn]] = []
         for trace in traces:
             for n, turn in enumerate(trace.turns):
+                if files != files_in([trace.turns[0].history, *(list(before.files) for before in trace.turns[:n])]):
+                    continue
                 if [text.strip() for text in turn.earlier] == [matching.as_recorded(trace, t).strip() for t in earlier]:
                     recorded = {
                         call: it["action"] for before in trace.turns[:n] for call, it in before.decisions.items()
@@ -97,36 +117,40 @@ class ChatSession(Session):
         """What an offline chat can be sent next."""
         return [] if self.live else list(dict.fromkeys(turn.message for _, turn in self._recorded_next()))
 
-    def _playback_for(self, message: str) -> Playback:
+    def _playback_for(self, message: str, files: tuple[File, ...]) -> Playback:
         offered = self._recorded_next()
         for trace, turn in offered:
-            if turn.message.strip() == (recorded := matching.as_recorded(trace, message)).strip():
+            recorded = matching.as_recorded(trace, message)
+            # The surfaces under test take no uploads, so there the trace supplies its own files.
+            if turn.message.strip() == recorded.strip() and (turn.files == files or self.under_test):
                 return Playback(turn._replace(message=recorded), trace.label)
-        known = "".join(f"\n  {brief(turn.message)} in {trace.label}" for trace, turn in offered)
+        known = "".join(f"\n  {_said(turn.message, turn.files)} in {trace.label}" for trace, turn in offered)
         others = f", or send one of these:{known}" if known else ". None is recorded from here on."
         raise CheckFailed(
-            f'no golden trace of "{self.name}" has the message {brief(message)} at this point of a chat.',
+            f'no golden trace of "{self.name}" has the message {_said(message, files)} at this point of a chat.',
             next_step=f"Chat live and save it{others}",
         )
 
-    def send(self, message: str, on_update: OnUpdate | None = None) -> Played:
+    def send(self, message: str, on_update: OnUpdate | None = None, files: Sequence[File] = ()) -> Played:
         if not isinstance(message, str) or not message.strip():
             raise UsageError("a message must be text, and not empty.")
+        files = _usable(files)
         with self.held():
             self.refuse_unready(agent := self.agent())
             self.let_traces_decide()
             self._apply_confirmed(agent)
             if not self.live:
-                self.playback = self._playback_for(message)
+                self.playback = self._playback_for(message, files)
                 message = self.playback.turn.message  # A redacted trace has stand-ins in it.
+                files = self.playback.turn.files
             said = ExpectedHistory(self.conversation.messages)
-            played = self._play(agent, message, on_update)
+            played = self._play(agent, message, files, on_update)
         if self.playback and not self.under_test:
             if misses := golden_rules.judge(agent, self.playback.turn, played, said):
                 raise CheckFailed("\n".join(str(miss.at(self.playback.label)) for miss in misses))
         return played
 
-    def _play(self, agent: Agent, message: str, on_update: OnUpdate | None) -> Played:
+    def _play(self, agent: Agent, message: str, files: Sequence[File], on_update: OnUpdate | None) -> Played:
         journal, loop = self.journal, AgentLoop(agent, self.state, self.world())
         shown: list[stream.Update] = []
 
@@ -136,7 +160,7 @@ class ChatSession(Session):
                 if on_update:
                     on_update(update)
 
-        journal.record(loop.hear(message))
+        journal.record(loop.hear(message, files))
         began = len(self.state.events) - 1
         with self.listening(listen):
             drive(loop, journal, self._source())

@@ -41,7 +41,7 @@ def offline_runs(context: Context) -> list[queries.RunSummary]:
     found = []
     for session in context.started:
         status, state = session.look(), session.state
-        at, start = state.pending or state.ending, state.start
+        at, start = state.pending or state.ending or state.spawned, state.start
         found.append(queries.RunSummary(start.id, start.name, start.kind, start.key, status, (at and at.step) or None))
     return found
 

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from notebook_agent.base.values import as_text
-from notebook_agent.engine import commands
+from notebook_agent.engine import commands, writes
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, notified
-from notebook_agent.errors import Error
-from notebook_agent.runtime import environment, progress
+from notebook_agent.errors import DecisionError, Error
+from notebook_agent.runtime import environment, parents, progress
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import Decides, RunSetup, every_gate
 from notebook_agent.runtime.seen_requests import SeenRequests
@@ -46,12 +46,13 @@ class RunControl:
         self._focus = name
         if (asked := session.state.pending) and asked.step == name:
             self.show_request()
-        return not (asked and index.get(asked.step, -1) < target)
+        awaited = asked or (None if session.state.ending else session.state.spawned)
+        return not (awaited and index.get(awaited.step, -1) < target)
 
     def resume(self, again: bool) -> None:
         session = self.session
         with self._driving():
-            asked = session.state.pending
+            asked = session.state.pending or (None if session.state.ending else session.state.spawned)
             decides = self._fixtures_decide(lambda question: question.step == asked.step) if asked else None
             session.resume(session.setup(), again, decides)
         self._focus = None
@@ -84,22 +85,39 @@ class RunControl:
 
     def resolve(self, done: bool, result: Any) -> None:
         session = self.session
+        if session.look() in ("in_doubt", "failed") and session.state.spawned:
+            RunControl(self._unsettled_child()).resolve(done, result)
+            return
         with self._driving():
             session.record_resolution(done, result, "code")
             if not session.state.stepped:
                 with _after("Your answer"):
                     session.resume(session.setup())
 
+    def _unsettled_child(self) -> RunSession:
+        found = self._unsettled_children()
+        if len(found) != 1:
+            which = f"Resolve each by its own id: {', '.join(child.id for child in found)}." if found else ""
+            raise DecisionError(f'{len(found)} items of "{self.session.name}" have a write in doubt.', next_step=which)
+        return found[0]
+
+    def _unsettled_children(self) -> list[RunSession]:
+        children = self.session.descendants()
+        return [child for child in children if child.look() in ("in_doubt", "failed") and writes.unsettled(child.state)]
+
     def error(self) -> str | None:
         status, state = self.session.look(), self.session.state
         if status == "in_doubt":
-            return advice.in_doubt(state)
+            return self.session.in_doubt_advice()
         return state.failure.fault.located() if status == "failed" and state.failure else None
 
     def next_step(self) -> str:
-        return advice.next_step(
-            self.session.state, advice.Audience(environment.shell() is not None, environment.is_attended())
-        )
+        session, audience = self.session, advice.Audience(environment.shell() is not None, environment.is_attended())
+        if session.state.spawned is None or session.state.status == "skipped":
+            return advice.next_step(session.state, audience)
+        if (status := session.look()) == "in_doubt":
+            return session.in_doubt_advice()
+        return advice.for_parent(session.state, status, [child.state for child in session.descendants()], audience)
 
     def view(self) -> RunView:
         # A headless notebook's saved output must not change when a prompt is reworded.
@@ -114,13 +132,16 @@ class RunControl:
     def _driving(self) -> Iterator[None]:
         session = self.session
         with session.held() as state:
-            began = len(state.events)
+            began, is_streamed = len(state.events), False
             if not session.live or session.journal.listener:
                 yield
-                return
-            with progress.streaming(session.speaker) as listener, session.listening(listener):
-                yield
-        if environment.shell() is None:  # A notebook shows them with the run.
+            else:
+                with progress.streaming(session.speaker) as listener, session.listening(listener):
+                    is_streamed = True
+                    yield
+        with _after("That"):
+            parents.go_on_after(session)
+        if is_streamed and environment.shell() is None:  # A notebook shows them with the run.
             for shown in notified(state.events[began:]):
                 environment.say(f"[notify] {as_text(shown)}")
 

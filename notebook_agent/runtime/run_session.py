@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import ClassVar, NamedTuple
 
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.wording import as_sentence, suggest
 from notebook_agent.checks import drift, dry_run
 from notebook_agent.definitions.outline import first_change
-from notebook_agent.engine import commands, judging
-from notebook_agent.engine.driver import drive
-from notebook_agent.engine.events import Asked, Decided, Defined, Event, Failed, Started
+from notebook_agent.engine import commands, each, judging
+from notebook_agent.engine.driver import Children, drive
+from notebook_agent.engine.events import Asked, Decided, Defined, Event, Failed, Gathered, Started, of_type
 from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
@@ -21,15 +22,28 @@ from notebook_agent.offline.source import FixtureSource
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_setup import Decides, RunSetup
 from notebook_agent.runtime.session import Session
+from notebook_agent.views import advice
+
+
+class Pass(NamedTuple):
+    """How the children of a run are to be treated, this time that it is driven."""
+
+    decides: Decides | None = None
+    again: bool = False
+    retries: bool = True  # Failed children are tried again.
 
 
 class RunSession(Session):
+    # A child is a RunSession too, so what drives children lies above this module. `children.py` sets it.
+    child_runs: ClassVar[Callable[[RunSession, RunSetup, Pass], Children]]
     row: Case | None = None  # The recorded line that answers an offline row of a batch.
     halted: Callable[[], bool] | None = None
 
     def __init__(self, context: Context, run_id: str, live: bool = True, is_new: bool = False) -> None:
         super().__init__(run_id, live, context.store_opener(run_id, live), is_new)
         self.context = context
+        self.children: dict[str, RunSession] = {}  # By id: those that this object has opened.
+        self._parent: RunSession | None = None
         context.register(self)
 
     @classmethod
@@ -44,6 +58,59 @@ class RunSession(Session):
         if self.live:
             return setup
         return replace(setup, case=self.row) if self.row else setup.with_scenario(self.state.start.scenario)
+
+    def child(self, run: str) -> RunSession | None:
+        """One of its children, up to date. None if it was never stored."""
+        if session := self.children.get(run):
+            session.catch_up()
+            return session
+        if not (self.live and run):
+            return None
+        from notebook_agent.store import queries
+
+        return self.adopt_child(RunSession(self.context, run)) if queries.exists(self.context.database, run) else None
+
+    def adopt_child(self, child: RunSession) -> RunSession:
+        self.children[child.id], child._parent = child, self
+        return child
+
+    def parent(self) -> RunSession | None:
+        """The run through which it was reached, or else the latest that waits for it."""
+        if self._parent or not (self.live and self.state.start.row):
+            return self._parent
+        from notebook_agent.store import families
+
+        found = families.parent(self.context.database, self.id)
+        return RunSession(self.context, found) if found else None
+
+    def descendants(self, of_every_step: bool = False) -> list[RunSession]:
+        """The children of the step at hand, and theirs. Each state then holds the states of its own children."""
+        state, found = self.state, []
+        gathered = of_type(Gathered, state.current) if of_every_step else []
+        refs = [
+            *(ref for event in gathered for ref in event.children),
+            *(state.spawned.children if state.spawned else ()),
+        ]
+        for child in filter(None, (self.child(ref.run) for ref in refs)):
+            state.children[child.id] = child.state
+            found += [child, *child.descendants(of_every_step)]
+        return found
+
+    def in_doubt_advice(self) -> str:
+        runs = [self, *self.descendants()]
+        return "\n".join(advice.in_doubt(run.state) for run in runs if run.state.status == "in_doubt")
+
+    def child_statuses(self) -> set[str]:
+        if self.live:
+            from notebook_agent.store import families
+
+            return families.child_statuses(self.context.database, self.id)
+        refs = self.state.spawned.children if self.state.spawned else ()
+        return {self.children[ref.run].look() for ref in refs if ref.run}
+
+    def look(self) -> str:
+        status = super().look()
+        return each.status_of_parent(self.child_statuses()) if status == "waiting" and self.state.spawned else status
 
     def refuse_restricted(self) -> None:
         """Before an approval. Where the definitions cannot be read, the run checks them when it goes on."""
@@ -73,29 +140,28 @@ class RunSession(Session):
             raise UsageError(f'"{self.name}" has no step "{step}".', next_step=suggest(step, setup.pipeline.index))
         return setup.pipeline.index[step]
 
-    def _drive(
-        self, setup: RunSetup, until: int | None, again: str | None = None, decides: Decides | None = None
-    ) -> None:
+    def _drive(self, setup: RunSetup, until: int | None, again: str | None = None, how: Pass = Pass()) -> None:  # noqa: B008
         if self.live and self.state.start.row and setup.fleet is None:
-            self._drive_row_alone(setup, until, again)
+            self._drive_row_alone(setup, until, again, how)
             return
-        source = setup.source(decides)
+        source = setup.source(how.decides)
         drive(
             Walk(setup.pipeline, self.state, self.world(setup.patience), until, again),
             self.journal,
             source,
             self.halted,
+            RunSession.child_runs(self, setup, how),
         )
         if isinstance(source, FixtureSource) and (misses := dry_run.agent_misses(setup.pipeline, self.state, source)):
             fault = Fault("\n".join(map(str, misses)), "test")
             self.journal.record([Failed(step=next(iter(source.playbacks)), fault=fault)])
 
-    def _drive_row_alone(self, setup: RunSetup, until: int | None, again: str | None) -> None:
+    def _drive_row_alone(self, setup: RunSetup, until: int | None, again: str | None, how: Pass) -> None:
         """Outside its batch too, a row collects the calls that are queued for it."""
         from notebook_agent.live.model_caller import Fleet
 
         queue = setup.new_queue()
-        self._drive(replace(setup, fleet=Fleet(queue=queue)), until, again)
+        self._drive(replace(setup, fleet=Fleet(queue=queue)), until, again, how)
         self.journal.store.flush()
         queue.submit()
         if queue.trouble:
@@ -105,7 +171,9 @@ class RunSession(Session):
         """Go as far as needs no answer from anywhere."""
         drive(Walk(setup.pipeline, self.state, self.world(setup.patience), until), self.journal, None)
 
-    def resume(self, setup: RunSetup, again: bool = False, decides: Decides | None = None) -> None:
+    def resume(
+        self, setup: RunSetup, again: bool = False, decides: Decides | None = None, *, retries: bool = True
+    ) -> None:
         """Go on to the end, or to the next gate."""
         with self.held() as state:
             if not commands.can_resume(state, again):
@@ -118,7 +186,7 @@ class RunSession(Session):
             self._reconcile(setup)
             repeat = state.failure.step if state.failure and again else None
             self.journal.record(commands.retry(state, setup.limits) + commands.pace(state, stepped=False))
-            self._drive(setup, None, repeat, decides)
+            self._drive(setup, None, repeat, Pass(decides, again, retries))
 
     def _reconcile(self, setup: RunSetup) -> None:
         """Offline, the steps that remain follow the definitions of now. Live, they must be those that were stored."""
@@ -149,6 +217,18 @@ class RunSession(Session):
                 elif first_change(state.definitions, setup.steps) is None:
                     self.idle(setup, gate)
 
+    def after_children(self) -> None:
+        """Go on, now that its children have ended. A stepped run only ends the step."""
+        with self.held() as state:
+            if state.spawned is None or state.status == "skipped":
+                return
+            setup = self.setup()
+            if not state.stepped:
+                self.resume(setup, retries=False)
+            elif first_change(state.definitions, setup.steps) is None:
+                self.journal.record(commands.retry(state, setup.limits))
+                self._drive(setup, len(state.done), how=Pass(retries=False))
+
     @staticmethod
     def _last_gate_under_revision(setup: RunSetup, state: State, asked: Asked) -> int:
         """After an edit, an earlier gate asks again. Its approval takes the run back to the gate that made the edit."""
@@ -162,7 +242,7 @@ class RunSession(Session):
             keep = commands.rewind_point(state, setup.steps, target, again)
             setup.refuse_unready(len(state.done) if keep is None else keep, target + 1)
             self.journal.record(events)
-            self._drive(setup, target, name if again else None, decides)
+            self._drive(setup, target, name if again else None, Pass(decides))
 
     def fork(self, setup: RunSetup, at: str) -> RunSession:
         end = self.index(setup, at)

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
-from notebook_agent.base.values import digest
+from notebook_agent.base.values import Data, digest
 from notebook_agent.definitions import outline
 from notebook_agent.definitions.outline import StepOutline
-from notebook_agent.definitions.parts import Pipeline, Settings, Variant
+from notebook_agent.definitions.parts import Pipeline, Settings, Step, Variant
 from notebook_agent.engine.driver import Source
-from notebook_agent.engine.requests import Question
+from notebook_agent.engine.requests import EachCall, Question
 from notebook_agent.offline.cases import Case, one_case
 from notebook_agent.offline.source import FixtureSource
 from notebook_agent.runtime.context import Context
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from notebook_agent.live.call_queue import CallQueue
     from notebook_agent.live.model_caller import Fleet
 
-Decides = Callable[[Question], bool]
+Decides = Callable[[Question | EachCall], bool]  # For an `each` step, it speaks of the gates of all its children.
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,17 @@ class RunSetup:
         pipeline, settings = context.pipeline(name, variant), context.workspace.settings
         steps = outline.pipeline_content(pipeline, settings)
         return cls(context, pipeline, settings, steps, outline.reply_limits(settings), variant=variant)
+
+    def for_children(self, step: Step, items: Sequence[Data]) -> RunSetup:
+        """The setup that the children of this `each` step share. Offline, each still needs its case."""
+        assert step.child is not None
+        steps = outline.pipeline_content(step.child, self.settings)
+        setup = replace(self, pipeline=step.child, steps=steps, variant=step.child_variant)
+        if self.case:
+            return setup
+        from notebook_agent.live.model_caller import Fleet
+
+        return replace(setup, fleet=Fleet(self.fleet.workers if self.fleet else None, self.new_queue()))
 
     def new_queue(self, defers: bool = False, again: bool = False) -> CallQueue:
         from notebook_agent.live.call_queue import CallQueue
@@ -82,12 +94,17 @@ class RunSetup:
             return FixtureSource(self.case, decides or _no_gate)
         from notebook_agent.live.source import LiveSource
 
-        return LiveSource(self.settings, self.context.client, self.context.traffic, self.fleet)
+        fleet = self.fleet
+        if fleet and "per_pipeline_tokens" in self.settings.budgets:
+            from notebook_agent.store import families
+
+            fleet = replace(fleet, family_tokens=partial(families.shared_tokens, self.context.database))
+        return LiveSource(self.settings, self.context.client, self.context.traffic, fleet)
 
 
-def every_gate(question: Question) -> bool:
+def every_gate(question: Question | EachCall) -> bool:
     return True
 
 
-def _no_gate(question: Question) -> bool:
+def _no_gate(question: Question | EachCall) -> bool:
     return False

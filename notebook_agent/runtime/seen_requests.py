@@ -51,6 +51,11 @@ class SeenRequests:
         gates = [step.name for step in state.definitions] + ([asked.step] if asked else [])
         if request is not None and request not in gates:
             return commands.find_request(state, request)
+        if asked is None and state.spawned and not state.ending:
+            raise DecisionError(
+                f'"{session.name}" has no request of its own: each item of "{state.spawned.step}" has one.',
+                next_step="Decide them with .children.review() or .children.decide(frame), or each by its own id.",
+            )
         if asked is None:
             why = f" ({state.ending.reason})" if isinstance(state.ending, Stopped) else ""
             raise DecisionError(

@@ -87,6 +87,14 @@ class Session:
             finally:
                 journal.listener = before
 
+    def catch_up(self) -> None:
+        """Read what others have added. If this process is driving the run, it has that already."""
+        if self._lock.acquire(blocking=False):
+            try:
+                self.journal.catch_up()
+            finally:
+                self._lock.release()
+
     def look(self) -> str:
         """Catch up without waiting for anybody, and give the status."""
         if not self._lock.acquire(blocking=False):

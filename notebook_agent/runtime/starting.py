@@ -25,6 +25,7 @@ class Opening(NamedTuple):
     fresh: bool = False  # Start a new run even if the key has one.
     scenario: str | None = None
     stepped: bool = False
+    job_key: str | None = None  # By default the row's key, or else the run's.
 
 
 class Opened(NamedTuple):
@@ -35,11 +36,11 @@ class Opened(NamedTuple):
 def open_run(setup: RunSetup, opening: Opening) -> Opened:
     """A new run of a job closes the older one that still waits."""
     context, live = setup.context, setup.case is None
-    if live and (found := files_in(opening.data)):
+    if live and (files := files_in(opening.data)):
         from notebook_agent.store import kept_files
 
-        kept_files.keep(context.database.path, found)  # Also for a run that is reopened, and whose copy was lost.
-    job_key = opening.row or opening.key
+        kept_files.keep(context.database.path, files)  # Also for a run that is reopened, and whose copy was lost.
+    job_key = opening.job_key or opening.row or opening.key
     others = _runs_under(setup, job_key) if job_key else []
     if not opening.fresh and (earlier := jobs.to_reopen(others, opening.key, opening.data, setup.steps)):
         found = RunSession(context, earlier.id) if live else context.offline[earlier.id]
@@ -54,9 +55,8 @@ def open_run(setup: RunSetup, opening: Opening) -> Opened:
         id=context.new_id(live),
         name=setup.pipeline.name,
         live=live,
-        job_key=job_key,
         variant=setup.variant,
-        **opening._asdict(),
+        **opening._replace(job_key=job_key)._asdict(),
     )
     session = RunSession.create(setup, replace(start, limits=setup.limits) if opening.row else start)
     if live and (older := jobs.to_supersede(others, opening.data, setup.variant)):
@@ -66,8 +66,8 @@ def open_run(setup: RunSetup, opening: Opening) -> Opened:
 
 
 def would_reopen_queued(setup: RunSetup, opening: Opening) -> bool:
-    assert opening.row is not None
-    earlier = jobs.to_reopen(_runs_under(setup, opening.row), opening.key, opening.data, setup.steps)
+    assert opening.job_key is not None
+    earlier = jobs.to_reopen(_runs_under(setup, opening.job_key), opening.key, opening.data, setup.steps)
     return bool(earlier and earlier.state.queued)
 
 
@@ -85,6 +85,9 @@ def _supersede(new: RunSession, older: Sequence[OtherRun]) -> None:
         # Somebody is deciding it at this very moment. The job still makes each write once.
         with suppress(Busy, Overtaken):
             (old := RunSession(new.context, other.id)).apply(partial(commands.supersede, by=new.id))
+            if old.state.is_superseded and old.state.spawned:
+                children = filter(None, (old.child(child.run) for child in old.state.spawned.children))
+                _supersede(new, [OtherRun(child.state) for child in children if child.state.status == "waiting"])
             if old.state.is_superseded and (gates := dict.fromkeys(each.step for each in old.state.approvals)):
                 environment.say(
                     f"Run {new.id} supersedes run {old.id}, which had been approved at {', '.join(gates)} and still "

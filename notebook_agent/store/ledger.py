@@ -8,7 +8,7 @@ import time
 from notebook_agent.engine import budgets
 from notebook_agent.engine.event_fields import Meter, Reservation
 from notebook_agent.engine.requests import Failure
-from notebook_agent.store import liveness
+from notebook_agent.store import families, liveness
 
 UNKNOWN = Meter(unmetered=True)
 PART = "/"  # A run with several calls in flight names each reservation RUN/N.
@@ -20,7 +20,7 @@ def today() -> str:
 
 def reserve(connection: sqlite3.Connection, run: str, wanted: Reservation) -> Failure | None:
     settle(connection, run, UNKNOWN)  # An attempt that was killed may have been billed.
-    if failure := refusal(connection, wanted):
+    if failure := _family_refusal(connection, run, wanted) or refusal(connection, wanted):
         return failure
     connection.execute("INSERT INTO reservations VALUES (?, ?, ?, ?)", (run, today(), wanted.tokens, wanted.cost))
     return None
@@ -29,10 +29,24 @@ def reserve(connection: sqlite3.Connection, run: str, wanted: Reservation) -> Fa
 def refusal(connection: sqlite3.Connection, wanted: Reservation) -> Failure | None:
     if wanted.day_tokens is None and wanted.day_cost is None:
         return None
+    _settle_abandoned(connection)
+    return budgets.for_day(wanted, _total(connection, "days", today()), _total(connection, "reservations", today()))
+
+
+def _family_refusal(connection: sqlite3.Connection, run: str, wanted: Reservation) -> Failure | None:
+    if (wanted.run_tokens is None and wanted.run_cost is None) or not (above := families.ancestors(connection, run)):
+        return None
+    _settle_abandoned(connection)
+    in_flight = connection.execute("SELECT run, tokens, cost FROM reservations").fetchall()
+    ours = [row for row in in_flight if above[-1] in families.ancestors(connection, row[0])]
+    reserved = budgets.Amount(sum(row[1] for row in ours), sum(row[2] for row in ours))
+    return budgets.for_family(wanted, families.spent(connection, above[-1]), reserved)
+
+
+def _settle_abandoned(connection: sqlite3.Connection) -> None:
     for (other,) in connection.execute("SELECT run FROM reservations").fetchall():
         if not liveness.is_driven(connection, other.partition(PART)[0]):
             settle(connection, other, UNKNOWN)
-    return budgets.for_day(wanted, _total(connection, "days", today()), _total(connection, "reservations", today()))
 
 
 def _total(connection: sqlite3.Connection, table: str, day: str) -> budgets.Amount:
@@ -50,7 +64,8 @@ def settle(connection: sqlite3.Connection, run: str, meter: Meter) -> None:
     else:
         tokens, cost = meter.tokens, meter.cost or 0.0
     connection.execute("DELETE FROM reservations WHERE run = ?", (run,))
-    charge(connection, day, budgets.Amount(tokens, cost))
+    charge(connection, day, amount := budgets.Amount(tokens, cost))
+    families.charge(connection, run, amount)
 
 
 def charge(connection: sqlite3.Connection, day: str, amount: budgets.Amount) -> None:

@@ -49,13 +49,15 @@ _FORMAT_2 = (
         account TEXT NOT NULL, batch TEXT, holder TEXT, host TEXT, pid INTEGER)""",
     "CREATE TABLE refused_schemas (key TEXT PRIMARY KEY)",
 )
-# A child run is charged to `root`, the topmost run that started it. `children` says whom a parent waits for now.
+# `children` says whom a parent waits for now. What a child spends is added to the totals of each of its ancestors.
 _FORMAT_3 = (
-    "ALTER TABLE runs ADD COLUMN root TEXT",
     "ALTER TABLE runs ADD COLUMN child_tokens INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE runs ADD COLUMN child_cost REAL NOT NULL DEFAULT 0",
-    "CREATE TABLE children (parent TEXT NOT NULL, child TEXT NOT NULL, PRIMARY KEY (parent, child)) WITHOUT ROWID",
+    """CREATE TABLE children (
+        parent TEXT NOT NULL, child TEXT NOT NULL, at REAL NOT NULL, PRIMARY KEY (parent, child)) WITHOUT ROWID""",
     "CREATE INDEX parents ON children (child)",
+    # Earlier releases read the spaces in some CSVs differently, and these pipelines' rows must stay the same jobs.
+    "CREATE TABLE names_before_format_3 AS SELECT DISTINCT name FROM runs",
 )
 FORMAT = 3
 Statement = tuple[str, tuple[object, ...]]

@@ -5,8 +5,9 @@ from __future__ import annotations
 import time
 from typing import NamedTuple
 
+from notebook_agent.engine import each
 from notebook_agent.engine.events import Decided
-from notebook_agent.store import codec, liveness
+from notebook_agent.store import codec, families, liveness
 from notebook_agent.store.database import Database
 from notebook_agent.store.payloads import Unpacker
 
@@ -40,6 +41,10 @@ def find(database: Database, reference: str) -> str | None:
     return next((str(row[0]) for row in database.read(query, (reference,))), None)
 
 
+def exists(database: Database, run: str) -> bool:
+    return bool(database.read("SELECT 1 FROM runs WHERE id = ?", (run,)))
+
+
 def kind(database: Database, run: str) -> str:
     return str(database.read("SELECT kind FROM runs WHERE id = ?", (run,))[0][0])
 
@@ -57,19 +62,25 @@ def runs_of_format_1(database: Database) -> set[str]:
     return {run for (run,) in database.read("SELECT id FROM runs JOIN events ON run = id AND seq = 0 WHERE format = 1")}
 
 
+def ran_before_format_3(database: Database, name: str) -> bool:
+    return bool(database.read("SELECT 1 FROM names_before_format_3 WHERE name = ?", (name,)))
+
+
 def runs(database: Database) -> list[RunSummary]:
     rows = database.read(
         "SELECT id, name, kind, key, status, step, created, updated, input_tokens, output_tokens, "
         "CASE WHEN id NOT IN (SELECT run FROM reservations) THEN cost END, "
         "expires_at, holder, host, pid, until FROM runs ORDER BY created"
     )
-    found = []
+    found, parents = [], {parent for (parent,) in database.read("SELECT DISTINCT parent FROM children")}
     for *values, expires_at, holder, host, pid, until in rows:
         run = RunSummary(*values)
         if liveness.is_alive(holder, host, pid, until):
             run = run._replace(status="running")
         elif run.status == "waiting" and expires_at and expires_at < time.time():
             run = run._replace(status="ready" if run.kind == "chat" else "skipped")
+        elif run.status == "waiting" and run.run_id in parents:
+            run = run._replace(status=each.status_of_parent(families.child_statuses(database, run.run_id)))
         found.append(run)
     return found
 

@@ -22,15 +22,17 @@ from notebook_agent.engine.events import (
     Proposed,
     ReadBegan,
     Replied,
+    ReplyReceived,
     ReplyRejected,
     Resolved,
+    Spawned,
     Spoke,
     WriteBegan,
 )
 from notebook_agent.engine.requests import Failure, Reply
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, Overtaken, StoreError
-from notebook_agent.store import claims, codec, deferred_calls, ledger, payloads
+from notebook_agent.store import claims, codec, deferred_calls, families, ledger, payloads
 from notebook_agent.store.database import Database
 from notebook_agent.store.event_log import EventLog, KeyHistory
 from notebook_agent.store.leases import Lease
@@ -180,19 +182,27 @@ class RunStore:
                 connection.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (event.id, self._run))
             elif isinstance(event, Resolved) and event.claim:
                 claims.settle(connection, self._run, event.claim, *writes.claim_after(event))
-            if (meter := event.meter).is_paid:
+            if (meter := event.meter).is_paid and not meter.of_children:
                 connection.execute(  # An unknown cost makes the sum unknown.
                     "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, "
                     "cost = cost + ? WHERE id = ?",
                     (meter.input_tokens or 0, meter.output_tokens or 0, meter.cost, self._run),
                 )
         state = self._state
-        at, requests = state.pending or state.ending or state.queued, commands.open_requests(state)
+        if state.charged:
+            self._keep_children(connection)
+        at, requests = state.pending or state.ending or state.queued or state.spawned, commands.open_requests(state)
         step, expires_at = (at.step or None) if at else None, requests[0].expires_at if requests else None
         connection.execute(
             "UPDATE runs SET status = ?, step = ?, expires_at = ?, updated = ? WHERE id = ?",
             (state.status, step, expires_at, time.time(), self._run),
         )
+
+    def _keep_children(self, connection: sqlite3.Connection) -> None:
+        spawned = None if self._state.status == "skipped" else self._state.spawned
+        if spawned is None or any(isinstance(event, Spawned) for event in self._waiting):
+            children = spawned.children if spawned else ()
+            families.set_children(connection, self._run, [child.run for child in children if child.run])
 
     def _settle(self, connection: sqlite3.Connection, began: Began, ending: Event) -> None:
         if isinstance(began, ModelCallBegan):
@@ -246,4 +256,4 @@ class RunStore:
 def _reply_in(event: Event) -> Reply | None:
     if isinstance(event, Spoke):
         return Reply(event.text, event.meter, event.blocks, event.deltas, event.stop_reason)
-    return Reply(event.text, event.meter) if isinstance(event, Replied | ReplyRejected) else None
+    return Reply(event.text, event.meter) if isinstance(event, Replied | ReplyReceived | ReplyRejected) else None

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from notebook_agent.base.wording import count
 from notebook_agent.engine.events import Asked, Failed, WriteBegan
 from notebook_agent.engine.state import State
 
@@ -29,6 +31,22 @@ def next_step(state: State, audience: Audience) -> str:
     if state.status == "ready" and state.start.live and not audience.in_ipython:
         return f"To go on: {audience.program} resume {state.start.id}"
     return ""
+
+
+def for_parent(state: State, status: str, children: Sequence[State], audience: Audience) -> str:
+    """For a run at an `each` step, whose status follows from those of its children."""
+    live, say = state.start.live, audience.program
+    if status == "waiting":
+        asked = [child.pending for child in children if child.pending]
+        waits = f"{count(len(asked), 'item')} {'waits' if len(asked) == 1 else 'wait'} for a decision."
+        if live and not audience.in_ipython:
+            return f"{waits} To go through them at a terminal: {say} resume {state.start.id}. Or: {say} runs"
+        return f"{waits} Use .children.review(), or .children.decide(frame)." if audience.in_ipython else waits
+    held = [child for child in children if child.failure and child.failure.needs_again]
+    if state.failure:
+        own = [f"Run {child.start.id}: {next_step(child, audience)}" for child in held[:3] if live]
+        return "\n".join(own) or _after_failure(state, state.failure, audience)
+    return f"To go on: {say} resume{f' {state.start.id}' if live else ''}" if status == "ready" else ""
 
 
 def in_doubt(state: State) -> str:

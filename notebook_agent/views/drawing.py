@@ -20,11 +20,16 @@ class _Node(NamedTuple):
 def _detail(step: Step) -> str:
     if step.type == "approval":
         return "a person approves, adjusts or skips"
+    if step.type == "each":
+        inner = " → ".join(each.name for each in step.child.steps) if step.child else ""
+        runs = step.pipeline_name or step.skill or step.agent_name
+        return f"{runs} for each of {step.over}{f', by {step.key}' if step.key else ''}: {inner}"
     if step.type == "agent":
         return f"agent {step.agent_name}"
     if step.type == "ai":
         fields = ", ".join(step.schema.json.get("properties", ())) if step.schema else "text"
-        return f"{f'skill {step.skill}' if step.skill else 'prompt'} → {fields or 'JSON'}"
+        checked = f", checked by {', '.join(step.checks)}" if step.checks else ""
+        return f"{f'skill {step.skill}' if step.skill else 'prompt'} → {fields or 'JSON'}{checked}"
     unknown = " (no function here)" if step.effect == "write" and not step.function else ""
     return (step.action or "data from its fixture") + unknown + (f", once per {step.once.source}" if step.once else "")
 

@@ -16,6 +16,7 @@ _LABELS = {
     "agent": ("Message", "Reply"),
     "approval": ("Draft", "Answer"),
     "deterministic": ("Arguments", "Result"),
+    "each": ("Items", "Results"),
     "tool": ("Arguments", "Result"),
 }
 
@@ -38,6 +39,8 @@ class RunView(NamedTuple):
                 status = self.status if self.status in ("running", "in_doubt", "queued") else "interrupted"
             elif state.ending and state.ending.step == name:
                 status = "failed" if state.failure else "skipped"
+            elif state.spawned and state.spawned.step == name:
+                status = self.status
             elif rows:
                 status = "completed" if isinstance(events[-1], Concluded) else rows[-1].status
             found.append((name, status, rows))
@@ -89,7 +92,7 @@ class RunView(NamedTuple):
     def as_html(self) -> html.Markup:
         parts: list[object] = [self.steps_html()]
         if asked := self.state.pending:
-            card = requests.as_html(asked, requests.earlier_draft(self.state, asked))
+            card = requests.as_html(asked, requests.earlier_draft(self.state, asked), self.state.data)
             parts.append(html.tag("div", html.heading(f"{asked.step} waits for a decision"), card, cls="na-box"))
         return html.page(*parts, html.tag("div", self.advice, cls="na-dim na-text"))
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from notebook_agent.base.values import Data
+from notebook_agent.engine import each
 from notebook_agent.engine.commands import PAST_TENSE
 from notebook_agent.engine.event_fields import NO_METER, Meter
 from notebook_agent.engine.events import (
@@ -20,15 +21,19 @@ from notebook_agent.engine.events import (
     Closed,
     Decided,
     Defined,
+    EditJudged,
     Event,
     Failed,
+    Gathered,
     Heard,
     ModelCallBegan,
     Paced,
     Replied,
+    ReplyReceived,
     ReplyRejected,
     Resolved,
     Rewound,
+    Spawned,
     Spoke,
     WriteBegan,
     of_type,
@@ -70,10 +75,11 @@ class TraceRow:
 
 def rows(events: Sequence[Event], types: Mapping[str, str], name: str = "", is_driven: bool = False) -> list[TraceRow]:
     """`types` gives each step's type, and `name` stands for the step in a chat."""
-    events = [event for event in events if not isinstance(event, Paced | Defined)]
+    events = _one_for_each_pass([event for event in events if not isinstance(event, Paced | Defined)])
     decided = {event.request.id for event in of_type(Decided, events)}
     attempts: Counter[tuple[str, str]] = Counter()
-    found, message = [], None
+    found: list[TraceRow] = []
+    message = None
     for at, event in enumerate(events):
         if isinstance(event, Began):
             row = _unended(
@@ -81,6 +87,9 @@ def rows(events: Sequence[Event], types: Mapping[str, str], name: str = "", is_d
             )
         elif isinstance(event, Asked) and event.id not in decided:
             row = TraceRow("waiting" if event is events[-1] else "dropped", event.draft, type="approval")
+        elif isinstance(event, Spawned):
+            status = "dropped" if event is not events[-1] else "running" if is_driven else "waiting"
+            row = TraceRow(status, [child.run for child in event.children])
         else:
             row = _describe(event)
         if isinstance(event, Heard):
@@ -90,12 +99,26 @@ def rows(events: Sequence[Event], types: Mapping[str, str], name: str = "", is_d
                 row.input, message = message, None
             row.step, row.type = row.step or event.step or name, row.type or types.get(event.step, "agent")
             row.meter = event.meter if event.meter.source else row.meter
+            if at and isinstance(events[at - 1], ReplyReceived) and isinstance(event, Replied | ReplyRejected):
+                row.meter = found.pop().meter  # A reply and its verdict are one attempt.
+                attempts[row.step, row.type] -= 1
             if row.status == "completed" and (row.meter.deduplicated or row.meter.reused):
                 row.status = "deduplicated" if row.meter.deduplicated else "reused"
             attempts[row.step, row.type] += 1
             row.attempt = attempts[row.step, row.type]
             found.append(row)
     return found
+
+
+def _one_for_each_pass(events: list[Event]) -> list[Event]:
+    """The last event of an `each` step stands for those before it, and bears what the children have spent."""
+    merged: list[Event] = []
+    for event in events:
+        if merged and isinstance(last := merged[-1], Spawned) and isinstance(event, Spawned | Gathered | Failed):
+            merged[-1] = replace(event, meter=each.total([m for m in (last.meter, event.meter) if m.is_paid]))
+        else:
+            merged.append(event)
+    return merged
 
 
 def _unended(began: Began, later: Event | None, is_driven: bool) -> TraceRow | None:
@@ -110,10 +133,14 @@ def _unended(began: Began, later: Event | None, is_driven: bool) -> TraceRow | N
 
 def _describe(event: Event) -> TraceRow | None:
     match event:
-        case Acted() | Replied():
+        case Acted() | Replied() | Gathered():
             return TraceRow("completed", event.input, event.output, changes=event.changes)
         case ReplyRejected():
-            return TraceRow("failed", event.input, event.text, event.error)
+            return TraceRow("refused" if event.checks else "failed", event.input, event.text, event.error)
+        case ReplyReceived():
+            return TraceRow("unchecked", event.input, event.text)
+        case EditJudged(edit=None):
+            return TraceRow("refused", error=event.refusal, type="approval", meter=Meter("code"))
         case Bypassed():
             return TraceRow("bypassed", event.when, meter=Meter("code"))
         case Decided(request=request, edit=edit):

@@ -1,0 +1,48 @@
+"""Finds a gate that seems to guard the writes of an `each` step, which it never does."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from notebook_agent.definitions.parts import Pipeline, Step
+
+
+class Uncovered(NamedTuple):
+    gate: Step
+    step: Step  # The `each` step.
+    owner: str  # The pipeline that has the write.
+    write: Step
+
+    def __str__(self) -> str:
+        return (
+            f'the gate "{self.gate.name}" does not cover the items of "{self.step.name}", and step "{self.write.name}" '
+            f'of "{self.owner}" writes with no gate of its own'
+        )
+
+    @property
+    def next_step(self) -> str:
+        if self.write.agent:
+            return f'Give the write tools of "{self.write.agent.name}" confirm=True.'
+        return f'Add an approval step before "{self.write.name}".'
+
+
+def uncovered_child_write(pipeline: Pipeline) -> Uncovered | None:
+    gate = None
+    for step in pipeline.steps:
+        if step.type == "approval":
+            gate = step
+        elif gate and step.child and (found := _ungated_write(step.child)):
+            return Uncovered(gate, step, *found)
+    return None
+
+
+def _ungated_write(pipeline: Pipeline) -> tuple[str, Step] | None:
+    for step in pipeline.steps:
+        if step.type == "approval":
+            break
+        tools = step.agent.write_tools.values() if step.agent else ()
+        if step.effect == "write" or any(not tool.confirm for tool in tools):
+            return pipeline.name, step
+        if step.child and (found := _ungated_write(step.child)):
+            return found
+    return None

@@ -1,0 +1,149 @@
+"""An `each` step: which child runs it needs, what they are charged, and what it leaves when they have ended.
+
+1. A child's job is its own pipeline, key and item. So the rules on writes and approvals hold for it as for a row of
+   a batch, whichever parent starts it, and no approval of a parent covers it.
+2. The step ends only when every child has ended. A failed child fails it.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from notebook_agent.base import limits
+from notebook_agent.base.faults import Cause, Fault, Unfit
+from notebook_agent.base.values import MISSING, Data, Frame, brief, lookup, untyped
+from notebook_agent.base.wording import count, storable, suggest
+from notebook_agent.definitions.parts import Step
+from notebook_agent.engine import jobs
+from notebook_agent.engine.event_fields import NO_METER, ChildRef, Meter
+from notebook_agent.engine.events import Event, Failed, Gathered, Spawned
+from notebook_agent.engine.requests import EachCall, Item
+from notebook_agent.engine.state import State
+
+ITEM = "item"  # The name under which a child gets an item that has no fields.
+ENDED = ("completed", "skipped", "failed")
+_MOST_URGENT_FIRST = ("waiting", "running", "in_doubt", "queued")
+STOPS_THE_REST: tuple[Cause, ...] = ("setup", "day_budget")
+_PASSED_UP: tuple[Cause, ...] = ("test", *STOPS_THE_REST)
+_FAILURES_NAMED = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Child:
+    """An item's run. `fault` says why it has none, or why the run could not be driven."""
+
+    item: Item
+    state: State | None
+    fault: Fault | None = None
+
+    @property
+    def status(self) -> str:
+        return "failed" if self.fault or self.state is None else self.state.status
+
+    @property
+    def failure(self) -> Fault | None:
+        return self.fault or (self.state.failure.fault if self.state and self.state.failure else None)
+
+
+def items(step: Step, found: Any) -> tuple[Item, ...]:
+    """The items in the value of `over`. Raises Unfit, before any child has started."""
+    if not isinstance(found, list | Frame):
+        raise Unfit(f'over: "{step.over}" must be a list or a DataFrame, but is {brief(found, 60)}')
+    if (size := len(found.to_pandas() if isinstance(found, Frame) else found)) > limits.ITEMS:
+        raise Unfit(f'over: "{step.over}" has {size:,} items, and the limit is {limits.ITEMS:,}. Use map for a table')
+    listed = found.records() if isinstance(found, Frame) else found
+    data = [item if isinstance(item, dict) else {ITEM: item} for item in listed]
+    keys = _given_keys(step.key, data) if step.key else _content_keys(data)
+    return tuple(Item(n, key, each, bool(step.key)) for n, (key, each) in enumerate(zip(keys, data, strict=True), 1))
+
+
+def _content_keys(data: list[Data]) -> list[str]:
+    seen: Counter[str] = Counter()
+    keys = []
+    for content in map(jobs.content_key, data):
+        keys.append(jobs.keyless_row(content, seen[content]))
+        seen[content] += 1
+    return keys
+
+
+def _given_keys(name: str, data: list[Data]) -> list[str]:
+    numbers: dict[str, int] = {}
+    for n, item in enumerate(data, 1):
+        if (value := lookup(item, name)) is MISSING:
+            raise Unfit(f'key: item {n} has no "{name}".{suggest(name, item)}'.rstrip("."))
+        if not isinstance(value, str | int | float) or not (key := storable(str(untyped(value)).strip())):
+            raise Unfit(f'key: "{name}" of item {n} is {brief(value, 60)}. A key is text or a number, and not empty')
+        if numbers.setdefault(key, n) != n:
+            raise Unfit(f'key: items {numbers[key]} and {n} have the same "{name}", {brief(key, 60)}')
+    return list(numbers)
+
+
+def spawned(step: str, parent: State, children: Sequence[Child]) -> list[Event]:
+    """Names the children, and charges the parent what they have spent since it last looked. Nothing if it knows."""
+    refs, meters = [], []
+    for child in children:
+        events = child.state.events if child.state else []
+        run = child.state.start.id if child.state else ""
+        # What a child spent before this parent first met it has been charged to another.
+        meters += [event.meter for event in events[parent.charged.get(run, len(events)) :] if event.meter.is_paid]
+        error = child.fault.text() if child.fault else None
+        refs.append(ChildRef(child.item.key, run, len(events), error, child.item.has_key))
+    known = parent.spawned.children if parent.spawned else None
+    is_known = known is not None and [(a.run, a.error) for a in known] == [(b.run, b.error) for b in refs]
+    return [] if is_known and not meters else [Spawned(step=step, meter=total(meters), children=tuple(refs))]
+
+
+def total(meters: list[Meter]) -> Meter:
+    if not meters:
+        return NO_METER
+    costs = [meter.cost for meter in meters]
+    return Meter(
+        "live",
+        input_tokens=sum(meter.input_tokens or 0 for meter in meters),
+        output_tokens=sum(meter.output_tokens or 0 for meter in meters),
+        cached_tokens=sum(meter.cached_tokens for meter in meters),
+        cost=None if None in costs else sum(filter(None, costs)),
+        saved=sum(meter.saved for meter in meters),
+        of_children=True,
+    )
+
+
+def ending(call: EachCall, parent: State, children: Sequence[Child]) -> list[Event]:
+    """The end of the step, or nothing while a child has not ended."""
+    if any(child.status not in ENDED for child in children):
+        return []
+    if failed := [(child, fault) for child in children if (fault := child.failure)]:
+        return [Failed(step=call.step, fault=_fault(call, failed))]
+    assert parent.spawned is not None
+    gathered = Gathered(
+        step=call.step,
+        input=[item.data for item in call.items],
+        output=[{"status": child.status, "data": child.state.data} for child in children if child.state],
+        save_as=call.save_as,
+        children=parent.spawned.children,
+    )
+    return [gathered]
+
+
+def _fault(call: EachCall, failed: list[tuple[Child, Fault]]) -> Fault:
+    failed = sorted(failed, key=lambda pair: pair[0].state is not None and pair[0].state.failure is None)
+    lines = [f"{child.item.label}: {fault.text()}" for child, fault in failed[:_FAILURES_NAMED]]
+    lines += [f"and {len(failed) - _FAILURES_NAMED:,} more"] if len(failed) > _FAILURES_NAMED else []
+    message = f'step "{call.step}": {len(failed):,} of {count(len(call.items), "item")} failed:\n' + "\n".join(lines)
+    # No expectation excuses the first of these causes, and the others stop a batch.
+    causes = {fault.cause for _, fault in failed}
+    return Fault(message, next((cause for cause in _PASSED_UP if cause in causes), "error"))
+
+
+def status_of_parent(statuses: Iterable[str]) -> str:
+    """The status of a run that waits for children with these. It is "ready" once it can go on without a person."""
+    found = set(statuses)
+    return next((status for status in _MOST_URGENT_FIRST if status in found), "ready")
+
+
+def latest(state: State) -> Spawned | Gathered | None:
+    """What names the children of the last `each` step that the run has reached."""
+    return next((event for event in reversed(state.current) if isinstance(event, Spawned | Gathered)), None)

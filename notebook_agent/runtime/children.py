@@ -1,0 +1,128 @@
+"""Opens and drives the child runs of an `each` step."""
+
+from __future__ import annotations
+
+import time
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+
+from notebook_agent.base.faults import Fault
+from notebook_agent.base.values import same
+from notebook_agent.engine import commands, each
+from notebook_agent.engine.each import Child
+from notebook_agent.engine.requests import EachCall, Item
+from notebook_agent.errors import Busy, DecisionError, Overtaken, ProjectError
+from notebook_agent.offline.cases import cases_for_items
+from notebook_agent.runtime import progress, threads
+from notebook_agent.runtime.run_session import Pass, RunSession
+from notebook_agent.runtime.run_setup import RunSetup, every_gate
+from notebook_agent.runtime.starting import Opening, open_run
+
+THREADS = 8
+_BUSY_SECONDS = 600.0
+
+
+class ChildRuns:
+    """For one pass of the parent. A child that it has met before is kept, whatever its key stands for by now."""
+
+    def __init__(self, parent: RunSession, setup: RunSetup, how: Pass) -> None:
+        self._parent, self._parent_setup, self._how = parent, setup, how
+
+    def open(self, call: EachCall) -> list[Child]:
+        parent, pipeline = self._parent, self._parent_setup.pipeline
+        step, spawned = pipeline.steps[pipeline.index[call.step]], parent.state.spawned
+        self._setup = self._parent_setup.for_children(step, [item.data for item in call.items])
+        self._known = {child.key: child.run for child in spawned.children} if spawned else {}
+        self._cases = cases_for_items(step, case, call.items) if (case := self._parent_setup.case) else {}
+        self._stopped: Fault | None = None  # It would hit every other child too.
+        self._raised: BaseException | None = None
+        return [self._open(call, item) for item in call.items]
+
+    def _open(self, call: EachCall, item: Item) -> Child:
+        parent, case = self._parent, self._cases.get(item.key)
+        if isinstance(case, Fault):
+            return Child(item, None, case)
+        session = parent.child(self._known.get(item.key, ""))
+        if session is None or session.state.is_superseded or not same(session.state.start.data, item.data):
+            self._known.pop(item.key, None)
+            opening = Opening(item.data) if case else Opening(item.data, f"row {item.key}", item.key, call.fresh)
+            try:
+                session = open_run(replace(self._setup, case=case), opening).session
+            except DecisionError as error:
+                return Child(item, None, Fault(error.cause.rstrip("."), "blocked", next_step=error.next_step))
+        session.row = case
+        parent.adopt_child(session)
+        return Child(item, session.state)
+
+    def drive(self, call: EachCall, opened: list[Child]) -> list[Child]:
+        driven, done = list(opened), []
+
+        def job(child: Child) -> None:
+            try:
+                driven[child.item.number - 1] = self._advance(call, child)
+            except BaseException as error:
+                self._raised = self._raised or error
+            done.append(child)
+
+        def halt() -> None:
+            self._raised = self._raised or KeyboardInterrupt()
+
+        # A row of a batch is one of many at a time already, and so is a child.
+        is_alone = self._parent.live and self._parent.halted is None
+        with progress.bar(len(opened), "item") if is_alone else nullcontext(None) as update:
+            threads.for_each(
+                opened,
+                job,
+                threads=THREADS if is_alone else 1,
+                halted=self._is_halted,
+                halt=halt,
+                report=lambda: update(len(done), call.step) if update else None,
+            )
+        if self._raised:
+            raise self._raised
+        if self._stopped:
+            unfinished = replace(self._stopped, message="it was stopped, since it would fail as another item did")
+            return [replace(child, fault=unfinished) if child.status == "ready" else child for child in driven]
+        return driven
+
+    def _is_halted(self) -> bool:
+        return bool(self._raised or self._stopped or (self._parent.halted and self._parent.halted()))
+
+    def _advance(self, call: EachCall, child: Child) -> Child:
+        """Another parent may be driving the same child. Then this one waits for it, and takes what it has done."""
+        deadline = time.monotonic() + _BUSY_SECONDS
+        while child.state and not self._is_halted() and time.monotonic() < deadline:
+            session = self._parent.children[child.state.start.id]
+            try:
+                with suppress(Busy):
+                    self._resume(call, child.item, session)
+                    return Child(child.item, session.state)
+            except Overtaken:
+                del self._parent.children[session.id]
+                child = self._open(call, child.item)
+            except ProjectError as error:
+                return Child(child.item, session.state, Fault(error.cause.rstrip("."), next_step=error.next_step))
+        return child
+
+    def _resume(self, call: EachCall, item: Item, session: RunSession) -> None:
+        how, setup = self._how, replace(self._setup, case=session.row)
+        decides = every_gate if how.decides and how.decides(call) else None
+        is_known, state = item.key in self._known, session.state
+        if state.pending and not decides:
+            if session.look() == "waiting":
+                return
+        elif state.failure:
+            if not (how.retries if is_known else commands.is_worth_resuming(state, setup.limits)):
+                return
+        elif state.ending:
+            return
+        session.halted = self._is_halted
+        try:
+            session.resume(setup, how.again and is_known, decides, retries=how.retries)
+        finally:
+            session.halted = None
+        if (failure := session.state.failure) and failure.fault.cause in each.STOPS_THE_REST:
+            self._stopped = self._stopped or failure.fault
+
+
+RunSession.child_runs = ChildRuns

@@ -1,0 +1,73 @@
+"""Which runs wait for which children, and what those children have spent."""
+
+from __future__ import annotations
+
+import sqlite3
+import time
+from collections.abc import Iterable
+
+from notebook_agent.engine.budgets import Amount
+from notebook_agent.store import liveness
+from notebook_agent.store.database import Database
+
+_PARENT = "SELECT parent FROM children WHERE child = ? ORDER BY at DESC LIMIT 1"
+
+
+def set_children(connection: sqlite3.Connection, parent: str, children: Iterable[str]) -> None:
+    """A child may be named here before it is in `runs`."""
+    now = time.time()
+    connection.execute("DELETE FROM children WHERE parent = ?", (parent,))
+    connection.executemany("INSERT INTO children VALUES (?, ?, ?)", [(parent, child, now) for child in children])
+
+
+def parent(database: Database, run: str) -> str | None:
+    """Of the runs that wait for this one, the latest to drive it."""
+    return next((str(row[0]) for row in database.read(_PARENT, (run,))), None)
+
+
+def ancestors(connection: sqlite3.Connection, run: str) -> list[str]:
+    """From its parent up."""
+    found: list[str] = []
+    while (row := connection.execute(_PARENT, (run,)).fetchone()) and row[0] not in found:
+        found.append(run := row[0])
+    return found
+
+
+def charge(connection: sqlite3.Connection, run: str, amount: Amount) -> None:
+    query = "UPDATE runs SET child_tokens = child_tokens + ?, child_cost = child_cost + ? WHERE id = ?"
+    for ancestor in ancestors(connection, run):
+        connection.execute(query, (*amount, ancestor))
+
+
+def spent(connection: sqlite3.Connection, run: str) -> Amount:
+    """By this run and its descendants."""
+    query = "SELECT input_tokens + output_tokens + child_tokens, coalesce(cost, 0) + child_cost FROM runs WHERE id = ?"
+    return Amount(*connection.execute(query, (run,)).fetchone())
+
+
+def shared_tokens(database: Database, run: str) -> int:
+    """What has been spent of the budget that this run shares as a child. Nothing, if it is no child."""
+
+    def read(connection: sqlite3.Connection) -> int:
+        above = ancestors(connection, run)
+        return int(spent(connection, above[-1]).tokens) if above else 0
+
+    return database.write(read) if parent(database, run) else 0
+
+
+def child_statuses(database: Database, run: str) -> set[str]:
+    """A child that is not stored yet is ready. One that waits for children of its own has their statuses."""
+    query = (
+        "SELECT DISTINCT status, expires_at < ?2, CASE WHEN child IN (SELECT parent FROM children) THEN child END, "
+        "holder, host, pid, CASE WHEN holder IS NOT NULL THEN until END "
+        "FROM children LEFT JOIN runs ON id = child WHERE parent = ?1"
+    )
+    found = set()
+    for status, has_expired, inner, *lease in database.read(query, (run, time.time())):
+        if status and liveness.is_alive(*lease):
+            found.add("running")
+        elif status == "waiting" and inner:
+            found |= child_statuses(database, inner) | {"ready"}
+        else:
+            found.add("skipped" if status == "waiting" and has_expired else status or "ready")
+    return found

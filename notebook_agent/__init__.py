@@ -29,13 +29,14 @@ if _typing.TYPE_CHECKING:
     from notebook_agent.api.report import Report
     from notebook_agent.api.run import Request, Run
     from notebook_agent.api.score import Score
+    from notebook_agent.base.file_value import File
     from notebook_agent.definitions.functions import action, tool
 
 __version__ = "1.0.0"
 __all__ = [
     "Agent", "ApprovalPending", "Batch", "Chat", "CheckFailed", "DecisionError", "Diff", "Error", "Estimate",
-    "Pipeline", "Project", "ProjectError", "Proposal", "Refusal", "Report", "Request", "Run", "RunFailed", "Score",
-    "StoreError", "Turn", "UsageError", "action", "diff", "load", "tool",
+    "File", "Pipeline", "Project", "ProjectError", "Proposal", "Refusal", "Report", "Request", "Run", "RunFailed",
+    "Score", "StoreError", "Turn", "UsageError", "action", "diff", "load", "tool",
 ]  # fmt: skip
 
 # Loaded on first use, because pytest imports this package in every project of the environment.
@@ -50,6 +51,7 @@ _HOMES = {
     "api.report": ("Report",),
     "api.run": ("Request", "Run"),
     "api.score": ("Score",),
+    "base.file_value": ("File",),
     "definitions.functions": ("action", "tool"),
 }
 

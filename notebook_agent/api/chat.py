@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from notebook_agent.api.display import Shown
-from notebook_agent.base.values import Data, thaw
+from notebook_agent.base.file_value import File
+from notebook_agent.base.values import Data, files_in, thaw
 from notebook_agent.base.wording import printable
 from notebook_agent.definitions.reply_json import without_thinking
 from notebook_agent.engine import stream
@@ -211,7 +212,7 @@ class Turn(Shown):
 
     def _body(self) -> html.Markup:
         cards = [turns.proposal_html(each._now, self._session.live) for each in self.proposals]
-        return html.tag("div", turns.as_html(self.message, self._updates), *cards)
+        return html.tag("div", turns.as_html(self.message, self._updates, files_in(self._record.heard.blocks)), *cards)
 
     def _html(self) -> str:
         return html.page(self._body())
@@ -266,11 +267,12 @@ class Chat(Shown):
         self._session.look()
         return [Turn(self._session, n) for n in range(self._session.state.turns)]
 
-    def send(self, message: str) -> Turn:
+    def send(self, message: str, *, files: Sequence[File] = ()) -> Turn:
         """Send a message, and let the agent call its tools until it answers. Open proposals expire.
 
         Args:
             message: What to say. Offline, a golden trace must have this message at this point of a chat.
+            files: Each `File` to send before the message. Offline, the trace must have the same ones.
 
         Returns:
             The `Turn`. A fault of the model does not raise: see its `error`.
@@ -278,13 +280,13 @@ class Chat(Shown):
         Raises:
             CheckFailed: Offline, no trace has the message, or the trace no longer holds.
             RunFailed: A write of this chat is in doubt. See `resolve`.
-            UsageError: The message is empty.
+            UsageError: The message is empty, or a file cannot be used.
 
         Example:
             >>> chat.send("Refund order A1").proposals
         """
         with progress.streaming(self._session.speaker) as listener:
-            self._session.send(message, listener if self.live else None)
+            self._session.send(message, listener if self.live else None, files)
         return self.turns[-1]
 
     def resolve(self, *, done: bool, result: Any = None) -> None:

@@ -42,12 +42,13 @@ class Request:
     draft: Any
     writes: list[Data]
     _asked: Asked
+    _data: Data
 
     def __repr__(self) -> str:
         return requests.as_text(self._asked)
 
     def _repr_html_(self) -> str:
-        return str(html.page(requests.as_html(self._asked)))
+        return str(html.page(requests.as_html(self._asked, data=self._data)))
 
 
 class Run(Shown):
@@ -147,7 +148,7 @@ class Run(Shown):
         if (asked := self._control.show_request()) is None:
             return None
         writes = [{"step": each.step, "action": each.action, "args": thaw(each.all_args)} for each in asked.writes]
-        return Request(asked.id, asked.step, thaw(asked.draft), writes, asked)
+        return Request(asked.id, asked.step, thaw(asked.draft), writes, asked, self._control.session.state.data)
 
     @property
     def children(self) -> Batch:

@@ -53,6 +53,10 @@ class Snapshot:
         self._note(str(path), began, stamp, raw)
         return raw
 
+    def watch(self, path: Path) -> None:
+        """For a file that the caller reads itself."""
+        self._stamps[str(path)] = _stamp(str(path))
+
     def text(self, path: Path, most: int) -> str:
         return files.decode(self.read(path, most), files.label(path, self.root))
 

@@ -7,10 +7,12 @@ import math
 import re
 import sys
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
-from notebook_agent.base import limits
+from notebook_agent.base import file_value, limits
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.file_value import FILE_KEY, File
 from notebook_agent.base.wording import shorten
 
 Data = dict[str, Any]
@@ -32,10 +34,20 @@ class Frame:
         self._digest = self._digest or digest(self.body)
         return self._digest
 
+    @cached_property
+    def files(self) -> list[File]:
+        return files_in([column["values"] for column in self.body["data"] if column["dtype"] == "object"])
+
     def to_pandas(self) -> Any:
         from notebook_agent.base import frames
 
         return frames.decode(self.body)
+
+    def records(self) -> list[Data]:
+        """A dict for each row, with the levels of the index that have a name."""
+        from notebook_agent.base import frames
+
+        return list(clean(frames.records(self.to_pandas())))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Frame) and (self.digest == other.digest or same(self.body, other.body))
@@ -47,9 +59,13 @@ class Frame:
 
 
 def clean(value: Any, path: str = "", depth: int = 0) -> Any:
-    """A private copy of `value` that holds only JSON values and frames."""
+    """A private copy of `value` that holds only JSON values, frames and files that can be read."""
     kind = type(value)
     if kind in _ATOMS or kind is Frame:
+        return value
+    if isinstance(value, File):
+        if error := value.error:
+            raise Unfit(f"{path or 'the value'} cannot be used: {error}")
         return value
     if depth > limits.NESTING:
         raise Unfit(f"{shorten(path, 60)} is nested deeper than the limit of {limits.NESTING} levels, or holds itself")
@@ -57,7 +73,7 @@ def clean(value: Any, path: str = "", depth: int = 0) -> Any:
         copy = {}
         for key, item in value.items():
             name = key if type(key) is str else _key(key, path)
-            if name == FRAME_KEY or name in copy:
+            if name == FRAME_KEY or name in copy or (name == FILE_KEY and file_value.is_reference(item)):
                 raise Unfit(f'the key "{name}" in {path or "the value"} is reserved or appears twice. Rename it')
             copy[name] = item if type(item) in _ATOMS else clean(item, f"{path}.{name}" if path else name, depth + 1)
         return copy
@@ -116,8 +132,10 @@ def _convert(value: Any, path: str, depth: int) -> Any:
         except ValueError as error:
             raise Unfit(f"{path} is a {type(value).__name__} that pydantic cannot write as JSON ({error})") from None
         return clean(dumped, path, depth)
+    if isinstance(value, bytes | bytearray | memoryview):
+        raise Unfit(f"{path} is raw bytes, which run data cannot hold. Use na.File(path), or na.File(bytes, name=…)")
     raise Unfit(
-        f"{path} is a {type(value).__name__}, but run data holds only JSON values and DataFrames. "
+        f"{path} is a {type(value).__name__}, but run data holds only JSON values, DataFrames and files. "
         "Convert it to a dict, a list, text or a number"
     )
 
@@ -132,26 +150,43 @@ def thaw(value: Any) -> Any:
     return value.to_pandas() if kind is Frame else value
 
 
+def files_in(value: Any) -> list[File]:
+    """Each file anywhere in the value, in order."""
+    kind = type(value)
+    if kind is dict or kind is list:
+        items = value.values() if kind is dict else value
+        return [file for item in items if type(item) not in _ATOMS for file in files_in(item)]
+    return [value] if isinstance(value, File) else value.files if kind is Frame else []
+
+
 def revive(value: Any, depth: int = 0) -> Any:
-    """Turn the stored frames in freshly parsed JSON back into frames."""
+    """Turn the stored frames and files in freshly parsed JSON back into what they were."""
     if depth > limits.NESTING + 10:  # Room for the envelope that a file puts around the deepest allowed value.
         raise RecursionError
     if type(value) is list:
         return [item if type(item) in _ATOMS else revive(item, depth + 1) for item in value]
     if type(value) is not dict:
         return value
+    if file_value.is_reference(value.get(FILE_KEY)):
+        return file_value.referred_to(value[FILE_KEY])
     if FRAME_KEY not in value:
         return {key: item if type(item) in _ATOMS else revive(item, depth + 1) for key, item in value.items()}
-    frame = Frame(value[FRAME_KEY])
+    frame = Frame(revive(value[FRAME_KEY]))
     frame.to_pandas()
     return frame
 
 
 def dumps(value: Any, indent: int | None = None, sort_keys: bool = False) -> str:
-    """JSON for a file: frames are written whole."""
-    return json.dumps(
-        value, ensure_ascii=False, indent=indent, sort_keys=sort_keys, default=lambda frame: {FRAME_KEY: frame.body}
-    )
+    """JSON for a file: frames are written whole, and files as references."""
+    return json.dumps(value, ensure_ascii=False, indent=indent, sort_keys=sort_keys, default=_spelt)
+
+
+def _spelt(value: Frame | File) -> Data:
+    return {FILE_KEY: file_value.reference(value)} if isinstance(value, File) else {FRAME_KEY: value.body}
+
+
+def _by_content(value: Frame | File) -> Data:
+    return {FILE_KEY: file_value.identity(value)} if isinstance(value, File) else {FRAME_KEY: value.digest}
 
 
 def preview(value: Any, indent: int | None = None) -> str:
@@ -159,7 +194,7 @@ def preview(value: Any, indent: int | None = None) -> str:
     return json.dumps(value, ensure_ascii=False, indent=indent, default=repr)
 
 
-_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=lambda frame: {FRAME_KEY: frame.digest})
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), default=_by_content)
 _FOR_MODELS = json.JSONEncoder(ensure_ascii=False, default=lambda frame: as_text(frame))
 
 
@@ -181,9 +216,11 @@ def untyped(value: Any) -> Any:
 
 
 def as_text(value: Any) -> str:
-    """The value as a model reads it: text as it is, frames as CSV and the rest as JSON."""
+    """The value as a model reads it: text as it is, frames as CSV, files as labels and the rest as JSON."""
     if type(value) is str:
         return value
+    if isinstance(value, File):
+        return file_value.label(value)
     if type(value) is Frame:
         table = value.to_pandas()
         labelled = any(table.index.names) or table.index.dtype.kind not in "iu"
@@ -211,6 +248,8 @@ def lookup(value: Any, path: str) -> Any:
     """Follow a dotted path, or return MISSING. A key may itself hold dots."""
     if isinstance(value, dict) and path in value:
         return value[path]
+    if isinstance(value, File):
+        return file_value.field(value, path) if path in file_value.TEMPLATE_FIELDS else MISSING
     if isinstance(value, list):
         head, dot, rest = path.partition(".")
         if not (head.isascii() and head.isdigit() and len(head) < 10 and int(head) < len(value)):

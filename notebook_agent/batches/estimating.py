@@ -8,6 +8,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data
 from notebook_agent.batches import rows, shared_text
 from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.engine import attachments
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError
 from notebook_agent.providers import caching, planning, prices
@@ -36,9 +37,8 @@ class _Prices(NamedTuple):
 
 
 def _call(step: Step, data: Data) -> ModelCall:
-    prompt, system = (
-        template.render(data | step.vars)[0] if template else "" for template in (step.prompt, step.system)
-    )
+    assert step.prompt is not None
+    prompt, system = step.prompt.fill(data | step.vars), step.system.fill(data | step.vars).text if step.system else ""
     speaker, agent = step.agent or step, step.agent
     return ModelCall(
         step=step.name,
@@ -46,7 +46,7 @@ def _call(step: Step, data: Data) -> ModelCall:
         model=speaker.model,
         effort=speaker.effort,
         system=agent.system if agent else system,
-        messages=[{"role": "user", "content": prompt}],
+        messages=[{"role": "user", "content": attachments.blocks(prompt.parts) or prompt.text}],
         schema=step.schema.json if step.schema else None,
         tools=agent.offered if agent else None,
     )
@@ -68,7 +68,7 @@ def _prices(plan: Plan, is_first: bool) -> _Prices:
 
 
 def estimate(context: Context, pipeline: Pipeline, table: pd.DataFrame) -> Totals:
-    settings, every_row = context.workspace.settings, rows.read(table)
+    settings, every_row = context.workspace.settings, rows.read(table, pipeline=pipeline)
     usable = [(at, row) for at, row in enumerate(every_row) if not row.error]
     rows.refuse_missing_columns(pipeline, table)
     shared = shared_text.of_steps(pipeline, every_row)

@@ -5,13 +5,18 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import takewhile
 
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data
 from notebook_agent.batches.rows import Row
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.definitions.template import Template
+from notebook_agent.definitions.template import Filled, Template
+from notebook_agent.engine import attachments
 from notebook_agent.providers.caching import Shared
+
+Parts = list[str | File]  # Texts and files by turns, with a text at each end.
 
 
 def of_steps(pipeline: Pipeline, rows: Sequence[Row]) -> dict[str, Shared]:
@@ -21,20 +26,46 @@ def of_steps(pipeline: Pipeline, rows: Sequence[Row]) -> dict[str, Shared]:
 
 
 def _of_step(step: Step, rows: list[Data]) -> Shared:
-    system, is_whole = (step.agent.system, True) if step.agent else _common_start(step.system, step.vars, rows)
-    return Shared(system, _common_start(step.prompt, step.vars, rows)[0] if is_whole else "")
+    parts, is_whole = ([step.agent.system], True) if step.agent else _common_start(step.system, step.vars, rows)
+    system = str(parts[0])
+    if not is_whole:
+        return Shared(system, "")
+    *opening, prompt = _common_start(step.prompt, step.vars, rows)[0]
+    return Shared(system, str(prompt), tuple(attachments.blocks(opening) or ()))
 
 
-def _common_start(template: Template | None, fixed: Data, rows: list[Data]) -> tuple[str, bool]:
+def _common_start(template: Template | None, fixed: Data, rows: list[Data]) -> tuple[Parts, bool]:
     """Also says whether that is the whole text. It ends at a name that only an earlier step can supply."""
-    start: str | None = None
+    start: Parts | None = None
     is_whole = True
     for data in rows if template else ():
         assert template is not None
         with suppress(Unfit):  # That row fails when it runs.
-            text, missing = template.render(data | fixed)
-            text = text.partition(f"{{{{{missing[0]}}}}}")[0] if missing else text
-            is_whole = is_whole and not missing and start in (None, text)
-            if start is None or not text.startswith(start):
-                start = text if start is None else os.path.commonprefix([start, text])
-    return start or "", is_whole
+            filled = template.fill(data | fixed)
+            parts = _known_parts(filled)
+            common = parts if start is None else _in_common(start, parts)
+            is_whole = is_whole and not filled.missing and common == parts and start in (None, parts)
+            start = common
+    return start or [""], is_whole
+
+
+def _known_parts(filled: Filled) -> Parts:
+    unknown = f"{{{{{filled.missing[0]}}}}}" if filled.missing else None
+    parts: Parts = []
+    text: list[str] = []
+    for part in takewhile(lambda part: part != unknown, filled.parts):
+        if isinstance(part, str):
+            text.append(part)
+        else:
+            parts, text = [*parts, "".join(text), part], []
+    return [*parts, "".join(text)]
+
+
+def _in_common(start: Parts, parts: Parts) -> Parts:
+    for at, (ours, theirs) in enumerate(zip(start, parts, strict=False)):
+        if isinstance(ours, File) and isinstance(theirs, File):
+            if ours != theirs or ours.name != theirs.name:  # The name is sent too.
+                return start[:at]
+        elif isinstance(ours, str) and isinstance(theirs, str) and ours != theirs:
+            return [*start[:at], ours if theirs.startswith(ours) else os.path.commonprefix([ours, theirs])]
+    return start[: len(parts)]

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import Data, digest, dumps
+from notebook_agent.base.values import Data, digest, dumps, files_in
 from notebook_agent.definitions import outline
 from notebook_agent.definitions.condition_meaning import meaning
 from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
@@ -60,7 +60,8 @@ def _uses(template: Template) -> list[str]:
 
 
 def _var(value: Any) -> Any:
-    return value if len(dumps(value)) <= _LARGEST_VAR else f"digest {digest(_rounded(value))}"
+    is_shown = len(dumps(value)) <= _LARGEST_VAR and not files_in(value)
+    return value if is_shown else f"digest {digest(_rounded(value))}"
 
 
 def _rounded(value: Any) -> Any:

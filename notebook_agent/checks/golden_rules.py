@@ -11,6 +11,7 @@ from notebook_agent.checks.history import ExpectedHistory
 from notebook_agent.checks.verdict import UPDATE, Miss
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.reply_json import without_thinking
+from notebook_agent.engine import attachments
 from notebook_agent.engine.agent_loop import ends_turn
 from notebook_agent.engine.events import Called, Event, Heard, Proposed, of_type
 from notebook_agent.engine.stream import (
@@ -125,8 +126,10 @@ def _text(turn: Turn, played: Played) -> Iterator[str]:
 
 
 def _model_input(turn: Turn, played: Played, results: Results, said: ExpectedHistory) -> Iterator[str]:
-    news = [heard.news for heard in of_type(Heard, played.events) if heard.news]
-    said.add("user", [{"type": "text", "text": text} for text in (*news, turn.message)])
+    heard = of_type(Heard, played.events)
+    said.add("user", [{"type": "text", "text": each.news} for each in heard if each.news])
+    with_files = heard[0].blocks if heard and heard[0].step else attachments.blocks([*turn.files, turn.message])
+    said.add("user", with_files or [{"type": "text", "text": turn.message}])
     is_whole = True
     for n, each in enumerate(turn.script):
         if is_whole and n in played.sent and (how := said.difference(played.sent[n])):
@@ -135,7 +138,8 @@ def _model_input(turn: Turn, played: Played, results: Results, said: ExpectedHis
         said.add("assistant", each.blocks)
         for call in each.calls:
             if called := results.get(call["id"]):
-                block = {"type": "tool_result", "tool_use_id": call["id"], "content": called.content}
+                content = attachments.tool_content(called.content, called.data)
+                block = {"type": "tool_result", "tool_use_id": call["id"], "content": content}
                 said.add("user", [block | {"is_error": True} if called.fault else block])
 
 

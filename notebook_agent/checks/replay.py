@@ -48,7 +48,7 @@ class LoopChat:
     def send(self, turn: Turn) -> Played:
         journal = self._journal
         journal.listener = None
-        journal.record(self._loop.hear(turn.message))
+        journal.record(self._loop.hear(turn.message, turn.files))
         began, self._playback = len(self.state.events) - 1, Playback(turn, self._label)
         heard: list[Event | stream.MessageDelta] = []
         journal.listener = heard.append

@@ -67,18 +67,14 @@ class Suite:
         """Each folder of fixtures that nothing would play, with a note on it."""
         layout, agents = self.workspace.layout, list(self.workspace.all("agent"))
         pipelines = [name for name in self.names() if name not in agents]
-        notes = {}
+        notes, ours = {}, ("golden", FILES_FOLDER)
         for parent, kind, known in (
             (layout.fixtures, "pipeline", pipelines),
             (layout.fixtures / "golden", "agent", agents),
         ):
             for path in sorted(parent.iterdir()) if parent.is_dir() else ():
                 label = layout.label(path)
-                if (
-                    path.is_dir()
-                    and path.name not in (*known, "golden", FILES_FOLDER)
-                    and not files.is_litter(path.name)
-                ):
+                if path.is_dir() and path.name not in (*known, *ours) and not files.is_litter(path.name):
                     hint = did_you_mean(path.name, known) + " If a notebook defines it, run `%pipeline export` there."
                     notes[label] = f"{label} matches no {kind}, so nothing in it is tested.{hint}"
                 elif _is_stray(path, kind):

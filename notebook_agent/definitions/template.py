@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from notebook_agent.base import limits
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import MISSING, Data, Frame, as_text, clean, dotted, lookup
+from notebook_agent.base.file_value import TEMPLATE_FIELDS, File
+from notebook_agent.base.values import MISSING, Data, Frame, as_text, clean, digest, dotted, files_in, lookup
 from notebook_agent.errors import Place
 
 # Braces that open with a quote, or hold another brace, are JSON in a prompt and not a tag.
@@ -44,6 +45,7 @@ class Filled(NamedTuple):
     text: str
     missing: list[str]
     leaks: list[Leak]
+    parts: list[str | File]  # The text in pieces, with each file in the place of its label.
 
 
 class Template:
@@ -71,14 +73,22 @@ class Template:
         return _spelt(self._parts)
 
     def render(self, scope: Data) -> tuple[str, list[str]]:
-        """The text, and the names that were missing or null. Their tags stay in the text."""
-        text, missing, _ = self.fill(scope)
-        return text, missing
+        """The text, and the names that were missing or null. Their tags stay in the text.
+
+        It is for keys, so a file counts by its content alone.
+        """
+        rendering = _Rendering(_as_key)
+        rendering.walk(self._parts, [_Scope(scope, "")])
+        return "".join(rendering.pieces), rendering.missing
 
     def fill(self, scope: Data) -> Filled:
-        rendering = _Rendering()
+        rendering = _Rendering(as_text)
         rendering.walk(self._parts, [_Scope(scope, "")])
-        return Filled("".join(rendering.pieces), rendering.missing, list(rendering.leaks))
+        return Filled("".join(rendering.pieces), rendering.missing, list(rendering.leaks), rendering.parts)
+
+
+def _as_key(value: Any) -> str:
+    return f"file:{digest(value)}" if files_in(value) else as_text(value)
 
 
 def _uses(parts: list[Any], within: tuple[str, ...]) -> Iterator[str]:
@@ -145,8 +155,10 @@ def _literal(text: str) -> str:
 
 
 class _Rendering:
-    def __init__(self) -> None:
+    def __init__(self, spell: Callable[[Any], str]) -> None:
+        self.spell = spell
         self.pieces: list[str] = []
+        self.parts: list[str | File] = []
         self.missing: list[str] = []
         self.leaks: dict[Leak, None] = {}
         self.size = self.steps = 0
@@ -156,6 +168,7 @@ class _Rendering:
         if self.steps > limits.TEMPLATE_STEPS:
             raise Unfit(f"the template takes more than the limit of {limits.TEMPLATE_STEPS:,} steps. Pass less data")
         for part in parts:
+            value = None
             if type(part) is not str:
                 value, path = self.find(part.name, scopes[-1:] if part.root else scopes)
                 if part.kind:
@@ -165,11 +178,13 @@ class _Rendering:
                     if part.name not in self.missing:
                         self.missing.append(part.name)
                     value = f"{{{{{part.name}}}}}"
-                part = as_text(value)
+                part = self.spell(value)
             self.size += len(part)
             if self.size > limits.TEMPLATE_CHARS:
                 raise Unfit(f"the text passes the limit of {limits.TEMPLATE_CHARS:,} characters. Pass less data")
             self.pieces.append(part)
+            # A list, a record or a table that holds files is text with their labels in it, and the files follow.
+            self.parts += [value] if isinstance(value, File) else [part, *files_in(value)]
 
     def section(self, tag: _Tag, value: Any, path: str | None, scopes: list[_Scope]) -> None:
         if isinstance(value, Frame):
@@ -188,6 +203,8 @@ class _Rendering:
             return scopes[0].value, scopes[0].path
         passed = None
         for held, path, item_of in scopes:
+            if isinstance(held, File) and name in TEMPLATE_FIELDS:
+                return lookup(held, name), None
             if isinstance(held, dict) and (name in held or name.replace("[", ".").partition(".")[0] in held):
                 if passed and path is not None:
                     self.leaks[Leak(name, passed, path + name)] = None

@@ -7,12 +7,14 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+from notebook_agent.base.file_content import held_in_memory
 from notebook_agent.base.values import Data
 from notebook_agent.definitions import callables
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
+@held_in_memory()
 def invoke(call: Callable[..., Any], args: Data) -> Any:
     result = call(**args)
     if result is None or type(result) in (dict, str) or not inspect.isawaitable(result):

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from notebook_agent.base.faults import Fault, Unfit
+from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, as_text, digest, same
 from notebook_agent.definitions.calling import CHANGED, Part
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent
-from notebook_agent.engine import approvals, planned_writes, writes
+from notebook_agent.engine import approvals, attachments, planned_writes, writes
 from notebook_agent.engine.binding import once_key
 from notebook_agent.engine.conversation import Conversation, ProposalState, tool_calls
 from notebook_agent.engine.driver import Move, Objection
@@ -88,7 +90,7 @@ class AgentLoop:
         assert self.state.conversation is not None
         return self.state.conversation
 
-    def hear(self, message: str) -> list[Event]:
+    def hear(self, message: str, files: Sequence[File] = ()) -> list[Event]:
         """Open a chat's turn. What the last one left undone is closed first, and the model is told of its proposals."""
         events: list[Event] = []
         news = list(self.conversation.untold)
@@ -103,7 +105,7 @@ class AgentLoop:
                 events += approvals.decide(approvals.proposal_request(proposal.made), Choice("expire", CODE, reason))
             if not proposal.is_told:
                 news.append(_news(proposal, status, reason))
-        return [*events, Heard(message=message, news="\n".join(news))]
+        return [*events, Heard(message=message, news="\n".join(news), blocks=attachments.blocks([*files, message]))]
 
     def next(self) -> Move | None:
         conversation, agent = self.conversation, self.agent

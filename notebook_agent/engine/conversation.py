@@ -9,6 +9,7 @@ from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, as_text
 from notebook_agent.base.wording import shorten
 from notebook_agent.definitions.reply_json import without_thinking
+from notebook_agent.engine import attachments
 from notebook_agent.engine.event_fields import Action, Call
 from notebook_agent.engine.events import Applied, Called, Calling, Closed, Heard, Proposed, Spoke, TurnEvent
 
@@ -65,7 +66,8 @@ class Conversation:
                 self.is_announced = True
             case Called():
                 self.calls, self.is_announced = self.calls[1:], False
-                result = {"type": "tool_result", "tool_use_id": event.call.id, "content": event.content}
+                content = attachments.tool_content(event.content, event.data)
+                result = {"type": "tool_result", "tool_use_id": event.call.id, "content": content}
                 self._say("user", [result | {"is_error": True} if event.fault else result])
                 self.worked += [] if event.fault else [event.call.name or ""]
                 if event.call.effect == "write" and (event.fault is None or event.fault.ran):
@@ -88,8 +90,9 @@ class Conversation:
         self.recent = {key: each for key, each in self.recent.items() if each.status in ("pending", "confirmed")}
         self.untold, self.worked, self.has_written = [], [], False
         self._since_accepted += filter(None, [event.news])
-        for text in filter(None, (event.news, event.message)):
-            self._say("user", text)
+        for content in (event.news, event.blocks or event.message):
+            if content:
+                self._say("user", content)
 
     def _closed(self, event: Closed) -> None:
         """What was refused leaves the history, or every later turn would be refused too."""

@@ -55,7 +55,7 @@ class ReviewCard(Card):
                 continue
             self._asked, run = asked, Run(session)
             title = f"{self._page + 1} of {len(self._waiting)} waiting (index {self._mapper.table.index[at]}) "
-            shown = requests.as_html(asked, requests.earlier_draft(session.state, asked))
+            shown = requests.as_html(asked, requests.earlier_draft(session.state, asked), session.state.data)
             view = markup(
                 html.heading(title, html.mode(session.live)),
                 html.value(rows[at].data),

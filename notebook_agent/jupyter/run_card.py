@@ -29,7 +29,7 @@ class RunCard(Card):
         return static_bundle(self.run)
 
     def _request_html(self, asked: Asked) -> html.Markup:
-        return requests.as_html(asked, self._before)
+        return requests.as_html(asked, self._before, self._session.state.data)
 
     def _ask(self, follows_another: bool) -> None:
         self._asked = asked = self._control.show_request()

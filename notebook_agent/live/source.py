@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from notebook_agent.base.faults import Fault
+from notebook_agent.base.values import files_in
 from notebook_agent.definitions.calling import Returned, call_function
 from notebook_agent.definitions.parts import Settings
 from notebook_agent.engine import once, writes
@@ -21,6 +22,14 @@ from notebook_agent.providers import endpoints
 from notebook_agent.providers.traffic import Traffic
 
 
+def _unreadable_file(request: Request, state: State) -> str | None:
+    """Nothing is spent or written for a run that has lost a file."""
+    if not isinstance(request, ModelCall | FunctionCall):
+        return None
+    needed = request.messages if isinstance(request, ModelCall) else request.call.args
+    return next(filter(None, (file.error for file in files_in([needed, state.start.data]))), None)
+
+
 class LiveSource:
     def __init__(self, settings: Settings, client: Any, traffic: Traffic, fleet: Fleet | None = None) -> None:
         fleet = fleet or Fleet()
@@ -28,6 +37,8 @@ class LiveSource:
         self._endpoint = endpoints.of_project(settings, client)
 
     def announce(self, request: Request, state: State) -> Began | Failure | None:
+        if error := _unreadable_file(request, state):
+            return Failure(Fault(error, "request" if isinstance(request, ModelCall) else "error"))
         if isinstance(request, ModelCall):
             return self._model.announce(request, state)
         if isinstance(request, FunctionCall) and request.call.effect == "write":
@@ -63,6 +74,6 @@ class LiveSource:
         call = request.call
         if request.function is None:
             return Returned(None)
-        if self._workers and call.effect != "write" and call.part in ("action", "tool"):
+        if self._workers and call.effect != "write" and call.part in ("action", "tool", "judge"):
             return self._workers.call(call_function, request.function, call.part, call.args, request.step, None)
         return call_function(request.function, call.part, call.args, request.step, request.shown)

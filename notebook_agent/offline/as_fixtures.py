@@ -109,7 +109,7 @@ def turn(record: TurnRecord, everything: list[Event], history: list[Data]) -> Da
         script.append({"deltas": list(spoke.deltas), "blocks": spoke.blocks} | paused)
         recorded = {"recorded_model": spoke.meter.recorded_model, "recorded_at": spoke.meter.recorded_at}
     results = {called.call.id: result(called) for called in of_type(Called, record.events)}
-    found = {"message": record.heard.message, "history": history}
+    found: Data = {"message": record.heard.message, "history": history}
     if not record.heard.step and (files := files_in(record.heard.blocks)):  # A step's come from its prompt.
         found["files"] = files
     found |= {key: value for key, value in recorded.items() if value is not None} | {"script": script}

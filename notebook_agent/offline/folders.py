@@ -11,12 +11,14 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from notebook_agent.base import jsondoc, limits
+from notebook_agent.base.file_value import FILE_KEY
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.layout import Layout
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.errors import Place, ProjectError
 from notebook_agent.offline import golden
+from notebook_agent.offline.fixture_files import FixtureFiles
 
 DEFAULT = "default"
 CONTRACT = "_contract"
@@ -59,6 +61,7 @@ class Folder:
 
     def __init__(self, layout: Layout, subject: Pipeline | Agent) -> None:
         self.snapshot, self.layout = Snapshot(layout.root), layout
+        self._files = FixtureFiles(layout, self.snapshot)
         self.path = folder_of(layout, subject)
         self.label = layout.label(self.path)
         self.cases: dict[str, RawCase] = {}
@@ -84,6 +87,10 @@ class Folder:
         except ProjectError as error:
             self.broken.append(Broken(name, group or name, error))
 
+    def _load(self, text: str, label: str, line: int | None = None) -> Any:
+        value = jsondoc.load(text, label, line)
+        return self._files.joined(value, str(Place(label, line))) if FILE_KEY in text else value
+
     def _case(self, folder: Path, group: str) -> RawCase:
         broken: dict[str, ProjectError] = {}
         case = RawCase(self.layout.label(folder), {}, [], group, broken=broken)
@@ -98,7 +105,7 @@ class Folder:
                 if path.stem in case.files:
                     twin = case.files[path.stem].label
                     raise ProjectError(f"{label} and {twin} are the same fixture.", file=label, next_step="Remove one.")
-                case.files[path.stem] = Raw(label, jsondoc.load(self.snapshot.text(path, limits.JSON_BYTES), label))
+                case.files[path.stem] = Raw(label, self._load(self.snapshot.text(path, limits.JSON_BYTES), label))
             except ProjectError as error:
                 broken[path.stem] = error
         self.warnings += [_unread(f"{case.label}/{name}") for name in case.others if not _is_accounted_for(name)]
@@ -163,7 +170,7 @@ class Folder:
                         raise ProjectError(
                             f"{label}:{n} and {twin} have one name.", file=label, next_step="Rename one."
                         )
-                    self.cases[name] = row_case(jsondoc.load(line, label, n), Place(label, n), path.stem)
+                    self.cases[name] = row_case(self._load(line, label, n), Place(label, n), path.stem)
 
 
 def row_case(line: Any, place: Place, group: str) -> RawCase:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from notebook_agent.base.values import Data
+from notebook_agent.base.file_value import File
+from notebook_agent.base.values import Data, files_in
 from notebook_agent.base.wording import nearest, suggest
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.errors import Place
@@ -30,6 +31,7 @@ class Turn(NamedTuple):
     said: list[str]  # All that the user says in the trace. Its turns share one list.
     position: int  # Of this turn's message in `said`.
     recorded: Data
+    files: tuple[File, ...] = ()  # Sent with the message.
 
     @property
     def earlier(self) -> list[str]:
@@ -127,7 +129,13 @@ def _turn(fields: Fields, previous: Turn | None) -> Turn:
         said,
         len(said) - 1,
         {key: fields.given[key] for key in _KEYS[5:] if key in fields.given},
+        _files(fields),
     )
+
+
+def _files(fields: Fields) -> tuple[File, ...]:
+    """Another project's trace may have a note of its own under this key."""
+    return tuple(files_in(fields.given.get("files")))
 
 
 def _round(fields: Fields) -> Round:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from notebook_agent.base.values import Data, as_text
+from notebook_agent.providers import file_blocks
 from notebook_agent.providers.history import THINKING
 
 # Below its minimum a prefix is not cached, and no error comes.
@@ -21,11 +22,13 @@ class Shared:
 
     system: str
     prompt: str
+    blocks: tuple[Data, ...] = ()  # What stands before `prompt`, up to the last file that the rows share.
 
 
 def estimate_tokens(content: Any) -> int:
     """Three bytes to a token, which is high for English. The true count is known only after the call."""
-    return math.ceil(len(as_text(content).encode("utf-8", "replace")) / 3)
+    in_files = sum(map(file_blocks.tokens, file_blocks.attached(content)))
+    return math.ceil(len(as_text(content).encode("utf-8", "replace")) / 3) + in_files
 
 
 def minimum(model_id: str) -> int:
@@ -39,9 +42,10 @@ def with_shared_marked(params: Data, shared: Shared, mark: Data) -> tuple[Data, 
     """
     system, (first, *later) = params.get("system", ""), params["messages"]
     tools, is_system_shared = estimate_tokens(params.get("tools", "")), system.startswith(shared.system)
-    if is_system_shared and shared.prompt and (blocks := _split(_text_of(first), shared.prompt, mark)):
-        marked = params | {"messages": [first | {"content": blocks}, *later]}
-        tokens = tools + estimate_tokens(system) + estimate_tokens(blocks[0]["text"])
+    start, rest = _split_prompt(first["content"], shared, mark)
+    if is_system_shared and start:
+        marked = params | {"messages": [first | {"content": start + rest}, *later]}
+        tokens = tools + estimate_tokens(system) + sum(estimate_tokens(each.get("text", each)) for each in start)
     elif blocks := _split(system, shared.system, mark):
         marked, tokens = params | {"system": blocks}, tools + estimate_tokens(blocks[0]["text"])
     elif tools:
@@ -52,8 +56,15 @@ def with_shared_marked(params: Data, shared: Shared, mark: Data) -> tuple[Data, 
     return (marked, tokens) if tokens >= minimum(params["model"]) else (params, 0)
 
 
-def _text_of(message: Data) -> str:
-    return message["content"] if isinstance(message["content"], str) else ""
+def _split_prompt(content: str | list[Data], shared: Shared, mark: Data) -> tuple[list[Data], list[Data]]:
+    """The blocks up to the marked one, if any are shared, and the rest."""
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    start, rest = blocks[: len(shared.blocks)], blocks[len(shared.blocks) :]
+    if tuple(start) != shared.blocks:
+        return [], blocks
+    if shared.prompt and rest and (halves := _split(rest[0].get("text", ""), shared.prompt, mark)):
+        return start + halves[:1], halves[1:] + rest[1:]
+    return [*start[:-1], start[-1] | {"cache_control": mark}] if start else [], rest
 
 
 def _split(text: str, shared: str, mark: Data) -> list[Data]:

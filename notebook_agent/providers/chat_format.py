@@ -35,24 +35,49 @@ def _tool(tool: Data) -> Data:
 
 
 def _content(content: str | list[Data]) -> str | list[Data]:
-    """Plain text, which every server takes, unless a cache mark needs parts."""
+    """Plain text, which every server takes, unless a file or a cache mark needs parts."""
     if isinstance(content, str):
         return content
-    texts = [block for block in content if block["type"] == "text"]
-    if any("cache_control" in block for block in texts):
-        return [{key: block[key] for key in ("type", "text", "cache_control") if key in block} for block in texts]
-    return "\n\n".join(block["text"] for block in texts)
+    parts = [
+        _part(block) | {key: block[key] for key in block.keys() & {"cache_control"}}
+        for block in content
+        if block["type"] == "text" or _is_file(block)
+    ]
+    if any(part["type"] != "text" or "cache_control" in part for part in parts):
+        return parts
+    return "\n\n".join(part["text"] for part in parts)
+
+
+def _is_file(block: Data) -> bool:
+    return block["type"] in ("image", "document") and "data" in block.get("source", ())
+
+
+def _part(block: Data) -> Data:
+    if block["type"] == "text":
+        return {"type": "text", "text": block["text"]}
+    source, name = block["source"], block.get("title", "document")
+    if source["type"] == "text":  # A file part takes only a PDF.
+        return {"type": "text", "text": f"<document name={json.dumps(name)}>\n{source['data']}\n</document>"}
+    address = f"data:{source['media_type']};base64,{source['data']}"
+    if block["type"] == "image":
+        return {"type": "image_url", "image_url": {"url": address}}
+    return {"type": "file", "file": {"filename": name, "file_data": address}}
 
 
 def _messages(message: Data) -> Iterator[Data]:
     role, content = message["role"], message["content"]
     blocks = [] if isinstance(content, str) else content
+    returned: list[Data] = []  # A tool's message takes only text, so its files follow in one from the user.
     for block in blocks:
         if block["type"] == "tool_result":
-            told = _content(block.get("content", ""))
+            result = block.get("content", "")
+            if isinstance(result, list) and (files := list(filter(_is_file, result))):
+                returned += [{"type": "text", "text": f"The call {block['tool_use_id']} returned:"}, *files]
+                result = [each for each in result if not _is_file(each)]
+            told = _content(result)
             told = f"Error: {told}" if block.get("is_error") and isinstance(told, str) else told
             yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": told}
-    text = _content(content)
+    text = _content(returned + blocks if returned else content)
     if calls := [_call(block) for block in blocks if block["type"] == "tool_use"]:
         yield {"role": role, "content": text or None, "tool_calls": calls}
     elif text:

@@ -9,7 +9,7 @@ from typing import Any
 from notebook_agent.base.values import Data, as_text, digest
 from notebook_agent.definitions.parts import Model, Settings
 from notebook_agent.engine.requests import ModelCall
-from notebook_agent.providers import caching, endpoints, history
+from notebook_agent.providers import caching, endpoints, file_blocks, history
 from notebook_agent.providers.apis import api_of
 from notebook_agent.providers.caching import Shared, estimate_tokens
 from notebook_agent.providers.endpoints import Endpoint
@@ -32,7 +32,7 @@ class Plan:
     call: ModelCall
     model: Model
     endpoint: Endpoint
-    plain: Data  # The request with no cache marks, and no max_tokens.
+    plain: Data  # The request with no cache marks, no max_tokens, and no bytes of its files.
     max_tokens: int
     input_tokens: int
     limited_by: str  # The setting that gave `max_tokens`.
@@ -46,7 +46,9 @@ class Plan:
         return digest([self.endpoint.url, self.model.id, self.call.schema]) if is_enforced else None
 
     def params(self, schema_in_prompt: bool = False) -> Data:
-        return self._marked(_with_schema_in_prompt(self.plain, self.call) if schema_in_prompt else self.plain)[0]
+        """Raises Unfit if a file cannot be read."""
+        params, _ = self._marked(_with_schema_in_prompt(self.plain, self.call) if schema_in_prompt else self.plain)
+        return params | {"messages": list(map(file_blocks.filled_in, params["messages"]))}
 
     @property
     def shared_tokens(self) -> int:

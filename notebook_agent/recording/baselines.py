@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from notebook_agent.base import files, jsondoc, limits
-from notebook_agent.base.values import alike, dumps
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.file_value import File, facts, reading
+from notebook_agent.base.values import alike, dumps, files_in
 from notebook_agent.base.wording import count, printable, shorten
 from notebook_agent.definitions.layout import Layout
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
+from notebook_agent.offline import fixture_files
 from notebook_agent.runtime import environment
 
 _MOST_DIFF_LINES = 60
@@ -26,13 +29,14 @@ class Wanted(NamedTuple):
     text: str
     agrees: Callable[[str], bool]
     is_addition: bool = False  # It keeps everything that the file has now.
+    files: Sequence[File] = ()  # Those that it refers to.
 
 
 def as_json(path: Path, value: Any, meaning: Callable[[Any], Any] = lambda value: value, sort: bool = False) -> Wanted:
     def agrees(text: str) -> bool:
         return alike(meaning(jsondoc.load(text, path.name)), meaning(value))
 
-    return Wanted(path, dumps(value, 2, sort) + "\n", agrees)
+    return Wanted(path, dumps(value, 2, sort) + "\n", agrees, files=files_in(value))
 
 
 def file_name(name: object, what: str) -> str:
@@ -47,7 +51,7 @@ class Change(NamedTuple):
     path: Path
     label: str
     old: bytes | None
-    new: str | None  # None removes the file.
+    new: str | File | None  # None removes the file.
     is_addition: bool = False
 
     @property
@@ -55,7 +59,7 @@ class Change(NamedTuple):
         return self.old is not None and not self.is_addition
 
     def diff(self) -> str:
-        if self.old is None:
+        if self.old is None or isinstance(self.new, File):
             return f"{self.label} does not exist"
         if self.new is None:
             return f"{self.label} no longer applies, and is to be removed"
@@ -111,11 +115,27 @@ def _refuse_unreadable(wanted: Wanted, label: str) -> None:
         raise ProjectError(f"nothing was written, because it could not be read back: {error}", file=label) from None
 
 
+def _copies(layout: Layout, wanted: list[Wanted]) -> Iterator[Change]:
+    """The files that the fixtures lack. A copy that has been altered is no baseline, and is written again."""
+    folder, found = fixture_files.folder_of(layout), dict.fromkeys(file for each in wanted for file in each.files)
+    for file in found:
+        try:
+            with reading(file) as content:
+                if content.is_in(folder):
+                    continue
+                content.check()
+        except Unfit as error:
+            raise ProjectError(f"nothing was written, because {error}.") from None
+        yield Change(path := folder / facts(file).stored_name, layout.label(path), None, file)
+    if found and not folder.exists():  # Or git would change the line ends of a text file, and with them its hash.
+        yield Change(path := folder / ".gitattributes", layout.label(path), None, "* -text\n")
+
+
 def plan(
     layout: Layout, wanted: list[Wanted], overwrite: bool, is_baseline: bool = True, unwanted: Sequence[Path] = ()
 ) -> list[Change]:
     """What has to be written or removed. Raises if that is not allowed."""
-    changes: list[Change] = []
+    changes = list(_copies(layout, wanted))
     for each in wanted:
         label = layout.label(each.path)
         old = files.read_bytes(each.path, label, limits.CASES_BYTES) if each.path.exists() else None
@@ -148,14 +168,21 @@ def write_all(
 ) -> list[str]:
     """Returns the paths as messages show them, whether or not they had to be written."""
     carry_out(plan(layout, wanted, overwrite, is_baseline), quiet)
-    return [layout.label(each.path) for each in wanted]
+    return labels(layout, wanted)
+
+
+def labels(layout: Layout, wanted: list[Wanted]) -> list[str]:
+    folder = fixture_files.folder_of(layout)
+    copies = dict.fromkeys(folder / facts(file).stored_name for each in wanted for file in each.files)
+    return [layout.label(path) for path in (*(each.path for each in wanted), *copies)]
 
 
 def _write(changes: list[Change]) -> None:
     written = []
     try:
         for path, label, old, new, _ in changes:
-            path.unlink() if new is None else files.write_atomically(path, new, label)
+            content = new.bytes if isinstance(new, File) else new
+            path.unlink() if content is None else files.write_atomically(path, content, label)
             written.append((path, label, old))
     except BaseException:
         for path, label, old in written:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from notebook_agent.base import files, jsondoc, limits
-from notebook_agent.base.values import Data, alike, dumps
+from notebook_agent.base.values import Data, alike, dumps, files_in
 from notebook_agent.definitions.layout import Layout
 from notebook_agent.offline.cases import SPECIAL
 from notebook_agent.offline.folders import Folder
@@ -48,9 +48,11 @@ def rewritten_rows(layout: Layout, label: str, changes: dict[int, Callable[[Data
     path = layout.root / label
     before = files.decode(files.read_bytes(path, label, limits.CASES_BYTES), label)
     lines = before.split("\n")
+    referred = []
     for number, change in changes.items():
         old = jsondoc.load(lines[number - 1], label, number)
         if not alike(new := change(jsondoc.load(lines[number - 1], label, number)), old):
             lines[number - 1] = dumps(new)
+            referred += files_in(new)
     after = "\n".join(lines)
-    return Wanted(path, after, lambda text: text == after)
+    return Wanted(path, after, lambda text: text == after, files=referred)

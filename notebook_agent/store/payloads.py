@@ -1,8 +1,11 @@
-"""JSON as the store keeps it: each DataFrame, and each long text that rows share, is stored once.
+"""JSON as the store keeps it: each DataFrame, each file, and each long text that rows share, is stored once.
 
 A long string is cut into pieces at places that depend only on the text nearby. So two prompts that share their
 instructions share those pieces, wherever a row's own words stand in them. In the stored JSON, a piece is its digest
 between two marks. `json.dumps` escapes the mark, so it cannot come from a value.
+
+Nor can the key of a file's reference, which has an escape that `json.dumps` never writes. So JSON from a model or a
+user never comes back as a file.
 """
 
 from __future__ import annotations
@@ -10,16 +13,22 @@ from __future__ import annotations
 import base64
 import hashlib
 import json
+import os
 import re
 import sqlite3
 import zlib
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
-from notebook_agent.base.values import FRAME_KEY, Data, Frame
+from notebook_agent.base import file_value
+from notebook_agent.base.file_value import File
+from notebook_agent.base.values import FRAME_KEY, Data, Frame, digest
+from notebook_agent.store import kept_files
 from notebook_agent.store.database import Database, damaged
 
 _MARK = "\x1f"
+_FILE_AS_STORED, _FILE_IN_MEMORY = '{"\\u0024file":', f"$file {os.urandom(16).hex()}"
 _LONG, _SHORTEST_PIECE, _LONGEST_PIECE = 512, 128, 512
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _SENTENCE_END, _WORD_END = re.compile(r"(?<=\\n)|(?<=\. )"), re.compile(r"(?<= )")
@@ -28,11 +37,6 @@ _SENTENCE_END, _WORD_END = re.compile(r"(?<=\\n)|(?<=\. )"), re.compile(r"(?<= )
 def pack(connection: sqlite3.Connection, value: Any, is_shared: bool = False) -> str:
     """`is_shared` says that the whole value is likely to be stored again as it is."""
     pieces: dict[str, str] = {}
-
-    def frame_reference(frame: Frame) -> Data:
-        if not connection.execute("SELECT 1 FROM frames WHERE digest = ?", (frame.digest,)).fetchone():
-            connection.execute("INSERT INTO frames VALUES (?, ?)", (frame.digest, json.dumps(frame.body)))
-        return {FRAME_KEY: frame.digest}
 
     def reference(piece: str) -> str:
         if len(piece) < _SHORTEST_PIECE:
@@ -44,12 +48,32 @@ def pack(connection: sqlite3.Connection, value: Any, is_shared: bool = False) ->
     def shortened(string: re.Match[str]) -> str:
         return string[0] if len(string[0]) < _LONG else "".join(map(reference, _pieces(string[0])))
 
-    text = json.dumps(value, default=frame_reference, separators=(",", ":"))
+    text = _as_json(connection, value)
     text = _STRING.sub(shortened, text) if len(text) >= _LONG else text
     text = reference(text) if is_shared else text
     if pieces:
         connection.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", pieces.items())
     return text
+
+
+def _as_json(connection: sqlite3.Connection, whole: Any) -> str:
+    def reference(value: Frame | File) -> Data:
+        if isinstance(value, File):
+            _, _, database = connection.execute("PRAGMA database_list").fetchone()
+            kept_files.keep(Path(database), [value])
+            return {_FILE_IN_MEMORY: file_value.reference(value)}
+        key = _frame_key(value)
+        if not connection.execute("SELECT 1 FROM frames WHERE digest = ?", (key,)).fetchone():
+            connection.execute("INSERT INTO frames VALUES (?, ?)", (key, _as_json(connection, value.body)))
+        return {FRAME_KEY: key}
+
+    text = json.dumps(whole, default=reference, separators=(",", ":"))
+    return text.replace(f'{{"{_FILE_IN_MEMORY}":', _FILE_AS_STORED)
+
+
+def _frame_key(frame: Frame) -> str:
+    """A frame's digest leaves out the names of its files, and each run must get its own back."""
+    return digest([frame.digest, [file.name for file in frame.files]]) if frame.files else frame.digest
 
 
 def _pieces(text: str) -> Iterator[str]:
@@ -81,8 +105,7 @@ class Unpacker:
 
     def unpack(self, text: str) -> Any:
         try:
-            text = self._whole(text)
-            return json.loads(text, object_hook=self._with_frames if FRAME_KEY in text else None)
+            return self._parsed(self._whole(text))
         except (ValueError, LookupError, TypeError) as error:
             raise damaged(f"a record is malformed ({error})") from None
 
@@ -95,10 +118,19 @@ class Unpacker:
             text = "".join(parts)
         return text
 
-    def _with_frames(self, value: Data) -> Any:
-        if (digest := value.get(FRAME_KEY)) is None:
+    def _parsed(self, text: str) -> Any:
+        if FRAME_KEY not in text and _FILE_AS_STORED not in text:
+            return json.loads(text)
+        return json.loads(text.replace(_FILE_AS_STORED, f'{{"{_FILE_IN_MEMORY}":'), object_hook=self._revived)
+
+    def _revived(self, value: Data) -> Any:
+        if _FILE_IN_MEMORY in value:
+            with file_value.reading(file := file_value.referred_to(value[_FILE_IN_MEMORY])) as content:
+                content.look_in(kept_files.folder_beside(self._database.path))
+            return file
+        if (key := value.get(FRAME_KEY)) is None:
             return value
-        if digest not in self._frames:
-            ((body,),) = self._database.read("SELECT body FROM frames WHERE digest = ?", (digest,))
-            self._frames[digest] = Frame(json.loads(body))
-        return self._frames[digest]
+        if key not in self._frames:
+            ((body,),) = self._database.read("SELECT body FROM frames WHERE digest = ?", (key,))
+            self._frames[key] = Frame(self._parsed(body))
+        return self._frames[key]

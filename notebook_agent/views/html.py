@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Frame, preview
 from notebook_agent.base.wording import printable, shorten
 
@@ -25,6 +26,9 @@ _STYLE = (
     ".na-text{white-space:pre-wrap}.na-dim{opacity:.75}.na-head{font-weight:600;margin-top:8px}"
     ".na-box{border:1px solid #8886;border-radius:6px;padding:8px 12px;margin:4px 0}"
     ".na-note{border-left:3px solid #888;padding:3px 8px;margin:4px 0;white-space:pre-wrap}"
+    ".na-beside{display:flex;flex-wrap:wrap;gap:0 24px}.na-beside>div{flex:1 1 22em;min-width:0}"
+    ".na .na-files img{max-width:100%;max-height:44em;border:1px solid #8886}"
+    ".na-files .na-box{white-space:pre-wrap;max-height:30em;overflow:auto}"
     ".na-badge{border-radius:9px;padding:1px 8px;font-size:12px;font-weight:600;white-space:nowrap}"
     ".na-plain{background:#8883}.na-good,.na ins{background:#2da44e40}.na-bad,.na del{background:#e5484d48}"
     ".na-warn{background:#e0a00048}.na-info{background:#2b7fff38}"
@@ -77,6 +81,10 @@ def dim(text: str) -> Markup:
     return tag("span", text, cls="na-dim")
 
 
+def image(address: str, description: str) -> Markup:
+    return Markup(f'<img src="{escape(address)}" alt="{escape(description)}">')
+
+
 def fold(summary: Iterable[object], *children: object, unfolded: bool = False) -> Markup:
     inner = tag("summary", *summary) + tag("div", *children)
     return Markup(f"<details{' open' if unfolded else ''}>{inner}</details>")
@@ -97,7 +105,7 @@ def value(given: Any, most: int | None = MOST_CHARS) -> Markup:
     """A value laid out for reading: a mapping as rows, and text wrapped. With `most=None`, no text is cut."""
     if isinstance(given, dict) and given:
         return tag("table", *(tag("tr", tag("th", key), tag("td", value(item, most))) for key, item in given.items()))
-    text = given if isinstance(given, str) else repr(given) if isinstance(given, Frame) else preview(given)
+    text = given if isinstance(given, str) else repr(given) if isinstance(given, Frame | File) else preview(given)
     return tag("div", text if most is None or isinstance(text, Markup) else shorten(text, most), cls="na-text")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, Frame, preview, same
 from notebook_agent.base.wording import printable
 from notebook_agent.engine.commands import PAST_TENSE
@@ -11,7 +12,7 @@ from notebook_agent.engine.event_fields import ShownWrite
 from notebook_agent.engine.events import Asked, Decided, of_type
 from notebook_agent.engine.planned_writes import OTHER_ARGUMENTS
 from notebook_agent.engine.state import State
-from notebook_agent.views import html
+from notebook_agent.views import file_previews, html
 
 _CHANGED = "This write has no approval as it now stands: its arguments, its code or its gate have changed."
 _REPEATS = "You said --again, so approving makes this write even if it has happened before."
@@ -54,7 +55,8 @@ def earlier_draft(state: State, asked: Asked) -> Any:
     return None
 
 
-def as_html(asked: Asked, before: Any = None) -> html.Markup:
+def as_html(asked: Asked, before: Any = None, data: Data | None = None) -> html.Markup:
+    """`data` is the run's. Its files are shown beside the draft."""
     draft = asked.draft
     parts: list[object] = [html.note(warning, "warn") for warning in warnings(asked)]
     if draft is not None:
@@ -73,7 +75,8 @@ def as_html(asked: Asked, before: Any = None) -> html.Markup:
             parts += [html.heading("What it applies"), html.value(write.preview, None)]
     if not asked.writes:
         parts.append(html.tag("div", html.dim("No write follows this gate.")))
-    return html.tag("div", *parts)
+    words, files = html.tag("div", *parts), file_previews.of_request(asked, data)
+    return html.tag("div", words, file_previews.as_html(files), cls="na-beside") if files else words
 
 
 def decision_html(decided: Decided) -> html.Markup:
@@ -88,7 +91,7 @@ def decision_html(decided: Decided) -> html.Markup:
 
 def _lines(value: Any, indent: str) -> list[str]:
     def flat(item: Any) -> str:
-        return (str(item) if isinstance(item, str | Frame) else preview(item)).replace("\n", f"\n{indent}| ")
+        return (str(item) if isinstance(item, str | Frame | File) else preview(item)).replace("\n", f"\n{indent}| ")
 
     if isinstance(value, dict) and value:
         return [f"{indent}{flat(key)}: {flat(item)}" for key, item in value.items()]

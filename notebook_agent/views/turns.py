@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from notebook_agent.base.file_value import File
 from notebook_agent.base.values import brief
 from notebook_agent.base.wording import printable, shorten
 from notebook_agent.engine import approvals
@@ -40,8 +41,8 @@ def _merged(stream: Sequence[Update]) -> list[str | _ToolUse | TurnError]:
     return parts
 
 
-def as_html(message: str, stream: Sequence[Update]) -> html.Markup:
-    shown: list[object] = [html.note(message, "info")]
+def as_html(message: str, stream: Sequence[Update], files: Sequence[File] = ()) -> html.Markup:
+    shown: list[object] = [html.note("\n".join([*map(repr, files), message]), "info")]
     for part in _merged(stream):
         if isinstance(part, _ToolUse):
             shown.append(_tool_html(part))

@@ -37,7 +37,7 @@ def post(to):
     ],
 )
 def test_a_leak_is_a_name_that_passes_an_item_and_reaches_the_run_data(source, text, leaks):
-    assert Template(source).fill(clean(DATA)) == (text, [], leaks)
+    assert Template(source).fill(clean(DATA))[:3] == (text, [], leaks)
 
 
 def test_root_is_another_name_only_inside_a_section():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
+from support import file_rules
 from support.answers import Answer, Json, halves
 from support.schema_rules import strict_faults
 from support.service_rules import TOOL_NAME, cacheable, encoding_faults
@@ -21,6 +22,7 @@ def faults(request: Json) -> Iterator[str]:
         yield "stream_options: it needs stream"
     if request.get("tools") == []:
         yield "tools: the list is empty"
+    yield from file_rules.chat_faults(request)
     yield from _message_faults(request["messages"])
     for block in cacheable({"messages": [message for message in request["messages"] if message.get("content")]}):
         if block["type"] not in ("text", "image_url", "input_audio", "file", "refusal"):

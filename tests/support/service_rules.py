@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from support import schema_rules
+from support import file_rules, schema_rules
 from support.answers import Answer, Json, blocks_of, schema_of
 
 MOST_MARKS, LEAST_THINKING = 4, 1024
@@ -30,6 +30,7 @@ class Rules:
         yield from _setting_faults(request)
         yield from _tool_faults(request)
         yield from _content_faults(request)
+        yield from file_rules.messages_faults(request)
         yield from _pairing_faults(request["messages"])
         yield from _mark_faults(request)
         yield from self._thinking_faults(request)

@@ -161,7 +161,7 @@ def of_trace(agent: Agent, trace: Trace, ask: Ask) -> Take:
     for n, turn in enumerate(trace.turns):
         others = [*reversed(trace.turns[:n]), *trace.turns[n + 1 :]]
         source, began = _TurnSource(ask, state, trace.label, turn, others), len(state.events)
-        journal.record(loop.hear(turn.message))
+        journal.record(loop.hear(turn.message, turn.files))
         drive(loop, journal, source)
         events = state.events[began:]
         if fault := of_type(Closed, events)[-1].fault:

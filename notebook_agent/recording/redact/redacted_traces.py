@@ -30,6 +30,7 @@ def redacted(
     agent: Agent, turns: list[Data], label: str, redact: tuple[str, ...], played: golden.Trace | None
 ) -> golden.Trace:
     """`played` is the trace that an offline chat followed, which may have its stand-ins already."""
+    redaction.refuse_files(turns if redact else [], "this chat")
     earlier = matching.of_trace(played) if played else Match()
     if played and earlier.redact:
         turns = [turns[0] | {"history": played.turns[0].history}, *turns[1:]]

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import Data, Frame, clean, untyped
+from notebook_agent.base.values import Data, Frame, clean, files_in, untyped
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.reply_json import extract
 from notebook_agent.errors import CheckFailed, UsageError
@@ -56,6 +56,14 @@ def _key(value: Any) -> str:
 def _is_too_short(key: str) -> bool:
     """A 3 in a reply may be the field's 3, or any other."""
     return sum(map(str.isdigit, key)) < 4 if NUMBER.fullmatch(key) else len(key) < 2 and key.isascii()
+
+
+def refuse_files(sources: Any, what: str) -> None:
+    if found := files_in(sources):
+        raise UsageError(
+            f'nothing was saved, because {what} holds the file "{found[0].name}", which cannot be redacted.',
+            next_step="Run it with a made-up file, and save that without redact.",
+        )
 
 
 def refuse_unknown(fields: Iterable[str], sources: list[Any], where: str) -> None:

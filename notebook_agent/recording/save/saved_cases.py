@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from notebook_agent.base.values import Data, dumps, same
-from notebook_agent.base.wording import shorten
+from notebook_agent.base.values import Data, brief, same
 from notebook_agent.checks import dry_run
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Pipeline
@@ -67,7 +66,7 @@ class Slot(NamedTuple):
 
 
 def row_slot(file: str, key: str, data: Data) -> Slot:
-    return Slot(key, f"the row {shorten(dumps(data), 120)}", RawCase(f"row {key}", {}, [], file, is_row=True))
+    return Slot(key, f"the row {brief(data, 120)}", RawCase(f"row {key}", {}, [], file, is_row=True))
 
 
 def recorded(pipeline: Pipeline, state: State, existing: Iterable[str] = ()) -> Data:
@@ -132,6 +131,9 @@ class CaseMaker:
     def make(self, run: Ended, slot: Slot) -> Saved:
         state, redactor = run.state, self.redactor(run)
         whole = self._as_it_ran(state, slot, {})
+        if self._redact:
+            added = {name: value for name, value in state.data.items() if name not in whole.input}
+            redaction.refuse_files([narrowed(whole.input, self._columns), whole.fixtures, added], slot.what)
         proved = self._prove(slot, whole)
         data = self.input(run)
         match = self._match(run, data).as_data()
@@ -144,6 +146,7 @@ class CaseMaker:
             fixtures = {step: redactor.fixture(value) for step, value in fixtures.items()}
         saved = self._as_it_ran(self._replayed(proved, slot, data, fixtures), slot, match)
         self._prove(slot, saved)
+        redaction.refuse_files(saved.files() if self._redact else [], slot.what)
         redactor.refuse_left(_content(saved.input, saved.fixtures, saved.expect), slot.what)
         for name, raw in slot.raw.files.items():
             if name not in saved.files():

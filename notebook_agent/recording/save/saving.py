@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from notebook_agent.base import jsondoc
 from notebook_agent.base.faults import Fault
-from notebook_agent.base.values import Data, dumps, same
+from notebook_agent.base.values import Data, dumps, files_in, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.checks.replay import replay
 from notebook_agent.definitions.parts import Pipeline, Step
@@ -44,7 +44,13 @@ class Options(NamedTuple):
 
 def _turn_meaning(turn: golden.Turn) -> list[Any]:
     """A turn without when and by what it was recorded."""
-    return [turn.history, [[each.text, each.blocks] for each in turn.script], turn.results, turn.decisions]
+    return [
+        turn.history,
+        list(turn.files),
+        [[each.text, each.blocks] for each in turn.script],
+        turn.results,
+        turn.decisions,
+    ]
 
 
 def _meaning(step: Step, value: Any) -> list[Any]:
@@ -94,7 +100,7 @@ def save_run(session: RunSession, scenario: str | None, options: Options) -> lis
     if changes and scenario == DEFAULT:
         save_guards.refuse_broken_heirs(pipeline, folder, slot.holding(saved.files()))
     baselines.carry_out(changes)
-    return [context.layout.label(each.path) for each in wanted]
+    return baselines.labels(context.layout, wanted)
 
 
 def _played_case(session: RunSession, pipeline: Pipeline, folder: Folder) -> cases.Case | None:
@@ -146,7 +152,7 @@ def save_rows(
         old = [jsondoc.load(line, path.name) for line in text.split("\n") if line.strip()]
         return same(list(map(meaning, old)), list(map(meaning, lines)))
 
-    wanted = Wanted(path, "".join(f"{dumps(line)}\n" for line in lines), agrees)
+    wanted = Wanted(path, "".join(f"{dumps(line)}\n" for line in lines), agrees, files=files_in(lines))
     return baselines.write_all(context.layout, [wanted, wanted_contract(context, pipeline)], options.overwrite)
 
 

@@ -1,0 +1,151 @@
+"""Where a file's bytes are. They are read when needed, and are checked against their hash each time."""
+
+from __future__ import annotations
+
+import os
+import stat
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+
+from notebook_agent.base import file_formats, files, pdf, pictures
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.file_formats import Facts
+from notebook_agent.base.pdf import Page
+
+_Stamp = tuple[int, int, int, int]
+_IN_FUNCTION = ContextVar("notebook_agent_in_function", default=False)
+_PICTURE_SIDE, _PICTURE_BYTES = 1100, 200_000
+_MOST_REMEMBERED = 32
+_remembered: OrderedDict[str, tuple[Page, ...]] = OrderedDict()
+_remembering = threading.Lock()
+
+
+@contextmanager
+def held_in_memory() -> Iterator[None]:
+    """An action may delete or reuse the path of a file that it returns. So its bytes are held until they are stored."""
+    token = _IN_FUNCTION.set(True)
+    try:
+        yield
+    finally:
+        _IN_FUNCTION.reset(token)
+
+
+def _stamp(path: Path) -> _Stamp:
+    status = os.stat(path)
+    return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def _read(path: Path) -> bytes:
+    try:
+        status = os.stat(path)
+        if not stat.S_ISREG(status.st_mode):  # Reading a pipe would never end.
+            raise Unfit("is not a regular file. Give the path of one file")
+        if status.st_size > file_formats.MOST_BYTES:
+            raise file_formats.too_large(status.st_size, file_formats.MOST_BYTES)
+        return path.read_bytes()
+    except FileNotFoundError:
+        raise Unfit("does not exist. Check the path") from None
+    except (OSError, ValueError) as error:
+        raise Unfit(
+            f"cannot be read: {getattr(error, 'strerror', error)}. Check the path and its permissions"
+        ) from None
+
+
+class Content:
+    """Each method raises Unfit, with words that follow the file's name."""
+
+    def __init__(self, facts: Facts, raw: bytes | None = None, lets_go: bool = True) -> None:
+        self.facts = facts
+        self._raw, self._lets_go = raw, lets_go
+        self._places: tuple[Path, ...] = ()
+        self._verified: tuple[Path, _Stamp] | None = None
+
+    @classmethod
+    def of_path(cls, path: Path, name: str) -> Content:
+        stamp = None
+        with suppress(OSError, ValueError):
+            stamp = _stamp(path)
+        raw = _read(path)
+        content = cls(file_formats.examine(raw, name), raw if _IN_FUNCTION.get() else None)
+        content._places, content._verified = (path,), stamp and (path, stamp)
+        return content
+
+    @classmethod
+    def of_bytes(cls, raw: bytes, name: str) -> Content:
+        return cls(file_formats.examine(raw, name), raw, lets_go=_IN_FUNCTION.get())
+
+    def look_in(self, folder: Path) -> None:
+        """From now on, the copy in this folder is tried first."""
+        if (copy := folder / self.facts.stored_name) not in self._places:
+            self._places = (copy, *self._places)
+
+    def read(self) -> bytes:
+        if (raw := self._raw) is not None:
+            return raw
+        if not self._places:
+            raise Unfit("is only a reference to a file, as fixtures hold it. Pass na.File(path) instead")
+        for path in self._places:
+            with suppress(Unfit, OSError):
+                stamp = _stamp(path)
+                if file_formats.sha256(raw := _read(path)) == self.facts.sha256:
+                    self._verified = path, stamp
+                    return raw
+        origin = self._places[-1]
+        if origin.name == self.facts.stored_name:
+            how = "has been altered" if origin.exists() else "is missing"
+            raise Unfit(f"was kept as {origin.parent.name}/{origin.name}, which {how}. Restore it")
+        how = "has changed" if origin.exists() else "has been moved or deleted"
+        raise Unfit(f"{how} since na.File read it. Make the File again")
+
+    def check(self) -> None:
+        """Like `read`, but a copy that has not been touched is not read again."""
+        with suppress(OSError):
+            if (verified := self._verified) and _stamp(verified[0]) == verified[1]:
+                return
+        self.read()
+
+    def is_in(self, folder: Path) -> bool:
+        there = Content(self.facts)
+        there.look_in(folder)
+        try:
+            there.read()
+        except Unfit:
+            return False
+        return True
+
+    def keep_in(self, folder: Path, shown: str) -> None:
+        """Make a durable copy, unless there is one. Raises ProjectError if it cannot be written."""
+        copy = folder / self.facts.stored_name
+        if copy not in self._places or not copy.exists():
+            if not self.is_in(folder):
+                files.write_atomically(copy, self.read(), f"{shown}/{copy.name}")
+            self.look_in(folder)
+            self._verified = copy, _stamp(copy)
+        if self._lets_go:
+            self._raw = None
+
+    def pages(self) -> tuple[Page, ...]:
+        """The text of the files that were last asked for is remembered, since a check looks for many quotations."""
+        kind, key = self.facts.format.kind, self.facts.sha256
+        if kind == "image":
+            return (Page("", is_scan=True),)
+        self.check()
+        if (found := _remembered.get(key)) is None:
+            raw = self.read()
+            found = pdf.pages(raw) if kind == "pdf" else (Page(file_formats.decoded(raw), is_scan=False),)
+            with _remembering:
+                _remembered[key] = found
+                if len(_remembered) > _MOST_REMEMBERED:
+                    _remembered.popitem(last=False)
+        return found
+
+    def picture(self, page: int = 1) -> bytes:
+        """A page of a PDF, or the image, as a JPEG of bounded size."""
+        pictures.require_pillow()
+        raw, is_pdf = self.read(), self.facts.format.kind == "pdf"
+        image = pdf.picture(raw, page, _PICTURE_SIDE) if is_pdf else pictures.shrunk(raw, _PICTURE_SIDE)
+        return pictures.as_jpeg(image, _PICTURE_BYTES)

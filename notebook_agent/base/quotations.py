@@ -1,0 +1,85 @@
+"""Finds a quotation in pages of text, whatever the typesetting has done to it, and finds nothing that is not there."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+# A hyphen at the end of a line, which may or may not belong to its word.
+_SPLIT = "\x02"
+_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
+_TYPESET = {"'": "‘’‚‛′", '"': "“”„‟″", "-": "‐‑‒–—−", "...": "…", "": f"\u200b\u2060\ufeff{_SPLIT}"}
+_PLAIN = _LIGATURES | {ord(mark): plain for plain, marks in _TYPESET.items() for mark in marks}
+_LINE_END_HYPHEN = re.compile(r"(?<=\w)[-\xad][^\S\n]*\n\s*(?=\w)")
+# Thai, Chinese and Japanese put no spaces between words, and break their lines anywhere.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_LETTER = rf"[^\W\d_{_UNSPACED}]"
+_WORD = rf"[^\W_{_UNSPACED}]"
+
+
+def page_of(quote: str, pages: Sequence[str]) -> int | None:
+    """The page, from 1, on which the quotation begins."""
+    if not (wanted := _plain(quote)):
+        return None
+    texts = [_plain(page) for page in pages]
+    if (found := re.search("".join(_pattern(wanted)), " ".join(filter(None, texts)))) is None:
+        return None
+    end = 0
+    for number, text in enumerate(texts, 1):
+        end += len(text) + 1 if text else 0
+        if found.start() < end:
+            return number
+    raise AssertionError("a match lies in the text")
+
+
+def _plain(text: str) -> str:
+    """Not NFKC, under which 10² would be 102."""
+    text = _LINE_END_HYPHEN.sub(_SPLIT, unicodedata.normalize("NFC", text).translate(_PLAIN))
+    return " ".join(text.replace("\xad", "").split())
+
+
+def _is(kind: str, character: str) -> bool:
+    return re.match(kind, character) is not None
+
+
+def _pattern(quote: str) -> Iterator[str]:
+    yield _start(quote)
+    for at, character in enumerate(quote):
+        before, after = quote[at - 1 : at], quote[at + 1 : at + 2]
+        if character == " ":
+            yield " " if _is_joined(quote[max(0, at - 2) : at], quote[at + 1 : at + 3]) else " ?"
+        elif character == _SPLIT:
+            yield f"(?:-|{_SPLIT}|- )" + ("?" if _is(_LETTER, before) and _is(_LETTER, after) else "")
+        else:
+            if at and before not in (" ", _SPLIT):
+                if _is(_LETTER, before) and _is(_LETTER, character):
+                    yield f"{_SPLIT}?"
+                elif not _is_joined(quote[max(0, at - 2) : at], quote[at : at + 2]):
+                    yield " ?"
+            yield f"[-{_SPLIT}]" if character == "-" else re.escape(character)
+    yield _end(quote)
+
+
+def _is_joined(left: str, right: str) -> bool:
+    """Whether the two would be one word or one number with no space between them. There, a space counts."""
+    if _is(_WORD, left[-1]) and _is(_WORD, right[0]):
+        return True
+    return re.search(r"\d[.,]\0\d|\d\0[.,]\d|(?<!\w)[-.]\0\d", f"{left}\0{right}") is not None
+
+
+def _start(quote: str) -> str:
+    """5.50 is not in 15.50 or in -5.50, nor "valid" in "invalid"."""
+    if quote[0].isdigit():
+        return rf"(?<!{_WORD})(?<!\d[.,'])(?<!(?<!\w)[-.])"
+    if _is(_WORD, quote[0]):
+        return rf"(?<!{_WORD})(?<!{_LETTER}{_SPLIT})"
+    return r"(?<!\w)" if re.match(r"[-.,]\d", quote) else ""
+
+
+def _end(quote: str) -> str:
+    if quote[-1].isdigit():
+        return r"(?!\d)(?![.,']\d)"
+    if re.search(r"\d[.,]$", quote):
+        return r"(?!\d)"
+    return rf"(?!{_WORD})(?!{_SPLIT}{_LETTER})(?!'t\b)" if _is(_WORD, quote[-1]) else ""

@@ -1,0 +1,31 @@
+"""Files in messages. Only a File value becomes a block, and text is never searched for one, so none can be forged."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from itertools import groupby
+from typing import Any
+
+from notebook_agent.base.file_value import File
+from notebook_agent.base.values import Data, files_in
+
+
+def blocks(parts: Iterable[str | File]) -> list[Data] | None:
+    """The content of a message, or None if it is all text. The services refuse a blank block."""
+    found: list[Data] = []
+    for is_text, group in groupby(parts, lambda part: isinstance(part, str)):
+        if not is_text:
+            found += [{"type": "file", "file": file} for file in group]
+        elif (text := "".join(map(str, group))).strip():
+            found.append({"type": "text", "text": text})
+    return found if any(map(file_of, found)) else None
+
+
+def file_of(block: Any) -> File | None:
+    file = block.get("file") if isinstance(block, dict) else None
+    return file if isinstance(file, File) else None
+
+
+def tool_content(text: str, result: Any) -> str | list[Data]:
+    """What the model is told of a tool's result, and then the files in it."""
+    return blocks([text, *files_in(result)]) or text

@@ -71,7 +71,8 @@ def diff(a: Run | Batch, b: Run | Batch, truth: Any = None, field: str | None = 
     Args:
         a: A run or a batch.
         b: Another of the same kind. A batch must have the same rows, in any order.
-        truth: For batches, the right answers: the name of a column of the input, or a Series. A failed row is wrong.
+        truth: For batches, the right answers: the name of a column of the input, a Series or an array. A failed row
+            is wrong.
         field: For batches, the field of the output to compare, where there are several.
 
     Returns:

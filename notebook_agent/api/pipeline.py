@@ -22,8 +22,6 @@ from notebook_agent.runtime.run_setup import RunSetup
 from notebook_agent.runtime.starting import Opening, open_run
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from notebook_agent.api.batch import Batch
     from notebook_agent.api.estimate import Estimate
 
@@ -155,7 +153,7 @@ class Pipeline(Definition):
 
     def map(
         self,
-        df: pd.DataFrame,
+        df: Any,
         live: bool = False,
         key: Any = None,
         concurrency: int = 8,
@@ -167,7 +165,8 @@ class Pipeline(Definition):
         """Make a run for each row. Called again, it goes on where it stopped, and repeats no reply and no write.
 
         Args:
-            df: The table. Each row is the data of one run.
+            df: A pandas or polars DataFrame, a LazyFrame, an Arrow table or a list of dicts. Each row is the data of
+                one run.
             live: Call the model and the real actions. Otherwise the rows of `Batch.save` answer.
             key: The name of a column of unique values, which names each row's job. Without it, any change to a row
                 makes it a new job, so give it whenever the pipeline writes.
@@ -190,14 +189,15 @@ class Pipeline(Definition):
             >>> pipeline.map(df, live=True, key="ticket_id").frame
         """
         from notebook_agent.api.batch import Batch
+        from notebook_agent.batches.given_table import as_frame
         from notebook_agent.batches.mapper import Mapper, Options
 
         live, fresh = self._goes_live(live), environment.boolean(fresh, "fresh")
         options = Options(key, live, concurrency, fresh, scenario, environment.boolean(deferred, "deferred"))
-        mapper = Mapper(self._context, self.name, self._variant, df, options)
+        mapper = Mapper(self._context, self.name, self._variant, as_frame(df), options)
         return Batch(mapper)._finish(mapper.start(executor))
 
-    def estimate(self, df: pd.DataFrame) -> Estimate:
+    def estimate(self, df: Any) -> Estimate:
         """Work out the tokens and the cost that a live `map` could take. Nothing is sent.
 
         Args:
@@ -215,8 +215,10 @@ class Pipeline(Definition):
         """
         from notebook_agent.api.estimate import Estimate
         from notebook_agent.batches.estimating import estimate
+        from notebook_agent.batches.given_table import as_frame
 
-        return Estimate(*estimate(self._context, self._context.pipeline(self.name, self._variant), df))
+        pipeline = self._context.pipeline(self.name, self._variant)
+        return Estimate(*estimate(self._context, pipeline, as_frame(df, "estimate")))
 
     def _begin(self, data: Any, live: object, key: Any, scenario: str | None, stepped: bool) -> Run:
         context, key = self._context, _key(key)

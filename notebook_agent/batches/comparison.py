@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -11,8 +10,10 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, as_text, clean, same
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.batches import result_frame
+from notebook_agent.batches.cells import listed
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.result_frame import OUTPUT, Outcome
+from notebook_agent.batches.rows import content_keys
 from notebook_agent.engine.state import State
 from notebook_agent.errors import UsageError
 from notebook_agent.views import frames, trace
@@ -49,12 +50,20 @@ def _paired(left: Data, right: Data) -> Data:
     return {f"{side}.{key}": value for side, cells in (("a", left), ("b", right)) for key, value in cells.items()}
 
 
+def _keys(mapper: Mapper) -> list[str]:
+    return [row.key for row in mapper.rows]
+
+
+def _contents(mapper: Mapper) -> list[str]:
+    return content_keys(mapper.rows, mapper.earlier.spent)
+
+
 def _aligned(a: Mapper, b: Mapper) -> list[int]:
     """For each row of `a`, the position of the same row in `b`."""
-    for identity in (attrgetter("key"), attrgetter("content", "occurrence")):
-        places = {identity(row): at for at, row in enumerate(b.rows)}
-        if places.keys() == set(map(identity, a.rows)):
-            return [places[identity(row)] for row in a.rows]
+    for identities in (_keys, _contents):
+        left, places = identities(a), {identity: at for at, identity in enumerate(identities(b))}
+        if places.keys() == set(left):
+            return [places[identity] for identity in left]
     raise UsageError(
         "the two batches do not have the same rows.", next_step="Map both over the same table, or with the same key=."
     )
@@ -117,7 +126,7 @@ def _labels(table: pd.DataFrame, truth: Any) -> list[Any]:
             )
         truth = truth.reindex(table.index)
     try:
-        labels: list[Any] = clean(list(truth), "truth")
+        labels: list[Any] = clean(list(truth if isinstance(truth, pd.Series) else listed(truth)), "truth")
     except (Unfit, TypeError) as error:
         raise UsageError(f"truth takes the name of a column, or one label for each row: {error}.") from None
     if len(labels) != len(table) or all(label is None for label in labels):

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from typing import NamedTuple
 
 from notebook_agent.base.values import digest
 from notebook_agent.base.wording import suggest
+from notebook_agent.batches.chained import EarlierColumns
 from notebook_agent.batches.rows import Row
+from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline.cases import Case, row_cases
 from notebook_agent.offline.matching import fingerprint, narrowed
 from notebook_agent.runtime.run_setup import RunSetup
 
 
+class _Line(NamedTuple):
+    case: Case
+    columns: tuple[str, ...] | None  # Those in which a row must equal it. None for all.
+
+
 class RecordedRows:
     """The saved lines of a pipeline, found by the columns that they have, as those were before any redaction."""
 
-    def __init__(self, setup: RunSetup, scenario: str | None, rows: Sequence[Row]) -> None:
+    def __init__(self, setup: RunSetup, scenario: str | None, rows: Sequence[Row], earlier: EarlierColumns) -> None:
         pipeline = setup.pipeline
         folder = setup.context.suite.shelf.folder(pipeline)
         cases = row_cases(pipeline, folder)
@@ -34,7 +42,11 @@ class RecordedRows:
                 file=folder.label,
                 next_step="Map with live=True, then batch.save(name).",
             )
-        self._found = _lines_for(rows, [case for case in cases if scenario in (None, case.group)])
+        cases = [case for case in cases if scenario in (None, case.group)]
+        self._found = _lines_for(rows, [_Line(case, case.match.columns) for case in cases])
+        if (earlier.spent or earlier.added) and (lost := [row for row in rows if row not in self._found]):
+            used = used_columns(pipeline, earlier.spent | earlier.added)
+            self._found |= _lines_for(lost, _for_chained_rows(cases, lost[0].data.keys(), earlier, used))
 
     def case_for(self, row: Row) -> Case | None:
         found = list(self._found.get(row, {}).values())
@@ -56,12 +68,23 @@ class RecordedRows:
         return found[0]
 
 
-def _lines_for(rows: Sequence[Row], cases: list[Case]) -> dict[Row, dict[str, Case]]:
+def _for_chained_rows(cases: list[Case], names: Set[str], earlier: EarlierColumns, used: Set[str]) -> list[_Line]:
+    """An earlier batch's run ids and costs are others offline, and a line may be older than some of its columns."""
+    may_lack = (earlier.spent | earlier.added) - used
+    return [
+        _Line(case, tuple(sorted(case.input.keys() - (earlier.spent - used))))
+        for case in cases
+        if not case.match.originals and names - case.input.keys() <= may_lack
+    ]
+
+
+def _lines_for(rows: Sequence[Row], saved_lines: list[_Line]) -> dict[Row, dict[str, Case]]:
     """For each row, its line in each file. Rows that are equal in the saved columns take their lines in order."""
     saved: dict[tuple[str, ...] | None, dict[str, dict[str, list[Case]]]] = {}  # By columns, input and file.
-    for case in cases:
-        for content in case.match.originals or [fingerprint(case.input)]:  # A stand-in may be another row's value.
-            saved.setdefault(case.match.columns, {}).setdefault(content, {}).setdefault(case.group, []).append(case)
+    for case, columns in saved_lines:
+        # A stand-in may be another row's value.
+        for content in case.match.originals or [fingerprint(narrowed(case.input, columns))]:
+            saved.setdefault(columns, {}).setdefault(content, {}).setdefault(case.group, []).append(case)
     found: dict[Row, dict[str, Case]] = {}
     for columns, by_content in saved.items():
         seen: Counter[str] = Counter()

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from notebook_agent.base.values import Data, same
+from notebook_agent.batches import chained, given_table, step_values
+from notebook_agent.batches.cells import listed
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
@@ -25,6 +27,8 @@ SPENT = {
     "cost": "Float64",
     "run_id": "string",
 }
+_DECIDED = {"decision": "string", "note": "string"}
+_OURS = {"status", "error", "step", "draft", "writes", "warning", "request", *_DECIDED, *SPENT}  # With `pending`'s.
 
 
 class Outcome(NamedTuple):
@@ -57,24 +61,68 @@ def column_name(table: pd.DataFrame, name: str) -> str:
     return name
 
 
+def name_in_pending(table: pd.DataFrame, name: str) -> str:
+    """An earlier batch's decision and note give way there, since people fill in the columns of those names."""
+    added = chained.earlier_columns(table).added
+    while name in table.columns and name not in added:
+        name = f"run.{name}"
+    return name
+
+
+def renames_in_pending(table: pd.DataFrame) -> dict[str, str]:
+    """From the names that columns have in `frame` to those in `pending`, where they differ."""
+    renames: dict[str, str] = {}
+    for name in _DECIDED:
+        if (shown := name_in_pending(table, name)) in table.columns:
+            renames |= {shown: column_name(table, f"earlier.{shown}"), column_name(table, name): shown}
+    return renames
+
+
+def value_columns(mapper: Mapper) -> dict[str, str]:
+    """The column of each step value. One whose name the input has, or we could have, gets the prefix `data.`."""
+    taken, columns = {str(name) for name in (*mapper.table.columns, *mapper.table.index.names)}, {}
+    for name in step_values.names(mapper):
+        column = name
+        while column in taken or chained.plain(column) in _OURS or chained.is_output(column):
+            column = f"data.{column}"
+        columns[name] = column
+        taken.add(column)
+    return columns
+
+
+def _dtype(values: Iterable[Any], promised: Any = None) -> str:
+    kinds = {
+        "object" if type(value) is int and abs(value) >= 2**53 else _KINDS.get(type(value), "object")
+        for value in values
+        if value is not None
+    }
+    kinds |= {promised} if isinstance(promised, str) else set()
+    kinds = {"number"} if kinds == {"integer", "number"} else kinds
+    return _DTYPES.get(kinds.pop(), "object") if len(kinds) == 1 else "object"
+
+
 def _output_columns(mapper: Mapper, records: list[Data], prefix: str) -> dict[str, str]:
     spoken = [step for step in mapper.pipeline.steps if step.type in ("ai", "agent")]
     fields = spoken[-1].schema.json.get("properties", {}) if spoken and spoken[-1].schema else {}
     declared = {
         f"{prefix}.{name}": rule.get("type") if isinstance(rule, dict) else None for name, rule in fields.items()
     }
-    seen: dict[str, set[str]] = {name: set() for name in declared or ([prefix] if spoken else [])}
+    seen: dict[str, list[Any]] = {name: [] for name in declared or ([prefix] if spoken else [])}
     for record in records:
         for name, value in record.items():
             if name.startswith(prefix) and value is not None:
-                kind = "object" if type(value) is int and abs(value) >= 2**53 else _KINDS.get(type(value), "object")
-                seen.setdefault(name, set()).add(kind)
-    columns = {}
-    for name, kinds in seen.items():
-        kinds |= {promised} if isinstance(promised := declared.get(name), str) else set()
-        kinds = {"number"} if kinds == {"integer", "number"} else kinds
-        columns[name] = _DTYPES.get(kinds.pop(), "object") if len(kinds) == 1 else "object"
-    return columns
+                seen.setdefault(name, []).append(value)
+    return {name: _dtype(values, declared.get(name)) for name, values in seen.items()}
+
+
+def _added(mapper: Mapper, chosen: Sequence[Row], has_decisions: bool) -> tuple[list[Data], dict[str, str]]:
+    """Each row's step values and decision, and the dtypes of those columns."""
+    named = value_columns(mapper)
+    records = [{named[name]: value for name, value in step_values.of_row(row).items()} for row in chosen]
+    columns = {column: _dtype(record.get(column) for record in records) for column in named.values()}
+    if not (has_decisions and step_values.can_be_decided(mapper)):
+        return records, columns
+    return [r | step_values.last_decision(row) for r, row in zip(records, chosen, strict=True)], columns | _DECIDED
 
 
 def build(
@@ -100,10 +148,14 @@ def build(
             for r, row in zip(records, chosen, strict=True)
         ]
         columns |= _output_columns(mapper, records, MODEL_OUTPUT) | {"edited": "boolean"}
-    for record, cells in zip(records, more, strict=False):
+    added, added_columns = _added(mapper, chosen, has_decisions=more_columns is None)
+    for record, cells in (*zip(records, added, strict=True), *zip(records, more, strict=False)):
         record |= cells
     table = mapper.table if positions is None else mapper.table.iloc[list(positions)]
-    return beside(table, records, columns | SPENT | (more_columns or {}))
+    frame = beside(table, records, columns | added_columns | SPENT | (more_columns or {}))
+    if marked := mapper.earlier.added | {column_name(table, name) for name in added_columns}:
+        frame.attrs[chained.ADDED] = sorted(marked)
+    return frame
 
 
 def beside(table: pd.DataFrame, records: list[Data], columns: dict[str, str]) -> pd.DataFrame:
@@ -115,11 +167,24 @@ def beside(table: pd.DataFrame, records: list[Data], columns: dict[str, str]) ->
     return joined
 
 
+def _as_pandas(chosen: Any, run_id: str) -> Any:
+    if isinstance(chosen, pd.DataFrame | pd.Series | pd.Index) or pd.api.types.is_scalar(chosen):
+        return chosen
+    is_records = isinstance(chosen, list) and any(isinstance(item, Mapping) for item in chosen)
+    frame = given_table.as_frame(chosen, "rows") if is_records else given_table.from_other_library(chosen)
+    if frame is None:
+        return chosen if isinstance(chosen, list | tuple) else listed(chosen)
+    if run_id not in frame.columns:
+        raise UsageError(f'these rows have no index and no "{run_id}" to be found by.', next_step="Keep that column.")
+    return frame
+
+
 def positions_of(mapper: Mapper, chosen: Any) -> list[int]:
     """`chosen` is a boolean mask, labels of the index, some rows of the frame, or None for all."""
     table = mapper.table
     if chosen is None:
         return list(range(len(table)))
+    chosen = _as_pandas(chosen, column_name(table, "run_id"))
     if isinstance(chosen, pd.DataFrame) and (column := column_name(table, "run_id")) in chosen.columns:
         chosen = build(mapper)[column].isin(chosen[column].dropna()).tolist()
     labels = (

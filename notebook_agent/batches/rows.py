@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from notebook_agent.base import file_value
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import Data, brief, clean, untyped
+from notebook_agent.base.values import Data, brief, clean, digest, untyped
 from notebook_agent.base.wording import storable, suggest
+from notebook_agent.batches.cells import fingerprint, listed
 from notebook_agent.checks import missing_names
 from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.engine import jobs
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime.run_session import RunSession
@@ -23,27 +26,17 @@ _IN_INDEX = " It is in the index: call reset_index()."
 class Row:
     """`error` is set if the row has no run. `since` is how many events its run had before this batch."""
 
-    __slots__ = ("content", "data", "error", "key", "occurrence", "session", "since")
+    __slots__ = ("content", "data", "error", "key", "occurrence", "odd", "session", "since")
 
     def __init__(self, data: Data, error: str | None) -> None:
         self.data, self.error = data, error
         self.content = self.key = jobs.content_key(data)
+        self.odd: dict[str, str] = {}  # The fingerprint of each cell that run data cannot hold, and `data` lacks.
         self.occurrence = self.since = 0
         self.session: RunSession | None = None
 
 
-def listed(cell: Any) -> Any:
-    """Parquet gives lists back as arrays."""
-    if isinstance(cell, np.ndarray):
-        return [listed(item) for item in cell]
-    return {key: listed(item) for key, item in cell.items()} if type(cell) is dict else cell
-
-
 def _names(table: pd.DataFrame) -> list[str]:
-    if not isinstance(table, pd.DataFrame):
-        raise UsageError(
-            f"map takes a DataFrame, not a {type(table).__name__}.", next_step="For a Series, call to_frame()."
-        )
     if table.columns.nlevels > 1:
         raise UsageError(
             "the columns have several levels, and a template needs one name for each.", next_step="Flatten them."
@@ -62,33 +55,59 @@ def _cells(column: pd.Series) -> list[Any]:
     return cells
 
 
-def read(table: pd.DataFrame, key: Any = None) -> list[Row]:
+def read(table: pd.DataFrame, key: Any = None, pipeline: Pipeline | None = None) -> list[Row]:
+    """An odd cell fails its row if its column is the key, or if the pipeline uses it. With no pipeline, all count."""
     names = _names(table)
-    columns = [_cells(table.iloc[:, n]) for n in range(len(names))]
+    if table.shape == (0, 0):  # An empty result has no columns to look for the key in.
+        return []
+    if key is not None and str(key) not in names:
+        hint = _IN_INDEX if key in table.index.names else suggest(key, names)
+        raise UsageError(f'key: there is no column "{key}".', next_step=hint)
+    used = (used_columns(pipeline, names) if pipeline else set(names)) | (set() if key is None else {str(key)})
+    columns = {name: _cells(table.iloc[:, n]) for n, name in enumerate(names)}
+    rows = [_row({name: cells[at] for name, cells in columns.items()}, used) for at in range(len(table))]
+    keys = content_keys(rows) if key is None else _keys(table.iloc[:, names.index(str(key))], str(key))
     seen: Counter[str] = Counter()
-    rows = []
-    for at in range(len(table)):
-        try:
-            row = Row(clean({name: listed(cells[at]) for name, cells in zip(names, columns, strict=True)}), None)
-        except Unfit as error:
-            row = Row({}, f"the column {error}")
-        row.occurrence = seen[row.content]
+    for row, value in zip(rows, keys, strict=True):
+        row.key, row.occurrence = value, seen[row.content]
         seen[row.content] += 1
-        row.key = f"{row.content[: jobs.CONTENT_KEY_CHARS]}-{row.occurrence}"
-        rows.append(row)
-    if key is not None:
-        if str(key) not in names:
-            hint = _IN_INDEX if key in table.index.names else suggest(key, names)
-            raise UsageError(f'key: there is no column "{key}".', next_step=hint)
-        for row, value in zip(rows, _keys(table.iloc[:, names.index(str(key))], str(key)), strict=True):
-            row.key = value
     return rows
+
+
+def _row(cells: Data, used: set[str]) -> Row:
+    data: Data = {}
+    odd, errors = {}, []
+    for name, cell in cells.items():
+        try:
+            data |= clean({name: listed(cell)})
+        except Unfit as error:
+            odd[name] = fingerprint(cell)
+            errors += [f"the column {error}"] if name in used else []
+    row = Row(data, errors[0] if errors else None)
+    row.odd = odd
+    return row
+
+
+def without(data: Data, names: Collection[str]) -> Data:
+    return {name: value for name, value in data.items() if name not in names}
+
+
+def content_keys(rows: Sequence[Row], ignored: Collection[str] = ()) -> list[str]:
+    """The keys that the rows have when no column gives them one, as if the table lacked the `ignored` columns."""
+    seen: Counter[tuple[str, str]] = Counter()
+    keys = []
+    for row in rows:
+        content = jobs.content_key(without(row.data, ignored)) if ignored else row.content
+        odd = f"-{digest(row.odd)[: jobs.CONTENT_KEY_CHARS]}" if row.odd else ""
+        keys.append(jobs.keyless_row(content, seen[content, odd]) + odd)
+        seen[content, odd] += 1
+    return keys
 
 
 def _keys(column: pd.Series, name: str) -> list[str]:
     keys: dict[str, int] = {}
     for at, (cell, is_null) in enumerate(zip(column.tolist(), column.isna(), strict=True)):
-        text = str(untyped(cell)).strip()
+        text = file_value.identity(cell) if isinstance(cell, file_value.File) else str(untyped(cell)).strip()
         if is_null or not text:
             raise UsageError(
                 f'key: the column "{name}" is empty at position {at}.', next_step="Fill it in, or leave key= out."
@@ -103,6 +122,8 @@ def _keys(column: pd.Series, name: str) -> list[str]:
 
 
 def refuse_missing_columns(pipeline: Pipeline, table: pd.DataFrame) -> None:
+    if table.shape == (0, 0):
+        return
     names = _names(table)
     made = {"ai_output", "ai_raw", *(step.save_as for step in pipeline.steps)}
     for step, name, need, hint in missing_names.lacks(pipeline, names):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from notebook_agent.base.wording import count, printable
-from notebook_agent.batches import result_frame
+from notebook_agent.batches import chained, result_frame
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.spending import Spending
 from notebook_agent.engine.events import Asked
@@ -51,6 +51,7 @@ def as_text(mapper: Mapper) -> str:
 def as_html(mapper: Mapper) -> str:
     head, inputs = result_frame.build(mapper, range(min(len(mapper.rows), 10))), mapper.table.shape[1]
     results = head.iloc[:, inputs : -len(result_frame.SPENT)].dropna(axis=1, how="all")
+    results = results.drop(columns=head.attrs.get(chained.ADDED, []), errors="ignore")  # Any may be a whole table.
     return html.page(
         html.heading(_headline(mapper), " ", html.mode(mapper.live)),
         frames.as_html(results, head.iloc[:, :inputs]),

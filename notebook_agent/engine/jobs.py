@@ -87,7 +87,7 @@ def keyless_row(content: str, occurrence: int) -> str:
 
 def key_for_fork(job_key: str | None, row: str | None, data: Data) -> str | None:
     """A fork belongs to its parent's job, unless nobody gave that a key."""
-    return None if row and row.startswith(content_key(data)[:CONTENT_KEY_CHARS]) else job_key
+    return None if row and (job_key or row).startswith(content_key(data)[:CONTENT_KEY_CHARS]) else job_key
 
 
 def write_steps(definitions: Sequence[StepOutline]) -> tuple[WriteStep, ...]:

@@ -1,0 +1,45 @@
+"""Recognises the columns that an earlier batch has left in a table, as when `batch.frame` is mapped again."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+import pandas as pd
+
+ADDED = "notebook_agent.added"  # The key in a frame's `attrs` that lists its step values, decision and note.
+_SPENT = ("input_tokens", "output_tokens", "cached_tokens", "cost", "run_id")
+_OUTPUT = re.compile(r"(ai_output|model_output)(\..*)?|edited", re.DOTALL)
+
+
+class EarlierColumns(NamedTuple):
+    spent: frozenset[str]  # Run ids, tokens and costs. They change from one map to the next.
+    added: frozenset[str]  # Step values, decisions and notes. The frames of releases 1 and 2 had none.
+
+    def lacking_before(self) -> list[frozenset[str]]:
+        """The columns that this table lacked under release 2, and under release 1."""
+        cached = {name for name in self.spent if plain(name) == "cached_tokens"}
+        return [names for names in dict.fromkeys([self.added, self.added | cached]) if names]
+
+
+def plain(name: str) -> str:
+    """Our own name for a column that has had to give way to the input's."""
+    return re.sub(r"^(run\.)+", "", name)
+
+
+def is_output(name: str) -> bool:
+    return bool(_OUTPUT.fullmatch(plain(name)))
+
+
+def earlier_columns(table: pd.DataFrame) -> EarlierColumns:
+    """`attrs` outlasts dropping and reordering columns, and the order of the columns outlasts a file."""
+    names = [str(name) for name in table.columns]
+    spent = {name for name in names if plain(name) in _SPENT}
+    added, start = set(table.attrs.get(ADDED, ())) & set(names), None
+    for at, name in enumerate(names):
+        if at and (plain(names[at - 1]), plain(name)) == ("status", "error"):
+            start = at + 1
+        elif start and plain(name) == "input_tokens":
+            added |= {each for each in names[start:at] if not is_output(each)}
+            start = None
+    return EarlierColumns(frozenset(() if spent == {"cost"} else spent), frozenset(added))  # Alone, it is the user's.

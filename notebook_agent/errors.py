@@ -166,7 +166,7 @@ class RunFailed(Error):
 
 
 class Refusal(Error):
-    """Raise this in a tool or its gate to say no. The model is told the text word for word.
+    """Raise this in a tool, its gate or a check of a reply to say no. The model is told the text word for word.
 
     Example:
         >>> @na.tool(effect="read")

@@ -105,7 +105,7 @@ class Project(Shown):
         """Add definitions from Python, as the cell magics do. They shadow those of the same name in files.
 
         Args:
-            skills: Dicts shaped as the files in `skills/`.
+            skills: Dicts shaped as the files in `skills/`. An `output_schema` may be a pydantic model.
             pipelines: Dicts shaped as the items of `pipelines:` in the config.
             agents: Dicts shaped as the items of `agents:` in the config.
             functions: Actions and tools that are neither in a module of the project nor at the notebook's top level.

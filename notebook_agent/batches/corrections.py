@@ -10,7 +10,8 @@ from notebook_agent.base import jsondoc
 from notebook_agent.base.by_value import number_in
 from notebook_agent.base.values import MISSING, Data, as_text, clean, same, untyped
 from notebook_agent.base.wording import nearest, storable, suggest
-from notebook_agent.batches import result_frame, rows
+from notebook_agent.batches import result_frame
+from notebook_agent.batches.cells import listed
 from notebook_agent.batches.result_frame import MODEL_OUTPUT, OUTPUT
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spreadsheet_trip import could_become
@@ -78,7 +79,7 @@ def _is_respelt(old: Any, cell: Any) -> bool:
 
 
 def _value(cell: Any, column: str) -> Any:
-    return clean(rows.listed(cell), column)
+    return clean(listed(cell), column)
 
 
 def _refuse_near_miss(name: str, outputs: Data) -> None:

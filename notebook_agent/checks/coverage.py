@@ -1,4 +1,4 @@
-"""Which steps, branches, decisions, tools and refusals the cases reach."""
+"""Which steps, branches, decisions, checks, tools and refusals the cases reach."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions import callables
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent, Pipeline
-from notebook_agent.engine.events import Bypassed, Called, Decided, Event, Failed
+from notebook_agent.engine.events import Bypassed, Called, Decided, Event, Failed, ReplyRejected
 from notebook_agent.errors import Refusal
 
 Key = tuple[str, str, str]  # The kind of target, its step or an agent's tool, and the branch or a step's tool.
@@ -35,6 +35,7 @@ class Target(NamedTuple):
             "step": f"step {self.step} runs",
             "when": f"the condition of {self.step} is {self.branch}",
             "decision": f"{self.step} is answered with {self.branch}",
+            "check": f"the check {self.branch} of {self.step} refuses a reply",
             "tool": f"tool {tool} is called and works",
             "refusal": f"tool {tool} refuses",
         }[self.kind]
@@ -78,6 +79,7 @@ def _possible(subject: Pipeline | Agent) -> Iterator[Key]:
         yield "step", step.name, ""
         if step.when:
             yield from (("when", step.name, branch) for branch in ("true", "false"))
+        yield from (("check", step.name, name) for name in step.checks)
         if step.agent:
             yield from _of_tools(step.agent, step.name)
         if step.type == "approval" or (step.agent and any(tool.confirm for tool in step.agent.tools.values())):
@@ -96,6 +98,8 @@ def _reached(event: Event) -> Iterator[Key]:
         yield from (("step", event.step, ""), ("when", event.step, "true"))
     if isinstance(event, Decided):
         yield "decision", event.step, event.action
+    elif isinstance(event, ReplyRejected):
+        yield from (("check", event.step, name) for name in event.checks)
     elif isinstance(event, Called) and (event.fault is None or event.fault.cause == "refusal"):
         yield _tool_key("refusal" if event.fault else "tool", event.step, event.call.name or "")
 

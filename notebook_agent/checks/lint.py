@@ -167,6 +167,9 @@ def _link(survey: Survey, suite: Suite, step: Step) -> tuple[Step, list[Problem]
     for kind, name in (("skill", step.skill), ("agent", step.agent_name)):
         if name and not skill and survey.may_be_broken(kind, name):
             return step, problems
+    owners: list[Step | Skill] = [step, skill] if skill else [step]
+    if any(each.check_names or each.model_name for each in owners) and survey.may_be_broken("function", ""):
+        return step, problems
     try:
         step = survey.link_step(step, [])
     except ProjectError as error:
@@ -196,6 +199,9 @@ def _slips(step: Step) -> Iterator[str]:
     """What loads and runs, but is unlikely to be what was meant."""
     if step.once and not step.once.names():
         yield f'once "{step.once.source}" is the same for every run. Name data in it, as in "{{{{ticket_id}}}}".'
+    for name, check in step.checks.items():
+        if not (check.takes_everything or check.parameters.keys() & {*step.output_names, "ai_raw"}):
+            yield f"the check {name} never sees the reply. Give it the argument ai_output."
     if function := step.function:
         used = {need.name.partition(".")[0] for need in missing_names.needs(step)} | function.parameters.keys()
         for key, value in step.vars.items():

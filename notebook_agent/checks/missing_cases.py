@@ -46,7 +46,7 @@ def advise(subject: Pipeline | Agent, folder: Folder, verdicts: list[Verdict], t
 
 
 def _free_name(target: Target, taken: set[str]) -> str:
-    ending = {"step": "runs", "tool": "works", "refusal": "refuses"}.get(target.kind)
+    ending = {"step": "runs", "tool": "works", "refusal": "refuses", "check": "refuses"}.get(target.kind)
     stem = re.sub(r"\W+", "_", "_".join(filter(None, [target.step, target.branch, ending]))).strip("_")
     name = next(each for each in chain([stem], (f"{stem}_{n}" for n in count(2))) if each.casefold() not in taken)
     taken.add(name.casefold())
@@ -134,4 +134,7 @@ def _recorded(pipeline: Pipeline, files: Files, verdict: Verdict) -> Files:
     }
     route = verdict.state.route()
     read = {name: value for name, value in (files | turns).items() if name in route or name not in pipeline.index}
-    return read | {"_expect": {"outcome": verdict.state.status, "route": route}}
+    expect: Data = {"outcome": verdict.state.status, "route": route}
+    if failure := verdict.state.failure:
+        expect["error_contains"] = failure.fault.text()
+    return read | {"_expect": expect}

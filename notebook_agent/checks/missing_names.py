@@ -42,6 +42,10 @@ def needs(step: Step) -> Iterator[Need]:
     if step.function:
         required = [name for name, needed in step.function.parameters.items() if needed]
         yield from (Need(name, f'{step.action} needs the argument "{name}"') for name in required)
+    for check, function in step.checks.items():
+        wanted = [name for name, needed in function.parameters.items() if needed]
+        others = [name for name in wanted if name not in (*step.output_names, "ai_raw")]
+        yield from (Need(name, f'its check {check} needs the argument "{name}"') for name in others)
 
 
 def lacks(pipeline: Pipeline, given: Iterable[str]) -> Iterator[Lack]:

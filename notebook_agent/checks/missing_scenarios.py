@@ -1,4 +1,4 @@
-"""Scenarios that might reach a step, a branch or a decision: saved cases, each with a small change."""
+"""Scenarios that might reach a step, a branch, a decision or a refusal: saved cases, each with a small change."""
 
 from __future__ import annotations
 
@@ -54,6 +54,8 @@ def _answers(
     """The files, with what the step itself must say."""
     if target.kind in ("step", "when"):
         yield files
+    elif target.kind == "check":
+        yield from _refusals(step, files)
     elif step.agent:
         asking = [name for name, tool in step.agent.tools.items() if tool.confirm]
         decision = "reject" if (target.kind, target.branch) == ("decision", "skip") else "confirm"
@@ -72,6 +74,29 @@ def _answers(
         }
         changes = {name: [*entries, entries[-1]] for name, entries in (again | {drafter.name: replies}).items()}
         yield files | changes | {step.name: [{"action": "adjust", "text": "Shorter, please."}, {"action": "approve"}]}
+
+
+def _refusals(step: Step, files: Files) -> Iterator[Files]:
+    """The files with a changed reply first. The model then mends it, or with no retry left the step fails."""
+    replies = _listed(files.get(step.name) or placeholder(step))
+    hints = made_up.constants(check.call for check in step.checks.values())
+    value: Any = replies[-1].get("text", "")
+    with suppress(Unfit):
+        value = extract(value, step.schema.json.get("type") == "object") if step.schema else value
+    fields = [(path, [*made_up.around(old, hints), *_longer(old, hints)]) for path, old in made_up.leaves(value)]
+    for turn in range(max((len(news) for _, news in fields), default=0)):  # Each field has an early try.
+        for path, news in (field for field in fields if turn < len(field[1])):
+            wrong = _as_reply(made_up.changed(value, path, news[turn]))
+            if step.retries:
+                yield files | {step.name: [wrong, *replies[-1:]]}
+            else:
+                yield files | {step.name: wrong, "_expect": {"outcome": "failed"}}
+
+
+def _longer(old: Any, hints: list[Any]) -> list[str]:
+    """Texts just past each length that a check may set."""
+    limits = [hint for hint in hints if type(hint) is int and 0 < hint <= 2000] if isinstance(old, str) else []
+    return [" ".join(["word"] * words) for limit in limits for words in (limit // 5 + 2, limit + 1)]
 
 
 def _routes(step: Step, earlier: tuple[Step, ...], files: Files) -> Iterator[Files]:

@@ -48,6 +48,14 @@ def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
             flipped = replace(step, when=Condition(f"not ({step.when.canonical})"))
             changed = replace(pipeline, steps=(*before, flipped, *after))
             yield Mutant("condition", f"flip the condition of {step.name}", changed, cases, unreached)
+        for name in step.checks:
+            unchecked = replace(step, checks={other: it for other, it in step.checks.items() if other != name})
+            changed = replace(pipeline, steps=(*before, unchecked, *after))
+            ending = ", and then a good one" if step.retries else ', and which expects "outcome": "failed"'
+            advice = (
+                f"add a scenario whose {step.name}.json has a reply that {name} refuses{ending}. `coverage` gives one"
+            )
+            yield Mutant("check", f"drop the check {name} from {step.name}", changed, cases, advice)
         for what, lacking in _dropped_names(step):
             changed = replace(pipeline, steps=(*before, lacking, *after))
             yield Mutant("name", f"drop {what} of {step.name}", changed, cases)

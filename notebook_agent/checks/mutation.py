@@ -15,7 +15,7 @@ from notebook_agent.checks.suite import Options, Suite
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine import stream
-from notebook_agent.engine.events import Called, of_type
+from notebook_agent.engine.events import Called, ReplyRejected, of_type
 from notebook_agent.errors import ProjectError
 from notebook_agent.offline import as_fixtures
 from notebook_agent.offline.cases import Case
@@ -63,6 +63,8 @@ def try_mutant(mutant: Mutant, baseline: Baseline) -> Finding:
             verdict, before = _play(mutant, case, baseline)
         except ProjectError as error:
             return finding("invalid", str(error))
+        if mutant.kind == "value" and _refused_replies(verdict) > _refused_replies(baseline.verdicts[case.name]):
+            return finding("invalid", "a validator or a check refuses it, whatever the case expects")
         if not verdict.ok:
             return finding("caught", f"by {case.label}")
         advice = advice or _advice(mutant, case, before(), _observe(verdict))
@@ -70,6 +72,10 @@ def try_mutant(mutant: Mutant, baseline: Baseline) -> Finding:
     return (
         finding("survived", advice) if advice else finding("equivalent", "it changes nothing that a case could expect")
     )
+
+
+def _refused_replies(verdict: Verdict) -> int:
+    return len(of_type(ReplyRejected, verdict.state.current)) if verdict.state else 0
 
 
 def _play(mutant: Mutant, case: Case | Trace, baseline: Baseline) -> tuple[Verdict, Callable[[], Data]]:

@@ -16,6 +16,8 @@ from notebook_agent.errors import Refusal
 
 Part = Literal[
     "action",  # A step's action.
+    "judge",  # The validators and the checks of an ai step, together.
+    "check",  # One of those checks.
     "tool",  # The body of a tool that needs no confirmation.
     "arguments",  # A tool's validators and defaults alone, to show what its body would get.
     "gate",  # A tool's gates.
@@ -32,9 +34,11 @@ class Returned:
 
 def call_function(function: Function, part: Part, args: Data, step: str, shown: Data | None) -> Returned | Fault:
     """`shown` is the arguments as a person saw them. A tool gets exactly those, or does not run."""
-    if part == "action":
-        unbound = {name: value for name, value in args.items() if name not in function.bound}
-        outcome = _run(function, function.call, thaw(unbound), f'step "{step}": ')
+    if part == "judge":
+        verdict: Returned | Fault = function.call(**args)
+        return verdict
+    if part in ("action", "check"):
+        outcome = _call_action(function, args, f'step "{step}": ', may_refuse=part == "check")
     else:
         outcome = _call_tool(function, part, args, shown)
     if not (hidden := function.secret_defaults):
@@ -42,6 +46,17 @@ def call_function(function: Function, part: Part, args: Data, step: str, shown: 
     if isinstance(outcome, Fault):
         return replace(outcome, message=secrets.scrub(outcome.message, hidden))
     return Returned(secrets.scrub(outcome.value, hidden), secrets.scrub(outcome.warning, hidden))
+
+
+def _call_action(action: Function, given: Data, of_step: str, may_refuse: bool) -> Returned | Fault:
+    args = thaw({name: value for name, value in given.items() if name not in action.bound})
+    for typed in (typed for typed in action.typed if args.get(typed.parameter) is not None):
+        try:
+            args[typed.parameter] = typed.instance(given[typed.parameter])
+        except (Exception, SystemExit) as error:  # A validator is the user's code too.
+            why = str(error) if isinstance(error, Refusal) else describe(error)
+            return Fault(f'{of_step}"{typed.parameter}" of {action.name} does not fit {typed.reply_type.name}: {why}')
+    return _run(action, action.call, args, of_step, may_refuse)
 
 
 def _call_tool(tool: Function, part: Part, given: Data, shown: Data | None) -> Returned | Fault:
@@ -91,13 +106,15 @@ def _run_gates(tool: Function, args: Data) -> Returned | Fault:
     return payload
 
 
-def _run(function: Function, call: Callable[..., Any], args: Data, of_step: str = "") -> Returned | Fault:
+def _run(
+    function: Function, call: Callable[..., Any], args: Data, of_step: str = "", may_refuse: bool = True
+) -> Returned | Fault:
     try:
         value = invoke(call, args)
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # Even sys.exit(0), which would otherwise end a test run as a pass.
-        if isinstance(error, Refusal) and not of_step:
+        if isinstance(error, Refusal) and may_refuse:
             return Fault(str(error), "refusal")
         raised = f"{of_step}{function.name} raised " if of_step else ""
         return Fault(raised + describe(error), place=locate(error, file_of(call)), ran=True)

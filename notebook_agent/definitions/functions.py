@@ -18,6 +18,7 @@ from notebook_agent.base.values import Data
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions import callables, tool_limits, type_hints
 from notebook_agent.definitions.code_digest import code_digest
+from notebook_agent.definitions.reply_types import Typed
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import ProjectError, UsageError
 
@@ -42,6 +43,7 @@ class Function:
     gates: tuple[Callable[..., Any], ...] = ()
     born: float = field(default_factory=time.time)
     ends_turn: bool = False
+    typed: tuple[Typed, ...] = ()  # Set by linking, on a copy for one step.
 
     def __getstate__(self) -> Data:
         return {each.name: getattr(self, each.name) for each in fields(self)}  # Workers rebuild the caches.

@@ -15,6 +15,7 @@ from typing import Any
 from notebook_agent.base import files, limits
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.definitions.functions import Function, mark_of
+from notebook_agent.definitions.reply_types import is_model
 from notebook_agent.definitions.user_code import describe, locate
 from notebook_agent.errors import Place, ProjectError
 
@@ -41,6 +42,7 @@ class Modules:
         self.snapshot = Snapshot(root)
         self.functions: dict[tuple[str, str], Function] = {}
         self.unmarked: set[str] = set()
+        self.models: dict[str, list[type]] = {}  # Pydantic's. A name with several is a fault only once it is used.
         if not names:
             return
         with _LOCK:
@@ -127,6 +129,8 @@ class Modules:
             marks = [mark for kind in ("action", "tool") if (mark := mark_of(value, kind))]
             if callable(value) and not marks:
                 self.unmarked.add(name)
+            if is_model(value) and value not in self.models.setdefault(name, []):
+                self.models[name].append(value)
             for mark in marks:
                 if self.functions.setdefault((mark.kind, name), mark).call != mark.call:
                     raise ProjectError(

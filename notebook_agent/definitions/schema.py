@@ -10,7 +10,7 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, clean, dumps
 from notebook_agent.base.wording import did_you_mean, shorten, suggest
-from notebook_agent.definitions import jsonschema_import, patterns, schema_errors
+from notebook_agent.definitions import jsonschema_import, labels, patterns, schema_errors
 
 _SHORT_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string", "list": "array"}
 _SHORT_TYPES |= {name: name for name in (*_SHORT_TYPES.values(), "object")}
@@ -50,8 +50,8 @@ class Schema:
     def parse(cls, given: Any) -> Schema:
         """Read what a user wrote, in either form."""
         if not isinstance(given, dict):
-            raise Unfit("it must be a mapping, such as: score: {type: int, min: 1, max: 5}")
-        given = clean(given)
+            raise Unfit("it must be a mapping, such as: score: {type: int, min: 1, max: 5}, or a pydantic model")
+        given = clean(labels.listed(given))
         if not _is_full(given) or (given and given.keys() <= _PROSE):  # Prose alone would accept anything.
             fields = {name: _short_field(name, rule) for name, rule in given.items()}
             given = {"type": "object", "properties": fields, "required": list(fields)}

@@ -70,7 +70,7 @@ def from_schema(given: Data, bound: Collection[str]) -> Hinted:
     return Hinted.of(schema, dict, checks_formats=True)
 
 
-def _hints(call: Callable[..., Any], names: Collection[str]) -> Data:
+def hints_of(call: Callable[..., Any], names: Collection[str]) -> Data:
     """Only these are evaluated, so a bound client's type may be imported for type checkers alone."""
     written, function = getattr(callables.without_partials(call), "__annotations__", {}), callables.underlying(call)
     wanted = SimpleNamespace(
@@ -86,7 +86,7 @@ def _hints(call: Callable[..., Any], names: Collection[str]) -> Data:
 
 def from_hints(call: Callable[..., Any]) -> Hinted:
     listed = [p for p in callables.open_parameters(call) if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    hinted = _hints(call, [p.name for p in listed])
+    hinted = hints_of(call, [p.name for p in listed])
     kinds = {p.name: hinted.get(p.name, Any) for p in listed}
     plain = all(
         type(kinds[p.name]) is type

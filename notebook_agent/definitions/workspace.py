@@ -12,12 +12,12 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.base.values import Data, clean, same
 from notebook_agent.base.wording import did_you_mean, suggest
-from notebook_agent.definitions import callables, labels, parse, reply_types, typed_steps, variants
+from notebook_agent.definitions import callables, parse, reply_types, typed_steps, variants
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.functions import Function, mark_of
 from notebook_agent.definitions.layout import Layout
 from notebook_agent.definitions.modules import Modules
-from notebook_agent.definitions.parts import Agent, Change, Pipeline, Settings, Skill, Step
+from notebook_agent.definitions.parts import Agent, Change, Pipeline, Settings, Step
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import Place, ProjectError, UnknownName, UsageError
 
@@ -66,25 +66,6 @@ def add_definition(defined: dict[str, Data], kind: str, item: Any) -> None:
                     next_step="Rename one.",
                 )
     defined[kind][item.name] = item
-
-
-def _with_skill(step: Step, skill: Skill) -> Step:
-    """What the step sets wins, except that its checks come after the skill's."""
-    shaper = step if step.schema or step.model_name else skill
-    return replace(
-        step,
-        prompt=skill.prompt,
-        system=step.system or skill.system,
-        schema=shaper.schema,
-        model_name=shaper.model_name,
-        role=step.role or skill.role,
-        retries=step.retries if step.sets_retries else skill.retries,
-        check_names=tuple(dict.fromkeys(skill.check_names + step.check_names)),
-    )
-
-
-def _as_written(schema: Any) -> Any:
-    return schema.__name__ if reply_types.is_model(schema) else labels.listed(schema)
 
 
 class Workspace:
@@ -137,7 +118,7 @@ class Workspace:
                     next_step="Rename one.",
                 )
         try:
-            copies = [clean(typed_steps.with_schemas(given, _as_written)) for _, _, given in parsed]
+            copies = [clean(typed_steps.with_schemas(given, typed_steps.as_written)) for _, _, given in parsed]
         except Unfit as error:
             raise ProjectError(f"{error}.", place=Place(source)) from None
         notes = []
@@ -243,7 +224,8 @@ class Workspace:
             hint = suggest(name, known) or " Nothing is defined yet: see `notebook-agent init`, or %%pipeline define"
             config = self.layout.label(self.layout.config)
             raise UnknownName(f'pipeline "{name}" not found in {config}.', next_step=hint + self.misnamed_config())
-        return replace(pipeline, steps=tuple(self.link_step(step, used, (*parents, name)) for step in pipeline.steps))
+        steps = (self.link_step(step, used, (*parents, name)) for step in pipeline.steps)
+        return replace(pipeline, steps=typed_steps.with_instances(steps))
 
     def link_step(self, step: Step, used: list[Any], parents: tuple[str, ...] = ()) -> Step:
         """`parents` are the pipelines through which the step was reached, with its own last."""
@@ -257,12 +239,13 @@ class Workspace:
                     f'step "{step.name}": "once" guards a write, and "{step.action}" is none.', place=step.place
                 )
         if step.skill:
-            skill: Skill = self._known("skill", step.skill, step)
-            step = _with_skill(step, skill)
-        if step.model_name:
-            step = self._link_model(step, step.model_name, used)
-        if step.check_names:
-            step = replace(step, checks={name: self._check(name, step, used) for name in step.check_names})
+            step = typed_steps.with_skill(step, self._known("skill", step.skill, step))
+        if named := step.model_name:
+            used.append(("model", named.name, models := self.models(named.name)))
+            step = typed_steps.with_model(step, [named.given] if named.given else models, self.modules.models)
+        for name in step.check_names:
+            used.append(("action", name, check := self.function("action", name)))
+            step = typed_steps.with_check(step, name, check or self.why_no_function("action", name))
         if step.agent_name:
             step = replace(step, agent=self._link_agent(self._known("agent", step.agent_name, step), used))
         return step
@@ -286,33 +269,6 @@ class Workspace:
         changes = [Change(prompt=step.prompt.source)] if step.prompt else []
         changes += [Change(vars=step.vars, is_for_items=True)] if step.vars else []
         return reduce(variants.of_child, changes, replace(step, child=child))
-
-    def _link_model(self, step: Step, named: reply_types.ModelName, used: list[Any]) -> Step:
-        models = [named.given] if named.given else self.models(named.name)
-        used += [] if named.given else [("model", named.name, models)]
-        what = f'step "{step.name}": output_schema'
-        if len(models) > 1:
-            cause = f'{what}: two modules define the model "{named.name}".'
-            raise ProjectError(cause, place=step.place, next_step="Rename one.")
-        if not models:
-            hint = did_you_mean(named.name, self.modules.models) or "Define that pydantic model in a cell or a module."
-            raise ProjectError(f'{what}: unknown model "{named.name}".', place=step.place, next_step=hint)
-        reply_type = reply_types.of_model(models[0])
-        try:
-            return replace(step, reply_type=reply_type, schema=reply_type.schema)
-        except Unfit as error:
-            raise ProjectError(f"{what}: {error}.", place=step.place, next_step="Correct its fields.") from None
-
-    def _check(self, name: str, step: Step, used: list[Any]) -> Function:
-        """A check that is missing is never stubbed, since every reply would then pass."""
-        used.append(("action", name, check := self.function("action", name)))
-        if check is None:
-            why = self.why_no_function("action", name).replace("@na.action", '@na.action(effect="pure")')
-            raise ProjectError(f'step "{step.name}": unknown check "{name}".', place=step.place, next_step=why)
-        if check.effect != "pure":
-            cause = f'step "{step.name}": the check "{name}" is a {check.effect}, and a check must be pure.'
-            raise ProjectError(cause, place=step.place, next_step='Mark it @na.action(effect="pure").')
-        return check
 
     def _known(self, kind: str, name: str, step: Step) -> Any:
         if name not in (known := self.all(kind)):

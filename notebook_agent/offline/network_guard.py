@@ -66,7 +66,9 @@ def run_pure(request: FunctionCall) -> Result | Failure:
     if not watch.reached:
         return as_answer(outcome, CODE)
     # Reported even if the function caught the error and carried on.
-    what = {"gate": f"the gate of {call.name}", "arguments": f"a validator of {call.name}"}.get(call.part)
+    what = {"gate": f"the gate of {call.name}", "arguments": f"a validator of {call.name}", "judge": call.name}.get(
+        call.part
+    )
     fix = "Keep the network out of it" if what else 'Mark it effect="read", and give it a fixture'
     message = f"{what or call.name} must be pure, but opened a network connection to {watch.reached}"
     return Failure(Fault(message, "test", next_step=fix))

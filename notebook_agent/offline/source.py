@@ -60,6 +60,8 @@ class FixtureSource:
         return self._play(request, fixture, None) if request.asked.proposal else self._decide(request, fixture)
 
     def _call(self, request: FunctionCall) -> Answer:
+        if request.call.part == "judge":
+            return run_pure(request)
         fixture = self.case.fixtures.get(request.step)
         return self._act(request, fixture) if request.call.part == "action" else self._play(request, fixture, None)
 

@@ -150,11 +150,11 @@ def _step(event: Event) -> Iterator[str]:
     match event:
         case events.Acted():
             yield from _action(event)
-        case events.Replied() | events.ReplyRejected():
+        case events.Replied() | events.ReplyReceived() | events.ReplyRejected():
             yield from (line("prompt", _shown(event.input)), line("loaded", event.meter.fixture or ""))
             yield line("output", _shown(event.text))
             if isinstance(event, events.ReplyRejected):
-                yield line("invalid", event.misfit)
+                yield line("refused" if event.checks else "invalid", event.misfit)
         case events.Asked():
             yield line("approval-draft", _shown(event.draft))
         case events.Decided():

@@ -20,6 +20,9 @@ def send(text): ...
 @na.action(effect="write")
 def post(text): ...
 
+@na.action(effect="pure")
+def polite(ai_output): ...
+
 @na.tool(effect="read")
 def find(number: int): ...
 """
@@ -78,6 +81,8 @@ CLASSES = {
         "prompt": PROMPT,
         "system": SYSTEM,
         "output_schema": Key(OUTPUT, words.map(lambda word: scored(description=word))),
+        "check": Key(st.just("polite")),
+        "retries": Key(numbers),
     },
     "agent": {
         "description": PROSE,
@@ -100,6 +105,7 @@ CLASSES = {
         "role": PROSE,
         "model": PROSE,
         "retries": Key(numbers),
+        "check": Key(st.just("polite")),
     },
     "approval": EVERY_STEP
     | {

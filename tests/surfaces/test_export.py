@@ -284,3 +284,32 @@ def test_ordinary_constants_are_no_secrets(code):
 def test_a_function_that_opens_a_file_is_exported(notebook):
     cell = "@na.action\ndef note(text):\n    with open('log', 'a') as log:\n        log.write(text)"
     assert "exported actions.py" in notebook.run(cell, "%pipeline export note")
+
+
+def test_a_model_and_a_check_follow_their_cells_and_are_exported(notebook):
+    model = """
+    import pydantic
+
+    class Part(pydantic.BaseModel):
+        n: int
+
+    class Score(pydantic.BaseModel):
+        part: Part
+
+        @pydantic.field_validator("part")
+        @classmethod
+        def is_low(cls, part):
+            assert part.n < 5, "too high"
+            return part
+    """
+    check = '@na.action(effect="pure")\ndef typed(ai_output: Score):\n    assert isinstance(ai_output, Score)'
+    skill = '{"name": "rate", "prompt": "Rate", "output_schema": Score, "check": "typed"}'
+    notebook.write("fixtures/rate/rate.json", {"text": '{"part": {"n": 7}}'})
+    run = 'print(project.skill("rate").run({}).error)'
+    assert "too high" in notebook.run(model, check, f"project = na.load(); project.define(skills=[{skill}])", run)
+    assert notebook.run(model.replace("< 5", "< 9"), run).strip() == "None"
+    notebook.run("project.export()", "pass")
+    assert "output_schema: Score" in notebook.read("skills/rate.yaml") and "< 9" in notebook.read("actions.py")
+    assert notebook.python("-m", "notebook_agent", "test", "rate").code == 0
+    notebook.run(model.replace("< 5", "< 6"), "project.export(overwrite=True)", "pass")
+    assert "too high" in notebook.python("-m", "notebook_agent", "test", "rate").output

@@ -52,6 +52,9 @@ class Gatherer:
     def add(self, name: str, function: Function) -> None:
         self._visit(name, function.call, [f"the {function.kind} {name}"])
 
+    def add_model(self, name: str, model: type) -> None:
+        self._visit(name, model, [f"the model {name}"])
+
     def pieces(self) -> list[Piece]:
         """Each comes after what it needs at import, even where functions call each other."""
         ordered: list[Piece] = []

@@ -14,13 +14,13 @@ from notebook_agent.base import files, limits, yamldoc
 from notebook_agent.base.values import Data, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.functions import Function
-from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.parts import Agent, Step
 from notebook_agent.definitions.workspace import Subject, Workspace
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.recording import baselines
 from notebook_agent.recording.baselines import Wanted
 from notebook_agent.recording.export import function_export
-from notebook_agent.recording.export.function_export import Named
+from notebook_agent.recording.export.function_export import Models, Named
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 
@@ -50,8 +50,9 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
     workspace, layout = context.workspace, context.layout
     workspace.refresh()
     functions = _functions(workspace, names)
-    chosen = _chosen(workspace, names, functions)
-    code = function_export.plan(workspace, functions)
+    models = _models(workspace, names)
+    chosen = _chosen(workspace, names, functions, models)
+    code = function_export.plan(workspace, functions, models)
     wanted = []
     for kind, name, given in chosen:
         if kind == "skill":
@@ -59,7 +60,7 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
             path = layout.root / filed.place.file if filed else layout.skills / f"{name}.yaml"
             wanted.append(_wanted(path, _dump(given), given))
     subjects = [(kind, name, given) for kind, name, given in chosen if kind != "skill"]
-    if subjects or functions:
+    if subjects or functions or models:
         wanted.append(_config(context, subjects, code.modules_to_list))
     paths = baselines.write_all(layout, wanted + code.wanted, overwrite)
     for note in code.notes:
@@ -82,13 +83,15 @@ def _wanted(path: Any, text: str, value: Any, is_addition: bool = False) -> Want
     return Wanted(path, text, lambda present: same(yamldoc.load(present, path.name), value), is_addition)
 
 
-def _chosen(workspace: Workspace, names: Sequence[str], functions: Named) -> list[tuple[str, str, Data]]:
+def _chosen(
+    workspace: Workspace, names: Sequence[str], functions: Named, models: Models
+) -> list[tuple[str, str, Data]]:
     cells = [(kind, name, given) for kind, items in workspace.cells.items() for name, (_, given) in items.items()]
-    known = [name for _, name, _ in cells] + [name for _, name in functions]
-    known += [name for name in names if _is_subject(workspace, name) and _functions(workspace, [name])]
+    known = [name for _, name, _ in cells] + [name for _, name in functions] + list(models)
+    known += [name for name in names if _functions(workspace, [name]) or _models(workspace, [name])]
     if unknown := next((name for name in names if name not in known), None):
         raise UsageError(f'no cell defines "{unknown}".', next_step=suggest(unknown, known))
-    if not cells and not functions:
+    if not (cells or functions or models):
         raise UsageError("no cell has defined anything, so there is nothing to export.")
     steps = [
         step for name in names if name in workspace.all("pipeline") for step in workspace.all("pipeline")[name].steps
@@ -97,22 +100,40 @@ def _chosen(workspace: Workspace, names: Sequence[str], functions: Named) -> lis
     return [(kind, name, given) for kind, name, given in cells if not names or name in names or (kind, name) in used]
 
 
-def _is_subject(workspace: Workspace, name: str) -> bool:
-    return name in workspace.all("pipeline") or name in workspace.all("agent")
+def _subjects(workspace: Workspace, names: Sequence[str]) -> Iterator[Subject]:
+    """The named pipelines, agents and skills, or all of them."""
+    for kind in ("pipeline", "agent", "skill"):
+        for name in (name for name in workspace.all(kind) if name in names or not names):
+            try:
+                yield workspace.subject(workspace.skill_subject(name) if kind == "skill" else name)
+            except ProjectError:
+                if names or name in workspace.cells[kind]:
+                    raise  # A broken definition in a file does not stop the export of others.
+
+
+def _steps(subject: Subject) -> Iterator[Step]:
+    for step in () if isinstance(subject, Agent) else subject.steps:
+        yield step
+        if step.child:
+            yield from _steps(step.child)
+
+
+def _models(workspace: Workspace, names: Sequence[str]) -> Models:
+    """The notebook's pydantic models that are named, or that the named pipelines and skills use."""
+    found = {name: model for name in names for model in workspace.models(name)}
+    for step in (step for subject in _subjects(workspace, names) for step in _steps(subject)):
+        if step.model_name and step.reply_type:
+            found[step.model_name.name] = step.reply_type.model
+    return {name: model for name, model in found.items() if model not in workspace.modules.models.get(name, [])}
 
 
 def _functions(workspace: Workspace, names: Sequence[str]) -> Named:
-    """The notebook's actions and tools that are named, or that the named pipelines and agents use."""
+    """The notebook's actions and tools that are named, or that the named pipelines, agents and skills use."""
     found: Named = {}
-    for name in names or [*workspace.all("pipeline"), *workspace.all("agent")]:
-        if not _is_subject(workspace, name):
-            found |= {(kind, name): it for kind in ("action", "tool") if (it := workspace.function(kind, name))}
-            continue
-        try:
-            found |= {(it.kind, known_as): it for known_as, it in _used_by(workspace.subject(name))}
-        except ProjectError:
-            if names or name in workspace.cells["pipeline"] or name in workspace.cells["agent"]:
-                raise  # A broken definition in a file does not stop the export of others.
+    for name in (name for name in names if name not in workspace.all("pipeline") | workspace.all("agent")):
+        found |= {(kind, name): it for kind in ("action", "tool") if (it := workspace.function(kind, name))}
+    for subject in _subjects(workspace, names):
+        found |= {(it.kind, known_as): it for known_as, it in _used_by(subject)}
     return {key: own for key, it in found.items() if (own := function_export.from_notebook(workspace, key[1], it))}
 
 
@@ -120,7 +141,8 @@ def _used_by(subject: Subject) -> Iterator[tuple[str, Function]]:
     if isinstance(subject, Agent):
         yield from subject.tools.items()
         return
-    for step in subject.steps:
+    for step in _steps(subject):
+        yield from step.checks.items()
         if step.agent:
             yield from _used_by(step.agent)
         if step.action and step.function:

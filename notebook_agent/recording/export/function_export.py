@@ -1,4 +1,4 @@
-"""Plans the modules that a notebook's actions and tools go into, and proves that they work there."""
+"""Plans the modules that a notebook's actions, tools and models go into, and proves that they work there."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from types import ModuleType
 from typing import Any
 
 from notebook_agent.base import files, limits
+from notebook_agent.base.faults import Unfit
+from notebook_agent.definitions import reply_types
 from notebook_agent.definitions.functions import Function, mark_of
 from notebook_agent.definitions.user_code import describe
 from notebook_agent.definitions.workspace import Workspace
@@ -25,6 +27,7 @@ _DEFAULT_MODULE = "actions"
 _NEW_MODULE = '"""The actions and tools of this project."""\n'
 _FIND_MISSING = "import sys, importlib.util as u; print(*(n for n in sys.argv[1:] if not u.find_spec(n)))"
 Named = dict[tuple[str, str], Function]  # By kind and name.
+Models = dict[str, type]  # Pydantic's, by name.
 
 
 @dataclass
@@ -37,20 +40,24 @@ class Plan:
 
 def from_notebook(workspace: Workspace, name: str, function: Function) -> Function | None:
     """The notebook's version, if the project's files may lack it. A cell can also add a gate to a module's tool."""
-    if workspace.modules.functions.get((function.kind, name)) is not function:
+    filed = workspace.modules.functions.get((function.kind, name))
+    if filed is None or filed.call is not function.call:  # Linking may have copied the mark.
         return function
     held = mark_of(workspace.namespace.get(name), function.kind) or function
     return held if any(getattr(gate, "__module__", None) == "__main__" for gate in held.gates) else None
 
 
-def plan(workspace: Workspace, functions: Named) -> Plan:
+def plan(workspace: Workspace, functions: Named, models: Models) -> Plan:
     by_module: defaultdict[str, Named] = defaultdict(dict)
     for (kind, name), function in functions.items():
         by_module[_module_for(workspace, kind, name)][kind, name] = function
+    homes = {name: _module_for(workspace, "model", name) for name in models}
     made = Plan()
-    for module, named in by_module.items():
-        _plan_module(workspace, module, named, made)
-        if module not in workspace.settings.modules and not named.keys() <= workspace.modules.functions.keys():
+    for module in dict.fromkeys([*by_module, *homes.values()]):
+        named, own = by_module[module], {name: model for name, model in models.items() if homes[name] == module}
+        _plan_module(workspace, module, named, own, made)
+        is_found = named.keys() <= workspace.modules.functions.keys() and own.keys() <= workspace.modules.models.keys()
+        if module not in workspace.settings.modules and not is_found:
             made.modules_to_list.append(module)
     if made.obstacles:
         listed = "".join(f"\n  - {obstacle}" for obstacle in dict.fromkeys(made.obstacles))
@@ -60,12 +67,13 @@ def plan(workspace: Workspace, functions: Named) -> Plan:
 
 def _module_for(workspace: Workspace, kind: str, name: str) -> str:
     filed, listed = workspace.modules.functions.get((kind, name)), workspace.settings.modules
-    if filed and workspace.modules.file(filed.call.__module__):
-        return filed.call.__module__
+    for each in workspace.modules.models.get(name, []) if kind == "model" else [filed.call] if filed else []:
+        if workspace.modules.file(each.__module__):
+            return each.__module__
     return listed[0] if listed and _DEFAULT_MODULE not in listed else _DEFAULT_MODULE
 
 
-def _plan_module(workspace: Workspace, module: str, named: Named, made: Plan) -> None:
+def _plan_module(workspace: Workspace, module: str, named: Named, models: Models, made: Plan) -> None:
     path = workspace.modules.file(module) or workspace.modules.folder / f"{module}.py"
     label = workspace.layout.label(path)
     old = files.decode(files.read_bytes(path, label, limits.JSON_BYTES), label) if path.exists() else _NEW_MODULE
@@ -76,13 +84,17 @@ def _plan_module(workspace: Workspace, module: str, named: Named, made: Plan) ->
         raise ProjectError(f"SyntaxError: {error.msg}.", place=place, next_step="Correct that line.") from None
     namespace = workspace.namespace
     gatherer = Gatherer(namespace, module, label, target.names)
+    for name, model in models.items():
+        gatherer.add_model(name, model)
     for (_, name), function in named.items():
         gatherer.add(name, function)
     pieces = gatherer.pieces()
     text = target.merged(pieces)
     obstacles = [*gatherer.obstacles, *target.clashes, *_unreachable_imports(workspace, pieces)]
     if not obstacles and text != old:
-        obstacles += _trial(text, path, label, named, {piece.name: namespace.get(piece.name) for piece in pieces})
+        obstacles += _trial(
+            text, path, label, named, {piece.name: namespace.get(piece.name) for piece in pieces} | models
+        )
     made.obstacles += obstacles
     made.notes += [
         f"{label} keeps its own {name}: the notebook's was not exported." for name in gatherer.left_to_module
@@ -126,6 +138,7 @@ def _trial(text: str, path: Path, label: str, named: Named, originals: Mapping[s
             mark = mark_of(vars(module).get(name), kind)
             if mark is None or _facts(mark) != _facts(function) or len(mark.gates) < len(function.gates):
                 stale.append(name)
+        stale += [name for name, it in originals.items() if _model_facts(it) != _model_facts(vars(module).get(name))]
         for name in dict.fromkeys(stale):
             yield (
                 f"{name} would differ in {label}: a class, a default or an option has changed since it was defined. "
@@ -146,6 +159,15 @@ def _same_defaults(one: Any, other: Any) -> bool:
         return [each for each in given if isinstance(each, str | int | float | None)]
 
     return constants.is_alike(plain(one), plain(other))
+
+
+def _model_facts(model: Any) -> list[Any] | None:
+    if not reply_types.is_model(model):
+        return None
+    try:
+        return [(made := reply_types.ReplyType(model)).schema.json, made.validators]
+    except Unfit:  # It is no step's schema.
+        return None
 
 
 def _facts(function: Function) -> list[Any]:

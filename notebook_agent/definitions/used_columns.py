@@ -16,7 +16,8 @@ def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:
 def _reads(step: Step, column: str) -> bool:
     if column in step.vars:
         return False
-    if step.function and (step.function.takes_everything or column in step.function.parameters):
+    functions = filter(None, [step.function, *step.checks.values()])
+    if any(function.takes_everything or column in function.parameters for function in functions):
         return True
     if column == "ai_output" and (step.type == "approval" or step.action == "notify"):
         return True
@@ -26,4 +27,5 @@ def _reads(step: Step, column: str) -> bool:
         return True
     names = [name for use in uses for name in (use, use.rpartition(" > ")[2])]
     names = [name.lstrip("#^") for name in names] + (step.when.paths if step.when else [])
+    names += [dotted(step.over)] if step.over else []
     return any(f"{name}.".startswith(f"{dotted(column).lstrip('#^')}.") for name in names)

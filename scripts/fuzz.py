@@ -63,13 +63,14 @@ output_schema: {type: object, $defs: {x: {type: array}}, properties: {s: {patter
 FRAME = values.dumps(values.clean(pandas.DataFrame({"a": [1], "b": pandas.Categorical(["x"])})))
 TEMPLATE = "{{#a.b}}{{.}}{{/a.b}} {{^t}}\n{{{s}}}{{/t}}{{! c }}"
 CONDITION = "not a.b[0] + n % 2 >= len(s) or s.lower() in ['x']"
+TABLES = ['sep=;\na;b\n1;"x\n"\n', "Title\na,b,\n1.5,true,\n"]
 TARGETS: dict[str, tuple[Callable[[str], object], list[str]]] = {
     "yaml": (definitions, [FULL_SCHEMA, *(path.read_text() for path in ROOT.glob("notebooks/**/*.yaml"))]),
     "fixture": (fixture, [FRAME, *(path.read_text() for path in ROOT.glob("fixtures/**/*.json"))]),
     "reply": (reply_json.extract, ['Here: ```json\n{"a": [1, "\\"}"]}\n``` [1]']),
     "template": (lambda text: template.Template(text).render(SCOPE), [TEMPLATE]),
     "condition": (lambda text: condition.Condition(text).holds(SCOPE), [CONDITION]),
-    "csv": (lambda text: table_files.parse_csv(text, "fuzz", False), ['sep=;\na;b\n1;"x\n"\n', "a,b,\n1.5,true,\n"]),
+    "csv": (lambda text: table_files.parse_csv(text, "fuzz", table_files.Flags()), TABLES),
     "magic": (magic, ["run {s} --live $t --data '{\"a\": 1}' --key=\"k\" # c", "map a b --concurrency 3", "help test"]),
 }  # fmt: skip
 

@@ -57,8 +57,10 @@ def _keep_receipt(context: Context, path: Path, checksums: list[str]) -> None:
 
 def _is_from_release_1(context: Context, path: Path) -> bool:
     """It kept no receipts. Its results end in its columns, and name only offline runs, or those that it made here."""
+    if table_files.kind_of(path) == "xlsx":  # It wrote none.
+        return False
     try:
-        table = table_files.read(path).typed
+        table = table_files.read(path, table_files.Flags()).typed
     except ProjectError:
         return False
     names = [str(name).removeprefix("run.") for name in table.columns]

@@ -17,6 +17,22 @@ from notebook_agent.base.wording import storable
 
 _CELL_CHARS = 32_767  # A spreadsheet cuts longer text.
 _FORMULA_ERRORS = ("#NAME?", "#VALUE!", "#ERROR!")
+FORMULA_STARTS = ("=", "+", "-", "@")
+# A workbook spells what XML cannot hold as _x001B_, and so must escape text that only looks like that.
+_ESCAPED = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+_TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+
+
+def in_workbook(text: str) -> tuple[str, bool]:
+    """The text as a cell holds it, and whether its end had to be cut."""
+    escaped = _TO_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", storable(text).replace("\r\n", "\n"))
+    kept = escaped.encode("utf-16-le")[: 2 * _CELL_CHARS].decode("utf-16-le", "ignore")
+    return kept, kept != escaped
+
+
+def unescaped(cell: str) -> str:
+    """openpyxl, and so `pandas.read_excel`, leaves a workbook's escapes in the text."""
+    return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), cell)
 
 
 def could_become(old: Any, cell: Any) -> bool:
@@ -41,8 +57,10 @@ def _reads_as_empty(text: str) -> bool:
 
 def _is_same_text(old: str, cell: str) -> bool:
     if cell in _FORMULA_ERRORS:
-        return old.startswith(("=", "+", "-", "@"))
+        return old.startswith(FORMULA_STARTS)
     is_cut = len(cell) == _CELL_CHARS and old.startswith(cell)
+    if unescaped(cell) == old or unescaped(cell).replace("\r\n", "\n") == unescaped(in_workbook(old)[0]):
+        return True
     return is_cut or cell.replace("\r\n", "\n") in (old.replace("\r\n", "\n"), f"'{old}")
 
 

@@ -12,10 +12,16 @@ import pandas as pd
 from notebook_agent.api.batch import Batch
 from notebook_agent.api.internals import context_of, mapper_of, with_model
 from notebook_agent.api.pipeline import Pipeline
-from notebook_agent.batches import result_files, summary, table_files
+from notebook_agent.base.file_value import File
+from notebook_agent.base.wording import suggest
+from notebook_agent.batches import given_table, result_files, summary, table_files
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import RunFailed, UsageError
 from notebook_agent.runtime import environment
+from notebook_agent.runtime.run_setup import RunSetup
+from notebook_agent.store import queries
+
+_SHEET_ROWS = 2**20
 
 
 def _pipeline(call: Invocation, name: str | None) -> Pipeline:
@@ -35,12 +41,48 @@ def _pipeline(call: Invocation, name: str | None) -> Pipeline:
     )
 
 
-def _table(call: Invocation, given: str) -> table_files.Read:
+def _has_old_jobs(call: Invocation, pipeline: Pipeline) -> bool:
+    """Whether release 1 or 2 has run this pipeline here, and it writes. Its rows must then keep their identity."""
+    context = context_of(call.project)
+    if environment.is_forced_offline() or not environment.boolean(call.options.live, "--live"):
+        return False
+    writes = any(step.writes for step in RunSetup.of_definitions(context, pipeline.name).steps)
+    return writes and queries.ran_before_format_3(context.database, pipeline.name)
+
+
+def _table(call: Invocation, given: str, pipeline: Pipeline) -> table_files.Read:
+    options = call.options
+    flags = table_files.Flags(options.encoding, options.delimiter, options.sheet, options.skip_rows)
     if call.is_magic and given.isidentifier():
-        if not isinstance(table := environment.namespace().get(given), pd.DataFrame):
+        flags.check("variable", given)
+        if (value := environment.namespace().get(given)) is None:
             raise UsageError(f'"{given}" is not a variable that holds a DataFrame.', next_step="Check its name.")
-        return table_files.Read(table, table)
-    return table_files.read(Path(given), call.options.encoding)
+        table = table_files.Read(frame := given_table.as_frame(value), frame)
+    else:
+        table = table_files.read(Path(given), flags, lambda: _has_old_jobs(call, pipeline))
+    if names := _file_columns(options, table):
+        folder = Path(given).parent
+        files: dict[str, Any] = {name: [_file(cell, folder) for cell in table.as_written[name]] for name in names}
+        return table._replace(typed=table.typed.assign(**files))
+    return table
+
+
+def _file_columns(options: Namespace, table: table_files.Read) -> list[str]:
+    columns = [name for name in table.typed.columns if isinstance(name, str)]
+    if options.files is None or table.typed.shape == (0, 0):
+        return []
+    names = [options.files] if options.files in columns else [name.strip() for name in options.files.split(",")]
+    for name in names:
+        if columns.count(name) != 1:
+            raise UsageError(f'--files: the table has no single column "{name}".', next_step=suggest(name, columns))
+    return names
+
+
+def _file(cell: Any, folder: Path) -> File | None:
+    if isinstance(cell, File):
+        return cell
+    is_empty = pd.isna(cell) is True or not (path := str(cell).strip())
+    return None if is_empty else File(folder / os.path.expanduser(path))
 
 
 def _not_ours(out: Path) -> UsageError:
@@ -75,7 +117,9 @@ def map_table(call: Invocation) -> Any:
     if len(names) > (given.pipeline is None):
         raise UsageError("map takes one pipeline or skill, and then one table: map NAME TABLE.")
     pipeline, out = _pipeline(call, names[0] if names else given.pipeline), _destination(call, source)
-    pipeline, table = with_model(pipeline, given.model), _table(call, source)
+    pipeline, table = with_model(pipeline, given.model), _table(call, source, pipeline)
+    if out and table_files.kind_of(out) == "xlsx" and len(table.typed) >= _SHEET_ROWS:
+        raise UsageError(f"--out {out} holds at most {_SHEET_ROWS - 1:,} rows.", next_step="Write a .csv file.")
     if given.estimate:
         return pipeline.estimate(table.typed) if call.is_magic else call.print(repr(pipeline.estimate(table.typed)))
     try:
@@ -112,7 +156,8 @@ def _mapped(pipeline: Pipeline, table: pd.DataFrame, given: Namespace) -> Batch:
 
 def _write(call: Invocation, batch: Batch, table: table_files.Read, out: Path) -> None:
     frame = batch.frame
-    if table.as_written is not table.typed and table_files.kind_of(out) == "csv":
-        frame[list(table.as_written.columns)] = table.as_written
+    is_same_kind = table_files.kind_of(out) == table.kind
+    for name in table.as_written.columns if is_same_kind else _file_columns(call.options, table):
+        frame[name] = table.as_written[name]
     if not result_files.write(context_of(call.project), out, table_files.as_bytes(frame, out), call.options.overwrite):
         raise _not_ours(out)

@@ -50,11 +50,11 @@ def test_a_csv_reads_the_same_however_it_was_saved(folder, content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (f"Tickets of May\n{PLAIN}".encode(), "is a title row"),
-        (b"Tickets of May;\nzip;text\n1;a\n", "is a title row"),
+        (b"Exported,May\nzip,text,team\n1,a,b\n", "--skip-rows"),
+        (b"zip\n1,5\n2,5\n", "--delimiter"),
+        (b"zip;text,x\n1;a,b\n", "by ',' or by ';'. Say which with --delimiter"),
         (b"zip,text\n1\n", "in.csv:2: this row has 1 cells"),
         (b'zip,text\n1,"open\n2,b\n', "not valid CSV"),
-        (b"text,text\n1,2\n", "two columns"),
         ("zip,text\n1,ご注文、ありがとう\n".encode("shift_jis"), "name its encoding with --encoding"),
         (b"PK\x03\x04", "workbook"),
         (b"", "is empty"),
@@ -63,6 +63,50 @@ def test_a_csv_reads_the_same_however_it_was_saved(folder, content):
 def test_a_csv_that_would_be_misread_is_refused_with_the_cause(folder, server, content, message):
     ran = mapped(folder.write("in.csv", content))
     assert (ran.code, message in ran.output, server.requests) == (1, True, []), ran.output
+
+
+@pytest.mark.parametrize(
+    "title", ["Tickets of May\n\n", "Tickets of May;\nAll teams;\n", "Tickets of May\nAll teams\n"]
+)
+def test_a_plain_title_is_passed_over_with_a_note(folder, title):
+    ran = mapped(folder.write("in.csv", f"{title}zip;text\n1;a\n"))
+    assert ('"Tickets of May" is taken for a title, and row 3' in ran.output, cells(folder)[0]["ai_output"]) == (
+        True,
+        "1 a",
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "flags"),
+    [
+        ('Exported,"May\n\nzip,text\n1,"a,b"\n', "--skip-rows 2"),
+        ("zip;text;x,y,z\n1;a,b;c,d\n", "--delimiter ';'"),
+        ("zip\ttext\n1\ta,b\n", "--delimiter tab"),
+        ("zip^text\n1^a,b\n", "--delimiter ^"),
+    ],
+)
+def test_flags_say_how_to_read_an_unclear_csv(folder, content, flags):
+    mapped(folder.write("in.csv", content), f"in.csv {flags}")
+    assert [row["ai_output"] for row in cells(folder)] == ["1 a,b"]
+
+
+@pytest.mark.parametrize("flag", ["--sheet 1", "--skip-rows -1", "--skip-rows 9", "--delimiter ab"])
+def test_a_flag_that_cannot_be_used_is_refused(folder, server, flag):
+    ran = mapped(folder.write("in.csv", PLAIN), f"in.csv {flag}")
+    assert (ran.code > 0, flag.split()[0] in ran.output, server.requests) == (True, True, [])
+
+
+@pytest.mark.parametrize("header", ['zip,text,"Notes, if any"', "zip,text, notes"])
+def test_text_keeps_its_spaces(folder, header):
+    mapped(folder.write("in.csv", f"{header}\n1,   a() ,x\n"))
+    assert cells(folder)[0]["ai_output"] == "1    a() "
+
+
+def test_a_repeated_name_stops_only_a_step_that_asks_for_it(folder, server):
+    ran = mapped(folder.write("in.csv", "zip,text,text\n1,a,b\n"))
+    assert (ran.code, 'two columns are called "text"' in ran.output, server.requests) == (2, True, [])
+    mapped(folder.write("in.csv", "zip,text,note,note\n1,a,b,c\n"))
+    assert [cells(folder)[0][name] for name in ("note (column 3)", "note (column 4)", "ai_output")] == ["b", "c", "1 a"]
 
 
 def test_another_code_page_is_quoted_as_it_was_read_and_can_be_named(folder):
@@ -105,7 +149,7 @@ def test_json_lines_and_parquet_go_in_and_out(folder):
     assert [json.loads(line)["ai_output"] for line in folder.read("out.jsonl").splitlines()] == ['1 ["a"]', 'SW1 ["b"]']
 
 
-@pytest.mark.parametrize("out", ["in.csv", "precious.csv", "out.xlsx", "precious.csv/x.csv"])
+@pytest.mark.parametrize("out", ["in.csv", "precious.csv", "out.xls", "precious.csv/x.csv"])
 def test_a_wrong_destination_is_refused_before_anything_is_spent(folder, server, out):
     before = folder.write("in.csv", PLAIN).write("precious.csv", "a,b\n").contents()
     assert (mapped(folder, out=out).code, server.requests, folder.contents()) == (2, [], before)
@@ -136,3 +180,33 @@ def test_an_offline_result_of_release_1_is_replaced(tickets, server):
     )
     tickets.cli("map triage in.csv --out out.csv")
     assert "cached_tokens" in tickets.read("out.csv")
+
+
+@pytest.mark.parametrize(
+    ("rows", "note"),
+    [
+        ("1,a\n2,b\nTotal,3\n", "row 4 is mapped like any other"),
+        (",kg\n1,a\n2,b\n", "row 2 is mapped like any other"),
+        ('5,a\n"1,200.25",b\n', 'the column "zip" stays text, since "1,200.25"'),
+        ("00420,a\n+4470,b\n7,Total\n", None),
+    ],
+)
+def test_what_may_not_be_meant_as_it_is_read_gets_a_note(folder, rows, note):
+    said = mapped(folder.write("in.csv", f"zip,text\n{rows}")).output
+    assert note in said if note else "in.csv" not in said
+
+
+@pytest.mark.parametrize(("out", "read"), [("out.csv", pd.read_csv), ("out.xlsx", pd.read_excel)])
+def test_files_are_read_from_the_tables_folder_and_fail_only_their_row(folder, server, out, read):
+    folder.write("skills/echo.yaml", "name: echo\nprompt: '{{doc.text}}{{#more}} {{more.text}}{{/more}}'")
+    folder.write("may/a.txt", "Alpha").write("may/sub/b.txt", "Beta")
+    folder.write("may/in.csv", "doc,more\na.txt,sub/b.txt\ngone.txt,\nsub/b.txt,\n")
+    assert mapped(folder, "may/in.csv --files doc,more", out).code == 1
+    result = read(folder.path / out, keep_default_na=False)
+    assert result[["doc", "more", "ai_output"]].to_numpy().tolist() == [
+        ["a.txt", "sub/b.txt", "Alpha Beta"],
+        ["gone.txt", "", ""],
+        ["sub/b.txt", "", "Beta"],
+    ]
+    assert ("does not exist" in result["error"][1], len(server.requests)) == (True, 2)
+    assert 'Did you mean "doc"' in mapped(folder, "may/in.csv --files docs", out).output

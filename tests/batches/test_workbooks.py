@@ -1,0 +1,173 @@
+import io
+import zipfile
+from datetime import date, datetime
+from pathlib import Path
+
+import openpyxl
+import pandas as pd
+import pytest
+from support.model_server import prompt_of, says
+
+from notebook_agent.batches import table_files
+
+ROWS = [["zip", "text"], [1, "a"]]
+
+
+@pytest.fixture
+def echo(folder, server):
+    server.otherwise = lambda request: says(prompt_of(request))
+    return folder.write("skills/echo.yaml", "name: echo\nprompt: '{{zip}} {{text}}'")
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return book
+
+
+def saved(book, old=b"", new=b""):
+    """`old` and `new` change the XML, to give what only a spreadsheet would save."""
+    book.save(raw := io.BytesIO())
+    with zipfile.ZipFile(raw) as before, zipfile.ZipFile(changed := io.BytesIO(), "w") as after:
+        assert any(old in before.read(name) for name in before.namelist())
+        for name in before.namelist():
+            after.writestr(name, before.read(name).replace(old, new))
+    return changed.getvalue()
+
+
+def mapped(folder, content, flags=""):
+    return folder.write("in.xlsx", content).cli(f"map in.xlsx --out out.xlsx --live {flags}")
+
+
+def column(folder, name):
+    return next(
+        cells for head, *cells in openpyxl.load_workbook(folder.path / "out.xlsx").active.columns if head.value == name
+    )
+
+
+def replies(folder):
+    return [cell.value for cell in column(folder, "ai_output")]
+
+
+def test_a_workbook_and_its_csv_are_the_same_jobs(echo, server):
+    echo.write("skills/echo.yaml", "name: echo\nprompt: '{{zip}}|{{text}}|{{sum}}|{{day}}|{{at}}|{{ok}}|{{n}}'")
+    echo.write(
+        "in.csv",
+        "zip,text,sum,day,at,ok,n\n00420,  NA,84.50,2026-01-31,2026-01-31 00:00:00,TRUE,1\n"
+        '7,"a\r\nb",12.00,2026-02-01,2026-02-01 10:30:00,FALSE,2\n',
+    )
+    assert echo.cli("map in.csv --out out.csv --live").code == 0
+    book = workbook(
+        Data=[
+            [None, "Tickets of May"],
+            [],
+            [None, "zip", "text", "sum", "day", "at", "ok", "n"],
+            [None, 420, "  NA", 84.5, date(2026, 1, 31), datetime(2026, 1, 31), True, 1],
+            [],
+            [None, "7", "a_x000D_\nb", 12, date(2026, 2, 1), datetime(2026, 2, 1, 10, 30), False, "2"],
+        ],
+        Empty=[],
+    )
+    book["Data"]["B4"].number_format = "00000"
+    ran = mapped(echo, saved(book))
+    assert (ran.code, len(server.requests), "taken for a title" in ran.output) == (0, 2, True)
+    assert [cell.value for cell in column(echo, "run_id")] == pd.read_csv(echo.path / "out.csv", dtype=str)[
+        "run_id"
+    ].tolist()
+    assert replies(echo)[0] == "00420|  NA|84.5|2026-01-31|2026-01-31 00:00:00|true|1"
+    assert column(echo, "day")[0].value == datetime(2026, 1, 31)
+
+
+def test_text_cells_stay_as_written_and_numbers_stay_numbers(echo):
+    mapped(echo, saved(workbook(Data=[ROWS[0], ["1.10", 1e-07], ["1.20", 0.5]])))
+    assert (replies(echo), column(echo, "text")[0].value) == (["1.10 1e-07", "1.20 0.5"], 1e-07)
+
+
+@pytest.mark.parametrize("flags", ["--sheet June --skip-rows 1", "--sheet 2 --skip-rows 1"])
+def test_flags_choose_the_sheet_and_the_header(echo, flags):
+    mapped(echo, saved(workbook(May=ROWS, June=[["Exported", "today"], ROWS[0], [2, "b"]])), flags)
+    assert replies(echo) == ["2 b"]
+
+
+def test_a_hidden_sheet_and_a_wrong_stated_size_change_nothing(echo):
+    book = workbook(Lists=[["x"]], Data=[*ROWS, [2, "b"]])
+    book["Lists"].sheet_state, book.active = "hidden", 1
+    mapped(echo, saved(book, b'ref="A1:B3"', b'ref="A1:B2"'))
+    assert replies(echo) == ["1 a", "2 b"]
+
+
+def test_a_date_that_lost_its_format_gets_a_note(echo):
+    said = mapped(echo, saved(workbook(Data=[["zip", "text", "due date"], [46053, "a", 46054]]))).output
+    assert ("If 46054 is a date" in said, "46053" in said) == (True, False)
+
+
+def test_a_formula_gives_its_saved_value(echo):
+    content = saved(book := workbook(Data=[ROWS[0], ["=1+1", "a"]]))
+    empty = (
+        b"<v></v>" if b"<v></v>" in zipfile.ZipFile(io.BytesIO(content)).read("xl/worksheets/sheet1.xml") else b"<v />"
+    )
+    assert "formula in A2 has no saved value" in mapped(echo, content).output
+    assert "formula in A2 has no saved value" in mapped(echo, saved(book, empty, b"<v>0</v>")).output
+    book.calculation.fullCalcOnLoad = False
+    mapped(echo, saved(book, empty, b"<v>0</v>"))
+    assert replies(echo) == ["0 a"]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        (saved(workbook(May=ROWS, June=ROWS)), "", "several sheets with data. Name one with --sheet: May, June."),
+        (saved(workbook(May=ROWS)), "--sheet 0", 'no sheet "0"'),
+        (saved(workbook(May=ROWS)), "--delimiter ,", "--delimiter would do nothing"),
+        (saved(workbook(May=[])), "", "is empty"),
+        (saved(workbook(May=[["From", "May"], [*ROWS[0], "team"]])), "", "--skip-rows"),
+        (saved(workbook(May=ROWS), b"</sheetData>", b""), "", "cannot be read as a workbook"),
+        (b"\xd0\xcf\x11\xe0", "", "with no password"),
+    ],
+    ids=["two sheets", "no such sheet", "a CSV's flag", "empty", "unclear header", "damaged", "encrypted or .xls"],
+)
+def test_what_is_unclear_is_refused_with_the_cause(echo, server, content, flags, message):
+    ran = mapped(echo, content, flags)
+    assert (ran.code > 0, message in ran.output, server.requests) == (True, True, []), ran.output
+
+
+def test_a_workbook_that_we_write_loses_nothing(folder):
+    texts = ["=1+1", "{=A1}", "#N/A", "-5", "a\x1b[0m\x00", "_x001B_", "<r>&</r>", " pad ", "😀"]
+    others = [12345678901234567890, pd.Timestamp("2026-01-31 10:00+02:00"), date(1850, 1, 1), {"a": [1]}, float("inf")]
+    path = folder.path / "out.xlsx"
+    path.write_bytes(table_files.as_bytes(pd.DataFrame({"=cell": texts + others}), path))
+    as_text = ["12345678901234567890", "2026-01-31T10:00:00+02:00", "1850-01-01", '{"a": [1]}', "inf"]
+    assert table_files.read(path, table_files.Flags()).typed["=cell"].tolist() == texts + as_text
+    assert {cell.data_type for cell in column(folder, "=cell")} == {"s"}
+
+
+def test_a_cell_that_is_too_long_is_cut_with_a_note(echo, server):
+    server.otherwise = lambda _: says("x" * 40_000)
+    assert "1 cell cut to what a workbook holds, first E2" in mapped(echo, saved(workbook(Data=ROWS))).output
+    assert replies(echo) == ["x" * 32_767]
+
+
+def test_a_result_holds_no_time_and_is_not_replaced_once_edited(echo):
+    content = saved(workbook(Data=ROWS))
+    assert [mapped(echo, content).code for _ in range(2)] == [0, 0]
+    with zipfile.ZipFile(echo.path / "out.xlsx") as result:
+        assert {part.date_time[0] for part in result.infolist()} == {1980}
+        assert b"dcterms:modified" not in result.read("docProps/core.xml")
+    book = openpyxl.load_workbook(echo.path / "out.xlsx")
+    book.active["E2"] = "mine"
+    ran = mapped(echo.write("out.xlsx", saved(book)), content)
+    assert (ran.code, "--overwrite" in ran.output, replies(echo)) == (2, True, ["mine"])
+
+
+@pytest.mark.parametrize("draft", ["=Sorry\r\n\x1b _x0041_", "\x1b" + "x" * 40_000], ids=["odd", "long"])
+def test_decisions_come_back_from_a_workbook(room, draft):
+    room.drafts(draft)
+    batch = room.map([{"id": "007", "amount": 12345678901234567}, {"id": "008", "amount": 1}])
+    answers = pd.read_excel(io.BytesIO(table_files.as_bytes(batch.pending, Path("pending.xlsx"))))
+    answers.loc[1, "ai_output.reply"] = "Mine."
+    batch.decide(answers.assign(decision="approve"))
+    assert sorted(room.sent) == [("007", 12345678901234567, draft), ("008", 1, "Mine.")]

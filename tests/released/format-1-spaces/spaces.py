@@ -1,0 +1,9 @@
+from pathlib import Path
+
+import notebook_agent as na
+
+
+@na.action
+def send(text):
+    with Path(__file__).with_name("outbox.txt").open("a") as outbox:
+        outbox.write(f"{text}\n\n")

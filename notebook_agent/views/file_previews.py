@@ -16,6 +16,12 @@ from notebook_agent.views import html
 
 MOST_SHOWN = 4
 _EXCERPT_CHARS = 2_000
+# Apart from the shared sheet, which is in the saved outputs that nbval compares.
+_STYLE = (
+    ".na-beside{display:flex;flex-wrap:wrap;gap:0 24px}.na-beside>div{flex:1 1 22em;min-width:0}"
+    ".na .na-files img{max-width:100%;max-height:44em;border:1px solid #8886}"
+    ".na-files .na-box{white-space:pre-wrap;max-height:30em;overflow:auto}"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +60,13 @@ def of_request(asked: Asked, data: Data | None = None) -> list[File]:
     return list(dict.fromkeys(files_in([written, asked.draft, data])))
 
 
-def as_html(files: Sequence[File]) -> html.Markup:
-    """The first few as figures, and the others by name."""
+def beside(words: html.Markup, files: Sequence[File]) -> html.Markup:
+    """The first few files as figures, and the others by name."""
     parts = [_figure(preview(file)) for file in files[:MOST_SHOWN]]
     if others := [file.name for file in files[MOST_SHOWN:]]:
         parts.append(html.dim(f"and {count(len(others), 'more file')}: {shorten(', '.join(others), 500)}"))
-    return html.tag("div", *parts, cls="na-files")
+    style = html.tag("style", html.Markup(_STYLE))
+    return html.tag("div", style, words, html.tag("div", *parts, cls="na-files"), cls="na-beside")
 
 
 def _figure(shown: Preview) -> html.Markup:

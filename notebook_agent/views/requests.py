@@ -76,7 +76,7 @@ def as_html(asked: Asked, before: Any = None, data: Data | None = None) -> html.
     if not asked.writes:
         parts.append(html.tag("div", html.dim("No write follows this gate.")))
     words, files = html.tag("div", *parts), file_previews.of_request(asked, data)
-    return html.tag("div", words, file_previews.as_html(files), cls="na-beside") if files else words
+    return file_previews.beside(words, files) if files else words
 
 
 def decision_html(decided: Decided) -> html.Markup:

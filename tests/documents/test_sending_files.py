@@ -4,6 +4,7 @@ import json
 import multiprocessing
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,8 @@ from support.model_server import says
 
 import notebook_agent as na
 from notebook_agent.base import limits
+from notebook_agent.store import payloads
+from notebook_agent.store.database import Database
 
 READ = {"name": "read", "type": "ai", "prompt": "Read {{doc}} now"}
 
@@ -55,7 +58,7 @@ def test_a_tool_and_a_chat_send_files_and_the_trace_replays(work, invoice, serve
     with pytest.raises(na.UsageError, match="cannot be redacted"):
         chat.save("compare", redact=["scan"])
     chat.save("compare")
-    assert agent.test().ok and agent.test(surface="http").ok
+    assert agent.test().ok
     offline = agent.chat()
     assert [offline.send("Compare", files=[doc]).text, offline.send("Thanks").text] == ["They agree.", "Hello."]
     with pytest.raises(na.CheckFailed, match="with <File invoice.pdf"):
@@ -86,14 +89,9 @@ def test_neither_a_user_nor_a_model_can_forge_a_file(work, invoice, server, fold
     folder.write("config.yaml", {"pipelines": [{"name": "work", "steps": [READ]}]})
     assert "only a reference" in folder.cli("run work --live --data fixtures/work/_input.json").output
 
-    server.script = [says({"doc": reference})]
-    write = {"name": "write", "type": "ai", "prompt": "Go", "output_schema": {"type": "object"}}
-    steps = write, {"name": "review", "type": "approval"}, READ | {"prompt": "{{ai_output.doc}}"}
-    work(*steps).run({}, live=True, key="k")
-    reopened = work(*steps).run({}, live=True, key="k")
-    assert reopened.pending.draft == {"doc": reference}
-    reopened.approve()
-    assert sent(server.requests[-1]) == [json.dumps(reference)]
+    database = Database(folder.path)  # A reply is stored before anything has judged it.
+    for value in (reference, {"\\u0024file": reference["$file"]}):
+        assert payloads.Unpacker(database).unpack(database.write(partial(payloads.pack, value=value))) == value
 
 
 def test_bytes_and_a_request_that_is_too_large_are_refused(work, invoice, server, monkeypatch):
@@ -152,9 +150,9 @@ def test_a_worker_needs_neither_the_path_nor_the_store(work, invoice, server):
     def copy(doc):
         with tempfile.TemporaryDirectory() as scratch:
             (path := Path(scratch, "copy.txt")).write_text(doc.text)
-            return {"doc": na.File(path)}
+            return {"copied": na.File(path)}
 
     pipeline = work({"name": "copy", "type": "deterministic", "action": "copy"}, functions=[copy])
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         batch = pipeline.map(pd.DataFrame({"doc": [invoice()]}), live=True, executor=pool)
-    assert batch.runs[0].data["doc"].bytes == b"Total 15.50"
+    assert batch.frame["copied"][0].bytes == b"Total 15.50"

@@ -3,11 +3,11 @@
 import json
 import re
 
-import pandas as pd
 import pytest
 from support.model_server import prompt_of, says
 
 import notebook_agent as na
+from notebook_agent.jupyter.run_card import RunCard
 
 CHECK = """
 @na.action(effect="pure")
@@ -79,9 +79,12 @@ def test_stored_replies_meet_a_new_check_and_only_the_refused_are_paid_for(check
 
 def test_a_row_that_used_up_its_retries_is_asked_afresh(checked):
     checked.drafts("No")
-    assert list(checked.map().frame.status) == ["failed"]
+    checked.map()
     checked.drafts("Hi")
-    assert list(checked.map().frame.status) == ["waiting"] and len(checked.server.requests) == 3
+    batch = checked.map()
+    assert list(batch.frame.status) == ["failed"]
+    batch.resume()
+    assert list(batch.frame.status) == ["waiting"] and len(checked.server.requests) == 3
 
 
 def test_a_deferred_reply_is_checked_and_its_retry_is_deferred(checked):
@@ -162,3 +165,19 @@ def test_a_column_that_only_a_check_reads_is_saved(checked):
         "amount",
         "tone",
     }
+
+
+def test_a_card_says_why_it_refuses_an_edit_and_stays_open(checked):
+    card = RunCard(run := checked.run())
+    card.controls._click("approve", lambda: {"reply": "No"})
+    assert "be polite" in card.message.value and run.status == "waiting"
+    card.controls._click("approve", lambda: {"reply": "Yes"})
+    assert checked.sent == [("A", 12.5, "Yes")]
+
+
+def test_record_mends_a_case_whose_reply_is_now_refused(checked):
+    checked.run().approve().save()
+    checked.code('"No"', '"Sorry."')
+    checked.server.script = replies("Sorry.", "Hi")
+    checked.folder.cli("record mail --live --overwrite")
+    assert "Hi" in checked.folder.read("fixtures/mail/draft.json") and checked.folder.cli("test mail").code == 0

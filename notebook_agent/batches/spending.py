@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 from notebook_agent.base.wording import count
 from notebook_agent.batches.rows import Row
-from notebook_agent.engine.events import Replied, ReplyReceived, ReplyRejected, Spoke
+from notebook_agent.engine.events import Replied, ReplyRejected, Spoke
 
 
 class Spending:
@@ -23,10 +21,10 @@ class Spending:
         if row.session and row.session.live:
             state = row.session.state
             paid = {id(event): event.meter for event in state.events[row.since :] if event.meter.is_paid}
-            # A checked reply is paid for in the event before its verdict.
-            pairs = pairwise(state.events[row.since :])
-            new = paid.keys() | {id(after) for e, after in pairs if isinstance(e, ReplyReceived) and id(e) in paid}
-            reused = sum(isinstance(e, Replied | ReplyRejected | Spoke) and id(e) not in new for e in state.current)
+            new = set(map(id, paid.values()))  # A checked reply shares its meter with the event that paid for it.
+            reused = sum(
+                isinstance(e, Replied | ReplyRejected | Spoke) and id(e.meter) not in new for e in state.current
+            )
             self.reused += reused
             if paid or reused:
                 meters = paid.values()

@@ -213,6 +213,12 @@ class Workspace:
     def _link(self, name: str, used: list[Any], parents: tuple[str, ...] = ()) -> Subject:
         if name in self.all("agent"):
             return self._link_agent(self.all("agent")[name], used)
+        pipeline = self.unlinked(name)
+        steps = (self.link_step(step, used, (*parents, name)) for step in pipeline.steps)
+        return replace(pipeline, steps=typed_steps.with_instances(steps))
+
+    def unlinked(self, name: str) -> Pipeline:
+        """The pipeline of this name as it is written, or a skill or an agent as a pipeline of one step."""
         pipeline: Pipeline | None = self.all("pipeline").get(name)
         if pipeline is None and (skill := self.all("skill").get(name.removesuffix(".skill"))):
             pipeline = Pipeline(name, skill.place, (Step(skill.name, "ai", skill.place, skill=skill.name),))
@@ -224,8 +230,7 @@ class Workspace:
             hint = suggest(name, known) or " Nothing is defined yet: see `notebook-agent init`, or %%pipeline define"
             config = self.layout.label(self.layout.config)
             raise UnknownName(f'pipeline "{name}" not found in {config}.', next_step=hint + self.misnamed_config())
-        steps = (self.link_step(step, used, (*parents, name)) for step in pipeline.steps)
-        return replace(pipeline, steps=typed_steps.with_instances(steps))
+        return pipeline
 
     def link_step(self, step: Step, used: list[Any], parents: tuple[str, ...] = ()) -> Step:
         """`parents` are the pipelines through which the step was reached, with its own last."""

@@ -201,6 +201,7 @@ class State:
 
     def _fold(self, event: Event) -> None:
         if self.received and isinstance(event, Replied | ReplyRejected):  # The verdict takes the reply's place.
+            event = replace(event, meter=self.received.meter, warnings=self.received.warnings)
             self.current.pop()
             self.received = None
         self.current.append(event)

@@ -7,6 +7,7 @@ import pytest
 from support.model_server import prompt_of, says
 
 import notebook_agent as na
+from notebook_agent.api.internals import static_bundle
 from notebook_agent.jupyter.run_card import RunCard
 
 CHECK = """
@@ -181,3 +182,12 @@ def test_record_mends_a_case_whose_reply_is_now_refused(checked):
     checked.server.script = replies("Sorry.", "Hi")
     checked.folder.cli("record mail --live --overwrite")
     assert "Hi" in checked.folder.read("fixtures/mail/draft.json") and checked.folder.cli("test mail").code == 0
+
+
+def test_a_checked_reply_keeps_its_warnings_and_shows_its_cost(checked):
+    checked.folder.edit("skills/draft.yaml", "{{id}}", "{{#shots}}{{id}}{{/shots}}")
+    run = checked.run(ROWS[0] | {"shots": [{"text": "Hi"}]})
+    page = static_bundle(run)["text/html"]
+    assert "tokens" in page and "has no {{id}}" in page
+    run.approve().save()
+    assert "has no {{id}}" in checked.folder.cli("test mail --strict").output

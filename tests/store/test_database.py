@@ -58,7 +58,7 @@ def test_a_kill_at_each_statement_of_the_migration_leaves_a_store_that_opens_who
         assert ran.code == -signal.SIGKILL, ran.output
         formats += sqlite3.connect(victim.path / FILE).execute("PRAGMA user_version").fetchone()
         assert everything(victim.path) == whole, statement
-    assert formats == sorted(formats) and formats.count(1) > 10 and formats[-1] == 2
+    assert formats == sorted(formats) and formats.count(1) > 10 and formats[-1] == 3
 
 
 def test_processes_that_meet_an_old_store_together_upgrade_it_once(folder):

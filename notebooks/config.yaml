@@ -1,4 +1,4 @@
-modules: [shop, orders]
+modules: [shop, orders, inbox]
 
 models:
   fast: {model: claude-haiku-4-5, max_tokens: 1024}
@@ -30,6 +30,21 @@ pipelines:
     steps:
       - {name: classify, type: ai, skill: topic-guided}
       - {name: review, type: approval, when: not ai_output.sure, max_adjust: 0}
+
+  - name: morning
+    description: Answer each email of a day, and then send the owner one digest.
+    steps:
+      - {name: fetch, type: deterministic, action: fetch_emails}
+      - {name: replies, type: each, over: emails, pipeline: answer, key: id}
+      - {name: summarise, type: deterministic, action: write_digest}
+      - {name: report, type: deterministic, action: send_digest, once: "{{day}}"}
+
+  - name: answer
+    description: Answer one email, once a person agrees.
+    steps:
+      - {name: draft, type: ai, skill: answer-email}
+      - {name: review, type: approval}
+      - {name: send, type: deterministic, action: send_answer, once: "{{id}}"}
 
 agents:
   - name: orders

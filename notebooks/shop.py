@@ -43,13 +43,17 @@ def log_ticket(ticket_id: str, email: str, ai_output: dict[str, Any]) -> dict[st
         return {"crm_row": connection.execute("INSERT INTO tickets VALUES (?, ?, ?, ?)", ticket).lastrowid}
 
 
-@na.action
-def send_reply(email: str, ai_output: dict[str, Any]) -> dict[str, Any]:
+def send_mail(to: str, subject: str, body: str) -> None:
     message = EmailMessage()
-    message["From"], message["To"] = "help@tea.example", email
-    message["Subject"] = " ".join(ai_output["subject"].split())
-    message.set_content(ai_output["body"])
+    message["From"], message["To"] = "help@tea.example", to
+    message["Subject"] = " ".join(subject.split())
+    message.set_content(body)
     host, port = os.environ.get("SHOP_SMTP_HOST", "127.0.0.1"), int(os.environ.get("SHOP_SMTP_PORT", "8025"))
     with smtplib.SMTP(host, port, local_hostname="tea.example", timeout=30) as server:
         server.send_message(message)
+
+
+@na.action
+def send_reply(email: str, ai_output: dict[str, Any]) -> dict[str, Any]:
+    send_mail(email, ai_output["subject"], ai_output["body"])
     return {"sent": True}

@@ -12,7 +12,7 @@ echo "== lint, types and layers"
 ruff check .
 ruff format --check --quiet .
 mypy
-mypy notebooks/shop.py notebooks/orders.py
+mypy notebooks/*.py
 mypy scripts benchmarks
 lint-imports | tail -n 3
 

@@ -38,7 +38,7 @@ def load(
     skills: PathLike | None = None,
     fixtures: PathLike | None = None,
 ) -> Project:
-    """Open the project in or above a folder. In IPython, the magics share this project.
+    """Open the project in or above a folder. In IPython, `na.load()` gives the project that the magics use.
 
     The project is the nearest folder with a `config.yaml` that has `pipelines:` or `agents:`, or with a
     `pyproject.toml` that has `[tool.notebook-agent]`. With neither, it is `path` itself, and cells define everything.

@@ -8,8 +8,12 @@ from collections.abc import Iterator, Sequence
 
 # A hyphen at the end of a line, which may or may not belong to its word.
 _SPLIT = "\x02"
+# A space inside a number, as in 1 234,56. A plain space may as well part two numbers, so only fixed ones count.
+_THOUSANDS = "\x03"
+_FIXED_SPACE = re.compile(r"(?<=\d)[\xa0\u2009\u202f](?=\d{3}(?!\d))")
+_CURRENCY = "[$€£¥₹]"
 _LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
-_TYPESET = {"'": "‘’‚‛′", '"': "“”„‟″", "-": "‐‑‒–—−", "...": "…", "": f"\u200b\u2060\ufeff{_SPLIT}"}
+_TYPESET = {"'": "‘’‚‛′", '"': "“”„‟″", "-": "‐‑‒–—−", "...": "…", "": f"\u200b\u2060\ufeff{_SPLIT}{_THOUSANDS}"}
 _PLAIN = _LIGATURES | {ord(mark): plain for plain, marks in _TYPESET.items() for mark in marks}
 _LINE_END_HYPHEN = re.compile(r"(?<=\w)[-\xad][^\S\n]*\n\s*(?=\w)")
 # Thai, Chinese and Japanese put no spaces between words, and break their lines anywhere.
@@ -20,7 +24,7 @@ _WORD = rf"[^\W_{_UNSPACED}]"
 
 def page_of(quote: str, pages: Sequence[str]) -> int | None:
     """The page, from 1, on which the quotation begins."""
-    if not (wanted := _plain(quote)):
+    if not (wanted := _plain(quote).replace(_THOUSANDS, " ")):
         return None
     texts = [_plain(page) for page in pages]
     if (found := re.search("".join(_pattern(wanted)), " ".join(filter(None, texts)))) is None:
@@ -36,7 +40,7 @@ def page_of(quote: str, pages: Sequence[str]) -> int | None:
 def _plain(text: str) -> str:
     """Not NFKC, under which 10² would be 102."""
     text = _LINE_END_HYPHEN.sub(_SPLIT, unicodedata.normalize("NFC", text).translate(_PLAIN))
-    return " ".join(text.replace("\xad", "").split())
+    return " ".join(_FIXED_SPACE.sub(_THOUSANDS, text).replace("\xad", "").split())
 
 
 def _is(kind: str, character: str) -> bool:
@@ -48,7 +52,7 @@ def _pattern(quote: str) -> Iterator[str]:
     for at, character in enumerate(quote):
         before, after = quote[at - 1 : at], quote[at + 1 : at + 2]
         if character == " ":
-            yield " " if _is_joined(quote[max(0, at - 2) : at], quote[at + 1 : at + 3]) else " ?"
+            yield f"[ {_THOUSANDS}]" if _is_joined(quote[max(0, at - 2) : at], quote[at + 1 : at + 3]) else " ?"
         elif character == _SPLIT:
             yield f"(?:-|{_SPLIT}|- )" + ("?" if _is(_LETTER, before) and _is(_LETTER, after) else "")
         else:
@@ -71,7 +75,9 @@ def _is_joined(left: str, right: str) -> bool:
 def _start(quote: str) -> str:
     """5.50 is not in 15.50 or in -5.50, nor "valid" in "invalid"."""
     if quote[0].isdigit():
-        return rf"(?<!{_WORD})(?<!\d[.,'])(?<!(?<!\w)[-.])"
+        return rf"(?<!{_WORD})(?<!\d[.,'])(?<!(?<!\w)[-.])(?<!(?<!\w)-{_CURRENCY})(?<!\d{_THOUSANDS})"
+    if _is(_CURRENCY, quote[0]):
+        return r"(?<!(?<!\w)-)"
     if _is(_WORD, quote[0]):
         return rf"(?<!{_WORD})(?<!{_LETTER}{_SPLIT})"
     return r"(?<!\w)" if re.match(r"[-.,]\d", quote) else ""
@@ -79,7 +85,7 @@ def _start(quote: str) -> str:
 
 def _end(quote: str) -> str:
     if quote[-1].isdigit():
-        return r"(?!\d)(?![.,']\d)"
+        return rf"(?!\d)(?![.,'{_THOUSANDS}]\d)"
     if re.search(r"\d[.,]$", quote):
         return r"(?!\d)"
     return rf"(?!{_WORD})(?!{_SPLIT}{_LETTER})(?!'t\b)" if _is(_WORD, quote[-1]) else ""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from notebook_agent.base.wording import as_sentence
-from notebook_agent.batches import chained, rows, shared_text
+from notebook_agent.batches import chained, rows
 from notebook_agent.batches.recorded_rows import RecordedRows
 from notebook_agent.batches.row_openings import RowOpenings
 from notebook_agent.batches.rows import Row
@@ -24,7 +24,7 @@ from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, UsageEr
 from notebook_agent.live.model_caller import Fleet
 from notebook_agent.live.workers import Workers
 from notebook_agent.offline.matching import playable
-from notebook_agent.runtime import environment, progress, threads
+from notebook_agent.runtime import bare_paths, environment, parents, progress, shared_text, threads
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
 from notebook_agent.runtime.starting import Opening, open_run, would_reopen_queued
@@ -67,7 +67,8 @@ class Mapper:
         if not self.live:
             return setup
         queue = setup.new_queue(self._options.deferred, again)
-        return replace(setup, fleet=Fleet(workers, queue, shared_text.of_steps(setup.pipeline, self.rows)))
+        shared = shared_text.of_steps(setup.pipeline, [row.data for row in self.rows if not row.error])
+        return replace(setup, fleet=Fleet(workers, queue, shared))
 
     def start(self, executor: Any = None, again: bool = False) -> BaseException | None:
         """Begin the rows that have no run yet."""
@@ -79,6 +80,7 @@ class Mapper:
             recorded = RecordedRows(setup, self._options.scenario, self.rows, self.earlier)
             return self.work(chosen, setup, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
+        bare_paths.point_out(setup.pipeline, chosen[0].data)
         openings = RowOpenings(setup, self.rows, self.earlier, self.has_key)
         openings.warn_of_repeats()
         if self._options.fresh and self._is_collecting(setup, openings):
@@ -159,7 +161,13 @@ class Mapper:
             queue.submit()
             if fault := queue.trouble:
                 self.stopped, self._fault = fault.message, QueueTrouble(as_sentence(fault.text()))
+        if not self.stopped:
+            self.take_parents_on(chosen)
         return self._fault
+
+    def take_parents_on(self, rows: Sequence[Row]) -> None:
+        """A row is the same job as an item of an `each` step, so a run may be waiting for it."""
+        parents.go_on_after(row.session for row in rows if row.session and len(row.session.state.events) > row.since)
 
     def _for_each(self, chosen: Sequence[Row], job: Callable[[Row], None]) -> None:
         lock, spending = threading.Lock(), Spending()

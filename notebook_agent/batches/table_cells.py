@@ -24,6 +24,7 @@ _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum", re.IGNORECASE)
 class Line(NamedTuple):
     number: int
     cells: list[Any]
+    is_hidden: bool = False
 
     def filled(self) -> list[int]:
         return [n for n, cell in enumerate(self.cells) if str(cell).strip()]

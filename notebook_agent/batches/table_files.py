@@ -52,6 +52,7 @@ class Read(NamedTuple):
     typed: pd.DataFrame
     as_written: pd.DataFrame  # What goes back out beside the results, in a file of this kind:
     kind: str | None = None
+    hidden_rows: tuple[int, ...] = ()  # Of a sheet. They are in the table like any other.
 
 
 def kind_of(path: Path) -> str:
@@ -72,7 +73,8 @@ def read(path: Path, flags: Flags, has_old_jobs: Callable[[], bool] = bool) -> R
         flags = flags._replace(delimiter="\t") if is_tabbed else flags
         return parse_csv(_text(raw, shown, flags.encoding), shown, flags, has_old_jobs)
     if kind == "xlsx":
-        return _typed(workbooks.read(raw, shown, flags.sheet, flags.skip_rows or 0), shown, flags, kind)
+        lines = workbooks.read(raw, shown, flags.sheet, flags.skip_rows or 0)
+        return _typed(lines, shown, flags, kind)._replace(hidden_rows=tuple(it.number for it in lines if it.is_hidden))
     try:
         table = _json_lines(files.decode(raw, shown), shown) if kind == "jsonl" else pd.read_parquet(io.BytesIO(raw))
     except (ValueError, OSError, TypeError, NotImplementedError) as error:
@@ -143,6 +145,12 @@ def _delimiter(text: str, shown: str, may_have_title: bool) -> str:
     return best[0]
 
 
+def _may_be_one_column(top: list[Line], header_at: int) -> bool:
+    """A title is shorter than its table, or stands apart: by an empty row, or by separators that pad it."""
+    stands_apart = top[header_at].number - top[0].number > header_at or len(top[0].cells) > 1
+    return not stands_apart and len(top) <= 2 * header_at
+
+
 def parse_csv(text: str, shown: str, flags: Flags, has_old_jobs: Callable[[], bool] = bool) -> Read:
     named = re.match(r'"?sep=([^"\n])"?[ \t]*(?=\n)', text, re.IGNORECASE)
     *skipped, text = text[named.end() if named else 0 :].split("\n", flags.skip_rows or 0)
@@ -150,8 +158,8 @@ def parse_csv(text: str, shown: str, flags: Flags, has_old_jobs: Callable[[], bo
     delimiter = named[1] if named else flags.delimiter or _delimiter(text, shown, flags.skip_rows is None)
     top = _lines(text, shown, delimiter, False, 50)
     at = table_cells.header_position(top) if flags.skip_rows is None else 0
-    if at > 1 and delimiter != "," and has_old_jobs():
-        cause = f"{shown} may have a title, or be one column, as the earlier release read it."
+    if at > 1 and delimiter != "," and (has_old_jobs() or _may_be_one_column(top, at)):
+        cause = f"{shown} may have a title, or be one column."
         raise ProjectError(cause, file=shown, next_step="Say how many rows are above the header with --skip-rows.")
     is_padded = bool(top) and {name[0] for name in top[at].cells[1:] if name} == {" "}  # As in "id, text".
     below_title = text.split("\n", top[at - 1].number)[-1] if at else text

@@ -34,6 +34,7 @@ def read(raw: bytes, shown: str, sheet: str | None, skip_rows: int) -> list[Line
             name = _chosen(values, sheet, shown)
             rows = islice(enumerate(zip(_rows(values[name]), _rows(formulas[name]), strict=True), 1), skip_rows, None)
             lines = [Line(n, [_value(*both, is_stale, shown) for both in zip(*row, strict=True)]) for n, row in rows]
+            hidden = _hidden_rows(raw, archive, name)
     except Error:
         raise
     except Exception as error:  # openpyxl has no exception of its own for a damaged part.
@@ -42,7 +43,15 @@ def read(raw: bytes, shown: str, sheet: str | None, skip_rows: int) -> list[Line
     lines = [line for line in lines if line.filled()]
     left = min((line.filled()[0] for line in lines), default=0)
     right = max((line.filled()[-1] + 1 for line in lines), default=0)
-    return [Line(n, cells[left:right] + [""] * (right - len(cells))) for n, cells in lines]
+    return [Line(n, cells[left:right] + [""] * (right - len(cells)), n in hidden) for n, cells, _ in lines]
+
+
+def _hidden_rows(raw: bytes, archive: ZipFile, sheet: str) -> set[int]:
+    """openpyxl tells only if it loads the whole workbook, which is slow, so that is done only where one may be."""
+    sheets = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
+    if not any(re.search(rb"hidden=.(1|true)", xml) for xml in sheets):
+        return set()
+    return {n for n, row in openpyxl.load_workbook(io.BytesIO(raw))[sheet].row_dimensions.items() if row.hidden}
 
 
 def _rows(sheet: Any) -> Any:

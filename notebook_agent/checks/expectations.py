@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from notebook_agent.base.values import MISSING, Data, as_text, brief, contrast, differences, lookup, same
+from notebook_agent.base.values import MISSING, Data, as_text, brief, contrast, differences, files_in, lookup, same
 from notebook_agent.checks.verdict import UPDATE, Miss
 from notebook_agent.engine.events import Asked, Bypassed, Decided, Kept, notified, of_type
 from notebook_agent.engine.state import State
@@ -90,6 +90,10 @@ def _compared(path: str, actual: Any, expected: Any) -> Iterator[Miss]:
             field = ".".join("*" if part.isdigit() else part for part in at.split("."))
             how = "is gone" if a is MISSING else "is new" if b is MISSING else "differs"
             yield _miss(f"{at}: {contrast(a, b)}", f"{field} {how}")
+    else:  # A file is known by its content, but whoever receives it sees its name.
+        names = {(file, file.name) for file in files_in(expected)}
+        for file in (file for file in files_in(actual) if (file, file.name) not in names):
+            yield _miss(f'{path}: a file is now called "{file.name}"', f"a file in {path} has another name")
 
 
 def _routes_with_returns(state: State) -> list[list[str]]:

@@ -13,12 +13,11 @@ from notebook_agent.api.batch import Batch
 from notebook_agent.api.internals import context_of, mapper_of, with_model
 from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.base.file_value import File
-from notebook_agent.base.wording import suggest
+from notebook_agent.base.wording import count, suggest
 from notebook_agent.batches import given_table, result_files, summary, table_files
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import RunFailed, UsageError
 from notebook_agent.runtime import environment
-from notebook_agent.runtime.run_setup import RunSetup
 from notebook_agent.store import queries
 
 _SHEET_ROWS = 2**20
@@ -41,13 +40,22 @@ def _pipeline(call: Invocation, name: str | None) -> Pipeline:
     )
 
 
+def _may_write(call: Invocation, pipeline: Pipeline) -> bool:
+    is_live = environment.boolean(call.options.live, "--live") and not environment.is_forced_offline()
+    return is_live and any(step.can_write for step in context_of(call.project).pipeline(pipeline.name).steps)
+
+
 def _has_old_jobs(call: Invocation, pipeline: Pipeline) -> bool:
     """Whether release 1 or 2 has run this pipeline here, and it writes. Its rows must then keep their identity."""
-    context = context_of(call.project)
-    if environment.is_forced_offline() or not environment.boolean(call.options.live, "--live"):
-        return False
-    writes = any(step.writes for step in RunSetup.of_definitions(context, pipeline.name).steps)
-    return writes and queries.ran_before_format_3(context.database, pipeline.name)
+    return _may_write(call, pipeline) and queries.ran_before_format_3(context_of(call.project).database, pipeline.name)
+
+
+def _tell_of_hidden_rows(shown: str, rows: tuple[int, ...], may_write: bool) -> None:
+    found = f"{shown} has {count(len(rows), 'row')} hidden or filtered out, first row {rows[0]}"
+    if may_write:
+        next_step = "Show them if they are meant, or else copy the visible rows to a new sheet."
+        raise UsageError(f"{found}, and the pipeline would write for those too.", next_step=next_step)
+    environment.say(f"{found}. They are mapped like any other.")
 
 
 def _table(call: Invocation, given: str, pipeline: Pipeline) -> table_files.Read:
@@ -60,6 +68,8 @@ def _table(call: Invocation, given: str, pipeline: Pipeline) -> table_files.Read
         table = table_files.Read(frame := given_table.as_frame(value), frame)
     else:
         table = table_files.read(Path(given), flags, lambda: _has_old_jobs(call, pipeline))
+    if table.hidden_rows:
+        _tell_of_hidden_rows(given, table.hidden_rows, _may_write(call, pipeline))
     if names := _file_columns(options, table):
         folder = Path(given).parent
         files: dict[str, Any] = {name: [_file(cell, folder) for cell in table.as_written[name]] for name in names}

@@ -23,7 +23,7 @@ class Uncovered(NamedTuple):
     def next_step(self) -> str:
         if self.write.agent:
             return f'Give the write tools of "{self.write.agent.name}" confirm=True.'
-        return f'Add an approval step before "{self.write.name}".'
+        return f'Add an approval step with no condition before "{self.write.name}".'
 
 
 def uncovered_child_write(pipeline: Pipeline) -> Uncovered | None:
@@ -36,10 +36,22 @@ def uncovered_child_write(pipeline: Pipeline) -> Uncovered | None:
     return None
 
 
+def condition_of(step: Step) -> object:
+    """Equal for two steps whose conditions mean the same."""
+    return step.when and (step.when.canonical, {key: step.vars[key] for key in step.when.paths if key in step.vars})
+
+
 def _ungated_write(pipeline: Pipeline) -> tuple[str, Step] | None:
+    """A gate with a condition counts only for the steps that directly follow it under that same condition."""
+    asked_if = None
     for step in pipeline.steps:
         if step.type == "approval":
-            break
+            if not (asked_if := condition_of(step)):
+                break
+        elif asked_if and condition_of(step) == asked_if:
+            continue
+        else:
+            asked_if = None
         tools = step.agent.write_tools.values() if step.agent else ()
         if step.effect == "write" or any(not tool.confirm for tool in tools):
             return pipeline.name, step

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from notebook_agent.base.faults import Fault
@@ -30,27 +31,26 @@ def for_run(budgets: Mapping[str, float], state: State, wanted: Reservation) -> 
 
 def for_family(wanted: Reservation, spent: Amount, reserved: Amount) -> Failure | None:
     """A child's call, against what its topmost parent and all of that run's descendants have spent and reserved."""
-    for name, limit, used, held, needed in (
-        ("per_pipeline_tokens", wanted.run_tokens, spent.tokens, reserved.tokens, wanted.tokens),
-        ("per_pipeline_cost", wanted.run_cost, spent.cost, reserved.cost, wanted.cost),
-    ):
-        if limit is not None and used + held + needed > limit:
-            next_step = "The items share their parent's budget. Raise it or lower max_tokens"
-            fault = Fault(_shortfall(name, limit, used, needed), "budget", next_step=next_step, can_retry=True)
-            return Failure(fault, may_pass=used + needed <= limit)
-    return None
+    next_step = "The items share their parent's budget. Raise it or lower max_tokens"
+    fault = Fault("", "budget", next_step=next_step, can_retry=True)
+    return _for_shared("per_pipeline", (wanted.run_tokens, wanted.run_cost), wanted, spent, reserved, fault)
 
 
 def for_day(wanted: Reservation, spent: Amount, reserved: Amount) -> Failure | None:
+    next_step = "Raise the budget or lower max_tokens, or wait for the next day (UTC)"
+    fault = Fault("", "day_budget", next_step=next_step, can_retry=True)
+    return _for_shared("per_day", (wanted.day_tokens, wanted.day_cost), wanted, spent, reserved, fault)
+
+
+def _for_shared(
+    scope: str, limits: tuple[float | None, ...], wanted: Reservation, spent: Amount, reserved: Amount, fault: Fault
+) -> Failure | None:
     """A call that fits once those in flight have settled may wait for them."""
-    for name, limit, used, held, needed in (
-        ("per_day_tokens", wanted.day_tokens, spent.tokens, reserved.tokens, wanted.tokens),
-        ("per_day_cost", wanted.day_cost, spent.cost, reserved.cost, wanted.cost),
-    ):
+    needs = Amount(wanted.tokens, wanted.cost)
+    for unit, limit, used, held, needed in zip(Amount._fields, limits, spent, reserved, needs, strict=True):
         if limit is not None and used + held + needed > limit:
-            next_step = "Raise the budget or lower max_tokens, or wait for the next day (UTC)"
-            fault = Fault(_shortfall(name, limit, used, needed), "day_budget", next_step=next_step, can_retry=True)
-            return Failure(fault, may_pass=used + needed <= limit)
+            message = _shortfall(f"{scope}_{unit}", limit, used, needed)
+            return Failure(replace(fault, message=message), may_pass=used + needed <= limit)
     return None
 
 

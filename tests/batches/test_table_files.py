@@ -69,7 +69,7 @@ def test_a_csv_that_would_be_misread_is_refused_with_the_cause(folder, server, c
     "title", ["Tickets of May\n\n", "Tickets of May;\nAll teams;\n", "Tickets of May\nAll teams\n"]
 )
 def test_a_plain_title_is_passed_over_with_a_note(folder, title):
-    ran = mapped(folder.write("in.csv", f"{title}zip;text\n1;a\n"))
+    ran = mapped(folder.write("in.csv", f"{title}zip;text\n1;a\n2;b\n"))
     assert ('"Tickets of May" is taken for a title, and row 3' in ran.output, cells(folder)[0]["ai_output"]) == (
         True,
         "1 a",

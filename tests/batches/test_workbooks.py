@@ -171,3 +171,18 @@ def test_decisions_come_back_from_a_workbook(room, draft):
     answers.loc[1, "ai_output.reply"] = "Mine."
     batch.decide(answers.assign(decision="approve"))
     assert sorted(room.sent) == [("007", 12345678901234567, draft), ("008", 1, "Mine.")]
+
+
+def test_rows_that_a_filter_hides_are_never_mailed_in_silence(room):
+    book = workbook(Orders=[["id", "amount"], ["A", 1], ["B", 2]])
+    book["Orders"].row_dimensions[3].hidden = True
+    refused = mapped(room.folder, saved(book), "--pipeline mail")
+    assert (refused.code, room.server.requests) == (2, []) and "first row 3" in refused.output
+    assert "1 row hidden or filtered out" in mapped(room.folder, saved(book), "--pipeline draft").output
+    assert column(room.folder, "id")[-1].value == "B"
+
+
+def test_one_column_with_a_separator_in_its_last_rows_is_not_taken_for_a_title(echo):
+    echo.write("skills/echo.yaml", "name: echo\nprompt: '{{text}}'").write("in.csv", "text\nhi\nsee a;b\nok;fine\n")
+    assert "--skip-rows" in (ran := echo.cli("map in.csv --out out.csv --live")).output and ran.code
+    assert "3 completed" in echo.cli("map in.csv --out out.csv --live --skip-rows 0").output

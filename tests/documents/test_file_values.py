@@ -160,3 +160,35 @@ def test_previews_are_bounded_and_a_notebook_shows_the_page():
         assert base64.b64decode(shown.image.partition(",")[2]).startswith(b"\xff\xd8")
     assert len(preview(na.File(b"tea " * 9000, name="a.txt")).excerpt) < 2100
     assert BOOK._repr_mimebundle_().keys() == {"text/plain", "image/jpeg"}
+
+
+@pytest.mark.parametrize(
+    ("text", "absent", "present"),
+    [
+        ("Total 1\u00a0234,56 EUR", ["234,56", "Total 1"], ["1 234,56", "1\u202f234,56 EUR"]),
+        ("Credit -€7.25", ["€7.25", "7.25"], ["-€7.25"]),
+        ("From €5-€7.25 for 2 500 g bags", [], ["€7.25", "7.25", "500 g"]),
+    ],
+)
+def test_a_part_of_an_amount_is_no_quotation(text, absent, present):
+    note = na.File(text.encode(), name="note.txt")
+    assert [quote for quote in (*absent, *present) if note.find(quote)] == present
+
+
+def test_a_write_whose_attachment_is_renamed_fails_its_test(room):
+    room.config(
+        "      - {name: draft,", "      - {name: make, type: deterministic, action: make}\n      - {name: draft,"
+    )
+    room.code("ai_output):", "ai_output, doc):")
+    room.add_code("@na.action(effect='pure')\ndef make():\n    return {'doc': na.File(b'Paid', name='receipt.txt')}")
+    room.run().approve().save()
+    assert room.folder.cli("test mail").code == 0
+    room.code("receipt.txt", "do-not-send.txt")
+    assert 'calls.send: a file is now called "do-not-send.txt"' in room.folder.cli("test mail").output
+
+
+def test_a_path_in_place_of_a_file_is_pointed_out(room, capsys):
+    room.map([{"id": "in/0412.pdf", "amount": 1}])
+    room.run({"id": "0412.png", "amount": 1})
+    room.run({"id": "Please see 0412.png", "amount": 1}, key="other")
+    assert capsys.readouterr().err.count("gets a path and no file") == 2

@@ -1,15 +1,11 @@
 """Each item is a run of its own, for which its parent waits."""
 
 import pytest
+from support.morning import decide
 
 import notebook_agent as na
 
 A, B = ("A", 1, "Sorry."), ("B", 1, "Sorry.")
-
-
-def decide(run, *words):
-    children = run.children
-    return children.decide(children.pending.assign(decision=list(words)))
 
 
 def test_the_parent_waits_for_its_children_and_then_goes_on(inbox):
@@ -63,3 +59,12 @@ def test_a_saved_parent_replays_with_its_items(inbox):
     ]
     inbox.folder.edit("fixtures/morning/replies.json", '"action": "skip"', '"action": "approve"')
     assert 'item "B"' in inbox.folder.cli("test morning").output
+
+
+def test_a_gate_that_an_item_may_pass_by_is_no_gate_of_its_own(inbox):
+    inbox.config("{name: review, type: approval}", "{name: review, type: approval, when: amount > 5}")
+    inbox.config("      - {name: replies,", "      - {name: all, type: approval}\n      - {name: replies,")
+    with pytest.raises(na.ProjectError, match="does not cover the items"):
+        inbox.morning()
+    inbox.config("action: send}", "action: send, when: amount > 5}")
+    assert (inbox.morning().approve().status, len(inbox.sent)) == ("completed", 1)

@@ -52,6 +52,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class ProjectFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
+        from notebook_agent.checks import only_children
         from notebook_agent.checks.suite import CONTRACT_CASE, Suite
         from notebook_agent.definitions.workspace import Workspace
 
@@ -75,6 +76,8 @@ class ProjectFile(pytest.File):
                 listed = [None]  # Its one test fails with the reason.
             for case in listed:
                 yield CaseItem.from_parent(self, name=f"{name}[{case or 'load'}]", suite=suite, subject=name, case=case)
+        for name in only_children.names(suite.workspace):
+            yield ChildItem.from_parent(self, name=f"{name}[_items]", suite=suite, subject=name, case=None)
 
 
 class CaseItem(pytest.Item):
@@ -106,3 +109,16 @@ class CaseItem(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, None, str]:
         return self.path, None, self.name
+
+
+class ChildItem(CaseItem):
+    """Whether any item plays a pipeline that has no cases of its own. Its parents' tests judge those items."""
+
+    def runtest(self) -> None:
+        from notebook_agent.checks import only_children
+        from notebook_agent.checks.suite import Options
+
+        suite, name = self._suite, self._subject
+        played = (verdict for parent in suite.parents(name) for verdict in suite.test_one(parent, Options()))
+        if errors := only_children.judge(name, played).errors:
+            raise CheckFailed(errors[0])

@@ -14,13 +14,14 @@ class Estimate:
 
     Attributes:
         rows: The rows of the table.
-        calls: One for each model step of each usable row.
+        calls: One for each model step of each usable row, and of each of its items.
         input_tokens: About how many tokens are sent.
         output_tokens: The most that could come back, with every reply at its `max_tokens`.
         cost: The price of those tokens in dollars, with no caching. Each price is None if it is not known.
         cached_cost: The price if what the rows share is cached, as `map` does by itself.
         deferred_cost: The price if the calls are deferred too. It is also None where they cannot be.
         too_long: The index labels of the rows that may not fit the model's context window.
+        uncounted: The `each` steps whose items are not in the table, so that their calls are in none of these numbers.
 
     Example:
         >>> assert pipeline.estimate(df).calls == len(df)
@@ -34,6 +35,7 @@ class Estimate:
     cached_cost: float | None = None
     deferred_cost: float | None = None
     too_long: list[Any] = field(default_factory=list, hash=False)
+    uncounted: list[str] = field(default_factory=list, hash=False)
 
     def __repr__(self) -> str:
         cost = "The price is unknown" if self.cost is None else _dollars(self.cost, "Up to about ", "Under ")
@@ -48,6 +50,10 @@ class Estimate:
         if self.too_long:
             labels = ", ".join(map(repr, self.too_long[:10])) + (", …" if len(self.too_long) > 10 else "")
             lines.append(f"{count(len(self.too_long), 'row')} may be too long for the model: {labels}.")
+        lines += [
+            f'Not counted: the calls for the items of "{step}", which only a run can know. The real cost is higher.'
+            for step in self.uncounted
+        ]
         lines.append(
             "It leaves out reused replies, retries, rewrites, tool rounds and what earlier steps add to a prompt."
         )

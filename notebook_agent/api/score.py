@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from notebook_agent.api.display import Shown
 from notebook_agent.api.report import Report
 from notebook_agent.checks import coverage, missing_cases, mutation
 from notebook_agent.checks.suite import Options
 from notebook_agent.checks.verdict import Verdict
+from notebook_agent.definitions import families
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
 from notebook_agent.runtime import progress
 from notebook_agent.runtime.context import Context
@@ -75,37 +77,56 @@ class Score(Shown):
         return self._view.as_html()
 
 
-def _baseline(context: Context, names: Sequence[str], kind: str) -> dict[str, list[Verdict]]:
-    if not (names := names or context.suite.names()):
+class _Scope(NamedTuple):
+    measured: list[str]  # What was named, and its children.
+    verdicts: dict[str, list[Verdict]]  # On every case that plays one of those, by the case's pipeline or agent.
+
+
+def _scope(context: Context, names: Sequence[str], kind: str) -> _Scope:
+    suite, workspace = context.suite, context.workspace
+    listed = suite.names()
+    if not (names := names or listed):
         raise ProjectError(f"no pipeline or agent is defined, so {kind} has nothing to measure.")
-    found = {name: context.suite.test_one(name, Options(contract=False)) for name in names}
+    tested = suite.tested(names)
+    found = {name: suite.test_one(name, Options(contract=False)) for name in tested}
+    children = families.below(workspace, names)
+    measured = list(dict.fromkeys([*names, *children, *(f"{name}.agent" for name in names if name not in tested)]))
+    measured = [name for name in measured if name in (*tested, *families.below(workspace, tested))]
+    for name in (name for name in listed if name not in found):
+        if not {name, *families.below(workspace, [name])}.isdisjoint(measured):
+            found[name] = suite.test_one(name, Options(contract=False))
     if broken := [verdict for verdicts in found.values() for verdict in verdicts if not verdict.ok]:
         report = Report(broken)
         raise CheckFailed(f"{kind} needs a suite that passes. Mend this first:\n{report._text()}", report)
-    return found
+    return _Scope(measured, found)
 
 
 def measure_coverage(context: Context, names: Sequence[str]) -> Score:
-    measured = []
-    for name, verdicts in _baseline(context, names, "coverage").items():
-        subject, folder, _ = context.suite.load(name)
+    scope, measured = _scope(context, names, "coverage"), []
+    played = [each for verdicts in scope.verdicts.values() for verdict in verdicts for each in verdict.family()]
+    for name in scope.measured:
+        subject = context.workspace.subject(name)
+        folder = context.suite.shelf.folder(subject)
+        if isinstance(subject, Agent) and name not in scope.verdicts:
+            continue  # Its tools are counted in its pipeline of one step.
+        verdicts = [verdict for verdict in played if verdict.name == name]
         targets = missing_cases.advise(subject, folder, verdicts, coverage.measure(subject, verdicts))
         measured.append(scores.Covered(subject, len(verdicts), targets))
     return Score(scores.of_coverage(measured))
 
 
 def mutate(context: Context, names: Sequence[str]) -> Score:
-    trials = []
-    for name, verdicts in _baseline(context, names, "mutate").items():
+    scope, trials = _scope(context, names, "mutate"), []
+    for name, verdicts in scope.verdicts.items():
         subject, folder, cases = context.suite.load(name)
         contract = partial(context.suite.judge_contract, folder=folder)
         is_pinned = folder.contract is not None and contract(subject).ok
         baseline = mutation.Baseline({verdict.case: verdict for verdict in verdicts}, contract if is_pinned else None)
-        trials += [(mutant, baseline) for mutant in mutation.generate(subject, cases)]
+        trials += [(mutant, baseline) for mutant in mutation.generate(subject, cases) if mutant.name in scope.measured]
     findings, survivors = [], 0
     with progress.bar(len(trials), "change") as update:
         for mutant, baseline in trials:
             findings.append(finding := mutation.try_mutant(mutant, baseline))
             survivors += finding.result == "survived"
             update(len(findings), f"{survivors} survived")
-    return Score(scores.of_mutation(findings))
+    return Score(scores.of_mutation(mutation.pooled(findings, [mutant for mutant, _ in trials])))

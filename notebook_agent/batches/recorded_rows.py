@@ -34,7 +34,9 @@ class RecordedRows:
             raise ProjectError(f"there is no {folder.label}/{scenario}.jsonl.", next_step=suggest(scenario, files))
         self._label, self._gates = folder.label, {step.name for step in pipeline.steps if step.type == "approval"}
         self._needs_none = all(
-            step.type != "ai" and not step.agent and step.effect in (None, "pure") for step in pipeline.steps
+            step.type != "ai" and not step.agent and step.effect in (None, "pure")
+            for each in pipeline.family()
+            for step in each.steps
         )
         if not cases and not self._needs_none:
             raise ProjectError(

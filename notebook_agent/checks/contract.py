@@ -28,6 +28,8 @@ def build(subject: Pipeline | Agent, settings: Settings, version: int = FORMAT) 
 
 
 def _can_ask(step: Step) -> bool:
+    if step.child:
+        return any(map(_can_ask, step.child.steps))
     return step.type == "approval" or step.effect == "write" or step.agent is not None
 
 
@@ -40,6 +42,7 @@ def _step(step: Step) -> Data:
         "was": sorted(step.was),
         "restrictions": sorted(restriction.setting for restriction in step.restrictions),
         "agent": step.agent and _agent(step.agent),
+        "steps": step.child and list(map(_step, step.child.steps)),
     }
     return outline.step_behaviour(step) | {key: value for key, value in added.items() if value}
 

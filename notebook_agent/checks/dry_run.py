@@ -4,95 +4,41 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from functools import partial
 
-from notebook_agent.base.faults import Fault
-from notebook_agent.base.values import Data, contrast, differences, same
 from notebook_agent.base.wording import times
 from notebook_agent.checks import expectations, golden_rules
+from notebook_agent.checks.played_items import PlayedItems
 from notebook_agent.checks.replay import unproposed
 from notebook_agent.checks.staged_cases import staged
 from notebook_agent.checks.verdict import RECORD, UPDATE, Miss, Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine import stream
 from notebook_agent.engine.driver import Journal, drive
-from notebook_agent.engine.each import Child
 from notebook_agent.engine.events import Acted, Asked, Called, Event, Failed, Started, of_type
 from notebook_agent.engine.jobs import World
-from notebook_agent.engine.requests import EachCall
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
-from notebook_agent.offline.cases import Case, cases_for_items
+from notebook_agent.offline.cases import Case, without_answers
 from notebook_agent.offline.folders import DEFAULT
 from notebook_agent.offline.golden import Turn
+from notebook_agent.offline.item_lines import INSIDE
 from notebook_agent.offline.memory import MemoryStore
 from notebook_agent.offline.source import FixtureSource
-
-INSIDE = "/"  # Between an `each` step and a gate of its child, in the name of a gate to reject.
-
-
-class _PlayedItems:
-    """The children of a dry run. Each is played to its end, and judged as a case of its own."""
-
-    def __init__(self, pipeline: Pipeline, case: Case, reject: str | None, may_fail: bool) -> None:
-        self._pipeline, self._case, self._reject, self._may_fail = pipeline, case, reject, may_fail
-        self.verdicts: dict[str, list[Verdict]] = {}
-        self._misses: dict[str, list[Miss]] = {}
-
-    @property
-    def misses(self) -> list[Miss]:
-        return [miss for found in self._misses.values() for miss in found]
-
-    def open(self, call: EachCall) -> list[Child]:
-        step = self._pipeline.steps[self._pipeline.index[call.step]]
-        assert step.child is not None
-        cases, fixture = cases_for_items(step, self._case, call.items), self._case.fixtures.get(step.name)
-        lines = {line.case.label: line for line in fixture.items} if fixture else {}
-        outer, _, gate = (self._reject or "").partition(INSIDE)
-        children, verdicts, misses = [], [], []
-        for item in call.items:
-            if isinstance(case := cases[item.key], Fault):
-                children.append(Child(item, None, case))
-                continue
-            played = case._replace(name=f"{self._case.name}{INSIDE}{step.name}{INSIDE}{item.number}", input=item.data)
-            verdict = play(step.child, played, gate if outer == step.name and gate else None, may_fail=self._may_fail)
-            if (line := lines.pop(case.label, None)) and line.has_input and not same(item.data, case.input):
-                verdict.misses[:0] = _changed_item(item.data, case.input)
-            children.append(Child(item, verdict.state))
-            verdicts.append(verdict)
-            where = f'step "{step.name}"'
-            misses += [
-                replace(miss.at(f"{where}, {item.label}"), topic=f"{where}: {miss.topic or miss.cause}")
-                for miss in verdict.misses
-            ]
-        if fixture and fixture.own and lines and not self._reject:
-            cause = f"fixture {next(iter(lines))} is not played, since there is no such item"
-            topic = f'step "{step.name}" has fewer items than its fixture'
-            misses.append(Miss(cause, next_step="Remove the lines that are left over", topic=topic, remedy=UPDATE))
-        self.verdicts[step.name], self._misses[step.name] = verdicts, misses
-        return children
-
-    def drive(self, call: EachCall, opened: list[Child]) -> list[Child]:
-        return opened
-
-
-def _changed_item(item: Data, recorded: Data) -> list[Miss]:
-    found = differences(item, recorded, "input")[:5]
-    return [Miss(f"{at}: {contrast(a, b)}", "expectation", topic=f"{at} differs", remedy=UPDATE) for at, a, b in found]
 
 
 def play(pipeline: Pipeline, case: Case, reject: str | None = None, *, may_fail: bool = False) -> Verdict:
     """`may_fail` is for an item whose parent expects a failure."""
-    state, source = (
-        State([Started(id=case.name, name=pipeline.name, data=case.input)]),
-        FixtureSource(case, None, reject),
-    )
-    expect = {} if reject else case.expect
+    state = State([Started(id=case.name, name=pipeline.name, data=case.input)])
+    if reject and INSIDE in reject:  # The run goes on past the items that are skipped, and so works out other values.
+        may_fail = may_fail or expectations.foresees_failure(case.expect)
+        case = without_answers(pipeline, case)
+    source, expect = FixtureSource(case, None, reject), {} if reject else case.expect
     may_fail = may_fail or expectations.foresees_failure(expect)
-    items = _PlayedItems(pipeline, case, reject, may_fail)
+    items = PlayedItems(pipeline, case, reject, partial(play, may_fail=may_fail))
     drive(Walk(pipeline, state, World(time.time)), Journal(MemoryStore(), state), source, children=items)
-    misses = agent_misses(pipeline, state, source) + items.misses
-    if (failure := state.failure) and not any(each.misses for each in items.verdicts.get(failure.step, ())):
+    misses = [*agent_misses(pipeline, state, source), *items.misses()]
+    if (failure := state.failure) and not items.explain(failure.step):
         if failure.fault.cause == "test" or not may_fail:
             misses.append(failure_miss(pipeline, case, failure))
     if not reject and not misses:
@@ -104,8 +50,7 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None, *, may_fail:
     verdict.warnings += [warning for event in state.current for warning in warnings(pipeline, event)]
     verdict.used, verdict.is_row = source.used | dict.fromkeys([*source.playbacks, *items.verdicts], 1), case.is_row
     verdict.children = items.verdicts
-    for step, played in items.verdicts.items():
-        verdict.warnings += dict.fromkeys(f'step "{step}": {text}' for each in played for text in each.warnings)
+    verdict.warnings += items.warnings()
     for name, playback in source.playbacks.items():
         events = (event for event in state.current if event.step == name)
         verdict.warnings += unrecorded_gates(pipeline.steps[pipeline.index[name]].agent, playback.turn, events)

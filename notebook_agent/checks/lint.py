@@ -8,13 +8,16 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import dotted
 from notebook_agent.base.wording import as_sentence, suggest
-from notebook_agent.checks import contract, missing_names, recorded_names, template_slips
+from notebook_agent.checks import contract, missing_names, recorded_names, template_slips, ungated_writes
 from notebook_agent.checks.recorded_names import RecordedNames
 from notebook_agent.checks.suite import Suite
-from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Skill, Step
+from notebook_agent.definitions import families, variants
+from notebook_agent.definitions.parts import Agent, Change, Pipeline, Settings, Skill, Step
 from notebook_agent.definitions.template import Template
 from notebook_agent.definitions.tolerant_workspace import Survey
+from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import Place, ProjectError, explanation
 from notebook_agent.offline.folders import Folder
 from notebook_agent.offline.survey import survey as survey_cases
@@ -39,7 +42,7 @@ def from_error(error: ProjectError, fallback: Place) -> Problem:
 def validate(survey: Survey, names: Sequence[str]) -> list[Problem]:
     suite, config = Suite(survey), Place(survey.layout.label(survey.layout.config))
     problems = [from_error(fault, config) for fault in survey.faults]
-    for name in names or suite.names():
+    for name in suite.tested(names):
         try:
             problems += _subject(survey, suite, name)
         except ProjectError as error:
@@ -54,7 +57,8 @@ def validate(survey: Survey, names: Sequence[str]) -> list[Problem]:
                 problems.append(Problem("warning", label, None, note))
         if not (survey.faults or any(survey.all(kind) for kind in _KINDS)):
             problems.append(Problem("error", *config, "nothing is defined. Start with `notebook-agent init`."))
-    chosen = [pipeline for name, pipeline in survey.all("pipeline").items() if name in names or not names]
+    named = [*names, *families.below(survey, names)]
+    chosen = [pipeline for name, pipeline in survey.all("pipeline").items() if name in named or not names]
     return list(dict.fromkeys([*problems, *_foreign_settings(survey.settings, chosen)]))
 
 
@@ -141,18 +145,48 @@ def _misfits(pipeline: Pipeline, folder: Folder) -> Iterator[ProjectError]:
 
 
 def _pipeline(survey: Survey, suite: Suite, pipeline: Pipeline) -> Iterator[Problem]:
-    steps = []
-    for step in pipeline.steps:
-        linked_step, problems = _link(survey, suite, step)
-        steps.append(linked_step)
-        yield from problems
-    linked = replace(pipeline, steps=tuple(steps))
+    linked, problems = _linked(survey, suite, pipeline, ())
+    yield from problems
     problems, recorded = _fixtures(suite, linked)
     yield from problems
     yield from _names(survey, linked, recorded)
-    for step in steps:
-        yield from (Problem("warning", *step.place, f'step "{step.name}": {slip}') for slip in _slips(step))
-    yield from _ungated(linked)
+    yield from (Problem("warning", *place, message) for place, message in ungated_writes.find(linked))
+
+
+def _linked(
+    survey: Survey, suite: Suite, pipeline: Pipeline, parents: tuple[str, ...]
+) -> tuple[Pipeline, list[Problem]]:
+    steps, problems = [], []
+    for step in pipeline.steps:
+        if step.type == "each":
+            step, found = _link_each(survey, suite, step, (*parents, pipeline.name))
+        else:
+            step, found = _link(survey, suite, step)
+        steps.append(step)
+        problems += found + [Problem("warning", *step.place, f'step "{step.name}": {slip}') for slip in _slips(step)]
+    return replace(pipeline, steps=tuple(steps)), problems
+
+
+def _link_each(survey: Survey, suite: Suite, step: Step, parents: tuple[str, ...]) -> tuple[Step, list[Problem]]:
+    """The child is linked step by step, so that one fault in it hides no other."""
+    try:
+        name = survey.child_name(step)
+        if name in parents:
+            survey.link_step(step, [], parents)  # It raises, and names the circle.
+    except ProjectError as error:
+        meant = step.pipeline_name or step.skill or step.agent_name or ""
+        is_lost = any(survey.may_be_broken(kind, meant) for kind in _KINDS) and meant not in parents
+        return step, [] if is_lost else [from_error(error, step.place)]
+    child, problems = _linked(survey, suite, survey.unlinked(name), parents)
+    if step.prompt:
+        child = replace(child, steps=(replace(child.steps[0], prompt=step.prompt, place=step.place),))
+    used = {need.name.partition(".")[0] for need in missing_names.needs(step)}
+    used |= {name for each in child.family() for name in used_columns(each, step.vars)}
+    for var in [] if problems else [var for var in step.vars if var not in used]:
+        problems.append(
+            Problem("warning", *step.place, f'step "{step.name}": no step of "{name}" uses the var "{var}".')
+        )
+    return variants.of_child(replace(step, child=child), Change(vars=step.vars, is_for_items=True)), problems
 
 
 def _link(survey: Survey, suite: Suite, step: Step) -> tuple[Step, list[Problem]]:
@@ -180,7 +214,9 @@ def _link(survey: Survey, suite: Suite, step: Step) -> tuple[Step, list[Problem]
     return step, problems
 
 
-def _names(survey: Survey, pipeline: Pipeline, recorded: RecordedNames) -> Iterator[Problem]:
+def _names(
+    survey: Survey, pipeline: Pipeline, recorded: RecordedNames, given: str = "_input.json"
+) -> Iterator[Problem]:
     def warning(step: Step, template: Template | None, pattern: str, message: str) -> Problem:
         key = template and template.place
         place = template_slips.place_of(pattern, key, survey.layout.root) if key else step.place
@@ -188,11 +224,18 @@ def _names(survey: Survey, pipeline: Pipeline, recorded: RecordedNames) -> Itera
         return Problem("warning", *place, f'step "{step.name}"{where}: {message}')
 
     for step, need, hint in missing_names.unmet(pipeline, recorded.inputs, recorded.results):
-        message = f"{need.words}, which no var, earlier step, schema or _input.json supplies.{hint}"
+        message = f"{need.words}, which no var, earlier step, schema or {given} supplies.{hint}"
         yield warning(step, need.template, rf"\{{\{{[{{& ]*{re.escape(need.name)} *\}}", message)
     for step, template, written, name in template_slips.single_braces(pipeline, recorded):
         message = f"{written} has single braces, so it is not filled in. Write {{{{{name}}}}}."
         yield warning(step, template, rf"(?<!\{{){re.escape(written)}", message)
+    for step, scope in missing_names.scopes(pipeline, recorded.inputs, recorded.results):
+        if step.child and step.over:
+            items = recorded.items.get(step.name, RecordedNames())
+            fields = items.inputs | missing_names.fields_of_items(step.over, scope)
+            if fields and step.key and not fields & {step.key, dotted(step.key).partition(".")[0]}:
+                yield warning(step, None, "", f'no item has the key "{step.key}".{suggest(step.key, fields)}')
+            yield from _names(survey, step.child, replace(items, inputs=fields or {"*"}), f'item of "{step.name}"')
 
 
 def _slips(step: Step) -> Iterator[str]:
@@ -209,31 +252,3 @@ def _slips(step: Step) -> Iterator[str]:
                 yield f'{step.action} has no argument "{key}" for that var.{suggest(key, function.parameters)}'
             elif isinstance(value, str) and re.search(r"\{\{[\w. ]+\}\}", value):
                 yield f'vars are not templates, so "{key}" is passed as it is written.'
-
-
-def _condition(step: Step) -> object:
-    return step.when and (step.when.canonical, {key: step.vars[key] for key in step.when.paths if key in step.vars})
-
-
-def _ungated(pipeline: Pipeline) -> Iterator[Problem]:
-    speaker: Step | None = None  # The last model step whose output nobody is sure to have approved.
-    conditional: Step | None = None
-    shared = None  # A condition under which the gate just before was certainly asked.
-    for step in pipeline.steps:
-        if step.type == "approval":
-            speaker, conditional = (speaker, step) if step.when else (None, None)
-            shared = _condition(step)
-        elif step.type in ("ai", "agent"):
-            speaker, conditional, shared = step, None, None
-        else:
-            covered = shared and _condition(step) == shared
-            if speaker and step.function and step.effect == "write" and not covered:
-                why = (
-                    f'the gate "{conditional.name}" has a condition and may be bypassed'
-                    if conditional
-                    else "there is no gate"
-                )
-                message = f'step "{step.name}" writes ({step.action}) after the model step "{speaker.name}", '
-                message += f"and {why} between them."
-                yield Problem("warning", *step.place, f"{message} Put an approval step with no condition before it.")
-            shared = shared if covered else None

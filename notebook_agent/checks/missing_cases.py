@@ -15,7 +15,7 @@ from notebook_agent.checks.replay import replay
 from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.errors import ProjectError
-from notebook_agent.offline import cases, golden
+from notebook_agent.offline import as_fixtures, cases, golden, item_lines
 from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase
 
 _MOST_TRIES, _MOST_STARTS = 200, 3
@@ -27,7 +27,10 @@ class Addition(NamedTuple):
 
 
 def advise(subject: Pipeline | Agent, folder: Folder, verdicts: list[Verdict], targets: list[Target]) -> list[Target]:
-    """The targets, with advice on each that was missed. One new case may serve several."""
+    """The targets, with advice on each that was missed. One new case may serve several.
+
+    A child gets a scenario of its own, which is shorter than one of its parent with a line for every item.
+    """
     missed = [target for target in targets if not target.cases]
     taken = {path.name.casefold().removesuffix(".json") for path in folder.path.glob("*")}
     advice: dict[coverage.Key, str] = {}
@@ -85,18 +88,16 @@ def _scenario(pipeline: Pipeline, target: Target, folder: Folder, name: str, ver
         """Adds a fixture to `files` for each step that the run meets without one."""
         raws = {key: Raw(f"{label}/{key}.json", value) for key, value in own(files).items()}
         verdict = dry_run.play(pipeline, cases.bind(pipeline, name, RawCase(label, raws, [], name), default))
-        failure = verdict.state and verdict.state.failure
-        if failure and failure.step not in files:
-            if fixture := missing_scenarios.placeholder(pipeline.steps[pipeline.index[failure.step]]):
-                files[failure.step] = fixture
-                return play(files)
+        if supplied := _with_placeholder(files, verdict):
+            files |= supplied
+            return play(files)
         return verdict
 
     def at_paths(files: Files) -> Data:
         return {f"{label}/{key}.json": value for key, value in files.items()}
 
     first: Files | None = None
-    for start in islice(_starts(target, folder, verdicts), _MOST_STARTS):
+    for start in islice(_starts(pipeline, target, folder, verdicts), _MOST_STARTS):
         for files in islice(missing_scenarios.scenarios(pipeline, target, inherited | start, verdicts), _MOST_TRIES):
             first = files if first is None else first
             try:
@@ -108,11 +109,38 @@ def _scenario(pipeline: Pipeline, target: Target, folder: Folder, name: str, ver
     return Addition(at_paths({"_input": (first or {}).get("_input", {})} | own(first or {})), set())
 
 
+def _with_placeholder(files: Files, verdict: Verdict) -> Files | None:
+    """The files with a fixture for the step that failed for lack of one, in each item too."""
+    assert isinstance(verdict.subject, Pipeline) and verdict.state is not None
+    if (failure := verdict.state.failure) is None:
+        return None
+    step = verdict.subject.steps[verdict.subject.index[failure.step]]
+    if not step.child:
+        fixture = None if step.name in files else missing_scenarios.placeholder(step)
+        return files | {step.name: fixture} if fixture else None
+    played = verdict.children.get(step.name, [])
+    lines = list(files[step.name]["items"]) if step.name in files else [{} for _ in played]
+    is_changed = False
+    for n, item in enumerate(played):
+        at = n if item.line is None else item.line
+        if supplied := _with_placeholder(item_lines.files_of(lines[at]), item):
+            lines[at], is_changed = item_lines.with_files(lines[at], supplied), True
+    return files | {step.name: {"items": lines}} if is_changed else None
+
+
+def _as_scenario(child: Pipeline, item: Verdict) -> Files:
+    """Its input also holds the vars that it had from the `each` step."""
+    assert isinstance(item.subject, Pipeline) and item.state is not None
+    pairs = zip(item.subject.steps, child.steps, strict=True)
+    given = {name: value for step, own in pairs for name, value in step.vars.items() if name not in own.vars}
+    return as_fixtures.fixtures(item.state, set()) | {"_input": item.state.start.data | given}
+
+
 def _contents(case: RawCase) -> Files:
     return {key: raw.value for key, raw in case.files.items() if key not in ("_expect", "_match")}
 
 
-def _starts(target: Target, folder: Folder, verdicts: list[Verdict]) -> Iterator[Files]:
+def _starts(pipeline: Pipeline, target: Target, folder: Folder, verdicts: list[Verdict]) -> Iterator[Files]:
     """The saved cases, with those first that come to the target's step, and of them those that run it."""
 
     def distance(verdict: Verdict) -> tuple[bool, bool]:
@@ -120,7 +148,9 @@ def _starts(target: Target, folder: Folder, verdicts: list[Verdict]) -> Iterator
         return target.step not in steps, ("step", target.step, "") not in coverage.reached(verdict)
 
     for verdict in sorted(verdicts, key=distance):
-        if verdict.case in folder.cases:
+        if verdict.item:
+            yield _as_scenario(pipeline, verdict)
+        elif verdict.case in folder.cases:
             yield _contents(folder.cases[verdict.case])
 
 

@@ -8,11 +8,12 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from notebook_agent.base.values import Data
+from notebook_agent.base.values import Data, dotted
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.definitions.template import Template
+from notebook_agent.engine.each import ITEM
 
 Scope = dict[str, list[Data | None]]  # Each name, and the schemas that it may have. "*" stands for any name.
 Results = Mapping[str, set[str]]  # For each step, the keys that its fixtures record.
@@ -34,9 +35,11 @@ class Lack(NamedTuple):
 
 
 def needs(step: Step) -> Iterator[Need]:
-    for part in ("prompt", "system", "draft", "once"):
+    for part in () if step.type == "each" else ("prompt", "system", "draft", "once"):
         if template := getattr(step, part):
             yield from (Need(name, f"its {part} needs {{{{{name}}}}}", template) for name in template.names())
+    if step.over:
+        yield Need(dotted(step.over), f'over needs "{step.over}"')
     if step.when:
         yield from (Need(path, f"its condition needs {path}") for path in step.when.paths)
     if step.function:
@@ -108,6 +111,20 @@ def _missing(name: str, scope: Scope) -> str | None:
             return None
         fields += schema["properties"]
     return None if field in fields or rest in fields else suggest(field, fields)
+
+
+def fields_of_items(over: str, scope: Scope) -> set[str]:
+    """The fields that a schema gives the items of this list, if one does."""
+    root, *path = dotted(over).split(".")
+    found: set[str] = set()
+    for schema in scope.get(root, ()):
+        for name in path:
+            schema = (schema or {}).get("properties", {}).get(name)
+        items = schema.get("items") if isinstance(schema, dict) else None
+        if isinstance(items, dict):
+            is_plain = items.get("type") in ("string", "integer", "number", "boolean")
+            found |= {ITEM} if is_plain else set(items.get("properties", ()))
+    return found
 
 
 def _returned_keys(function: Function) -> set[str]:

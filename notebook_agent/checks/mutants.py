@@ -32,6 +32,11 @@ class Mutant(NamedTuple):
     advice: str = ""  # What would catch it, where no case shows any difference. Empty if it then changes nothing.
     steps: tuple[Step, ...] = ()
     cut_from: tuple[Trace, int] | None = None  # The chat and the place in it, if its case is one turn of that.
+    child: str = ""  # The pipeline or agent that is changed, if an `each` step of the subject runs it.
+
+    @property
+    def name(self) -> str:
+        return self.child or self.subject.name
 
 
 def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
@@ -56,7 +61,10 @@ def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
                 f"add a scenario whose {step.name}.json has a reply that {name} refuses{ending}. `coverage` gives one"
             )
             yield Mutant("check", f"drop the check {name} from {step.name}", changed, cases, advice)
-        for what, lacking in _dropped_names(step):
+        if step.key:
+            changed = replace(pipeline, steps=(*before, replace(step, key=None), *after))
+            yield Mutant("key", f"drop the key of {step.name}", changed, cases)
+        for what, lacking in () if step.child else _dropped_names(step):
             changed = replace(pipeline, steps=(*before, lacking, *after))
             yield Mutant("name", f"drop {what} of {step.name}", changed, cases)
         if after:
@@ -104,7 +112,7 @@ def _of_fixture(pipeline: Pipeline, step: Step, fixture: Fixture, cases: list[Ca
 
 
 def _entries(step: Step, entry: Any) -> Iterator[tuple[str, Data]]:
-    if step.type == "agent" or "error" in entry:
+    if step.type in ("agent", "each") or "error" in entry:
         return
     if step.type == "approval":
         other = "skip" if entry["action"] == "approve" else "approve"

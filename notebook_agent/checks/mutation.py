@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from notebook_agent.base.values import MISSING, Data, differences, preview, same
-from notebook_agent.checks import expectations, mutants
+from notebook_agent.checks import child_mutants, expectations, mutants
 from notebook_agent.checks.mutants import Mutant
 from notebook_agent.checks.replay import replay
 from notebook_agent.checks.suite import Options, Suite
@@ -45,19 +45,20 @@ class Baseline:
 def generate(subject: Pipeline | Agent, cases: Sequence[Case | Trace]) -> list[Mutant]:
     if isinstance(subject, Agent):
         return list(mutants.of_agent(subject, [case for case in cases if isinstance(case, Trace)]))
-    return list(mutants.of_pipeline(subject, [case for case in cases if isinstance(case, Case)]))
+    return list(child_mutants.of_family(subject, [case for case in cases if isinstance(case, Case)]))
 
 
 def try_mutant(mutant: Mutant, baseline: Baseline) -> Finding:
     def finding(result: str, detail: str) -> Finding:
-        return Finding(mutant.subject.name, mutant.kind, mutant.change, result, detail)
+        return Finding(mutant.name, mutant.kind, mutant.change, result, detail)
 
     advice = ""
-    if mutant.kind == "name":
+    if mutant.kind in ("name", "key"):
         # A recorded reply is the same whatever the prompt says, so for most names the contract is the only check.
         if baseline.contract and not (pinned := baseline.contract(mutant.subject)).ok:
             return finding("caught", f"by {pinned.label}")
-        advice = f"run `pin {mutant.subject.name}`, which records the names that each template uses"
+        what = "the names that each template uses" if mutant.kind == "name" else "the key"
+        advice = f"run `pin {mutant.subject.name}`, which records {what}"
     for case in mutant.cases:
         try:
             verdict, before = _play(mutant, case, baseline)
@@ -67,6 +68,7 @@ def try_mutant(mutant: Mutant, baseline: Baseline) -> Finding:
             return finding("invalid", "a validator or a check refuses it, whatever the case expects")
         if not verdict.ok:
             return finding("caught", f"by {case.label}")
+        advice = advice or _advice_on_items(mutant, baseline.verdicts[case.name], verdict)
         advice = advice or _advice(mutant, case, before(), _observe(verdict))
     advice = advice or ("" if mutant.kind == "order" and _reaches_both(mutant, baseline.verdicts) else mutant.advice)
     return (
@@ -74,8 +76,18 @@ def try_mutant(mutant: Mutant, baseline: Baseline) -> Finding:
     )
 
 
+def pooled(findings: list[Finding], tried: list[Mutant]) -> list[Finding]:
+    """A change to a child is tried on its own cases and on each parent's, and counts once, with the best result."""
+    ranks, of_children = ("caught", "invalid", "survived", "equivalent"), {mutant.child for mutant in tried}
+    best: dict[object, Finding] = {}
+    for n, finding in enumerate(findings):
+        change = (finding.name, finding.kind, finding.change) if finding.name in of_children else n
+        best[change] = min(best.get(change, finding), finding, key=lambda each: ranks.index(each.result))
+    return list(best.values())
+
+
 def _refused_replies(verdict: Verdict) -> int:
-    return len(of_type(ReplyRejected, verdict.state.current)) if verdict.state else 0
+    return sum(len(of_type(ReplyRejected, each.state.current)) for each in verdict.family() if each.state)
 
 
 def _play(mutant: Mutant, case: Case | Trace, baseline: Baseline) -> tuple[Verdict, Callable[[], Data]]:
@@ -113,11 +125,33 @@ def _observe(verdict: Verdict) -> Data:
 
 
 def _advice(mutant: Mutant, case: Case | Trace, before: Data, after: Data) -> str:
-    differing = [key for key in before if not same(before[key], after.get(key))]
-    if not differing:
+    if not isinstance(case, Trace):
+        wanted = _expectation(mutant, before, after)
+        return wanted and f"add {wanted} to {case.label if case.is_row else f'{case.label}/_expect.json'}"
+    if all(same(before[key], after.get(key)) for key in before):
         return ""
-    if isinstance(case, Trace):
-        return f"run `pin {mutant.subject.name}`, which records the results of the tools in {case.label}"
+    return f"run `pin {mutant.subject.name}`, which records the results of the tools in {case.label}"
+
+
+def _advice_on_items(mutant: Mutant, before: Verdict, after: Verdict) -> str:
+    for old, new in zip(before.family(), after.family(), strict=False) if mutant.child else ():
+        if old.item is None or old.name not in (mutant.child, f"{mutant.child}.agent"):
+            continue
+        if wanted := _expectation(mutant, _observe(old), _observe(new)):
+            if old.line is None:
+                return (
+                    f'write {old.label} as {{"items": […]}}, and add {wanted} to the "expect" of item {old.item.number}'
+                )
+            return f'add {wanted} to the "expect" of {old.label}'
+        if not same(_results(old), _results(new)) and old.name != mutant.child:
+            return f"run `pin {mutant.subject.name}`, which records the results of the tools in {old.label}"
+    return ""
+
+
+def _expectation(mutant: Mutant, before: Data, after: Data) -> str:
+    """The key and value of an expectation that tells the two runs apart, if one is called for."""
+    if not (differing := [key for key in before if not same(before[key], after.get(key))]):
+        return ""
     free = mutant.steps and all(
         step.type in ("ai", "deterministic") and step.effect != "write" for step in mutant.steps
     )
@@ -131,11 +165,11 @@ def _advice(mutant: Mutant, case: Case | Trace, before: Data, after: Data) -> st
     elif key == "data":
         path, value, _ = min(differences(before[key], after[key]), key=lambda found: found[0] == "ai_raw")
         wanted = {"absent": [path]} if value is MISSING else {key: {path: value}}
-    file = case.label if case.is_row else f"{case.label}/_expect.json"
-    return f"add {preview(wanted)[1:-1]} to {file}"
+    return preview(wanted)[1:-1]
 
 
 def _reaches_both(mutant: Mutant, baseline: dict[str, Verdict]) -> bool:
     """Then a swap that shows nowhere is of two steps that never meet, or that ignore each other."""
-    ran = {step for verdict in baseline.values() if verdict.state for step in verdict.state.route()}
+    played = (each for verdict in baseline.values() for each in verdict.family() if each.name == mutant.name)
+    ran = {step for verdict in played if verdict.state for step in verdict.state.route()}
     return all(step.name in ran for step in mutant.steps)

@@ -26,7 +26,12 @@ def staged(subject: Pipeline | Agent, case: Case | Trace) -> str | None:
         for entry in entries
     ):
         return "an error"
-    return "a retry" if any(step.type == "ai" and len(entries) > 1 for step, entries in recorded) else None
+    if any(step.type == "ai" and len(entries) > 1 for step, entries in recorded):
+        return "a retry"
+    in_items = (
+        staged(step.child, line.case) for step, _ in recorded if step.child for line in case.fixtures[step.name].items
+    )
+    return next(filter(None, in_items), None)
 
 
 def _stages_error(agent: Agent, turn: Turn) -> bool:

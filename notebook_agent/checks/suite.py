@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 from notebook_agent.base import files
 from notebook_agent.base.wording import did_you_mean, suggest
-from notebook_agent.checks import contract, drift, dry_run
+from notebook_agent.checks import contract, drift, dry_run, only_children
 from notebook_agent.checks.replay import LoopChat, Surface, replay
 from notebook_agent.checks.staged_cases import staged
 from notebook_agent.checks.verdict import RECORD, Miss, Verdict
+from notebook_agent.definitions import families
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.engine import stream
@@ -40,28 +41,27 @@ class Suite:
         self.workspace, self.shelf = workspace, Shelf(workspace.layout)
 
     def names(self) -> list[str]:
-        """Every pipeline and agent, and each skill that has fixtures of its own."""
+        """Every pipeline and agent but the only children, and each skill or agent that has fixtures as a pipeline."""
         workspace = self.workspace
         workspace.refresh()
-        skills = map(workspace.skill_subject, workspace.all("skill"))
-        tested = [name for name in skills if (workspace.layout.fixtures / name).is_dir()]
-        tested += [
-            name
-            for agent in workspace.all("agent")
-            if (workspace.layout.fixtures / (name := f"{agent}.agent")).is_dir()
+        alone = [
+            *map(workspace.skill_subject, workspace.all("skill")),
+            *(f"{it}.agent" for it in workspace.all("agent")),
         ]
-        return [
-            name
-            for name in (*workspace.all("pipeline"), *workspace.all("agent"), *tested)
-            if not self._is_only_child(name)
-        ]
+        tested = [name for name in alone if (workspace.layout.fixtures / name).is_dir()]
+        left_out = only_children.names(workspace)
+        return [name for name in (*workspace.all("pipeline"), *workspace.all("agent"), *tested) if name not in left_out]
 
-    def _is_only_child(self, name: str) -> bool:
-        """Whether an `each` step runs it, and it has no cases but the items of that step."""
-        workspace, fixtures = self.workspace, self.workspace.layout.fixtures
-        steps = (step for other in workspace.all("pipeline").values() if other.name != name for step in other.steps)
-        is_child = any(step.type == "each" and name in (step.pipeline_name, step.agent_name) for step in steps)
-        return is_child and not (fixtures / name).is_dir() and not (fixtures / "golden" / name).is_dir()
+    def parents(self, child: str) -> list[str]:
+        """The tested pipelines that run this one for their items, at any depth."""
+        return [name for name in self.names() if child in families.below(self.workspace, [name])]
+
+    def tested(self, names: Sequence[str]) -> list[str]:
+        """The pipelines and agents whose cases test these, or all. An only child is tested by its parents."""
+        self.workspace.refresh()
+        left_out = only_children.names(self.workspace)
+        parents = {parent: None for name in names if name in left_out for parent in self.parents(name)}
+        return [*(name for name in names if name not in (*left_out, *parents)), *parents] or self.names()
 
     def orphans(self) -> dict[str, str]:
         """Each folder of fixtures that nothing would play, with a note on it."""
@@ -112,7 +112,9 @@ class Suite:
 
     def test(self, names: Sequence[str], options: Options) -> list[Verdict]:
         if names:
-            return [verdict for name in names for verdict in self.test_one(name, options, named=True)]
+            verdicts = [verdict for name in self.tested(names) for verdict in self.test_one(name, options, named=True)]
+            children = [name for name in only_children.names(self.workspace) if name in names]
+            return verdicts + _unplayed(children, verdicts, options)
         verdicts = [verdict for name in self.names() for verdict in self.test_one(name, options, named=False)]
         if not any(verdict.case not in (CONTRACT_CASE, FILES_CASE) for verdict in verdicts):
             why = "no pipeline or agent is defined. Start with `notebook-agent init`, or %%pipeline define"
@@ -124,6 +126,7 @@ class Suite:
                     else "no case reaches a gate"
                 )
             verdicts.append(Verdict("project", "", [Miss(f"nothing was tested: {why}")]))
+        verdicts += _unplayed(only_children.names(self.workspace), verdicts, options)
         if notes := self.orphans():
             verdicts.append(_harden(Verdict("project", "fixtures", [], warnings=list(notes.values())), options))
         return verdicts
@@ -192,7 +195,7 @@ class Suite:
             known is None
             or known[0] is not subject
             or isinstance(subject, Agent)
-            or any(s.agent for s in subject.steps)
+            or any(step.agent for each in subject.family() for step in each.steps)
         ):
             known = folder.derived["contract"] = subject, drift.misses(subject, settings, folder.contract)
         verdict = Verdict(subject.name, CONTRACT_CASE, list(known[1]), folder.contract.label, subject)
@@ -200,6 +203,13 @@ class Suite:
             lacks = "the names in templates, most vars or the approval timeout"
             verdict.notes.append(f"It has format 1, which does not hold {lacks}. Run `pin {subject.name}` to add them")
         return verdict
+
+
+def _unplayed(children: list[str], verdicts: list[Verdict], options: Options) -> list[Verdict]:
+    """Where cases fail or are passed over, that may be why a child had no item."""
+    if options.scenario is not None or options.reject or not all(verdict.ok for verdict in verdicts):
+        return []
+    return [verdict for name in children if not (verdict := only_children.judge(name, verdicts)).ok]
 
 
 def _is_stray(path: Path, kind: str) -> bool:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.engine.requests import Item
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Error, UnknownName
 
@@ -17,11 +19,17 @@ Kind = Literal[
     "unknown_name",
     "strict",  # A warning, under --strict.
     "expectation",  # The run is not what `_expect.json` says.
+    "item",  # An item's key or input is not what its line says.
     "result",  # A pure tool or a gate no longer gives what the trace records. `pin` can accept that.
     "contract",  # One difference from the contract.
     "unpinned",  # The contract differs. It follows the differences themselves.
 ]
-MARKERS: dict[Kind, str] = {"expectation": "[expect] FAIL ", "contract": "[contract] FAIL ", "unpinned": "[contract] "}
+MARKERS: dict[Kind, str] = {
+    "expectation": "[expect] FAIL ",
+    "item": "[expect] FAIL ",
+    "contract": "[contract] FAIL ",
+    "unpinned": "[contract] ",
+}
 
 
 class Remedy(NamedTuple):
@@ -30,9 +38,10 @@ class Remedy(NamedTuple):
     rank: int  # Of several, the highest is tried first, since it also does the work of the others.
     command: str
     arguments: str = ""
+    child: str = ""  # The pipeline to name in the command, if it is not the one that was tested.
 
     def line(self, name: str) -> str:
-        return f"{self.command} {shlex.quote(name)} {self.arguments}".rstrip()
+        return f"{self.command} {shlex.quote(self.child or name)} {self.arguments}".rstrip()
 
 
 PIN = Remedy(0, "pin")
@@ -40,8 +49,8 @@ UPDATE = Remedy(1, "test", "--update")
 RECORD = Remedy(2, "record", "--live --overwrite")
 
 
-def renaming(old: str, new: str) -> Remedy:
-    return Remedy(3, "rename", shlex.join([old, new]))
+def renaming(old: str, new: str, child: str = "") -> Remedy:
+    return Remedy(3, "rename", shlex.join([old, new]), child)
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +92,14 @@ class Verdict:
     notes: list[str] = field(default_factory=list)  # Advice that fails nothing.
     is_row: bool = False
     children: dict[str, list[Verdict]] = field(default_factory=dict)  # On the items of each `each` step.
+    item: Item | None = None  # What it is about, if it is one of those.
+    line: int | None = None  # The place of that item's line in the step's fixture, if it has one.
+
+    def family(self) -> Iterator[Verdict]:
+        """This verdict, and those on its items at any depth."""
+        yield self
+        for played in self.children.values():
+            yield from (each for child in played for each in child.family())
 
     @property
     def ok(self) -> bool:

@@ -21,7 +21,7 @@ def _reads(step: Step, column: str) -> bool:
         return True
     if column == "ai_output" and (step.type == "approval" or step.action == "notify"):
         return True
-    templates = [each for each in (step.prompt, step.system, step.once, step.draft) if each]
+    templates = [each for each in (None if step.child else step.prompt, step.system, step.once, step.draft) if each]
     uses = [use for template in templates for use in template.uses()]
     if {".", "#.", "^."} & set(uses):  # Outside every section, {{.}} is the whole row.
         return True

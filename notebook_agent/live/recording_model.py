@@ -28,7 +28,7 @@ class RecordingModel:
         self.stopped: Fault | None = None
 
     def ask(self, call: ModelCall, state: State) -> Reply | Failure:
-        """The state's id is the name of its case, and its `row` keeps its replies apart from all others."""
+        """The state's id is the name of its case, up to any "/". Its `row` keeps its replies apart from all others."""
         if self.stopped:
             return Failure(self.stopped)
         answer = self._answer(call, state)
@@ -42,7 +42,7 @@ class RecordingModel:
         if isinstance(began := caller.announce(call, state), Failure):
             return began
         assert began.reuse_key is not None
-        self._keys[state.start.id].append(began.reuse_key)
+        self._keys[state.start.id.partition("/")[0]].append(began.reuse_key)
         if self._reuses and (kept := self._account.kept_reply(began.reuse_key)):
             return kept
         if isinstance(reservation := self._account.reserve(began.reservation), Failure):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from notebook_agent.base.values import MISSING, Data, as_text, files_in, same
+from notebook_agent.base.values import MISSING, Data, as_text, digest, files_in, same
 from notebook_agent.engine.event_fields import Edit
 from notebook_agent.engine.events import (
     Acted,
@@ -61,19 +61,27 @@ def fixtures(state: State, pure_too: set[str]) -> Data:
         elif (entry := _entry(event, pure_too)) is not None:
             entries.setdefault(event.step, []).append(entry)
     found = {step: listed[0] if len(listed) == 1 else listed for step, listed in entries.items()}
-    families = {event.step: event for event in state.current if isinstance(event, Spawned | Gathered)}
-    found |= {step: _items(event, state) for step, event in families.items()}
+    families: dict[str, list[Spawned | Gathered]] = {}
+    for event in state.current:
+        if isinstance(event, Gathered) or (isinstance(event, Spawned) and event is state.spawned):
+            families.setdefault(event.step, []).append(event)
+    found |= {step: _items(visits, state) for step, visits in families.items()}
     return found | {step: turn(record, record.events, []) for step, record in turns.items()}
 
 
-def _items(event: Spawned | Gathered, parent: State) -> Data:
-    """A saved row for each child that has ended. `parent.children` must hold their states."""
-    lines = []
-    for ref in (ref for ref in event.children if ref.run):
+def _items(visits: list[Spawned | Gathered], parent: State) -> Data:
+    """A line for each child that has ended, in any visit to the step. `parent.children` must hold their states."""
+    lines = {}
+    for ref in (ref for visit in visits for ref in visit.children if ref.run):
         if (child := parent.children[ref.run]).ending:
-            line = {"input": child.start.data, "fixtures": fixtures(child, set()), "expect": expectation(child)}
-            lines.append(({"key": ref.key} if ref.has_key else {}) | line)
-    return {"items": lines}
+            lines[ref.key, digest(child.start.data)] = line(child, ref.key if ref.has_key else None)
+    return {"items": list(lines.values())}
+
+
+def line(item: State, key: str | None) -> Data:
+    """An item's run, in the shape of a saved row."""
+    saved = {"input": item.start.data, "fixtures": fixtures(item, set()), "expect": expectation(item)}
+    return saved if key is None else {"key": key} | saved
 
 
 def _entry(event: Event, pure_too: set[str]) -> Data | None:

@@ -12,10 +12,11 @@ from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.engine.requests import Item
 from notebook_agent.errors import Place, ProjectError
-from notebook_agent.offline import entries, matching
-from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase, row_case
+from notebook_agent.offline import entries, item_lines, matching
+from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase
 
 SPECIAL = ("_input", "_expect", "_match")
+_Mark = tuple[str | None, ...]  # The key and the input's fingerprint of an item or a line, where it has them.
 
 
 class Fixture(NamedTuple):
@@ -75,10 +76,8 @@ def bind(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None) -> Case
     base = None if raw.is_row else base
     fixtures = {step: fixture._replace(own=False) for step, fixture in base.fixtures.items()} if base else {}
     for step in pipeline.steps:
-        if (found := raw.files.get(step.name)) and step.child:
-            fixtures[step.name] = Fixture(found.label, [found.value], items=_items(step.child, found, raw.group))
-        elif found:
-            fixtures[step.name] = Fixture(found.label, entries.for_step(step, found.value, found.label))
+        if found := raw.files.get(step.name):
+            fixtures[step.name] = fixture_of(step, found, raw.group)
     given, expected = raw.files.get("_input"), raw.files.get("_expect")
     data = _input(given) if given else base.input if base else {}
     expect = entries.expectation(expected.value, expected.label) if expected else {}
@@ -87,47 +86,68 @@ def bind(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None) -> Case
     )
 
 
-def _items(child: Pipeline, raw: Raw, group: str) -> tuple[ItemCase, ...]:
-    fields = Fields(raw.value, "", entries.FixturePlace(raw.label))
-    fields.only(("items",), entries.COMMENTS)
-    if not isinstance(fields.given.get("items"), list):
-        raise fields.fault(None, '"items" must be a list.', next_step='Write {"items": [{"fixtures": {…}}, …]}.')
-    found = []
-    for n, line in enumerate(fields.given["items"], 1):
-        row = row_case(line, place := Place(f"{raw.label}, item {n}"), group)
-        if stray := next((name for name in row.files if name not in (*child.index, *SPECIAL)), None):
-            cause = f'the fixture "{stray}" matches no step of "{child.name}".'
-            raise ProjectError(cause, place=place, next_step=suggest(stray, child.index))
+def fixture_of(step: Step, raw: Raw, group: str = "") -> Fixture:
+    if step.type != "each":
+        return Fixture(raw.label, entries.for_step(step, raw.value, raw.label))
+    rows, items = item_lines.rows(raw, group), []
+    for n, (line, row) in enumerate(zip(raw.value["items"], rows, strict=True), 1):
         key = None if line.get("key") is None else str(untyped(line["key"])).strip()
-        found.append(ItemCase(key, "_input" in row.files, bind(child, f"item {n}", row, None)))
-    return tuple(found)
+        if step.child:  # `validate` also reads the fixtures of a step whose child is unknown.
+            items.append(ItemCase(key, "_input" in row.files, bind(step.child, f"item {n}", row, None)))
+    return Fixture(raw.label, [raw.value], items=tuple(items))
+
+
+def lines_for_items(fixture: Fixture, items: Sequence[Item]) -> dict[str, int]:
+    """The place of each item's line, by the item's key: the line with its key, or its input, or else at its place."""
+    own: dict[str, _Mark] = {it.key: (it.key if it.has_key else None, matching.fingerprint(it.data)) for it in items}
+    marks = [(line.key, matching.fingerprint(line.case.input) if line.has_input else None) for line in fixture.items]
+    free: dict[int, _Mark] = dict(enumerate(marks))
+    found: dict[str, int] = {}
+    # Both come first, since a step that runs again after a rewrite may meet one key with two inputs.
+    for part in (slice(0, 2), slice(0, 1), slice(1, 2)):
+        waiting: dict[_Mark, list[int]] = {}
+        for at, mark in reversed(free.items()):
+            waiting.setdefault(mark[part], []).append(at)
+        for item in (item for item in items if item.key not in found):
+            if None not in (wanted := own[item.key][part]) and (places := waiting.get(wanted)):
+                found[item.key] = places.pop()
+                del free[found[item.key]]
+    for item in (item for item in items if item.key not in found):
+        if (at := item.number - 1) in free and not (fixture.items[at].key and item.has_key):
+            found[item.key] = at
+    return found
+
+
+def case_without_line(step: Step, parent: Case) -> Case:
+    return Case(step.name, parent.group, parent.file(step.name), {}, {}, {}, is_row=True)
+
+
+def no_line(fixture: Fixture) -> Fault:
+    return Fault(f"fixture {fixture.label} has no line for it", "test", next_step="Add one to its items")
 
 
 def cases_for_items(step: Step, parent: Case, items: Sequence[Item]) -> dict[str, Case | Fault]:
-    """The case for each item, by its key. An item takes the line with its key, or its input, or else at its place."""
+    """The case for each item, by its key."""
     if (fixture := parent.fixtures.get(step.name)) is None:
-        empty = Case(step.name, parent.group, parent.file(step.name), {}, {}, {}, is_row=True)
-        return {item.key: empty for item in items}
-    free = dict(enumerate(fixture.items, 1))
-    by_key = {line.key: n for n, line in reversed(free.items()) if line.key is not None}
-    by_input: dict[str, list[int]] = {}
-    for n, line in reversed(free.items()):
-        if line.has_input and not (line.key and step.key):
-            by_input.setdefault(matching.fingerprint(line.case.input), []).append(n)
-    found: dict[str, Case | Fault] = {}
-    for item in items:
-        if item.has_key and item.key in by_key:
-            found[item.key] = free.pop(by_key[item.key]).case
-        elif equal := by_input.get(matching.fingerprint(item.data)):
-            found[item.key] = free.pop(equal.pop()).case
-    for item in (item for item in items if item.key not in found):
-        if (at_its_place := free.get(item.number)) and not (at_its_place.key and item.has_key):
-            found[item.key] = at_its_place.case
-        else:
-            found[item.key] = Fault(
-                f"fixture {fixture.label} has no line for it", "test", next_step="Add one to its items"
-            )
-    return found
+        return {item.key: case_without_line(step, parent) for item in items}
+    lines = lines_for_items(fixture, items)
+    return {item.key: fixture.items[lines[item.key]].case if item.key in lines else no_line(fixture) for item in items}
+
+
+def without_answers(pipeline: Pipeline, case: Case) -> Case:
+    """The case without what it says a run should work out: expectations and pure results, in its items too."""
+    computed, fixtures = computed_steps(pipeline, case), {}
+    for step in (step for step in pipeline.steps if step.name in case.fixtures and step.name not in computed):
+        fixture, child = case.fixtures[step.name], step.child
+        items = (line._replace(case=without_answers(child, line.case)) for line in fixture.items if child)
+        fixtures[step.name] = fixture._replace(items=tuple(items))
+    return case._replace(fixtures=fixtures, expect={})
+
+
+def computed_steps(pipeline: Pipeline, case: Case) -> set[str]:
+    """The pure steps whose fixture only says what they should return."""
+    pure = (step.name for step in pipeline.steps if step.effect == "pure" and step.name in case.fixtures)
+    return {step for step in pure if not any("error" in entry for entry in case.fixtures[step].entries)}
 
 
 def _match(case: RawCase) -> matching.Match:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from notebook_agent.base.wording import nearest
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.errors import ProjectError
+from notebook_agent.offline import item_lines
 from notebook_agent.offline.cases import SPECIAL, Case, bind
 from notebook_agent.offline.folders import DEFAULT, Folder, RawCase
 from notebook_agent.offline.golden import Trace
@@ -16,7 +18,7 @@ from notebook_agent.offline.golden import Trace
 class Stray(NamedTuple):
     """A fixture that belongs to no step. Its case is played without it, and fails."""
 
-    step: str
+    step: str  # STEP/NAME for one in the items of an `each` step.
     error: ProjectError
 
 
@@ -65,7 +67,7 @@ def _cases(pipeline: Pipeline, folder: Folder) -> Iterator[Entry]:
 
 
 def _entry(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None, inherited: dict[str, ProjectError]) -> Entry:
-    strays = tuple(_strays(pipeline, raw))
+    strays = tuple(strays_in(pipeline, raw))
     try:
         case = bind(pipeline, name, raw, base)
         if not inherited and not raw.broken and not _misnamed(pipeline, raw):
@@ -101,7 +103,7 @@ def _misnamed(pipeline: Pipeline, raw: RawCase) -> dict[str, ProjectError]:
     }
 
 
-def _strays(pipeline: Pipeline, raw: RawCase) -> Iterator[Stray]:
+def strays_in(pipeline: Pipeline, raw: RawCase) -> Iterator[Stray]:
     for name, file in raw.files.items():
         if name not in pipeline.index and name not in SPECIAL:
             meant = nearest(name, (*pipeline.index, *SPECIAL))
@@ -109,3 +111,9 @@ def _strays(pipeline: Pipeline, raw: RawCase) -> Iterator[Stray]:
             fix = f"Did you mean {meant}{suffix}?" if meant else "Rename it after a step, or remove it."
             cause = f'{file.label} matches no step of "{pipeline.name}".'
             yield Stray(name, ProjectError(cause, file=file.label, next_step=fix))
+        elif name in pipeline.index and (child := pipeline.steps[pipeline.index[name]].child):
+            found: dict[str, ProjectError] = {}  # The items mostly have the same ones.
+            with suppress(ProjectError):  # A fixture of the wrong shape is reported when it is bound.
+                for stray in (stray for row in item_lines.rows(file) for stray in strays_in(child, row)):
+                    found.setdefault(f"{name}{item_lines.INSIDE}{stray.step}", stray.error)
+            yield from map(Stray._make, found.items())

@@ -9,8 +9,8 @@ from pathlib import Path
 from notebook_agent.base import files, jsondoc, limits
 from notebook_agent.base.values import Data, alike, dumps, files_in
 from notebook_agent.definitions.layout import Layout
-from notebook_agent.offline.cases import SPECIAL
 from notebook_agent.offline.folders import Folder
+from notebook_agent.offline.item_lines import with_files
 from notebook_agent.recording.baselines import Wanted, as_json
 
 
@@ -26,7 +26,7 @@ def rewritten(layout: Layout, folder: Folder, cases: dict[str, Data]) -> tuple[l
         raw = folder.cases[name]
         if raw.is_row:
             label, _, line = raw.label.rpartition(":")
-            rows.setdefault(label, {})[int(line)] = partial(_as_row, values)
+            rows.setdefault(label, {})[int(line)] = partial(with_files, files=values)
             continue
         for file in {**raw.files, **values}:
             path = layout.root / (raw.files[file].label if file in raw.files else f"{raw.label}/{file}.json")
@@ -35,12 +35,6 @@ def rewritten(layout: Layout, folder: Folder, cases: dict[str, Data]) -> tuple[l
             else:
                 unwanted.append(path)
     return wanted + [rewritten_rows(layout, label, changes) for label, changes in rows.items()], unwanted
-
-
-def _as_row(values: Data, line: Data) -> Data:
-    fixtures = {name: value for name, value in values.items() if name not in SPECIAL}
-    changed = {"fixtures": fixtures} if fixtures or "fixtures" in line else {}
-    return line | changed | {name[1:]: value for name, value in values.items() if name in SPECIAL}
 
 
 def rewritten_rows(layout: Layout, label: str, changes: dict[int, Callable[[Data], Data]]) -> Wanted:

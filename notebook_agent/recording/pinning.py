@@ -10,7 +10,7 @@ from notebook_agent.checks.verdict import Verdict
 from notebook_agent.engine import stream
 from notebook_agent.engine.events import Called, Event, of_type
 from notebook_agent.errors import CheckFailed, ProjectError
-from notebook_agent.offline import as_fixtures
+from notebook_agent.offline import as_fixtures, item_lines
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.folders import Folder
 from notebook_agent.offline.golden import Trace
@@ -32,7 +32,7 @@ def pin(context: Context, names: Sequence[str]) -> list[str]:
     suite = context.suite
     wanted: dict[object, Wanted] = {}
     accepted: list[str] = []
-    if not (names := names or suite.names()):
+    if not (names := suite.tested(names)):
         raise ProjectError("no pipeline or agent is defined, so there is nothing to pin.")
     for name in names:
         subject, folder, cases = suite.load(name)
@@ -64,6 +64,26 @@ def _with_new_results(context: Context, folder: Folder, case: Case | Trace, verd
             label = case.fixtures[turn.heard.step].label
             raw = next(raw for each in folder.cases.values() for raw in each.files.values() if raw.label == label)
             yield _updated(context, label, raw.value, [[e for e in turn.events if e.step == turn.heard.step]])
+        for step in (step for step in verdict.children if step in case.fixtures):
+            fixture = case.fixtures[step]
+            renewed = _items_with_results(fixture.entries[0], verdict.children[step])
+            if renewed != fixture.entries[0]:  # A scenario that inherits it may play fewer of its lines.
+                yield baselines.as_json(context.layout.root / fixture.label, renewed)
+
+
+def _items_with_results(fixture: Data, played: list[Verdict]) -> Data:
+    lines = list(fixture["items"])
+    for verdict in played:
+        assert verdict.state is not None and verdict.line is not None
+        files = item_lines.files_of(lines[verdict.line])
+        for turn in stream.turns(verdict.state.current):
+            step = turn.heard.step
+            files[step] = with_results(files[step], [[event for event in turn.events if event.step == step]])
+        files |= {
+            step: _items_with_results(files[step], its) for step, its in verdict.children.items() if step in files
+        }
+        lines[verdict.line] = item_lines.with_files(lines[verdict.line], files)
+    return fixture | {"items": lines}
 
 
 def _updated(context: Context, label: str, raw: Data, turns: list[list[Event]]) -> Wanted:

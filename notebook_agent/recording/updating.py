@@ -5,21 +5,20 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from notebook_agent.base.values import Data, alike
-from notebook_agent.checks import contract, drift, dry_run, expectations
+from notebook_agent.checks import contract, drift, dry_run, expectations, played_items
 from notebook_agent.checks.suite import CONTRACT_CASE, Options
-from notebook_agent.checks.verdict import Miss, Verdict, renaming
+from notebook_agent.checks.verdict import RECORD, Miss, Verdict
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine import stream
 from notebook_agent.errors import ProjectError
-from notebook_agent.offline import as_fixtures, cases
+from notebook_agent.offline import cases
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase
 from notebook_agent.offline.golden import Trace
 from notebook_agent.offline.survey import Entry, survey
-from notebook_agent.recording import baselines, case_files, expecting, pinning
+from notebook_agent.recording import baselines, case_files, pinning, renewed_files
 from notebook_agent.recording.baselines import Wanted
 from notebook_agent.recording.contracts import wanted_contract
 from notebook_agent.runtime import environment
@@ -40,7 +39,7 @@ class Update:
 
 def plan(context: Context, names: Sequence[str], scenario: str | None, accept_failures: bool) -> Update:
     update, suite = Update(), context.suite
-    for name in names or suite.names():
+    for name in suite.tested(names):
         try:
             subject = context.workspace.subject(name)
             folder = suite.shelf.reading(subject)
@@ -73,7 +72,7 @@ class _Planner:
         if folder.contract and not contract.unreadable(folder.contract.value):
             if renamed := drift.renamed_steps(folder.contract.value, subject):
                 # Its fixtures would be dropped, and a write would forget what it has sent.
-                misses = [Miss(f"step {a} seems to have become {b}", remedy=renaming(a, b)) for a, b in renamed]
+                misses = [Miss(f"step {it.old} seems to have become {it.new}", remedy=it.remedy) for it in renamed]
                 self.update.refused.append(Verdict(subject.name, CONTRACT_CASE, misses))
                 return
             self.removed = drift.removed_steps(folder.contract.value, subject)
@@ -103,32 +102,48 @@ class _Planner:
 
     def _case(self, pipeline: Pipeline, entry: Entry) -> None:
         raw = self.folder.cases[entry.name]
-        given = {name: file.value for name, file in raw.files.items() if name not in self.removed}
+        given = renewed_files.without_steps({name: file.value for name, file in raw.files.items()}, self.removed)
         case = self._bound(pipeline, entry.name, given)
-        computed = _computed_steps(pipeline, case)
-        loose = {step: fixture for step, fixture in case.fixtures.items() if step not in computed}
-        played = dry_run.play(pipeline, case._replace(fixtures=loose, expect={}))
+        played = dry_run.play(pipeline, cases.without_answers(pipeline, case))
         obstacles = [Miss.of(stray.error) for stray in entry.strays if stray.step not in self.removed]
         if obstacles := obstacles + self._failure(pipeline, played, case):
             self.update.refused.append(played.failing(obstacles))
             return
-        new = _renewed_files(given, case, played, computed)
+        new = renewed_files.of_case(given, case, played)
         if not (proof := dry_run.play(pipeline, self._bound(pipeline, entry.name, new))).ok:
             self.update.refused.append(proof)
             return
         self.rewritten[entry.name] = new
         self.update.accepted.append(played.failing(_changes(raw, new, case, played)))
 
-    def _failure(self, pipeline: Pipeline, played: Verdict, case: Case) -> list[Miss]:
+    def _failure(self, pipeline: Pipeline, played: Verdict, case: Case, is_excused: bool = False) -> list[Miss]:
+        """`is_excused` is for an item that expects nothing, and whose parent expects the step to fail."""
         assert played.state is not None
         if (failure := played.state.failure) is None:
             return []
+        was_foreseen = expectations.foresees_failure(case.expect)
+        is_known = is_excused or (was_foreseen and case.expect.get("stopped_at", failure.step) == failure.step)
+        if found := self._failures_of_items(failure.step, played, case, is_known):
+            return found
         miss = dry_run.failure_miss(pipeline, case, failure)
         if failure.fault.cause == "test":
-            return [miss]
-        was_foreseen = expectations.foresees_failure(case.expect)
-        is_known = was_foreseen and case.expect.get("stopped_at", failure.step) == failure.step
+            return [each for each in played.misses if each.remedy == RECORD and failure.step in played.children] or [
+                miss
+            ]
         return [] if is_known or self.accept_failures else [Miss(miss.cause, "error", _NEW_FAILURE, remedy=miss.remedy)]
+
+    def _failures_of_items(self, step: str, played: Verdict, case: Case, is_known: bool) -> list[Miss]:
+        """An item that passed may not start to fail behind another whose failure is expected."""
+        judged = []
+        for item in played.children.get(step, ()):
+            assert isinstance(item.subject, Pipeline)
+            own = (
+                case._replace(fixtures={}, expect={})
+                if item.line is None
+                else case.fixtures[step].items[item.line].case
+            )
+            judged.append(item.failing(self._failure(item.subject, item, own, is_known and not own.expect)))
+        return list(played_items.by_cause(step, judged))
 
     def _bound(self, pipeline: Pipeline, name: str, given: Data) -> Case:
         """The case with these files, on top of the default case as it will be."""
@@ -141,43 +156,12 @@ class _Planner:
         return cases.bind(pipeline, name, raw._replace(files=files), base)
 
 
-def _computed_steps(pipeline: Pipeline, case: Case) -> set[str]:
-    """The pure steps whose fixture only says what they should return."""
-    pure = (step.name for step in pipeline.steps if step.effect == "pure" and step.name in case.fixtures)
-    return {step for step in pure if not any("error" in entry for entry in case.fixtures[step].entries)}
-
-
-def _renewed_files(given: Data, case: Case, played: Verdict, computed: set[str]) -> Data:
-    state = played.state
-    assert state is not None
-    new, recorded = dict(given), as_fixtures.fixtures(state, computed)
-    turns = {turn.heard.step: turn.events for turn in stream.turns(state.current)}
-    for step, fixture in case.fixtures.items():
-        if step in computed and step in recorded:
-            if not alike(
-                [entry["data"] or {} for entry in _listed(recorded[step])], [e["data"] or {} for e in fixture.entries]
-            ):
-                new[step] = recorded[step]
-        elif step in turns and (fixture.own or any(miss.kind == "result" for miss in played.misses)):
-            own_events = [event for event in turns[step] if event.step == step]
-            new[step] = pinning.with_results(given.get(step) or recorded[step], [own_events])
-        elif fixture.own and 0 < played.used.get(step, 0) < len(fixture.entries):
-            kept = given[step][: played.used[step]]
-            new[step] = kept if len(kept) > 1 else kept[0]
-        elif step in dry_run.unreached(case, played) and "error" not in fixture.entries[-1]:
-            del new[step]
-    if "_expect" in given or state.failure:
-        new["_expect"] = expecting.renewed(given.get("_expect", {}), state)
-    return new
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
 def _changes(raw: RawCase, new: Data, case: Case, played: Verdict) -> list[Miss]:
     assert played.state is not None
     found = expectations.misses(case.expect, played.state)
+    if played.children:
+        assert isinstance(played.subject, Pipeline)
+        found += [miss for miss in dry_run.play(played.subject, case).misses if miss not in found]
     for name in {**raw.files, **new}:
         if name not in new:
             found.append(Miss(f"the fixture of {name} is removed"))

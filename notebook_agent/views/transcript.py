@@ -51,7 +51,7 @@ def transcript(verdicts: list[Verdict]) -> str:
 def for_console(verdicts: list[Verdict]) -> str:
     """The transcript while it is short enough to read, and otherwise each cause once."""
     failed = sum(not verdict.ok and verdict.state is not None for verdict in verdicts)
-    if len(verdicts) <= _MOST_IN_FULL and failed <= 1:
+    if sum(1 for verdict in verdicts for _ in verdict.family()) <= _MOST_IN_FULL and failed <= 1:
         return transcript(verdicts)
     lines = []
     for name, own in _by_name(verdicts).items():
@@ -126,20 +126,33 @@ def _case(verdict: Verdict) -> Iterator[str]:
         assert isinstance(subject, Pipeline)
         rejecting = verdict.rejected_at
         yield f"[test] pipeline={verdict.name} fixtures={verdict.label}" + (f" reject={rejecting}" if rejecting else "")
-        step = ""
-        for event in state.current:
-            if event.step and event.step != step:
-                step = event.step
-                yield f"[step:{step}] type={subject.steps[subject.index[step]].type}"
-            yield from (line("warn", warning) for warning in dry_run.warnings(subject, event))
-            yield from _step(event)
-            if isinstance(event, events.Failed) and event.fault.located() not in (m.cause for m in verdict.misses):
-                yield line("stop", f"the step failed: {event.fault.located()}")
-        told = {warning for event in state.current for warning in dry_run.warnings(subject, event)}
-        yield from (line("warn", warning) for warning in verdict.warnings if warning not in told)
+        yield from _steps(subject, verdict)
         yield "[final data]"
         yield "  " + preview(state.data, 2).replace("\n", "\n  ")
     yield from map(_miss_line, verdict.misses)
+
+
+def _steps(pipeline: Pipeline, verdict: Verdict) -> Iterator[str]:
+    assert verdict.state is not None
+    step, items = "", dict(verdict.children)
+    for event in verdict.state.current:
+        if event.step and event.step != step:
+            step = event.step
+            yield f"[step:{step}] type={pipeline.steps[pipeline.index[step]].type}"
+            yield from (f"  {text}" for item in items.pop(step, ()) for text in _item(item))
+        yield from (line("warn", warning) for warning in dry_run.warnings(pipeline, event))
+        yield from _step(event)
+        if isinstance(event, events.Failed) and event.fault.located() not in (m.cause for m in verdict.misses):
+            yield line("stop", f"the step failed: {event.fault.located()}")
+    told = {warning for event in verdict.state.current for warning in dry_run.warnings(pipeline, event)}
+    yield from (line("warn", warning) for warning in verdict.warnings if warning not in told)
+
+
+def _item(verdict: Verdict) -> Iterator[str]:
+    assert isinstance(verdict.subject, Pipeline) and verdict.item is not None
+    yield line("item", f"{verdict.item.label.removeprefix('item ')}: {verdict.outcome}", "")
+    texts = (*_steps(verdict.subject, verdict), *map(_miss_line, verdict.misses))
+    yield from ("  " + text.replace("\n", "\n    ") for text in texts)
 
 
 def _shown(value: object) -> str:

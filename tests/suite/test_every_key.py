@@ -35,8 +35,12 @@ PROJECT = {
     "approval": {"name": "review", "type": "approval", "draft": "Send {{text}}"},
     "deterministic": {"name": "mail", "type": "deterministic", "action": "send"},
     "agent step": {"name": "log", "type": "agent", "agent": "desk", "prompt": "Log {{text}}"},
+    "each": {"name": "all_of", "type": "each", "over": "none", "pipeline": "inner"},
+    "each skill": {"name": "rated", "type": "each", "over": "none", "skill": "rate"},
+    "each agent": {"name": "logged", "type": "each", "over": "none", "agent": "desk", "prompt": "Log {{text}}"},
+    "in an item": {"name": "third", "type": "ai", "prompt": "Sum up {{text}}", "system": "For {{team}}"},
 }
-STEPS = ("skilled", "ai", "approval", "deterministic", "agent step")
+STEPS = ("skilled", "ai", "approval", "deterministic", "agent step", "each", "each skill", "each agent")
 
 words = st.from_regex(r"x[a-z]{1,8}", fullmatch=True)
 numbers = st.integers(7, 500)
@@ -116,6 +120,10 @@ CLASSES = {
     },
     "deterministic": EVERY_STEP | {"action": Key(st.just("post")), "once": Key(words), "was": Key(words)},
     "agent step": EVERY_STEP | {"agent": Key(st.just("other-desk")), "prompt": PROMPT, "was": Key(words)},
+    "each": EVERY_STEP | {"over": Key(words), "key": Key(words), "pipeline": Key(st.just("other"))},
+    "each skill": {"skill": Key(st.just("other"))},
+    "each agent": {"agent": Key(st.just("other-desk")), "prompt": PROMPT},
+    "in an item": {"prompt": PROMPT, "model": PROSE, "vars": EVERY_STEP["vars"]},
 }
 CHANGES = [
     pytest.param(part, key, values, colour == "green", id=f"{part}-{key}-{colour}")
@@ -130,7 +138,10 @@ def write(folder, parts):
     config = {
         "modules": ["actions"],
         "agents": [parts["agent"], {"name": "other-desk"}],
-        "pipelines": [{"name": "all", "steps": [parts[step] for step in STEPS]}],
+        "pipelines": [
+            {"name": "all", "steps": [parts[step] for step in STEPS]},
+            {"name": "inner", "steps": [parts["in an item"]]},
+        ],
     }
     folder.write("config.yaml", yaml.safe_dump(config)).write("skills/rate.yaml", yaml.safe_dump(parts["skill"]))
 
@@ -149,7 +160,11 @@ def pinned(folder):
     folder.write("actions.py", ACTIONS).write("skills/other.yaml", "name: other\nprompt: Hello")
     write(folder, PROJECT)
     done = {"message": "Log", "script": [{"deltas": ["Done"], "blocks": [{"type": "text", "text": "Done"}]}]}
-    files = {"_input": {"text": "Late", "team": "A"}, "first": {"text": '{"score": 1}'}, "second": {"text": "Late"}}
+    files = {
+        "_input": {"text": "Late", "team": "A", "none": []},
+        "first": {"text": '{"score": 1}'},
+        "second": {"text": "Late"},
+    }
     for name, value in (files | {"log": done}).items():
         folder.write(f"fixtures/all/{name}.json", value)
     folder.load().pin("all")
@@ -173,7 +188,9 @@ def test_one_change_at_a_time_is_red_unless_it_is_prose(pinned, part, key, value
 def test_every_key_is_classed():
     """A new key fails here until it is in CLASSES. Neither `name` nor `type` can change without other keys."""
     for kind, keys in parse._STEP_KEYS.items():
-        parts = {"ai": ("ai", "skilled"), "agent": ("agent step",)}.get(kind, (kind,))
+        parts = {"ai": ("ai", "skilled"), "agent": ("agent step",), "each": ("each", "each skill", "each agent")}.get(
+            kind, (kind,)
+        )
         classed = {key for part in parts for key in CLASSES[part]}
         assert {*parse._EVERY_STEP, *keys} - classed == {"type"}
     assert set(parse._SKILL_KEYS) - set(CLASSES["skill"]) == {"name"}

@@ -11,8 +11,9 @@ from typing import Any
 import yaml
 
 from notebook_agent.base import files, limits, yamldoc
-from notebook_agent.base.values import Data, same
+from notebook_agent.base.values import Data, files_in, same
 from notebook_agent.base.wording import suggest
+from notebook_agent.definitions import families
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent, Step
 from notebook_agent.definitions.workspace import Subject, Workspace
@@ -55,6 +56,9 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
     code = function_export.plan(workspace, functions, models)
     wanted = []
     for kind, name, given in chosen:
+        if found := files_in(given):
+            cause = f'"{name}" has the file "{found[0].name}" in its vars, which YAML cannot hold.'
+            raise UsageError(cause, next_step="Pass it in the run data, or with using(vars=…).")
         if kind == "skill":
             filed = workspace.in_files("skill").get(name)
             path = layout.root / filed.place.file if filed else layout.skills / f"{name}.yaml"
@@ -93,10 +97,11 @@ def _chosen(
         raise UsageError(f'no cell defines "{unknown}".', next_step=suggest(unknown, known))
     if not (cells or functions or models):
         raise UsageError("no cell has defined anything, so there is nothing to export.")
-    steps = [
-        step for name in names if name in workspace.all("pipeline") for step in workspace.all("pipeline")[name].steps
-    ]
+    children, pipelines = families.below(workspace, names), workspace.all("pipeline")
+    steps = [step for name in (*names, *children) if name in pipelines for step in pipelines[name].steps]
     used = {("skill", step.skill) for step in steps} | {("agent", step.agent_name) for step in steps}
+    used |= {(kind, name) for name in children for kind in ("pipeline", "agent")}
+    used |= {("skill", name) for name in workspace.all("skill") if workspace.skill_subject(name) in children}
     return [(kind, name, given) for kind, name, given in cells if not names or name in names or (kind, name) in used]
 
 

@@ -13,12 +13,13 @@ from notebook_agent.definitions.parts import Agent, Pipeline, Step
 from notebook_agent.definitions.reply_json import extract
 from notebook_agent.engine import stream
 from notebook_agent.engine.requests import ModelCall
-from notebook_agent.offline import as_fixtures, cases, entries, golden
-from notebook_agent.offline.cases import Case
-from notebook_agent.offline.folders import DEFAULT, Raw, RawCase
+from notebook_agent.errors import Place
+from notebook_agent.offline import as_fixtures, cases, entries, golden, item_lines
+from notebook_agent.offline.cases import Case, Fixture
+from notebook_agent.offline.folders import DEFAULT, Raw, RawCase, row_case
 from notebook_agent.offline.golden import Trace, Turn
 from notebook_agent.recording.expecting import renewed
-from notebook_agent.recording.record.playing import Take
+from notebook_agent.recording.record.recorded_items import ItemTake, Take
 
 EXPECT = "_expect"
 _COMMENTS = ("_comment", "$comment")
@@ -70,9 +71,24 @@ def with_files(raw: RawCase, files: Data) -> RawCase:
 
 def of_case(pipeline: Pipeline, old: Case, raw: RawCase, base: Case | None, take: Take, accepts: bool) -> Renewal:
     """`base` is the folder's own case as it will be, from which a scenario inherits."""
-    if failure := _refusal(take.fault, accepts):
+    if failure := next(filter(None, (_refusal(fault, accepts) for fault in take.faults())), ""):
         return Renewal(old, failure=failure)
-    inherited = {} if base is None or raw.is_row else base.fixtures
+    files, found, dropped = _changes(pipeline, old, raw, {} if base is None or raw.is_row else base.fixtures, take)
+    raw = raw._replace(files={name: file for name, file in raw.files.items() if name not in dropped})
+    if dropped and not raw.files and not files:
+        return Renewal(old, failure=f"the run no longer reaches {', '.join(dropped)}, so this case would test nothing")
+    if not found and dry_run.play(pipeline, cases.bind(pipeline, old.name, raw, base)).ok:
+        return Renewal(old, asked=take.asked)
+    verdict = dry_run.play(pipeline, cases.bind(pipeline, old.name, with_files(raw, files), base))
+    if not verdict.ok:
+        return Renewal(old, failure=f"its new recording fails `test`: {verdict.errors[0]}")
+    return Renewal(old, files, found, asked=take.asked, dropped=dropped)
+
+
+def _changes(
+    pipeline: Pipeline, old: Case, raw: RawCase, inherited: dict[str, Fixture], take: Take
+) -> tuple[Data, list[Difference], tuple[str, ...]]:
+    """The new files of a case or an item, what differs in them, and the steps whose fixtures go."""
     pure = {step.name for step in pipeline.steps if step.effect == "pure" and step.name in old.fixtures}
     files: Data = {}
     found: list[Difference] = []
@@ -90,6 +106,14 @@ def of_case(pipeline: Pipeline, old: Case, raw: RawCase, base: Case | None, take
             files[name] = _in_place_of(raw.files[name].value, step, value)
         elif name not in inherited or not same(_meaning(step, inherited[name].entries), new):
             files[name] = value
+    for name, takes in take.items.items():
+        own = raw.files.get(name)
+        played = own.value if own else inherited[name].entries[0] if name in inherited else None
+        if played or any(taken.take.asked for taken in takes):
+            value, differing = _items(pipeline.steps[pipeline.index[name]], played or {"items": []}, takes)
+            found += differing
+            if own or differing or not played:
+                files[name] = value
     if EXPECT in raw.files or take.fault:
         expected = raw.files[EXPECT].value if EXPECT in raw.files else {}
         files[EXPECT] = renewed(expected, take.state)
@@ -98,15 +122,26 @@ def of_case(pipeline: Pipeline, old: Case, raw: RawCase, base: Case | None, take
     unreached = (name for name in raw.files if name in pipeline.index and name not in route)
     dropped = () if old.name == DEFAULT else tuple(unreached)  # Those of the folder's own case are also inherited.
     found += [Difference(f"{name} (no longer reached)", raw.files[name].value, MISSING) for name in dropped]
-    raw = raw._replace(files={name: file for name, file in raw.files.items() if name not in dropped})
-    if dropped and not raw.files and not files:
-        return Renewal(old, failure=f"the run no longer reaches {', '.join(dropped)}, so this case would test nothing")
-    if not found and dry_run.play(pipeline, cases.bind(pipeline, old.name, raw, base)).ok:
-        return Renewal(old, asked=take.asked)
-    verdict = dry_run.play(pipeline, cases.bind(pipeline, old.name, with_files(raw, files), base))
-    if not verdict.ok:
-        return Renewal(old, failure=f"its new recording fails `test`: {verdict.errors[0]}")
-    return Renewal(old, files, found, asked=take.asked, dropped=dropped)
+    return files, found, dropped
+
+
+def _items(step: Step, fixture: Data, takes: list[ItemTake]) -> tuple[Data, list[Difference]]:
+    """A field is named without its item, so that the summary gives each once."""
+    assert step.child is not None
+    lines, found = [], []
+    for item, line, case, take in takes:
+        if line is None:
+            lines.append(as_fixtures.line(take.state, item.key if item.has_key else None))
+            found.append(Difference(f"{step.name} (a new item)", MISSING, item.data))
+            continue
+        files, differing, dropped = _changes(step.child, case, row_case(line, Place(case.label), ""), {}, take)
+        kept = {name: value for name, value in item_lines.files_of(line).items() if name not in dropped}
+        lines.append(new := item_lines.for_item(item_lines.with_files(line, kept | files), item))
+        differing += [each for part in ("key", "input") for each in _differences(line.get(part), new.get(part), part)]
+        found += [each._replace(field=f"{step.name}{item_lines.INSIDE}{each.field}") for each in differing]
+    if (before := len(fixture["items"])) > sum(taken.line is not None for taken in takes):
+        found.append(Difference(f"{step.name} (items)", before, len(takes)))
+    return fixture | {"items": lines}, found
 
 
 def of_trace(agent: Agent, old: Trace, take: Take, accepts: bool) -> Renewal:

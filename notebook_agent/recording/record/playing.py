@@ -26,6 +26,7 @@ from notebook_agent.offline.memory import MemoryStore
 from notebook_agent.offline.network_guard import run_pure
 from notebook_agent.offline.playback import Playback
 from notebook_agent.offline.source import FixtureSource
+from notebook_agent.recording.record.recorded_items import RecordedItems, Requests, Take
 
 Ask = Callable[[ModelCall, State], Reply | Failure]
 
@@ -137,21 +138,18 @@ class _CaseSource:
             self._turns[call.step] = _TurnSource(self._ask, self._state, self._case.file(call.step), old)
 
 
-class Take(NamedTuple):
-    state: State
-    asked: dict[str, ModelCall]
-    fault: Fault | None
-
-
 def _start(name: str, case: str) -> Started:
     return Started(id=case, name=name, row=f"record\n{name}\n{case}")  # No batch's key holds a line break.
 
 
 def of_case(pipeline: Pipeline, case: Case, ask: Ask, inherited: Mapping[str, ModelCall]) -> Take:
-    state = State([replace(_start(pipeline.name, case.name), data=case.input)])
-    source = _CaseSource(ask, state, case, inherited)
-    drive(Walk(pipeline, state, World(time.time)), Journal(MemoryStore(), state), source)
-    return Take(state, source.asked, state.failure.fault if state.failure else None)
+    def play(pipeline: Pipeline, case: Case, state: State, inherited: Requests) -> Take:
+        source = _CaseSource(ask, state, case, inherited)
+        items = RecordedItems(pipeline, case, state, inherited, play)
+        drive(Walk(pipeline, state, World(time.time)), Journal(MemoryStore(), state), source, children=items)
+        return Take(state, source.asked | items.asked, state.failure.fault if state.failure else None, items.takes)
+
+    return play(pipeline, case, State([replace(_start(pipeline.name, case.name), data=case.input)]), inherited)
 
 
 def of_trace(agent: Agent, trace: Trace, ask: Ask) -> Take:

@@ -40,7 +40,7 @@ def by_field(renewals: list[Renewal]) -> Iterator[str]:
     for renewal in renewals:
         for difference in renewal.differences:
             fields[difference.field].setdefault(renewal.case.name, difference)
-    ordered = sorted(fields, key=lambda field: field.startswith(("expect.data", "expect.calls")))
+    ordered = sorted(fields, key=lambda field: "expect.data" in field or "expect.calls" in field)
     for field in ordered[:_MOST_FIELDS]:
         case, example = next(iter(fields[field].items()))
         yield f"  {_line(field)}: {count(len(fields[field]), 'case')}, as in {case}: {_change(example)}"

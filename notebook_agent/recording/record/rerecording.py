@@ -122,7 +122,7 @@ def _refuse_unready(context: Context, subject: Pipeline | Agent) -> None:
     if isinstance(subject, Agent):
         readiness.refuse_unready(context.workspace, context.client, [subject])
     else:
-        speakers = [step for step in subject.steps if step.type in ("ai", "agent")]
+        speakers = [step for each in subject.family() for step in each.steps if step.type in ("ai", "agent")]
         readiness.refuse_unready(context.workspace, context.client, speakers)
 
 

@@ -18,7 +18,8 @@ NEEDS_REAL_VALUE = "A schema, a condition or a pure function needs the real valu
 
 
 def tool_outcomes(state: State) -> list[bool]:
-    return [called.fault is None for called in of_type(Called, state.current)]
+    own = [called.fault is None for called in of_type(Called, state.current)]
+    return own + [outcome for child in state.children.values() for outcome in tool_outcomes(child)]
 
 
 def as_trace(turns: list[Data], label: str, match: Data | None = None) -> golden.Trace:

@@ -175,7 +175,17 @@ class Redactor:
         """A step's fixture, as `as_fixtures` makes it."""
         if isinstance(recorded, list):
             return list(map(self.fixture, recorded))
+        if "items" in recorded:
+            return {"items": list(map(self._line, recorded["items"]))}
         return self.turn(recorded) if "script" in recorded else self._except(recorded, ("action",))
+
+    def _line(self, line: Data) -> Data:
+        """Of its expectation only the way that it takes is kept. A replay works the values out again."""
+        return ({"key": self.row_key(line["key"])} if "key" in line else {}) | {
+            "input": self.input(line["input"]),
+            "fixtures": {step: self.fixture(recorded) for step, recorded in line["fixtures"].items()},
+            "expect": course(line["expect"]),
+        }
 
     def _except(self, entry: Data, ours: Iterable[str]) -> Data:
         return {name: item if name in ours else self.value(item) for name, item in entry.items()}
@@ -228,10 +238,25 @@ class Redactor:
                 )
 
 
+def course(expect: Data) -> Data:
+    """The part of an expectation that no stand-in may change."""
+    return {key: value for key, value in expect.items() if key in ("outcome", "stopped_at", "route")}
+
+
+def values_of(data: Data, fixtures: Data, expect: Data) -> list[Any]:
+    """The values in a case or an item."""
+    results = [expect["data"], *expect["calls"].values(), expect.get("drafts_contain"), expect.get("error_contains")]
+    return [data, *payloads(list(fixtures.values())), *results]
+
+
 def payloads(recorded: Any) -> list[Any]:
     """What people, models and functions put into a fixture or a turn, without the words of our own format."""
     if isinstance(recorded, list):
         return [each for entry in recorded for each in payloads(entry)]
+    if "items" in recorded:
+        return [
+            each for line in recorded["items"] for each in values_of(line["input"], line["fixtures"], line["expect"])
+        ]
     if "script" not in recorded:
         return [item for name, item in recorded.items() if name not in ("action", "refused", "ok", "proposed")]
     contents = [said["content"] for said in recorded["history"]] + [each["blocks"] for each in recorded["script"]]

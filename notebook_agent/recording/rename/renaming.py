@@ -10,12 +10,14 @@ from pathlib import Path
 
 from notebook_agent.base import files, limits
 from notebook_agent.base.wording import suggest
+from notebook_agent.definitions import families
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
 from notebook_agent.offline.folders import folder_of
 from notebook_agent.recording import baselines
 from notebook_agent.recording.rename import renaming_config
 from notebook_agent.recording.rename.renaming_cases import CaseChanges, Edit, Move, former_names
+from notebook_agent.recording.rename.renaming_items import ItemChanges
 from notebook_agent.recording.rename.source_text import SourceText
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
@@ -24,16 +26,22 @@ from notebook_agent.runtime.context import Context
 def rename(context: Context, pipeline: str, old: str, new: str) -> list[str]:
     """Returns the files that changed. The step may have its new name in the definition already."""
     subject, layout, workspace = context.pipeline(pipeline), context.layout, context.workspace
-    if pipeline not in workspace.all("pipeline"):
+    parents = _ways_to(context, pipeline)
+    # Where an `each` step has been given another skill or agent, its items' fixtures can follow.
+    if pipeline not in workspace.all("pipeline") and not (parents and new in subject.index):
         raise UsageError(f'"{pipeline}" is a skill, and has no steps to rename.', next_step="Name a pipeline.")
     step = _step_to_rename(subject, old, new)
     was = _was_after(step, old, new)
-    cases = CaseChanges(layout, folder_of(layout, subject), old, new, was)
-    if step.name == new and old not in {*cases.named, *step.was}:
-        _refuse_misspelling(subject, step, old, cases.named)
+    cases = [CaseChanges(layout, folder_of(layout, subject), old, new, was)]
+    cases += [ItemChanges(layout, layout.fixtures / parent, old, new, was, ways) for parent, ways in parents.items()]
+    named = {name for each in cases for name in each.named}
+    if step.name == new and old not in {*named, *step.was}:
+        _refuse_misspelling(subject, step, old, named)
     is_in_cell = pipeline in workspace.cells["pipeline"]
     # The config comes first. If the process is killed after that, the same command finishes the work.
-    changes: list[Edit | Move] = [*_config_edits(context, pipeline, old, new), *cases.edits, *cases.moves]
+    changes: list[Edit | Move] = [*_config_edits(context, pipeline, old, new)]
+    for each in cases:
+        changes += [*each.edits, *each.moves]
     labels = [layout.label(change.to if isinstance(change, Move) else change.path) for change in changes]
     if changes and environment.is_forced_offline():
         raise CheckFailed(f"{environment.OFFLINE} is set, so nothing was renamed. It would change {', '.join(labels)}.")
@@ -43,6 +51,16 @@ def rename(context: Context, pipeline: str, old: str, new: str) -> list[str]:
             f'"{pipeline}" is defined in a cell ({step.place}). There, {by_hand}. Then run that cell again.'
         )
     return labels
+
+
+def _ways_to(context: Context, child: str) -> dict[str, list[tuple[str, ...]]]:
+    """For each pipeline that runs this one for its items, the `each` steps through which it does."""
+    found: dict[str, list[tuple[str, ...]]] = {}
+    for parent in context.workspace.all("pipeline"):
+        for descent in families.descents(context.workspace, parent):
+            if descent.child == child:
+                found.setdefault(parent, []).append(descent.steps)
+    return found
 
 
 def _step_to_rename(pipeline: Pipeline, old: str, new: str) -> Step:
@@ -86,7 +104,8 @@ def _by_hand(step: Step, new: str, was: list[str]) -> str:
     spelt = renaming_config.spelt
     name = [f"change `name: {spelt(step.name)}` to `name: {spelt(new)}`"] if step.name != new else []
     former = [f'give step "{new}" `was: {spelt(was)}`'] if was != list(step.was) else []
-    return ", and ".join(name + former)
+    output = [f"give it `save_as: {spelt(step.name)}`"] if name and step.child and step.save_as == step.name else []
+    return ", and ".join(name + former + output)
 
 
 def _config_edits(context: Context, name: str, old: str, new: str) -> list[Edit]:

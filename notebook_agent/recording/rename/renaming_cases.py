@@ -18,7 +18,7 @@ from notebook_agent.offline.folders import CONTRACT
 from notebook_agent.recording.rename.source_text import JsonString, SourceText, json_strings, line_end, spliced
 
 # Where a saved row names a step, as a path and whether the name is a key there. `_expect.json` is a row's "expect".
-_NAMED_AT = {
+NAMED_AT = {
     (("fixtures",), True),
     (("expect", "calls"), True),
     (("expect", "route"), False),
@@ -27,6 +27,7 @@ _NAMED_AT = {
 }
 # How the engine's errors name a step. A bare name may as well be that of an action or a field.
 _IN_ERRORS = r'(?<=step "){0}(?="|$)|(?<=wrote what "){0}(?=")|(?<="){0}(?=" (?:was adjusted|shows))|^{0}(?=": )'
+ITEMS_FAILED = re.compile(r'step "(?P<step>[^"]*)": [\d,]+ of [\d,]+ items? failed')
 
 
 class Edit(NamedTuple):
@@ -115,7 +116,7 @@ class CaseChanges:
 
     def _renamed(self, text: str, label: str, within: tuple[str, ...], fixtures: Sequence[Path] = ()) -> str:
         strings = [each._replace(path=within + each.path) for each in json_strings(text)]
-        names = [each for each in strings if (each.path, each.is_key) in _NAMED_AT]
+        names = [each for each in strings if (each.path, each.is_key) in NAMED_AT]
         self.named |= (named := {each.value.strip() for each in names})
         ours = [each for each in names if each.value.strip() == self._old]
         if self._new in named and {each.path for each in ours} & {e.path for e in names if e.value == self._new}:
@@ -123,12 +124,17 @@ class CaseChanges:
         splices = [each.becomes(self._new) for each in ours]
         for each in strings:
             if each.path == ("expect", "error_contains"):
-                error = re.sub(_IN_ERRORS.format(re.escape(self._old)), lambda _: self._new, each.value)
-                if error != each.value and not self._is_staged(each.value, strings, fixtures):
+                error = self._in_own_error(each.value)
+                if error != each.value and not any(each.value in it for it in self._staged_errors(strings, fixtures)):
                     splices.append(each.becomes(error))
         return spliced(text, splices)
 
-    def _is_staged(self, error: str, row: list[JsonString], fixtures: Sequence[Path]) -> bool:
+    def _in_own_error(self, error: str) -> str:
+        """After its first line, the error of an `each` step names the steps of its child."""
+        end = head.end() if (head := ITEMS_FAILED.match(error)) else len(error)
+        return re.sub(_IN_ERRORS.format(re.escape(self._old)), lambda _: self._new, error[:end]) + error[end:]
+
+    def _staged_errors(self, row: list[JsonString], fixtures: Sequence[Path]) -> list[str]:
         """An error that a fixture stages is replayed word for word, whatever the step is called."""
         staged = [each for each in row if each.path[:1] == ("fixtures",)]
         for path in fixtures:
@@ -136,7 +142,7 @@ class CaseChanges:
                 source, label = self._read(path)
                 jsondoc.load(source.text, label)
                 staged += json_strings(source.text)
-        return any(each.path[-1:] == ("error",) and error in each.value for each in staged)
+        return [each.value for each in staged if each.path[-1:] == ("error",)]
 
     def _clash(self, label: str, both: str) -> ProjectError:
         return ProjectError(

@@ -142,7 +142,7 @@ def _meaning(text: str, label: str) -> Data:
 
 
 def _mends(text: str, label: str, wanted: Data) -> Iterator[list[Splice]]:
-    """An edit for each name and `was` that differs from what is wanted, in the order of the file."""
+    """An edit for each name, `was` and `save_as` that differs from what is wanted, in the order of the file."""
     present, listed = yamldoc.load(files.tidy(text, label), label)["pipelines"], _tree(text).get("pipelines")
     for now, then, pipeline in zip(present, wanted["pipelines"], listed.children if listed else [], strict=True):
         steps = pipeline.get("steps")
@@ -152,6 +152,8 @@ def _mends(text: str, label: str, wanted: Data) -> Iterator[list[Splice]]:
                 yield _set(text, node, "name", goal["name"])
             if [name.strip() for name in ([was] if isinstance(was, str) else was)] != goal["was"]:
                 yield _set(text, node, "was", goal["was"])
+            if "save_as" in goal and "save_as" not in step:
+                yield _set(text, node, "save_as", goal["save_as"])
 
 
 def renamed(text: str, label: str, pipeline: str, at: int, name: str, was: Sequence[str]) -> str | None:
@@ -161,6 +163,8 @@ def renamed(text: str, label: str, pipeline: str, at: int, name: str, was: Seque
     """
     wanted = _meaning(text, label)
     steps = next(each["steps"] for each in wanted["pipelines"] if each["name"].strip() == pipeline)
+    if steps[at]["type"].strip().lower() == "each" and steps[at]["name"] != name:
+        steps[at].setdefault("save_as", steps[at]["name"])  # Its list is under its name, where later steps look.
     steps[at] |= {"name": name, "was": list(was)}
     with suppress(ProjectError, yaml.YAMLError):
         # Pipelines that share a whole list of steps would undo each other's edits without end.

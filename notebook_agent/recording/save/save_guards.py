@@ -15,6 +15,7 @@ from notebook_agent.engine.state import State
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UsageError
 from notebook_agent.offline import cases
 from notebook_agent.offline.folders import DEFAULT, Folder, RawCase
+from notebook_agent.offline.item_lines import INSIDE
 from notebook_agent.offline.matching import fingerprint
 from notebook_agent.offline.survey import survey
 
@@ -36,7 +37,7 @@ def refuse_strays(pipeline: Pipeline, folder: Folder, scenario: str = DEFAULT) -
     for entry in survey(pipeline, folder):
         if entry.name in (DEFAULT, scenario) and (raw := folder.cases.get(entry.name)):
             misnamed = [error for error in entry.errors if error.place == Place(raw.label)]
-            if errors := [*(stray.error for stray in entry.strays), *misnamed]:
+            if errors := [*(stray.error for stray in entry.strays if INSIDE not in stray.step), *misnamed]:
                 raise ProjectError(f"nothing was saved, because `test` would refuse the folder: {errors[0]}")
 
 

@@ -74,9 +74,9 @@ def recorded(pipeline: Pipeline, state: State, existing: Iterable[str] = ()) -> 
     return {step: value for step, value in as_fixtures.fixtures(state, pure_too).items() if step in pipeline.index}
 
 
-def _content(data: Data, fixtures: Data, expect: Data) -> list[Any]:
-    results = [expect["data"], *expect["calls"].values(), expect.get("drafts_contain"), expect.get("error_contains")]
-    return [data, *redaction.payloads(list(fixtures.values())), *results]
+def _failures(state: State) -> list[str]:
+    own = [state.failure.fault.cause] if state.failure else []
+    return own + sorted(cause for child in state.children.values() for cause in _failures(child))
 
 
 class CaseMaker:
@@ -110,7 +110,7 @@ class CaseMaker:
 
     def _sources(self, run: Ended) -> list[Any]:
         fixtures = recorded(self._pipeline, run.state)
-        return _content(run.state.start.data, fixtures, as_fixtures.expectation(run.state))
+        return redaction.values_of(run.state.start.data, fixtures, as_fixtures.expectation(run.state))
 
     def redactor(self, run: Ended) -> Redactor:
         return self._redactors[self._fields_left(run)]
@@ -141,13 +141,16 @@ class CaseMaker:
             return whole._replace(match=match)
         fixtures = recorded(self._pipeline, state)
         if redactor.fields:
-            kept = narrowed(whole.input, data), *_content({}, fixtures, whole.expect | {"data": {}, "calls": {}})
+            kept = (
+                narrowed(whole.input, data),
+                *redaction.values_of({}, fixtures, whole.expect | {"data": {}, "calls": {}}),
+            )
             redactor.refuse_ambiguous(list(kept), slot.what)
             fixtures = {step: redactor.fixture(value) for step, value in fixtures.items()}
         saved = self._as_it_ran(self._replayed(proved, slot, data, fixtures), slot, match)
         self._prove(slot, saved)
         redaction.refuse_files(saved.files() if self._redact else [], slot.what)
-        redactor.refuse_left(_content(saved.input, saved.fixtures, saved.expect), slot.what)
+        redactor.refuse_left(redaction.values_of(saved.input, saved.fixtures, saved.expect), slot.what)
         for name, raw in slot.raw.files.items():
             if name not in saved.files():
                 redactor.refuse_left(raw.value, raw.label, "This run does not use that file. Remove it.")
@@ -173,15 +176,14 @@ class CaseMaker:
 
     def _replayed(self, whole: State, slot: Slot, data: Data, fixtures: Data) -> State:
         """Pure functions work their results out again from the stand-ins, but the run must take the same way."""
-        course = narrowed(as_fixtures.expectation(whole), ("outcome", "stopped_at", "route"))
+        course = redaction.course(as_fixtures.expectation(whole))
         pure = {step.name for step in self._pipeline.steps if step.effect == "pure"}
         base = slot.base and slot.base._replace(fixtures=narrowed(slot.base.fixtures, slot.base.fixtures.keys() - pure))
         bare = slot._replace(raw=slot.raw._replace(files={}), base=base)
         verdict = self._play(bare, fixtures | {"_input": data, "_expect": course})
         assert verdict.state is not None
-        errors = [str(miss) for miss in verdict.misses if miss.kind != "result"]
-        before, after = (state.failure and state.failure.fault.cause for state in (whole, verdict.state))
-        if not errors and after != before:
+        errors = [str(miss) for miss in verdict.misses if miss.kind not in ("result", "item")]
+        if not errors and _failures(verdict.state) != _failures(whole):
             errors.append("it fails for another reason")
         if not errors and tool_outcomes(verdict.state) != tool_outcomes(whole):
             errors.append("a tool no longer succeeds or fails as it did")

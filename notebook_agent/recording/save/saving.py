@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.engine import jobs, stream
 from notebook_agent.engine.events import Closed, of_type
 from notebook_agent.errors import CheckFailed, UsageError
-from notebook_agent.offline import as_fixtures, cases, entries, golden
+from notebook_agent.offline import as_fixtures, cases, entries, golden, item_lines, survey
 from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase, folder_of
 from notebook_agent.recording import baselines
 from notebook_agent.recording.baselines import Wanted
@@ -54,8 +55,18 @@ def _turn_meaning(turn: golden.Turn) -> list[Any]:
 
 
 def _meaning(step: Step, value: Any) -> list[Any]:
+    if child := step.child:
+        item_lines.rows(Raw(step.name, value))
+        return [_line_meaning(child, line) for line in value["items"]]
     found = entries.for_step(step, value, step.name)
     return [_turn_meaning(turn) for turn in found] if step.type == "agent" else found
+
+
+def _line_meaning(pipeline: Pipeline, line: Any) -> Any:
+    if not isinstance(line, dict) or not isinstance(recorded := line.get("fixtures"), dict):
+        return line
+    known = {step.name: _meaning(step, recorded[step.name]) for step in pipeline.steps if step.name in recorded}
+    return line | {"fixtures": recorded | known}
 
 
 def _wanted_fixture(folder: Path, step: Step, value: Any) -> Wanted:
@@ -142,11 +153,7 @@ def save_rows(
         save_guards.refuse_failing_rows(folder, file, [(maker.input(row), row.state) for row in rows])
     lines = list(_lines(file, rows, maker))
 
-    def meaning(line: Any) -> Any:
-        if not isinstance(line, dict) or not isinstance(recorded := line.get("fixtures"), dict):
-            return line
-        known = {step.name: _meaning(step, recorded[step.name]) for step in pipeline.steps if step.name in recorded}
-        return line | {"fixtures": recorded | known}
+    meaning = partial(_line_meaning, pipeline)
 
     def agrees(text: str) -> bool:
         old = [jsondoc.load(line, path.name) for line in text.split("\n") if line.strip()]
@@ -204,11 +211,13 @@ def save_fixture(
     elif step_name in pipeline.index:
         step = pipeline.steps[pipeline.index[step_name]]
         value = {"text": body.strip("\n")} if step.type == "ai" else jsondoc.load(body, source)
-        entries.for_step(step, value, f"in {source}")
+        cases.fixture_of(step, raw := Raw(f"in {source}", value))
+        for stray in survey.strays_in(pipeline, RawCase(source, {step_name: raw}, [], scenario)):
+            raise stray.error
         case = context.suite.shelf.folder(pipeline).cases.get(scenario)
         present = case.files[step_name].value if case and step_name in case.files else []
         listed = present if isinstance(present, list) else [present]
-        is_whole = isinstance(value, list) or step.type == "agent"
+        is_whole = isinstance(value, list) or step.type in ("agent", "each")
         at = (visit or 1) - 1
         if not 0 <= at <= (0 if is_whole else len(listed)):
             raise UsageError(

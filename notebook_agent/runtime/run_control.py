@@ -9,8 +9,8 @@ from typing import Any
 from notebook_agent.base.values import as_text
 from notebook_agent.engine import commands, writes
 from notebook_agent.engine.event_fields import Action
-from notebook_agent.engine.events import Asked, notified
-from notebook_agent.errors import DecisionError, Error
+from notebook_agent.engine.events import Asked, Spawned, notified, of_type
+from notebook_agent.errors import DecisionError
 from notebook_agent.runtime import environment, parents, progress
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import Decides, RunSetup, every_gate
@@ -70,7 +70,7 @@ class RunControl:
                 f'This {action} was made when "{session.name}" first ran with this key, and is not made again.'
             )
             return
-        if action == "skip" and request is None and session.look() == "queued":
+        if action == "skip" and request is None and session.look() == "queued" and session.state.queued:
             session.apply(lambda state: commands.withdraw(state, text))
             return
         with self._driving():
@@ -79,36 +79,38 @@ class RunControl:
                 session.refuse_restricted()
             session.record_decision(asked.id, choice)
             self.seen.decided(asked, choice)
-            with _after("The decision"):
+            with parents.after("The decision"):
                 session.after_decision(asked, session.setup())
         self._focus = None
 
     def resolve(self, done: bool, result: Any) -> None:
         session = self.session
-        if session.look() in ("in_doubt", "failed") and session.state.spawned:
-            RunControl(self._unsettled_child()).resolve(done, result)
+        if session.look() != "skipped" and (child := self._unsettled_child()):
+            RunControl(child).resolve(done, result)
             return
         with self._driving():
             session.record_resolution(done, result, "code")
             if not session.state.stepped:
-                with _after("Your answer"):
+                with parents.after("Your answer"):
                     session.resume(session.setup())
 
-    def _unsettled_child(self) -> RunSession:
-        found = self._unsettled_children()
-        if len(found) != 1:
-            which = f"Resolve each by its own id: {', '.join(child.id for child in found)}." if found else ""
-            raise DecisionError(f'{len(found)} items of "{self.session.name}" have a write in doubt.', next_step=which)
-        return found[0]
+    def _unsettled_child(self) -> RunSession | None:
+        stuck = [child for child in self.session.descendants() if child.look() in ("in_doubt", "failed")]
+        if len(found := [child for child in stuck if writes.unsettled(child.state)]) > 1:
+            raise DecisionError(
+                f'{len(found)} items of "{self.session.name}" have a write in doubt.',
+                next_step=f"Resolve each by its own id: {', '.join(child.id for child in found)}.",
+            )
+        return found[0] if found else None
 
-    def _unsettled_children(self) -> list[RunSession]:
-        children = self.session.descendants()
-        return [child for child in children if child.look() in ("in_doubt", "failed") and writes.unsettled(child.state)]
+    def _in_doubt_advice(self) -> str:
+        runs = [self.session, *self.session.descendants()]
+        return "\n".join(advice.in_doubt(run.state) for run in runs if run.state.status == "in_doubt")
 
     def error(self) -> str | None:
         status, state = self.session.look(), self.session.state
         if status == "in_doubt":
-            return self.session.in_doubt_advice()
+            return self._in_doubt_advice()
         return state.failure.fault.located() if status == "failed" and state.failure else None
 
     def next_step(self) -> str:
@@ -116,8 +118,11 @@ class RunControl:
         if session.state.spawned is None or session.state.status == "skipped":
             return advice.next_step(session.state, audience)
         if (status := session.look()) == "in_doubt":
-            return session.in_doubt_advice()
-        return advice.for_parent(session.state, status, [child.state for child in session.descendants()], audience)
+            return self._in_doubt_advice()
+        leaves = [
+            child.state for child in session.descendants() if child.look() != "running" and not child.state.spawned
+        ]
+        return advice.for_parent(session.state, status, leaves, audience)
 
     def view(self) -> RunView:
         # A headless notebook's saved output must not change when a prompt is reworded.
@@ -139,21 +144,9 @@ class RunControl:
                 with progress.streaming(session.speaker) as listener, session.listening(listener):
                     is_streamed = True
                     yield
-        with _after("That"):
-            parents.go_on_after(session)
+        if of_type(Spawned, state.events[began:]) and session.look() == "ready":
+            parents.go_on(session)  # Whoever decided its last child meanwhile found it busy.
+        parents.go_on_after([session])
         if is_streamed and environment.shell() is None:  # A notebook shows them with the run.
             for shown in notified(state.events[began:]):
                 environment.say(f"[notify] {as_text(shown)}")
-
-
-@contextmanager
-def _after(what: str) -> Iterator[None]:
-    try:
-        yield
-    except Error as error:
-        place = f"{error.place}: " if error.place else ""
-        later = type(error)(
-            f"{what} is recorded, but the run did not go on: {place}{error.cause}", next_step=error.next_step
-        )
-        later.place = error.place
-        raise later from None

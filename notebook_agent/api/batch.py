@@ -9,7 +9,7 @@ import pandas as pd
 
 from notebook_agent.api.display import Shown
 from notebook_agent.base.wording import count
-from notebook_agent.batches import decisions, given_table, result_frame, summary
+from notebook_agent.batches import child_rows, decisions, given_table, result_frame, summary
 from notebook_agent.batches.mapper import Mapper, QueueTrouble
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
@@ -48,12 +48,14 @@ class Batch(Shown):
     def pending(self) -> pd.DataFrame:
         """The rows of `frame` that wait, with step, draft, writes, warning, request, decision and note.
 
-        Fill in `decision`, and give the frame to `decide`.
+        Fill in `decision`, and give the frame to `decide`. If rows wait only for the items of an `each` step, it has
+        those items instead.
 
         Example:
             >>> batch.pending[["draft", "warning"]]
         """
-        return decisions.pending(self._mapper).rename(columns=result_frame.renames_in_pending(self._mapper.table))
+        mapper = child_rows.to_review(self._mapper)
+        return decisions.pending(mapper).rename(columns=result_frame.renames_in_pending(mapper.table))
 
     def review(self) -> Shown:
         """A card that pages through the waiting rows, with the buttons of an approval card.
@@ -64,7 +66,7 @@ class Batch(Shown):
         Example:
             >>> batch.review()
         """
-        return Review(self._mapper)
+        return Review(child_rows.to_review(self._mapper))
 
     def decide(self, frame: Any) -> Batch:
         """Answer many rows at once. Every row is checked before any is decided.
@@ -85,9 +87,13 @@ class Batch(Shown):
         Example:
             >>> batch.decide(batch.pending.assign(decision=["approve", "skip"]))
         """
-        table, renames = given_table.as_frame(frame, "decide"), result_frame.renames_in_pending(self._mapper.table)
+        table = given_table.as_frame(frame, "decide")
         if table.shape == (0, 0):  # As an empty `pending` comes back from a list of dicts.
             return self
+        if (mapper := child_rows.reviewed_in(table, self._mapper)) is not self._mapper:
+            Batch(mapper).decide(table)
+            return self
+        renames = result_frame.renames_in_pending(mapper.table)
         if not any(name in table.columns for name in renames.keys() - renames.values()):  # Else it has `frame`'s names.
             table = table.rename(columns={shown: name for name, shown in renames.items()})
         return self._finish(decisions.decide(self._mapper, table))

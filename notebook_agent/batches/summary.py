@@ -11,6 +11,11 @@ from notebook_agent.batches.spending import Spending
 from notebook_agent.engine.events import Asked
 from notebook_agent.views import frames, html
 
+_WAIT_FOR_ITEMS = (
+    "Rows wait for their items. Once no row has a request of its own, .pending and .review() have those items. "
+    "For one row's, use project.open(run_id).children."
+)
+
 
 def statuses(mapper: Mapper) -> Counter[str]:
     return Counter(result_frame.outcome(row).status for row in mapper.rows)
@@ -26,7 +31,10 @@ def _headline(mapper: Mapper) -> str:
 
 def _advice(mapper: Mapper) -> list[str]:
     is_queued = any(row.session and row.session.state.queued for row in mapper.rows)
-    return ["Queued rows end within 24 hours. To collect them, map again; results are kept for 29 days."] * is_queued
+    lines = ["Queued rows end within 24 hours. To collect them, map again; results are kept for 29 days."] * is_queued
+    if any(row.session and row.session.state.spawned and row.session.look() == "waiting" for row in mapper.rows):
+        lines.append(_WAIT_FOR_ITEMS)
+    return lines
 
 
 def _warnings(mapper: Mapper) -> list[str]:

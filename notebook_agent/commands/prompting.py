@@ -7,6 +7,7 @@ from typing import Any
 from notebook_agent.api.internals import control_of
 from notebook_agent.api.run import Request, Run
 from notebook_agent.base import jsondoc
+from notebook_agent.base.values import brief
 from notebook_agent.base.wording import printable
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.errors import DecisionError, ProjectError
@@ -40,7 +41,7 @@ def ask_at_gates(run: Run) -> bool:
         if not waiting or session.state.ending:
             return True
         for n, child in enumerate(waiting, 1):
-            print(f"\nItem {n} of {len(waiting)} that wait:", end="")
+            print(printable(f"\nItem {n} of {len(waiting)}: {brief(child.state.start.data, 300)}"), end="")
             if not ask_at_gates(Run(child)):
                 return False
 

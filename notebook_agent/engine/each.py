@@ -54,10 +54,25 @@ def items(step: Step, found: Any) -> tuple[Item, ...]:
         raise Unfit(f'over: "{step.over}" must be a list or a DataFrame, but is {brief(found, 60)}')
     if (size := len(found.to_pandas() if isinstance(found, Frame) else found)) > limits.ITEMS:
         raise Unfit(f'over: "{step.over}" has {size:,} items, and the limit is {limits.ITEMS:,}. Use map for a table')
-    listed = found.records() if isinstance(found, Frame) else found
-    data = [item if isinstance(item, dict) else {ITEM: item} for item in listed]
-    keys = _given_keys(step.key, data) if step.key else _content_keys(data)
+    data = _fields(found)
+    keys = _given_keys(step.key, data, _spellings(found, step.key)) if step.key else _content_keys(data)
     return tuple(Item(n, key, each, bool(step.key)) for n, (key, each) in enumerate(zip(keys, data, strict=True), 1))
+
+
+def listed_by(state: State) -> list[Data]:
+    """The items of the step at hand, as far as the run data tells."""
+    found = lookup(state.data, state.definitions[len(state.done)].content["over"])
+    return _fields(found) if isinstance(found, list | Frame) else []
+
+
+def _fields(found: list[Any] | Frame) -> list[Data]:
+    listed = found.records() if isinstance(found, Frame) else found
+    return [item if isinstance(item, dict) else {ITEM: item} for item in listed]
+
+
+def _spellings(found: list[Any] | Frame, key: str) -> list[Any] | None:
+    """`map` spells a key as its cell prints. Run data spells a timestamp otherwise, which would make another job."""
+    return list(table[key]) if isinstance(found, Frame) and key in (table := found.to_pandas()) else None
 
 
 def _content_keys(data: list[Data]) -> list[str]:
@@ -69,12 +84,13 @@ def _content_keys(data: list[Data]) -> list[str]:
     return keys
 
 
-def _given_keys(name: str, data: list[Data]) -> list[str]:
+def _given_keys(name: str, data: list[Data], spellings: list[Any] | None) -> list[str]:
     numbers: dict[str, int] = {}
     for n, item in enumerate(data, 1):
         if (value := lookup(item, name)) is MISSING:
             raise Unfit(f'key: item {n} has no "{name}".{suggest(name, item)}'.rstrip("."))
-        if not isinstance(value, str | int | float) or not (key := storable(str(untyped(value)).strip())):
+        key = storable(str(untyped(spellings[n - 1] if spellings else value)).strip())
+        if not (isinstance(value, str | int | float) and key):
             raise Unfit(f'key: "{name}" of item {n} is {brief(value, 60)}. A key is text or a number, and not empty')
         if numbers.setdefault(key, n) != n:
             raise Unfit(f'key: items {numbers[key]} and {n} have the same "{name}", {brief(key, 60)}')
@@ -129,13 +145,18 @@ def ending(call: EachCall, parent: State, children: Sequence[Child]) -> list[Eve
 
 
 def _fault(call: EachCall, failed: list[tuple[Child, Fault]]) -> Fault:
-    failed = sorted(failed, key=lambda pair: pair[0].state is not None and pair[0].state.failure is None)
+    # What stopped the others comes first, and those that it stopped come last.
+    failed = sorted(failed, key=lambda pair: (pair[1].cause not in _PASSED_UP, _was_only_stopped(pair[0])))
     lines = [f"{child.item.label}: {fault.text()}" for child, fault in failed[:_FAILURES_NAMED]]
     lines += [f"and {len(failed) - _FAILURES_NAMED:,} more"] if len(failed) > _FAILURES_NAMED else []
     message = f'step "{call.step}": {len(failed):,} of {count(len(call.items), "item")} failed:\n' + "\n".join(lines)
     # No expectation excuses the first of these causes, and the others stop a batch.
     causes = {fault.cause for _, fault in failed}
     return Fault(message, next((cause for cause in _PASSED_UP if cause in causes), "error"))
+
+
+def _was_only_stopped(child: Child) -> bool:
+    return child.state is not None and child.state.failure is None
 
 
 def status_of_parent(statuses: Iterable[str]) -> str:

@@ -12,10 +12,13 @@ def show(subject: object) -> bool:
         if subject.status != "waiting":
             return False
         if subject.pending is None:  # It waits for its children.
-            return show(subject.children.review())
-        from notebook_agent.jupyter.run_card import RunCard
+            from notebook_agent.jupyter.review_card import ReviewCard
 
-        RunCard(subject).display()
+            ReviewCard(subject.children.review(), parent=subject).display()
+        else:
+            from notebook_agent.jupyter.run_card import RunCard
+
+            RunCard(subject).display()
     elif isinstance(subject, Chat):
         from notebook_agent.jupyter.chat_card import ChatCard
 

@@ -1,4 +1,4 @@
-"""The card that pages through the waiting rows of a batch."""
+"""The card that pages through the waiting rows of a batch, or the waiting children of a run."""
 
 from __future__ import annotations
 
@@ -18,20 +18,22 @@ from notebook_agent.views import html, requests
 
 
 class ReviewCard(Card):
-    def __init__(self, review: object) -> None:
+    def __init__(self, review: object, parent: Run | None = None) -> None:
         super().__init__()
         assert isinstance(review, Review)
-        self._review, self._mapper = review, mapper_of(review)
+        self._review, self._mapper, self._parent = review, mapper_of(review), parent
         self._waiting = decisions.waiting(self._mapper)
         self._page = 0
         self._asked: Asked | None = None
         self._paging = controls.row(
             controls.button("Previous", lambda: self._turn(-1)), controls.button("Next", lambda: self._turn(1))
         )
+        # Drawn once, since it reads every child.
+        self._above = [markup(control_of(parent).view().steps_html())] if parent else []
         self._draw(follows_another=False)
 
     def fallback(self) -> dict[str, str]:
-        return static_bundle(self._review if self._waiting else Batch(self._mapper))
+        return static_bundle(self._parent or (self._review if self._waiting else Batch(self._mapper)))
 
     def display(self) -> None:
         super().display()
@@ -62,7 +64,7 @@ class ReviewCard(Card):
                 html.tag("div", shown, cls="na-box"),
             )
             self.controls = controls.Controls(self, asked, partial(self._answer, run, asked), follows_another)
-            self.box.children = self._paging, view, self.controls.box, self.message
+            self.box.children = *self._above, self._paging, view, self.controls.box, self.message
 
     def _answer(self, run: Run, asked: Asked, action: Action, text: str, edit: Callable[[], Any]) -> None:
         with self.lock:
@@ -80,4 +82,10 @@ class ReviewCard(Card):
                 return
             self._draw(follows_another=True)
             if not self._waiting:
-                self.freeze(self.fallback())
+                self._end(error)
+
+    def _end(self, error: str) -> None:
+        bundle = self.fallback()
+        if error:
+            bundle["text/html"] += str(html.page(html.note(error, "bad")))
+        self.freeze(bundle)

@@ -47,7 +47,7 @@ class ChildRuns:
             self._known.pop(item.key, None)
             opening = Opening(item.data) if case else Opening(item.data, f"row {item.key}", item.key, call.fresh)
             try:
-                session = open_run(replace(self._setup, case=case), opening).session
+                session = _open_run(replace(self._setup, case=case), opening)
             except DecisionError as error:
                 return Child(item, None, Fault(error.cause.rstrip("."), "blocked", next_step=error.next_step))
         session.row = case
@@ -123,6 +123,12 @@ class ChildRuns:
             session.halted = None
         if (failure := session.state.failure) and failure.fault.cause in each.STOPS_THE_REST:
             self._stopped = self._stopped or failure.fault
+
+
+def _open_run(setup: RunSetup, opening: Opening) -> RunSession:
+    with suppress(Overtaken):  # Another has just stored a run for the item, and that one is found next.
+        return open_run(setup, opening).session
+    return open_run(setup, opening).session
 
 
 RunSession.child_runs = ChildRuns

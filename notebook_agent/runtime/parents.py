@@ -1,21 +1,43 @@
-"""Takes a parent run on, once the last of its children has ended."""
+"""Takes a parent run on, when what was done to its children allows that."""
 
 from __future__ import annotations
 
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
-from notebook_agent.errors import Busy, Overtaken
+from notebook_agent.errors import Busy, Error, Overtaken
 from notebook_agent.runtime.run_session import RunSession
 
 
-def go_on_after(child: RunSession) -> None:
-    """Call it with the child no longer held. Of several parents, only the one that it was reached through goes on."""
-    if child.state.ending is None or (parent := child.parent()) is None:
+def go_on_after(children: Iterable[RunSession]) -> None:
+    """Call it with the children no longer held. Of a child's parents, only the one it was reached through goes on."""
+    settled = {child.parent_id(): child for child in children if child.state.ending or child.state.status == "waiting"}
+    for found, child in settled.items():
+        if found and (parent := child.parent()):
+            go_on(parent)
+
+
+def go_on(parent: RunSession) -> None:
+    """End its `each` step if no child holds that up. If the children that failed it are mended, it waits again."""
+    status = parent.look()
+    if parent.state.spawned is None or status not in ("ready", "failed"):
         return
-    if (status := parent.look()) not in ("ready", "failed") or parent.state.spawned is None:
+    if status == "failed" and parent.child_statuses() & {"failed", "running"}:
         return
-    if status == "failed" and parent.child_statuses() - {"completed", "skipped"}:
-        return
-    with suppress(Busy, Overtaken):  # Whoever is driving it takes it on.
-        parent.after_children()
-    go_on_after(parent)
+    with suppress(Busy, Overtaken), after("That", f'the run of "{parent.name}"'):  # Whoever drives it takes it on.
+        parent.resume_children()
+    go_on_after([parent])
+
+
+@contextmanager
+def after(what: str, run: str = "the run") -> Iterator[None]:
+    """An error in here must not read as if `what` had been refused."""
+    try:
+        yield
+    except Error as error:
+        place = f"{error.place}: " if error.place else ""
+        later = type(error)(
+            f"{what} is recorded, but {run} did not go on: {place}{error.cause}", next_step=error.next_step
+        )
+        later.place = error.place
+        raise later from None

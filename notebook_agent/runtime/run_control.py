@@ -119,10 +119,8 @@ class RunControl:
             return advice.next_step(session.state, audience)
         if (status := session.look()) == "in_doubt":
             return self._in_doubt_advice()
-        leaves = [
-            child.state for child in session.descendants() if child.look() != "running" and not child.state.spawned
-        ]
-        return advice.for_parent(session.state, status, leaves, audience)
+        idle = [child.state for child in session.descendants() if child.look() != "running"]
+        return advice.for_parent(session.state, status, [child for child in idle if not child.spawned], audience)
 
     def view(self) -> RunView:
         # A headless notebook's saved output must not change when a prompt is reworded.

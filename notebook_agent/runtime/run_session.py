@@ -10,19 +10,16 @@ from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.wording import as_sentence, suggest
 from notebook_agent.checks import drift, dry_run
 from notebook_agent.definitions.outline import first_change
-from notebook_agent.engine import commands, each, judging
+from notebook_agent.engine import commands, judging
 from notebook_agent.engine.driver import Children, drive
-from notebook_agent.engine.events import Asked, Decided, Defined, Event, Failed, Gathered, Started, of_type
+from notebook_agent.engine.events import Asked, Decided, Defined, Event, Failed, Started
 from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
 from notebook_agent.errors import DecisionError, ProjectError, RunFailed, UsageError
-from notebook_agent.offline.cases import Case
 from notebook_agent.offline.source import FixtureSource
-from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.family import FamilySession
 from notebook_agent.runtime.run_setup import Decides, RunSetup
-from notebook_agent.runtime.session import Session
-from notebook_agent.views import advice
 
 
 class Pass(NamedTuple):
@@ -33,18 +30,10 @@ class Pass(NamedTuple):
     retries: bool = True  # Failed children are tried again.
 
 
-class RunSession(Session):
+class RunSession(FamilySession):
     # A child is a RunSession too, so what drives children lies above this module. `children.py` sets it.
     child_runs: ClassVar[Callable[[RunSession, RunSetup, Pass], Children]]
-    row: Case | None = None  # The recorded line that answers an offline row of a batch.
     halted: Callable[[], bool] | None = None
-
-    def __init__(self, context: Context, run_id: str, live: bool = True, is_new: bool = False) -> None:
-        super().__init__(run_id, live, context.store_opener(run_id, live), is_new)
-        self.context = context
-        self.children: dict[str, RunSession] = {}  # By id: those that this object has opened.
-        self._parent: RunSession | None = None
-        context.register(self)
 
     @classmethod
     def create(cls, setup: RunSetup, start: Started) -> RunSession:
@@ -58,59 +47,6 @@ class RunSession(Session):
         if self.live:
             return setup
         return replace(setup, case=self.row) if self.row else setup.with_scenario(self.state.start.scenario)
-
-    def child(self, run: str) -> RunSession | None:
-        """One of its children, up to date. None if it was never stored."""
-        if session := self.children.get(run):
-            session.catch_up()
-            return session
-        if not (self.live and run):
-            return None
-        from notebook_agent.store import queries
-
-        return self.adopt_child(RunSession(self.context, run)) if queries.exists(self.context.database, run) else None
-
-    def adopt_child(self, child: RunSession) -> RunSession:
-        self.children[child.id], child._parent = child, self
-        return child
-
-    def parent(self) -> RunSession | None:
-        """The run through which it was reached, or else the latest that waits for it."""
-        if self._parent or not (self.live and self.state.start.row):
-            return self._parent
-        from notebook_agent.store import families
-
-        found = families.parent(self.context.database, self.id)
-        return RunSession(self.context, found) if found else None
-
-    def descendants(self, of_every_step: bool = False) -> list[RunSession]:
-        """The children of the step at hand, and theirs. Each state then holds the states of its own children."""
-        state, found = self.state, []
-        gathered = of_type(Gathered, state.current) if of_every_step else []
-        refs = [
-            *(ref for event in gathered for ref in event.children),
-            *(state.spawned.children if state.spawned else ()),
-        ]
-        for child in filter(None, (self.child(ref.run) for ref in refs)):
-            state.children[child.id] = child.state
-            found += [child, *child.descendants(of_every_step)]
-        return found
-
-    def in_doubt_advice(self) -> str:
-        runs = [self, *self.descendants()]
-        return "\n".join(advice.in_doubt(run.state) for run in runs if run.state.status == "in_doubt")
-
-    def child_statuses(self) -> set[str]:
-        if self.live:
-            from notebook_agent.store import families
-
-            return families.child_statuses(self.context.database, self.id)
-        refs = self.state.spawned.children if self.state.spawned else ()
-        return {self.children[ref.run].look() for ref in refs if ref.run}
-
-    def look(self) -> str:
-        status = super().look()
-        return each.status_of_parent(self.child_statuses()) if status == "waiting" and self.state.spawned else status
 
     def refuse_restricted(self) -> None:
         """Before an approval. Where the definitions cannot be read, the run checks them when it goes on."""
@@ -217,8 +153,8 @@ class RunSession(Session):
                 elif first_change(state.definitions, setup.steps) is None:
                     self.idle(setup, gate)
 
-    def after_children(self) -> None:
-        """Go on, now that its children have ended. A stepped run only ends the step."""
+    def resume_children(self) -> None:
+        """Go on from its `each` step, and leave failed children as they are. A stepped run only ends the step."""
         with self.held() as state:
             if state.spawned is None or state.status == "skipped":
                 return
@@ -248,7 +184,7 @@ class RunSession(Session):
         end = self.index(setup, at)
         setup.refuse_restricted()
         fork = RunSession.create(setup, commands.fork(self.state, setup.steps, end, self.context.new_id(self.live)))
-        fork.row = self.row
+        fork.row, fork.children = self.row, {} if self.live else dict(self.children)  # No store has offline ones.
         with fork.held():
             fork.idle(setup, end - 1)
         return fork

@@ -15,6 +15,7 @@ from notebook_agent.engine.driver import Source
 from notebook_agent.engine.requests import EachCall, Question
 from notebook_agent.offline.cases import Case, one_case
 from notebook_agent.offline.source import FixtureSource
+from notebook_agent.runtime import shared_text
 from notebook_agent.runtime.context import Context
 
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ class RunSetup:
             return setup
         from notebook_agent.live.model_caller import Fleet
 
-        return replace(setup, fleet=Fleet(self.fleet.workers if self.fleet else None, self.new_queue()))
+        workers = self.fleet.workers if self.fleet else None
+        return replace(setup, fleet=Fleet(workers, self.new_queue(), shared_text.of_steps(step.child, items)))
 
     def new_queue(self, defers: bool = False, again: bool = False) -> CallQueue:
         from notebook_agent.live.call_queue import CallQueue

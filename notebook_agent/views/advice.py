@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from notebook_agent.base.wording import count
 from notebook_agent.engine.events import Asked, Failed, WriteBegan
 from notebook_agent.engine.state import State
+
+_NAMED = 3
 
 
 class Audience(NamedTuple):
@@ -35,18 +38,29 @@ def next_step(state: State, audience: Audience) -> str:
 
 def for_parent(state: State, status: str, children: Sequence[State], audience: Audience) -> str:
     """For a run at an `each` step, whose status follows from those of its children."""
-    live, say = state.start.live, audience.program
+    resume = f"{audience.program} resume" + (f" {state.start.id}" if state.start.live else "")
+    held = [child for child in children if child.status == "in_doubt" or (child.failure and child.failure.needs_again)]
+    own = [f"Run {child.start.id}: {next_step(child, audience)}" for child in held[:_NAMED] if state.start.live]
     if status == "waiting":
-        asked = [child.pending for child in children if child.pending]
-        waits = f"{count(len(asked), 'item')} {'waits' if len(asked) == 1 else 'wait'} for a decision."
-        if live and not audience.in_ipython:
-            return f"{waits} To go through them at a terminal: {say} resume {state.start.id}. Or: {say} runs"
-        return f"{waits} Use .children.review(), or .children.decide(frame)." if audience.in_ipython else waits
-    held = [child for child in children if child.failure and child.failure.needs_again]
+        return "\n".join([_how_to_decide_items(state, children, audience), *own])
     if state.failure:
-        own = [f"Run {child.start.id}: {next_step(child, audience)}" for child in held[:3] if live]
         return "\n".join(own) or _after_failure(state, state.failure, audience)
-    return f"To go on: {say} resume{f' {state.start.id}' if live else ''}" if status == "ready" else ""
+    if status == "queued":
+        return f"A batch has deferred the model calls of its items. To collect them: {resume}"
+    return f"To go on: {resume}" if status == "ready" else ""
+
+
+def _how_to_decide_items(state: State, children: Sequence[State], audience: Audience) -> str:
+    ids, say = [child.start.id for child in children if child.pending], audience.program
+    others = Counter(child.status.replace("_", " ") for child in children if not child.pending)
+    tally = f" ({', '.join(f'{n:,} {status}' for status, n in sorted(others.items()))})" if others else ""
+    waits = f"{count(len(ids), 'item')} {'waits' if len(ids) == 1 else 'wait'} for a decision{tally}."
+    if audience.in_ipython or not (state.start.live and ids):
+        return f"{waits} Use .children.review(), or .children.decide(frame)."
+    return (
+        f"{waits}\nTo go through them at a terminal: {say} resume {state.start.id}\n"
+        f"To see the first: {say} use {ids[0]}\nTo list them: {say} runs"
+    )
 
 
 def in_doubt(state: State) -> str:

@@ -60,6 +60,11 @@ def agent_step(clerk, name="help", **keys):
     return {"name": name, "type": "agent", "agent": "clerk", "prompt": "Help {{to}}"} | keys, {"agent": clerk}
 
 
+def each_step(*steps, name="all", **keys):
+    """Its child has these steps."""
+    return {"name": name, "type": "each", "over": "items", "pipeline": "mail"} | keys, {"child": pipeline(*steps)}
+
+
 def pipeline(*steps):
     parsed = parse.pipeline({"name": "mail", "steps": [keys for keys, _ in steps]}, _PLACE)
     linked = (replace(step, **links) for step, (_, links) in zip(parsed.steps, steps, strict=True))
@@ -194,7 +199,7 @@ class Store:
 
 
 class _Driven:
-    is_driven = False
+    is_driven, children = False, None
 
     def __init__(self, bench, start):
         self.bench, self.id, self.store = bench, start.id, Store(bench, start)
@@ -224,7 +229,7 @@ class _Driven:
 
     def _drive(self, machine):
         try:
-            drive(machine, self.journal, self.bench)
+            drive(machine, self.journal, self.bench, children=self.children)
         except Dies:
             self.journal = Journal(self.store, State())
             self.journal.catch_up()

@@ -10,7 +10,6 @@ from itertools import takewhile
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data
-from notebook_agent.batches.rows import Row
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.definitions.template import Filled, Template
 from notebook_agent.engine import attachments
@@ -19,13 +18,12 @@ from notebook_agent.providers.caching import Shared
 Parts = list[str | File]  # Texts and files by turns, with a text at each end.
 
 
-def of_steps(pipeline: Pipeline, rows: Sequence[Row]) -> dict[str, Shared]:
+def of_steps(pipeline: Pipeline, rows: Sequence[Data]) -> dict[str, Shared]:
     """One row shares nothing, and writing to the cache would only cost more."""
-    usable = [row.data for row in rows if not row.error]
-    return {step.name: _of_step(step, usable) for step in pipeline.steps if step.prompt and len(usable) > 1}
+    return {step.name: _of_step(step, rows) for step in pipeline.steps if step.prompt and len(rows) > 1}
 
 
-def _of_step(step: Step, rows: list[Data]) -> Shared:
+def _of_step(step: Step, rows: Sequence[Data]) -> Shared:
     parts, is_whole = ([step.agent.system], True) if step.agent else _common_start(step.system, step.vars, rows)
     system = str(parts[0])
     if not is_whole:
@@ -34,7 +32,7 @@ def _of_step(step: Step, rows: list[Data]) -> Shared:
     return Shared(system, str(prompt), tuple(attachments.blocks(opening) or ()))
 
 
-def _common_start(template: Template | None, fixed: Data, rows: list[Data]) -> tuple[Parts, bool]:
+def _common_start(template: Template | None, fixed: Data, rows: Sequence[Data]) -> tuple[Parts, bool]:
     """Also says whether that is the whole text. It ends at a name that only an earlier step can supply."""
     start: Parts | None = None
     is_whole = True

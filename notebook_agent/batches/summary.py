@@ -13,7 +13,7 @@ from notebook_agent.views import frames, html
 
 _WAIT_FOR_ITEMS = (
     "Rows wait for their items. Once no row has a request of its own, .pending and .review() have those items. "
-    "For one row's, use project.open(run_id).children."
+    "For those of one row, open its run_id."
 )
 
 
@@ -58,7 +58,7 @@ def as_text(mapper: Mapper) -> str:
 
 def as_html(mapper: Mapper) -> str:
     head, inputs = result_frame.build(mapper, range(min(len(mapper.rows), 10))), mapper.table.shape[1]
-    results = head.iloc[:, inputs : -len(result_frame.SPENT)].dropna(axis=1, how="all")
+    results = head.iloc[:, inputs : -len(chained.SPENT)].dropna(axis=1, how="all")
     results = results.drop(columns=head.attrs.get(chained.ADDED, []), errors="ignore")  # Any may be a whole table.
     return html.page(
         html.heading(_headline(mapper), " ", html.mode(mapper.live)),

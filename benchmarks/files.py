@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from support.documents import pdf
-from support.model_server import ModelServer, says
+from support.model_server import Answer, Json, ModelServer, says
 
 import notebook_agent as na
 
@@ -22,7 +22,7 @@ STEPS = [{"name": "read", "type": "ai", "prompt": "Read {{doc}} and answer quest
 class Forgetful(ModelServer):
     """Keeping a thousand such requests would take gigabytes."""
 
-    def answer(self, request, headers):
+    def answer(self, request: Json, headers: dict[str, str]) -> Answer:
         (document,) = (block for block in request["messages"][0]["content"] if block["type"] == "document")
         return says(str(len(document["source"]["data"]) * 3 // 4 // MB))
 

@@ -5,28 +5,40 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from notebook_agent.errors import Busy, Error, Overtaken
+from notebook_agent.base.wording import count
+from notebook_agent.errors import Busy, Error, Overtaken, UnknownName
+from notebook_agent.runtime import environment
 from notebook_agent.runtime.run_session import RunSession
 
 
-def go_on_after(children: Iterable[RunSession]) -> None:
+def go_on_after(children: Iterable[RunSession]) -> list[RunSession]:
     """Call it with the children no longer held. Of a child's parents, only the one it was reached through goes on."""
     settled = {child.parent_id(): child for child in children if child.state.ending or child.state.status == "waiting"}
-    for found, child in settled.items():
-        if found and (parent := child.parent()):
-            go_on(parent)
+    return go_on(filter(None, (child.parent() for found, child in settled.items() if found)))
 
 
-def go_on(parent: RunSession) -> None:
-    """End its `each` step if no child holds that up. If the children that failed it are mended, it waits again."""
-    status = parent.look()
-    if parent.state.spawned is None or status not in ("ready", "failed"):
-        return
-    if status == "failed" and parent.child_statuses() & {"failed", "running"}:
-        return
-    with suppress(Busy, Overtaken), after("That", f'the run of "{parent.name}"'):  # Whoever drives it takes it on.
-        parent.resume_children()
-    go_on_after([parent])
+def go_on(runs: Iterable[RunSession]) -> list[RunSession]:
+    """Returns those that went on, and after them their own parents that did."""
+    taken_on = [run for run in runs if _goes_on(run)]
+    if failed := [(run, failure) for run in taken_on if (failure := run.state.failure)]:
+        # The person holds a child, which has ended well, and would not look here.
+        run, failure = failed[0]
+        others = f" (as did {count(len(failed) - 1, 'other run')})" if len(failed) > 1 else ""
+        environment.say(f'"{run.name}" (run {run.id}) went on, and failed{others}: {failure.fault.located()}')
+    return [*taken_on, *go_on_after(taken_on)] if taken_on else []
+
+
+def _goes_on(run: RunSession) -> bool:
+    """Its `each` step ends if no child holds that up. If the children that failed it are mended, it waits again."""
+    status = run.look()
+    if run.state.spawned is None or status not in ("ready", "failed"):
+        return False
+    if status == "failed" and run.child_statuses() & {"failed", "running"}:
+        return False
+    with suppress(Busy, Overtaken), after("That", f'the run of "{run.name}"'):
+        run.resume_children()
+        return True
+    return False  # Whoever is driving it takes it on.
 
 
 @contextmanager
@@ -36,8 +48,7 @@ def after(what: str, run: str = "the run") -> Iterator[None]:
         yield
     except Error as error:
         place = f"{error.place}: " if error.place else ""
-        later = type(error)(
-            f"{what} is recorded, but {run} did not go on: {place}{error.cause}", next_step=error.next_step
-        )
+        next_step = "Resume it in the notebook that defines it." if isinstance(error, UnknownName) else error.next_step
+        later = type(error)(f"{what} is recorded, but {run} did not go on: {place}{error.cause}", next_step=next_step)
         later.place = error.place
         raise later from None

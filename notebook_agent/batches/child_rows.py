@@ -57,8 +57,8 @@ class ChildRows(Mapper):
                 row.session, row.error, row.since = now.session, now.error, now.since
 
     def take_parents_on(self, rows: Sequence[Row]) -> None:
-        for parent in self._parents if rows else ():
-            parents.go_on(parent)
+        if rows:
+            parents.go_on(self._parents)
 
 
 def _latest(parent: RunSession) -> Spawned | Gathered:

@@ -24,6 +24,8 @@ def conclude(call: Invocation, run: Run) -> Run:
     if call.is_magic:
         raise_if_broken(run)
     call.show(run)
+    if not call.is_magic and run.status != "waiting" and (ancestors := control_of(run).taken_on):
+        conclude(call, Run(ancestors[-1]))
     if not call.is_magic and not run.live and run.status == "waiting":
         call.print("An offline run ends with this command, so it is left undecided.")
     if not call.is_magic and (code := {"waiting": 3, "queued": 3, "failed": 1, "in_doubt": 1}.get(run.status)):

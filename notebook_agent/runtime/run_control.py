@@ -23,6 +23,7 @@ class RunControl:
     def __init__(self, session: RunSession, is_reopened: bool = False) -> None:
         self.session, self.seen = session, SeenRequests(session, is_reopened)
         self._focus: str | None = None
+        self.taken_on: list[RunSession] = []  # The ancestors that went on after its last command, from its parent up.
 
     def show_request(self) -> Asked | None:
         """The open request, which the person is taken to see from now on."""
@@ -143,8 +144,8 @@ class RunControl:
                     is_streamed = True
                     yield
         if of_type(Spawned, state.events[began:]) and session.look() == "ready":
-            parents.go_on(session)  # Whoever decided its last child meanwhile found it busy.
-        parents.go_on_after([session])
+            parents.go_on([session])  # Whoever decided its last child meanwhile found it busy.
+        self.taken_on = parents.go_on_after([session])
         if is_streamed and environment.shell() is None:  # A notebook shows them with the run.
             for shown in notified(state.events[began:]):
                 environment.say(f"[notify] {as_text(shown)}")

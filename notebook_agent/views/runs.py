@@ -109,7 +109,7 @@ def _spent(rows: list[TraceRow]) -> str:
 def attempt(row: TraceRow, prompts: bool = True, titled: bool = True) -> html.Markup:
     given, got = ("Condition", "") if row.status == "bypassed" else _LABELS[row.type]
     shown = {given: row.input if prompts or row.type not in ("ai", "agent") else None, got: row.output}
-    changes = {key: value for key, value in row.changes.items() if key != "ai_raw"}
+    changes = {key: value for key, value in row.changes.items() if key != "ai_raw" and row.type != "each"}
     shown |= {"Error": row.error, "Changed data": changes or None}
     title = html.tag("div", f"{row.step}, attempt {row.attempt} ", html.badge(row.status)) if titled else ""
     present = {key: value for key, value in shown.items() if value not in (None, {})}

@@ -23,7 +23,8 @@ from support.shop import TICKET, Mailbox, crm_rows
 
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["anthropic", "genai_prices", "notebook_agent.api.project", "notebook_agent.live.source"]
+    ["anthropic", "genai_prices", "jsonschema", "pytest"]
+    + [f"notebook_agent.{name}" for name in ("api.batch", "api.project", "live.source", "store.run_store")]
 )
 
 
@@ -31,10 +32,9 @@ def _die() -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def victim(folder: Path, environment: dict[str, str], boundary: int | None, seconds: float | None) -> None:
-    """Dies at a boundary, or after a time. Even boundaries come before a commit, and odd ones after it."""
-    os.environ.update(environment)
-    boundaries, commit, record = itertools.count(), Database._commit, Session.record_decision
+def die_at(boundary: int | None) -> None:
+    """Even boundaries come before a commit, and odd ones after it."""
+    boundaries, commit = itertools.count(), Database._commit
 
     def commit_or_die(*args: Any) -> None:
         if next(boundaries) == boundary:
@@ -43,11 +43,19 @@ def victim(folder: Path, environment: dict[str, str], boundary: int | None, seco
         if next(boundaries) == boundary:
             _die()
 
+    setattr(Database, "_commit", commit_or_die)  # noqa: B010
+
+
+def victim(folder: Path, environment: dict[str, str], boundary: int | None, seconds: float | None) -> None:
+    """Dies at a boundary, or after a time."""
+    os.environ.update(environment)
+    record = Session.record_decision
+
     def record_and_tell(*args: Any) -> None:
         record(*args)
         (folder / "decided").touch()
 
-    setattr(Database, "_commit", commit_or_die)  # noqa: B010
+    die_at(boundary)
     setattr(Session, "record_decision", record_and_tell)  # noqa: B010
     pipeline = na.load(folder).pipeline("support")
     if seconds is not None:

@@ -1,0 +1,37 @@
+"""Kills an `each` step over 20 items before and after every commit of its journal, and checks each recovery."""
+
+import itertools
+import os
+import string
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
+
+from support.folder import Folder
+from support.killing_parents import kill_and_recover
+from support.model_server import ModelServer
+from support.morning import Inbox
+
+IDS = string.ascii_uppercase[:20]
+# Threads share commits, so their number varies. The sweep ends once this many processes in a row have finished.
+SURVIVORS = 5
+
+
+def main() -> None:
+    server, survivors = ModelServer(), 0
+    os.environ.update(server.environment())
+    found: Counter[str] = Counter()
+    for boundary in itertools.count():
+        with tempfile.TemporaryDirectory() as scratch:
+            status = kill_and_recover(Inbox(Folder(Path(scratch)), server), IDS, boundary)
+        found.update([status] if status else [])
+        if (survivors := 0 if status else survivors + 1) == SURVIVORS:
+            break
+    print(f"{found.total()} kills, each approved item sent once, and no other. After one resume: {dict(found)}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Real processes that are killed at an `each` step, or race for its items. scripts/kill_each.py has the full sweep."""
+
+import itertools
+import os
+import random
+import string
+
+from support.folder import Folder
+from support.killing import PROCESSES
+from support.killing_parents import kill_and_recover
+from support.morning import Inbox
+from support.post_room import GATE
+
+import notebook_agent as na
+
+
+def test_killed_at_every_boundary_the_item_and_then_the_digest_are_sent_once(tmp_path, server):
+    def kill(boundary):
+        return kill_and_recover(Inbox(Folder(tmp_path / str(boundary)), server), "A", boundary)
+
+    assert set(itertools.takewhile(bool, map(kill, itertools.count()))) == {"waiting", "in_doubt", "completed"}
+
+
+def test_twenty_items_killed_at_some_boundaries(tmp_path, server):
+    for boundary in random.Random(0).sample(range(200), 4):
+        assert kill_and_recover(Inbox(Folder(tmp_path / str(boundary)), server), string.ascii_uppercase[:20], boundary)
+
+
+def race(path, environment, barrier, emails, key):
+    os.environ.update(environment)
+    project = na.load(path)
+    barrier.wait()
+    if key:
+        assert project.pipeline("morning").run({"emails": emails}, live=True, key=key).status == "completed"
+    else:
+        project.pipeline("mail").map(emails, live=True, key="id")
+
+
+def test_two_parents_and_a_map_in_three_processes_send_each_item_once(inbox):
+    inbox.config(GATE, "")
+    ids, barrier = "ABCDEFGHIJKL", PROCESSES.Barrier(3)
+    shared = inbox.folder.path, inbox.server.environment(), barrier, inbox.emails(ids)
+    racers = [PROCESSES.Process(target=race, args=(*shared, key)) for key in ("today", "tomorrow", None)]
+    for racer in racers:
+        racer.start()
+    for racer in racers:
+        racer.join()
+    assert [racer.exitcode for racer in racers] == [0] * 3
+    assert (inbox.mailed, len(inbox.server.requests), inbox.digests) == (ids, 12, [["completed"] * 12] * 2)

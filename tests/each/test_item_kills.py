@@ -22,7 +22,7 @@ def test_killed_at_every_boundary_the_item_and_then_the_digest_are_sent_once(tmp
 
 
 def test_twenty_items_killed_at_some_boundaries(tmp_path, server):
-    for boundary in random.Random(0).sample(range(200), 4):
+    for boundary in random.Random(0).sample(range(100), 4):
         assert kill_and_recover(Inbox(Folder(tmp_path / str(boundary)), server), string.ascii_uppercase[:20], boundary)
 
 

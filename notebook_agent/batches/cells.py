@@ -1,24 +1,30 @@
-"""Cells that are no JSON values: arrays become lists, and anything else can at least be told from another."""
+"""Cells that are no JSON values: arrays become lists, and other plain values can at least be told apart."""
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from notebook_agent.base import limits
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.file_value import File
 from notebook_agent.base.values import clean, digest, untyped
 
 _ATOMS = frozenset({str, int, float, bool, type(None)})
-_ADDRESS = re.compile(r"\b0x[0-9a-fA-F]+")
-_OBJECT_LEVELS = 3  # Further in lies what objects share, such as a connection, and not what tells rows apart.
+
+
+class OddCell(NamedTuple):
+    """A cell that run data cannot hold."""
+
+    fingerprint: str  # The same in every process. An object counts only by the name of its class.
+    object_class: str | None  # Of the first object in it.
+    file_error: str | None  # Of the first file in it that cannot be used.
 
 
 def listed(cell: Any, holders: tuple[int, ...] = ()) -> Any:
@@ -48,18 +54,22 @@ def _items(cell: Any) -> Any:
     return cell.to_list() if (library, kind) == ("polars", "Series") else None
 
 
-def fingerprint(value: Any) -> str:
-    """A digest of any value, which is the same in every process. So it holds no address, and no order of a set."""
-    return digest(_essence(value, (), _OBJECT_LEVELS))
+def odd_cell(cell: Any) -> OddCell:
+    unread: list[Any] = []
+    fingerprint = digest(_essence(cell, (), unread))
+    classes = (type(part).__name__ for part in unread if not isinstance(part, File))
+    errors = (part.error for part in unread if isinstance(part, File))
+    return OddCell(fingerprint, next(classes, None), next(errors, None))
 
 
-def _essence(value: Any, holders: tuple[int, ...], levels: int) -> Any:
+def _essence(value: Any, holders: tuple[int, ...], unread: list[Any]) -> Any:
+    """The value as JSON, with no address and no order of a set. Objects and bad files are added to `unread`."""
     if id(value) in holders or len(holders) > limits.NESTING:
         return None
     holders = (*holders, id(value))
 
     def of(part: Any) -> Any:
-        return _essence(part, holders, levels)
+        return _essence(part, holders, unread)
 
     if isinstance(value, bytes | bytearray | memoryview):
         return {"bytes": hashlib.sha256(bytes(value)).hexdigest()}
@@ -69,24 +79,13 @@ def _essence(value: Any, holders: tuple[int, ...], levels: int) -> Any:
         return {"dict": sorted(digest([of(key), of(item)]) for key, item in value.items())}
     if isinstance(value, pd.DataFrame | pd.Series):
         return {"table": [of(part) for part in (*value.axes, value.to_numpy())]}
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {field.name: of(getattr(value, field.name)) for field in dataclasses.fields(value)}
     if isinstance(items := listed(value), list | tuple):
         return [of(item) for item in items]
     with suppress(Unfit):
         return untyped(clean(items))
-    if isinstance(items, float | np.floating):
-        return {"float": str(items)}
-    return {type(value).__name__: _essence(_state(value), holders, levels - 1) if levels else None}
-
-
-def _state(value: Any) -> Any:
-    """What pickle would keep of an object. For one that it cannot keep, what that says of itself."""
-    try:
-        _, *parts = value.__reduce_ex__(2)
-    except Exception:  # The method is the user's, and may raise anything.
-        return _ADDRESS.sub("", repr(value))
-    if len(parts) > 1 and isinstance(parts[1], dict):  # Looking at an object must not make its row a new job.
-        cached = {name for name in parts[1] if isinstance(getattr(type(value), str(name), None), cached_property)}
-        parts[1] = {name: item for name, item in parts[1].items() if name not in cached} or None
-    arguments, *others = parts
-    own = [argument for argument in arguments if not isinstance(argument, type)]  # A class's module may be __main__.
-    return [own, *(list(part) if isinstance(part, Iterator) else part for part in others)]
+    if isinstance(items, float | complex | np.inexact):
+        return {"number": str(items)}
+    unread.append(items)
+    return {"object": type(items).__name__}

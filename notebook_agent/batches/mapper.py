@@ -76,6 +76,9 @@ class Mapper:
             return None
         setup = self.setup(executor, again)
         rows.refuse_missing_columns(setup.pipeline, self.table)
+        chained.refuse_unasked_arguments(setup.pipeline, self.earlier)
+        if not self.has_key:
+            rows.fail_those_that_need_a_key(chosen, setup.pipeline)
         if not self.live:
             recorded = RecordedRows(setup, self._options.scenario, self.rows, self.earlier)
             return self.work(chosen, setup, lambda row: self._start_offline(setup, row, recorded))

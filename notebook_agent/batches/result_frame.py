@@ -10,6 +10,7 @@ import pandas as pd
 from notebook_agent.base.values import Data, same
 from notebook_agent.batches import chained, given_table, step_values
 from notebook_agent.batches.cells import listed
+from notebook_agent.batches.chained import SPENT
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
@@ -20,13 +21,6 @@ from notebook_agent.views import advice, frames
 OUTPUT, MODEL_OUTPUT = "ai_output", "model_output"
 _DTYPES = {"integer": "Int64", "number": "Float64", "boolean": "boolean", "string": "string"}
 _KINDS = {int: "integer", float: "number", bool: "boolean", str: "string"}
-SPENT = {
-    "input_tokens": "Int64",
-    "output_tokens": "Int64",
-    "cached_tokens": "Int64",
-    "cost": "Float64",
-    "run_id": "string",
-}
 _DECIDED = {"decision": "string", "note": "string"}
 _OURS = {"status", "error", "step", "draft", "writes", "warning", "request", *_DECIDED, *SPENT}  # With `pending`'s.
 

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 
 from notebook_agent.batches.chained import EarlierColumns
 from notebook_agent.batches.rows import Row, content_keys, without
+from notebook_agent.definitions.parts import Step
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.run_setup import RunSetup
@@ -45,8 +46,16 @@ class RowOpenings:
         return None
 
     def warn_of_repeats(self) -> None:
-        if self._earlier.spent and not self._has_key and any(step.can_write for step in self._setup.pipeline.steps):
+        if self._earlier.spent and any(map(_writes_in_each_job, self._setup.pipeline.steps)):
             environment.say(
                 f"This table has an earlier batch's {', '.join(sorted(self._earlier.spent))}. When those change, each "
-                "row is a new job and makes its writes again. To prevent that, give map a key=."
+                "row is a new job and makes its writes again, even with a key. To prevent that, drop those columns"
+                f"{'' if self._has_key else ' and give map a key='}, or give each write a `once`."
             )
+
+
+def _writes_in_each_job(step: Step) -> bool:
+    """An `each` step does not: its children are jobs of their own, whichever row starts them."""
+    if step.agent:
+        return any(tool.once is None for tool in step.agent.write_tools.values())
+    return step.effect == "write" and step.once is None

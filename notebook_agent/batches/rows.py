@@ -8,11 +8,10 @@ from typing import Any
 
 import pandas as pd
 
-from notebook_agent.base import file_value
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import Data, brief, clean, digest, untyped
-from notebook_agent.base.wording import storable, suggest
-from notebook_agent.batches.cells import fingerprint, listed
+from notebook_agent.base.values import Data, brief, clean, digest
+from notebook_agent.base.wording import suggest
+from notebook_agent.batches.cells import OddCell, listed, odd_cell
 from notebook_agent.checks import missing_names
 from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.definitions.used_columns import used_columns
@@ -31,7 +30,7 @@ class Row:
     def __init__(self, data: Data, error: str | None) -> None:
         self.data, self.error = data, error
         self.content = self.key = jobs.content_key(data)
-        self.odd: dict[str, str] = {}  # The fingerprint of each cell that run data cannot hold, and `data` lacks.
+        self.odd: dict[str, OddCell] = {}  # The cells that run data cannot hold, and `data` lacks.
         self.occurrence = self.since = 0
         self.session: RunSession | None = None
 
@@ -56,7 +55,10 @@ def _cells(column: pd.Series) -> list[Any]:
 
 
 def read(table: pd.DataFrame, key: Any = None, pipeline: Pipeline | None = None) -> list[Row]:
-    """An odd cell fails its row if its column is the key, or if the pipeline uses it. With no pipeline, all count."""
+    """An odd cell fails its row if its column is the key, or if the pipeline uses it. With no pipeline, all count.
+
+    A bad file fails its row in any column. Once mended it is run data, so a row that ran without it could write again.
+    """
     names = _names(table)
     if table.shape == (0, 0):  # An empty result has no columns to look for the key in.
         return []
@@ -81,11 +83,25 @@ def _row(cells: Data, used: set[str]) -> Row:
         try:
             data |= clean({name: listed(cell)})
         except Unfit as error:
-            odd[name] = fingerprint(cell)
-            errors += [f"the column {error}"] if name in used else []
+            odd[name] = odd_cell(cell)
+            if name in used:
+                errors.append(f"the column {error}")
+            elif why := odd[name].file_error:
+                errors.append(f"the column {name} cannot be used: {why}")
     row = Row(data, errors[0] if errors else None)
     row.odd = odd
     return row
+
+
+def fail_those_that_need_a_key(rows: Sequence[Row], pipeline: Pipeline) -> None:
+    """For rows with no key. Nothing says whether two objects are the same, so neither whether a write is a repeat."""
+    for row in rows if any(step.can_write for step in pipeline.steps) else ():
+        for name, cell in row.odd.items():
+            if cell.object_class and not row.error:
+                row.error = (
+                    f"the column {name} holds a {cell.object_class}, so this row cannot be told from one that has made "
+                    "its writes already. Give map a key=, or drop that column."
+                )
 
 
 def without(data: Data, names: Collection[str]) -> Data:
@@ -94,20 +110,15 @@ def without(data: Data, names: Collection[str]) -> Data:
 
 def content_keys(rows: Sequence[Row], ignored: Collection[str] = ()) -> list[str]:
     """The keys that the rows have when no column gives them one, as if the table lacked the `ignored` columns."""
-    seen: Counter[tuple[str, str]] = Counter()
-    keys = []
-    for row in rows:
-        content = jobs.content_key(without(row.data, ignored)) if ignored else row.content
-        odd = f"-{digest(row.odd)[: jobs.CONTENT_KEY_CHARS]}" if row.odd else ""
-        keys.append(jobs.keyless_row(content, seen[content, odd]) + odd)
-        seen[content, odd] += 1
-    return keys
+    contents = (jobs.content_key(without(row.data, ignored)) if ignored else row.content for row in rows)
+    odd = ({name: cell.fingerprint for name, cell in row.odd.items()} for row in rows)
+    return jobs.keyless_rows(contents, [f"-{digest(each)[: jobs.CONTENT_KEY_CHARS]}" if each else "" for each in odd])
 
 
 def _keys(column: pd.Series, name: str) -> list[str]:
     keys: dict[str, int] = {}
     for at, (cell, is_null) in enumerate(zip(column.tolist(), column.isna(), strict=True)):
-        text = file_value.identity(cell) if isinstance(cell, file_value.File) else str(untyped(cell)).strip()
+        text = jobs.given_key(cell)
         if is_null or not text:
             raise UsageError(
                 f'key: the column "{name}" is empty at position {at}.', next_step="Fill it in, or leave key= out."
@@ -118,7 +129,7 @@ def _keys(column: pd.Series, name: str) -> list[str]:
                 f'key: the column "{name}" has {brief(text, 60)} {where}.',
                 next_step="Choose a column of unique values.",
             )
-    return [storable(key) for key in keys]
+    return list(keys)
 
 
 def refuse_missing_columns(pipeline: Pipeline, table: pd.DataFrame) -> None:

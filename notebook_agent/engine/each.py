@@ -7,15 +7,15 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from notebook_agent.base import limits
 from notebook_agent.base.faults import Cause, Fault, Unfit
-from notebook_agent.base.values import MISSING, Data, Frame, brief, lookup, untyped
-from notebook_agent.base.wording import count, storable, suggest
+from notebook_agent.base.file_value import File
+from notebook_agent.base.values import MISSING, Data, Frame, brief, lookup
+from notebook_agent.base.wording import count, suggest
 from notebook_agent.definitions.parts import Step
 from notebook_agent.engine import jobs
 from notebook_agent.engine.event_fields import NO_METER, ChildRef, Meter
@@ -55,7 +55,7 @@ def items(step: Step, found: Any) -> tuple[Item, ...]:
     if (size := len(found.to_pandas() if isinstance(found, Frame) else found)) > limits.ITEMS:
         raise Unfit(f'over: "{step.over}" has {size:,} items, and the limit is {limits.ITEMS:,}. Use map for a table')
     data = _fields(found)
-    keys = _given_keys(step.key, data, _spellings(found, step.key)) if step.key else _content_keys(data)
+    keys = _given_keys(step.key, data) if step.key else jobs.keyless_rows(map(jobs.content_key, data))
     return tuple(Item(n, key, each, bool(step.key)) for n, (key, each) in enumerate(zip(keys, data, strict=True), 1))
 
 
@@ -70,28 +70,15 @@ def _fields(found: list[Any] | Frame) -> list[Data]:
     return [item if isinstance(item, dict) else {ITEM: item} for item in listed]
 
 
-def _spellings(found: list[Any] | Frame, key: str) -> list[Any] | None:
-    """`map` spells a key as its cell prints. Run data spells a timestamp otherwise, which would make another job."""
-    return list(table[key]) if isinstance(found, Frame) and key in (table := found.to_pandas()) else None
-
-
-def _content_keys(data: list[Data]) -> list[str]:
-    seen: Counter[str] = Counter()
-    keys = []
-    for content in map(jobs.content_key, data):
-        keys.append(jobs.keyless_row(content, seen[content]))
-        seen[content] += 1
-    return keys
-
-
-def _given_keys(name: str, data: list[Data], spellings: list[Any] | None) -> list[str]:
+def _given_keys(name: str, data: list[Data]) -> list[str]:
     numbers: dict[str, int] = {}
     for n, item in enumerate(data, 1):
         if (value := lookup(item, name)) is MISSING:
             raise Unfit(f'key: item {n} has no "{name}".{suggest(name, item)}'.rstrip("."))
-        key = storable(str(untyped(spellings[n - 1] if spellings else value)).strip())
-        if not (isinstance(value, str | int | float) and key):
-            raise Unfit(f'key: "{name}" of item {n} is {brief(value, 60)}. A key is text or a number, and not empty')
+        key = jobs.given_key(value)
+        if not (isinstance(value, str | int | float | File) and key):
+            rule = "A key is text, a number or a file, and not empty"
+            raise Unfit(f'key: "{name}" of item {n} is {brief(value, 60)}. {rule}')
         if numbers.setdefault(key, n) != n:
             raise Unfit(f'key: items {numbers[key]} and {n} have the same "{name}", {brief(key, 60)}')
     return list(numbers)

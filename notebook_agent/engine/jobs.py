@@ -5,19 +5,24 @@ A job is a pipeline, a key and its input. Without a key, each run is a job of it
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
 
+from notebook_agent.base import file_value
 from notebook_agent.base.by_value import agree
 from notebook_agent.base.values import Data, digest, untyped
+from notebook_agent.base.wording import storable
 from notebook_agent.definitions.outline import StepOutline, first_change
 from notebook_agent.definitions.parts import Variant
 from notebook_agent.engine.event_fields import Target, WriteStep
 from notebook_agent.engine.state import State
 
 CONTENT_KEY_CHARS = 16
+_TIME_KEY = re.compile(r"((?:row )?\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d[-+.:\d]*)")
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +62,7 @@ def to_reopen(others: Sequence[OtherRun], key: str | None, data: Data, steps: Se
         state = other.state
         if (
             key
-            and state.start.key == key
+            and state.start.key in spellings(key)
             and not state.is_superseded
             and first_change(state.definitions, steps) is None
         ):
@@ -80,9 +85,32 @@ def content_key(data: Data) -> str:
     return digest(untyped(data))
 
 
-def keyless_row(content: str, occurrence: int) -> str:
-    """The key of a row or an item with this `content_key`, after so many that are equal to it."""
-    return f"{content[:CONTENT_KEY_CHARS]}-{occurrence}"
+def keyless_rows(contents: Iterable[str], suffixes: Sequence[str] = ()) -> list[str]:
+    """The keys of rows or items with these `content_key`s. Equal ones are told apart by their order."""
+    seen: Counter[tuple[str, str]] = Counter()
+    keys = []
+    for at, content in enumerate(contents):
+        suffix = suffixes[at] if suffixes else ""
+        keys.append(f"{content[:CONTENT_KEY_CHARS]}-{seen[content, suffix]}{suffix}")
+        seen[content, suffix] += 1
+    return keys
+
+
+def given_key(value: object) -> str:
+    """The key of a row or an item that has this value under `key`. Stores hold these, so the rule cannot change."""
+    if isinstance(value, file_value.File):
+        return storable(file_value.identity(value))
+    return storable(str(untyped(value)).strip())
+
+
+def spellings(key: str) -> tuple[str, ...]:
+    """The keys that count as this one.
+
+    A time in a cell prints with a space. In run data, where items come from, it is ISO text with a T, and cannot be
+    told from a cell that held such text. So a job is looked for under both.
+    """
+    time = _TIME_KEY.fullmatch(key)
+    return (" ".join(time.groups()), "T".join(time.groups())) if time else (key,)
 
 
 def key_for_fork(job_key: str | None, row: str | None, data: Data) -> str | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from notebook_agent.engine.events import Event
-from notebook_agent.engine.jobs import OtherRun
+from notebook_agent.engine.jobs import OtherRun, spellings
 from notebook_agent.engine.state import State
 from notebook_agent.store import codec, liveness
 from notebook_agent.store.database import Database
@@ -32,16 +32,16 @@ class KeyHistory:
     """The runs of one pipeline under one key. Asked again, it reads only what is new."""
 
     def __init__(self, database: Database, name: str, key: str) -> None:
-        self._database, self._name, self._key = database, name, key
+        self._database, self._name, self._keys = database, name, spellings(key)
         self._known: dict[str, tuple[EventLog, State]] = {}
 
     def runs(self, but: str = "") -> list[OtherRun]:
         query = (
             "SELECT id, (SELECT max(seq) FROM events WHERE run = id), holder, host, pid, until FROM runs "
-            "WHERE name = ? AND job_key = ? ORDER BY rowid"
+            "WHERE name = ? AND job_key IN (?, ?) ORDER BY rowid"
         )
         found, is_newer = [], False
-        for run, last, *lease in self._database.read(query, (self._name, self._key)):
+        for run, last, *lease in self._database.read(query, (self._name, self._keys[0], self._keys[-1])):
             if run == but:
                 is_newer = True
                 continue

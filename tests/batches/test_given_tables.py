@@ -1,10 +1,8 @@
 """`map` takes the tables and the cells that analysts have."""
 
+import dataclasses
 import datetime
 import decimal
-import functools
-import re
-import threading
 import uuid
 from pathlib import Path
 
@@ -17,7 +15,7 @@ from support.model_server import prompt_of
 from support.post_room import GATE
 
 import notebook_agent as na
-from notebook_agent.batches.cells import fingerprint
+from notebook_agent.batches.cells import odd_cell
 
 WHEN = datetime.datetime(2026, 1, 31, 9, 30)
 RECORDS = [
@@ -121,13 +119,13 @@ def test_an_empty_table_is_an_empty_batch(room, table, live, capsys):
     assert mail(room).estimate([]).calls == 0
 
 
-class Customer:
-    def __init__(self, name):
-        self.name, self.tags, self.me, self.lock = name, {"a", "b", "c", name}, self, threading.Lock()
+class Client:
+    calls = 0
 
-    @functools.cached_property
-    def greeting(self):
-        return f"Hello {self.name}"
+
+@dataclasses.dataclass
+class Parcel:
+    content: object
 
 
 def odd_values():
@@ -135,13 +133,13 @@ def odd_values():
     cycle += [cycle, cycle]
     return [
         *(float("inf"), -np.inf, b"\xff", b"\xfe", 1j, 2j, {"a", "b", "c"}, {"a", "b"}, {(1, 2): 3}, [b"1"], cycle),
-        *(Customer("Al"), Customer("Bo"), object(), lambda: 1, re.match("a", "a"), re.match("b", "b"), Customer),
+        *(Parcel(b"1"), Parcel(b"2"), Client(), object()),
         *(pd.DataFrame({"raw": [b"1"]}), pd.DataFrame({"raw": [b"2"]}), pd.Series({"a": 1}), pd.Series({"b": 1})),
     ]
 
 
 def test_an_odd_value_that_nothing_uses_fails_no_row(room, tmp_path):
-    cells = [*odd_values()[:10], uuid.UUID(int=7), object()]
+    cells = [*odd_values()[:10], uuid.UUID(int=7), Parcel(b"1")]
     table = [{"id": n, "amount": 1, "odd": odd} for n, odd in enumerate(cells)]
     assert mail(room).estimate(table).calls == len(table)
     batch = mail(room).map(table, live=True)
@@ -162,31 +160,54 @@ def test_an_odd_value_that_is_used_fails_its_own_row(room, column, key):
 
 def test_rows_that_differ_only_in_an_odd_value_are_two_jobs_in_any_order(room):
     def send(*names):
-        approved(mail(room).map([{"id": 1, "amount": 1, "who": Customer(name)} for name in names], live=True))
+        approved(mail(room).map([{"id": 1, "amount": 1, "who": name.encode()} for name in names], live=True))
         return len(room.sent)
 
     assert [send("Al"), send("Bo"), send("Bo", "Al"), send("Al", "Al")] == [1, 2, 2, 3]
 
 
+@pytest.mark.parametrize("held", [lambda it: it, lambda it: [b"1", {"crm": it}], Parcel])
+def test_an_object_needs_a_key_where_the_pipeline_can_write(room, held):
+    table = [{"id": 1, "amount": 1, "crm": held(client := Client())}, {"id": 2, "amount": 1}]
+    frame = mail(room).map(table, live=True).frame
+    assert frame["status"].tolist() == ["failed", "waiting"] and len(room.server.requests) == 1
+    assert "crm holds a Client" in frame["error"][0] and "key=" in frame["error"][0]
+    assert mail(room).estimate(table).calls == 2
+    assert set(room.folder.load().skill("draft").map(table, live=True).frame["status"]) == {"completed"}
+    for client.calls in (1, 2):
+        approved(mail(room).map(table, live=True, key="id"))
+    assert len(room.sent) == 2
+
+
+@pytest.mark.parametrize("held", [lambda it: it, lambda it: [b"1", {"a": it}], Parcel, lambda it: pd.DataFrame([it])])
+def test_a_bad_file_fails_its_row_in_a_column_that_nothing_uses(room, tmp_path, held):
+    table = [{"id": 1, "amount": 1, "doc": held(na.File(tmp_path / "nowhere.pdf"))}, {"id": 2, "amount": 1}]
+    frame = mail(room).map(table, live=True, key="id").frame
+    assert frame["status"].tolist() == ["failed", "waiting"] and len(room.server.requests) == 1
+    assert "nowhere.pdf" in frame["error"][0]
+
+
+def fingerprints():
+    return [odd_cell(value).fingerprint for value in odd_values()]
+
+
 def print_fingerprints():
-    print(*map(fingerprint, odd_values()))
+    print(*fingerprints())
 
 
 def test_a_fingerprint_tells_values_apart_and_is_the_same_in_every_process(folder):
-    here = [fingerprint(value) for value in odd_values()]
+    here = fingerprints()
     assert len(set(here)) == len(here)
     script = f"import runpy; m = runpy.run_path({__file__!r}, run_name={__name__!r}); m['print_fingerprints']()"
     elsewhere = {"PYTHONHASHSEED": "7", "PYTHONPATH": str(Path(__file__).parents[1])}
     assert folder.python("-c", script, env=elsewhere).output.split() == here
-    seen = Customer("Al")
-    assert seen.greeting and fingerprint(seen) == fingerprint(Customer("Al"))
 
 
 def test_files_pass_through_and_the_frame_keeps_them(room, tmp_path):
     room.add_code('@na.action(effect="pure")\ndef keep(amount):\n    return {"kept": amount}')
     room.config(GATE, f"      - {{name: keep, type: deterministic, action: keep}}\n{GATE}")
     note, missing = na.File(b"Ship on Friday.", name="note.txt"), na.File(tmp_path / "nowhere.pdf")
-    table = [{"id": 1, "amount": note, "unused": missing}, {"id": 2, "amount": missing}]
+    table = [{"id": 1, "amount": note}, {"id": 2, "amount": missing}]
     batch = mail(room).map(table, live=True, key="amount")
     batch.pending.assign(decision="approve").to_csv(tmp_path / "answers.csv")
     frame = batch.decide(pd.read_csv(tmp_path / "answers.csv")).frame

@@ -96,9 +96,9 @@ def test_a_child_sees_only_its_item(bench, items, given):
     assert [child.state.data for child in run.children.runs.values()] == given == each.listed_by(run.state)
 
 
-def test_a_timestamp_is_the_key_that_map_makes_of_it(bench):
+def test_a_timestamp_is_a_key_as_run_data_spells_it(bench):
     run = parent(bench, pd.DataFrame({"at": pd.to_datetime(["2026-01-02"])}), [gate()], key="at").resume()
-    assert list(run.children.runs) == ["2026-01-02 00:00:00"]
+    assert list(run.children.runs) == ["2026-01-02T00:00:00"]
 
 
 def test_equal_items_of_one_list_are_jobs_of_their_own(bench):
@@ -118,7 +118,7 @@ def test_equal_items_of_one_list_are_jobs_of_their_own(bench):
         ([{"ids": 1}], "id", 'item 1 has no "id". Did you mean'),
         ([{"id": 1}, {"id": None}], "id", '"id" of item 2 is'),
         ([{"id": " "}], "id", "not empty"),
-        ([{"id": [1]}], "id", "A key is text or a number"),
+        ([{"id": [1]}], "id", "A key is text, a number or a file"),
         ([{"id": 7}, {"id": 8}, {"id": "7 "}], "id", 'items 1 and 3 have the same "id"'),
     ],
 )

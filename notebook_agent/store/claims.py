@@ -9,6 +9,7 @@ from notebook_agent.engine import once
 from notebook_agent.engine.event_fields import OnceClaim
 from notebook_agent.engine.once import HeldClaim, Outcome
 from notebook_agent.store import liveness, payloads
+from notebook_agent.store.database import Database
 
 _STORED: dict[Outcome, str] = {"in_doubt": "started", "raised": "raised", "made": "done"}
 _OUTCOMES = {stored: outcome for outcome, stored in _STORED.items()}
@@ -21,6 +22,13 @@ def holder(connection: sqlite3.Connection, unpacker: payloads.Unpacker, claim: O
             result = None if packed is None else unpacker.unpack(packed)
             held.append(HeldClaim(run, arguments, _OUTCOMES[state], result, liveness.is_driven(connection, run)))
     return once.deciding(claim, held)
+
+
+def look_up(database: Database, claim: OnceClaim) -> HeldClaim | None:
+    """The holder as of now, for showing. It takes no lock, and leaves out the result."""
+    query = "SELECT run, args, state FROM claims WHERE claim = ?"
+    rows = [row for name in claim.names for row in database.read(query, (name,))]
+    return once.deciding(claim, (HeldClaim(run, arguments, _OUTCOMES[state]) for run, arguments, state in rows))
 
 
 def take(connection: sqlite3.Connection, run: str, claim: OnceClaim) -> None:

@@ -1,0 +1,78 @@
+"""Warns, before a person decides, that a write's `once` key has been taken already.
+
+This only informs. What may run is decided when the write begins, by engine/writes.py.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from notebook_agent.base.faults import Unfit
+from notebook_agent.engine.binding import once_key
+from notebook_agent.engine.event_fields import Call, OnceClaim, ShownWrite
+from notebook_agent.engine.events import Asked, Proposed, of_type
+from notebook_agent.engine.once import HeldClaim, once_claim
+from notebook_agent.engine.requests import FunctionCall
+from notebook_agent.errors import ProjectError, UsageError
+from notebook_agent.runtime.chat_session import ChatSession
+from notebook_agent.runtime.run_session import RunSession
+from notebook_agent.store import claims
+
+
+def warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
+    """A sentence for each write of the request whose key is taken, as the store has it now."""
+    found = []
+    for write in asked.writes if session.live else ():
+        # Definitions that are missing or broken give no key, and no write can start from them either.
+        with suppress(ProjectError, UsageError, Unfit):
+            call = _action(session, write) if write.kind == "action" else _tool_call(session, asked, write)
+            claim = call and once_claim(call, session.name)
+            if claim and (held := claims.look_up(session.context.database, claim)):
+                found.append(_sentence(write, claim, held, session))
+    return found
+
+
+def _action(session: RunSession | ChatSession, write: ShownWrite) -> FunctionCall | None:
+    if write.once is None or (write.later and write.once_key is None):  # A later step may give the key.
+        return None
+    pipeline = session.context.pipeline(session.name, session.state.start.variant)
+    step = next((step for step in pipeline.steps if step.name == write.step), None)
+    if step is None or step.once is None:
+        return None
+    key = write.once_key.strip() if write.once_key else once_key(step.once, session.state.data | step.vars)
+    call = Call("action", write.action, write.args, "write")
+    return FunctionCall(step=step.name, call=call, function=step.function, once=key, was=step.was)
+
+
+def _tool_call(session: RunSession | ChatSession, asked: Asked, write: ShownWrite) -> FunctionCall | None:
+    if write.kind == "tool":  # The model has not chosen its arguments yet.
+        return None
+    if isinstance(session, ChatSession):
+        agents = [session.agent()]
+    else:
+        steps = session.context.pipeline(session.name, session.state.start.variant).steps
+        agents = [step.agent for step in steps if step.name == write.step and step.agent]
+    tool = agents[0].tools.get(write.action) if agents else None
+    if tool is None or tool.once is None:
+        return None
+    # The key comes from the arguments as the model wrote them, which a validator may have changed for showing.
+    written = (made.call.args for made in of_type(Proposed, session.state.events) if made.id == asked.proposal)
+    args = next(written, write.args)
+    key = once_key(tool.once, tool.hinted.defaults | args)
+    return FunctionCall(step=write.step, call=Call("apply", write.action, args, "write"), function=tool, once=key)
+
+
+def _sentence(write: ShownWrite, claim: OnceClaim, held: HeldClaim, session: RunSession | ChatSession) -> str:
+    in_chat = isinstance(session, ChatSession)
+    where = f"earlier in this {'chat' if in_chat else 'run'}" if held.run == session.id else f"in run {held.run}"
+    what, deciding = f'{write.action} for once key "{claim.key}"', "Confirming" if in_chat else "Approving"
+    if held.outcome == "in_doubt":
+        return f"{what} started {where} and has not ended. It cannot run again until that is settled."
+    if held.outcome == "raised":
+        then = "Confirming runs it again" if in_chat else f"Find out, and say `resolve {held.run} --done` or `--retry`"
+        return f"{what} raised {where}, and may have had its effect. {then}."
+    if write.later:
+        return f"{what} already ran {where}. {deciding} will not run it again."
+    if held.arguments == claim.arguments:
+        return f"{what} already ran {where}, with the same arguments. {deciding} will not run it again."
+    return f"{what} already ran {where}, with different arguments. {deciding} will fail, and will not run it again."

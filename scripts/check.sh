@@ -16,6 +16,14 @@ mypy notebooks/*.py
 mypy scripts benchmarks
 lint-imports | tail -n 3
 
+echo "== the cards' JavaScript and CSS"
+if command -v npx >/dev/null; then
+    bash scripts/lint_front.sh
+else
+    echo "skipped: there is no npx on PATH"
+    [ -z "${NOTHING_SKIPS:-}" ]
+fi
+
 echo "== the example project"
 notebook-agent validate --strict
 notebook-agent test --strict | tail -n 1

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs the committed HEAD as users would, in clean environments outside the checkout.
-# OLDEST and NEWEST name the Pythons to use.
+# OLDEST and NEWEST name the Pythons to use. With the argument `colab`, only the check on Colab's versions runs.
 set -euo pipefail
 source=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -21,6 +21,22 @@ first_project() (
     papermill tickets.ipynb out.ipynb --no-progress-bar --log-level ERROR
     pytest --quiet --nbval tickets.ipynb | tail -n 1
 )
+
+on_colab_pins() (
+    echo "== the notebooks, on the versions that Colab pins"
+    environment colab "${OLDEST:-python3.11}" "./clone[ci,pdf]" ipython==7.34.0 ipykernel==6.17.1 ipywidgets==7.7.1
+    first_project colab
+    git clone --quiet "$source" clone-colab  # The notebooks write files.
+    cd clone-colab
+    export PATH="$scratch/colab/bin:$PATH" NOTEBOOK_AGENT_OFFLINE=1
+    for notebook in notebooks/*.ipynb; do
+        papermill "$notebook" "$scratch/out.ipynb" --cwd notebooks --no-progress-bar --log-level ERROR
+        echo "papermill ran $notebook"
+    done
+)
+
+on_colab_pins
+[ "${1:-}" != colab ] || exit 0
 
 echo "== make demo as the first command"
 make -C clone demo PYTHON="${OLDEST:-python3.11}" | tail -n 3

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
-from IPython.core.completer import SimpleCompletion, context_matcher
+from IPython.core import completer
 
 from notebook_agent.api.internals import context_of
 from notebook_agent.api.project import load
@@ -18,16 +17,31 @@ from notebook_agent.runtime import environment
 _LINE = re.compile(r"\s*(?:\w+\s*=\s*)?%%?pipeline(\s.*)")
 
 
-@context_matcher(priority=100)  # type: ignore[untyped-decorator]
-def complete(context: Any) -> Any:
+def register(shell: Any) -> None:
+    if not hasattr(
+        completer, "context_matcher"
+    ):  # Colab's IPython 7 has only the hook, which leaves Python's names in.
+        shell.set_hook("complete_command", lambda _, event: _offers(event.text_until_cursor)[0], re_key=_LINE.pattern)
+    elif _match not in shell.Completer.custom_matchers:
+        shell.Completer.custom_matchers.append(completer.context_matcher(priority=100)(_match))
+
+
+def _match(context: Any) -> Any:
     """Where it has something to offer, Python's own names are kept out of the list."""
-    found, word = [], ""
-    if line := _LINE.fullmatch(context.text_until_cursor):
-        *before, word = re.split(r"\s+", line[1])[1:]
-        with suppress(Error):
-            found = [each for each in _candidates(before, word) if each.startswith(word)]
-    completions = [SimpleCompletion(each, type="text") for each in found]
+    found, word = _offers(context.text_until_cursor)
+    completions = [completer.SimpleCompletion(each, type="text") for each in found]
     return {"completions": completions, "suppress": bool(found), "matched_fragment": word}
+
+
+def _offers(typed: str) -> tuple[list[str], str]:
+    """What the last word could become, and that word."""
+    if not (line := _LINE.fullmatch(typed)):
+        return [], ""
+    *before, word = re.split(r"\s+", line[1])[1:]
+    try:
+        return [each for each in _candidates(before, word) if each.startswith(word)], word
+    except Error:
+        return [], word
 
 
 def _candidates(before: list[str], word: str) -> list[str]:

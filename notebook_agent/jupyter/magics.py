@@ -24,8 +24,7 @@ def register(shell: Any) -> None:
     for kind in ("skill", "agent"):
         # A line magic too, or a forgotten % would be IPython's own UsageError, which lax nbval lets pass.
         shell.register_magic_function(no_var_expand(_definer(shell, kind)), "line_cell", kind)
-    if completion.complete not in shell.Completer.custom_matchers:
-        shell.Completer.custom_matchers.append(completion.complete)
+    completion.register(shell)
 
 
 def _definer(shell: Any, kind: str) -> Callable[..., None]:

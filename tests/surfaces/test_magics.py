@@ -1,4 +1,5 @@
 import httpx2
+import IPython
 import pytest
 from jupyter_client.manager import start_new_kernel
 
@@ -21,7 +22,7 @@ class Kernel:
                 or "\n".join(content.get("traceback", []))
             )
 
-        self.client.execute_interactive(code, output_hook=keep, allow_stdin=False, timeout=120)
+        self.client.execute_interactive(code, output_hook=keep, allow_stdin=False, stop_on_error=False, timeout=120)
         return "".join(shown)
 
     def complete(self, code):
@@ -80,7 +81,8 @@ def test_help_and_completion(kernel):
         ("approve ", "review"),
         ("run tickets --data or", "der"),
     ]:
-        assert kernel.complete(f"r = %pipeline {typed}") == [f"r = %pipeline {typed}{rest}"]
+        offered, wanted = kernel.complete(f"r = %pipeline {typed}"), f"r = %pipeline {typed}{rest}"
+        assert offered == [wanted] if IPython.version_info[0] > 7 else wanted in offered  # 7 adds Python's names.
 
 
 def test_a_mistake_is_one_short_message(kernel):

@@ -15,7 +15,7 @@ from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
 from notebook_agent.recording.save import saving
 from notebook_agent.recording.save.saved_cases import Ended
-from notebook_agent.runtime import environment
+from notebook_agent.runtime import environment, reopening
 from notebook_agent.views import html
 
 
@@ -73,7 +73,7 @@ class Batch(Shown):
 
         Args:
             frame: `pending`, filled in. Its `decision` is "approve", "skip" or "adjust", and an empty cell leaves the
-                row waiting. Its `note` is the reason or the feedback. A changed `ai_output` cell of an approved row
+                row waiting. Its `note` is kept with the decision. A changed `ai_output` cell of an approved row
                 is an edit. It may have been through a file and a spreadsheet, and may be any table that `map` takes.
 
         Returns:
@@ -116,6 +116,23 @@ class Batch(Shown):
             >>> batch.resume().frame["status"]
         """
         return self._finish(self._mapper.resume_all(environment.boolean(again, "again")))
+
+    def reopen(self) -> Batch:
+        """Ask every expired request again, with a new id and deadline. No model is called.
+
+        A row stays skipped if a person skipped it, or if its job has a newer run.
+
+        Returns:
+            This batch. Take `pending` again, since the old ids are void.
+
+        Example:
+            >>> batch.reopen().pending
+        """
+        if not (runs := reopening.expired(row.session for row in self._mapper.rows if row.session)):
+            environment.say("No request of this batch is expired, so nothing was reopened.")
+        elif (outcome := reopening.reopen(runs, "code")).refused:
+            environment.say(outcome.remark())
+        return self
 
     def wait(self, timeout: float | None = None, every: float = 30) -> Batch:
         """Collect deferred rows until none is queued. Rows that fail are left for `resume`.

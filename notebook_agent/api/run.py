@@ -228,12 +228,13 @@ class Run(Shown):
         self._control.resume(environment.boolean(again, "again"))
         return self
 
-    def approve(self, edit: Any = None, *, request: str | None = None) -> Run:
+    def approve(self, edit: Any = None, *, note: str = "", request: str | None = None) -> Run:
         """Approve what the run waits for. It then goes on, unless you are stepping through it.
 
         Args:
             edit: A correction: a dict with some of the draft's fields, or the whole text of a draft that is text.
                 Earlier gates that approved this draft ask again.
+            note: Anything to keep with the decision. It shows in `trace` and `Project.approvals`, and no model sees it.
             request: The id of the request, or the name of the gate, that you mean. By default it is the one that waits.
 
         Returns:
@@ -246,7 +247,7 @@ class Run(Shown):
         Example:
             >>> run.approve(edit={"reply": "We are on it."})
         """
-        self._control.decide("approve", via="code", edit=edit, request=request)
+        self._control.decide("approve", via="code", text=note, edit=edit, request=request)
         return self
 
     def skip(self, reason: str = "", *, request: str | None = None) -> Run:
@@ -285,6 +286,24 @@ class Run(Shown):
             >>> run.adjust("Shorter, please.").pending
         """
         self._control.decide("adjust", via="code", text=text, request=request)
+        return self
+
+    def reopen(self) -> Run:
+        """Ask an expired request again, with a new id and deadline. The draft is the same, and no model is called.
+
+        At an `each` step, it reopens the expired requests of the items.
+
+        Returns:
+            This run, which waits again.
+
+        Raises:
+            DecisionError: Nothing has expired, the job has a newer run, or a parent run has gone on without this one.
+
+        Example:
+            >>> if "expired" in set(run.trace["status"]):
+            ...     run.reopen().approve()
+        """
+        self._control.reopen()
         return self
 
     def resolve(self, *, done: bool, result: Data | None = None) -> Run:

@@ -29,6 +29,12 @@ def adjust(call: Invocation) -> Any:
     return _decide(call, "adjust")
 
 
+def reopen(call: Invocation) -> Any:
+    run = call.run()
+    control_of(run).reopen("code" if call.is_magic else "terminal")
+    return conclude(call, run)
+
+
 def _decide(call: Invocation, action: Action) -> Any:
     words, reference, request = list(call.options.words), call.options.run, None
     if words and not reference and _RUN_ID.fullmatch(words[0]):
@@ -53,11 +59,12 @@ def _decide(call: Invocation, action: Action) -> Any:
     body = (call.body or "").strip()
     if action == "approve" and words:
         raise UsageError(
-            f'"{words[0]}" is no id and no gate of "{held.name}".', next_step="To correct the draft, use --edit."
+            f'"{words[0]}" is no id and no gate of "{held.name}".', next_step="To correct the draft, use --edit. For a note, use --note."
         )
     if action == "approve" and body and call.options.edit is not None:
         raise UsageError("there is an edit in --edit and another in the cell.", next_step="Remove one of them.")
-    text = "" if action == "approve" else " ".join(filter(None, [*words, getattr(call.options, "reason", None), body]))
+    said = [call.options.note] if action == "approve" else [*words, getattr(call.options, "reason", None), body]
+    text = " ".join(filter(None, said))
     edit = call.value(body or call.options.edit, "the edit", or_text=True) if action == "approve" else None
     via = "code" if call.is_magic else "terminal"
     if not isinstance(held, Chat):
@@ -67,6 +74,8 @@ def _decide(call: Invocation, action: Action) -> Any:
         raise DecisionError(
             "a proposal can only be confirmed as it is, or rejected.", next_step="Ask the agent for another."
         )
+    if action == "approve" and text:
+        raise UsageError("a chat's proposal is confirmed without a note.", next_step="Leave out --note.")
     session = session_of(held)
     if request is None:
         ids = ", ".join(asked.id for asked in commands.open_requests(session.state)) or "there are none"

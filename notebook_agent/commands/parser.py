@@ -45,6 +45,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--again": {"action": "store_true", "help": "repeat the step, even if it is a write"},
     "--edit": {"help": "corrected fields as JSON, or the corrected text; in a notebook also a variable"},
     "--reason": {"help": "why"},
+    "--note": {"help": "anything to keep with the approval"},
     "--done": {"action": "store_true", "help": "the write happened"},
     "--retry": {"action": "store_true", "help": "the write did not happen, so make it"},
     "--result": {"help": "with --done: what the write would have returned, as JSON"},
@@ -88,9 +89,10 @@ COMMANDS = {
     "run": Command("running.run", "run a pipeline to its end or its first gate", _BEGIN),
     "start": Command("running.start", "begin a run to go through step by step", _BEGIN),
     "step": Command("running.step", "run up to and including a step", "step --run --again"),
-    "approve": Command("deciding.approve", "approve what a run waits for", "words --run --edit"),
+    "approve": Command("deciding.approve", "approve what a run waits for", "words --run --edit --note"),
     "skip": Command("deciding.skip", "end a waiting run, or reject a proposal", "words --run --reason"),
     "adjust": Command("deciding.adjust", "have the model rewrite its draft", "words --run"),
+    "reopen": Command("deciding.reopen", "ask an expired request again, with no new model call", "id --run"),
     "resume": Command("running.resume", "go on to the end or the next gate", "id --run --again"),
     "resolve": Command(
         "running.resolve", "say whether a write that is in doubt happened", "id --run --done --retry --result"

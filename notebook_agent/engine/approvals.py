@@ -126,7 +126,10 @@ def proposal_request(made: Proposed, draft: str | None = None) -> Asked:
 
 
 def ask_about_proposal(state: State, made: Proposed, draft: str, world: World) -> Asked:
-    return _telling(proposal_request(made, draft), state, world.other_runs())
+    asked = proposal_request(made, draft)
+    if state.was_reopened:  # The proposals of a turn share a deadline, and that has passed.
+        asked = replace(asked, expires_at=world.deadline())
+    return _telling(asked, state, world.other_runs())
 
 
 def refreshed(state: State, others: Sequence[OtherRun]) -> list[Event]:

@@ -11,7 +11,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions.outline import StepOutline, first_change
-from notebook_agent.engine import agent_loop, approvals, jobs, walk, writes
+from notebook_agent.engine import agent_loop, approvals, jobs, reopening, walk, writes
 from notebook_agent.engine.event_fields import CODE, Meter
 from notebook_agent.engine.events import (
     Acted,
@@ -36,6 +36,7 @@ from notebook_agent.errors import DecisionError
 
 Steps = Sequence[StepOutline]
 PAST_TENSE = {"approve": "approved", "skip": "skipped", "adjust": "adjusted", "expire": "expired"}
+_NOT_TEXT = {"adjust": "say in words what should change.", "approve": "a note must be text."}
 
 
 def open_requests(state: State) -> list[Asked]:
@@ -51,6 +52,11 @@ def find_request(state: State, request: str) -> Asked:
     if found := next((asked for asked in open_requests(state) if asked.id == request), None):
         return found
     proposal = state.conversation.proposals.get(request) if state.conversation else None
+    if (expired := reopening.expired_request(state)) and expired.id == request:
+        raise DecisionError(
+            "this request was already closed, because it expired, so nothing was done.",
+            next_step=f"Ask it again with `reopen {state.start.id}`.",
+        )
     if proposal and proposal.status != "pending":
         why = f" ({proposal.reason})" if proposal.reason else ""
         raise DecisionError(f"this proposal is already {proposal.status}{why}, so nothing was done.")
@@ -58,7 +64,8 @@ def find_request(state: State, request: str) -> Asked:
         if decided.request.id == request:
             how = "closed, because it expired" if decided.action == "expire" else PAST_TENSE[decided.action]
             by = f" by {decided.meter.who}" if decided.meter.who else ""
-            raise DecisionError(f"this request was already {how}{by}, so nothing was done.")
+            then = "It has been reopened: look at the run again." if decided.action == "expire" and state.pending else ""
+            raise DecisionError(f"this request was already {how}{by}, so nothing was done.", next_step=then)
     if isinstance(ending := state.ending, Stopped) and ending.superseded_by:
         next_step = f"Decide in run {ending.superseded_by}."
         raise DecisionError("a new run has superseded this request, so nothing was done.", next_step=next_step)
@@ -67,9 +74,7 @@ def find_request(state: State, request: str) -> Asked:
 
 def decide(state: State, request: str, choice: Choice) -> list[Event]:
     if not isinstance(choice.text, str) or (choice.action == "adjust" and not choice.text.strip()):
-        raise DecisionError(
-            "say in words what should change." if choice.action == "adjust" else "a reason must be text."
-        )
+        raise DecisionError(_NOT_TEXT.get(choice.action, "a reason must be text."))
     try:
         return approvals.decide(find_request(state, request), replace(choice, text=choice.text.strip()))
     except Unfit as error:

@@ -250,6 +250,11 @@ class Decided(Event):
 
 
 @_event
+class Reopened(Event):
+    """The request that expired no longer ends the run. It follows, with a new id."""
+
+
+@_event
 class EditJudged(Event):
     """An edit that was recorded unchecked has met its validators and checks. A refusal voids its approval."""
 

@@ -35,6 +35,7 @@ from notebook_agent.engine.events import (
     Paced,
     Proposed,
     ReadBegan,
+    Reopened,
     Replied,
     ReplyReceived,
     ReplyRejected,
@@ -73,7 +74,7 @@ class State:
         self.events: list[Event] = []
         self.start = _UNSTARTED
         self.definitions: tuple[StepOutline, ...] = ()
-        self.stepped = self.is_superseded = False
+        self.stepped = self.is_superseded = self.was_reopened = False
         self.open: Began | None = None  # An effect that began and has not ended.
         self.may_repeat: str | None = None  # The step whose repeat a person has just approved.
         self.requests = self.turns = self.tokens = 0
@@ -146,6 +147,10 @@ class State:
                 self._refold(self.current[: self._first_event_after(event.keep)])
             case Retried():
                 self._retry()
+            case Reopened():
+                self.requests -= 1  # What follows shows nothing that the expired request did not.
+                self.was_reopened = True
+                self._refold(self.current[:-3])  # Without the request, its expiry and the end of the run.
             case EditJudged():
                 *earlier, decided = self.current
                 assert isinstance(decided, Decided)

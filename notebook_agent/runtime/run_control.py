@@ -10,8 +10,9 @@ from notebook_agent.base.values import as_text
 from notebook_agent.engine import commands, writes
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, Spawned, notified, of_type
+from notebook_agent.engine.reopening import expired_request
 from notebook_agent.errors import DecisionError
-from notebook_agent.runtime import environment, parents, progress
+from notebook_agent.runtime import environment, parents, progress, reopening
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import Decides, RunSetup, every_gate
 from notebook_agent.runtime.seen_requests import SeenRequests
@@ -82,6 +83,22 @@ class RunControl:
             self.seen.decided(asked, choice)
             with parents.after("The decision"):
                 session.after_decision(asked, session.setup())
+        self._focus = None
+
+    def reopen(self, via: str = "code") -> None:
+        """Ask its expired request again, or those of the children that it waits for. Raises DecisionError."""
+        session = self.session
+        if not (runs := reopening.expired([session])) and via == "code" and self.seen.repeats_reopening:
+            environment.say(f'"{session.name}" was reopened when it first ran with this key, and is not reopened again.')
+            return
+        expired = expired_request(session.state)
+        outcome = reopening.reopen(runs or [session], via)
+        if not outcome.reopened:
+            raise outcome.refused[0]
+        if outcome.refused:
+            environment.say(outcome.remark())
+        if expired and self.seen.has_seen(expired):
+            self.seen.saw(session.state.pending)
         self._focus = None
 
     def resolve(self, done: bool, result: Any) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean, same
-from notebook_agent.engine import commands
-from notebook_agent.engine.events import Asked, Decided, Stopped, of_type
+from notebook_agent.engine import commands, reopening
+from notebook_agent.engine.events import Asked, Decided, Reopened, Stopped, of_type
 from notebook_agent.engine.requests import Choice
 from notebook_agent.errors import DecisionError
 from notebook_agent.runtime import environment
@@ -19,6 +19,8 @@ class SeenRequests:
         self._cells: dict[str, tuple[object, str]] = {}  # When each cell last decided, and at which gate.
         earlier = of_type(Decided, session.state.current) if is_reopened else []
         self._to_repeat = [decided for decided in earlier if decided.meter.via == "code"]
+        reopenings = of_type(Reopened, session.state.events) if is_reopened else []
+        self.repeats_reopening = any(event.meter.via == "code" for event in reopenings)  # As Run All would.
 
     def saw(self, asked: Asked | None) -> None:
         if asked:
@@ -39,7 +41,8 @@ class SeenRequests:
             return False
         wanted = made | edit if isinstance(made, dict) and isinstance(edit, dict) else edit
         is_same_edit = decided.edit is None if edit is None else same(wanted, made)
-        if (decided.action, decided.text) != (choice.action, str(choice.text).strip()) or not is_same_edit:
+        is_same_text = choice.action == "approve" or decided.text == str(choice.text).strip()  # A note decides nothing.
+        if decided.action != choice.action or not (is_same_text and is_same_edit):
             return False
         del self._to_repeat[0]
         return True
@@ -59,7 +62,8 @@ class SeenRequests:
         if asked is None:
             why = f" ({state.ending.reason})" if isinstance(state.ending, Stopped) else ""
             raise DecisionError(
-                f'the run of "{session.name}" is {state.status}{why}, not waiting, so nothing was done.'
+                f'the run of "{session.name}" is {state.status}{why}, not waiting, so nothing was done.',
+                next_step=f"Ask it again with `reopen {session.id}`." if reopening.expired_request(state) else "",
             )
         if request not in (None, asked.step):
             raise DecisionError(f'"{session.name}" waits at "{asked.step}", not at "{request}", so nothing was done.')

@@ -42,6 +42,7 @@ KINDS: dict[str, type[Event]] = {
     "kept": events.Kept,
     "asked": events.Asked,
     "decided": events.Decided,
+    "reopened": events.Reopened,
     "heard": events.Heard,
     "spoke": events.Spoke,
     "calling": events.Calling,

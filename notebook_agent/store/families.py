@@ -7,8 +7,10 @@ import time
 from collections.abc import Iterable
 
 from notebook_agent.engine.budgets import Amount
-from notebook_agent.store import liveness
+from notebook_agent.engine.events import Gathered
+from notebook_agent.store import codec, liveness
 from notebook_agent.store.database import Database
+from notebook_agent.store.payloads import Unpacker
 
 _PARENT = "SELECT parent FROM children WHERE child = ? ORDER BY at DESC LIMIT 1"
 
@@ -23,6 +25,20 @@ def set_children(connection: sqlite3.Connection, parent: str, children: Iterable
 def parent(database: Database, run: str) -> str | None:
     """Of the runs that wait for this one, the latest to drive it."""
     return next((str(row[0]) for row in database.read(_PARENT, (run,))), None)
+
+
+def gathered_since(database: Database, since: float) -> dict[str, str]:
+    """For each child of an `each` step that has ended since then, the run of that step."""
+    query = (
+        "SELECT run, format, step, body FROM events "
+        "WHERE run IN (SELECT id FROM runs WHERE updated >= ?1) AND kind = 'gathered' AND at >= ?1"
+    )
+    found, decoder, unpacker = {}, codec.Decoder(), Unpacker(database)
+    for run, version, step, body in database.read(query, (since,)):
+        event = decoder.decode(codec.Row(version, "gathered", step, unpacker.unpack(body)))
+        assert isinstance(event, Gathered)
+        found |= {child.run: run for child in event.children}
+    return found
 
 
 def ancestors(connection: sqlite3.Connection, run: str) -> list[str]:

@@ -107,6 +107,8 @@ def rows(events: Sequence[Event], types: Mapping[str, str], name: str = "", is_d
             attempts[row.step, row.type] += 1
             row.attempt = attempts[row.step, row.type]
             found.append(row)
+            if isinstance(event, Decided) and event.edit and event.text:  # The edit has the output of that row.
+                found.append(replace(row, status="noted", type="note", output=event.text, changes={}))
     return found
 
 

@@ -1,0 +1,57 @@
+"""Reopens the expired requests of runs, and of the children that they wait for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+from notebook_agent.engine import reopening
+from notebook_agent.errors import Busy, DecisionError, Error
+from notebook_agent.runtime.run_session import RunSession
+
+
+class Outcome(NamedTuple):
+    reopened: list[RunSession]
+    refused: list[Error]
+
+    def remark(self) -> str:
+        """What to say of those that stay skipped."""
+        total = len(self.reopened) + len(self.refused)
+        return f"{len(self.refused):,} of {total:,} expired requests stay closed. The first: {self.refused[0]}"
+
+
+def expired(runs: Iterable[RunSession]) -> list[RunSession]:
+    """Those of these runs and of their children whose request has expired. A shared child counts once."""
+    found: dict[str, RunSession] = {}
+    for run in runs:
+        children = [] if run.look() == "skipped" else run.descendants()
+        for each in (run, *children):
+            if each.look() == "skipped" and reopening.expired_request(each.state):
+                found[each.id] = each
+    return list(found.values())
+
+
+def reopen(runs: list[RunSession], via: str) -> Outcome:
+    """It needs only the project's settings, so a terminal can reopen a run that a notebook defines."""
+    outcome, context = Outcome([], []), runs[0].context
+    patience, parents = context.workspace.settings.timeouts.get("operator_approval"), _gathered_by(runs)
+    for run in runs:
+        world, meter = run.world(patience), run.person(via)
+        try:
+            run.apply(partial(reopening.reopen, world=world, meter=meter, gathered_by=parents.get(run.id)))
+        except (Busy, DecisionError) as error:
+            outcome.refused.append(error)
+        else:
+            outcome.reopened.append(run)
+    return outcome
+
+
+def _gathered_by(runs: list[RunSession]) -> dict[str, str]:
+    """A parent can have gone on without a child only after that child's deadline."""
+    requests = (reopening.expired_request(run.state) for run in runs if run.state.start.row)
+    if not (deadlines := [asked.expires_at or 0.0 for asked in requests if asked]):
+        return {}
+    from notebook_agent.store import families
+
+    return families.gathered_since(runs[0].context.database, min(deadlines))

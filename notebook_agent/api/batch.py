@@ -37,7 +37,8 @@ class Batch(Shown):
         The columns that follow are status, error, one `ai_output.FIELD` for each field of the reply, each value that a
         step added to the run data, the last decision and note if the pipeline can ask for one, the tokens and the cost
         that this batch spent on the row, and run_id. `cached_tokens` is the input read from the cache. Where a name is
-        taken, a column of ours gets the prefix `run.`, and a step's value gets `data.`.
+        taken, a column of ours gets the prefix `run.`, and a step's value gets `data.`. Once a row is confirmed or
+        corrected in `review`, the column `reviewed` says which.
 
         Example:
             >>> batch.frame.query("status == 'failed'")["error"]
@@ -58,10 +59,12 @@ class Batch(Shown):
         return decisions.pending(mapper).rename(columns=result_frame.renames_in_pending(mapper.table))
 
     def review(self) -> Shown:
-        """A card that pages through the waiting rows, with the buttons of an approval card.
+        """A queue in which to decide the waiting rows, and to confirm or correct the outputs of rows that met no gate.
+
+        Nothing counts until you send what is staged. A confirmation or a correction makes no write and no model call.
 
         Returns:
-            The card. Leave it as the value of a cell. Without widgets, it is a line that says how many rows wait.
+            The queue. Leave it as the value of a cell. Without widgets, it is a line that says how many rows wait.
 
         Example:
             >>> batch.review()

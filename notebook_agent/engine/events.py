@@ -354,6 +354,15 @@ class Resolved(Event):
 
 
 @_event
+class Labelled(Event):
+    """A person confirmed or corrected the output of a completed run. Nothing follows from it, and run data stays."""
+
+    original: Any
+    value: Any
+    note: str = ""
+
+
+@_event
 class Completed(Event):
     pass
 

@@ -30,6 +30,7 @@ from notebook_agent.engine.events import (
     Gathered,
     Heard,
     Kept,
+    Labelled,
     ModelCallBegan,
     ModelOutput,
     Paced,
@@ -85,6 +86,7 @@ class State:
         self.turn_began = 0  # The place in `events` of the last message.
         self.proposed_tools: set[str | None] = set()
         self.has_asked = False
+        self.label: Labelled | None = None  # The latest.
         self._reset()
         for event in events:
             self.apply(event)
@@ -138,6 +140,8 @@ class State:
                 self.open = event
             case Paced():
                 self.stepped = event.stepped
+            case Labelled():
+                self.label = event
             case Defined():
                 self.definitions = event.steps
                 if isinstance(self.ending, Completed):

@@ -53,6 +53,7 @@ KINDS: dict[str, type[Event]] = {
     "rewound": events.Rewound,
     "retried": events.Retried,
     "resolved": events.Resolved,
+    "labelled": events.Labelled,
     "completed": events.Completed,
     "stopped": events.Stopped,
     "failed": events.Failed,

@@ -17,6 +17,8 @@ _LABELS = {
     "approval": ("Draft", "Answer"),
     "deterministic": ("Arguments", "Result"),
     "each": ("Items", "Results"),
+    "note": ("Draft", "Note"),
+    "review": ("Output", "Label"),
     "tool": ("Arguments", "Result"),
 }
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from notebook_agent.base.values import Data
+from notebook_agent.base.values import Data, same
 from notebook_agent.engine import each
 from notebook_agent.engine.commands import PAST_TENSE
 from notebook_agent.engine.event_fields import NO_METER, Meter
@@ -26,6 +26,7 @@ from notebook_agent.engine.events import (
     Failed,
     Gathered,
     Heard,
+    Labelled,
     ModelCallBegan,
     Paced,
     Replied,
@@ -150,6 +151,9 @@ def _describe(event: Event) -> TraceRow | None:
             changes = edit.changes if edit else event.changes if is_gate_passed else {}
             output = edit.value if edit else event.text or None
             return TraceRow(PAST_TENSE[event.action], request.draft, output, type="approval", changes=changes)
+        case Labelled():
+            status = "confirmed" if same(event.original, event.value) else "corrected"
+            return TraceRow(status, event.original, event.value, type="review")
         case Spoke():
             return TraceRow("completed", output=event.text)
         case Called() | Applied():

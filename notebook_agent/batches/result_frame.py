@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from notebook_agent.base.values import Data, same
-from notebook_agent.batches import chained, given_table, step_values
+from notebook_agent.batches import chained, given_table, labelled_rows, step_values
 from notebook_agent.batches.cells import listed
 from notebook_agent.batches.chained import SPENT
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
-from notebook_agent.engine.events import ModelOutput, of_type
+from notebook_agent.engine import labels
 from notebook_agent.errors import UsageError
 from notebook_agent.views import advice, frames
 
@@ -28,7 +28,7 @@ _OURS = {"status", "error", "step", "draft", "writes", "warning", "request", *_D
 class Outcome(NamedTuple):
     status: str
     error: str | None
-    output: Any  # With a person's edit, if there is one.
+    output: Any  # With a person's edit or correction, if there is one.
     model_output: Any
 
 
@@ -38,8 +38,10 @@ def outcome(row: Row) -> Outcome:
     state = session.state
     status = session.look() if state.ending is None else state.status
     error = (None if status == "running" else advice.row_error(state)) or (None if state.ending else row.error)
-    said = next((each for each in reversed(of_type(ModelOutput, state.current)) if not each.only_saves), None)
-    return Outcome(status, error, state.data.get(OUTPUT), said.output) if said else Outcome(status, error, None, None)
+    if (said := labels.last_output(state)) is None:
+        return Outcome(status, error, None, None)
+    label = labels.standing(state)
+    return Outcome(status, error, label.value if label else state.data.get(OUTPUT), said.output)
 
 
 def flat(value: Any, prefix: str) -> Data:
@@ -110,10 +112,14 @@ def _output_columns(mapper: Mapper, records: list[Data], prefix: str) -> dict[st
 
 
 def _added(mapper: Mapper, chosen: Sequence[Row], has_decisions: bool) -> tuple[list[Data], dict[str, str]]:
-    """Each row's step values and decision, and the dtypes of those columns."""
+    """Each row's step values, review and decision, and the dtypes of those columns."""
     named = value_columns(mapper)
     records = [{named[name]: value for name, value in step_values.of_row(row).items()} for row in chosen]
     columns = {column: _dtype(record.get(column) for record in records) for column in named.values()}
+    if any(map(labelled_rows.has_label, chosen)):
+        name = "run.reviewed" if "reviewed" in columns else "reviewed"
+        records = [r | {name: labelled_rows.verdict(row)} for r, row in zip(records, chosen, strict=True)]
+        columns = {name: "string"} | columns
     if not (has_decisions and step_values.can_be_decided(mapper)):
         return records, columns
     return [r | step_values.last_decision(row) for r, row in zip(records, chosen, strict=True)], columns | _DECIDED
@@ -124,6 +130,7 @@ def build(
 ) -> pd.DataFrame:
     """`more` has further cells for each chosen row, and `more_columns` their dtypes."""
     chosen = mapper.rows if positions is None else [mapper.rows[at] for at in positions]
+    labelled_rows.catch_up(chosen)
     records = []
     for row in chosen:
         status, error, output, model_output = outcome(row)

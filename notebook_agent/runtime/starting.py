@@ -13,7 +13,7 @@ from notebook_agent.engine import commands, jobs, writes
 from notebook_agent.engine.events import Started
 from notebook_agent.engine.jobs import OtherRun
 from notebook_agent.errors import Busy, DecisionError, Overtaken
-from notebook_agent.runtime import environment
+from notebook_agent.runtime import environment, staging
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import RunSetup
 
@@ -93,3 +93,14 @@ def _supersede(new: RunSession, older: Sequence[OtherRun]) -> None:
                     f"Run {new.id} supersedes run {old.id}, which had been approved at {', '.join(gates)} and still "
                     "waited. Those approvals do not carry over, nor does any edit that came with them."
                 )
+            if old.state.is_superseded:
+                _tell_of_staged(new, old)
+
+
+def _tell_of_staged(new: RunSession, old: RunSession) -> None:
+    if staged := staging.read([old]).get(old.id):
+        what = f"the decision to {staged.action}" if staged.action else "an edit or a note"
+        environment.say(
+            f"Run {new.id} supersedes run {old.id}, for which {what} was staged in a review and not sent. "
+            "That does not carry over: review the new run."
+        )

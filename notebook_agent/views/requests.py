@@ -24,13 +24,13 @@ def warnings(asked: Asked) -> list[str]:
     return [*asked.warnings, *(text for text, applies in why.items() if applies)]
 
 
-def _title(write: ShownWrite) -> str:
+def write_title(write: ShownWrite) -> str:
     if write.kind == "tool":
         return f"Then the agent of step {write.step} may call {write.action}"
     return f"A call of {write.action}" if write.kind == "call" else f"Then {write.action} writes"
 
 
-def _terms(write: ShownWrite) -> str:
+def write_terms(write: ShownWrite) -> str:
     terms = [f"only when {write.when}"] if write.when else []
     terms += [f"once for {write.once if write.once_key is None else write.once_key}"] if write.once else []
     if write.kind == "tool":
@@ -38,7 +38,7 @@ def _terms(write: ShownWrite) -> str:
     return ", ".join(terms)
 
 
-def _arguments(write: ShownWrite) -> Data:
+def write_arguments(write: ShownWrite) -> Data:
     defaults, args = write.defaults or {}, write.all_args
     for name, by in write.later.items():
         giver = "the model" if write.kind == "tool" else f"step {by}"
@@ -65,9 +65,9 @@ def as_html(asked: Asked, before: Any = None, data: Data | None = None) -> html.
             changed = html.dim("The rewrite is the same.") if same(before, draft) else html.changes(before, draft)
             parts.append(html.fold(["What the rewrite changed"], changed, unfolded=True))
     for write in asked.writes:
-        terms = _terms(write)
-        parts.append(html.heading(_title(write), html.dim(f" ({terms})") if terms else ""))
-        args = _arguments(write)
+        terms = write_terms(write)
+        parts.append(html.heading(write_title(write), html.dim(f" ({terms})") if terms else ""))
+        args = write_arguments(write)
         if isinstance(draft, dict):
             args = {name: html.dim("the draft above") if same(arg, draft) else arg for name, arg in args.items()}
         parts.append(html.value(args, None) if args else html.dim("no arguments"))
@@ -103,8 +103,8 @@ def as_text(asked: Asked) -> str:
     if asked.draft is not None:
         lines += ["Draft:", *_lines(asked.draft, "  ")]
     for write in asked.writes:
-        terms = _terms(write)
-        lines += [f"{_title(write)}{f' ({terms})' if terms else ''}:", *_lines(_arguments(write), "  ")]
+        terms = write_terms(write)
+        lines += [f"{write_title(write)}{f' ({terms})' if terms else ''}:", *_lines(write_arguments(write), "  ")]
         if write.preview is not None:
             lines += ["What it applies:", *_lines(write.preview, "  ")]
     return printable("\n".join(lines))

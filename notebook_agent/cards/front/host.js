@@ -1,0 +1,77 @@
+// What a screen knows of the page that it is on: the state, a way to send, and whether anybody is listening.
+
+/**
+ * `post(envelope)` carries `{id, message}` or `{id, query}` to the presenter, and may throw.
+ * The page calls `update(state)`, `lose()`, and `hear(reply)` with `{id, began}` and then `{id, result, error}`.
+ */
+export class Host {
+  #post;
+  #listeners = [];
+  #open = new Map();
+  #isLost = false;
+
+  constructor(state, post) {
+    this.state = state;
+    this.#post = post;
+  }
+
+  /** "waiting" while a message has not been taken up. A busy kernel cannot be told from a slow one. */
+  get connection() {
+    if (this.#isLost) return "lost";
+    return [...this.#open.values()].some((call) => call.isWaiting) ? "waiting" : "ok";
+  }
+
+  onChange(listener) {
+    this.#listeners.push(listener);
+  }
+
+  /** Resolves when the message has been handled, or cannot be. The outcome is in the state. */
+  send(message) {
+    return this.#call({ message }, true).catch(() => undefined);
+  }
+
+  fetch(query) {
+    return this.#call({ query }, false);
+  }
+
+  update(state) {
+    this.state = state;
+    this.#tell();
+  }
+
+  hear({ id, began, result, error }) {
+    const call = this.#open.get(id);
+    if (!call) return;
+    call.isWaiting = false;
+    if (!began) {
+      this.#open.delete(id);
+      if (error) call.reject(new Error(error));
+      else call.resolve(result);
+    }
+    if (call.isMessage) this.#tell();
+  }
+
+  lose() {
+    this.#isLost = true;
+    for (const call of this.#open.values()) call.reject(new Error("The kernel is out of reach."));
+    this.#open.clear();
+    this.#tell();
+  }
+
+  #call(body, isMessage) {
+    return new Promise((resolve, reject) => {
+      const id = Math.random().toString(36).slice(2);
+      this.#open.set(id, { resolve, reject, isMessage, isWaiting: isMessage });
+      try {
+        this.#post({ id, ...body });
+      } catch {
+        this.lose();
+      }
+      if (isMessage) this.#tell();
+    });
+  }
+
+  #tell() {
+    for (const listener of this.#listeners) listener(this.state);
+  }
+}

@@ -1,0 +1,55 @@
+// Draws one request (cards/request.py): what the model was asked about, beside the draft and the writes that follow.
+import { fill, fold, h, note } from "./dom.js";
+import { fieldsEditor } from "./fields.js";
+import { filesView, valueView } from "./values.js";
+
+const section = (title, ...children) => h("section", {}, h("div", { class: "nc-head" }, title), children);
+
+/**
+ * Options: `editing` starts with the fields open, `entered` holds earlier values, and `onInput(values)` hears typing.
+ * It has no buttons. `decision(action, text)` is the message to send, with every field as it is on the screen.
+ */
+export function requestView(request, host, { editing = false, entered = {}, onInput } = {}) {
+  const fetch = (query) => host.fetch({ ...query, request: request.id });
+  const show = (value) => valueView(value, fetch);
+  const draft = h("div");
+  const caution = h("div", { class: "nc-dim" }, "This is shown before your edit, which takes the draft's place in it.");
+  let editor = null;
+
+  function edit(isOn, start = {}) {
+    editor = isOn && request.fields.length ? fieldsEditor(request.fields, start, onInput) : null;
+    caution.hidden = !editor || !request.writes.length;
+    fill(draft, editor ? section("Draft", editor.element) : request.draft && section("Draft", show(request.draft)));
+    return editor;
+  }
+  edit(editing, entered);
+
+  const write = ({ title, terms, arguments: given, preview }) =>
+    section([title, terms && h("span", { class: "nc-dim" }, ` (${terms})`)], show(given), preview && section("What it applies", show(preview)));
+  const source = [
+    request.about && section("Asked about", h("div", { class: "nc-scroll", tabindex: 0 }, show(request.about))),
+    request.prompt && fold("The whole prompt", h("div", { class: "nc-text nc-scroll", tabindex: 0 }, request.prompt)),
+    request.files.length > 0 && filesView(request.files, fetch),
+  ].filter(Boolean);
+  const writes = request.writes.length ? request.writes.map(write) : h("p", { class: "nc-dim" }, "No write follows this gate.");
+  const element = h(
+    "div",
+    { class: "nc-request" },
+    h(
+      "div",
+      { class: "nc-columns" },
+      source.length > 0 && h("div", { class: "nc-source" }, source),
+      h("div", {}, draft, request.changes && changesView(request.changes), writes, caution),
+    ),
+    request.warnings.map((warning) => note(warning, "warn")), // Last, and so beside the buttons.
+  );
+  const values = () => editor?.values() ?? {};
+  const decision = (action, text = "") => ({ type: "decide", request: request.id, action, text, fields: values() });
+  return { element, edit, values, decision };
+}
+
+function changesView(changes) {
+  const words = (change) => change.words.map(([tag, text]) => h(tag, {}, text));
+  const line = (change) => h("div", { class: "nc-text" }, change.name && h("b", {}, `${change.name}: `), words(change));
+  return section("What the rewrite changed", changes.length ? changes.map(line) : "The rewrite is the same.");
+}

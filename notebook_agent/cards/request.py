@@ -1,0 +1,155 @@
+"""One request as a screen shows it, and the decision that comes back."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from notebook_agent.base.values import Data, as_text, preview, same
+from notebook_agent.base.wording import printable
+from notebook_agent.cards import fields, spent_keys
+from notebook_agent.cards.shown_values import Layout, Shown, Text
+from notebook_agent.engine.event_fields import Action, ShownWrite
+from notebook_agent.engine.events import Asked, ModelOutput, of_type
+from notebook_agent.engine.state import State
+from notebook_agent.errors import DecisionError
+from notebook_agent.runtime.session import Session
+from notebook_agent.views import file_previews, requests
+
+
+@dataclass(frozen=True, slots=True)
+class WriteView:
+    title: str
+    terms: str
+    arguments: Shown
+    preview: Shown | None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What a rewrite did to one field, as runs of words."""
+
+    name: str
+    words: list[tuple[Literal["span", "del", "ins"], str]]
+
+
+@dataclass(frozen=True, slots=True)
+class RequestView:
+    id: str
+    step: str
+    is_proposal: bool
+    actions: tuple[Action, ...]
+    warnings: list[str]
+    about: Shown | None  # What the model was asked about.
+    prompt: str
+    draft: Shown | None
+    fields: tuple[fields.Field, ...]  # Empty if the draft cannot be edited.
+    changes: list[Change] | None  # None unless the draft is a rewrite.
+    writes: list[WriteView]
+    files: list[str]  # Names. Their pages are fetched.
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    request: str
+    action: Action
+    text: str
+    edit: Any
+
+
+def view(session: Session, asked: Asked, layout: Layout | None = None) -> RequestView:
+    state, layout, draft = session.state, layout or Layout(), asked.drafted
+    prompt = _prompt(state, asked)
+    about, before = _about(state, prompt), requests.earlier_draft(state, asked)
+    can_rewrite = draft is not None and draft.adjusted < draft.max_adjust
+    return RequestView(
+        id=asked.id,
+        step=asked.step,
+        is_proposal=asked.proposal is not None,
+        actions=("approve", "adjust", "skip") if can_rewrite else ("approve", "skip"),
+        warnings=[printable(text) for text in (*requests.warnings(asked), *spent_keys.warnings(session, asked))],
+        about=layout.show(about) if about else None,
+        prompt=printable(prompt),
+        draft=None if asked.draft is None else layout.show(asked.draft),
+        fields=fields.of_draft(draft) if draft else (),
+        changes=None if before is None else _changes(before, asked.draft),
+        writes=[_write(write, asked, layout) for write in asked.writes],
+        files=[printable(file.name) for file in file_previews.of_request(asked, state.data)],
+    )
+
+
+def fetch(session: Session, asked: Asked, query: Data) -> Data:
+    """Answers `{type: "page", request, file, page}` and `{type: "rows", request, table, start}`."""
+    if query.get("request") != asked.id:
+        raise DecisionError("this request is no longer on the card.")
+    if query.get("type") == "rows":
+        view(session, asked, layout := Layout())
+        return {"rows": layout.rows(int(query["table"]), int(query["start"]))}
+    file = file_previews.of_request(asked, session.state.data)[int(query["file"])]
+    return asdict(file_previews.preview(file, int(query["page"])))
+
+
+def decision(asked: Asked, message: Data) -> Decision:
+    """Reads `{type: "decide", request, action, text, fields}`. Only an approval has an edit. Raises DecisionError."""
+    action, text, entered = message.get("action"), message.get("text", ""), message.get("fields") or {}
+    if message.get("request") != asked.id:
+        raise DecisionError("this decision is about another request, so nothing was done.")
+    if action not in ("approve", "adjust", "skip") or not isinstance(text, str) or not isinstance(entered, dict):
+        raise DecisionError("a decision needs an action (approve, adjust or skip), its text and its fields.")
+    if action != "approve" or not entered:
+        return Decision(asked.id, action, text, None)
+    if asked.drafted is None:
+        raise DecisionError("no ai step wrote this draft, so it cannot be edited.")
+    return Decision(asked.id, action, text, fields.edit(asked.drafted, entered))
+
+
+def _prompt(state: State, asked: Asked) -> str:
+    outputs = of_type(ModelOutput, (done.event for done in state.done))
+    behind = [each for each in outputs if asked.drafted is None or each.step == asked.drafted.step]
+    return behind[-1].input if behind else ""
+
+
+def _about(state: State, prompt: str) -> Data:
+    """The run's input, and whatever else of its data the prompt quotes."""
+    drafts = {"ai_output", "ai_raw", *(each.save_as for each in of_type(ModelOutput, state.current))}
+    quoted = {name: value for name, value in state.data.items() if name not in drafts and _is_quoted(value, prompt)}
+    return state.start.data | quoted
+
+
+def _is_quoted(value: Any, prompt: str) -> bool:
+    if isinstance(value, dict | list):
+        return any(_is_quoted(item, prompt) for item in (value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | int | float) and len(text := as_text(value)) > 2 and text in prompt
+
+
+def _write(write: ShownWrite, asked: Asked, layout: Layout) -> WriteView:
+    arguments = requests.write_arguments(write)
+    if isinstance(asked.draft, dict):
+        above = Text("the draft above", "remark")
+        arguments = {name: above if same(value, asked.draft) else value for name, value in arguments.items()}
+    return WriteView(
+        printable(requests.write_title(write)),
+        printable(requests.write_terms(write)),
+        layout.show(arguments or Text("no arguments", "remark")),
+        None if write.preview is None else layout.show(write.preview),
+    )
+
+
+def _changes(old: Any, new: Any) -> list[Change]:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        old, new = {"": old}, {"": new}
+    pairs = {name: (old.get(name, ""), new.get(name, "")) for name in new | old}
+    return [_change(name, *pair) for name, pair in pairs.items() if not same(*pair)]
+
+
+def _change(name: str, old: Any, new: Any) -> Change:
+    a, b = (re.findall(r"\S+\s*|\s+", printable(it if isinstance(it, str) else preview(it))) for it in (old, new))
+    change = Change(printable(name), [])
+    for how, i, j, k, n in difflib.SequenceMatcher(None, a, b, autojunk=len(a) > 2000).get_opcodes():
+        if how != "equal" and i < j:
+            change.words.append(("del", "".join(a[i:j])))
+        if k < n:
+            change.words.append(("span" if how == "equal" else "ins", "".join(b[k:n])))
+    return change

@@ -1,0 +1,47 @@
+// The widget's own module. It links the front end's modules, which arrive as text, and joins a Host to the model.
+
+/** Gives a module an address of its own, with its relative imports pointed at theirs. */
+function link(name, sources, linked) {
+  const resolve = (path) => new URL(path, `file:///${name}`).pathname.slice(1);
+  const relink = (_, before, path) => `${before}"${link(resolve(path), sources, linked)}"`;
+  linked[name] ??= URL.createObjectURL(
+    new Blob([sources[name].replace(/(\bfrom\s+)"(\.\.?\/[^"]+)"/g, relink)], { type: "text/javascript" }),
+  );
+  return linked[name];
+}
+
+/** Static output of another height takes the place of a card that ends. Its outcome must stay where the person looks. */
+function followOutcome(element) {
+  const area = element.closest(".jp-OutputArea");
+  if (!area) return;
+  const moved = new AbortController();
+  const observer = new MutationObserver(() => area.querySelector(".na-outcome")?.scrollIntoView({ block: "nearest" }));
+  observer.observe(area, { childList: true, subtree: true });
+  const stop = () => {
+    observer.disconnect();
+    moved.abort();
+  };
+  for (const type of ["pointerdown", "keydown", "wheel"]) {
+    document.addEventListener(type, stop, { capture: true, passive: true, signal: moved.signal });
+  }
+}
+
+async function render({ model, el }) {
+  const [sources, linked] = [model.get("modules"), {}];
+  const load = (name) => import(link(name, sources, linked));
+  const [{ Host }, { mount }] = await Promise.all([load("host.js"), load(`${model.get("kind")}.js`)]);
+  Object.values(linked).forEach((address) => URL.revokeObjectURL(address));
+
+  const state = () => JSON.parse(model.get("screen"));
+  const host = new Host(state(), (envelope) => {
+    model.send(envelope);
+    if (envelope.message) followOutcome(el);
+  });
+  model.on("change:screen", () => host.update(state()));
+  // A change of state that was sent before a reply is applied a moment after it.
+  model.on("msg:custom", (reply) => setTimeout(() => host.hear(JSON.parse(reply.json))));
+  model.on("comm_live_update", () => host.lose());
+  mount(el.appendChild(document.createElement("div")), host);
+}
+
+export default { render };

@@ -231,7 +231,7 @@ class Batch(Shown):
         if fault:
             raise fault
         if self._mapper.stopped:
-            environment.say(f"The batch stopped early: {self._mapper.stopped}. Call map again to go on from here.")
+            environment.say(f"The batch stopped early: {self._mapper.stopped}. {self._mapper.how_to_go_on()}")
         return self
 
     def _text(self) -> str:

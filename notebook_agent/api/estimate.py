@@ -22,6 +22,7 @@ class Estimate:
         deferred_cost: The price if the calls are deferred too. It is also None where they cannot be.
         too_long: The index labels of the rows that may not fit the model's context window.
         uncounted: The `each` steps whose items are not in the table, so that their calls are in none of these numbers.
+        unusable: The index labels of the rows that would fail before any call, as with a missing file.
 
     Example:
         >>> assert pipeline.estimate(df).calls == len(df)
@@ -36,6 +37,7 @@ class Estimate:
     deferred_cost: float | None = None
     too_long: list[Any] = field(default_factory=list, hash=False)
     uncounted: list[str] = field(default_factory=list, hash=False)
+    unusable: list[Any] = field(default_factory=list, hash=False)
 
     def __repr__(self) -> str:
         cost = "The price is unknown" if self.cost is None else _dollars(self.cost, "Up to about ", "Under ")
@@ -48,8 +50,12 @@ class Estimate:
         if self.cost and self.deferred_cost is not None:
             lines.append(f"With deferred=True: {_dollars(self.deferred_cost)}.")
         if self.too_long:
-            labels = ", ".join(map(repr, self.too_long[:10])) + (", …" if len(self.too_long) > 10 else "")
-            lines.append(f"{count(len(self.too_long), 'row')} may be too long for the model: {labels}.")
+            lines.append(f"{count(len(self.too_long), 'row')} may be too long for the model: {_first(self.too_long)}.")
+        if self.unusable:
+            lines.append(
+                f"{count(len(self.unusable), 'row')} {'is' if len(self.unusable) == 1 else 'are'} unusable, and would "
+                f"fail at no cost: {_first(self.unusable)}. map says why."
+            )
         lines += [
             f'Not counted: the calls for the items of "{step}", which only a run can know. The real cost is higher.'
             for step in self.uncounted
@@ -58,6 +64,10 @@ class Estimate:
             "It leaves out reused replies, retries, rewrites, tool rounds and what earlier steps add to a prompt."
         )
         return "\n".join(lines)
+
+
+def _first(labels: list[Any]) -> str:
+    return ", ".join(map(repr, labels[:10])) + (", …" if len(labels) > 10 else "")
 
 
 def _dollars(amount: float, about: str = "up to about ", under: str = "under ") -> str:

@@ -7,12 +7,12 @@ import pandas as pd
 from notebook_agent.base.values import Data
 from notebook_agent.runtime import lookup
 from notebook_agent.runtime.context import Context
-from notebook_agent.views import frames
+from notebook_agent.views import frames, inputs
 
 _RUNS = {
     "run_id": "string", "name": "string", "kind": "string", "live": "boolean", "key": "string", "status": "string",
     "step": "string", "created": "Float64", "updated": "Float64", "input_tokens": "Int64", "output_tokens": "Int64",
-    "cost": "Float64",
+    "cost": "Float64", "input": "string",
 }  # fmt: skip
 _APPROVALS = {
     "run_id": "string", "name": "string", "step": "string", "decision": "string", "who": "string", "via": "string",
@@ -29,8 +29,11 @@ def _table(rows: list[Data], columns: dict[str, str], times: tuple[str, ...]) ->
 
 
 def runs(context: Context) -> pd.DataFrame:
-    rows = [run._asdict() | {"live": True} for run in lookup.live_runs(context)]
+    rows: list[Data] = [run._asdict() | {"live": True} for run in lookup.live_runs(context)]
     rows += [run._asdict() | {"live": False} for run in lookup.offline_runs(context)]
+    given = lookup.inputs(context)
+    lines = inputs.lines((row["name"], given.get(row["run_id"], {})) for row in rows)
+    rows = [row | {"input": line or None} for row, line in zip(rows, lines, strict=True)]
     return _table(rows, _RUNS, ("created", "updated"))
 
 

@@ -326,7 +326,8 @@ class Project(Shown):
 
         Returns:
             A DataFrame, oldest first, with run_id, name, kind, live, key, status, step, created, updated,
-            input_tokens, output_tokens and cost.
+            input_tokens, output_tokens, cost and input. `input` is a short line, which leads with the fields that
+            differ between runs.
 
         Raises:
             StoreError: The state store cannot be read.

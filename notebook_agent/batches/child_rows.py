@@ -56,6 +56,9 @@ class ChildRows(Mapper):
                 now = started.get(row.key, row)
                 row.session, row.error, row.since = now.session, now.error, now.since
 
+    def how_to_go_on(self) -> str:
+        return "Call .resume() on this batch to go on from here."
+
     def take_parents_on(self, rows: Sequence[Row]) -> None:
         if rows:
             parents.go_on(self._parents)

@@ -36,6 +36,7 @@ class Totals(NamedTuple):
     deferred_cost: float | None
     too_long: list[Any]
     uncounted: list[str]
+    unusable: list[Any]
 
 
 class _Prices(NamedTuple):
@@ -99,7 +100,8 @@ def estimate(context: Context, pipeline: Pipeline, table: pd.DataFrame) -> Total
     if any(step.child and step.calls_model for step in pipeline.steps):
         deferred = None
     labels = table.index[sorted(too_long)].tolist()
-    return Totals(len(table), len(priced), sent, most, plain, cached, deferred, labels, list(uncounted))
+    unusable = table.index[[at for at, row in enumerate(every_row) if row.error]].tolist()
+    return Totals(len(table), len(priced), sent, most, plain, cached, deferred, labels, list(uncounted), unusable)
 
 
 def _model_steps(pipeline: Pipeline, runs: Runs, uncounted: dict[str, None]) -> Iterator[tuple[Step, Runs]]:

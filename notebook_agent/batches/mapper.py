@@ -146,6 +146,14 @@ class Mapper:
             self._stop(_INTERRUPTED, None)
         return None
 
+    def how_to_go_on(self) -> str:
+        if not (self.live and self._options.fresh):
+            return "Call map again to go on from here."
+        return (
+            "Call .resume() on this batch to go on from here. Mapping with fresh again would pay for the finished rows "
+            "twice. Mapping without it keeps them too, but the other rows may then reuse earlier replies."
+        )
+
     def queued(self) -> list[Row]:
         return [row for row in self.rows if row.session and row.session.state.queued]
 

@@ -1,14 +1,15 @@
-"""A batch at a glance: how its rows stand, what it spent, and its first results."""
+"""A batch at a glance: how its rows stand, what it spent, why rows failed, and its first results."""
 
 from __future__ import annotations
 
 from collections import Counter
 
 from notebook_agent.base.wording import count, printable
-from notebook_agent.batches import chained, result_frame
+from notebook_agent.batches import chained, failures, result_frame
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.spending import Spending
 from notebook_agent.engine.events import Asked
+from notebook_agent.engine.reopening import expired_request
 from notebook_agent.views import frames, html
 
 _WAIT_FOR_ITEMS = (
@@ -34,6 +35,10 @@ def _advice(mapper: Mapper) -> list[str]:
     lines = ["Queued rows end within 24 hours. To collect them, map again; results are kept for 29 days."] * is_queued
     if any(row.session and row.session.state.spawned and row.session.look() == "waiting" for row in mapper.rows):
         lines.append(_WAIT_FOR_ITEMS)
+    if expired := sum(bool(row.session and expired_request(row.session.state)) for row in mapper.rows):
+        lines.append(f"{count(expired, 'request')} expired. To ask again, with no new model call: .reopen()")
+    if mapper.stopped and statuses(mapper)["ready"]:
+        lines.append(mapper.how_to_go_on())
     return lines
 
 
@@ -48,9 +53,7 @@ def _warnings(mapper: Mapper) -> list[str]:
 
 
 def as_text(mapper: Mapper) -> str:
-    errors = Counter(error for row in mapper.rows if (error := result_frame.outcome(row).error))
-    lines = [f"  {count(n, 'row')}: {error}" for error, n in errors.most_common(3)]
-    lines += [f"  {warning}" for warning in _warnings(mapper)]
+    lines = [f"  {line}" for line in (*failures.lines(mapper), *_warnings(mapper))]
     return printable(
         "\n".join([f"{_headline(mapper)} {'LIVE' if mapper.live else 'From fixtures'}.", *lines, *_advice(mapper)])
     )
@@ -62,7 +65,8 @@ def as_html(mapper: Mapper) -> str:
     results = results.drop(columns=head.attrs.get(chained.ADDED, []), errors="ignore")  # Any may be a whole table.
     return html.page(
         html.heading(_headline(mapper), " ", html.mode(mapper.live)),
-        frames.as_html(results, head.iloc[:, :inputs]),
+        *(html.note(line, "bad") for line in failures.lines(mapper)),
+        frames.as_html(results, head.iloc[:, :inputs], unseen=len(mapper.rows) - len(head)),
         *(html.note(warning, "warn") for warning in _warnings(mapper)),
         *map(html.note, _advice(mapper)),
         html.dim("The whole table is its .frame."),

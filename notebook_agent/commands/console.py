@@ -31,8 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Error as error:
         print(printable(f"notebook-agent: {error}"), file=sys.stderr)
         return MISUSE if isinstance(error, UsageError) else WAITING if isinstance(error, ApprovalPending) else FAILED
-    except KeyboardInterrupt:
-        print("notebook-agent: interrupted.", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        print(printable(f"notebook-agent: interrupted. {interrupt}".rstrip()), file=sys.stderr)
         return INTERRUPTED
     except BrokenPipeError:  # The reader has gone, as after `| head`. Python would complain again while it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -59,7 +59,8 @@ def _decide(call: Invocation, action: Action) -> Any:
     body = (call.body or "").strip()
     if action == "approve" and words:
         raise UsageError(
-            f'"{words[0]}" is no id and no gate of "{held.name}".', next_step="To correct the draft, use --edit. For a note, use --note."
+            f'"{words[0]}" is no id and no gate of "{held.name}".',
+            next_step="To correct the draft, use --edit. For a note, use --note.",
         )
     if action == "approve" and body and call.options.edit is not None:
         raise UsageError("there is an edit in --edit and another in the cell.", next_step="Remove one of them.")

@@ -16,10 +16,12 @@ from notebook_agent.api.internals import announce, context_of
 from notebook_agent.api.project import Project, load
 from notebook_agent.api.run import Run
 from notebook_agent.base import files, jsondoc, limits
-from notebook_agent.base.wording import printable
+from notebook_agent.base.wording import count, printable
 from notebook_agent.commands import parser
 from notebook_agent.errors import Error, UsageError
-from notebook_agent.runtime import environment
+from notebook_agent.runtime import environment, interrupts, lookup
+
+_NAMED = 3
 
 
 class Exit(Error):
@@ -52,14 +54,21 @@ class Invocation:
         current: Run | Chat | None = found.held if (found := context_of(self.project).current) else None
         if reference is None and current is None:
             if self.is_magic:
-                raise UsageError(
-                    "there is no current run.",
-                    next_step="Begin one with `%pipeline start NAME`, or `%pipeline use RUN`.",
-                )
+                raise UsageError("there is no current run.", next_step=self._how_to_get_a_run())
             raise UsageError("name the run by its id.", next_step="`notebook-agent runs` lists them.")
         if current is not None and reference in (None, current.id, current.name):
             return current
         return self.project.open(str(reference))
+
+    def _how_to_get_a_run(self) -> str:
+        waiting = [run for run in lookup.live_runs(context_of(self.project)) if run.status == "waiting"]
+        if not waiting:
+            return "Begin one with `%pipeline start NAME`, or `%pipeline use RUN`."
+        lines = [f"{count(len(waiting), 'live run')} {'waits' if len(waiting) == 1 else 'wait'}. Choose with:"]
+        for run in reversed(waiting[-_NAMED:]):
+            lines.append(f"  %pipeline use {run.run_id}  # {run.name}" + (f", key {run.key}" if run.key else ""))
+        more = len(waiting) - _NAMED
+        return printable("\n".join(lines + [f"  and {more:,} more, which `%pipeline runs` lists"] * (more > 0)))
 
     def run(self) -> Run:
         found = self.held(self.options.run or getattr(self.options, "id", None))
@@ -102,4 +111,6 @@ def invoke(words: Sequence[str], is_magic: bool, body: str | None = None) -> Any
             "this command takes no cell body, so the rest of the cell would be ignored.",
             next_step="Use one % and not two.",
         )
-    return getattr(importlib.import_module(f"{__package__}.{module}"), function)(Invocation(options, is_magic, body))
+    with interrupts.explained(lambda: "The command did not finish. `runs` shows where each run stands."):
+        handler = getattr(importlib.import_module(f"{__package__}.{module}"), function)
+        return handler(Invocation(options, is_magic, body))

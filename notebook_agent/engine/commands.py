@@ -64,7 +64,9 @@ def find_request(state: State, request: str) -> Asked:
         if decided.request.id == request:
             how = "closed, because it expired" if decided.action == "expire" else PAST_TENSE[decided.action]
             by = f" by {decided.meter.who}" if decided.meter.who else ""
-            then = "It has been reopened: look at the run again." if decided.action == "expire" and state.pending else ""
+            then = (
+                "It has been reopened: look at the run again." if decided.action == "expire" and state.pending else ""
+            )
             raise DecisionError(f"this request was already {how}{by}, so nothing was done.", next_step=then)
     if isinstance(ending := state.ending, Stopped) and ending.superseded_by:
         next_step = f"Decide in run {ending.superseded_by}."

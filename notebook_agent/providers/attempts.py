@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import random
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,7 +19,7 @@ from notebook_agent.providers.endpoints import Endpoint
 from notebook_agent.providers.protocol import Broken, Reception
 from notebook_agent.providers.refusals import Outcome, lost
 
-_TRIES, _CONNECT_SECONDS = 3, 5.0
+_TRIES, _CONNECT_SECONDS, _NOTICE_SECONDS = 3, 5.0, 30.0
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "UnsupportedProtocol", "ProxyError")
 _CREDENTIAL_LIBRARIES = ("botocore", "google.auth", "azure.")
 
@@ -87,9 +88,18 @@ def _unreadable(error: Exception, endpoint: Endpoint) -> Outcome:
 class Throttle:
     """Shared by a project's calls to one server, so that a rate limit or an overload holds them all back."""
 
-    def __init__(self) -> None:
-        self._until = 0.0
+    def __init__(self, say: Callable[[str], None] = lambda text: None) -> None:
+        self._say, self._lock = say, threading.Lock()
+        self._until = self._quiet_until = 0.0
         self.last_success = 0.0
+
+    def tell(self, text: str) -> None:
+        """Many rows meet the same limit, and meet it often, so most of their notices are dropped."""
+        with self._lock:
+            if (now := time.monotonic()) < self._quiet_until:
+                return
+            self._quiet_until = now + _NOTICE_SECONDS
+        self._say(text)
 
     def hold_back(self, seconds: float) -> None:
         self._until = max(self._until, time.monotonic() + seconds)
@@ -122,6 +132,10 @@ def persist(attempt: Callable[[], Outcome], throttle: Throttle, patience: float,
             return _given_up(outcome, patience, stops_batch=is_patient)
         if outcome.is_rate_limit or outcome.is_overload:
             throttle.hold_back(pause)
+            why = "reports a rate limit (429)" if outcome.is_rate_limit else "is overloaded"
+            throttle.tell(
+                f"The model's service {why}. Waiting {round(pause, 1):g}s, then trying again; there is nothing to do."
+            )
         else:
             time.sleep(pause)
 

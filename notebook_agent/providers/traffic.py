@@ -14,12 +14,13 @@ _MOST_FAILED_LEADS = 3
 
 
 class Traffic:
-    def __init__(self) -> None:
+    def __init__(self, say: Callable[[str], None] = lambda text: None) -> None:
+        self._say = say  # Tells the person of a wait.
         self.refused_schemas: set[str] = set()  # By `Plan.schema_key`.
         self._throttles: dict[tuple[str, str | None], Throttle] = {}
 
     def throttle(self, endpoint: Endpoint) -> Throttle:
-        return self._throttles.setdefault((endpoint.service.name, endpoint.base_url), Throttle())
+        return self._throttles.setdefault((endpoint.service.name, endpoint.base_url), Throttle(self._say))
 
 
 class HeadStart:

@@ -21,7 +21,7 @@ from notebook_agent.engine.events import Decided, Event, Heard, Started, of_type
 from notebook_agent.errors import CheckFailed, DecisionError, Place, RunFailed, UsageError
 from notebook_agent.offline import golden, matching
 from notebook_agent.offline.playback import Playback
-from notebook_agent.runtime import environment
+from notebook_agent.runtime import environment, interrupts
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.session import Session
 from notebook_agent.views import advice
@@ -135,7 +135,7 @@ class ChatSession(Session):
         if not isinstance(message, str) or not message.strip():
             raise UsageError("a message must be text, and not empty.")
         files = _usable(files)
-        with self.held():
+        with interrupts.explained(self._after_interrupt), self.held():
             self.refuse_unready(agent := self.agent())
             self.let_traces_decide()
             self._apply_confirmed(agent)
@@ -149,6 +149,11 @@ class ChatSession(Session):
             if misses := golden_rules.judge(agent, self.playback.turn, played, said):
                 raise CheckFailed("\n".join(str(miss.at(self.playback.label)) for miss in misses))
         return played
+
+    def _after_interrupt(self) -> str:
+        if self.state.status == "in_doubt":
+            return advice.in_doubt(self.state)
+        return f'The turn of "{self.name}" was cut short, and what its tools have done stands. Send the next message.'
 
     def _play(self, agent: Agent, message: str, files: Sequence[File], on_update: OnUpdate | None) -> Played:
         journal, loop = self.journal, AgentLoop(agent, self.state, self.world())
@@ -188,7 +193,7 @@ class ChatSession(Session):
         self.record_decision(proposal, self.choice("skip", via, reason))
 
     def _approve(self, proposal_id: str, via: str, text: str = "") -> ProposalState:
-        with self.held() as state:
+        with interrupts.explained(self._after_interrupt), self.held() as state:
             commands.find_request(state, proposal_id)
             proposal = self.conversation.proposals[proposal_id]
             self._refuse_in_doubt()

@@ -70,7 +70,7 @@ class Context:
                 from notebook_agent.providers.traffic import Traffic
                 from notebook_agent.store.database import Database
 
-                self._live = Database(self.layout.root), Traffic()
+                self._live = Database(self.layout.root), Traffic(environment.say)
             return self._live
 
     @property

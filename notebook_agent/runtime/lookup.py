@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from notebook_agent.base.values import Data
 from notebook_agent.engine import commands
-from notebook_agent.engine.events import Decided, of_type
+from notebook_agent.engine.events import Decided, Heard, Started, of_type
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.chat_session import ChatSession
@@ -44,6 +45,15 @@ def offline_runs(context: Context) -> list[queries.RunSummary]:
         at, start = state.pending or state.ending or state.spawned, state.start
         found.append(queries.RunSummary(start.id, start.name, start.kind, start.key, status, (at and at.step) or None))
     return found
+
+
+def inputs(context: Context) -> dict[str, Data]:
+    """By id, what each run was given. For a chat, that is its first message."""
+    openings = [] if environment.is_forced_offline() else list(queries.openings(context.database))
+    for session in context.started:
+        heard = [event for event in of_type(Heard, session.state.events) if not event.step]
+        openings.append((session.id, heard[0] if heard else session.state.start))
+    return {run: event.data if isinstance(event, Started) else {"message": event.message} for run, event in openings}
 
 
 def decisions(context: Context) -> list[queries.Decision]:

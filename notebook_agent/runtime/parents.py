@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 
 from notebook_agent.base.wording import count
 from notebook_agent.errors import Busy, Error, Overtaken, UnknownName
-from notebook_agent.runtime import environment
+from notebook_agent.runtime import environment, interrupts
 from notebook_agent.runtime.run_session import RunSession
 
 
@@ -35,7 +35,9 @@ def _goes_on(run: RunSession) -> bool:
         return False
     if status == "failed" and run.child_statuses() & {"failed", "running"}:
         return False
-    with suppress(Busy, Overtaken), after("That", f'the run of "{run.name}"'):
+    name = f'the run of "{run.name}"'
+    on_interrupt = interrupts.explained(lambda: f"That is recorded. To go on with {name}: `resume {run.id}`")
+    with on_interrupt, suppress(Busy, Overtaken), after("That", name):
         run.resume_children()
         return True
     return False  # Whoever is driving it takes it on.

@@ -12,12 +12,16 @@ from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, Spawned, notified, of_type
 from notebook_agent.engine.reopening import expired_request
 from notebook_agent.errors import DecisionError
-from notebook_agent.runtime import environment, parents, progress, reopening
+from notebook_agent.runtime import environment, interrupts, parents, progress, reopening
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import Decides, RunSetup, every_gate
 from notebook_agent.runtime.seen_requests import SeenRequests
-from notebook_agent.views import advice
+from notebook_agent.views import advice, fixture_advice
 from notebook_agent.views.runs import RunView
+
+
+def _audience() -> advice.Audience:
+    return advice.Audience(environment.shell() is not None, environment.is_attended())
 
 
 class RunControl:
@@ -89,7 +93,9 @@ class RunControl:
         """Ask its expired request again, or those of the children that it waits for. Raises DecisionError."""
         session = self.session
         if not (runs := reopening.expired([session])) and via == "code" and self.seen.repeats_reopening:
-            environment.say(f'"{session.name}" was reopened when it first ran with this key, and is not reopened again.')
+            environment.say(
+                f'"{session.name}" was reopened when it first ran with this key, and is not reopened again.'
+            )
             return
         expired = expired_request(session.state)
         outcome = reopening.reopen(runs or [session], via)
@@ -132,13 +138,23 @@ class RunControl:
         return state.failure.fault.located() if status == "failed" and state.failure else None
 
     def next_step(self) -> str:
-        session, audience = self.session, advice.Audience(environment.shell() is not None, environment.is_attended())
+        session, audience = self.session, _audience()
+        has_fixture_files = not (session.live or session.row)
+        if has_fixture_files and (mend := fixture_advice.next_step(session.state, audience.in_ipython)):
+            return mend
         if session.state.spawned is None or session.state.status == "skipped":
             return advice.next_step(session.state, audience)
         if (status := session.look()) == "in_doubt":
             return self._in_doubt_advice()
         idle = [child.state for child in session.descendants() if child.look() != "running"]
         return advice.for_parent(session.state, status, [child for child in idle if not child.spawned], audience)
+
+    def _after_interrupt(self) -> str:
+        session = self.session
+        status = session.look()
+        then = advice.how_to_go_on(session.state, _audience()) if status == "ready" else self.next_step()
+        stands = f'The run of "{session.name}" is {status.replace("_", " ")}, and keeps what it has finished'
+        return ". ".join([stands, *then.splitlines()])
 
     def view(self) -> RunView:
         # A headless notebook's saved output must not change when a prompt is reworded.
@@ -152,7 +168,7 @@ class RunControl:
     @contextmanager
     def _driving(self) -> Iterator[None]:
         session = self.session
-        with session.held() as state:
+        with interrupts.explained(self._after_interrupt), session.held() as state:
             began, is_streamed = len(state.events), False
             if not session.live or session.journal.listener:
                 yield

@@ -33,7 +33,8 @@ def gathered_since(database: Database, since: float) -> dict[str, str]:
         "SELECT run, format, step, body FROM events "
         "WHERE run IN (SELECT id FROM runs WHERE updated >= ?1) AND kind = 'gathered' AND at >= ?1"
     )
-    found, decoder, unpacker = {}, codec.Decoder(), Unpacker(database)
+    found: dict[str, str] = {}
+    decoder, unpacker = codec.Decoder(), Unpacker(database)
     for run, version, step, body in database.read(query, (since,)):
         event = decoder.decode(codec.Row(version, "gathered", step, unpacker.unpack(body)))
         assert isinstance(event, Gathered)

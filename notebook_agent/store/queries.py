@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from notebook_agent.engine import each
-from notebook_agent.engine.events import Decided
+from notebook_agent.engine.events import Decided, Heard, Started
+from notebook_agent.errors import StoreError
 from notebook_agent.store import codec, families, liveness
 from notebook_agent.store.database import Database
 from notebook_agent.store.payloads import Unpacker
@@ -83,6 +86,20 @@ def runs(database: Database) -> list[RunSummary]:
             run = run._replace(status=each.status_of_parent(families.child_statuses(database, run.run_id)))
         found.append(run)
     return found
+
+
+def openings(database: Database) -> Iterator[tuple[str, Started | Heard]]:
+    """How each run of a pipeline started, and each chat's first message. A run that cannot be read is left out."""
+    rows = database.read(
+        "SELECT run, format, events.kind, body FROM runs JOIN events ON run = id AND seq = CASE runs.kind "
+        "WHEN 'chat' THEN (SELECT min(seq) FROM events WHERE run = id AND events.kind = 'heard') ELSE 0 END"
+    )
+    unpacker = Unpacker(database)
+    for run, version, kind, body in rows:
+        with suppress(StoreError):
+            event = codec.Decoder().decode(codec.Row(version, kind, "", unpacker.unpack(body)))
+            if isinstance(event, Started | Heard):
+                yield run, event
 
 
 def decisions(database: Database) -> list[Decision]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from notebook_agent.base.wording import count
 from notebook_agent.engine.events import Asked, Failed, WriteBegan
+from notebook_agent.engine.reopening import expired_request
 from notebook_agent.engine.state import State
 
 _NAMED = 3
@@ -31,9 +32,24 @@ def next_step(state: State, audience: Audience) -> str:
         return _how_to_decide(state, state.pending, audience)
     if state.status == "queued":
         return f"Its model call is deferred. To collect it: {audience.program} resume {state.start.id}"
-    if state.status == "ready" and state.start.live and not audience.in_ipython:
-        return f"To go on: {audience.program} resume {state.start.id}"
-    return ""
+    if expired_request(state):
+        return f"To ask again, with no new model call: {audience.program} reopen {state.start.id}"
+    # A headless notebook's saved output is compared with what earlier releases showed, and has nobody to advise.
+    is_compared = audience.in_ipython and not (audience.is_attended or state.start.live)
+    return how_to_go_on(state, audience) if state.status == "ready" and not is_compared else ""
+
+
+def how_to_go_on(state: State, audience: Audience) -> str:
+    """For a run that is ready."""
+    live, say, ahead = state.start.live, audience.program, state.definitions[len(state.done) :]
+    if live or audience.in_ipython:
+        resume = f"{say} resume" + f" {state.start.id}" * live
+        step = f"{say} step {ahead[0].name}" + f" --run {state.start.id}" * live if ahead else ""
+    else:
+        resume, step = ".resume()", f'.step("{ahead[0].name}")' if ahead else ""
+    return (
+        f"For the next step: {step}\nTo go on to the end: {resume}" if state.stepped and step else f"To go on: {resume}"
+    )
 
 
 def for_parent(state: State, status: str, children: Sequence[State], audience: Audience) -> str:
@@ -41,13 +57,16 @@ def for_parent(state: State, status: str, children: Sequence[State], audience: A
     resume = f"{audience.program} resume" + (f" {state.start.id}" if state.start.live else "")
     held = [child for child in children if child.status == "in_doubt" or (child.failure and child.failure.needs_again)]
     own = [f"Run {child.start.id}: {next_step(child, audience)}" for child in held[:_NAMED] if state.start.live]
+    reopen = []
+    if expired := sum(expired_request(child) is not None for child in children):
+        reopen = [f"{count(expired, 'request')} expired. To ask again: {audience.program} reopen {state.start.id}"]
     if status == "waiting":
-        return "\n".join([_how_to_decide_items(state, children, audience), *own])
+        return "\n".join([_how_to_decide_items(state, children, audience), *own, *reopen])
     if state.failure:
         return "\n".join(own) or _after_failure(state, state.failure, audience)
     if status == "queued":
         return f"A batch has deferred the model calls of its items. To collect them: {resume}"
-    return f"To go on: {resume}" if status == "ready" else ""
+    return "\n".join([*reopen, f"To go on{' without them' * bool(expired)}: {resume}"]) if status == "ready" else ""
 
 
 def _how_to_decide_items(state: State, children: Sequence[State], audience: Audience) -> str:
@@ -58,7 +77,8 @@ def _how_to_decide_items(state: State, children: Sequence[State], audience: Audi
     if audience.in_ipython or not (state.start.live and ids):
         return f"{waits} Use .children.review(), or .children.decide(frame)."
     return (
-        f"{waits}\nTo go through them at a terminal: {say} resume {state.start.id}\n"
+        f"{waits} In Python, use .children.pending and .children.decide(frame).\n"
+        f"To go through them at a terminal: {say} resume {state.start.id}\n"
         f"To see the first: {say} use {ids[0]}\nTo list them: {say} runs"
     )
 
@@ -99,7 +119,9 @@ def _after_failure(state: State, failure: Failed, audience: Audience) -> str:
 
 
 def _how_to_decide(state: State, asked: Asked, audience: Audience) -> str:
+    can_adjust = asked.drafted is not None and asked.drafted.adjusted < asked.drafted.max_adjust
     if not (state.start.live or audience.in_ipython):
-        return "Decide with approve(), skip(reason) or adjust(text)." if audience.is_attended else ""
+        others = ", skip(reason) or adjust(text)" if can_adjust else " or skip(reason)"
+        return f"Decide with approve(){others}." if audience.is_attended else ""
     which = f" {asked.id}" if state.start.live else ""
-    return f"Decide with: {audience.program} approve{which} (or skip{', or adjust' if asked.drafted else ''})"
+    return f"Decide with: {audience.program} approve{which} (or skip{', or adjust' * can_adjust})"

@@ -19,7 +19,7 @@ class _Node(NamedTuple):
 
 def _detail(step: Step) -> str:
     if step.type == "approval":
-        return "a person approves, adjusts or skips"
+        return "a person approves, adjusts or skips" if step.max_adjust else "a person approves or skips"
     if step.type == "each":
         inner = " → ".join(each.name for each in step.child.steps) if step.child else ""
         runs = step.pipeline_name or step.skill or step.agent_name

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from notebook_agent.base.values import Data, thaw
-from notebook_agent.base.wording import shorten, storable
+from notebook_agent.base.values import Data, preview, thaw
+from notebook_agent.base.wording import count, shorten, storable
 from notebook_agent.views import html, trace
 
 
@@ -42,17 +42,35 @@ def of_trace(rows: Iterable[trace.TraceRow]) -> Table:
     return Table(from_records((row.cells() for row in rows), trace.COLUMNS))
 
 
-def as_html(results: pd.DataFrame, inputs: pd.DataFrame, most: int = 30) -> html.Markup:
-    """The first rows, in the same HTML under every version of pandas. Results come first, so that they are in view."""
+def _cell(value: Any) -> str:
+    """Records are laid out for reading, one to a line."""
+    records = [value] if isinstance(value, dict) else value
+    if not (isinstance(records, list) and any(isinstance(record, dict) and record for record in records)):
+        return str(value)
+    return "\n".join(map(_record, records))
+
+
+def _record(record: Any) -> str:
+    if not isinstance(record, dict):
+        return str(record)
+    return ", ".join(f"{name}: {item if isinstance(item, str) else preview(item)}" for name, item in record.items())
+
+
+def as_html(results: pd.DataFrame, inputs: pd.DataFrame, most: int = 30, unseen: int = 0) -> html.Markup:
+    """The first rows, in the same HTML under every version of pandas. Results come first, so that they are in view.
+
+    `unseen` rows follow those that are given.
+    """
 
     def cells(frame: pd.DataFrame, at: int) -> list[str]:
         values = [frame.iat[at, n] for n in range(frame.shape[1])]
         return [
-            "" if pd.api.types.is_scalar(value) and pd.isna(value) else shorten(str(value), 200) for value in values
+            "" if pd.api.types.is_scalar(value) and pd.isna(value) else shorten(_cell(value), 200) for value in values
         ]
 
     rows = [
         [label, *cells(results, at), *map(html.dim, cells(inputs, at))] for at, label in enumerate(results.index[:most])
     ]
-    more = html.dim(f"and {len(results) - most:,} more rows") if len(results) > most else ""
+    left_out = max(len(results) - most, 0) + unseen
+    more = html.dim(f"and {count(left_out, 'more row')}") if left_out else ""
     return html.tag("div", html.table(["", *results.columns, *inputs.columns], rows), more)

@@ -83,4 +83,10 @@ def _show_widget(subject: object) -> bool:
     return dispatch.show(subject)
 
 
-_environment.show_widget = _show_widget
+def _make_widget(subject: object) -> object | None:
+    from notebook_agent.jupyter import dispatch
+
+    return dispatch.widget_for(subject)
+
+
+_environment.show_widget, _environment.make_widget = _show_widget, _make_widget

@@ -39,6 +39,13 @@ class Shown(ABC):
 
             display(self._bundle(), raw=True)
 
+    def _display_(self) -> object:
+        """What marimo shows for the value of a cell."""
+        import marimo
+
+        widget = environment.make_widget(self) if environment.is_attended() else None
+        return marimo.Html(self._repr_html_()) if widget is None else widget
+
     def _announce(self) -> None:
         """Show this now, since `x = %magic` would show nothing, and not again as the value of the cell."""
         self._announced = None

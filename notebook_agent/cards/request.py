@@ -9,13 +9,15 @@ from typing import Any, Literal
 
 from notebook_agent.base.values import Data, as_text, preview, same
 from notebook_agent.base.wording import printable
-from notebook_agent.cards import fields, spent_keys
+from notebook_agent.cards import fields
 from notebook_agent.cards.shown_values import Layout, Shown, Text
 from notebook_agent.engine.event_fields import Action, ShownWrite
 from notebook_agent.engine.events import Asked, ModelOutput, of_type
 from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError
-from notebook_agent.runtime.session import Session
+from notebook_agent.runtime import spent_keys
+from notebook_agent.runtime.chat_session import ChatSession
+from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.views import file_previews, requests
 
 
@@ -59,7 +61,7 @@ class Decision:
     edit: Any
 
 
-def view(session: Session, asked: Asked, layout: Layout | None = None) -> RequestView:
+def view(session: RunSession | ChatSession, asked: Asked, layout: Layout | None = None) -> RequestView:
     state, layout, draft = session.state, layout or Layout(), asked.drafted
     prompt = _prompt(state, asked)
     about, before = _about(state, prompt), requests.earlier_draft(state, asked)
@@ -80,7 +82,7 @@ def view(session: Session, asked: Asked, layout: Layout | None = None) -> Reques
     )
 
 
-def fetch(session: Session, asked: Asked, query: Data) -> Data:
+def fetch(session: RunSession | ChatSession, asked: Asked, query: Data) -> Data:
     """Answers `{type: "page", request, file, page}` and `{type: "rows", request, table, start}`."""
     if query.get("request") != asked.id:
         raise DecisionError("this request is no longer on the card.")

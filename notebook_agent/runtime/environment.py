@@ -15,7 +15,10 @@ BOOLEAN_WORDS = _YES + _NO
 
 # Set by the package, so that this layer need not import the one that draws widgets.
 show_widget: Callable[[object], bool]
+make_widget: Callable[[object], object | None]
 _last_allowed_stdin = False
+# Asked once, by the cell that imports us, because marimo answers no in any other thread.
+IN_MARIMO: bool = getattr(sys.modules.get("marimo"), "running_in_notebook", lambda: False)()
 
 
 def boolean(value: object, name: str) -> bool:
@@ -70,6 +73,8 @@ def is_attended() -> bool:
     global _last_allowed_stdin
     if os.environ.get(INTERACTIVE, "").strip():
         return boolean(os.environ[INTERACTIVE], INTERACTIVE)
+    if IN_MARIMO:
+        return True
     if not in_kernel():
         return (shell() is not None or hasattr(sys, "ps1")) and at_terminal()
     # A widget's callback has no such field, and inherits the answer of the cell that drew it.
@@ -83,7 +88,7 @@ def fixtures_decide(live: bool) -> bool:
 
 
 def at_terminal() -> bool:
-    return not in_kernel() and sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
+    return not (in_kernel() or IN_MARIMO) and sys.stdin is not None and not sys.stdin.closed and sys.stdin.isatty()
 
 
 def has_widgets() -> bool:
@@ -94,13 +99,24 @@ def is_headless_kernel() -> bool:
     return in_kernel() and not is_attended()
 
 
+def _marimo_execution() -> Any:
+    """marimo makes one of these each time that it runs a cell. It has no public way to name the cell."""
+    from marimo._runtime.context.types import safe_get_context
+
+    return getattr(safe_get_context(), "execution_context", None)
+
+
 def cell() -> str | None:
     """The notebook's own id of the cell that is running."""
+    if IN_MARIMO:
+        return getattr(_marimo_execution(), "cell_id", None)
     return _request().get("metadata", {}).get("cellId")  # type: ignore[no-any-return]
 
 
 def execution() -> object:
     """Something that differs for each running of a cell."""
+    if IN_MARIMO:
+        return id(running := _marimo_execution()), running  # Two compare as equal. Holding one keeps its id its own.
     return _request().get("header", {}).get("msg_id") or getattr(shell(), "execution_count", None)
 
 

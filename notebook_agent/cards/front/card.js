@@ -1,0 +1,132 @@
+// The approval card of one run (cards/run_card.py).
+import { badge, button, fill, h, modeBadge, newId, note, root, statusLine } from "./dom.js";
+import { requestView } from "./request.js";
+import { valueView } from "./values.js";
+
+// The second half of a double click must not land on the button of the request that follows.
+const SETTLE_MS = 800;
+
+export function mount(element, host) {
+  root(element, `Approval card of ${host.state.name}`);
+  const [steps, title, body, buttons] = [h("div"), h("div", { class: "nc-row" }), h("div"), h("div", { class: "nc-row" })];
+  const outcome = h("div", { "aria-live": "polite" });
+  const streamed = h("div", { class: "nc-text nc-scroll" });
+  const remark = h("textarea", { id: newId(), rows: 2 });
+  const remarkField = h("div", { class: "nc-field" }, h("label", { for: remark.id }, "Note"), remark);
+  const answer = h("div", { class: "nc-answer" }, remarkField, buttons, outcome, statusLine(host), streamed);
+  fill(element, steps, h("div", { class: "nc-box" }, title, body, answer));
+
+  let [request, view, phase, drawnRun] = [];
+  let [isEditing, isSending, isSettling] = [false, false, false];
+  const isLocked = () => isSending || isSettling || Boolean(host.state.busy) || host.connection === "lost";
+
+  async function send(message) {
+    isSending = true;
+    await host.send(message);
+    isSending = false;
+    draw();
+  }
+
+  function act(label, work, attributes) {
+    return button(label, (event) => !isLocked() && event.detail < 2 && work(), attributes);
+  }
+
+  function setEditing(isOn) {
+    isEditing = isOn;
+    const editor = view.edit(isOn);
+    drawButtons();
+    editor?.focus();
+  }
+
+  function choices() {
+    const decide = (action) => () => send(view.decision(action, remark.value));
+    const primary = { class: "nc-primary" };
+    if (phase === "ended") return [];
+    if (phase === "expired") return [act("Reopen", () => send({ type: "reopen", request: request.id }), primary)];
+    if (isEditing) return [act("Approve edit", decide("approve"), primary), act("Cancel", () => setEditing(false))];
+    return [
+      act(request.is_proposal ? "Confirm" : "Approve", decide("approve"), primary),
+      request.actions.includes("adjust") && act("Adjust", decide("adjust"), { title: "Have the model rewrite it as your note says" }),
+      request.fields.length > 0 && act("Edit", () => setEditing(true)),
+      act(request.is_proposal ? "Reject" : "Skip", decide("skip"), { title: "Make no write. This is final" }),
+    ];
+  }
+
+  function drawButtons() {
+    const hadFocus = buttons.contains(element.getRootNode().activeElement);
+    fill(buttons, choices());
+    // Not to a button, which a key that is held down would press.
+    if (hadFocus) element.focus({ preventScroll: true });
+  }
+
+  function showRequest(next) {
+    // A request that is asked again unanswered keeps what was typed.
+    const isSame = request && next.step === request.step && host.state.outcomes.length === request.answered;
+    const entered = isSame ? view.values() : {};
+    if (!isSame) [isEditing, remark.value] = [false, ""];
+    if (request) {
+      isSettling = true;
+      setTimeout(() => {
+        isSettling = false;
+        draw();
+      }, SETTLE_MS);
+    }
+    request = { ...next, answered: host.state.outcomes.length };
+    view = requestView(request, host, { editing: isEditing, entered });
+    remark.placeholder = request.actions.includes("adjust") ? "Kept with your decision. For Adjust, say what should change" : "Kept with your decision";
+    fill(body, view.element);
+  }
+
+  function drawRun(state) {
+    const heading = { open: "waits for a decision", expired: "has expired", ended: "is closed" }[phase];
+    fill(title, h("span", { class: "nc-title" }, `${request.step} ${heading}`), modeBadge(state.live));
+    const name = h("div", { class: "nc-row" }, h("b", {}, `${state.name} `), badge(state.status.status, state.status.tone));
+    const notes = state.notes.map(([tone, text]) => note(text, tone));
+    fill(steps, name, state.steps.map((step) => stepView(step, host)), phase === "open" && notes);
+    fill(
+      outcome,
+      state.outcomes.map((text) => note(text)),
+      phase === "expired" && note("Nobody decided in time, so nothing was written. Reopen asks again, with no new model call.", "warn"),
+      phase === "ended" && [notes, h("div", { class: "nc-dim nc-text" }, `The run is ${state.status.status}. ${state.advice}`)],
+    );
+  }
+
+  function draw() {
+    const state = host.state;
+    const isNew = state.request.id !== request?.id;
+    const wasLookedAt = isSending && isInView(buttons);
+    if (isNew) showRequest(state.request);
+    if (isNew || state.phase !== phase) {
+      phase = state.phase;
+      drawButtons();
+    }
+    const run = JSON.stringify([request.id, phase, state.status, state.steps, state.notes, state.outcomes, state.advice]);
+    if (run !== drawnRun) drawRun(state);
+    drawnRun = run;
+    remarkField.hidden = phase === "ended";
+    fill(streamed, state.streamed);
+    for (const each of buttons.children) each.setAttribute("aria-disabled", isLocked());
+    // What is typed after a decision has left would not be part of it.
+    const isFrozen = isSending || phase === "ended";
+    for (const each of element.querySelectorAll(".nc-field :is(input, select, textarea, button)")) each.disabled = isFrozen;
+    if (wasLookedAt) answer.scrollIntoView({ block: "nearest" });
+  }
+  host.onChange(draw);
+  draw();
+}
+
+function isInView(element) {
+  const { top, bottom } = element.getBoundingClientRect();
+  return bottom > 0 && top < window.innerHeight;
+}
+
+function stepView({ name, status, tone, spent }, host) {
+  const inner = h("div");
+  const load = () =>
+    host.fetch({ type: "step", name }).then(
+      ({ attempts }) => fill(inner, attempts.length ? attempts.map((each) => valueView(each)) : "Nothing yet."),
+      (error) => fill(inner, note(error.message, "bad")),
+    );
+  const summary = h("summary", {}, name, " ", badge(status, tone), " ", h("span", { class: "nc-dim" }, spent));
+  return h("details", { class: "nc-step", ontoggle: (event) => event.target.open && load() }, summary, inner);
+}

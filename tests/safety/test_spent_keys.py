@@ -1,0 +1,81 @@
+"""A person is told that a `once` key is taken before they decide, and what they are told comes true."""
+
+import pytest
+from support.model_server import says
+from support.shop import crm_rows
+
+import notebook_agent as na
+from notebook_agent.api.internals import control_of, session_of
+from notebook_agent.engine import approvals
+from notebook_agent.runtime import spent_keys
+
+
+def propose(example, server, order, amount):
+    server.script = [says("", ("t1", "refund", {"order_id": order, "amount": amount})), says("Please confirm.")]
+    return example.load().agent("orders").chat(live=True).send("Refund it").proposals[0]
+
+
+def told(proposal):
+    session = session_of(proposal)
+    return spent_keys.warnings(session, approvals.proposal_request(session.conversation.proposals[proposal.id].made))
+
+
+def test_a_proposal_tells_of_a_key_that_another_chat_has_spent_since(example, server):
+    first, same, other = (propose(example, server, "A104", amount) for amount in (12, 12, 5))
+    assert told(same) == []
+    first.confirm()
+    where = f'refund for once key "A104" already ran in run {session_of(first).id}'
+    assert told(same) == [f"{where}, with the same arguments. Confirming will not run it again."]
+    assert told(other) == [f"{where}, with different arguments. Confirming will fail, and will not run it again."]
+    assert told(propose(example, server, "A101", 1)) == []
+    same.confirm()
+    with pytest.raises(na.RunFailed):
+        other.confirm()
+    assert crm_rows(example.path, "refunds") == [("A104", 12.0)]
+
+
+@pytest.fixture
+def payments(folder, server):
+    folder.write(
+        "paying.py",
+        """
+        import notebook_agent as na
+
+        @na.action(effect="write")
+        def pay(invoice, amount):
+            if amount < 0:
+                raise ConnectionError("the bank hung up")
+        """,
+    )
+    folder.write(
+        "config.yaml",
+        """
+        modules: [paying]
+        pipelines:
+          - name: payments
+            steps:
+              - {name: review, type: approval, draft: "Pay {{invoice}}?"}
+              - {name: pay, type: deterministic, action: pay, once: "{{invoice}}"}
+        """,
+    )
+    return lambda **data: folder.load().pipeline("payments").run(data, live=True)
+
+
+def told_at_gate(run):
+    session = control_of(run).session
+    return " ".join(spent_keys.warnings(session, session.state.pending))
+
+
+def test_a_gate_tells_of_a_spent_key_even_after_its_step_is_renamed(folder, payments):
+    payments(invoice="I-1", amount=5).approve()
+    assert "with the same arguments. Approving will not" in told_at_gate(payments(invoice="I-1", amount=5))
+    assert told_at_gate(payments(invoice="I-2", amount=5)) == ""
+    folder.edit("config.yaml", "{name: pay,", "{name: settle, was: [pay],")
+    assert "with different arguments. Approving will fail" in told_at_gate(payments(invoice="I-1", amount=6))
+
+
+def test_a_gate_tells_of_a_key_whose_write_raised(payments):
+    first = payments(invoice="I-1", amount=-1)
+    with pytest.raises(na.RunFailed):
+        first.approve()
+    assert f"raised in run {first.id}, and may have had" in told_at_gate(payments(invoice="I-1", amount=5))

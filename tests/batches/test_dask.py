@@ -50,7 +50,10 @@ def test_dask_gives_the_frame_that_threads_give(pipeline, client, written):
     assert len(written) == len(ROWS)
     assert os.getpid() not in {reader for _, reader in written}
     threads = pipeline.map(ROWS.assign(key=ROWS["n"]), live=True, key="key").frame
-    pd.testing.assert_frame_equal(spread.drop(columns="run_id"), threads.drop(columns=["run_id", "key"]))
+    assert set(threads["reader"]) == {os.getpid()}
+    assert sorted(zip(spread["n"], spread["reader"], strict=True)) == sorted(written[: len(ROWS)])
+    own = ["run_id", "reader"]
+    pd.testing.assert_frame_equal(spread.drop(columns=own), threads.drop(columns=[*own, "key"]))
     assert spread["ai_output"].tolist() == [f"say {2 * n}" for n in ROWS["n"]]
 
 

@@ -35,7 +35,8 @@ class _Rule:
     """What a schema says of one value, seen through `$ref`, and through the `anyOf` that makes it optional."""
 
     def __init__(self, schema: Any, root: Data) -> None:
-        self._root, self._parts = root, []
+        self._root = root
+        self._parts: list[Data] = []
         pending = [schema]
         while pending:
             if isinstance(part := pending.pop(0), dict) and not any(part is seen for seen in self._parts):

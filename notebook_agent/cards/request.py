@@ -71,7 +71,7 @@ def view(session: RunSession | ChatSession, asked: Asked, layout: Layout | None 
         step=asked.step,
         is_proposal=asked.proposal is not None,
         actions=("approve", "adjust", "skip") if can_rewrite else ("approve", "skip"),
-        warnings=[printable(text) for text in (*requests.warnings(asked), *spent_keys.warnings(session, asked))],
+        warnings=_warnings(session, asked),
         about=layout.show(about) if about else None,
         prompt=printable(prompt),
         draft=None if asked.draft is None else layout.show(asked.draft),
@@ -83,9 +83,11 @@ def view(session: RunSession | ChatSession, asked: Asked, layout: Layout | None 
 
 
 def fetch(session: RunSession | ChatSession, asked: Asked, query: Data) -> Data:
-    """Answers `{type: "page", request, file, page}` and `{type: "rows", request, table, start}`."""
+    """Answers `{request}` with `{type: "page", file, page}`, `{type: "rows", table, start}` or `{type: "warnings"}`."""
     if query.get("request") != asked.id:
         raise DecisionError("this request is no longer on the card.")
+    if query.get("type") == "warnings":
+        return {"warnings": _warnings(session, asked)}
     if query.get("type") == "rows":
         view(session, asked, layout := Layout())
         return {"rows": layout.rows(int(query["table"]), int(query["start"]))}
@@ -105,6 +107,10 @@ def decision(asked: Asked, message: Data) -> Decision:
     if asked.drafted is None:
         raise DecisionError("no ai step wrote this draft, so it cannot be edited.")
     return Decision(asked.id, action, text, fields.edit(asked.drafted, entered))
+
+
+def _warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
+    return [printable(text) for text in (*requests.warnings(asked), *spent_keys.warnings(session, asked))]
 
 
 def _prompt(state: State, asked: Asked) -> str:

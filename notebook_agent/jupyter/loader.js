@@ -15,7 +15,14 @@ function followOutcome(element) {
   const area = element.closest(".jp-OutputArea");
   if (!area) return;
   const moved = new AbortController();
-  const observer = new MutationObserver(() => area.querySelector(".na-outcome")?.scrollIntoView({ block: "nearest" }));
+  const observer = new MutationObserver(() => {
+    const outcome = area.querySelector(".na-outcome");
+    if (!outcome) return;
+    outcome.scrollIntoView({ block: "nearest" });
+    if (document.activeElement !== document.body) return;
+    outcome.tabIndex = -1; // The focus went with the button, and a screen reader would have nothing to say.
+    outcome.focus({ preventScroll: true });
+  });
   observer.observe(area, { childList: true, subtree: true });
   const stop = () => {
     observer.disconnect();

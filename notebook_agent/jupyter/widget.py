@@ -97,6 +97,8 @@ class Output:
             self.is_open = False
             self._card.update(bundle, raw=True)
             self._below.update(line(""), raw=True)
+            if shell := environment.shell():
+                shell.events.unregister("post_run_cell", self._after_cell)
 
     def _catch_up(self) -> None:
         if not self.is_open or self.presenter.busy:

@@ -58,8 +58,12 @@ def page(*children: object) -> Markup:
     return tag("div", tag("style", Markup(_STYLE)), *children, cls="na tex2jax_ignore mathjax_ignore")
 
 
+def tone_of(word: str) -> str:
+    return _TONE_OF.get(word, "plain")
+
+
 def badge(word: str) -> Markup:
-    return tag("span", word, cls=f"na-badge na-{_TONE_OF.get(word, 'plain')}")
+    return tag("span", word, cls=f"na-badge na-{tone_of(word)}")
 
 
 def mode(live: bool) -> Markup:

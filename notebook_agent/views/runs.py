@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from notebook_agent.base.values import preview
+from notebook_agent.base.values import Data, preview
 from notebook_agent.base.wording import printable, shorten
 from notebook_agent.engine.events import Asked, Concluded, Stopped, notified
 from notebook_agent.engine.state import State
@@ -30,7 +30,7 @@ class RunView(NamedTuple):
     focus: str | None = None  # The step to unfold.
     prompts: bool = True
 
-    def _steps(self) -> list[tuple[str, str, list[TraceRow]]]:
+    def steps(self) -> list[tuple[str, str, list[TraceRow]]]:
         state, found = self.state, []
         types = {step.name: step.type for step in state.definitions}
         for name in types:
@@ -52,7 +52,7 @@ class RunView(NamedTuple):
         start = self.state.start
         return f"{start.name} (run {start.id})" if start.live else start.name
 
-    def _notes(self) -> list[tuple[str, str]]:
+    def notes(self) -> list[tuple[str, str]]:
         notes = []
         for event in self.state.current:
             if not isinstance(event, Asked):  # A request shows its own.
@@ -66,14 +66,14 @@ class RunView(NamedTuple):
         return notes
 
     def as_text(self) -> str:
-        steps = self._steps()
+        steps = self.steps()
         width = max((len(name) for name, _, _ in steps), default=0)
         lines = [f"{self._title()}: {self.status}, {'LIVE' if self.state.start.live else 'from fixtures'}"]
         for name, status, rows in steps:
             lines.append(f"  {name:<{width}}  {status}")
             if name == self.focus and rows and rows[-1].output is not None:
                 lines.append(f"    {shorten(preview(rows[-1].output), 2000)}")
-        lines += [text.replace("\n", "\n  ") for _, text in self._notes()]
+        lines += [text.replace("\n", "\n  ") for _, text in self.notes()]
         if self.state.pending:
             lines.append(requests.as_text(self.state.pending))
         return printable("\n".join([*lines, self.advice]).rstrip())
@@ -81,15 +81,15 @@ class RunView(NamedTuple):
     def steps_html(self) -> html.Markup:
         live = self.state.start.live
         parts: list[object] = [html.heading(self._title(), " ", html.badge(self.status), " ", html.mode(live))]
-        for name, status, rows in self._steps():
-            label = [html.tag("b", name), " ", html.badge(status), " ", html.dim(_spent(rows))]
+        for name, status, rows in self.steps():
+            label = [html.tag("b", name), " ", html.badge(status), " ", html.dim(spent(rows))]
             inner = [attempt(row, self.prompts, len(rows) > 1) for row in rows]
             parts.append(
                 html.fold(label, *inner, unfolded=name == self.focus and status != "waiting")
                 if rows
                 else html.tag("div", "\u2003", *label)
             )
-        return html.tag("div", *parts, *(html.note(text, tone) for tone, text in self._notes()))
+        return html.tag("div", *parts, *(html.note(text, tone) for tone, text in self.notes()))
 
     def as_html(self) -> html.Markup:
         parts: list[object] = [self.steps_html()]
@@ -99,7 +99,7 @@ class RunView(NamedTuple):
         return html.page(*parts, html.tag("div", self.advice, cls="na-dim na-text"))
 
 
-def _spent(rows: list[TraceRow]) -> str:
+def spent(rows: list[TraceRow]) -> str:
     meters = [row.meter for row in rows if row.meter.input_tokens is not None]
     if not meters:
         return "no fixture" if rows and rows[-1].meter.source == "stub" else ""
@@ -108,11 +108,16 @@ def _spent(rows: list[TraceRow]) -> str:
     return f"{sum(meter.tokens for meter in meters):,} tokens, {cost}"
 
 
-def attempt(row: TraceRow, prompts: bool = True, titled: bool = True) -> html.Markup:
+def details(row: TraceRow, prompts: bool = True) -> Data:
+    """What went in and out of one attempt, by label."""
     given, got = ("Condition", "") if row.status == "bypassed" else _LABELS[row.type]
     shown = {given: row.input if prompts or row.type not in ("ai", "agent") else None, got: row.output}
     changes = {key: value for key, value in row.changes.items() if key != "ai_raw" and row.type != "each"}
     shown |= {"Error": row.error, "Changed data": changes or None}
+    return {key: value for key, value in shown.items() if value not in (None, {})}
+
+
+def attempt(row: TraceRow, prompts: bool = True, titled: bool = True) -> html.Markup:
     title = html.tag("div", f"{row.step}, attempt {row.attempt} ", html.badge(row.status)) if titled else ""
-    present = {key: value for key, value in shown.items() if value not in (None, {})}
+    present = details(row, prompts)
     return html.tag("div", title, html.value(present) if present else "")

@@ -1,13 +1,19 @@
 import pytest
 from support.folder import Folder
-from support.lab import find_chromium, jupyter_lab
+from support.lab import browser_on, find_chromium, lab_server
+
+
+@pytest.fixture(scope="session")
+def jupyter_server(tmp_path_factory):
+    if not find_chromium():
+        pytest.skip("there is no chromium on PATH")
+    with lab_server(tmp_path_factory.mktemp("lab")) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")  # Playwright runs an event loop, which other modules' tests must not inherit.
-def lab(tmp_path_factory):
-    if not find_chromium():
-        pytest.skip("there is no chromium on PATH")
-    with jupyter_lab(tmp_path_factory.mktemp("lab")) as running:
+def lab(jupyter_server):
+    with browser_on(jupyter_server) as running:
         yield running
 
 

@@ -134,8 +134,7 @@ def test_a_live_run_streams_waits_and_is_finished_after_a_kernel_restart(lab, ti
     server.script = [says({"urgency": 4, "reply": "Streamed words."})._replace(pause=0.7)]
     with lab.open(tickets.path, [first_cell, LIVE, "%pipeline runs", "%pipeline use tickets"]) as nb:
         nb.run(0)
-        nb.select(1)
-        nb.page.evaluate("() => { window.jupyterapp.commands.execute('notebook:run-cell') }")
+        nb.start(1)
         expect(nb.output(1)).to_contain_text("triage running")
         expect(nb.button(1, "Approve")).to_be_visible()
         nb.restart_kernel()

@@ -7,8 +7,8 @@ import pytest
 from support.model_server import prompt_of, says
 
 import notebook_agent as na
-from notebook_agent.api.internals import static_bundle
-from notebook_agent.jupyter.run_card import RunCard
+from notebook_agent.api.internals import control_of, static_bundle
+from notebook_agent.cards.run_card import RunCard
 
 CHECK = """
 @na.action(effect="pure")
@@ -169,10 +169,11 @@ def test_a_column_that_only_a_check_reads_is_saved(checked):
 
 
 def test_a_card_says_why_it_refuses_an_edit_and_stays_open(checked):
-    card = RunCard(run := checked.run())
-    card.controls._click("approve", lambda: {"reply": "No"})
-    assert "be polite" in card.message.value and run.status == "waiting"
-    card.controls._click("approve", lambda: {"reply": "Yes"})
+    card = RunCard(control_of(run := checked.run()))
+    approval = {"type": "decide", "request": run.pending.id, "action": "approve"}
+    card.receive(approval | {"fields": {"reply": "No"}})
+    assert "be polite" in card.error and run.status == "waiting"
+    card.receive(approval | {"fields": {"reply": "Yes"}})
     assert checked.sent == [("A", 12.5, "Yes")]
 
 

@@ -76,6 +76,5 @@ def test_a_gate_tells_of_a_spent_key_even_after_its_step_is_renamed(folder, paym
 
 def test_a_gate_tells_of_a_key_whose_write_raised(payments):
     first = payments(invoice="I-1", amount=-1)
-    with pytest.raises(na.RunFailed):
-        first.approve()
+    assert first.approve().status == "failed"
     assert f"raised in run {first.id}, and may have had" in told_at_gate(payments(invoice="I-1", amount=5))

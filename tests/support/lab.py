@@ -11,7 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.request import ProxyHandler, build_opener
 
 import nbformat
@@ -60,6 +60,11 @@ class Notebook:
             self.command("notebook:run-cell")
         return self.output(cells[-1])
 
+    def start(self, at: int) -> None:
+        """Run a cell, and do not wait for it."""
+        self.select(at)
+        self.page.evaluate("() => { window.jupyterapp.commands.execute('notebook:run-cell') }")
+
     def output(self, at: int) -> Locator:
         return self.page.locator(".jp-Notebook .jp-Cell").nth(at).locator(".jp-OutputArea")
 
@@ -106,8 +111,27 @@ class Lab:
             page.close()
 
 
+class Server(NamedTuple):
+    root: Path
+    url: str
+    token: str
+
+
 @contextmanager
 def jupyter_lab(root: Path) -> Iterator[Lab]:
+    with lab_server(root) as server, browser_on(server) as lab:
+        yield lab
+
+
+@contextmanager
+def browser_on(server: Server) -> Iterator[Lab]:
+    expect.set_options(timeout=30_000)
+    with sync_playwright() as playwright:
+        yield Lab(*server, playwright.chromium.launch(executable_path=find_chromium(), args=_FLAGS))
+
+
+@contextmanager
+def lab_server(root: Path) -> Iterator[Server]:
     port, token = free_port(), secrets.token_hex(16)
     private = {f"JUPYTERLAB_{name}_DIR": str(root / f".{name}") for name in ("SETTINGS", "WORKSPACES")}
     command = [
@@ -122,9 +146,7 @@ def jupyter_lab(root: Path) -> Iterator[Lab]:
         )
     try:
         _wait_for(url := f"http://127.0.0.1:{port}", server, root / ".log")
-        expect.set_options(timeout=30_000)
-        with sync_playwright() as playwright:
-            yield Lab(root, url, token, playwright.chromium.launch(executable_path=find_chromium(), args=_FLAGS))
+        yield Server(root, url, token)
     finally:
         server.terminate()
         server.wait(60)

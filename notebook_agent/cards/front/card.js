@@ -13,7 +13,8 @@ export function mount(element, host) {
   const streamed = h("div", { class: "nc-text nc-scroll" });
   const remark = h("textarea", { id: newId(), rows: 2 });
   const remarkField = h("div", { class: "nc-field" }, h("label", { for: remark.id }, "Note"), remark);
-  const answer = h("div", { class: "nc-answer" }, remarkField, buttons, outcome, statusLine(host), streamed);
+  const finality = h("div", { id: newId(), class: "nc-dim nc-hint" });
+  const answer = h("div", { class: "nc-answer" }, remarkField, buttons, finality, outcome, statusLine(host), streamed);
   fill(element, steps, h("div", { class: "nc-box" }, title, body, answer));
 
   let [request, view, phase, drawnRun] = [];
@@ -48,13 +49,15 @@ export function mount(element, host) {
       act(request.is_proposal ? "Confirm" : "Approve", decide("approve"), primary),
       request.actions.includes("adjust") && act("Adjust", decide("adjust"), { title: "Have the model rewrite it as your note says" }),
       request.fields.length > 0 && act("Edit", () => setEditing(true)),
-      act(request.is_proposal ? "Reject" : "Skip", decide("skip"), { title: "Make no write. This is final" }),
+      act(request.is_proposal ? "Reject" : "Skip", decide("skip"), { "aria-describedby": finality.id }),
     ];
   }
 
   function drawButtons() {
     const hadFocus = buttons.contains(element.getRootNode().activeElement);
     fill(buttons, choices());
+    finality.hidden = phase !== "open" || isEditing;
+    fill(finality, request.is_proposal ? "Reject refuses this call for good." : "Skip ends the run for good.");
     // Not to a button, which a key that is held down would press.
     if (hadFocus) element.focus({ preventScroll: true });
   }
@@ -110,6 +113,11 @@ export function mount(element, host) {
     const isFrozen = isSending || phase === "ended";
     for (const each of element.querySelectorAll(".nc-field :is(input, select, textarea, button)")) each.disabled = isFrozen;
     if (wasLookedAt) answer.scrollIntoView({ block: "nearest" });
+  }
+  for (const approach of ["pointerenter", "focusin"]) {
+    element.addEventListener(approach, (event) => {
+      if (phase === "open" && !isLocked() && !element.contains(event.relatedTarget)) view.recheck();
+    });
   }
   host.onChange(draw);
   draw();

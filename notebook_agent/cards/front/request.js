@@ -8,6 +8,7 @@ const section = (title, ...children) => h("section", {}, h("div", { class: "nc-h
 /**
  * Options: `editing` starts with the fields open, `entered` holds earlier values, and `onInput(values)` hears typing.
  * It has no buttons. `decision(action, text)` is the message to send, with every field as it is on the screen.
+ * `recheck()` brings its warnings up to date.
  */
 export function requestView(request, host, { editing = false, entered = {}, onInput } = {}) {
   const fetch = (query) => host.fetch({ ...query, request: request.id });
@@ -32,6 +33,13 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
     request.files.length > 0 && filesView(request.files, fetch),
   ].filter(Boolean);
   const writes = request.writes.length ? request.writes.map(write) : h("p", { class: "nc-dim" }, "No write follows this gate.");
+  const warnings = h("div", { "aria-live": "polite" });
+  function warn(texts) {
+    if (texts.join("") !== warnings.textContent) fill(warnings, texts.map((text) => note(text, "warn")));
+  }
+  warn(request.warnings);
+  // Another run may have spent a `once` key since this was drawn. If the kernel does not say, the old warnings stay.
+  const recheck = () => fetch({ type: "warnings" }).then((got) => warn(got.warnings), () => undefined);
   const element = h(
     "div",
     { class: "nc-request" },
@@ -41,11 +49,11 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
       source.length > 0 && h("div", { class: "nc-source" }, source),
       h("div", {}, draft, request.changes && changesView(request.changes), writes, caution),
     ),
-    request.warnings.map((warning) => note(warning, "warn")), // Last, and so beside the buttons.
+    warnings, // Last, and so beside the buttons.
   );
   const values = () => editor?.values() ?? {};
   const decision = (action, text = "") => ({ type: "decide", request: request.id, action, text, fields: values() });
-  return { element, edit, values, decision };
+  return { element, edit, values, decision, recheck };
 }
 
 function changesView(changes) {

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
@@ -17,6 +18,8 @@ from notebook_agent.errors import Error, UsageError
 
 Bundle = dict[str, str]  # Static output, by MIME type.
 _MOST_PRINTED = 20_000
+# Jupyter drops messages that come too fast, so after these first lines a flood of prints is redrawn at intervals.
+_LINES_AT_ONCE, _REDRAW_SECONDS = 20, 0.25
 
 
 def as_json(value: object) -> str:
@@ -39,6 +42,7 @@ class Presenter:
 
     def __init__(self) -> None:
         self.busy = self.error = self.printed = ""
+        self._printed_at = 0.0
         self.lock = threading.RLock()
         self.watchers: tuple[Callable[[], None], ...] = ()
 
@@ -100,3 +104,7 @@ class Presenter:
 
     def _keep_printed(self, text: str) -> None:
         self.printed = (self.printed + text)[-_MOST_PRINTED:]
+        is_due = self.printed.count("\n") <= _LINES_AT_ONCE and len(self.printed) < _MOST_PRINTED
+        if "\n" in text and (is_due or time.monotonic() - self._printed_at > _REDRAW_SECONDS):
+            self._printed_at = time.monotonic()
+            self.changed()

@@ -205,9 +205,9 @@ class ChatSession(Session):
             self._apply_confirmed(agent)
         return proposal
 
-    def confirm(self, proposal_id: str, via: str) -> Any:
+    def confirm(self, proposal_id: str, via: str, note: str = "") -> Any:
         """The tool's result. Raises unless it was applied."""
-        proposal = self._approve(proposal_id, via)
+        proposal = self._approve(proposal_id, via, note)
         if proposal.status == "expired":
             raise DecisionError(
                 f"{proposal.tool} was not applied: {proposal.reason}.", next_step="Ask the agent again."

@@ -15,15 +15,15 @@ from notebook_agent.views import html, requests
 
 
 @dataclass
-class _ToolUse:
+class ToolUse:
     call: ToolCall
     result: ToolResult | None = None
     is_proposal: bool = False
 
 
-def _merged(stream: Sequence[Update]) -> list[str | _ToolUse | TurnError]:
+def merged(stream: Sequence[Update]) -> list[str | ToolUse | TurnError]:
     """Deltas joined into texts, and each result joined to its call."""
-    parts: list[str | _ToolUse | TurnError] = []
+    parts: list[str | ToolUse | TurnError] = []
     for update in stream:
         match update, parts[-1] if parts else None:
             case MessageDelta(text=text), str(before):
@@ -31,10 +31,10 @@ def _merged(stream: Sequence[Update]) -> list[str | _ToolUse | TurnError]:
             case MessageDelta(text=text), _:
                 parts.append(text)
             case ToolCall() as call, _:
-                parts.append(_ToolUse(call))
-            case ToolResult() as result, _ToolUse() as use:
+                parts.append(ToolUse(call))
+            case ToolResult() as result, ToolUse() as use:
                 use.result = result
-            case ActionProposed(), _ToolUse() as use:
+            case ActionProposed(), ToolUse() as use:
                 use.is_proposal = True
             case TurnError() as error, _:
                 parts.append(error)
@@ -43,15 +43,15 @@ def _merged(stream: Sequence[Update]) -> list[str | _ToolUse | TurnError]:
 
 def as_html(message: str, stream: Sequence[Update], files: Sequence[File] = ()) -> html.Markup:
     shown: list[object] = [html.note("\n".join([*map(repr, files), message]), "info")]
-    for part in _merged(stream):
-        if isinstance(part, _ToolUse):
+    for part in merged(stream):
+        if isinstance(part, ToolUse):
             shown.append(_tool_html(part))
         else:
             shown.append(html.value(part, None) if isinstance(part, str) else html.note(part.message, "bad"))
     return html.tag("div", *shown)
 
 
-def _tool_html(use: _ToolUse) -> html.Markup:
+def _tool_html(use: ToolUse) -> html.Markup:
     call, result = use.call, use.result
     status = "running" if result is None else "proposed" if use.is_proposal else "completed" if result.ok else "not ok"
     label = [html.tag("b", call.tool), " ", html.badge(status), " ", html.dim(brief(call.args, 80))]
@@ -79,8 +79,8 @@ def proposal_text(proposal: ProposalState, live: bool) -> str:
 
 def as_text(stream: Sequence[Update]) -> str:
     lines = []
-    for part in _merged(stream):
-        if not isinstance(part, _ToolUse):
+    for part in merged(stream):
+        if not isinstance(part, ToolUse):
             lines.append(part if isinstance(part, str) else f"[error] {part.message}")
         elif result := part.result:
             lines.append(

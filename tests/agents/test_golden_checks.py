@@ -10,7 +10,7 @@ from notebook_agent.checks.replay import LoopChat, replay
 from notebook_agent.engine import agent_loop, conversation, stream
 from notebook_agent.engine.events import Called, Proposed, of_type
 from notebook_agent.http.replay import HttpChat
-from notebook_agent.jupyter.chat_card import ChatCard
+from notebook_agent.jupyter.chat_presenters import presenter_for
 
 TRACES = ("lookup", "proposal", "refusal", "round-cap")
 
@@ -22,14 +22,15 @@ def judged(example, name, surface=LoopChat):
 
 class WidgetTalker:
     def __init__(self, project, agent, trace):
-        self.card = ChatCard(project.agent(agent.name).chat())
-        self.session = self.card.chat._session
+        chat = project.agent(agent.name).chat()
+        self.window, self.session = presenter_for(chat), chat._session
         self.session.under_test, self.state = (agent, trace), self.session.state
 
     def send(self, turn):
-        self.card.entry.value = turn.message
-        self.card.send_button.click()
-        return Played(self.card.streams[-1], self.session.playback.sent, stream.turns(self.state.events)[-1].events)
+        seen = {"chat": self.session.id, "turns": self.state.turns}
+        self.window.receive({"type": "send", "text": turn.message} | seen)
+        assert self.window.error == ""
+        return Played(self.window.updates, self.session.playback.sent, stream.turns(self.state.events)[-1].events)
 
 
 @pytest.fixture(params=["loop", "widget", "http"])

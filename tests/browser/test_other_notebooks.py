@@ -81,7 +81,9 @@ def approve_twice(page, tickets):
 
 def test_approve_sends_once_in_notebook_7(lab, tickets, first_cell):
     tickets.notebook(f"{first_cell}\nticket = {TICKET!r}\nrun = %pipeline run tickets --live --data ticket")
-    with page_at(lab, f"{lab._url}/notebooks/{tickets.path.relative_to(lab.root)}/work.ipynb?token={lab._token}") as page:
+    with page_at(
+        lab, f"{lab._url}/notebooks/{tickets.path.relative_to(lab.root)}/work.ipynb?token={lab._token}"
+    ) as page:
         page.get_by_role("button", name="Python 3 (ipykernel)").wait_for()  # Until then, running a cell asks for one.
         page.locator(".jp-Notebook-ExecutionIndicator[data-status=idle]").wait_for(state="attached")
         page.locator(".jp-Cell .cm-content").first.press("Control+Enter")

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from support.folder import TICKET
+from support.model_server import says
 
 from notebook_agent.api.internals import control_of
 from notebook_agent.cards.run_card import RunCard
@@ -39,3 +40,13 @@ def test_a_malformed_decision_does_nothing_and_leaves_the_card_open(tickets, ser
     card.receive(approval(run, **wrong))
     assert error in card.error
     assert (run.status, card.ending(), tickets.outbox()) == ("waiting", None, [])
+
+
+def test_a_flood_of_prints_keeps_its_end_and_does_not_flood_the_page(tickets, server):
+    tickets.edit("actions.py", "    with Path(", "    for n in range(20_000): print('line', n)\n    with Path(")
+    server.script = [says({"urgency": 4, "reply": "Hello"})]
+    card, redraws = RunCard(control_of(run := tickets.load().pipeline("tickets").run(TICKET, live=True))), []
+    card.watchers += (lambda: redraws.append(card.printed),)
+    card.receive(approval(run))
+    assert "line 0\n" in redraws and len(redraws) < 1000
+    assert "line 19999" in card.ending()["text/html"]

@@ -1,0 +1,48 @@
+// The row beside the list: its request, and the fields in which it is corrected.
+import { fill, h } from "./dom.js";
+import { requestView } from "./request.js";
+
+/** `onEdit(fields)` hears typing: the fields that differ from the draft, or null. `leave()` takes the focus out. */
+export function rowPane(store, host, onEdit, leave) {
+  const element = h("div", { class: "nq-pane", role: "region", "aria-label": "Row", tabindex: 0 });
+  let [drawn, drawnRow, drawnFields, opened] = [];
+
+  function typed(view, values) {
+    const differs = ({ name, value }) => JSON.stringify(values[name]) !== JSON.stringify(value);
+    const changed = view.fields.filter(differs).map(({ name }) => [name, values[name]]);
+    const fields = changed.length ? Object.fromEntries(changed) : null;
+    [drawnFields, opened] = [JSON.stringify(fields), view.id];
+    onEdit(fields);
+  }
+
+  const isEditing = (row) => row.phase !== "closed" && (opened === row.request || Boolean(store.entry(row)?.fields));
+
+  function draw(row, isLocked) {
+    const view = store.view(row);
+    const entered = store.entry(row)?.fields ?? null;
+    // Warnings are drawn beside the buttons, where they cannot be scrolled out of sight.
+    const shown = view && { ...view, warnings: [] };
+    const key = JSON.stringify([row.id, shown, isEditing(row), !view && store.loadError]);
+    if (key !== drawn || JSON.stringify(entered) !== drawnFields) {
+      if (element.querySelector(":focus")) leave();
+      const rowHost = { fetch: (query) => host.fetch({ ...query, row: row.id }) };
+      const options = { editing: isEditing(row), entered, onInput: (values) => typed(view, values) };
+      const absent = view === null ? "Nobody was asked about this row." : store.loadError || "Waiting for the kernel to send this row…";
+      fill(element, shown ? requestView(shown, rowHost, options).element : h("p", { class: "nc-busy" }, absent));
+      if (row.id !== drawnRow) element.scrollTop = 0;
+      [drawn, drawnRow, drawnFields] = [key, row.id, JSON.stringify(entered)];
+    }
+    element.classList.toggle("nq-ungated", row.phase === "label");
+    for (const each of element.querySelectorAll(".nc-field :is(input, select, textarea, button)")) each.disabled = isLocked;
+  }
+
+  return {
+    element,
+    draw,
+    isEditing,
+    open: (row) => {
+      opened = row?.request;
+    },
+    focus: () => element.querySelector(".nc-field :is(input, select, textarea)")?.focus(),
+  };
+}

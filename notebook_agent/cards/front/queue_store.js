@@ -1,0 +1,138 @@
+// What the queue knows without asking the kernel: its rows, their requests, and what is staged (cards/queue.py).
+
+const AT_ONCE = 100;
+const TYPING_MS = 300;
+const COLUMNS = ["id", "name", "title", "isGated", "phase", "request", "status", "outcome", "problem"];
+
+export class Store {
+  rows = [];
+  /** The rows of a message that is on its way. Until it is handled they cannot be changed. */
+  sending = new Set();
+  cursor = 0;
+  loadError = "";
+  #host;
+  #tell;
+  #revision;
+  #views = new Map();
+  #isLoading = false;
+  #staged = new Map();
+  #screen = Math.random().toString(36).slice(2);
+  #number = 0;
+  #touched = new Map(); // For each row, the number of the last message that changed it.
+  #untold = new Set();
+  #timer;
+
+  constructor(host, tell) {
+    [this.#host, this.#tell] = [host, tell];
+  }
+
+  /** Takes in the kernel's state, if it is new. */
+  read() {
+    const { revision, lines, views, staged } = this.#host.state;
+    if (revision === this.#revision) return;
+    this.#revision = revision;
+    this.rows = lines.map((line) => Object.fromEntries(COLUMNS.map((name, at) => [name, line[at]])));
+    this.#keepViews(views, revision);
+    if (staged) this.#adopt(staged);
+    else this.#fetchStaged();
+  }
+
+  /** The row's request: null if it has none, and undefined until it has come. */
+  view(row) {
+    const view = this.#views.get(row.id)?.view;
+    return (view?.id ?? "") === row.request ? view : undefined;
+  }
+
+  /** What is staged for the request that the row has now. */
+  entry(row) {
+    const entry = this.#staged.get(row.id);
+    return entry?.request === row.request && row.phase !== "closed" ? entry : undefined;
+  }
+
+  /** The decision that Send would send. */
+  action(row) {
+    return (row.phase !== "expired" && this.entry(row)?.action) || null;
+  }
+
+  stage(row, change, { isTyping = false } = {}) {
+    const entry = { action: null, text: "", fields: null, ...this.entry(row), ...change, request: row.request };
+    if (entry.action || entry.text || entry.fields) this.#staged.set(row.id, entry);
+    else this.#staged.delete(row.id);
+    this.#untold.add(row.id);
+    clearTimeout(this.#timer);
+    if (isTyping) this.#timer = setTimeout(() => this.flush(), TYPING_MS);
+    else this.flush();
+  }
+
+  flush() {
+    const ids = [...this.#untold];
+    this.#untold.clear();
+    if (ids.length) this.#post("stage", ids);
+  }
+
+  /** `type` is "send" or "reopen". One message holds every row as it is on the screen. */
+  async submit(type, rows) {
+    this.flush();
+    this.sending = new Set(rows.map((row) => row.id));
+    await this.#post(type, [...this.sending]);
+    this.sending = new Set();
+  }
+
+  /** Fetches the requests that are not at hand, from the cursor on, so that moving never has to. */
+  async load() {
+    if (this.#isLoading || this.#host.connection === "lost") return;
+    this.#isLoading = true;
+    try {
+      for (let wanted = this.#wanted(); wanted.length; wanted = this.#wanted()) {
+        const { views } = await this.#host.fetch({ type: "views", rows: wanted });
+        this.#keepViews(views, this.#revision);
+        this.loadError = "";
+        this.#tell();
+      }
+    } catch (error) {
+      this.loadError = error.message;
+      this.#tell();
+    }
+    this.#isLoading = false;
+  }
+
+  #wanted() {
+    const wanted = [];
+    const start = Math.max(0, this.cursor - 10);
+    for (let n = 0; n < this.rows.length && wanted.length < AT_ONCE; n++) {
+      const row = this.rows[(start + n) % this.rows.length];
+      const kept = this.#views.get(row.id);
+      // What was sent for one row can add a warning to another, so those nearby are read again.
+      const isOld = kept?.revision !== this.#revision;
+      if (isOld && (this.view(row) === undefined || (n < AT_ONCE && row.phase === "open"))) wanted.push(row.id);
+    }
+    return wanted;
+  }
+
+  #keepViews(views, revision) {
+    for (const [id, view] of Object.entries(views)) this.#views.set(id, { view, revision });
+  }
+
+  #post(type, ids) {
+    const number = ++this.#number;
+    for (const id of ids) this.#touched.set(id, number);
+    const rows = Object.fromEntries(ids.map((id) => [id, this.#staged.get(id) ?? null]));
+    return this.#host.send({ type, rows, screen: this.#screen, number });
+  }
+
+  async #fetchStaged() {
+    const revision = this.#revision;
+    const staged = await this.#host.fetch({ type: "staged" }).catch(() => null);
+    if (staged && revision === this.#revision) this.#adopt(staged);
+    this.#tell();
+  }
+
+  /** The kernel's word counts, except for a row that was changed here since it last heard from us. */
+  #adopt({ entries, heard }) {
+    for (const { id } of this.rows) {
+      if (this.#untold.has(id) || (this.#touched.get(id) ?? 0) > (heard[this.#screen] ?? 0)) continue;
+      if (Object.hasOwn(entries, id)) this.#staged.set(id, entries[id]);
+      else this.#staged.delete(id);
+    }
+  }
+}

@@ -61,6 +61,7 @@ class Queue(Presenter):
         self._heard: dict[str, int] = {}
         self._revision, self._sent = 0, ""
         self._staged = self._read_staged()
+        self._state: Data = {}
         self._publish()
 
     def state(self) -> Data:

@@ -8,7 +8,12 @@ const SETTLE_MS = 800;
 
 export function mount(element, host) {
   root(element, `Approval card of ${host.state.name}`);
-  const [steps, title, body, buttons] = [h("div"), h("div", { class: "nc-row" }), h("div"), h("div", { class: "nc-row" })];
+  const [steps, title, body, buttons] = [
+    h("div"),
+    h("div", { class: "nc-row" }),
+    h("div"),
+    h("div", { class: "nc-row" }),
+  ];
   const outcome = h("div", { "aria-live": "polite" });
   const streamed = h("div", { class: "nc-text nc-scroll" });
   const remark = h("textarea", { id: newId(), rows: 2 });
@@ -47,7 +52,8 @@ export function mount(element, host) {
     if (isEditing) return [act("Approve edit", decide("approve"), primary), act("Cancel", () => setEditing(false))];
     return [
       act(request.is_proposal ? "Confirm" : "Approve", decide("approve"), primary),
-      request.actions.includes("adjust") && act("Adjust", decide("adjust"), { title: "Have the model rewrite it as your note says" }),
+      request.actions.includes("adjust") &&
+        act("Adjust", decide("adjust"), { title: "Have the model rewrite it as your note says" }),
       request.fields.length > 0 && act("Edit", () => setEditing(true)),
       act(request.is_proposal ? "Reject" : "Skip", decide("skip"), { "aria-describedby": finality.id }),
     ];
@@ -76,21 +82,37 @@ export function mount(element, host) {
     }
     request = { ...next, answered: host.state.outcomes.length };
     view = requestView(request, host, { editing: isEditing, entered });
-    remark.placeholder = request.actions.includes("adjust") ? "Kept with your decision. For Adjust, say what should change" : "Kept with your decision";
+    remark.placeholder = request.actions.includes("adjust")
+      ? "Kept with your decision. For Adjust, say what should change"
+      : "Kept with your decision";
     fill(body, view.element);
   }
 
   function drawRun(state) {
     const heading = { open: "waits for a decision", expired: "has expired", ended: "is closed" }[phase];
     fill(title, h("span", { class: "nc-title" }, `${request.step} ${heading}`), modeBadge(state.live));
-    const name = h("div", { class: "nc-row" }, h("b", {}, `${state.name} `), badge(state.status.status, state.status.tone));
+    const name = h(
+      "div",
+      { class: "nc-row" },
+      h("b", {}, `${state.name} `),
+      badge(state.status.status, state.status.tone),
+    );
     const notes = state.notes.map(([tone, text]) => note(text, tone));
-    fill(steps, name, state.steps.map((step) => stepView(step, host)), phase === "open" && notes);
+    fill(
+      steps,
+      name,
+      state.steps.map((step) => stepView(step, host)),
+      phase === "open" && notes,
+    );
     fill(
       outcome,
       state.outcomes.map((text) => note(text)),
-      phase === "expired" && note("Nobody decided in time, so nothing was written. Reopen asks again, with no new model call.", "warn"),
-      phase === "ended" && [notes, h("div", { class: "nc-dim nc-text" }, `The run is ${state.status.status}. ${state.advice}`)],
+      phase === "expired" &&
+        note("Nobody decided in time, so nothing was written. Reopen asks again, with no new model call.", "warn"),
+      phase === "ended" && [
+        notes,
+        h("div", { class: "nc-dim nc-text" }, `The run is ${state.status.status}. ${state.advice}`),
+      ],
     );
   }
 
@@ -103,7 +125,15 @@ export function mount(element, host) {
       phase = state.phase;
       drawButtons();
     }
-    const run = JSON.stringify([request.id, phase, state.status, state.steps, state.notes, state.outcomes, state.advice]);
+    const run = JSON.stringify([
+      request.id,
+      phase,
+      state.status,
+      state.steps,
+      state.notes,
+      state.outcomes,
+      state.advice,
+    ]);
     if (run !== drawnRun) drawRun(state);
     drawnRun = run;
     remarkField.hidden = phase === "ended";
@@ -111,7 +141,8 @@ export function mount(element, host) {
     for (const each of buttons.children) each.setAttribute("aria-disabled", isLocked());
     // What is typed after a decision has left would not be part of it.
     const isFrozen = isSending || phase === "ended";
-    for (const each of element.querySelectorAll(".nc-field :is(input, select, textarea, button)")) each.disabled = isFrozen;
+    for (const each of element.querySelectorAll(".nc-field :is(input, select, textarea, button)"))
+      each.disabled = isFrozen;
     if (wasLookedAt) answer.scrollIntoView({ block: "nearest" });
   }
   for (const approach of ["pointerenter", "focusin"]) {

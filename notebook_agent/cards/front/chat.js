@@ -6,14 +6,26 @@ import { messageView, transcript } from "./turn.js";
 export function mount(element, host) {
   root(element, `Chat with ${host.state.name}`);
   const sending = sender(host, draw);
-  const post = (place, message) => sending.send(place, { chat: host.state.chat, turns: host.state.turns.length, ...message });
+  const post = (place, message) =>
+    sending.send(place, { chat: host.state.chat, turns: host.state.turns.length, ...message });
   const writing = composer(host, sending, post, draw);
-  const log = transcript(host, sending, host.state.live && ((tool) => writing.suggest(`Please propose that ${tool} call again.`)));
+  const log = transcript(
+    host,
+    sending,
+    host.state.live && ((tool) => writing.suggest(`Please propose that ${tool} call again.`)),
+  );
   const saving = saveForm(host, sending, post);
   const begin = () => host.state.turns.length > 0 && post("message", { type: "new" }).then(writing.focus);
   const anew = sending.act("New chat", begin);
   const [id, opening] = [h("span", { class: "nc-dim" }), h("div", { class: "nc-dim nc-opening" })];
-  const title = h("div", { class: "nc-row nc-chat-title" }, h("span", { class: "nc-title" }, host.state.name), modeBadge(host.state.live), id, anew);
+  const title = h(
+    "div",
+    { class: "nc-row nc-chat-title" },
+    h("span", { class: "nc-title" }, host.state.name),
+    modeBadge(host.state.live),
+    id,
+    anew,
+  );
   fill(element, h("div", { class: "nc-box nc-chat" }, title, opening, log.element, writing.element, saving.element));
 
   function draw() {
@@ -22,8 +34,20 @@ export function mount(element, host) {
     const form = place === "save" ? saving : writing;
     keepingInView(element, log.proposalAt(place)?.answer ?? form.element, () => {
       if (live && id.textContent !== chat) fill(id, chat);
-      const what = live ? "Messages go to the model, and its tools really run." : "Golden traces answer. No model is called, and nothing is written.";
-      fill(opening, h("p", {}, what), earlier && h("p", {}, "To go back to the earlier chat, run ", h("code", { class: "nc-code" }, `%pipeline use ${earlier}`)));
+      const what = live
+        ? "Messages go to the model, and its tools really run."
+        : "Golden traces answer. No model is called, and nothing is written.";
+      fill(
+        opening,
+        h("p", {}, what),
+        earlier &&
+          h(
+            "p",
+            {},
+            "To go back to the earlier chat, run ",
+            h("code", { class: "nc-code" }, `%pipeline use ${earlier}`),
+          ),
+      );
       opening.hidden = turns.length > 0;
       anew.setAttribute("aria-disabled", sending.isLocked() || !turns.length);
       for (const part of [log, writing, saving]) part.draw();
@@ -35,11 +59,33 @@ export function mount(element, host) {
 }
 
 function composer(host, sending, post, redraw) {
-  const entry = h("textarea", { rows: 2, "aria-label": "Message", "aria-describedby": newId(), placeholder: "Write to the agent", onkeydown });
+  const entry = h("textarea", {
+    rows: 2,
+    "aria-label": "Message",
+    "aria-describedby": newId(),
+    placeholder: "Write to the agent",
+    onkeydown,
+  });
   const hint = h("div", { class: "nc-dim nc-hint", id: entry.getAttribute("aria-describedby") });
   const sendButton = sending.act("Send", sendTyped, { class: "nc-primary" });
-  const [echo, slot, notes, offers, question] = [h("div", { class: "nc-log" }), h("div"), h("div"), h("div", { class: "nc-row nc-offers" }), h("div", { role: "alert" })];
-  const element = h("div", {}, echo, notes, offers, slot, h("div", { class: "nc-compose" }, entry, sendButton), question, hint);
+  const [echo, slot, notes, offers, question] = [
+    h("div", { class: "nc-log" }),
+    h("div"),
+    h("div"),
+    h("div", { class: "nc-row nc-offers" }),
+    h("div", { role: "alert" }),
+  ];
+  const element = h(
+    "div",
+    {},
+    echo,
+    notes,
+    offers,
+    slot,
+    h("div", { class: "nc-compose" }, entry, sendButton),
+    question,
+    hint,
+  );
   const focus = () => entry.focus({ preventScroll: true });
   const waiting = () => Object.values(host.state.proposals).filter((each) => each.status === "pending");
   let [outgoing, askedAbout, drawn] = [];
@@ -95,11 +141,20 @@ function composer(host, sending, post, redraw) {
   }
 
   function drawOffers({ recorded, can_retry, doubt, trouble, live }) {
-    const offer = ([label, text]) => sending.act(label, () => ask((expiring) => send({ type: "send", text, expiring })));
+    const offer = ([label, text]) =>
+      sending.act(label, () => ask((expiring) => send({ type: "send", text, expiring })));
     const retry = sending.act("Retry", () => ask((expiring) => send({ type: "retry", expiring })));
     const none = "No message is recorded from here on. Chat live, and save it as a golden trace.";
-    fill(notes, [doubt, trouble].map((text) => text && note(text, "warn")));
-    fill(offers, can_retry && retry, !live && !trouble && h("span", { class: "nc-dim" }, recorded.length ? "Recorded:" : none), recorded.map(offer));
+    fill(
+      notes,
+      [doubt, trouble].map((text) => text && note(text, "warn")),
+    );
+    fill(
+      offers,
+      can_retry && retry,
+      !live && !trouble && h("span", { class: "nc-dim" }, recorded.length ? "Recorded:" : none),
+      recorded.map(offer),
+    );
   }
 
   function draw() {
@@ -109,8 +164,12 @@ function composer(host, sending, post, redraw) {
     drawn = key;
     if (open.map((each) => each.request.id).join() !== askedAbout) fill(question);
     fill(echo, outgoing?.text && turns.length === outgoing.turns && messageView(outgoing.text));
-    fill(hint, open.length ? "Decide first: a message expires what waits above." : "Enter sends. Shift+Enter begins a new line.");
-    for (const each of [sendButton, ...offers.querySelectorAll("button")]) each.setAttribute("aria-disabled", sending.isLocked());
+    fill(
+      hint,
+      open.length ? "Decide first: a message expires what waits above." : "Enter sends. Shift+Enter begins a new line.",
+    );
+    for (const each of [sendButton, ...offers.querySelectorAll("button")])
+      each.setAttribute("aria-disabled", sending.isLocked());
   }
 
   function suggest(text) {
@@ -127,7 +186,14 @@ function saveForm(host, sending, post) {
   const overwrite = h("input", { type: "checkbox" });
   const saveButton = sending.act("Save", save);
   const [slot, saved] = [h("div"), h("div", { "aria-live": "polite" })];
-  const fields = h("div", { class: "nc-row" }, h("label", { for: name.id }, "Trace name"), name, h("label", { class: "nc-row" }, overwrite, "Overwrite"), saveButton);
+  const fields = h(
+    "div",
+    { class: "nc-row" },
+    h("label", { for: name.id }, "Trace name"),
+    name,
+    h("label", { class: "nc-row" }, overwrite, "Overwrite"),
+    saveButton,
+  );
   const element = h("details", { class: "nc-save" }, h("summary", {}, "Save as a golden trace"), fields, saved, slot);
   let [drawn, chat] = [];
 

@@ -17,7 +17,8 @@ export function fill(element, ...children) {
   return element;
 }
 
-export const button = (label, onclick, attributes = {}) => h("button", { type: "button", onclick, ...attributes }, label);
+export const button = (label, onclick, attributes = {}) =>
+  h("button", { type: "button", onclick, ...attributes }, label);
 
 /** Tones are good, bad, warn, info and plain. */
 export const badge = (text, tone = "plain") => h("span", { class: `nc-badge nc-${tone}` }, text);
@@ -52,7 +53,11 @@ export function statusLine(host) {
     drawn = key;
     fill(
       element,
-      isLost && note("The kernel has restarted or is out of reach, so this card cannot act. Open it again as the line below says.", "warn"),
+      isLost &&
+        note(
+          "The kernel has restarted or is out of reach, so this card cannot act. Open it again as the line below says.",
+          "warn",
+        ),
       !isLost && now && h("div", { class: "nc-busy" }, now),
       !now && error && note(error, "bad"),
       printed && h("pre", { class: "nc-printed", "aria-label": "Printed", tabindex: 0 }, printed),

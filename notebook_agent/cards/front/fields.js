@@ -9,7 +9,8 @@ export function fieldsEditor(fields, entered = {}, onInput = () => {}) {
     const value = Object.hasOwn(entered ?? {}, field.name) ? entered[field.name] : field.value;
     return field.kind === "records" ? records(field, value) : control(field, value, field.name);
   });
-  const labelled = ({ element, id }, at) => h("div", { class: "nc-field" }, h("label", { for: id }, fields[at].name), element);
+  const labelled = ({ element, id }, at) =>
+    h("div", { class: "nc-field" }, h("label", { for: id }, fields[at].name), element);
   const values = () => Object.fromEntries(fields.map((field, at) => [field.name, controls[at].read()]));
   const element = h("div", { class: "nc-fields", oninput: () => onInput(values()) }, controls.map(labelled));
   return { element, values, focus: () => element.querySelector("input, select, textarea")?.focus() };
@@ -22,7 +23,11 @@ function control({ kind, choices }, value, label) {
   let element;
   if (choices.length) {
     const all = choices.includes(value) ? choices : [value, ...choices];
-    element = h("select", common, all.map((choice) => h("option", { value: choice }, choice || "(none)")));
+    element = h(
+      "select",
+      common,
+      all.map((choice) => h("option", { value: choice }, choice || "(none)")),
+    );
   } else if (kind === "number") {
     element = h("input", { ...common, inputmode: "decimal", autocomplete: "off" });
   } else {
@@ -35,11 +40,26 @@ function control({ kind, choices }, value, label) {
 
 /** The browser's own search among the choices. The kernel refuses any other text. */
 function search(common, choices, value) {
-  const list = h("datalist", { id: newId() }, choices.map((choice) => h("option", { value: choice })));
+  const list = h(
+    "datalist",
+    { id: newId() },
+    choices.map((choice) => h("option", { value: choice })),
+  );
   const placeholder = `Search ${choices.length} choices`;
-  const input = h("input", { ...common, type: "search", list: list.id, value, placeholder, onfocus: () => input.select() });
+  const input = h("input", {
+    ...common,
+    type: "search",
+    list: list.id,
+    value,
+    placeholder,
+    onfocus: () => input.select(),
+  });
   const shown = input.value; // An input drops line breaks.
-  return { id: common.id, element: h("div", {}, input, list), read: () => (input.value === shown ? value : input.value) };
+  return {
+    id: common.id,
+    element: h("div", {}, input, list),
+    read: () => (input.value === shown ? value : input.value),
+  };
 }
 
 function records({ name, columns }, rows) {
@@ -49,15 +69,25 @@ function records({ name, columns }, rows) {
   let made = 0;
   function add({ origin, cells }) {
     const number = ++made;
-    const controls = columns.map((column) => control(column, cells[column.name] ?? "", `${column.name}, row ${number}`));
+    const controls = columns.map((column) =>
+      control(column, cells[column.name] ?? "", `${column.name}, row ${number}`),
+    );
     const remove = () => {
       row.remove();
       adding.focus();
       tell();
     };
     const removing = button("×", remove, { "aria-label": `Remove row ${number}` });
-    const row = h("tr", {}, controls.map((each) => h("td", {}, each.element)), h("td", {}, removing));
-    readers.set(row, () => ({ origin, cells: Object.fromEntries(columns.map((column, at) => [column.name, controls[at].read()])) }));
+    const row = h(
+      "tr",
+      {},
+      controls.map((each) => h("td", {}, each.element)),
+      h("td", {}, removing),
+    );
+    readers.set(row, () => ({
+      origin,
+      cells: Object.fromEntries(columns.map((column, at) => [column.name, controls[at].read()])),
+    }));
     body.append(row);
     return row;
   }
@@ -66,7 +96,21 @@ function records({ name, columns }, rows) {
     tell();
   });
   rows.forEach(add);
-  const head = h("thead", {}, h("tr", {}, columns.map((column) => h("th", { scope: "col" }, column.name)), h("td")));
-  const element = h("div", {}, h("div", { class: "nc-scroll" }, h("table", { "aria-label": name }, head, body)), adding);
+  const head = h(
+    "thead",
+    {},
+    h(
+      "tr",
+      {},
+      columns.map((column) => h("th", { scope: "col" }, column.name)),
+      h("td"),
+    ),
+  );
+  const element = h(
+    "div",
+    {},
+    h("div", { class: "nc-scroll" }, h("table", { "aria-label": name }, head, body)),
+    adding,
+  );
   return { element, read: () => [...body.rows].map((row) => readers.get(row)()) };
 }

@@ -3,18 +3,33 @@ import { badge, fill, h, modeBadge, newId, note } from "./dom.js";
 import { requestView } from "./request.js";
 import { valueView } from "./values.js";
 
-const TONES = { pending: "warn", confirmed: "warn", applied: "good", failed: "bad", rejected: "plain", expired: "plain" };
+const TONES = {
+  pending: "warn",
+  confirmed: "warn",
+  applied: "good",
+  failed: "bad",
+  rejected: "plain",
+  expired: "plain",
+};
 
 /** `sender` comes from sender.js. `askAgain(tool)`, if there is one, is offered once the proposal has expired. */
 export function proposalView(host, sender, askAgain) {
-  const [title, body, outcome, slot] = [h("div", { class: "nc-row" }), h("div"), h("div", { "aria-live": "polite" }), h("div")];
+  const [title, body, outcome, slot] = [
+    h("div", { class: "nc-row" }),
+    h("div"),
+    h("div", { "aria-live": "polite" }),
+    h("div"),
+  ];
   const remark = h("textarea", { id: newId(), rows: 1, placeholder: "Optional. If you reject, the agent reads it" });
   const decide = (action) => () => {
     if (!sender.mayDecide()) return;
     const { id, warnings } = proposal.request;
     sender.send(id, { ...view.decision(action, remark.value), warnings });
   };
-  const buttons = [sender.act("Confirm", decide("approve"), { class: "nc-primary" }), sender.act("Reject", decide("skip"))];
+  const buttons = [
+    sender.act("Confirm", decide("approve"), { class: "nc-primary" }),
+    sender.act("Reject", decide("skip")),
+  ];
   const field = h("div", { class: "nc-field" }, h("label", { for: remark.id }, "Note"), remark);
   const form = h("div", {}, field, h("div", { class: "nc-row" }, buttons));
   const answer = h("div", { class: "nc-answer" }, form, outcome, slot);
@@ -26,11 +41,17 @@ export function proposalView(host, sender, askAgain) {
     const rows = (query) => host.fetch({ ...query, request: request.id, of: "result" });
     element.setAttribute("aria-label", `Proposal of ${tool}`);
     element.dataset.status = status;
-    fill(title, h("span", { class: "nc-title" }, "Proposal "), badge(status, TONES[status]), modeBadge(host.state.live));
+    fill(
+      title,
+      h("span", { class: "nc-title" }, "Proposal "),
+      badge(status, TONES[status]),
+      modeBadge(host.state.live),
+    );
     view = requestView(request, host);
     fill(body, view.element);
     // Not to a button, which a key that is held down would press.
-    if (status !== "pending" && form.contains(element.getRootNode().activeElement)) element.focus({ preventScroll: true });
+    if (status !== "pending" && form.contains(element.getRootNode().activeElement))
+      element.focus({ preventScroll: true });
     form.hidden = status !== "pending";
     fill(
       outcome,

@@ -7,7 +7,8 @@ import { Store } from "./queue_store.js";
 
 // A key or a click that was meant for one request must not land on another that has just taken its place.
 const SETTLE_MS = 800;
-const EXPIRED = "Nobody decided in time, so nothing was written. Reopen asks again with no model call, and keeps your edit and note.";
+const EXPIRED =
+  "Nobody decided in time, so nothing was written. Reopen asks again with no model call, and keeps your edit and note.";
 const number = (n) => n.toLocaleString("en");
 
 export function mount(element, host) {
@@ -22,18 +23,23 @@ export function mount(element, host) {
 
   const isLost = () => host.connection === "lost";
   const isSending = () => store.sending.size > 0 || Boolean(host.state.busy);
-  const canAnswer = (row) => ["open", "label"].includes(row.phase) && Boolean(store.view(row)) && !store.sending.has(row.id) && !isLost();
+  const canAnswer = (row) =>
+    ["open", "label"].includes(row.phase) && Boolean(store.view(row)) && !store.sending.has(row.id) && !isLost();
   const isToDo = (row) => ["waiting", "unchecked"].includes(row.status) && !store.action(row);
   const needsAttention = (row) => Boolean(row.problem) || row.phase === "expired";
   const staged = () => store.rows.filter((row) => store.action(row));
   const expired = () => store.rows.filter((row) => row.phase === "expired");
-  const allows = (action) => (row) => canAnswer(row) && (row.phase === "label" ? action === "approve" : store.view(row).actions.includes(action));
+  const allows = (action) => (row) =>
+    canAnswer(row) && (row.phase === "label" ? action === "approve" : store.view(row).actions.includes(action));
 
   /** A button that stays in place and keeps the focus when it cannot act. */
   function command(key, label, work, isOn, attributes = {}) {
     const run = () => isOn(current()) && work();
-    const shortcut = key && key.replace("Ctrl+↵", "Control+Enter");
-    const control = button("", (event) => (event.detail < 2 || attributes["data-repeats"]) && run(), { "aria-keyshortcuts": shortcut, ...attributes });
+    const shortcut = key?.replace("Ctrl+↵", "Control+Enter");
+    const control = button("", (event) => (event.detail < 2 || attributes["data-repeats"]) && run(), {
+      "aria-keyshortcuts": shortcut,
+      ...attributes,
+    });
     const text = h("span");
     fill(control, text, key && keyHint(key));
     const draw = (row) => {
@@ -46,24 +52,78 @@ export function mount(element, host) {
 
   const moves = { "data-repeats": true };
   const commands = {
-    approve: command("a", (row) => (row.phase === "label" ? "Confirm" : "Approve"), () => decide("approve"), allows("approve"), { class: "nq-approve" }),
-    skip: command("s", "Skip for good", () => decide("skip"), allows("skip"), { title: "End this row's run without its writes" }),
-    adjust: command("r", "Adjust", () => decide("adjust"), allows("adjust"), { title: "Have the model rewrite it as your note says" }),
+    approve: command(
+      "a",
+      (row) => (row.phase === "label" ? "Confirm" : "Approve"),
+      () => decide("approve"),
+      allows("approve"),
+      { class: "nq-approve" },
+    ),
+    skip: command("s", "Skip for good", () => decide("skip"), allows("skip"), {
+      title: "End this row's run without its writes",
+    }),
+    adjust: command("r", "Adjust", () => decide("adjust"), allows("adjust"), {
+      title: "Have the model rewrite it as your note says",
+    }),
     edit: command("e", "Edit", edit, (row) => canAnswer(row) && store.view(row).fields.length > 0),
-    undo: command("u", "Undo", undo, (row) => canAnswer(row) && Boolean(store.action(row) || pane.isEditing(row)), { title: "Take back the decision, and then the edit" }),
-    previous: command("k", "Previous", () => go(store.cursor - 1), () => store.cursor > 0, moves),
-    next: command("j", "Next", () => go(store.cursor + 1), () => store.cursor < store.rows.length - 1, moves),
-    send: command("Ctrl+↵", () => `Send ${number(staged().length)} staged`, () => submit("send", staged()), () => staged().length > 0 && !isSending() && !isLost(), { class: "nc-primary nq-send" }),
-    reopen: command(null, "Reopen", () => submit("reopen", [current()]), () => !isSending() && !isLost()),
-    reopenAll: command(null, () => `Reopen all ${number(expired().length)}`, () => submit("reopen", expired()), () => !isSending() && !isLost()),
-    attention: command(null, attentionText, () => go(nextWhere(needsAttention)), () => true, { class: "nq-attention", ...moves }),
+    undo: command("u", "Undo", undo, (row) => canAnswer(row) && Boolean(store.action(row) || pane.isEditing(row)), {
+      title: "Take back the decision, and then the edit",
+    }),
+    previous: command(
+      "k",
+      "Previous",
+      () => go(store.cursor - 1),
+      () => store.cursor > 0,
+      moves,
+    ),
+    next: command(
+      "j",
+      "Next",
+      () => go(store.cursor + 1),
+      () => store.cursor < store.rows.length - 1,
+      moves,
+    ),
+    send: command(
+      "Ctrl+↵",
+      () => `Send ${number(staged().length)} staged`,
+      () => submit("send", staged()),
+      () => staged().length > 0 && !isSending() && !isLost(),
+      { class: "nc-primary nq-send" },
+    ),
+    reopen: command(
+      null,
+      "Reopen",
+      () => submit("reopen", [current()]),
+      () => !isSending() && !isLost(),
+    ),
+    reopenAll: command(
+      null,
+      () => `Reopen all ${number(expired().length)}`,
+      () => submit("reopen", expired()),
+      () => !isSending() && !isLost(),
+    ),
+    attention: command(
+      null,
+      attentionText,
+      () => go(nextWhere(needsAttention)),
+      () => true,
+      { class: "nq-attention", ...moves },
+    ),
   };
   const controls = (...names) => names.map((name) => commands[name].control);
 
   const [progress, tally] = [h("progress", { "aria-label": "Progress" }), h("span")];
   const [heading, messages] = [h("div", { class: "nc-row" }), h("div", { "aria-live": "polite" })];
-  const [standing, spoken] = [h("div", { class: "nc-dim nq-standing" }), h("div", { class: "nq-spoken", "aria-live": "polite" })];
-  const remark = h("input", { "aria-label": "Note", "aria-keyshortcuts": "n", autocomplete: "off", oninput: () => type({ text: remark.value }) });
+  const [standing, spoken] = [
+    h("div", { class: "nc-dim nq-standing" }),
+    h("div", { class: "nq-spoken", "aria-live": "polite" }),
+  ];
+  const remark = h("input", {
+    "aria-label": "Note",
+    "aria-keyshortcuts": "n",
+    autocomplete: "off",
+    oninput: () => type({ text: remark.value }),
+  });
   const reopening = h("div", { class: "nc-row" }, controls("reopen", "reopenAll"));
   // Staging tells the kernel too, but nothing waits for that.
   const sender = {
@@ -77,8 +137,25 @@ export function mount(element, host) {
   };
   fill(
     element,
-    h("div", { class: "nq-top nc-row" }, h("span", { class: "nc-title" }, `Review ${host.state.name}`), modeBadge(host.state.live), controls("attention"), h("span", { class: "nq-progress" }, tally, progress)),
-    h("div", { class: "nq-body" }, list.element, h("div", { class: "nq-row" }, h("div", { class: "nq-heading" }, heading, controls("previous", "next")), pane.element)),
+    h(
+      "div",
+      { class: "nq-top nc-row" },
+      h("span", { class: "nc-title" }, `Review ${host.state.name}`),
+      modeBadge(host.state.live),
+      controls("attention"),
+      h("span", { class: "nq-progress" }, tally, progress),
+    ),
+    h(
+      "div",
+      { class: "nq-body" },
+      list.element,
+      h(
+        "div",
+        { class: "nq-row" },
+        h("div", { class: "nq-heading" }, heading, controls("previous", "next")),
+        pane.element,
+      ),
+    ),
     h(
       "div",
       { class: "nq-foot" },
@@ -212,7 +289,14 @@ export function mount(element, host) {
     seen = row;
     const [entry, field, isLocked] = [store.entry(row), labelField(store.view(row)), !canAnswer(row)];
     const place = `${number(store.cursor + 1)} of ${number(store.rows.length)}`;
-    fill(heading, h("span", { class: "nc-title" }, row.name), " ", stateBadge(store, row), " ", h("span", { class: "nc-dim" }, place));
+    fill(
+      heading,
+      h("span", { class: "nc-title" }, row.name),
+      " ",
+      stateBadge(store, row),
+      " ",
+      h("span", { class: "nc-dim" }, place),
+    );
     pane.draw(row, isLocked);
     labels.show(field, field && (entry?.fields?.[field.name] ?? field.value), isLocked);
     if (remark.value !== (entry?.text ?? "")) remark.value = entry?.text ?? "";
@@ -227,7 +311,8 @@ export function mount(element, host) {
   }
 
   function onKey(event) {
-    const key = { ArrowDown: "j", ArrowUp: "k" }[event.key] ?? (event.key.length === 1 ? event.key.toLowerCase() : event.key);
+    const key =
+      { ArrowDown: "j", ArrowUp: "k" }[event.key] ?? (event.key.length === 1 ? event.key.toLowerCase() : event.key);
     if (event.isComposing) return false;
     if (event.target.matches("input, textarea, select")) {
       const endsNote = key === "Enter" && event.target === remark;
@@ -261,7 +346,10 @@ export function mount(element, host) {
     if (!store.loadError) store.load();
   });
   store.read();
-  store.cursor = Math.max(0, store.rows.findIndex((row) => isToDo(row) || needsAttention(row)));
+  store.cursor = Math.max(
+    0,
+    store.rows.findIndex((row) => isToDo(row) || needsAttention(row)),
+  );
   draw();
   store.load();
 }

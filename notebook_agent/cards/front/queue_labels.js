@@ -37,7 +37,9 @@ export function labelBar(onChoose, leave) {
   }
 
   function choiceButton(choice, at) {
-    return button([spelt(choice), keyHint(at + 1)], (event) => event.detail < 2 && onChoose(choice), { "aria-keyshortcuts": at + 1 });
+    return button([spelt(choice), keyHint(at + 1)], (event) => event.detail < 2 && onChoose(choice), {
+      "aria-keyshortcuts": at + 1,
+    });
   }
 
   function press(key) {
@@ -50,14 +52,35 @@ export function labelBar(onChoose, leave) {
 }
 
 function searchBox({ name, choices }, onChoose, leave) {
-  const list = h("div", { class: "nq-matches", role: "listbox", id: newId(), "aria-label": "Matches", hidden: true, tabindex: -1 });
-  const roles = { role: "combobox", "aria-label": `Search ${name}`, "aria-controls": list.id, "aria-expanded": "false", "aria-keyshortcuts": "/" };
-  const input = h("input", { ...roles, autocomplete: "off", placeholder: `Press / to search ${choices.length} labels` });
+  const list = h("div", {
+    class: "nq-matches",
+    role: "listbox",
+    id: newId(),
+    "aria-label": "Matches",
+    hidden: true,
+    tabindex: -1,
+  });
+  const roles = {
+    role: "combobox",
+    "aria-label": `Search ${name}`,
+    "aria-controls": list.id,
+    "aria-expanded": "false",
+    "aria-keyshortcuts": "/",
+  };
+  const input = h("input", {
+    ...roles,
+    autocomplete: "off",
+    placeholder: `Press / to search ${choices.length} labels`,
+  });
   const current = h("b");
   let [matches, at] = [[], 0];
 
   function find() {
-    const plain = (text) => text.toLowerCase().replace(/[_\s-]+/g, " ").trim();
+    const plain = (text) =>
+      text
+        .toLowerCase()
+        .replace(/[_\s-]+/g, " ")
+        .trim();
     const wanted = plain(input.value);
     const rank = (choice) => (plain(choice) === wanted ? 0 : plain(choice).startsWith(wanted) ? 1 : 2);
     const found = choices.filter((choice) => wanted.split(" ").every((word) => plain(spelt(choice)).includes(word)));
@@ -67,7 +90,11 @@ function searchBox({ name, choices }, onChoose, leave) {
 
   function draw() {
     const option = (choice, n) =>
-      h("div", { role: "option", id: `${list.id}-${n}`, "aria-selected": String(n === at), onclick: () => choose(choice) }, spelt(choice));
+      h(
+        "div",
+        { role: "option", id: `${list.id}-${n}`, "aria-selected": String(n === at), onclick: () => choose(choice) },
+        spelt(choice),
+      );
     fill(list, matches.length ? matches.map(option) : h("div", { class: "nc-dim" }, "No label matches."));
     setOpen(true);
     input.setAttribute("aria-activedescendant", `${list.id}-${at}`);

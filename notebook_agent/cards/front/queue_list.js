@@ -4,14 +4,25 @@ import { labelField } from "./queue_labels.js";
 
 const HEIGHT = 46; // Of a line, as in queue.css.
 const DRAWN = 40;
-const TONES = { approved: "good", confirmed: "good", corrected: "good", failed: "bad", "in doubt": "bad", expired: "warn" };
+const TONES = {
+  approved: "good",
+  confirmed: "good",
+  corrected: "good",
+  failed: "bad",
+  "in doubt": "bad",
+  expired: "warn",
+};
 
 /** A row's state in a few words, as a badge. What is only staged says "will". */
 export function stateBadge(store, row) {
   const [action, entry] = [store.action(row), store.entry(row)];
   if (store.sending.has(row.id)) return badge(row.phase === "expired" ? "reopening" : "sending", "info");
   if (row.problem && !TONES[row.status]) return badge(row.phase === "closed" ? row.status : "not sent", "bad");
-  if (!action) return badge(entry && row.phase !== "expired" ? `${row.status} ✎` : row.status, row.problem ? "bad" : TONES[row.status]);
+  if (!action)
+    return badge(
+      entry && row.phase !== "expired" ? `${row.status} ✎` : row.status,
+      row.problem ? "bad" : TONES[row.status],
+    );
   if (action !== "approve") return badge(action === "skip" ? "will skip" : "will rewrite", "info");
   if (row.phase === "label") return badge(entry.fields ? "will correct" : "will confirm", "info");
   return badge(entry.fields ? "will approve ✎" : "will approve", "info");
@@ -20,7 +31,11 @@ export function stateBadge(store, row) {
 export function rowList(store, onChoose) {
   const prefix = newId();
   const lines = h("div", { class: "nq-lines", role: "presentation" });
-  const element = h("div", { class: "nq-list", role: "listbox", "aria-label": "Rows", tabindex: 0, onscroll: () => draw() }, lines);
+  const element = h(
+    "div",
+    { class: "nq-list", role: "listbox", "aria-label": "Rows", tabindex: 0, onscroll: () => draw() },
+    lines,
+  );
   // By place, since a line may be drawn anew between the press and the release.
   lines.addEventListener("pointerdown", (event) => {
     const at = event.target.closest("[role=option]")?.getAttribute("aria-posinset");
@@ -30,7 +45,11 @@ export function rowList(store, onChoose) {
   function line(row, at) {
     const field = labelField(store.view(row));
     const label = field && (store.entry(row)?.fields?.[field.name] ?? field.value);
-    const place = { "aria-posinset": at + 1, "aria-setsize": store.rows.length, "aria-selected": String(at === store.cursor) };
+    const place = {
+      "aria-posinset": at + 1,
+      "aria-setsize": store.rows.length,
+      "aria-selected": String(at === store.cursor),
+    };
     const tap = (event) => event.pointerType === "touch" && onChoose(at);
     return h(
       "div",
@@ -45,7 +64,10 @@ export function rowList(store, onChoose) {
     // Through the object model, which a content security policy allows, unlike a style attribute.
     lines.style.height = `${store.rows.length * HEIGHT}px`;
     lines.style.paddingTop = `${first * HEIGHT}px`;
-    fill(lines, store.rows.slice(first, first + DRAWN).map((row, n) => line(row, first + n)));
+    fill(
+      lines,
+      store.rows.slice(first, first + DRAWN).map((row, n) => line(row, first + n)),
+    );
     element.setAttribute("aria-activedescendant", `${prefix}-${store.cursor}`);
   }
 

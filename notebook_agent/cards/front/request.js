@@ -26,20 +26,34 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
   edit(editing, entered);
 
   const write = ({ title, terms, arguments: given, preview }) =>
-    section([title, terms && h("span", { class: "nc-dim" }, ` (${terms})`)], show(given), preview && section("What it applies", show(preview)));
+    section(
+      [title, terms && h("span", { class: "nc-dim" }, ` (${terms})`)],
+      show(given),
+      preview && section("What it applies", show(preview)),
+    );
   const source = [
     request.about && section("Asked about", h("div", { class: "nc-scroll", tabindex: 0 }, show(request.about))),
     request.prompt && fold("The whole prompt", h("div", { class: "nc-text nc-scroll", tabindex: 0 }, request.prompt)),
     request.files.length > 0 && filesView(request.files, fetch),
   ].filter(Boolean);
-  const writes = request.writes.length ? request.writes.map(write) : h("p", { class: "nc-dim" }, "No write follows this gate.");
+  const writes = request.writes.length
+    ? request.writes.map(write)
+    : h("p", { class: "nc-dim" }, "No write follows this gate.");
   const warnings = h("div", { "aria-live": "polite" });
   function warn(texts) {
-    if (texts.join("") !== warnings.textContent) fill(warnings, texts.map((text) => note(text, "warn")));
+    if (texts.join("") !== warnings.textContent)
+      fill(
+        warnings,
+        texts.map((text) => note(text, "warn")),
+      );
   }
   warn(request.warnings);
   // Another run may have spent a `once` key since this was drawn. If the kernel does not say, the old warnings stay.
-  const recheck = () => fetch({ type: "warnings" }).then((got) => warn(got.warnings), () => undefined);
+  const recheck = () =>
+    fetch({ type: "warnings" }).then(
+      (got) => warn(got.warnings),
+      () => undefined,
+    );
   const element = h(
     "div",
     { class: "nc-request" },

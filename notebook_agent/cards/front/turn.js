@@ -7,7 +7,13 @@ const TONES = { running: "info", "no result": "warn", proposed: "plain", done: "
 const unseen = (text) => h("span", { class: "nc-unseen" }, text);
 
 export function messageView(message, files = []) {
-  return h("div", { class: "nc-said nc-info" }, unseen("You: "), files.map((name) => h("div", { class: "nc-dim" }, name)), message);
+  return h(
+    "div",
+    { class: "nc-said nc-info" },
+    unseen("You: "),
+    files.map((name) => h("div", { class: "nc-dim" }, name)),
+    message,
+  );
 }
 
 function wordsView({ html }) {
@@ -18,9 +24,23 @@ function wordsView({ html }) {
 }
 
 function toolView({ tool, status, summary, arguments: given, outcome }) {
-  const part = (title, text) => text && [h("div", { class: "nc-dim" }, title), h("div", { class: "nc-code nc-text nc-scroll", tabindex: 0 }, text)];
-  const line = h("summary", {}, h("b", {}, tool), " ", badge(status, TONES[status]), " ", h("span", { class: "nc-dim" }, summary));
-  return h("details", { class: "nc-tool" }, line, h("div", {}, part("Arguments", given), part(status === "failed" ? "Error" : "Result", outcome)));
+  const part = (title, text) =>
+    text && [h("div", { class: "nc-dim" }, title), h("div", { class: "nc-code nc-text nc-scroll", tabindex: 0 }, text)];
+  const line = h(
+    "summary",
+    {},
+    h("b", {}, tool),
+    " ",
+    badge(status, TONES[status]),
+    " ",
+    h("span", { class: "nc-dim" }, summary),
+  );
+  return h(
+    "details",
+    { class: "nc-tool" },
+    line,
+    h("div", {}, part("Arguments", given), part(status === "failed" ? "Error" : "Result", outcome)),
+  );
 }
 
 /** What has not changed keeps its element, and with it the focus, a selection, an open fold and a half-typed note. */

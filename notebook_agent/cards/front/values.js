@@ -22,14 +22,35 @@ function tableView({ columns, rows, total, number }, fetch) {
     more.disabled = false;
   });
   function add(added) {
-    body.append(...added.map((row) => h("tr", {}, row.map((cell) => h("td", {}, cell)))));
+    body.append(
+      ...added.map((row) =>
+        h(
+          "tr",
+          {},
+          row.map((cell) => h("td", {}, cell)),
+        ),
+      ),
+    );
     more.hidden = body.rows.length >= total;
     const all = `${total.toLocaleString("en")} ${total === 1 ? "row" : "rows"}`;
     fill(count, more.hidden ? all : `${body.rows.length} of ${all}`);
   }
   add(rows);
-  const head = h("thead", {}, h("tr", {}, columns.map((name) => h("th", { scope: "col" }, name))));
-  return h("div", {}, h("div", { class: "nc-scroll", tabindex: 0 }, h("table", {}, head, body)), h("div", { class: "nc-row" }, count, more));
+  const head = h(
+    "thead",
+    {},
+    h(
+      "tr",
+      {},
+      columns.map((name) => h("th", { scope: "col" }, name)),
+    ),
+  );
+  return h(
+    "div",
+    {},
+    h("div", { class: "nc-scroll", tabindex: 0 }, h("table", {}, head, body)),
+    h("div", { class: "nc-row" }, count, more),
+  );
 }
 
 export function filesView(names, fetch) {
@@ -37,17 +58,33 @@ export function filesView(names, fetch) {
   const sheet = h("div", { class: "nc-sheet", tabindex: 0 }, h("span", { class: "nc-dim" }, "Loading…"));
   const place = h("span", { "aria-live": "polite" });
   const turn = (by) => () => page + by >= 1 && page + by <= pages && show(file, page + by);
-  const turning = h("span", { class: "nc-row", hidden: true }, button("‹", turn(-1), { "aria-label": "Previous page" }), place, button("›", turn(1), { "aria-label": "Next page" }));
+  const turning = h(
+    "span",
+    { class: "nc-row", hidden: true },
+    button("‹", turn(-1), { "aria-label": "Previous page" }),
+    place,
+    button("›", turn(1), { "aria-label": "Next page" }),
+  );
   const zoom = button("Enlarge", () => fill(zoom, element.classList.toggle("nc-large") ? "Shrink" : "Enlarge"));
   const options = names.map((name, at) => h("option", { value: at }, name));
   const choose = (event) => show(Number(event.target.value), 1);
-  const title = names.length > 1 ? h("select", { "aria-label": "File", onchange: choose }, options) : h("b", {}, names[0]);
-  const element = h("section", { class: "nc-files", "aria-label": "Files" }, h("div", { class: "nc-row" }, title, turning, zoom), sheet);
+  const title =
+    names.length > 1 ? h("select", { "aria-label": "File", onchange: choose }, options) : h("b", {}, names[0]);
+  const element = h(
+    "section",
+    { class: "nc-files", "aria-label": "Files" },
+    h("div", { class: "nc-row" }, title, turning, zoom),
+    sheet,
+  );
 
   async function show(wantedFile, wantedPage) {
     const call = ++latest;
     [file, page] = [wantedFile, wantedPage];
-    const got = await fetch({ type: "page", file, page }).catch((error) => ({ error: error.message, page: 1, pages: 1 }));
+    const got = await fetch({ type: "page", file, page }).catch((error) => ({
+      error: error.message,
+      page: 1,
+      pages: 1,
+    }));
     if (call !== latest) return;
     ({ page, pages } = got);
     turning.hidden = pages < 2;

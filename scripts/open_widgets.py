@@ -10,10 +10,10 @@ SETUP = """%load_ext notebook_agent
 import notebook_agent as na
 project = na.load()
 project.define(agents=[{"name": "helper", "system": "Be brief."}])
-pipeline = project.pipeline("tickets")"""
+project.define(pipelines=[{"name": "check", "steps": [{"name": "review", "type": "approval"}]}])"""
 SCREENS = {
-    "card": "pipeline.run()",
-    "queue": "import json\npipeline.map([json.load(open('fixtures/tickets/_input.json'))]).review()",
+    "card": "project.pipeline('tickets').run()",
+    "queue": "project.pipeline('check').map([{'id': 1}]).review()",
     "chat": "project.agent('helper').chat()",
 }
 

@@ -37,7 +37,7 @@ async function render({ model, el }) {
   const [sources, linked] = [model.get("modules"), {}];
   const load = (name) => import(link(name, sources, linked));
   const [{ Host }, { mount }] = await Promise.all([load("host.js"), load(`${model.get("kind")}.js`)]);
-  Object.values(linked).forEach((address) => URL.revokeObjectURL(address));
+  for (const address of Object.values(linked)) URL.revokeObjectURL(address);
 
   const state = () => JSON.parse(model.get("screen"));
   const host = new Host(state(), (envelope) => {

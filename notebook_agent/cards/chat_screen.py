@@ -98,7 +98,7 @@ class ChatScreen(Presenter):
         self._proposal_views: dict[str, ProposalView] = {
             key: self._proposals.view(key) for each in self._turns for key in each.proposals
         }
-        self._doubt = printable(advice.in_doubt(self._session.state)) if status == "in_doubt" else ""
+        self._doubt = printable(advice.in_doubt(self._session.state, "%pipeline ")) if status == "in_doubt" else ""
 
 
 class TurnCard(ChatScreen):

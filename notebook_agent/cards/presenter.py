@@ -54,6 +54,10 @@ class Presenter:
         """Do what a person asks. Whatever it raises or prints reaches the screen."""
         raise NotImplementedError
 
+    def replaces_outcome(self, message: Data) -> bool:
+        """Whether this message clears the error and the prints of the last."""
+        return True
+
     def fetch(self, query: Data) -> Data:
         """Something too large to be in the state. It changes nothing."""
         raise UsageError("this card has nothing more to show.")
@@ -83,7 +87,8 @@ class Presenter:
 
     def receive(self, message: Data) -> None:
         with self.lock:
-            self.error = self.printed = ""
+            if self.replaces_outcome(message):
+                self.error = self.printed = ""
             try:
                 with printing.diverted(self._keep_printed):
                     self.handle(message)

@@ -65,8 +65,8 @@ class Proposals:
         if decision.action == "skip":
             self._session.reject(decision.request, decision.text, "card")
             return
-        if set(self.view(decision.request).request.warnings) - set(message.get("warnings", ())):
-            raise DecisionError("this proposal has a new warning, so nothing was done.", next_step="Read it first.")
+        if was_pending:
+            request.refuse_unseen_warnings(self._session, _asked(proposal), message)
         try:
             self._session.confirm(decision.request, "card", decision.text)
         except (DecisionError, RunFailed):

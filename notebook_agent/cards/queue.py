@@ -14,7 +14,7 @@ from notebook_agent.cards.presenter import Bundle, Presenter, error_text
 from notebook_agent.cards.queue_rows import Row
 from notebook_agent.engine.events import Decided, Labelled, of_type
 from notebook_agent.errors import DecisionError, Error, UsageError
-from notebook_agent.runtime import staging
+from notebook_agent.runtime import environment, staging
 from notebook_agent.runtime.run_control import RunControl
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.staging import Staged
@@ -34,7 +34,7 @@ class Source(Protocol):
     def runs(self) -> Iterable[tuple[str, RunSession]]:
         """Each run, after the name by which a person knows it. The queue leaves out those with nothing to ask."""
 
-    def standing(self) -> str:
+    def headline(self) -> str:
         """One line on how the whole stands."""
 
     def way_back(self) -> str:
@@ -54,7 +54,7 @@ class Queue(Presenter):
 
     def __init__(self, source: Source, via: str = "card") -> None:
         super().__init__()
-        self._source, self._via = source, via
+        self._source, self._via, self._who = source, via, environment.login_name()
         rows = [Row(session, name) for name, session in source.runs()]
         unasked = [row for row in rows if source.has_labels and not row.is_gated and row.phase == "label"]
         self._rows = {row.id: row for row in (*(row for row in rows if row.is_gated), *unasked)}
@@ -85,6 +85,9 @@ class Queue(Presenter):
         finally:
             self._catch_up()
             self._publish()
+
+    def replaces_outcome(self, message: Data) -> bool:
+        return message.get("type") != "stage"  # A person goes on staging while a slow Send is under way.
 
     def fetch(self, query: Data) -> Data:
         with self.lock:
@@ -132,7 +135,7 @@ class Queue(Presenter):
     def _stage(self, entries: Mapping[Row, Staged | None]) -> None:
         self._keep(entries)
         for row in entries:
-            row.remark = ""
+            row.unsent_because = ""
         has_news = [row for row in entries if row.look()]
         if has_news or any(entry and not queue_staging.is_current(row, entry) for row, entry in entries.items()):
             self._publish()
@@ -155,7 +158,7 @@ class Queue(Presenter):
 
     def _send_row(self, row: Row, entry: Staged) -> bool:
         """True if the decision was recorded, whatever came of it then."""
-        row.remark, answers = "", _answers(row)
+        row.unsent_because, answers = "", _answers(row)
         try:
             row.look_closely()
             if row.phase == "expired" or not queue_staging.is_current(row, entry):
@@ -169,19 +172,19 @@ class Queue(Presenter):
                     self._keep({row: entry})
                 raise
         except Error as error:
-            row.remark = error_text(error)
+            row.unsent_because = error_text(error)
         return _answers(row) > answers
 
     def _reopen(self, rows: list[Row]) -> None:
         for row in self._one_by_one(rows, "Reopening"):
-            row.remark = ""
+            row.unsent_because = ""
             row.look()
             if row.phase != "expired":  # Somebody else has reopened it, and it only remains to show that.
                 continue
             try:
                 RunControl(row.session).reopen(self._via)
             except Error as error:
-                row.remark = error_text(error)
+                row.unsent_because = error_text(error)
                 continue
             row.look_closely()
             if entry := self._staged.get(row.id):
@@ -200,7 +203,7 @@ class Queue(Presenter):
         self.changed()
 
     def _keep(self, entries: Mapping[Row, Staged | None]) -> None:
-        staging.keep({row.session: entry for row, entry in entries.items()})
+        staging.keep({row.session: entry for row, entry in entries.items()}, self._who)
         for row, entry in entries.items():
             if entry:
                 self._staged[row.id] = entry
@@ -208,12 +211,16 @@ class Queue(Presenter):
                 self._staged.pop(row.id, None)
 
     def _read_staged(self) -> dict[str, Staged]:
-        return staging.read([row.session for row in self._rows.values()])
+        return staging.read([row.session for row in self._rows.values()], self._who)
 
     def _catch_up(self) -> bool:
         """True if a run has moved, or another queue has staged something for it."""
         moved = [row for row in self._rows.values() if row.look()]
         before, self._staged = self._staged, self._read_staged()
+        for run in before.keys() - self._staged.keys():  # Another queue has sent it, or has found it too late.
+            if queue_staging.was_overtaken(row := self._rows[run], before[run]):
+                row.unsent_because = queue_staging.carried_over(row, before[run])[1]
+                row.look()
         return bool(moved) or before != self._staged
 
     def _snapshot(self) -> Data:
@@ -234,7 +241,7 @@ class Queue(Presenter):
             "lines": [row.line for row in rows],
             "views": {row.id: row.view() for row in at_hand},
             "staged": self._snapshot(),
-            "standing": printable(self._source.standing()),
+            "headline": printable(self._source.headline()),
             "sent": self._sent,
         }
 
@@ -243,7 +250,7 @@ class Queue(Presenter):
         for run, entry in self._staged.items():
             if not queue_staging.is_current(row := self._rows[run], entry):
                 left[row], remark = queue_staging.carried_over(row, entry)
-                row.remark = row.remark or remark
+                row.unsent_because = row.unsent_because or remark
                 row.look()
         self._keep(left)
 

@@ -9,7 +9,6 @@ from notebook_agent.base.values import Data, digest, preview, same
 from notebook_agent.base.wording import printable, shorten
 from notebook_agent.cards import request
 from notebook_agent.engine import labels
-from notebook_agent.engine.commands import PAST_TENSE
 from notebook_agent.engine.event_fields import Draft
 from notebook_agent.engine.events import Asked, Decided, Stopped, of_type
 from notebook_agent.engine.reopening import expired_request
@@ -40,7 +39,7 @@ class Line(NamedTuple):
 class Row:
     def __init__(self, session: RunSession, name: str) -> None:
         self.session, self.id, self._name = session, session.id, printable(shorten(name, _TITLE_CHARS))
-        self.remark = ""  # Why what was staged here was not sent.
+        self.unsent_because = ""
         self._read: tuple[str, int, str] | None = None
         state = session.state
         self._title = _title(state.start.data)
@@ -52,7 +51,7 @@ class Row:
     def look(self) -> bool:
         """Catch up with the run. True if its line has changed."""
         status = self.session.look()
-        if (now := (status, len(self.session.state.events), self.remark)) == self._read:
+        if (now := (status, len(self.session.state.events), self.unsent_because)) == self._read:
             return False
         self._read = now
         self.phase, self.asked = self._question(status)
@@ -66,7 +65,7 @@ class Row:
             request=self.asked.id if self.asked else "",
             status=_status(state, status, phase),
             outcome=printable(_outcome(state, status)),
-            problem=printable("\n".join(filter(None, [self.remark, self._trouble(status)]))),
+            problem=printable("\n".join(filter(None, [self.unsent_because, self._trouble(status)]))),
         )
         return True
 
@@ -81,7 +80,7 @@ class Row:
             return None
         view = request.view(self.session, self.asked)
         # Warnings and rewrites are there to inform a decision at a gate.
-        return view if self.phase in ("open", "expired") else replace(view, warnings=[], changes=None)
+        return view if self.phase in ("open", "expired") else replace(view, warnings=[], changes=None, expires_at=None)
 
     def answer(self, message: Data, via: str) -> None:
         """Raises DecisionError unless the message names what is on show."""
@@ -173,16 +172,12 @@ def _outcome(state: State, status: str) -> str:
     said = []
     if label := labels.standing(state):
         did = "Confirmed" if same(label.value, label.original) else "Corrected"
-        said.append(_sentence(did, label.meter.who, "", label.note))
+        who = f" by {label.meter.who}" if label.meter.who else ""
+        said.append(f"{did}{who}: {label.note}" if label.note else f"{did}{who}")
     elif decided := _last_decision(state):
-        did = f"{decided.step} {PAST_TENSE[decided.action]}"
-        said.append(_sentence(did, decided.meter.who, " with an edit" if decided.edit else "", decided.text))
+        said.append(request.who_did_what(decided))
     if isinstance(state.ending, Stopped) and state.ending.superseded_by:
         said.append(f"Run {state.ending.superseded_by} has superseded this run. Decide in that one.")
     elif state.spawned and status == "waiting":
         said.append("It now waits for its items. Call review() again for those.")
     return "\n".join(said)
-
-
-def _sentence(did: str, who: str | None, how: str, note: str) -> str:
-    return f"{did}{f' by {who}' if who else ''}{how}{f': {note}' if note else ''}"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from notebook_agent.cards.queue_rows import Row
-from notebook_agent.engine.events import Asked, of_type
+from notebook_agent.engine.events import Asked, Decided, of_type
 from notebook_agent.errors import DecisionError
 from notebook_agent.runtime.staging import Staged
 
@@ -29,6 +29,12 @@ def read(sent: Any) -> Staged:
 def is_current(row: Row, entry: Staged) -> bool:
     """An expired request keeps its entry, for when it is reopened."""
     return row.phase != "closed" and entry.request == row.line.request
+
+
+def was_overtaken(row: Row, entry: Staged) -> bool:
+    """Whether its request has had another answer than the one that was staged."""
+    answers = (each for each in of_type(Decided, row.session.state.events) if each.request.id == entry.request)
+    return entry.action is not None and any(each.action not in (entry.action, "expire") for each in answers)
 
 
 def carried_over(row: Row, entry: Staged) -> tuple[Staged | None, str]:

@@ -11,8 +11,9 @@ from notebook_agent.base.values import Data, as_text, preview, same
 from notebook_agent.base.wording import printable
 from notebook_agent.cards import fields
 from notebook_agent.cards.shown_values import Layout, Shown, Text
+from notebook_agent.engine.commands import PAST_TENSE
 from notebook_agent.engine.event_fields import Action, ShownWrite
-from notebook_agent.engine.events import Asked, ModelOutput, of_type
+from notebook_agent.engine.events import Asked, Decided, ModelOutput, of_type
 from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError
 from notebook_agent.runtime import spent_keys
@@ -51,6 +52,7 @@ class RequestView:
     changes: list[Change] | None  # None unless the draft is a rewrite.
     writes: list[WriteView]
     files: list[str]  # Names. Their pages are fetched.
+    expires_at: float | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +81,7 @@ def view(session: RunSession | ChatSession, asked: Asked, layout: Layout | None 
         changes=None if before is None else _changes(before, asked.draft),
         writes=[_write(write, asked, layout) for write in asked.writes],
         files=[printable(file.name) for file in file_previews.of_request(asked, state.data)],
+        expires_at=asked.expires_at,
     )
 
 
@@ -102,11 +105,26 @@ def decision(asked: Asked, message: Data) -> Decision:
         raise DecisionError("this decision is about another request, so nothing was done.")
     if action not in ("approve", "adjust", "skip") or not isinstance(text, str) or not isinstance(entered, dict):
         raise DecisionError("a decision needs an action (approve, adjust or skip), its text and its fields.")
+    if action == "adjust" and entered:
+        cause = "Adjust rewrites the model's draft, so your edit would be lost."
+        raise DecisionError(cause, next_step="Approve the edit, or undo it first.")
     if action != "approve" or not entered:
         return Decision(asked.id, action, text, None)
     if asked.drafted is None:
         raise DecisionError("no ai step wrote this draft, so it cannot be edited.")
     return Decision(asked.id, action, text, fields.edit(asked.drafted, entered))
+
+
+def refuse_unseen_warnings(session: RunSession | ChatSession, asked: Asked, approval: Data) -> None:
+    """The approval lists the `warnings` that were on the screen. Another run may have spent a `once` key since."""
+    if set(_warnings(session, asked)) - set(approval.get("warnings", ())):
+        raise DecisionError("this request has a new warning, so nothing was done.", next_step="Read it first.")
+
+
+def who_did_what(decided: Decided) -> str:
+    who = f" by {decided.meter.who}" if decided.meter.who else ""
+    said = f"{decided.step} {PAST_TENSE[decided.action]}{who}{' with an edit' if decided.edit else ''}"
+    return printable(f"{said}: {decided.text}" if decided.text else said)
 
 
 def _warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:

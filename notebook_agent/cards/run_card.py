@@ -11,7 +11,6 @@ from notebook_agent.base.wording import printable, shorten
 from notebook_agent.cards import request
 from notebook_agent.cards.presenter import Bundle, Presenter
 from notebook_agent.cards.shown_values import Parts, Text
-from notebook_agent.engine.commands import PAST_TENSE
 from notebook_agent.engine.events import Asked, Decided, of_type
 from notebook_agent.engine.reopening import expired_request
 from notebook_agent.engine.stream import MessageDelta
@@ -53,7 +52,8 @@ class RunCard(Presenter):
             "request": self._request,
             "outcomes": self._outcomes,
             "streamed": printable(self._streamed),
-            "status": StepView("", self._view.status, html.tone_of(self._view.status), ""),
+            "status": self._view.status,
+            "tone": html.tone_of(self._view.status),
             "steps": self._steps,
             "notes": [(tone, printable(text)) for tone, text in self._view.notes()],
             "advice": printable(self._advice()),
@@ -120,6 +120,9 @@ class RunCard(Presenter):
         if message.get("type") != "decide":
             raise UsageError("a card takes only a decision, or the word to reopen its request.")
         decision = request.decision(self._asked, message)
+        self._session.look()
+        if decision.action == "approve" and (pending := self._session.state.pending) and pending.id == decision.request:
+            request.refuse_unseen_warnings(self._session, pending, message)
         doing = {"adjust": "Rewriting…", "skip": "Skipping…"}.get(decision.action)
         with self.working(doing or ("Sending…" if self._asked.writes else "Going on…")):
             with self._session.listening(self._hear):
@@ -140,21 +143,30 @@ class RunCard(Presenter):
             self.changed()
 
     def _has_expired(self) -> bool:
-        expired = expired_request(self._session.state)
-        return expired is not None and expired.id == self._asked.id
+        expired, answer = expired_request(self._session.state), self._answer()
+        return expired is not None and answer is not None and expired.id == answer.request.id
+
+    def _answer(self) -> Decided | None:
+        """What became of the request on the card. If it expired and was reopened, what became of it then."""
+        found: Decided | None = None
+        for each in of_type(Decided, self._session.state.events):
+            is_reopened = found is not None and found.action == "expire" and each.request.hash == self._asked.hash
+            if is_reopened or each.request.id == self._asked.id:
+                found = each
+        return found
 
     def _catch_up(self, may_follow: bool) -> None:
         self._session.look()
         pending = self._session.state.pending
         if pending and pending.id == self._asked.id:
             return
-        decided = [each for each in of_type(Decided, self._session.state.events) if each.request.id == self._asked.id]
+        answer = self._answer()
         if self._has_expired():
             self._phase = "expired"
-        elif pending and pending.hash == self._asked.hash and all(each.action == "expire" for each in decided):
+        elif pending and pending.hash == self._asked.hash and (answer is None or answer.action == "expire"):
             self._show_request()  # Reopened, or with more to tell of its key. Nobody has answered it.
         else:
-            self._close_request(decided[0] if decided else None)
+            self._close_request(answer)
             if may_follow and pending:
                 self._show_request()
             else:
@@ -164,13 +176,8 @@ class RunCard(Presenter):
 
     def _close_request(self, decided: Decided | None) -> None:
         shown = requests.as_html(self._asked, self._before, self._session.state.data)
-        if decided is None:
-            said = f"The request of {self._asked.step} was withdrawn."
-        else:
-            who = f" by {decided.meter.who}" if decided.meter.who else ""
-            said = f"{decided.step} {PAST_TENSE[decided.action]}{who}{' with an edit' if decided.edit else ''}"
-            said += f": {decided.text}" if decided.text else ""
-        self._outcomes.append(printable(said))
+        said = request.who_did_what(decided) if decided else f"The request of {self._asked.step} was withdrawn."
+        self._outcomes.append(said)
         self._past.append((shown, requests.decision_html(decided) if decided else html.note(said)))
 
     def _show_request(self) -> None:
@@ -191,7 +198,7 @@ class RunCard(Presenter):
     def _advice(self) -> str:
         if pending := self._session.state.pending:
             return f"The run now waits at {pending.step}. Display it again to see that."
-        return self._view.advice
+        return "" if self._view.advice in self.error else self._view.advice
 
 
 def _parts(details: Data) -> Parts:

@@ -35,7 +35,7 @@ class _Rows:
             if row.session:
                 yield (row.key if self._mapper.has_key else f"Index {index}"), row.session
 
-    def standing(self) -> str:
+    def headline(self) -> str:
         return ", ".join(f"{n:,} {status}" for status, n in sorted(summary.statuses(self._mapper).items()))
 
     def way_back(self) -> str:
@@ -57,9 +57,9 @@ class _Children(_Rows):
         super().__init__(review)
         self._parent, self._session = parent, control_of(parent).session
 
-    def standing(self) -> str:
+    def headline(self) -> str:
         run = f"{self._session.name} (run {self._session.id})" if self.live else self._session.name
-        return f"{run}: {self._parent.status}. Its items: {super().standing()}"
+        return f"{run}: {self._parent.status}. Its items: {super().headline()}"
 
     def way_back(self) -> str:
         run = self._session.id

@@ -79,6 +79,7 @@ class Output:
         self._card: Any = DisplayHandle()
         self._below: Any = DisplayHandle()
         self._way_back = presenter.way_back()
+        self._cell, self._execution = environment.cell(), environment.execution()
 
     def display(self) -> None:
         if (ending := self.presenter.ending()) is not None:
@@ -97,7 +98,11 @@ class Output:
             self.is_open = False
             self._card.update(bundle, raw=True)
             self._below.update(line(""), raw=True)
-            if shell := environment.shell():
+            self._stop_refreshing()
+
+    def _stop_refreshing(self) -> None:
+        if shell := environment.shell():
+            with suppress(ValueError):
                 shell.events.unregister("post_run_cell", self._after_cell)
 
     def _catch_up(self) -> None:
@@ -110,7 +115,9 @@ class Output:
             self._below.update(line(way_back), raw=True)
 
     def _after_cell(self, *_: object) -> None:
-        if self.is_open:
+        if self._cell and self._cell == environment.cell() and self._execution != environment.execution():
+            self._stop_refreshing()  # Its cell has been run again, so it is on no screen.
+        elif self.is_open:
             with suppress(Error):  # It is no fault of that cell's, and a click on the card reports it.
                 self.presenter.refresh()
 

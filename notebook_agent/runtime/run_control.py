@@ -129,7 +129,7 @@ class RunControl:
 
     def _in_doubt_advice(self) -> str:
         runs = [self.session, *self.session.descendants()]
-        return "\n".join(advice.in_doubt(run.state) for run in runs if run.state.status == "in_doubt")
+        return "\n".join(advice.next_step(run.state, _audience()) for run in runs if run.state.status == "in_doubt")
 
     def error(self) -> str | None:
         status, state = self.session.look(), self.session.state
@@ -140,7 +140,7 @@ class RunControl:
     def next_step(self) -> str:
         session, audience = self.session, _audience()
         has_fixture_files = not (session.live or session.row)
-        if has_fixture_files and (mend := fixture_advice.next_step(session.state, audience.in_ipython)):
+        if has_fixture_files and (mend := fixture_advice.next_step(session.state, audience)):
             return mend
         if session.state.spawned is None or session.state.status == "skipped":
             return advice.next_step(session.state, audience)

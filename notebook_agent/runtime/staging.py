@@ -23,21 +23,22 @@ class Staged:
 _offline: WeakKeyDictionary[RunSession, Staged | None] = WeakKeyDictionary()
 
 
-def read(sessions: Sequence[RunSession]) -> dict[str, Staged]:
-    """By the run's id. The runs are of one project, and all live or all offline."""
+def read(sessions: Sequence[RunSession], who: str | None) -> dict[str, Staged]:
+    """By the run's id. With no `who`, anybody's. The runs are of one project, and all live or all offline."""
     if not (sessions and sessions[0].live):
         return {session.id: entry for session in sessions if (entry := _offline.get(session))}
     from notebook_agent.store import staged
 
-    found = staged.read(sessions[0].context.database, [session.id for session in sessions])
+    found = staged.read(sessions[0].context.database, [session.id for session in sessions], who)
     return {run: Staged(**body) for run, body in found.items()}
 
 
-def keep(entries: Mapping[RunSession, Staged | None]) -> None:
+def keep(entries: Mapping[RunSession, Staged | None], who: str) -> None:
     """None forgets a run's entry."""
     if (first := next(iter(entries), None)) is None or not first.live:
         _offline.update(entries)
         return
     from notebook_agent.store import staged
 
-    staged.write(first.context.database, {run.id: asdict(entry) if entry else None for run, entry in entries.items()})
+    bodies = {run.id: asdict(entry) if entry else None for run, entry in entries.items()}
+    staged.write(first.context.database, bodies, who)

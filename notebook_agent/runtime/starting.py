@@ -98,7 +98,7 @@ def _supersede(new: RunSession, older: Sequence[OtherRun]) -> None:
 
 
 def _tell_of_staged(new: RunSession, old: RunSession) -> None:
-    if staged := staging.read([old]).get(old.id):
+    if staged := staging.read([old], who=None).get(old.id):
         what = f"the decision to {staged.action}" if staged.action else "an edit or a note"
         environment.say(
             f"Run {new.id} supersedes run {old.id}, for which {what} was staged in a review and not sent. "

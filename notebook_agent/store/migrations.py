@@ -58,7 +58,7 @@ _FORMAT_3 = (
     "CREATE INDEX parents ON children (child)",
     # Earlier releases read the spaces in some CSVs differently, and these pipelines' rows must stay the same jobs.
     "CREATE TABLE names_before_format_3 AS SELECT DISTINCT name FROM runs",
-    "CREATE TABLE staged (run TEXT PRIMARY KEY, body TEXT NOT NULL)",
+    "CREATE TABLE staged (run TEXT NOT NULL, who TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (run, who))",
 )
 FORMAT = 3
 Statement = tuple[str, tuple[object, ...]]

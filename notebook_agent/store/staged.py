@@ -1,4 +1,4 @@
-"""What people have staged in a review queue and not yet sent. None of it is a part of any run."""
+"""What each person has staged in a review queue and not yet sent. None of it is a part of any run."""
 
 from __future__ import annotations
 
@@ -9,18 +9,19 @@ from notebook_agent.base.values import Data
 from notebook_agent.store.database import Database
 
 
-def read(database: Database, runs: Sequence[str]) -> dict[str, Data]:
-    query = "SELECT run, body FROM staged WHERE run IN (SELECT value FROM json_each(?))"
-    return {run: json.loads(body) for run, body in database.read(query, (json.dumps(runs),))}
+def read(database: Database, runs: Sequence[str], who: str | None) -> dict[str, Data]:
+    """By the run's id. With no `who`, anybody's."""
+    query = "SELECT run, body FROM staged WHERE run IN (SELECT value FROM json_each(?)) AND who = coalesce(?, who)"
+    return {run: json.loads(body) for run, body in database.read(query, (json.dumps(runs), who))}
 
 
-def write(database: Database, entries: Mapping[str, Data | None]) -> None:
+def write(database: Database, entries: Mapping[str, Data | None], who: str) -> None:
     """By the run's id. None forgets its entry."""
-    rows = [(run, json.dumps(entry)) for run, entry in entries.items() if entry is not None]
-    forgotten = [(run,) for run, entry in entries.items() if entry is None]
+    rows = [(run, who, json.dumps(entry)) for run, entry in entries.items() if entry is not None]
+    forgotten = [(run, who) for run, entry in entries.items() if entry is None]
     database.write(
         lambda connection: (
-            connection.executemany("INSERT OR REPLACE INTO staged VALUES (?, ?)", rows),
-            connection.executemany("DELETE FROM staged WHERE run = ?", forgotten),
+            connection.executemany("INSERT OR REPLACE INTO staged VALUES (?, ?, ?)", rows),
+            connection.executemany("DELETE FROM staged WHERE run = ? AND who = ?", forgotten),
         )
     )

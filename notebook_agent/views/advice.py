@@ -22,10 +22,15 @@ class Audience(NamedTuple):
     def program(self) -> str:
         return "%pipeline" if self.in_ipython else "notebook-agent"
 
+    def run(self, state: State, flag: str = "") -> str:
+        """The words that name a run in a command. By the time a person follows the advice, another may be current."""
+        is_named = state.start.live or (self.in_ipython and self.is_attended)
+        return f" {flag} {state.start.id}".replace("  ", " ") if is_named else ""
+
 
 def next_step(state: State, audience: Audience) -> str:
     if state.status == "in_doubt":
-        return in_doubt(state)
+        return in_doubt(state, f"{audience.program} ")
     if state.failure:
         return _after_failure(state, state.failure, audience)
     if state.pending:
@@ -43,8 +48,8 @@ def how_to_go_on(state: State, audience: Audience) -> str:
     """For a run that is ready."""
     live, say, ahead = state.start.live, audience.program, state.definitions[len(state.done) :]
     if live or audience.in_ipython:
-        resume = f"{say} resume" + f" {state.start.id}" * live
-        step = f"{say} step {ahead[0].name}" + f" --run {state.start.id}" * live if ahead else ""
+        resume = f"{say} resume{audience.run(state)}"
+        step = f"{say} step {ahead[0].name}{audience.run(state, '--run')}" if ahead else ""
     else:
         resume, step = ".resume()", f'.step("{ahead[0].name}")' if ahead else ""
     return (
@@ -54,7 +59,7 @@ def how_to_go_on(state: State, audience: Audience) -> str:
 
 def for_parent(state: State, status: str, children: Sequence[State], audience: Audience) -> str:
     """For a run at an `each` step, whose status follows from those of its children."""
-    resume = f"{audience.program} resume" + (f" {state.start.id}" if state.start.live else "")
+    resume = f"{audience.program} resume{audience.run(state)}"
     held = [child for child in children if child.status == "in_doubt" or (child.failure and child.failure.needs_again)]
     own = [f"Run {child.start.id}: {next_step(child, audience)}" for child in held[:_NAMED] if state.start.live]
     reopen = []
@@ -83,12 +88,12 @@ def _how_to_decide_items(state: State, children: Sequence[State], audience: Audi
     )
 
 
-def in_doubt(state: State) -> str:
+def in_doubt(state: State, prefix: str = "") -> str:
     assert isinstance(state.open, WriteBegan)
     run = state.start.id
     return (
         f"{state.open.call.name} started and never ended, so it may have had its effect. Find out, then "
-        f"say `resolve {run} --done` if it did, or `resolve {run} --retry` if it did not. "
+        f"say `{prefix}resolve {run} --done` if it did, or `{prefix}resolve {run} --retry` if it did not. "
         "If a later step needs what it returns, give that to --done with --result JSON."
     )
 
@@ -107,7 +112,7 @@ def row_error(state: State) -> str | None:
 
 def _after_failure(state: State, failure: Failed, audience: Audience) -> str:
     live, say = state.start.live, audience.program
-    run = f" {state.start.id}" if live else ""
+    run = audience.run(state)
     if not (live or audience.in_ipython):
         return ""
     if not failure.needs_again:

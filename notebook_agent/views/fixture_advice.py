@@ -4,29 +4,33 @@ from __future__ import annotations
 
 from notebook_agent.engine.events import Stopped
 from notebook_agent.engine.state import State
+from notebook_agent.views.advice import Audience
 
 
-def next_step(state: State, in_ipython: bool) -> str:
+def next_step(state: State, audience: Audience) -> str:
     """Empty unless that is why the run ended."""
     if isinstance(state.ending, Stopped) and state.rewriting:
-        return _for_rewrite(state, state.rewriting, state.ending.step, in_ipython)
+        return _for_rewrite(state, state.rewriting, state.ending.step, audience)
     failure = state.failure
-    if in_ipython and failure and failure.fault.cause == "test" and failure.prompt is not None:
+    if audience.in_ipython and failure and failure.fault.cause == "test" and failure.prompt is not None:
         return (
             f"Write the model's reply, just as it would come, in a cell under `{_first_line(state, failure.step)}`. "
-            "Then: %pipeline resume"
+            f"Then: %pipeline resume{audience.run(state)}"
         )
     return ""
 
 
-def _for_rewrite(state: State, drafter: str, gate: str, in_ipython: bool) -> str:
+def _for_rewrite(state: State, drafter: str, gate: str, audience: Audience) -> str:
     why = "No model is called offline, so a rewrite comes from the fixture."
-    if not in_ipython:
+    if not audience.in_ipython:
         entry = f'{{"text": "..."}} as entry {_attempt(state, drafter)}'
         return f'{why} Make that of "{drafter}" a list, with {entry}, and run it again. Or run it live.'
+    run = audience.run(state, "--run")
     return (
         f"{why} Write it in a cell under `{_first_line(state, drafter)}`. "
-        f"Then go back with `%pipeline step {drafter} --again` and `%pipeline step {gate}`, and adjust again."
+        f"Then go back with `%pipeline step {drafter} --again{run}` and `%pipeline step {gate}{run}`, "
+        "and adjust again. `test` fails on the unused rewrite until you finish the run and say "
+        f"`%pipeline save{run} --overwrite`."
     )
 
 

@@ -44,7 +44,8 @@ class RunView(NamedTuple):
             elif state.spawned and state.spawned.step == name:
                 status = self.status
             elif rows:
-                status = "completed" if isinstance(events[-1], Concluded) else rows[-1].status
+                last = next(row for row in reversed(rows) if row.type != "note")
+                status = "completed" if isinstance(events[-1], Concluded) else last.status
             found.append((name, status, rows))
         return found
 

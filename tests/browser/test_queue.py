@@ -204,6 +204,19 @@ def test_a_long_enum_is_searched_and_rows_beyond_the_first_are_fetched(lab, room
     assert len(server.requests) == 120
 
 
+def test_a_sent_row_of_a_long_queue_shows_the_edit_that_went_out(lab, room, first_cell):
+    with lab.open(room.folder.path, [first_cell, mapping([f"T{n}" for n in range(102)])]) as nb:
+        queue = opened(nb)
+        queue.edit("50 euros")
+        queue.press("r")
+        expect(queue.messages).to_contain_text("your edit would be lost")
+        queue.press("a", "Control+Enter")
+        expect(queue.root).to_contain_text("Sent 1 of 1 decision.")
+        queue.press("Home")
+        expect(queue.root.get_by_role("region", name="Row")).to_contain_text("50 euros")
+    assert room.sent == [("T0", 1, "50 euros")]
+
+
 def test_offline_rows_are_decided_and_labelled_by_their_keys(lab, example, first_cell):
     start = "import pandas as pd\nbatch = na.load().pipeline('topics').map(pd.read_csv('messages.csv'))\nbatch.review()"
     check = "batch.frame.loc[6:, ['status', 'ai_output.topic', 'model_output.topic']].values.tolist()"

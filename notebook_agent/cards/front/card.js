@@ -1,10 +1,8 @@
 // The approval card of one run (cards/run_card.py).
 import { badge, button, fill, h, modeBadge, newId, note, root, statusLine } from "./dom.js";
 import { requestView } from "./request.js";
+import { settling } from "./settling.js";
 import { valueView } from "./values.js";
-
-// The second half of a double click must not land on the button of the request that follows.
-const SETTLE_MS = 800;
 
 export function mount(element, host) {
   root(element, `Approval card of ${host.state.name}`);
@@ -23,14 +21,16 @@ export function mount(element, host) {
   fill(element, steps, h("div", { class: "nc-box" }, title, body, answer));
 
   let [request, view, phase, drawnRun] = [];
-  let [isEditing, isSending, isSettling] = [false, false, false];
-  const isLocked = () => isSending || isSettling || Boolean(host.state.busy) || host.connection === "lost";
+  let [isEditing, isSending] = [false, false];
+  const pause = settling(draw);
+  const isLocked = () => isSending || pause.isOn || Boolean(host.state.busy) || host.connection === "lost";
 
   async function send(message) {
     isSending = true;
     await host.send(message);
     isSending = false;
     draw();
+    if (host.state.error && phase === "open") view.recheck();
   }
 
   function act(label, work, attributes) {
@@ -73,13 +73,7 @@ export function mount(element, host) {
     const isSame = request && next.step === request.step && host.state.outcomes.length === request.answered;
     const entered = isSame ? view.values() : {};
     if (!isSame) [isEditing, remark.value] = [false, ""];
-    if (request) {
-      isSettling = true;
-      setTimeout(() => {
-        isSettling = false;
-        draw();
-      }, SETTLE_MS);
-    }
+    if (request) pause.begin();
     request = { ...next, answered: host.state.outcomes.length };
     view = requestView(request, host, { editing: isEditing, entered });
     remark.placeholder = request.actions.includes("adjust")
@@ -91,12 +85,7 @@ export function mount(element, host) {
   function drawRun(state) {
     const heading = { open: "waits for a decision", expired: "has expired", ended: "is closed" }[phase];
     fill(title, h("span", { class: "nc-title" }, `${request.step} ${heading}`), modeBadge(state.live));
-    const name = h(
-      "div",
-      { class: "nc-row" },
-      h("b", {}, `${state.name} `),
-      badge(state.status.status, state.status.tone),
-    );
+    const name = h("div", { class: "nc-row" }, h("b", {}, `${state.name} `), badge(state.status, state.tone));
     const notes = state.notes.map(([tone, text]) => note(text, tone));
     fill(
       steps,
@@ -111,7 +100,7 @@ export function mount(element, host) {
         note("Nobody decided in time, so nothing was written. Reopen asks again, with no new model call.", "warn"),
       phase === "ended" && [
         notes,
-        h("div", { class: "nc-dim nc-text" }, `The run is ${state.status.status}. ${state.advice}`),
+        h("div", { class: "nc-dim nc-text" }, `The run is ${state.status}. ${state.advice}`),
       ],
     );
   }

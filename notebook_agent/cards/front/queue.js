@@ -1,15 +1,16 @@
 // The review queue (cards/queue.py). Its height is fixed and its buttons are at the foot, so they never move.
-import { button, fill, h, modeBadge, note, root, statusLine } from "./dom.js";
-import { keyHint, labelBar, labelField } from "./queue_labels.js";
+import { fill, h, modeBadge, note, root, statusLine } from "./dom.js";
+import { number, queueCommands } from "./queue_commands.js";
+import { labelBar, labelField } from "./queue_labels.js";
 import { rowList, stateBadge } from "./queue_list.js";
 import { rowPane } from "./queue_row.js";
 import { Store } from "./queue_store.js";
+import { settling } from "./settling.js";
 
-// A key or a click that was meant for one request must not land on another that has just taken its place.
-const SETTLE_MS = 800;
+const ADJUST_LOSES_EDIT =
+  "Adjust rewrites the model's draft, so your edit would be lost. Approve it, or undo it first.";
 const EXPIRED =
   "Nobody decided in time, so nothing was written. Reopen asks again with no model call, and keeps your edit and note.";
-const number = (n) => n.toLocaleString("en");
 
 export function mount(element, host) {
   root(element, `Review queue of ${host.state.name}`).classList.add("nq");
@@ -19,7 +20,8 @@ export function mount(element, host) {
   const list = rowList(store, go);
   const pane = rowPane(store, host, (fields) => type({ fields }), leave);
   const labels = labelBar(chooseLabel, leave);
-  let [isAskingHow, isSettling, said, seen] = [false, false, "", undefined];
+  const pause = settling(draw);
+  let [isAskingHow, wouldLoseEdit, said, seen] = [false, false, "", undefined];
 
   const isLost = () => host.connection === "lost";
   const isSending = () => store.sending.size > 0 || Boolean(host.state.busy);
@@ -29,94 +31,16 @@ export function mount(element, host) {
   const needsAttention = (row) => Boolean(row.problem) || row.phase === "expired";
   const staged = () => store.rows.filter((row) => store.action(row));
   const expired = () => store.rows.filter((row) => row.phase === "expired");
-  const allows = (action) => (row) =>
-    canAnswer(row) && (row.phase === "label" ? action === "approve" : store.view(row).actions.includes(action));
 
-  /** A button that stays in place and keeps the focus when it cannot act. */
-  function command(key, label, work, isOn, attributes = {}) {
-    const run = () => isOn(current()) && work();
-    const shortcut = key?.replace("Ctrl+↵", "Control+Enter");
-    const control = button("", (event) => (event.detail < 2 || attributes["data-repeats"]) && run(), {
-      "aria-keyshortcuts": shortcut,
-      ...attributes,
-    });
-    const text = h("span");
-    fill(control, text, key && keyHint(key));
-    const draw = (row) => {
-      const now = typeof label === "function" ? label(row) : label;
-      if (text.textContent !== now) text.textContent = now;
-      control.setAttribute("aria-disabled", !isOn(row));
-    };
-    return { key, control, run, draw };
-  }
-
-  const moves = { "data-repeats": true };
-  const commands = {
-    approve: command(
-      "a",
-      (row) => (row.phase === "label" ? "Confirm" : "Approve"),
-      () => decide("approve"),
-      allows("approve"),
-      { class: "nq-approve" },
-    ),
-    skip: command("s", "Skip for good", () => decide("skip"), allows("skip"), {
-      title: "End this row's run without its writes",
-    }),
-    adjust: command("r", "Adjust", () => decide("adjust"), allows("adjust"), {
-      title: "Have the model rewrite it as your note says",
-    }),
-    edit: command("e", "Edit", edit, (row) => canAnswer(row) && store.view(row).fields.length > 0),
-    undo: command("u", "Undo", undo, (row) => canAnswer(row) && Boolean(store.action(row) || pane.isEditing(row)), {
-      title: "Take back the decision, and then the edit",
-    }),
-    previous: command(
-      "k",
-      "Previous",
-      () => go(store.cursor - 1),
-      () => store.cursor > 0,
-      moves,
-    ),
-    next: command(
-      "j",
-      "Next",
-      () => go(store.cursor + 1),
-      () => store.cursor < store.rows.length - 1,
-      moves,
-    ),
-    send: command(
-      "Ctrl+↵",
-      () => `Send ${number(staged().length)} staged`,
-      () => submit("send", staged()),
-      () => staged().length > 0 && !isSending() && !isLost(),
-      { class: "nc-primary nq-send" },
-    ),
-    reopen: command(
-      null,
-      "Reopen",
-      () => submit("reopen", [current()]),
-      () => !isSending() && !isLost(),
-    ),
-    reopenAll: command(
-      null,
-      () => `Reopen all ${number(expired().length)}`,
-      () => submit("reopen", expired()),
-      () => !isSending() && !isLost(),
-    ),
-    attention: command(
-      null,
-      attentionText,
-      () => go(nextWhere(needsAttention)),
-      () => true,
-      { class: "nq-attention", ...moves },
-    ),
-  };
+  const queue = { store, pane, current, canAnswer, isSending, isLost, staged, expired, needsAttention };
+  const commands = queueCommands(queue, { decide, edit, undo, go, submit, nextWhere });
   const controls = (...names) => names.map((name) => commands[name].control);
 
   const [progress, tally] = [h("progress", { "aria-label": "Progress" }), h("span")];
   const [heading, messages] = [h("div", { class: "nc-row" }), h("div", { "aria-live": "polite" })];
-  const [standing, spoken] = [
-    h("div", { class: "nc-dim nq-standing" }),
-    h("div", { class: "nq-spoken", "aria-live": "polite" }),
+  const [headline, spoken] = [
+    h("div", { class: "nc-dim nq-headline" }),
+    h("div", { class: "nc-unseen", "aria-live": "polite" }),
   ];
   const remark = h("input", {
     "aria-label": "Note",
@@ -126,7 +50,7 @@ export function mount(element, host) {
   });
   const reopening = h("div", { class: "nc-row" }, controls("reopen", "reopenAll"));
   // Staging tells the kernel too, but nothing waits for that.
-  const sender = {
+  const hostWhileSending = {
     get state() {
       return host.state;
     },
@@ -159,11 +83,11 @@ export function mount(element, host) {
     h(
       "div",
       { class: "nq-foot" },
-      h("div", { class: "nq-messages" }, messages, reopening, statusLine(sender)),
+      h("div", { class: "nq-messages" }, messages, reopening, statusLine(hostWhileSending)),
       labels.element,
       remark,
       h("div", { class: "nc-row" }, controls("approve", "skip", "adjust", "edit", "undo", "send")),
-      standing,
+      headline,
     ),
     spoken,
   );
@@ -173,7 +97,7 @@ export function mount(element, host) {
     if (at !== store.cursor) {
       store.flush();
       pane.open(null);
-      [store.cursor, isAskingHow, isSettling] = [at, false, false];
+      [store.cursor, isAskingHow, wouldLoseEdit, pause.isOn] = [at, false, false, false];
     }
     draw();
     list.reveal();
@@ -192,7 +116,9 @@ export function mount(element, host) {
 
   function decide(action, change = {}) {
     const row = current();
-    if (isSettling) return;
+    if (pause.isOn) return;
+    wouldLoseEdit = action === "adjust" && Boolean(store.entry(row)?.fields);
+    if (wouldLoseEdit) return draw();
     isAskingHow = action === "adjust" && !remark.value.trim();
     if (isAskingHow) {
       draw();
@@ -244,18 +170,8 @@ export function mount(element, host) {
   }
 
   function settle() {
-    isSettling = true;
-    setTimeout(() => {
-      isSettling = false;
-      draw();
-    }, SETTLE_MS);
+    pause.begin();
     element.setAttribute("data-settling", "");
-  }
-
-  function attentionText() {
-    const n = store.rows.filter(needsAttention).length;
-    commands.attention.control.hidden = n === 0;
-    return `${number(n)} ${n === 1 ? "needs" : "need"} attention`;
   }
 
   function drawProgress() {
@@ -265,7 +181,7 @@ export function mount(element, host) {
     [progress.max, progress.value] = [rows.length, done];
     fill(tally, `${number(done)} of ${number(rows.length)} ${current().isGated ? "decided" : "checked"}`);
     const unsent = staged().length ? "Nothing staged counts until you send it." : host.state.sent;
-    fill(standing, [unsent, host.state.standing].filter(Boolean).join(" "));
+    fill(headline, [unsent, host.state.headline].filter(Boolean).join(" "));
   }
 
   function drawMessages(row) {
@@ -274,6 +190,7 @@ export function mount(element, host) {
       [row.problem, "bad"],
       [row.phase === "expired" && EXPIRED, "warn"],
       ...(store.view(row)?.warnings ?? []).map((text) => [text, "warn"]),
+      [wouldLoseEdit && store.entry(row)?.fields && ADJUST_LOSES_EDIT, "warn"],
       [isAskingHow && "Say in the note what should change, and press Enter.", "info"],
     ].filter(([text]) => text);
     redraw(messages, notes, () => notes.map(([text, tone]) => note(text, tone)));
@@ -283,9 +200,9 @@ export function mount(element, host) {
 
   function draw() {
     const row = current();
-    if (!row) return fill(element, note("No row waits for a decision."), host.state.standing);
+    if (!row) return fill(element, note("No row waits for a decision."), host.state.headline);
     if (seen?.id === row.id && seen.request !== row.request) settle();
-    element.toggleAttribute("data-settling", isSettling);
+    element.toggleAttribute("data-settling", pause.isOn);
     seen = row;
     const [entry, field, isLocked] = [store.entry(row), labelField(store.view(row)), !canAnswer(row)];
     const place = `${number(store.cursor + 1)} of ${number(store.rows.length)}`;
@@ -306,7 +223,7 @@ export function mount(element, host) {
     drawMessages(row);
     drawProgress();
     list.draw();
-    redraw(spoken, [row.id, store.action(row), row.status], () => `${said}${heading.textContent}. ${row.title}`);
+    redraw(spoken, [row.id, heading.textContent], () => `${said}${heading.textContent}. ${row.title}`);
     said = "";
   }
 

@@ -73,7 +73,7 @@ function searchBox({ name, choices }, onChoose, leave) {
     placeholder: `Press / to search ${choices.length} labels`,
   });
   const current = h("b");
-  let [matches, at] = [[], 0];
+  let [matches, at, chosen] = [[], 0, undefined];
 
   function find() {
     const plain = (text) =>
@@ -84,7 +84,8 @@ function searchBox({ name, choices }, onChoose, leave) {
     const wanted = plain(input.value);
     const rank = (choice) => (plain(choice) === wanted ? 0 : plain(choice).startsWith(wanted) ? 1 : 2);
     const found = choices.filter((choice) => wanted.split(" ").every((word) => plain(spelt(choice)).includes(word)));
-    [matches, at] = [found.sort((a, b) => rank(a) - rank(b)).slice(0, wanted ? MOST_MATCHES : undefined), 0];
+    matches = found.sort((a, b) => rank(a) - rank(b)).slice(0, wanted ? MOST_MATCHES : undefined);
+    at = wanted ? 0 : Math.max(0, matches.indexOf(chosen)); // Enter alone keeps the label that the row has.
     draw();
   }
 
@@ -128,6 +129,7 @@ function searchBox({ name, choices }, onChoose, leave) {
   });
 
   function show(value, isLocked) {
+    chosen = value;
     fill(current, spelt(value));
     input.disabled = isLocked;
   }

@@ -39,8 +39,9 @@ export class Store {
 
   /** The row's request: null if it has none, and undefined until it has come. */
   view(row) {
-    const view = this.#views.get(row.id)?.view;
-    return (view?.id ?? "") === row.request ? view : undefined;
+    const kept = this.#views.get(row.id);
+    // A row that has been answered keeps its request's id, and shows the edit that was sent in place of the draft.
+    return kept?.phase === row.phase && (kept.view?.id ?? "") === row.request ? kept.view : undefined;
   }
 
   /** What is staged for the request that the row has now. */
@@ -110,7 +111,9 @@ export class Store {
   }
 
   #keepViews(views, revision) {
-    for (const [id, view] of Object.entries(views)) this.#views.set(id, { view, revision });
+    for (const { id, phase } of this.rows) {
+      if (Object.hasOwn(views, id)) this.#views.set(id, { view: views[id], phase, revision });
+    }
   }
 
   #post(type, ids) {

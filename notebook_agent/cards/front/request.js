@@ -14,7 +14,7 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
   const fetch = (query) => host.fetch({ ...query, request: request.id });
   const show = (value) => valueView(value, fetch);
   const draft = h("div");
-  const caution = h("div", { class: "nc-dim" }, "This is shown before your edit, which takes the draft's place in it.");
+  const caution = h("div", { class: "nc-dim" }, "The write will use your edit in place of the draft.");
   let editor = null;
 
   function edit(isOn, start = {}) {
@@ -40,7 +40,9 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
     ? request.writes.map(write)
     : h("p", { class: "nc-dim" }, "No write follows this gate.");
   const warnings = h("div", { "aria-live": "polite" });
+  let warned;
   function warn(texts) {
+    warned = texts;
     if (texts.join("") !== warnings.textContent)
       fill(
         warnings,
@@ -63,11 +65,30 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
       source.length > 0 && h("div", { class: "nc-source" }, source),
       h("div", {}, draft, request.changes && changesView(request.changes), writes, caution),
     ),
+    request.expires_at && !request.is_proposal && deadlineView(request.expires_at * 1000),
     warnings, // Last, and so beside the buttons.
   );
   const values = () => editor?.values() ?? {};
-  const decision = (action, text = "") => ({ type: "decide", request: request.id, action, text, fields: values() });
+  const decision = (action, text = "") => ({
+    type: "decide",
+    request: request.id,
+    action,
+    text,
+    fields: values(),
+    warnings: warned,
+  });
   return { element, edit, values, decision, recheck };
+}
+
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
+
+/** It goes by this browser's clock, so it only informs. The kernel judges each click by its own. */
+function deadlineView(at) {
+  const when = new Date(at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+  const element = h("div", { class: "nc-dim nc-hint" }, `Open until ${when}.`);
+  const left = at - Date.now();
+  if (left < LONGEST_TIMER_MS) setTimeout(() => fill(element, `The time to decide ran out at ${when}.`), left);
+  return element;
 }
 
 function changesView(changes) {

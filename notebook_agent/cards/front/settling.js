@@ -1,0 +1,20 @@
+// A key or a click that was meant for one request must not land on another that has just taken its place.
+
+const SETTLE_MS = 800;
+
+/** `begin()` turns `isOn` on for a moment. `redraw` is called when that has passed. */
+export function settling(redraw) {
+  let timer;
+  const pause = {
+    isOn: false,
+    begin() {
+      pause.isOn = true;
+      clearTimeout(timer);
+      timer = setTimeout(() => {
+        pause.isOn = false;
+        redraw();
+      }, SETTLE_MS);
+    },
+  };
+  return pause;
+}

@@ -252,4 +252,8 @@ class Review(Shown):
         return f"{count(waiting, 'row')} waiting for a decision. Without widgets, use batch.decide(batch.pending)."
 
     def _html(self) -> str:
-        return html.page(html.note(self._text()))
+        return self._bundle()["text/html"]
+
+    def _bundle(self) -> dict[str, str]:
+        text = self._text()  # Once, since it looks at every row.
+        return {"text/plain": text, "text/html": html.page(html.note(text))}

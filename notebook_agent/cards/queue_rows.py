@@ -41,16 +41,17 @@ class Row:
         self.session, self.id, self._name = session, session.id, printable(shorten(name, _TITLE_CHARS))
         self.unsent_because = ""
         self._read: tuple[str, int, str] | None = None
-        state = session.state
+        status, state = session.look(), session.state
         self._title = _title(state.start.data)
-        status = session.look() if not state.ending else state.status
         is_broken = status in ("failed", "in_doubt") and bool(_last_decision(state))
         self.is_gated = bool(state.pending or expired_request(state)) or is_broken
-        self.look()
+        self._take(status)
 
     def look(self) -> bool:
         """Catch up with the run. True if its line has changed."""
-        status = self.session.look()
+        return self._take(self.session.look())
+
+    def _take(self, status: str) -> bool:
         if (now := (status, len(self.session.state.events), self.unsent_because)) == self._read:
             return False
         self._read = now

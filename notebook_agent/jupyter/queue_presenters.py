@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
 from notebook_agent.api.batch import Batch, Review
 from notebook_agent.api.internals import control_of, mapper_of, static_bundle
 from notebook_agent.api.run import Run
-from notebook_agent.batches import summary
+from notebook_agent.batches import result_frame
 from notebook_agent.batches.child_rows import ChildRows
+from notebook_agent.batches.rows import Row
 from notebook_agent.cards.presenter import Bundle, Presenter
 from notebook_agent.cards.queue import Queue
 from notebook_agent.runtime.run_session import RunSession
@@ -21,6 +23,11 @@ def presenter_for(subject: object) -> Presenter:
         return Queue(_Children(subject))
     assert isinstance(subject, Review)
     return Queue(_Rows(subject))
+
+
+def _status(row: Row) -> str:
+    """The queue has just looked at the rows that wait, and there may be thousands."""
+    return "waiting" if row.session and row.session.state.pending else result_frame.outcome(row).status
 
 
 class _Rows:
@@ -36,7 +43,8 @@ class _Rows:
                 yield (row.key if self._mapper.has_key else f"Index {index}"), row.session
 
     def headline(self) -> str:
-        return ", ".join(f"{n:,} {status}" for status, n in sorted(summary.statuses(self._mapper).items()))
+        statuses = Counter(map(_status, self._mapper.rows))
+        return ", ".join(f"{n:,} {status}" for status, n in sorted(statuses.items()))
 
     def way_back(self) -> str:
         if not self.live:

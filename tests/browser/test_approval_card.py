@@ -69,7 +69,7 @@ def test_skip_works_by_keyboard_and_text_appears_as_typed(lab, tickets, first_ce
         expect(nb.run(3)).to_contain_text("skipped")
         nb.page.wait_for_timeout(1500)  # MathJax typesets after the output appears.
         expect(nb.page.locator("mjx-container")).to_have_count(0)
-        expect(card.get_by_text(AWKWARD, exact=True).last).to_be_visible()
+        expect(card.get_by_text(AWKWARD, exact=True).first).to_be_visible()
 
 
 def two_gates(tickets):

@@ -54,6 +54,8 @@ export function mount(element, host) {
       sending.placeStatus((log.proposalAt(place) ?? form).slot);
     });
   }
+  // The second half of a double click on Send or Retry must not take the focus out of the message box.
+  element.addEventListener("mousedown", (event) => event.detail > 1 && !sending.mayDecide() && event.preventDefault());
   host.onChange(draw);
   draw();
 }

@@ -24,6 +24,8 @@ if _typing.TYPE_CHECKING:
     from notebook_agent.api.chat import Chat, Proposal, Turn
     from notebook_agent.api.diff import Diff, diff
     from notebook_agent.api.estimate import Estimate
+    from notebook_agent.api.evaluate import evaluate
+    from notebook_agent.api.evaluation import Comparison, Evaluation
     from notebook_agent.api.pipeline import Pipeline
     from notebook_agent.api.project import Project, load
     from notebook_agent.api.report import Report
@@ -34,9 +36,9 @@ if _typing.TYPE_CHECKING:
 
 __version__ = "1.0.0"
 __all__ = [
-    "Agent", "ApprovalPending", "Batch", "Chat", "CheckFailed", "DecisionError", "Diff", "Error", "Estimate",
-    "File", "Pipeline", "Project", "ProjectError", "Proposal", "Refusal", "Report", "Request", "Run", "RunFailed",
-    "Score", "StoreError", "Turn", "UsageError", "action", "diff", "load", "tool",
+    "Agent", "ApprovalPending", "Batch", "Chat", "CheckFailed", "Comparison", "DecisionError", "Diff", "Error",
+    "Estimate", "Evaluation", "File", "Pipeline", "Project", "ProjectError", "Proposal", "Refusal", "Report", "Request",
+    "Run", "RunFailed", "Score", "StoreError", "Turn", "UsageError", "action", "diff", "evaluate", "load", "tool",
 ]  # fmt: skip
 
 # Loaded on first use, because pytest imports this package in every project of the environment.
@@ -46,6 +48,8 @@ _HOMES = {
     "api.chat": ("Chat", "Proposal", "Turn"),
     "api.diff": ("Diff", "diff"),
     "api.estimate": ("Estimate",),
+    "api.evaluate": ("evaluate",),
+    "api.evaluation": ("Comparison", "Evaluation"),
     "api.pipeline": ("Pipeline",),
     "api.project": ("Project", "load"),
     "api.report": ("Report",),

@@ -1,4 +1,4 @@
-"""Collects each case and each golden trace as a test, in a project that opts in."""
+"""Collects each case, golden trace and scorecard as a test, in a project that opts in."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from notebook_agent.definitions.layout import Layout
 
 _LAYOUT: pytest.StashKey[Layout] = pytest.StashKey()
-_HELP = "collect the notebook_agent project's cases and golden traces as tests"
+_HELP = "collect the notebook_agent project's cases, golden traces and scorecards as tests"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -55,6 +55,7 @@ class ProjectFile(pytest.File):
         from notebook_agent.checks import only_children
         from notebook_agent.checks.suite import CONTRACT_CASE, Suite
         from notebook_agent.definitions.workspace import Workspace
+        from notebook_agent.evaluations import saved
 
         try:
             suite = Suite(Workspace(self.config.stash[_LAYOUT], {}))
@@ -78,6 +79,8 @@ class ProjectFile(pytest.File):
                 yield CaseItem.from_parent(self, name=f"{name}[{case or 'load'}]", suite=suite, subject=name, case=case)
         for name in only_children.names(suite.workspace):
             yield ChildItem.from_parent(self, name=f"{name}[_items]", suite=suite, subject=name, case=None)
+        for name in saved.names(suite.workspace.layout):
+            yield ScorecardItem.from_parent(self, name=f"eval[{name}]", suite=suite, subject=name, case=None)
 
 
 class CaseItem(pytest.Item):
@@ -122,3 +125,12 @@ class ChildItem(CaseItem):
         played = (verdict for parent in suite.parents(name) for verdict in suite.test_one(parent, Options()))
         if errors := only_children.judge(name, played).errors:
             raise CheckFailed(errors[0])
+
+
+class ScorecardItem(CaseItem):
+    def runtest(self) -> None:
+        from notebook_agent.evaluations import checking, saved
+
+        checked = checking.check(self._suite, saved.Saved(self._suite.workspace.layout, self._subject))
+        if checked.errors:
+            raise CheckFailed("\n".join(checked.lines()))

@@ -29,6 +29,7 @@ notebook-agent validate --strict
 notebook-agent test --strict | tail -n 1
 notebook-agent test --reject | tail -n 1
 notebook-agent test orders --surface http | tail -n 1
+notebook-agent eval
 notebook-agent coverage --fail-under 100
 notebook-agent mutate --fail-under 100
 

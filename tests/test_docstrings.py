@@ -49,6 +49,13 @@ class Notebook(dict):
             "turn": lambda: self["chat"].send("Refund order A1"),
             "proposal": lambda: self["turn"].proposals[0],
             "report": lambda: self["pipeline"].test(),
+            "skill": lambda: self["project"].skill("triage"),
+            "ev": lambda: na.evaluate(
+                {"plain": self["skill"], "brief": self["skill"].using(system="Be brief.")},
+                self["df"],
+                "urgency",
+                live=True,
+            ),
             "score": lambda: self["project"].coverage("tickets"),
         }
         return self.setdefault(name, makers[name]())

@@ -10,7 +10,7 @@ import pandas as pd
 from notebook_agent.api.display import Shown
 from notebook_agent.base.wording import count
 from notebook_agent.batches import child_rows, decisions, given_table, result_frame, summary
-from notebook_agent.batches.mapper import Mapper, QueueTrouble
+from notebook_agent.batches.mapper import Mapper, QueueTrouble, refuse_bad_wait
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
 from notebook_agent.recording.save import saving
@@ -153,9 +153,7 @@ class Batch(Shown):
         Example:
             >>> batch.wait(timeout=3600).frame["status"]
         """
-        for name, seconds in (("timeout", 0 if timeout is None else timeout), ("every", every)):
-            if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
-                raise UsageError(f"{name} takes a number of seconds, not {seconds!r}.")
+        refuse_bad_wait(timeout, every)
         return self._finish(self._mapper.wait(timeout, every))
 
     def save(

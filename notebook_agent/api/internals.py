@@ -10,6 +10,8 @@ from notebook_agent.api.display import Shown
 from notebook_agent.api.project import Project
 from notebook_agent.api.report import Report
 from notebook_agent.api.run import Run
+from notebook_agent.base.values import Data
+from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Change
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
@@ -44,6 +46,15 @@ def raise_if_broken(run: Run) -> None:
 
 def raise_unless_ok(report: Report) -> None:
     report._raise_unless_ok()
+
+
+def verdicts_of(report: Report) -> list[Verdict]:
+    return report._verdicts
+
+
+def results_of(report: Report) -> list[Data]:
+    """With frames as they are stored."""
+    return report._as_data()
 
 
 def announce(shown: Shown) -> None:

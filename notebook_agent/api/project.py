@@ -215,6 +215,26 @@ class Project(Shown):
         options = testing.options(scenario, reject, strict)
         return Report(testing.verdicts(self._context, names, options, update, accept_failures))._raise_unless_ok()
 
+    def check_evals(self, *names: str) -> Report:
+        """Check that each scorecard under `evals/` is of the project as it is now, and high enough. This needs no key.
+
+        Args:
+            *names: Folders under `evals/`. With none, all of them.
+
+        Returns:
+            A `Report`, in which every scorecard has passed. Each of its `results` also has `scores` and `at_least`.
+
+        Raises:
+            CheckFailed: There is no scorecard, or one is stale, broken or too low. Its `report` has every result.
+
+        Example:
+            >>> ev.save("triage", variant="plain")
+            >>> project.check_evals("triage")
+        """
+        from notebook_agent.api import eval_report
+
+        return eval_report.EvalReport(eval_report.check(self._context, names))._raise_unless_ok()
+
     def pin(self, *names: str) -> list[str]:
         """Accept the definitions as they are: write `_contract.json`, and what pure tools and gates now return.
 

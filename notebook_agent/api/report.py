@@ -47,7 +47,10 @@ class Report(Shown):
         Example:
             >>> [case["warnings"] for case in report.results]
         """
-        return [thaw(verdict.as_data()) for verdict in self._verdicts]
+        return list(map(thaw, self._as_data()))
+
+    def _as_data(self) -> list[Data]:
+        return [verdict.as_data() for verdict in self._verdicts]
 
     @property
     def transcript(self) -> str:

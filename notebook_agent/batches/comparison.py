@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import Data, as_text, clean, same
+from notebook_agent.base.values import Data, as_text, same
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.batches import result_frame
-from notebook_agent.batches.cells import listed
+from notebook_agent.batches import truth as truths
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.result_frame import OUTPUT, Outcome
-from notebook_agent.batches.rows import content_keys
+from notebook_agent.batches.rows import Row, content_keys
+from notebook_agent.engine.each import STOPS_THE_REST
 from notebook_agent.engine.state import State
 from notebook_agent.errors import UsageError
 from notebook_agent.views import frames, trace
+
+Names = tuple[str, str]
+_CHANGES = {1: "better", 0: "same", -1: "worse"}
 
 
 class Comparison(NamedTuple):
@@ -36,18 +40,22 @@ def _last_attempts(state: State) -> dict[str, Data]:
     return found
 
 
-def of_runs(a: State, b: State) -> Comparison:
+def of_runs(a: State, b: State, names: Names) -> Comparison:
     left, right = _last_attempts(a), _last_attempts(b)
     steps = [step for step in left | right if not same(left.get(step), right.get(step))]
-    records = [_paired(left.get(step, {"status": "absent"}), right.get(step, {"status": "absent"})) for step in steps]
-    columns = {f"{side}.{key}": "object" for key in ("status", "input", "output", "error") for side in "ab"}
+    records = [
+        _paired(left.get(step, {"status": "absent"}), right.get(step, {"status": "absent"}), names) for step in steps
+    ]
+    columns = {f"{side}.{key}": "object" for key in ("status", "input", "output", "error") for side in names}
     table = frames.from_records(records, columns)
     table.index = pd.Index(steps, name="step")
     return Comparison(table, f"{len(steps)} of {count(len(left | right), 'step')} differ.")
 
 
-def _paired(left: Data, right: Data) -> Data:
-    return {f"{side}.{key}": value for side, cells in (("a", left), ("b", right)) for key, value in cells.items()}
+def _paired(left: Data, right: Data, names: Names) -> Data:
+    return {
+        f"{side}.{key}": value for side, cells in zip(names, (left, right), strict=True) for key, value in cells.items()
+    }
 
 
 def _keys(mapper: Mapper) -> list[str]:
@@ -78,69 +86,70 @@ def _cells(outcome: Outcome) -> Data:
     return cells
 
 
-def of_batches(a: Mapper, b: Mapper, truth: Any, field: str | None) -> Comparison:
-    table = a.table
-    left = [_cells(result_frame.outcome(row)) for row in a.rows]
-    right = [_cells(result_frame.outcome(b.rows[at])) for at in _aligned(a, b)]
-    fields = list({name: None for cells in left + right for name in cells if name != "status"})
-    if left and not fields and (error := result_frame.outcome(a.rows[0]).error):
+def _has_run(row: Row) -> bool:
+    """A bad key or a spent day's budget says nothing about the answers, and nor does an interrupt."""
+    if row.session is None:
+        return False
+    if failure := row.session.state.failure:
+        return failure.fault.cause not in STOPS_THE_REST
+    return result_frame.outcome(row).status not in ("ready", "running", "queued")
+
+
+def _field(given: str | None, fields: list[str]) -> str | None:
+    if given is None:
+        return None
+    field = f"{OUTPUT}.status" if given == "status" else given if given in fields else given.removeprefix(f"{OUTPUT}.")
+    if field not in fields:
+        raise UsageError(f'the output has no field "{field}".', next_step=suggest(field, fields))
+    return field
+
+
+def of_batches(a: Mapper, b: Mapper, truth: Any, field: str | None, names: Names) -> Comparison:
+    pairs = zip(a.rows, (b.rows[at] for at in _aligned(a, b)), strict=True)
+    ran = {at: pair for at, pair in enumerate(pairs) if all(map(_has_run, pair))}
+    left, right = ({at: _cells(result_frame.outcome(pair[side])) for at, pair in ran.items()} for side in (0, 1))
+    outputs = [*left.values(), *right.values()]
+    fields = list({name: None for cells in outputs for name in cells if name != "status"})
+    if a.rows and not fields and (error := result_frame.outcome(a.rows[0]).error):
         raise UsageError(f"no row of either batch has an output to compare. The first failed with: {error}")
-    if field is not None:
-        field = (
-            f"{OUTPUT}.status" if field == "status" else field if field in fields else field.removeprefix(f"{OUTPUT}.")
-        )
-        if field not in fields:
-            raise UsageError(f'the output has no field "{field}".', next_step=suggest(field, fields))
-    compared = [field] if field else fields
+    if a.rows and not ran:
+        raise UsageError("no row has run in both batches.", next_step="Resume them first.")
+    compared = [field] if (field := _field(field, fields)) else fields
 
     def seen(cells: Data) -> list[Any]:
         return [cells["status"] == "failed", *(cells.get(name) for name in compared)]
 
-    differing = [at for at, (x, y) in enumerate(zip(left, right, strict=True)) if not same(seen(x), seen(y))]
-    records, accuracy = [_paired(left[at], right[at]) for at in differing], None
-    columns = {f"{side}.{name}": "object" for name in (*compared, "status") for side in "ab"}
+    differing = [at for at in ran if not same(seen(left[at]), seen(right[at]))]
+    records, accuracy = [_paired(left[at], right[at], names) for at in differing], None
+    columns = {f"{side}.{name}": "object" for name in (*compared, "status") for side in names}
+    title = f"{len(differing):,} of {count(len(ran), 'row')} differ."
     if truth is not None:
-        labels = _labels(table, truth)
-        scored = field or _labelled_field(fields, getattr(truth, "name", truth), labels, left + right)
-        accuracy = {"a": _accuracy(left, scored, labels), "b": _accuracy(right, scored, labels)}
-        if not pd.api.types.is_scalar(truth):
-            records, columns = (
-                [r | {"truth": labels[at]} for r, at in zip(records, differing, strict=True)],
-                columns | {"truth": "object"},
-            )
-    joined = result_frame.beside(table.iloc[differing], records, columns)
-    return Comparison(joined, f"{len(differing):,} of {count(len(left), 'row')} differ.", accuracy, table.shape[1])
-
-
-def _labels(table: pd.DataFrame, truth: Any) -> list[Any]:
-    if pd.api.types.is_scalar(truth):
-        if truth not in table.columns:
-            raise UsageError(
-                f'truth: the input has no column "{truth}".', next_step=suggest(truth, map(str, table.columns))
-            )
-        truth = table[truth]
-    if isinstance(truth, pd.Series) and not truth.index.equals(table.index):
-        if not (truth.index.is_unique and table.index.isin(truth.index).all()):
-            raise UsageError(
-                "truth must have a label for each label of the input's index.", next_step="Align it with the input."
-            )
-        truth = truth.reindex(table.index)
-    try:
-        labels: list[Any] = clean(list(truth if isinstance(truth, pd.Series) else listed(truth)), "truth")
-    except (Unfit, TypeError) as error:
-        raise UsageError(f"truth takes the name of a column, or one label for each row: {error}.") from None
-    if len(labels) != len(table) or all(label is None for label in labels):
-        raise UsageError(
-            f"truth has {sum(label is not None for label in labels)} labels for {count(len(table), 'row')}."
-        )
-    return labels
+        labels = truths.labels(a.table, truth, field)
+        scored = field or _labelled_field(fields, truth, labels, outputs)
+        if not (labelled := [at for at in ran if labels[at] is not None]):
+            raise UsageError("no labelled row has run in both batches.", next_step="Resume them first.")
+        marks = [{at: _is_right(side[at], scored, labels[at]) for at in labelled} for side in (left, right)]
+        accuracy = {name: sum(side.values()) / len(side) for name, side in zip(names, marks, strict=True)}
+        changes = {at: _CHANGES[marks[1][at] - marks[0][at]] for at in labelled}
+        records = [
+            record | {"change": changes.get(at), "truth": labels[at]}
+            for record, at in zip(records, differing, strict=True)
+        ]
+        columns |= ({} if pd.api.types.is_scalar(truth) else {"truth": "object"}) | {"change": "string"}
+        tally = Counter(changes.values())
+        title += f" {names[1]} is better in {tally['better']:,}, and worse in {tally['worse']:,}."
+    if unrun := len(a.rows) - len(ran):
+        title += f" Left out, for not having run on both sides: {count(unrun, 'row')}."
+    joined = result_frame.beside(a.table.iloc[differing], records, columns)
+    return Comparison(joined, title, accuracy, a.table.shape[1])
 
 
 def _matches(value: Any, label: Any) -> bool:
     return value is not None and (same(value, label) or as_text(value).strip() == as_text(label).strip())
 
 
-def _labelled_field(fields: list[str], name: Any, labels: list[Any], outputs: list[Data]) -> str:
+def _labelled_field(fields: list[str], truth: Any, labels: list[Any], outputs: list[Data]) -> str:
+    name = truths.label_field(truth.pipeline) if isinstance(truth, Mapper) else getattr(truth, "name", truth)
     if isinstance(name, str) and name in fields:
         return name
     known = {as_text(label) for label in labels if label is not None}
@@ -152,6 +161,5 @@ def _labelled_field(fields: list[str], name: Any, labels: list[Any], outputs: li
     return likely[0]
 
 
-def _accuracy(side: list[Data], field: str, labels: list[Any]) -> float:
-    pairs = [(cells, label) for cells, label in zip(side, labels, strict=True) if label is not None]
-    return sum(cells["status"] != "failed" and _matches(cells.get(field), label) for cells, label in pairs) / len(pairs)
+def _is_right(cells: Data, field: str, label: Any) -> bool:
+    return bool(cells["status"] != "failed" and _matches(cells.get(field), label))

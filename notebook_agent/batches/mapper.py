@@ -46,11 +46,22 @@ class QueueTrouble(Error):
     """Deferred calls could not be sent or collected. Their rows stay queued."""
 
 
+def refuse_bad_concurrency(concurrency: object) -> None:
+    if isinstance(concurrency, bool) or not isinstance(concurrency, int) or not 1 <= concurrency <= 1000:
+        raise UsageError(f"concurrency takes a whole number from 1 to 1000, not {concurrency!r}.")
+
+
+def refuse_bad_wait(timeout: object, every: object) -> None:
+    for name, seconds in (("timeout", 0 if timeout is None else timeout), ("every", every)):
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
+            raise UsageError(f"{name} takes a number of seconds, not {seconds!r}.")
+
+
 class Mapper:
+    title = ""  # For the progress bar.
+
     def __init__(self, context: Context, name: str, variant: Variant, table: pd.DataFrame, options: Options) -> None:
-        concurrency = options.concurrency
-        if isinstance(concurrency, bool) or not isinstance(concurrency, int) or not 1 <= concurrency <= 1000:
-            raise UsageError(f"concurrency takes a whole number from 1 to 1000, not {concurrency!r}.")
+        refuse_bad_concurrency(options.concurrency)
         self.context, self.name, self.live = context, name, options.live
         self._variant, self._options = variant, options
         self.has_key = options.key is not None
@@ -59,6 +70,10 @@ class Mapper:
         self.earlier = chained.earlier_columns(table)
         self.stopped = ""  # Why the last piece of work ended before its last row.
         self._fault: BaseException | None = None
+
+    @property
+    def description(self) -> str:
+        return " ".join([self.name, *(f"with {change}" for change in self._variant)])
 
     def setup(self, executor: Any = None, again: bool = False) -> RunSetup:
         """For one pass over the rows."""
@@ -75,7 +90,7 @@ class Mapper:
         if not (chosen := [row for row in self.rows if row.session is None]):
             return None
         setup = self.setup(executor, again)
-        rows.refuse_missing_columns(setup.pipeline, self.table)
+        self.refuse_missing_columns(self.table)
         chained.refuse_unasked_arguments(setup.pipeline, self.earlier)
         if not self.has_key:
             rows.fail_those_that_need_a_key(chosen, setup.pipeline)
@@ -90,11 +105,16 @@ class Mapper:
             self._options = self._options._replace(fresh=False)
         return self.work(chosen, setup, lambda row: self._start_live(setup, row, openings))
 
+    def refuse_missing_columns(self, table: pd.DataFrame) -> None:
+        """It goes by the steps as they are written, since a rehearsal hides what its gates and writes give."""
+        as_written = tuple(change for change in self._variant if not change.rehearsal)
+        rows.refuse_missing_columns(self.context.pipeline(self.name, as_written), table)
+
     def _is_collecting(self, setup: RunSetup, openings: RowOpenings) -> bool:
         """The same map again collects its rows, even one that says `fresh`."""
         queued = queries.queued_keys(self.context.database, self.name)
         found = (openings.of(row) for row in self.rows if queued)
-        return any(would_reopen_queued(setup, opening) for opening in found if opening.job_key in queued)
+        return any(would_reopen_queued(setup, opening, queued) for opening in found)
 
     def _start_offline(self, setup: RunSetup, row: Row, recorded: RecordedRows) -> None:
         if not row.error and (case := recorded.case_for(row)):
@@ -198,7 +218,7 @@ class Mapper:
                 failures += bool(row.error or (row.session and row.session.state.status == "failed"))
                 spending.add(row)
 
-        with progress.bar(len(chosen), "row") as update:
+        with progress.bar(len(chosen), "row", self.title) as update:
             threads.for_each(
                 chosen,
                 take,

@@ -86,7 +86,7 @@ def value_columns(mapper: Mapper) -> dict[str, str]:
     return columns
 
 
-def _dtype(values: Iterable[Any], promised: Any = None) -> str:
+def dtype_of(values: Iterable[Any], promised: Any = None) -> str:
     kinds = {
         "object" if type(value) is int and abs(value) >= 2**53 else _KINDS.get(type(value), "object")
         for value in values
@@ -108,14 +108,14 @@ def _output_columns(mapper: Mapper, records: list[Data], prefix: str) -> dict[st
         for name, value in record.items():
             if name.startswith(prefix) and value is not None:
                 seen.setdefault(name, []).append(value)
-    return {name: _dtype(values, declared.get(name)) for name, values in seen.items()}
+    return {name: dtype_of(values, declared.get(name)) for name, values in seen.items()}
 
 
 def _added(mapper: Mapper, chosen: Sequence[Row], has_decisions: bool) -> tuple[list[Data], dict[str, str]]:
     """Each row's step values, review and decision, and the dtypes of those columns."""
     named = value_columns(mapper)
     records = [{named[name]: value for name, value in step_values.of_row(row).items()} for row in chosen]
-    columns = {column: _dtype(record.get(column) for record in records) for column in named.values()}
+    columns = {column: dtype_of(record.get(column) for record in records) for column in named.values()}
     if any(map(labelled_rows.has_label, chosen)):
         name = "run.reviewed" if "reviewed" in columns else "reviewed"
         records = [r | {name: labelled_rows.verdict(row)} for r, row in zip(records, chosen, strict=True)]

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import secrets
-from importlib.util import find_spec
 from typing import Any
 
 from notebook_agent.api.chat import Chat, Turn
 from notebook_agent.api.internals import context_of, session_of, with_model
+from notebook_agent.base import extras
 from notebook_agent.base.wording import printable
 from notebook_agent.commands import prompting
 from notebook_agent.commands.invocation import Invocation
@@ -16,11 +16,6 @@ from notebook_agent.errors import Error, ProjectError, UsageError
 from notebook_agent.runtime import environment
 
 TOKEN = "NOTEBOOK_AGENT_TOKEN"
-
-
-def require_http() -> None:
-    if not (find_spec("starlette") and find_spec("uvicorn")):
-        raise ProjectError("the HTTP surface needs the http extra.", next_step="Run: pip install starlette uvicorn")
 
 
 def chat(call: Invocation) -> Any:
@@ -73,7 +68,7 @@ def serve(call: Invocation) -> Any:
         call.project.agent(name).chat(live)  # Raises now for what would fail every request.
     chosen = os.environ.get(TOKEN, "").strip()
     token = chosen or secrets.token_urlsafe(24)
-    require_http()
+    extras.require("http", "the HTTP surface")
     from notebook_agent.http import app, chats
     from notebook_agent.http import server as serving
 

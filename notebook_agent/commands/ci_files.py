@@ -56,7 +56,7 @@ def for_project(layout: Layout, flags: Sequence[str]) -> dict[Path, str]:
     if inside != ".":
         defaults = f"    defaults:\n      run:\n        working-directory: {json.dumps(inside, ensure_ascii=False)}\n"
         text = text.replace("    steps:\n", f"{defaults}    steps:\n")
-    text = re.sub(r"(?<=run: )notebook-agent .*", lambda found: _command([*found[0].split(), *flags]), text)
+    text = re.sub(r"(?<=run: )(.*)(notebook-agent .*)", lambda it: _command([*it[2].split(), *flags], it[1]), text)
     notebooks = _notebooks(layout)
     step = f"      - run: {_command(['pytest', '--nbval', *notebooks])}\n" if notebooks else ""
     text = text.replace("      - run: pytest --nbval ./*.ipynb\n", step)
@@ -80,7 +80,7 @@ def _notebooks(layout: Layout) -> list[str]:
     return [f"./{layout.label(path)}" for path in found if "notebook_agent" in read_loosely(path)]
 
 
-def _command(words: Sequence[str]) -> str:
+def _command(words: Sequence[str], guard: str = "") -> str:
     """Quoted for the shell, and then for YAML."""
     line = shlex.join(words)
-    return line if re.fullmatch(r"[\w ./=-]+", line) else json.dumps(line, ensure_ascii=False)
+    return guard + line if re.fullmatch(r"[\w ./=-]+", line) else json.dumps(guard + line, ensure_ascii=False)

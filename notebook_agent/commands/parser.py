@@ -21,6 +21,7 @@ class Command(NamedTuple):
 ARGUMENTS: dict[str, dict[str, Any]] = {
     "name": {"metavar": "NAME", "help": "a pipeline or an agent"},
     "names": {"nargs": "*", "metavar": "NAME", "help": "pipelines and agents; all of them if none is named"},
+    "names:evals": {"nargs": "*", "metavar": "NAME", "help": "folders under evals/; all of them if none is named"},
     "step": {"metavar": "STEP", "help": "the name of a step"},
     "pipeline": {"metavar": "PIPELINE", "help": "the pipeline that has the step"},
     "old": {"metavar": "OLD", "help": "the step's name until now"},
@@ -50,6 +51,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--retry": {"action": "store_true", "help": "the write did not happen, so make it"},
     "--result": {"help": "with --done: what the write would have returned, as JSON"},
     "--overwrite": {"action": "store_true", "help": "replace files that differ"},
+    "--live:eval": {"default": "false", "metavar": "[BOOL]", "help": "ask the model afresh, and compare"},
+    "--save": {"action": "store_true", "help": "accept what --live measures, or last measured, as the scorecard"},
     "--update": {"action": "store_true", "help": "rewrite expectations and contracts from the replays"},
     "--accept-failures": {"action": "store_true", "help": "let a case that passed become an expected failure"},
     "--redact": {"metavar": "FIELDS", "help": "fields whose values become stand-ins, with commas between them"},
@@ -85,6 +88,11 @@ COMMANDS = {
         "checking.test",
         "replay fixtures and golden traces",
         "names --scenario --reject --strict --json --junit --surface --verbose --update --accept-failures",
+    ),
+    "eval": Command(
+        "evaluating.evaluate",
+        "check that the scorecards are current and high enough",
+        "names:evals --live:eval --save --json --junit --concurrency",
     ),
     "run": Command("running.run", "run a pipeline to its end or its first gate", _BEGIN),
     "start": Command("running.start", "begin a run to go through step by step", _BEGIN),

@@ -109,6 +109,8 @@ def _run_gates(tool: Function, args: Data) -> Returned | Fault:
 def _run(
     function: Function, call: Callable[..., Any], args: Data, of_step: str = "", may_refuse: bool = True
 ) -> Returned | Fault:
+    if function.stand_in and call is function.call:
+        return Returned(function.stand_in.result)
     try:
         value = invoke(call, args)
     except KeyboardInterrupt:

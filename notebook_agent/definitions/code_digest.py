@@ -18,14 +18,14 @@ def code_digest(call: Callable[..., Any]) -> str:
     code = _source_digest(callables.underlying(call))
     if not isinstance(inspect.unwrap(call), partial):
         return code
-    bound = {name: _constant(value) for name, value in callables.bound_arguments(call).items()}
+    bound = {name: constant(value) for name, value in callables.bound_arguments(call).items()}
     return digest([code, sorted(bound.items())])
 
 
-def _constant(value: Any) -> Any:
+def constant(value: Any) -> Any:
     """A bound value as far as it cannot change. A client or a list counts by its type, and a secret not at all."""
     if isinstance(value, tuple):
-        return [_constant(item) for item in value]
+        return [constant(item) for item in value]
     if value is None or isinstance(value, str | int | float | Enum | PurePath):
         return ascii(secrets.mask(value, secrets.in_environment()))
     return f"<{type(value).__name__}>"
@@ -39,10 +39,17 @@ def _source_digest(call: Callable[..., Any]) -> str:
         tree = ast.parse(f"if 1:\n{source}" if source[0] in " \t" else source)
     except (OSError, TypeError, SyntaxError):
         return digest(_bytecode(call.__code__))
-    for node in ast.walk(tree):
+    return syntax_digest(tree.body[0].body if isinstance(tree.body[0], ast.If) else tree.body)
+
+
+def syntax_digest(statements: list[Any]) -> str:
+    """It takes the docstrings out of their functions."""
+    import ast
+
+    for node in (node for statement in statements for node in ast.walk(statement)):
         if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and ast.get_docstring(node) is not None:
             del node.body[0]
-    return digest(_syntax(tree.body[0].body if isinstance(tree.body[0], ast.If) else tree.body))
+    return digest(_syntax(statements))
 
 
 def _syntax(node: Any) -> Any:

@@ -29,6 +29,17 @@ P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
 
 
+NOT_APPLIED = "Proposed. A person must confirm this first, so nothing is applied yet."
+
+
+@dataclass(frozen=True, slots=True)
+class StandIn:
+    """What a function gives in an evaluation, where its body must not run."""
+
+    result: Any
+    is_write: bool = True
+
+
 @dataclass(eq=False)
 class Function:
     """What a mark says about a function."""
@@ -44,6 +55,7 @@ class Function:
     born: float = field(default_factory=time.time)
     ends_turn: bool = False
     typed: tuple[Typed, ...] = ()  # Set by linking, on a copy for one step.
+    stand_in: StandIn | None = None
 
     def __getstate__(self) -> Data:
         return {each.name: getattr(self, each.name) for each in fields(self)}  # Workers rebuild the caches.

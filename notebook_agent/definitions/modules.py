@@ -34,6 +34,11 @@ class _FromSource(SourceFileLoader):
         return compile(source, self.path, "exec", dont_inherit=True)
 
 
+def file_of_module(folder: Path, name: str) -> Path | None:
+    base = folder.joinpath(*name.split("."))
+    return next((path for path in (base / "__init__.py", base.with_suffix(".py")) if path.is_file()), None)
+
+
 class Modules:
     """The functions that the modules in one folder mark. The helpers that they import there are watched too."""
 
@@ -58,8 +63,7 @@ class Modules:
             sys.path.append(str(folder))  # For imports inside functions.
 
     def file(self, name: str) -> Path | None:
-        base = self.folder.joinpath(*name.split("."))
-        return next((path for path in (base / "__init__.py", base.with_suffix(".py")) if path.is_file()), None)
+        return file_of_module(self.folder, name)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         top = name.partition(".")[0]

@@ -148,14 +148,22 @@ class Change:
     system: str | None = None
     vars: Data | None = None
     is_for_items: bool = False  # It holds the vars of an `each` step, which every step of its child gets.
+    rehearsal: str | None = None  # An evaluation's name for what it runs. No gate waits then, and nothing is written.
+    repeat: int = 0  # Which of that evaluation's repeats it is, from 0.
 
     def __str__(self) -> str:
+        if self.rehearsal:
+            return "no gates and no writes, for an evaluation"
         named = [f"{name} {value}" for name, value in (("model", self.model), ("effort", self.effort)) if value]
         named += [f"other {name}" for name in ("prompt", "system", "vars") if getattr(self, name) is not None]
         return ", ".join(named) + (f' at "{self.step}"' if self.step else "")
 
 
 Variant = tuple[Change, ...]
+
+
+def rehearsal_of(variant: Variant) -> Change | None:
+    return next((change for change in variant if change.rehearsal), None)
 
 
 @dataclass(frozen=True, eq=False)

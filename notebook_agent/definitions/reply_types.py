@@ -64,19 +64,19 @@ class ReplyType:
         return Schema(clean(made), checks_formats=False)
 
     @cached_property
-    def _rules(self) -> list[Any]:
+    def rules(self) -> list[Any]:
         from notebook_agent.definitions import model_data
 
         return list(model_data.rules(self.model))
 
     @property
     def validators(self) -> list[str]:
-        return sorted({rule.__name__ for rule in self._rules if callable(rule)})
+        return sorted({rule.__name__ for rule in self.rules if callable(rule)})
 
     @cached_property
     def code(self) -> str:
         """A digest of what judges a reply, beyond the schema."""
-        return digest([code_digest(rule) if callable(rule) else rule for rule in self._rules])
+        return digest([code_digest(rule) if callable(rule) else rule for rule in self.rules])
 
     def validate(self, value: Any) -> Any:
         """The instance. This runs the user's code, and raises Refusal if the value does not fit."""

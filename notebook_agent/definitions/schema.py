@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import Data, clean, dumps
+from notebook_agent.base.values import Data, clean, dumps, lookup
 from notebook_agent.base.wording import did_you_mean, shorten, suggest
 from notebook_agent.definitions import jsonschema_import, labels, patterns, schema_errors
 
@@ -45,6 +45,19 @@ class Schema:
         self.json = json
         self._fitting: deque[str] = deque(maxlen=16)
         self._checks_formats = checks_formats  # Pydantic checks the formats of type hints, by its own rules.
+
+    def part(self, name: str) -> Schema:
+        """The schema of one of its properties."""
+        rule = self.json["properties"][name]
+        shared = {key: value for key, value in self.json.items() if key in ("$defs", "definitions")}
+        return Schema((rule if isinstance(rule, dict) else {}) | shared, checks_formats=False)
+
+    @property
+    def choices(self) -> list[Any]:
+        """The values of its `enum`, also where pydantic has put that behind a reference."""
+        reference = self.json.get("$ref", "").removeprefix("#/").replace("/", ".")
+        rule = lookup(self.json, reference) if reference else self.json
+        return list(rule.get("enum", [])) if isinstance(rule, dict) else []
 
     @classmethod
     def parse(cls, given: Any) -> Schema:

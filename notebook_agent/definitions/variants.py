@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import TypeVar
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import suggest
+from notebook_agent.definitions import rehearsal
 from notebook_agent.definitions.parts import EFFORTS, Agent, Change, Pipeline, Step, Variant
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import UsageError
@@ -17,7 +18,7 @@ Speaker = TypeVar("Speaker", Step, Agent)
 
 def checked(change: Change) -> Change:
     """A private copy, if its values are of any use."""
-    for name in (each.name for each in fields(change) if each.name not in ("vars", "is_for_items")):
+    for name in ("step", "model", "effort", "prompt", "system"):
         value = getattr(change, name)
         if value is not None and not (isinstance(value, str) and (value.strip() or name == "system")):
             raise UsageError(f"using: {name} must be text, and not empty, but is {value!r}.")
@@ -49,6 +50,9 @@ def only_model_step(pipeline: Pipeline) -> str:
 
 def of_pipeline(pipeline: Pipeline, variant: Variant) -> Pipeline:
     for change in variant:
+        if change.rehearsal:
+            pipeline = rehearsal.of_pipeline(pipeline, change)
+            continue
         if change.is_for_items:
             pipeline = replace(pipeline, steps=tuple(_with_vars(step, change) for step in pipeline.steps))
             continue

@@ -10,7 +10,7 @@ from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, as_text, digest, same
 from notebook_agent.definitions.calling import CHANGED, Part
-from notebook_agent.definitions.functions import Function
+from notebook_agent.definitions.functions import NOT_APPLIED, Function
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine import approvals, attachments, planned_writes, writes
 from notebook_agent.engine.binding import once_key
@@ -22,7 +22,6 @@ from notebook_agent.engine.jobs import World
 from notebook_agent.engine.requests import Answer, Choice, Failure, FunctionCall, ModelCall, Reply, Request, Result
 from notebook_agent.engine.state import State
 
-NOT_APPLIED = "Proposed. A person must confirm this first, so nothing is applied yet."
 _AFTER_A_WRITE = "This turn has already made a write, so do not send it again: ask the agent to go on"
 _MOST_PAUSES = 20
 

@@ -36,6 +36,8 @@ class Meter:
     recorded_model: Any = None
     recorded_at: Any = None
     of_children: bool = False  # It sums up what child runs spent, and each of those has its own record of that.
+    first_cost: float | None = None  # Of a reused reply: its list price, and how long it took to come.
+    first_seconds: float | None = None
 
     @property
     def tokens(self) -> int:
@@ -45,9 +47,16 @@ class Meter:
     def is_paid(self) -> bool:
         return (self.input_tokens is not None or self.unmetered) and not self.reused
 
+    @property
+    def list_cost(self) -> float | None:
+        """The price of the call with no caching, deferring or reuse."""
+        return self.first_cost if self.reused else None if self.cost is None else self.cost + self.saved
+
     def when_reused(self) -> Meter:
         return replace(
             self,
+            first_cost=self.list_cost,
+            first_seconds=self.seconds,
             input_tokens=0,
             output_tokens=0,
             cached_tokens=0,

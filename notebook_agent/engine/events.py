@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeVar, dataclass_transform
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.outline import StepOutline
-from notebook_agent.definitions.parts import Change
+from notebook_agent.definitions.parts import Change, rehearsal_of
 from notebook_agent.engine.event_fields import (
     NO_METER,
     Action,
@@ -170,6 +170,10 @@ class Started(Event):
     def kind(self) -> Literal["pipeline", "chat"]:
         return "pipeline" if self.history is None else "chat"
 
+    @property
+    def is_evaluation(self) -> bool:
+        return rehearsal_of(self.variant) is not None
+
 
 @_event
 class Defined(Event):
@@ -189,6 +193,7 @@ class ModelCallBegan(Event):
     reuse_key: str | None = None
     fresh: bool = False
     deferred: bool = False  # The run is queued until the result comes.
+    most_output: int | None = None  # A stored reply of more tokens is not reused, since it would now be cut off.
 
 
 @_event

@@ -85,6 +85,7 @@ class ModelCaller:
         # A row that is tried again wants another reply, not the stored one.
         is_second_try = any(isinstance(event, Retried | Rewound) for event in state.events)
         began = replace(began, reuse_key=key, fresh=(state.start.fresh or is_second_try) and not queued)
+        began = replace(began, most_output=plan.max_tokens) if state.start.is_evaluation else began
         if queue and queue.holds(key):
             return _Announced(plan, self._deferred(began, plan), is_paid_for=True)
         if not (queue and queue.defers):

@@ -67,6 +67,9 @@ class LiveSource:
         if isinstance(returned, Fault):
             scrub = self._endpoint.scrub
             returned = replace(returned, message=scrub(returned.message), place=scrub(returned.place))
+        if (stand_in := request.function and request.function.stand_in) and stand_in.is_write:
+            if request.call.part in ("action", "tool") and isinstance(returned, Returned):
+                return Result(returned.value, Meter("stub", why="an evaluation makes no write"))
         is_real = request.call.effect in ("read", "write")
         return as_answer(returned, Meter("live" if is_real else "code", seconds=time.perf_counter() - started))
 
@@ -74,6 +77,7 @@ class LiveSource:
         call = request.call
         if request.function is None:
             return Returned(None)
-        if self._workers and call.effect != "write" and call.part in ("action", "tool", "judge"):
+        stays_here = call.effect == "write" or request.function.stand_in
+        if self._workers and not stays_here and call.part in ("action", "tool", "judge"):
             return self._workers.call(call_function, request.function, call.part, call.args, request.step, None)
         return call_function(request.function, call.part, call.args, request.step, request.shown)

@@ -81,14 +81,14 @@ def _into_terminal() -> Iterator[Listener]:
 
 
 @contextmanager
-def bar(total: int, unit: str) -> Iterator[Callable[[int, str], None]]:
+def bar(total: int, unit: str, title: str = "") -> Iterator[Callable[[int, str], None]]:
     """Yields a function that takes the number done and a remark."""
     if not _is_watched():
         yield lambda done, remark: None
         return
     from tqdm.auto import tqdm
 
-    meter: Any = tqdm(total=total, unit=unit, leave=False)
+    meter: Any = tqdm(total=total, unit=unit, desc=printable(title), leave=False)
 
     def update(done: int, remark: str) -> None:
         meter.set_postfix_str(remark, refresh=False)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from notebook_agent.base.values import Data, files_in
+from notebook_agent.definitions.parts import rehearsal_of
 from notebook_agent.engine import commands, jobs, writes
 from notebook_agent.engine.events import Started
 from notebook_agent.engine.jobs import OtherRun
@@ -35,7 +36,7 @@ class Opened(NamedTuple):
 
 def open_run(setup: RunSetup, opening: Opening) -> Opened:
     """A new run of a job closes the older one that still waits."""
-    context, live = setup.context, setup.case is None
+    context, live, opening = setup.context, setup.case is None, _kept_apart(setup, opening)
     if live and (files := files_in(opening.data)):
         from notebook_agent.store import kept_files
 
@@ -65,8 +66,17 @@ def open_run(setup: RunSetup, opening: Opening) -> Opened:
     return Opened(session, is_reopened=False)
 
 
-def would_reopen_queued(setup: RunSetup, opening: Opening) -> bool:
-    assert opening.job_key is not None
+def _kept_apart(setup: RunSetup, opening: Opening) -> Opening:
+    """An evaluation's run is of no real job, so it stands for none and supersedes none. Only replies are shared."""
+    if (mark := rehearsal_of(setup.variant)) is None:
+        return opening
+    job = f"evaluation\n{mark.rehearsal}\n{mark.repeat}\n{opening.job_key or opening.row}"
+    return opening._replace(key=job, job_key=job, row=f"{opening.row}\n{mark.repeat}" if mark.repeat else opening.row)
+
+
+def would_reopen_queued(setup: RunSetup, opening: Opening, queued_keys: set[str]) -> bool:
+    if (opening := _kept_apart(setup, opening)).job_key is None or opening.job_key not in queued_keys:
+        return False
     earlier = jobs.to_reopen(_runs_under(setup, opening.job_key), opening.key, opening.data, setup.steps)
     return bool(earlier and earlier.state.queued)
 

@@ -14,6 +14,8 @@ from notebook_agent.store import codec, families, liveness
 from notebook_agent.store.database import Database
 from notebook_agent.store.payloads import Unpacker
 
+_IS_LISTED = "runs.kind != 'evaluation'"  # There are thousands of those, and nobody has to do anything about one.
+
 
 class RunSummary(NamedTuple):
     run_id: str
@@ -53,7 +55,7 @@ def kind(database: Database, run: str) -> str:
 
 
 def latest(database: Database, name: str) -> str | None:
-    rows = database.read("SELECT id FROM runs WHERE name = ? ORDER BY created DESC LIMIT 1", (name,))
+    rows = database.read(f"SELECT id FROM runs WHERE name = ? AND {_IS_LISTED} ORDER BY created DESC LIMIT 1", (name,))
     return str(rows[0][0]) if rows else None
 
 
@@ -73,7 +75,7 @@ def runs(database: Database) -> list[RunSummary]:
     rows = database.read(
         "SELECT id, name, kind, key, status, step, created, updated, input_tokens, output_tokens, "
         "CASE WHEN id NOT IN (SELECT run FROM reservations) THEN cost END, "
-        "expires_at, holder, host, pid, until FROM runs ORDER BY created"
+        f"expires_at, holder, host, pid, until FROM runs WHERE {_IS_LISTED} ORDER BY created"
     )
     found, parents = [], {parent for (parent,) in database.read("SELECT DISTINCT parent FROM children")}
     for *values, expires_at, holder, host, pid, until in rows:
@@ -92,7 +94,8 @@ def openings(database: Database) -> Iterator[tuple[str, Started | Heard]]:
     """How each run of a pipeline started, and each chat's first message. A run that cannot be read is left out."""
     rows = database.read(
         "SELECT run, format, events.kind, body FROM runs JOIN events ON run = id AND seq = CASE runs.kind "
-        "WHEN 'chat' THEN (SELECT min(seq) FROM events WHERE run = id AND events.kind = 'heard') ELSE 0 END"
+        "WHEN 'chat' THEN (SELECT min(seq) FROM events WHERE run = id AND events.kind = 'heard') ELSE 0 END "
+        f"WHERE {_IS_LISTED}"
     )
     unpacker = Unpacker(database)
     for run, version, kind, body in rows:

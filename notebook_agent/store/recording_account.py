@@ -1,4 +1,4 @@
-"""What one `record` leaves in the store: its spending, and its replies until they are written to the fixtures.
+"""What one `record`, or one evaluation on golden traces, leaves in the store: its spending and its replies.
 
 The cases themselves are never stored. Their gates were answered by fixtures, so nobody may ever resume one.
 """
@@ -36,7 +36,7 @@ class RecordingAccount:
         """The run's lease tells other processes that its reservations are of calls still in flight."""
         state = State()
         store = RunStore(self._database, self._run, state, is_new=True)
-        start = Started(id=self._run, name=f"record {self._name}", live=True)
+        start = Started(id=self._run, name=self._name, live=True)
         Journal(store, state).record([start, Defined(steps=()), Completed()])
         with store.hold():
             store.flush()

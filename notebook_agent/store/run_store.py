@@ -86,6 +86,8 @@ class RunStore:
         if row is None:
             return None
         reply = codec.decode_reply(payloads.Unpacker(self._database).unpack(row[0]))
+        if call.most_output is not None and (reply.meter.output_tokens or 0) > call.most_output:
+            return None
         return replace(reply, meter=reply.meter.when_reused())
 
     def begin_write(
@@ -156,10 +158,11 @@ class RunStore:
         ):
             cause = f'another process has just started "{start.name}" with the same key.'
             raise Overtaken(cause, next_step="Run this again.")
+        kind = "evaluation" if start.is_evaluation else start.kind
         connection.execute(
             "INSERT INTO runs (id, kind, name, key, job_key, status, created, updated, holder, host, pid, until) "
             "VALUES (?, ?, ?, ?, ?, 'ready', ?, ?, ?, ?, ?, ?)",
-            (self._run, start.kind, start.name, start.key, start.job_key, now, now, *self._lease.columns()),
+            (self._run, kind, start.name, start.key, start.job_key, now, now, *self._lease.columns()),
         )
 
     def _insert(self, connection: sqlite3.Connection, first: int, events: list[Event]) -> None:

@@ -1,5 +1,6 @@
 """A project folder that a test fills, edits and runs commands in."""
 
+import importlib.util
 import json
 import os
 import shlex
@@ -61,6 +62,13 @@ class Folder:
 
     def load(self, **more):
         return na.load(self.path, **more)
+
+    def module(self, name):
+        """One of its files, imported as a notebook would. It replaces any other folder's module of that name."""
+        spec = importlib.util.spec_from_file_location(name, self.path / f"{name}.py")
+        sys.modules[name] = module = importlib.util.module_from_spec(spec)
+        spec.loader.exec_module(module)
+        return module
 
     def cli(self, line):
         """The console script, in this process."""

@@ -20,7 +20,8 @@ TICKET = {"ticket_id": "T-1", "email": "orders@cafe.example", "text": "Our tea i
 def copy_example(folder: Path) -> Path:
     litter = shutil.ignore_patterns("crm.db", "__pycache__", ".*")
     shutil.copytree(REPOSITORY / "notebooks", folder, ignore=litter, dirs_exist_ok=True)
-    shutil.copytree(REPOSITORY / "fixtures", folder / "fixtures")
+    for name in ("fixtures", "evals"):
+        shutil.copytree(REPOSITORY / name, folder / name)
     return folder
 
 

@@ -16,4 +16,5 @@ jobs:
       - run: notebook-agent validate --strict
       - run: notebook-agent test --strict
       - run: notebook-agent test --reject
+      - run: test ! -d evals || notebook-agent eval
       - run: pytest --nbval ./*.ipynb

@@ -138,8 +138,8 @@ class _CaseSource:
             self._turns[call.step] = _TurnSource(self._ask, self._state, self._case.file(call.step), old)
 
 
-def _start(name: str, case: str) -> Started:
-    return Started(id=case, name=name, row=f"record\n{name}\n{case}")  # No batch's key holds a line break.
+def _start(name: str, case: str, purpose: str = "record") -> Started:
+    return Started(id=case, name=name, row=f"{purpose}\n{name}\n{case}")  # No batch's key holds a line break.
 
 
 def of_case(pipeline: Pipeline, case: Case, ask: Ask, inherited: Mapping[str, ModelCall]) -> Take:
@@ -152,8 +152,9 @@ def of_case(pipeline: Pipeline, case: Case, ask: Ask, inherited: Mapping[str, Mo
     return play(pipeline, case, State([replace(_start(pipeline.name, case.name), data=case.input)]), inherited)
 
 
-def of_trace(agent: Agent, trace: Trace, ask: Ask) -> Take:
-    state = State([replace(_start(agent.name, trace.name), history=trace.turns[0].history)])
+def of_trace(agent: Agent, trace: Trace, ask: Ask, purpose: str = "record") -> Take:
+    """Replies are kept apart by their `purpose`."""
+    state = State([replace(_start(agent.name, trace.name, purpose), history=trace.turns[0].history)])
     journal, loop = Journal(MemoryStore(), state), AgentLoop(agent, state, World(time.time))
     capped = None
     for n, turn in enumerate(trace.turns):

@@ -55,7 +55,7 @@ def record(context: Context, name: str, options: Options) -> Outcome:
         return Outcome("\n".join(lines), [], True)
     _refuse_unready(context, subject)
     contract = wanted_contract(context, subject)
-    account = RecordingAccount(context.database, context.new_id(live=True), name)
+    account = RecordingAccount(context.database, context.new_id(live=True), f"record {name}")
     model = RecordingModel(context.workspace.settings, context.client, context.traffic, account, options.overwrite)
     recording = _Recording(subject, folder, model, options.accept_failures)
     with account.held():

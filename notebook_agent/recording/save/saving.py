@@ -80,6 +80,10 @@ def _scenario_folder(context: Context, pipeline: Pipeline, scenario: str) -> Pat
 
 def save_run(session: RunSession, scenario: str | None, options: Options) -> list[str]:
     context, state = session.context, session.state
+    if state.start.is_evaluation:
+        raise UsageError(
+            "this run is an evaluation's, so it met no gate and made no write.", next_step="Save a real one."
+        )
     pipeline, played = context.pipeline(session.name), state.start.scenario or DEFAULT
     scenario = played if scenario is None else scenario
     path, folder = _scenario_folder(context, pipeline, scenario), context.suite.shelf.folder(pipeline)

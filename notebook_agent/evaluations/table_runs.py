@@ -1,0 +1,79 @@
+"""Runs a subject over rows as `map` would, but as a rehearsal: nothing is written, and nothing waits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from notebook_agent.base.values import Data, digest
+from notebook_agent.batches.mapper import Mapper, Options
+from notebook_agent.definitions.parts import Agent, Change
+from notebook_agent.evaluations import attempts
+from notebook_agent.evaluations.code_reach import Sources
+from notebook_agent.evaluations.fingerprint import parts_of
+from notebook_agent.evaluations.results import Attempt
+from notebook_agent.evaluations.task import Subject
+from notebook_agent.runtime import environment
+from notebook_agent.runtime.context import Context
+
+
+class How(NamedTuple):
+    concurrency: int = 8
+    deferred: bool = False
+    fresh: bool = False
+    executor: Any = None
+
+
+def as_table(records: Sequence[Data]) -> pd.DataFrame:
+    """With no dtypes, so that each value stays as it is."""
+    names = dict.fromkeys(name for record in records for name in record)
+    columns = {name: pd.Series([record.get(name) for record in records], dtype=object) for name in names}
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(records)))
+
+
+def rehearsal_name(context: Context, subject: Subject) -> str:
+    """Changes with whatever could change a run's result, so that no stale run is ever found again."""
+    workspace = context.workspace
+    sources = Sources(context.layout.config.parent, environment.namespace())
+    parts = [part.digest for part in parts_of(subject.linked(workspace), workspace.settings, sources)]
+    return digest([parts, sources.values()])
+
+
+class TableRuns:
+    """One pass of one subject over a table."""
+
+    def __init__(
+        self,
+        context: Context,
+        subject: Subject,
+        table: pd.DataFrame,
+        key: str | None,
+        repeat: int,
+        how: How,
+        title: str,
+    ) -> None:
+        name, variant = subject
+        if isinstance(subject.linked(context.workspace), Agent):
+            name, variant = f"{name}.agent", (*variant, Change(prompt="{{message}}"))
+        variant = (*variant, Change(rehearsal=rehearsal_name(context, subject), repeat=repeat))
+        self._how, self._has_begun = how, False
+        self.mapper = Mapper(
+            context, name, variant, table, Options(key, True, how.concurrency, how.fresh, None, how.deferred)
+        )
+        self.mapper.title = title
+
+    def refuse_unready(self) -> None:
+        self.mapper.setup(self._how.executor).refuse_unready()
+
+    def go_on(self, seconds: float, every: float) -> BaseException | None:
+        """Begin the rows, or wait so long for those that are queued. Returns the fault to raise, if there is one."""
+        if self._has_begun:
+            return self.mapper.wait(seconds, every)
+        self._has_begun = True
+        fault = self.mapper.start(self._how.executor)
+        return fault if fault or self.mapper.stopped or not seconds else self.mapper.wait(seconds, every)
+
+    def attempts(self, field: str | None) -> list[Attempt]:
+        return [attempts.of_row(row, field) for row in self.mapper.rows]

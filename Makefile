@@ -9,7 +9,7 @@ export PATH := $(BIN):$(PATH)
 demo: $(VENV)/has-ci
 	@NOTEBOOK_AGENT_OFFLINE=1 $(BIN)/python scripts/demo.py
 
-lab: $(VENV)/has-lab
+lab: $(VENV)/has-lab,eval
 	$(BIN)/jupyter lab notebooks/quickstart.ipynb
 
 test: $(VENV)/has-dev

@@ -174,8 +174,8 @@ class Evaluation(Shown):
             The paths of the files, from the project's root.
 
         Raises:
-            UsageError: A row has no score yet, the variant or a judge differs from the project's own, or a scorer is
-                in no module of the project.
+            UsageError: A row has no score yet, the variant or a judge differs from the project's own, or a
+                scorer is in no module of the project.
             ProjectError: Something would be lost, and `overwrite` is not set.
 
         Example:

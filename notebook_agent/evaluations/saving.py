@@ -48,7 +48,7 @@ def save(
     if changes := _differences(measured, as_saved, definition.candidate, workspace):
         raise UsageError(
             f"nothing was saved, because a scorecard is of the project's own definition, and here {changes}.",
-            next_step="Put the change into the project, and save again. If the project has changed since, evaluate again.",
+            next_step="Put the change into the project, and save again. If it has changed since, evaluate again.",
         )
     earlier = _earlier(target, definition, task, overwrite)
     if at_least is None:

@@ -55,7 +55,7 @@ class ProjectFile(pytest.File):
         from notebook_agent.checks import only_children
         from notebook_agent.checks.suite import CONTRACT_CASE, Suite
         from notebook_agent.definitions.workspace import Workspace
-        from notebook_agent.evaluations import saved
+        from notebook_agent.evaluations import folder as evals
 
         try:
             suite = Suite(Workspace(self.config.stash[_LAYOUT], {}))
@@ -79,7 +79,7 @@ class ProjectFile(pytest.File):
                 yield CaseItem.from_parent(self, name=f"{name}[{case or 'load'}]", suite=suite, subject=name, case=case)
         for name in only_children.names(suite.workspace):
             yield ChildItem.from_parent(self, name=f"{name}[_items]", suite=suite, subject=name, case=None)
-        for name in saved.names(suite.workspace.layout):
+        for name in evals.names(suite.workspace.layout):
             yield ScorecardItem.from_parent(self, name=f"eval[{name}]", suite=suite, subject=name, case=None)
 
 
@@ -129,8 +129,9 @@ class ChildItem(CaseItem):
 
 class ScorecardItem(CaseItem):
     def runtest(self) -> None:
-        from notebook_agent.evaluations import checking, saved
+        from notebook_agent.evaluations import checking
+        from notebook_agent.evaluations import folder as evals
 
-        checked = checking.check(self._suite, saved.Saved(self._suite.workspace.layout, self._subject))
+        checked = checking.check(self._suite, evals.EvalFolder(self._suite.workspace.layout, self._subject))
         if checked.errors:
             raise CheckFailed("\n".join(checked.lines()))

@@ -165,7 +165,8 @@ class Evaluation(Shown):
 
         Args:
             name: The name of the folder.
-            variant: Its name. It is needed only where there are several. It may differ from the project's definition only
+            variant: Its name. It is needed only where there are several. It may differ from the project's definition
+                only
                 in its `vars`.
             at_least: For each metric, the lowest score that passes. By default, those that are saved already stay.
             overwrite: Also replace an evaluation of something else, or rows that were edited in the file.
@@ -174,8 +175,7 @@ class Evaluation(Shown):
             The paths of the files, from the project's root.
 
         Raises:
-            UsageError: A row has no score yet, the variant or a judge differs from the project's own, or a
-                scorer is in no module of the project.
+            UsageError: A row has no score yet, or the variant, a judge or a scorer is not the project's own.
             ProjectError: Something would be lost, and `overwrite` is not set.
 
         Example:

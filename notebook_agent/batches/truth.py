@@ -48,7 +48,7 @@ def labels(table: pd.DataFrame, truth: Any, field: str | None) -> list[Any]:
         known = sum(label is not None for label in found)
         raise UsageError(
             f"truth has {count(known, 'label')} for {count(len(table), 'row')}.",
-            next_step="Give one for each row. It may be empty in some.",
+            next_step="Fill some in." if len(found) == len(table) else "Give one for each row. Some may be empty.",
         )
     name = column_of(table, truth)
     return _where_reviewed(table, name, found) if isinstance(name, str) and chained.is_output(name) else found

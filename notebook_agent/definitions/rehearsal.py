@@ -1,6 +1,6 @@
 """A pipeline as an evaluation runs it: with no gate to wait at, and no function left that writes.
 
-The model is sent exactly what it would be sent in a real run.
+The model is sent what it would be sent in a real run, except for the results of writes.
 """
 
 from __future__ import annotations

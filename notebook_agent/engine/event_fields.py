@@ -36,6 +36,7 @@ class Meter:
     recorded_model: Any = None
     recorded_at: Any = None
     of_children: bool = False  # It sums up what child runs spent, and each of those has its own record of that.
+    is_local: bool = False  # A server on this machine answered, which may be a mock.
     first_cost: float | None = None  # Of a reused reply: its list price, and how long it took to come.
     first_seconds: float | None = None
 
@@ -93,6 +94,17 @@ class Reservation:
     day_cost: float | None = None
     run_tokens: float | None = None  # The limits of a run, which a child shares with its parent and its siblings.
     run_cost: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Wanted:
+    """A reply that would now be cut off is not reused, and a mock's is not taken for a provider's."""
+
+    most_tokens: int
+    is_local: bool
+
+    def is_met_by(self, meter: Meter) -> bool:
+        return (meter.output_tokens or 0) <= self.most_tokens and meter.is_local == self.is_local
 
 
 @dataclass(frozen=True, slots=True)

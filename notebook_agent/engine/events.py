@@ -22,6 +22,7 @@ from notebook_agent.engine.event_fields import (
     Reservation,
     ShownWrite,
     Told,
+    Wanted,
     Write,
     model_changes,
 )
@@ -193,7 +194,7 @@ class ModelCallBegan(Event):
     reuse_key: str | None = None
     fresh: bool = False
     deferred: bool = False  # The run is queued until the result comes.
-    most_output: int | None = None  # A stored reply of more tokens is not reused, since it would now be cut off.
+    wanted: Wanted | None = None  # What an evaluation asks of a stored reply.
 
 
 @_event

@@ -63,12 +63,18 @@ def to_reopen(others: Sequence[OtherRun], key: str | None, data: Data, steps: Se
         if (
             key
             and state.start.key in spellings(key)
-            and not state.is_superseded
+            and not (state.is_superseded or _is_worth_redoing(state))
             and first_change(state.definitions, steps) is None
         ):
             if digest(state.start.data) == digest(data):
                 return other
     return None
+
+
+def _is_worth_redoing(state: State) -> bool:
+    """An evaluation runs the user's code again, since what that reads may have changed. Replies are still reused."""
+    has_code = (step.content.keys() & {"code", "tools", "steps"} for step in state.definitions)
+    return state.start.is_evaluation and state.ending is not None and any(has_code)
 
 
 def to_supersede(others: Sequence[OtherRun], data: Data, variant: Variant = ()) -> list[OtherRun]:

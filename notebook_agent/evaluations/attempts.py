@@ -29,7 +29,7 @@ def of_row(row: Row, field: str | None) -> Attempt:
     cost, seconds = spent([event.meter for event in events])
     return Attempt(
         status=_status(state, fault),
-        error=fault.located() if fault else "",
+        error=fault.located() + _hint(state, calls) if fault else "",
         output=outputs[-1] if outputs else None,
         answer=None if fault else answers.answer_in(field, outputs, added, [it.name for it in calls if it.is_tool]),
         calls=calls,
@@ -38,6 +38,14 @@ def of_row(row: Row, field: str | None) -> Attempt:
         run_id=session.id,
         data=added,
     )
+
+
+def _hint(state: State, calls: Sequence[CallMade]) -> str:
+    at_hand = state.definitions[len(state.done) :][:1]
+    is_at_condition = state.failure and state.failure.input is None and any("when" in it.content for it in at_hand)
+    if is_at_condition and any(call.is_write and not call.is_tool for call in calls):
+        return " An evaluation makes no write. If the condition needs the result of one, give the rows that column."
+    return ""
 
 
 def _status(state: State, fault: Fault | None) -> Status:

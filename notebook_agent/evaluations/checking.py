@@ -11,11 +11,11 @@ from notebook_agent.base.wording import count, suggest
 from notebook_agent.checks.suite import Suite
 from notebook_agent.checks.verdict import Miss, Verdict
 from notebook_agent.errors import CheckFailed, Error, ProjectError
-from notebook_agent.evaluations import saved, scorecard
+from notebook_agent.evaluations import folder, scorecard
 from notebook_agent.evaluations.code_reach import Sources
 from notebook_agent.evaluations.fingerprint import Fingerprint
+from notebook_agent.evaluations.folder import EvalFolder, SavedDefinition
 from notebook_agent.evaluations.results import Measured, spelt
-from notebook_agent.evaluations.saved import Definition, Saved
 from notebook_agent.evaluations.task import Task, fingerprint_of
 from notebook_agent.runtime import environment
 
@@ -48,7 +48,7 @@ class Checked:
         first = f"[eval] {self.name}: {'FAILED' if self.errors else 'passed'}. {self.headline}".rstrip()
         return [first, *(f"  {line}" for line in (*self.errors, *self.details, self.next_step) if line)]
 
-    def take_scores(self, measured: Measured, task: Task, definition: Definition) -> None:
+    def take_scores(self, measured: Measured, task: Task, definition: SavedDefinition) -> None:
         self.scores = {metric: measured.mean(metric) for metric in task.metrics}
         self.at_least = definition.at_least
         self.errors += below_floors(measured, definition.at_least)
@@ -57,7 +57,8 @@ class Checked:
             is_share, least = measured.is_share(metric), definition.at_least.get(metric)
             floor = "" if least is None else f" (at least {spelt(least, is_share)})"
             parts.append(f"{metric} {spelt(mean, is_share)}{floor}")
-        self.headline = f"{', '.join(parts)}, on {count(len(task.examples), 'row')}."
+        failed = f", of which {len(measured.failed):,} failed" if measured.failed else ""
+        self.headline = f"{', '.join(parts)}, on {count(len(task.examples), 'row')}{failed}."
 
 
 def command(name: str, flags: str) -> str:
@@ -65,22 +66,22 @@ def command(name: str, flags: str) -> str:
     return f"{program} eval {shlex.quote(name)} {flags}"
 
 
-def chosen(suite: Suite, names: Sequence[str]) -> list[Saved]:
+def chosen(suite: Suite, names: Sequence[str]) -> list[EvalFolder]:
     layout = suite.workspace.layout
-    known = saved.names(layout)
+    known = folder.names(layout)
     for name in names:
         if name not in known:
             hint = suggest(name, known) or "Save one with na.evaluate(…).save(NAME)."
-            raise CheckFailed(f'there is no scorecard "{name}" in {saved.FOLDER}/.', next_step=hint)
+            raise CheckFailed(f'there is no scorecard "{name}" in {folder.FOLDER}/.', next_step=hint)
     if not known:
-        cause = f"there is no scorecard in {saved.FOLDER}/, so nothing was checked."
+        cause = f"there is no scorecard in {folder.FOLDER}/, so nothing was checked."
         raise CheckFailed(cause, next_step="Save one with na.evaluate(…).save(NAME).")
-    return [Saved(layout, name) for name in dict.fromkeys(names or known)]
+    return [EvalFolder(layout, name) for name in dict.fromkeys(names or known)]
 
 
-def fingerprint_now(suite: Suite, task: Task, definition: Definition) -> Fingerprint:
+def fingerprint_now(suite: Suite, task: Task, definition: SavedDefinition) -> Fingerprint:
     workspace = suite.workspace
-    sources = Sources(workspace.layout.config.parent, workspace.namespace)
+    sources = Sources(workspace)
     return fingerprint_of(task, definition.candidate, workspace, sources)
 
 
@@ -90,7 +91,7 @@ def changes(task: Task, now: Fingerprint, measured: Measured) -> list[str]:
     return found[:_MOST_CHANGES] + more
 
 
-def check(suite: Suite, target: Saved) -> Checked:
+def check(suite: Suite, target: EvalFolder) -> Checked:
     checked = Checked(target.name)
     measure = f"Measure it with: {command(target.name, '--live --save')}"
     try:
@@ -105,7 +106,7 @@ def check(suite: Suite, target: Saved) -> Checked:
     except ProjectError as error:
         return Checked(target.name, [f"{error.place}: {error.cause}"], f"Restore it from git. Or m{measure[1:]}")
     if measured is None:
-        return Checked(target.name, [f"there is no scorecard, {target.label(saved.SCORECARD)}"], measure)
+        return Checked(target.name, [f"there is no scorecard, {target.label(folder.SCORECARD)}"], measure)
     if stale := changes(task, now, measured):
         checked.errors = [f"stale: {change}" for change in stale]
         checked.headline = f"It was scored on {measured.scored_on}, and things have changed since."
@@ -115,7 +116,7 @@ def check(suite: Suite, target: Saved) -> Checked:
         return checked
     checked.take_scores(measured, task, definition)
     if checked.errors:
-        checked.next_step = f"Improve it and measure again, or lower at_least in {target.label(saved.DEFINITION)}."
+        checked.next_step = f"Improve it and measure again, or lower at_least in {target.label(folder.DEFINITION)}."
     return checked
 
 
@@ -125,7 +126,7 @@ def below_floors(measured: Measured, at_least: Mapping[str, float]) -> Iterator[
             yield f"{metric} is {mean:.4g}, which is below at_least {least:g}"
 
 
-def last_scorecard(target: Saved) -> Measured | None:
+def last_scorecard(target: EvalFolder) -> Measured | None:
     """For whoever is about to replace it. None if it is missing or broken."""
     try:
         return target.scorecard()

@@ -8,19 +8,21 @@ from __future__ import annotations
 import ast
 import copy
 import inspect
+import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
 
 from notebook_agent.base import files, limits
-from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import clean, digest
+from notebook_agent.base.values import digest
 from notebook_agent.definitions import callables
 from notebook_agent.definitions.code_digest import code_digest, constant, syntax_digest
 from notebook_agent.definitions.modules import file_of_module
+from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.recording.export import cell_code
 
 _Import = ast.Import | ast.ImportFrom
@@ -28,27 +30,17 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 class Sources:
-    """The project's code at one moment. `folder` is where its modules are, and `namespace` is the notebook's."""
+    """The project's code at one moment."""
 
-    def __init__(self, folder: Path, namespace: Mapping[str, Any]) -> None:
-        self._folder, self._namespace = folder, namespace
+    def __init__(self, workspace: Workspace) -> None:
+        self.root, self._folder = workspace.layout.root, workspace.layout.config.parent
+        self._namespace = workspace.namespace
         self._modules: dict[Path, list[ast.stmt]] = {}
-        self._globals: list[tuple[Mapping[str, Any], set[str]]] = []
 
     def digest(self, call: Callable[..., Any]) -> str:
         reach = _Reach(self)
-        reach.add_function(call)
-        self._globals.append((getattr(callables.underlying(call), "__globals__", {}), reach.names))
+        reach.add_function(call, is_entry=True)
         return digest(sorted(reach.digests))
-
-    def values(self) -> list[Any]:
-        """What the globals behind the digests so far hold now. A loop in a cell can change one with no edit."""
-        found = []
-        for namespace, names in self._globals:
-            for name in sorted(names & namespace.keys()):
-                with suppress(Unfit):
-                    found.append([name, clean(namespace[name])])
-        return found
 
     @cached_property
     def cells(self) -> list[cell_code.Statement]:
@@ -59,9 +51,18 @@ class Sources:
             raw = files.read_bytes(module, module.name, limits.JSON_BYTES)
             self._modules[module] = []
             with suppress(SyntaxError):  # Importing it reports that.
-                tree = ast.parse(files.decode(raw, module.name) if b"\0" in raw else raw)
-                self._modules[module] = list(cell_code.flattened(tree))
+                self._modules[module] = ast.parse(files.decode(raw, module.name) if b"\0" in raw else raw).body
         return self._modules[module]
+
+    def globals(self, home: Path | None) -> Mapping[str, Any]:
+        """As they are in this process."""
+        if home is None:
+            return self._namespace
+        loaded = (getattr(module, "__dict__", {}) for module in list(sys.modules.values()))
+        return next((names for names in loaded if names.get("__file__") == str(home)), {})
+
+    def is_own(self, file: Path) -> bool:
+        return file.is_relative_to(self.root) and "site-packages" not in file.parts and file.is_file()
 
     def module(self, name: str, level: int, importer: Path | None) -> Path | None:
         """The file of a module of the project. None for any other."""
@@ -75,22 +76,31 @@ class _Reach:
     def __init__(self, sources: Sources) -> None:
         self._sources = sources
         self.digests: set[str] = set()
-        self.names: set[str] = set()
         self._seen: set[object] = set()
 
-    def add_function(self, call: Callable[..., Any]) -> None:
+    def add_function(self, call: Callable[..., Any], is_entry: bool = False) -> None:
         if not self._is_new(function := callables.underlying(call)) or not isinstance(function, FunctionType):
             return
         if found := self._holder(function.__code__):
             self._add_statement(*found)
-        # The holder may be a class or a factory, and have other functions too.
-        self.digests.add(digest(function.__name__) if found else code_digest(function))
-        self.digests |= {digest([name, constant(it)]) for name, it in callables.bound_arguments(call).items()}
-        for name, value in inspect.getclosurevars(function).nonlocals.items():
-            if isinstance(value, FunctionType):
+        # The holder may be a class or a factory, and have other functions too. A library's source differs by version.
+        self.digests.add(code_digest(function) if is_entry and not found else digest(function.__name__))
+        held = inspect.getclosurevars(function).nonlocals if found or is_entry else {}
+        for name, value in (dict(held) | callables.bound_arguments(call)).items():
+            if isinstance(value, FunctionType | partial):
                 self.add_function(value)
             else:
-                self.digests.add(digest([name, constant(value)]))
+                self.digests.add(digest([name, self._held_value(value)]))
+
+    def _held_value(self, value: Any) -> Any:
+        if isinstance(value, Path):
+            return value.relative_to(self._sources.root).as_posix() if value.is_relative_to(self._sources.root) else ""
+        if isinstance(value, set | frozenset):
+            return sorted(digest(self._held_value(item)) for item in value)
+        if isinstance(value, list | tuple | dict):
+            items = value.items() if isinstance(value, dict) else value
+            return [self._held_value(item) for item in items]
+        return value.pattern if isinstance(value, re.Pattern) and isinstance(value.pattern, str) else constant(value)
 
     def _is_new(self, thing: object) -> bool:
         is_new = thing not in self._seen
@@ -101,7 +111,7 @@ class _Reach:
         """The outermost statement around the function. For a lambda that is only passed to a call, it is the lambda."""
         if cell := next((each for each in self._sources.cells if each.holds(code)), None):
             node, home = cell.node, None
-        elif (home := Path(code.co_filename)).is_file():
+        elif self._sources.is_own(home := Path(code.co_filename)):
             around = (it for it in self._sources.statements(home) if _spans(it, code.co_firstlineno))
             if (found := next(around, None)) is None:
                 return None
@@ -128,8 +138,9 @@ class _Reach:
     def _add_name(self, name: str, home: Path | None) -> None:
         if not self._is_new((name, home)):
             return
-        self.names.add(name)
-        for node in self._bindings(name, home):
+        bindings = list(self._module_bindings(name, home) if home else self._cell_bindings(name))
+        self._add_if_reassigned(name, bindings, home)
+        for node in bindings:
             if isinstance(node, _Import):
                 for alias in node.names:
                     if name == (alias.asname or alias.name.partition(".")[0]) or alias.name == "*":
@@ -137,16 +148,30 @@ class _Reach:
             else:
                 self._add_statement(node, home)
 
-    def _bindings(self, name: str, home: Path | None) -> Iterator[ast.stmt]:
+    def _cell_bindings(self, name: str) -> Iterator[ast.stmt]:
         """In a notebook, only the last assignment counts, and what has changed the value since."""
-        for node in self._sources.statements(home) if home else (cell.node for cell in self._sources.cells):
-            bound = cell_code.bound_by(node)
-            if "*" in bound or (not isinstance(node, _Definition) and cell_code.changes(node, name)):
+        for node in (cell.node for cell in self._sources.cells):
+            if _sets(node, name):
                 yield node
-            elif name in bound:
-                yield node
-                if home is None:
+                if name in cell_code.bound_by(node) and not cell_code.changes(node, name):
                     return
+
+    def _module_bindings(self, name: str, home: Path) -> Iterator[ast.stmt]:
+        """Each whole statement that sets it while the module is imported, also through a decorator or a call."""
+        statements = self._sources.statements(home)
+        changers = {it.name for it in statements if isinstance(it, _Definition) and cell_code.changes(it, name)}
+        for node in statements:
+            calls_changer = changers and any(map(cell_code.names_used(ast.unparse(node)).get, changers))
+            if calls_changer or any(_sets(it, name) for it in cell_code.flattened(ast.Module([node], []))):
+                yield node
+
+    def _add_if_reassigned(self, name: str, bindings: list[ast.stmt], home: Path | None) -> None:
+        """A constant that this process has set to another value. CI will have the one that is written."""
+        now = self._sources.globals(home).get(name)
+        is_counter = home and any(cell_code.changes(node, name) for node in self._sources.statements(home))
+        match bindings:
+            case [ast.Assign(value=ast.Constant(value=written))] if isinstance(now, str | int | float):
+                self.digests |= {digest([name, constant(now)])} if now != written and not is_counter else set()
 
     def _add_import(self, node: _Import, alias: ast.alias, home: Path | None, wanted: str = "") -> None:
         module, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else ("", 0)
@@ -161,6 +186,15 @@ class _Reach:
         for node in self._sources.statements(module):
             if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):  # A docstring.
                 self._add_statement(node, module)
+
+
+def _sets(node: ast.stmt, name: str) -> bool:
+    if isinstance(node, _Definition):  # As `@name.register` does.
+        marks = (ast.unparse(each) for each in node.decorator_list)
+        is_changed = any(mark.startswith(f"{name}.register") for mark in marks)
+    else:
+        is_changed = cell_code.changes(node, name)
+    return is_changed or not cell_code.bound_by(node).isdisjoint((name, "*"))
 
 
 def _spans(node: ast.stmt, line: int) -> bool:

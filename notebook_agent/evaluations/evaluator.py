@@ -15,17 +15,14 @@ from notebook_agent.base.values import brief
 from notebook_agent.base.wording import as_sentence, count
 from notebook_agent.batches.mapper import refuse_bad_concurrency
 from notebook_agent.definitions.functions import Function
-from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.evaluations import answers, scorers
 from notebook_agent.evaluations.code_reach import Sources
 from notebook_agent.evaluations.results import ACCURACY, Attempt, Example, Measured, Results
-from notebook_agent.evaluations.table_runs import How, TableRuns, as_table
+from notebook_agent.evaluations.table_runs import How, TableRuns, as_table, models_of
 from notebook_agent.evaluations.task import Candidate, Subject, Task, fingerprint_of
-from notebook_agent.evaluations.trace_runs import TraceRuns
-from notebook_agent.providers import endpoints
-from notebook_agent.runtime import environment
+from notebook_agent.evaluations.trace_runs import INTERRUPTED, TraceRuns
 from notebook_agent.runtime.context import Context
 
 
@@ -45,7 +42,7 @@ class Evaluator:
         """`table` holds the examples' data. What would stop it partway is refused here, before anything is spent."""
         self._context, self._task, self._candidates, self.how = context, task, candidates, how
         refuse_bad_concurrency(how.concurrency)
-        sources = Sources(context.layout.config.parent, environment.namespace())
+        sources = Sources(context.workspace)
         self._fingerprints = {
             name: fingerprint_of(task, candidate, context.workspace, sources) for name, candidate in candidates.items()
         }
@@ -102,7 +99,8 @@ class Evaluator:
             return runs.attempts(self._candidates[which.variant].field)
         if not self.stopped and not all(each.has_run for each in runs.attempts) and (fault := runs.run()):
             self.stopped = replace(fault, can_retry=False).text()
-            self.fault = Error(f"every row would fail: {as_sentence(self.stopped)}") if fault.cause == "setup" else None
+            if fault.cause == "setup" and fault is not INTERRUPTED:
+                self.fault = Error(f"every row would fail: {as_sentence(self.stopped)}")
         return runs.attempts
 
     def _go_on(self, runs: TableRuns) -> None:
@@ -185,14 +183,5 @@ class Evaluator:
     def _measured(self, name: str, found: dict[Pass, list[Attempt]]) -> Measured:
         repeats = [attempts for which, attempts in found.items() if which.variant == name]
         by_row = dict(zip((each.id for each in self._task.examples), zip(*repeats, strict=True), strict=True))
-        models = tuple(dict.fromkeys(self._models(self._candidates[name].subject)))
+        models = tuple(models_of(self._context, self._candidates[name].subject))
         return Measured(self._fingerprints[name], by_row, models, datetime.date.today().isoformat())
-
-    def _models(self, subject: Subject) -> Iterator[str]:
-        context, linked = self._context, subject.linked(self._context.workspace)
-        steps = [] if isinstance(linked, Agent) else [step for each in linked.family() for step in each.steps]
-        speakers = [step.agent or step for step in steps if step.type in ("ai", "agent")]
-        for speaker in [linked] if isinstance(linked, Agent) else speakers:
-            chosen = context.workspace.settings.model_for(speaker.role, speaker.model, speaker.effort)
-            model, endpoint = endpoints.locate(chosen, context.workspace.settings, context.client)
-            yield f"a local server in the name of {model.id}" if endpoint.is_local else model.id

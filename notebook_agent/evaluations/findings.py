@@ -76,7 +76,7 @@ class Findings:
     def estimates(self) -> dict[tuple[str, str], Estimate]:
         """By variant and metric."""
         return {
-            (name, metric): statistics.estimate(list(variant.scores(metric).values()))
+            (name, metric): statistics.estimate(list(variant.scores(metric).values()), variant.is_share(metric))
             for name, variant in self.results.variants.items()
             for metric in self.results.metrics
         }

@@ -67,7 +67,7 @@ def _of_step(step: Step, sources: Sources) -> dict[str, Any]:
         "type": step.type,
         "condition": step.when.canonical if step.when else None,
         "save_as": step.save_as or (step.name if step.child else None),
-        "vars": {name: as_text(value) for name, value in step.vars.items()} or None,
+        "vars": {name: [value, as_text(value)] for name, value in step.vars.items()} or None,
         "prompt": step.prompt.canonical() if step.prompt else None,
         "system prompt": step.system.canonical() if step.system else None,
         "schema": json.dumps(step.schema.json) if step.schema else None,

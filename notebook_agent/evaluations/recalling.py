@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from notebook_agent.errors import CheckFailed, ProjectError
-from notebook_agent.evaluations import checking, saved
+from notebook_agent.evaluations import checking, folder
 from notebook_agent.evaluations.code_reach import Sources
+from notebook_agent.evaluations.folder import EvalFolder
 from notebook_agent.evaluations.results import Measured, Results
-from notebook_agent.evaluations.saved import Saved
 from notebook_agent.evaluations.task import Candidate, Task, fingerprint_of
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
@@ -17,20 +17,20 @@ from notebook_agent.runtime.context import Context
 
 def recall(context: Context, task: Task, candidates: Mapping[str, Candidate]) -> Results:
     layout, cards, broken = context.layout, dict[str, Measured](), []
-    for name in saved.names(layout):
+    for name in folder.names(layout):
         try:
-            if card := Saved(layout, name).scorecard():
+            if card := EvalFolder(layout, name).scorecard():
                 cards[name] = card
         except ProjectError as error:
             broken.append(f"{error.place}: {error.cause}")
-    sources, found, origins = Sources(layout.config.parent, environment.namespace()), {}, []
+    sources, found, origins = Sources(context.workspace), {}, []
     for variant, candidate in candidates.items():
         now = fingerprint_of(task, candidate, context.workspace, sources)
         changes = {name: checking.changes(task, now, card) for name, card in cards.items()}
         if (name := next((name for name in cards if not changes[name]), "")) == "":
             raise _none_fits(context, variant, candidate, changes, broken)
         found[variant] = cards[name]
-        origins.append(f"{saved.FOLDER}/{name}")
+        origins.append(f"{folder.FOLDER}/{name}")
     note = f"No model was asked. These are the scores saved in {', '.join(dict.fromkeys(origins))}."
     return Results(task.examples, task.metrics, found, (note,))
 
@@ -41,9 +41,9 @@ def _none_fits(
     lines, related = [f'"{variant}" has not been measured as it is now, so there is no scorecard to answer from.'], []
     for name in changes:
         with suppress(ProjectError):
-            if Saved(context.layout, name).definition().candidate.subject.name == candidate.subject.name:
+            if EvalFolder(context.layout, name).definition().candidate.subject.name == candidate.subject.name:
                 related.append(name)
     if nearest := min(related, key=lambda name: len(changes[name]), default=None):
-        lines.append(f"Since {saved.FOLDER}/{nearest} was scored: {'; '.join(changes[nearest])}.")
+        lines.append(f"Since {folder.FOLDER}/{nearest} was scored: {'; '.join(changes[nearest])}.")
     how = f"Unset {environment.OFFLINE}, evaluate" if environment.is_forced_offline() else "Evaluate"
     return CheckFailed("\n".join(lines + broken), next_step=f"{how} with live=True, and save each variant.")

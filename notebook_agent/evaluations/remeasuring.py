@@ -11,8 +11,8 @@ from notebook_agent.evaluations import answers, checking, display, saving, score
 from notebook_agent.evaluations.checking import Checked, command
 from notebook_agent.evaluations.evaluator import Evaluator
 from notebook_agent.evaluations.findings import Findings
+from notebook_agent.evaluations.folder import EvalFolder
 from notebook_agent.evaluations.results import Attempt, Measured, Results
-from notebook_agent.evaluations.saved import Saved
 from notebook_agent.evaluations.statistics import SIGNIFICANT
 from notebook_agent.evaluations.table_runs import How, as_table
 from notebook_agent.evaluations.task import Task
@@ -23,12 +23,12 @@ from notebook_agent.store.database import FOLDER
 _BEFORE, _NOW = "scorecard", "now"
 
 
-def _unaccepted(target: Saved) -> Path:
+def _unaccepted(target: EvalFolder) -> Path:
     """Where the last result of `--live` waits, so that accepting it costs nothing."""
     return target.layout.root / FOLDER / "scorecards" / f"{target.name}.json"
 
 
-def measure(context: Context, target: Saved, concurrency: int, accepts: bool) -> Checked:
+def measure(context: Context, target: EvalFolder, concurrency: int, accepts: bool) -> Checked:
     task = target.task(definition := target.definition(), context.suite)
     before, candidate = checking.last_scorecard(target), definition.candidate
     if task.truth:
@@ -57,7 +57,7 @@ def measure(context: Context, target: Saved, concurrency: int, accepts: bool) ->
     return checked
 
 
-def accept(context: Context, target: Saved) -> Checked:
+def accept(context: Context, target: EvalFolder) -> Checked:
     task = target.task(definition := target.definition(), context.suite)
     path, again = _unaccepted(target), f"Measure it with: {command(target.name, '--live --save')}"
     if not path.exists():
@@ -75,7 +75,7 @@ def accept(context: Context, target: Saved) -> Checked:
     return checked
 
 
-def _write(target: Saved, measured: Measured, checked: Checked) -> None:
+def _write(target: EvalFolder, measured: Measured, checked: Checked) -> None:
     paths = baselines.write_all(
         target.layout, [saving.wanted_scorecard(target, measured, tuple(checked.scores))], True, quiet=True
     )

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
-from notebook_agent.base.values import Data, digest
+from notebook_agent.base.values import Data, as_text, digest
 from notebook_agent.base.wording import suggest
 from notebook_agent.engine import jobs
 from notebook_agent.errors import UsageError
@@ -30,7 +30,9 @@ class Example:
 
     @cached_property
     def digest(self) -> str:
-        return digest([self.data, self.truth])
+        """A model reads the keys of a nested mapping in their order."""
+        nested = {name: as_text(value) for name, value in self.data.items() if isinstance(value, dict | list)}
+        return digest([self.data | nested, self.truth, sorted(nested)])
 
 
 def ids_of(rows: Sequence[Data], key: str | None) -> list[str]:

@@ -14,11 +14,11 @@ from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.modules import file_of_module
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import Error, ProjectError, UsageError
-from notebook_agent.evaluations import checking, examples, saved, scorecard, scorers
+from notebook_agent.evaluations import checking, examples, folder, scorecard, scorers
 from notebook_agent.evaluations.code_reach import Sources
 from notebook_agent.evaluations.fingerprint import changed_parts
+from notebook_agent.evaluations.folder import EvalFolder, FunctionName, SavedDefinition
 from notebook_agent.evaluations.results import Measured, Results
-from notebook_agent.evaluations.saved import Definition, FunctionName, Saved
 from notebook_agent.evaluations.task import Candidate, Subject, Task, fingerprint_of
 from notebook_agent.recording import baselines
 from notebook_agent.recording.baselines import Wanted
@@ -31,6 +31,9 @@ def refuse_unfinished(results: Results, variant: str) -> None:
         raise UsageError(cause, next_step="Evaluate again to finish them, or call wait() if they are queued.")
     if broken := next((example for example in results.examples if example.error), None):
         raise UsageError(f"nothing was saved, because of {broken.name}: {broken.error}", next_step="Mend or drop it.")
+    tries = [each for tries in results.variants[variant].attempts.values() for each in tries]
+    if all(each.status == "failed" for each in tries):
+        raise UsageError(f"nothing was saved, because every row failed. The first: {tries[0].error}")
     examples.refuse_too_few(results.examples, has_labels=False)
 
 
@@ -43,7 +46,7 @@ def save(
     at_least: Any,
     overwrite: bool,
 ) -> list[str]:
-    target, definition = Saved(workspace.layout, name), _definition(task, candidate, workspace)
+    target, definition = EvalFolder(workspace.layout, name), _definition(task, candidate, workspace)
     as_saved = replace(task, scorers=_scorers(definition, workspace))
     if changes := _differences(measured, as_saved, definition.candidate, workspace):
         raise UsageError(
@@ -54,39 +57,39 @@ def save(
     if at_least is None:
         at_least = {metric: least for metric, least in earlier.items() if metric in task.metrics}
     definition = replace(definition, at_least=_floors(at_least, task, measured))
-    wanted = [baselines.as_json(target.path(saved.DEFINITION), definition.as_data())]
+    wanted = [baselines.as_json(target.path(folder.DEFINITION), definition.as_data())]
     if not task.traces:
-        text, referred = saved.rows_as_text(task), files_in(saved.rows_as_data(task))
-        wanted.append(Wanted(target.path(saved.ROWS), text, text.__eq__, files=referred))
+        text, referred = folder.rows_as_text(task), files_in(folder.rows_as_data(task))
+        wanted.append(Wanted(target.path(folder.ROWS), text, text.__eq__, files=referred))
     wanted.append(wanted_scorecard(target, measured, task.metrics))
     paths = baselines.write_all(target.layout, wanted, overwrite=True, quiet=True)
     warn_unless_ci_passes(target)
     return paths
 
 
-def wanted_scorecard(target: Saved, measured: Measured, metrics: tuple[str, ...]) -> Wanted:
+def wanted_scorecard(target: EvalFolder, measured: Measured, metrics: tuple[str, ...]) -> Wanted:
     def agrees(text: str) -> bool:
         """A result that has only been looked at again keeps its date."""
-        before, now = (scorecard.parse(each, saved.SCORECARD) for each in (text, written))
+        before, now = (scorecard.parse(each, folder.SCORECARD) for each in (text, written))
         return before == replace(now, scored_on=before.scored_on)
 
     written = scorecard.as_text(measured, metrics)
-    return Wanted(target.path(saved.SCORECARD), written, agrees)
+    return Wanted(target.path(folder.SCORECARD), written, agrees)
 
 
 def _differences(measured: Measured, task: Task, candidate: Candidate, workspace: Workspace) -> str:
-    now = fingerprint_of(task, candidate, workspace, Sources(workspace.layout.config.parent, workspace.namespace))
+    now = fingerprint_of(task, candidate, workspace, Sources(workspace))
     return "; ".join(changed_parts(now.parts, measured.fingerprint.parts))
 
 
-def warn_unless_ci_passes(target: Saved) -> None:
+def warn_unless_ci_passes(target: EvalFolder) -> None:
     """CI has only the files, and none of a notebook's cells."""
     if errors := checking.check(Suite(Workspace(target.layout, {})), target).errors:
         advice = " If a cell defines it, say `%pipeline export`." if "at_least" not in errors[0] else ""
         environment.say(f"It is saved, but `eval` would fail in CI: {as_sentence(errors[0])}{advice}")
 
 
-def _definition(task: Task, candidate: Candidate, workspace: Workspace) -> Definition:
+def _definition(task: Task, candidate: Candidate, workspace: Workspace) -> SavedDefinition:
     def kept(subject: Subject) -> Subject:
         return Subject.with_vars(subject.name, subject.vars)
 
@@ -95,10 +98,10 @@ def _definition(task: Task, candidate: Candidate, workspace: Workspace) -> Defin
         for name, scorer in task.scorers.items()
     }
     candidate = candidate._replace(subject=kept(candidate.subject))
-    return Definition(candidate, bool(task.traces), task.key, task.truth, task.repeats, named)
+    return SavedDefinition(candidate, bool(task.traces), task.key, task.truth, task.repeats, named)
 
 
-def _scorers(definition: Definition, workspace: Workspace) -> dict[str, Any]:
+def _scorers(definition: SavedDefinition, workspace: Workspace) -> dict[str, Any]:
     return {
         name: scorer
         if isinstance(scorer, Subject)
@@ -110,12 +113,13 @@ def _scorers(definition: Definition, workspace: Workspace) -> dict[str, Any]:
 def _in_a_module(scorer: Function, workspace: Workspace) -> FunctionName:
     """Its own module, or for a cell's function the one that it has been exported to."""
     name, own = callables.name_of(scorer.call), callables.underlying(scorer.call).__module__
+    sources = Sources(workspace)
     for module in dict.fromkeys([own, *workspace.settings.modules]):
         if module != "__main__" and file_of_module(workspace.layout.config.parent, module):
-            known = scorers.in_module(module, workspace)
-            if found := next(
-                (it for it, value in known.items() if value is scorer.call), name if name in known else ""
-            ):
+            known, wanted = scorers.in_module(module, workspace), sources.digest(scorer.call)
+            # A partial has another name than its function. One that differs is named, and its change reported.
+            alike = (it for it, value in known.items() if callable(value) and sources.digest(value) == wanted)
+            if found := next(alike, name if name in known else ""):
                 return FunctionName(module, found)
     raise UsageError(
         f'nothing was saved, because CI could not find the scorer "{scorer.name}" in a module of the project.',
@@ -124,13 +128,13 @@ def _in_a_module(scorer: Function, workspace: Workspace) -> FunctionName:
     )
 
 
-def _earlier(target: Saved, definition: Definition, task: Task, overwrite: bool) -> Mapping[str, float]:
+def _earlier(target: EvalFolder, definition: SavedDefinition, task: Task, overwrite: bool) -> Mapping[str, float]:
     """The floors that are saved under this name. Raises if saving would lose what somebody put there."""
-    if other := next((name for name in saved.names(target.layout) if name.casefold() == target.name.casefold()), None):
+    if other := next((name for name in folder.names(target.layout) if name.casefold() == target.name.casefold()), None):
         if other != target.name:
             raise UsageError(f'"{other}" is saved already, and differs only by case.', next_step="Use that name.")
     measured = checking.last_scorecard(target)
-    if not target.path(saved.DEFINITION).exists():
+    if not target.path(folder.DEFINITION).exists():
         return {}
     try:
         before = target.definition()
@@ -147,12 +151,14 @@ def _earlier(target: Saved, definition: Definition, task: Task, overwrite: bool)
     return before.at_least
 
 
-def _would_lose(target: Saved, before: Definition, now: Definition, task: Task, measured: Measured | None) -> str:
+def _would_lose(
+    target: EvalFolder, before: SavedDefinition, now: SavedDefinition, task: Task, measured: Measured | None
+) -> str:
     if before.candidate.subject.name != now.candidate.subject.name:
         return f'it evaluates "{before.candidate.subject.name}"'
     if dropped := [metric for metric in before.at_least if metric not in task.metrics]:
         return f'it holds "{dropped[0]}" to a lowest score, and this evaluation does not measure that'
-    if before.has_traces or not target.path(saved.ROWS).exists():
+    if before.has_traces or not target.path(folder.ROWS).exists():
         return ""
     known = {example.digest for example in task.examples} | set(measured.fingerprint.rows.values() if measured else ())
     edited = [example for example in target.examples(before) if example.digest not in known]
@@ -160,7 +166,7 @@ def _would_lose(target: Saved, before: Definition, now: Definition, task: Task, 
 
 
 def _floors(at_least: Any, task: Task, measured: Measured) -> dict[str, float]:
-    floors = saved.floors(at_least, task.metrics)
+    floors = folder.floors(at_least, task.metrics)
     for metric, least in floors.items():
         if least > 1 and measured.is_share(metric):
             cause = f'at_least: "{metric}" is a share, from 0 to 1, so it can never be {least:g}.'

@@ -14,7 +14,7 @@ from notebook_agent.definitions import callables
 from notebook_agent.definitions.functions import Function, mark_of
 from notebook_agent.definitions.modules import Modules, file_of_module
 from notebook_agent.definitions.parts import Agent
-from notebook_agent.definitions.user_code import describe, file_of, invoke, locate
+from notebook_agent.definitions.user_code import describe, evaluating, file_of, invoke, locate
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.evaluations.results import ACCURACY, SAME_TOOLS, Attempt, Example
@@ -82,10 +82,11 @@ def scope(task: Task, example: Example, attempt: Attempt) -> Data:
         "calls": [call.as_data() for call in attempt.calls if call.is_tool],
         "writes": [call.as_data() for call in attempt.calls if call.is_write],
     }
-    label = {task.truth: example.truth} if task.truth else {}
-    return offered | {"truth": example.truth} | example.data | attempt.data | label
+    label = dict.fromkeys(("truth", task.truth), example.truth) if task.truth else {}
+    return offered | example.data | attempt.data | label
 
 
+@evaluating()
 def call(scorer: Function, given: Data) -> bool | float:
     """Raises Unfit."""
     for name, is_required in scorer.parameters.items():

@@ -26,10 +26,15 @@ class Estimate(NamedTuple):
 UNKNOWN = Estimate(math.nan, math.nan, math.nan)
 
 
-def estimate(scores: Sequence[float]) -> Estimate:
+def estimate(scores: Sequence[float], is_share: bool = False) -> Estimate:
+    """In a share, each score is the part of a row's repeats that were right."""
     if not scores:
         return UNKNOWN
-    return _wilson(int(sum(scores)), len(scores)) if _is_binary(scores) else _bootstrap(scores)
+    if not (is_share or _is_binary(scores)):
+        return _bootstrap(scores)
+    right, rows = math.fsum(scores), len(scores)
+    below, above, part = _wilson(math.floor(right), rows), _wilson(math.ceil(right), rows), right % 1
+    return Estimate(right / rows, *(a + (b - a) * part for a, b in zip(below[1:], above[1:], strict=True)))
 
 
 def difference(first: Sequence[float], second: Sequence[float]) -> Estimate:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, digest
 from notebook_agent.batches.mapper import Mapper, Options
 from notebook_agent.definitions.parts import Agent, Change
@@ -15,7 +17,7 @@ from notebook_agent.evaluations.code_reach import Sources
 from notebook_agent.evaluations.fingerprint import parts_of
 from notebook_agent.evaluations.results import Attempt
 from notebook_agent.evaluations.task import Subject
-from notebook_agent.runtime import environment
+from notebook_agent.providers import endpoints
 from notebook_agent.runtime.context import Context
 
 
@@ -33,12 +35,25 @@ def as_table(records: Sequence[Data]) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.RangeIndex(len(records)))
 
 
+def models_of(context: Context, subject: Subject) -> list[str]:
+    """Who would answer now."""
+    linked, settings = subject.linked(context.workspace), context.workspace.settings
+    steps = [] if isinstance(linked, Agent) else [step for each in linked.family() for step in each.steps]
+    speakers = [linked] if isinstance(linked, Agent) else [it.agent or it for it in steps if it.type in ("ai", "agent")]
+    found = []
+    for speaker in speakers:
+        with suppress(Unfit):  # Whoever checks that it can run says why not.
+            chosen = settings.model_for(speaker.role, speaker.model, speaker.effort)
+            model, endpoint = endpoints.locate(chosen, settings, context.client)
+            found.append(f"a local server in the name of {model.id}" if endpoint.is_local else model.id)
+    return list(dict.fromkeys(found))
+
+
 def rehearsal_name(context: Context, subject: Subject) -> str:
-    """Changes with whatever could change a run's result, so that no stale run is ever found again."""
+    """Only a run of the same definitions and models is found again."""
     workspace = context.workspace
-    sources = Sources(context.layout.config.parent, environment.namespace())
-    parts = [part.digest for part in parts_of(subject.linked(workspace), workspace.settings, sources)]
-    return digest([parts, sources.values()])
+    parts = parts_of(subject.linked(workspace), workspace.settings, Sources(workspace))
+    return digest([[part.digest for part in parts], models_of(context, subject)])
 
 
 class TableRuns:

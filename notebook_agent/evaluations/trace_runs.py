@@ -23,7 +23,7 @@ from notebook_agent.runtime import progress, threads
 from notebook_agent.runtime.context import Context
 from notebook_agent.store.recording_account import RecordingAccount
 
-INTERRUPTED = Fault("it was interrupted", "day_budget")  # That cause stops the rest, and is no error.
+INTERRUPTED = Fault("it was interrupted", "setup")
 
 
 class TraceRuns:

@@ -13,7 +13,7 @@ from notebook_agent.base.values import digest
 from notebook_agent.definitions.parts import Settings
 from notebook_agent.engine import budgets
 from notebook_agent.engine.driver import OnText
-from notebook_agent.engine.event_fields import Meter, Reservation
+from notebook_agent.engine.event_fields import Meter, Reservation, Wanted
 from notebook_agent.engine.events import Heard, ModelCallBegan, ModelOutput, Retried, Rewound, Spoke, of_type
 from notebook_agent.engine.requests import Failure, ModelCall, Reply
 from notebook_agent.engine.state import State
@@ -85,7 +85,8 @@ class ModelCaller:
         # A row that is tried again wants another reply, not the stored one.
         is_second_try = any(isinstance(event, Retried | Rewound) for event in state.events)
         began = replace(began, reuse_key=key, fresh=(state.start.fresh or is_second_try) and not queued)
-        began = replace(began, most_output=plan.max_tokens) if state.start.is_evaluation else began
+        if state.start.is_evaluation:
+            began = replace(began, wanted=Wanted(plan.max_tokens, plan.endpoint.is_local))
         if queue and queue.holds(key):
             return _Announced(plan, self._deferred(began, plan), is_paid_for=True)
         if not (queue and queue.defers):

@@ -10,6 +10,7 @@ from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import files_in
 from notebook_agent.definitions.calling import Returned, call_function
 from notebook_agent.definitions.parts import Settings
+from notebook_agent.definitions.user_code import evaluating
 from notebook_agent.engine import once, writes
 from notebook_agent.engine.driver import OnText
 from notebook_agent.engine.event_fields import Meter
@@ -35,8 +36,10 @@ class LiveSource:
         fleet = fleet or Fleet()
         self._model, self._workers = ModelCaller(settings, client, traffic, fleet), fleet.workers
         self._endpoint = endpoints.of_project(settings, client)
+        self._is_evaluation = False
 
     def announce(self, request: Request, state: State) -> Began | Failure | None:
+        self._is_evaluation = state.start.is_evaluation
         if error := _unreadable_file(request, state):
             return Failure(Fault(error, "request" if isinstance(request, ModelCall) else "error"))
         if isinstance(request, ModelCall):
@@ -57,7 +60,8 @@ class LiveSource:
         try:
             if isinstance(request, ModelCall):
                 return self._model.answer(on_text)
-            returned = self._call_function(request)
+            with evaluating(self._is_evaluation):
+                returned = self._call_function(request)
         except WorkerTrouble as error:
             message = self._endpoint.scrub(f"the executor could not do the work ({error})")
             fault = Fault(

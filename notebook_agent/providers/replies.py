@@ -19,7 +19,7 @@ from notebook_agent.providers.refusals import Outcome
 
 
 def judge(outcome: Outcome, plan: Plan, meter: Meter) -> Reply | Failure:
-    meter, is_agent = replace(meter, model=plan.model.id), plan.call.tools is not None
+    meter, is_agent = replace(meter, model=plan.model.id, is_local=plan.endpoint.is_local), plan.call.tools is not None
     if (message := outcome.message) is None:
         assert outcome.fault is not None
         return Failure(outcome.fault, replace(meter, unmetered=outcome.billed))

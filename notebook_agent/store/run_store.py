@@ -86,7 +86,7 @@ class RunStore:
         if row is None:
             return None
         reply = codec.decode_reply(payloads.Unpacker(self._database).unpack(row[0]))
-        if call.most_output is not None and (reply.meter.output_tokens or 0) > call.most_output:
+        if call.wanted and not call.wanted.is_met_by(reply.meter):
             return None
         return replace(reply, meter=reply.meter.when_reused())
 

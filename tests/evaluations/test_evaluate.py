@@ -2,10 +2,10 @@
 
 import _thread
 import sqlite3
-from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
+from distributed import Client
 from support.model_server import fails, prompt_of, says
 from support.sorting import LABELS, messages
 
@@ -81,6 +81,29 @@ def test_an_edit_to_a_helper_takes_effect(sorting):
     assert sorting.evaluate(inbox).summary.loc[0, "mean"] == 0
 
 
+def test_a_read_runs_again_and_what_it_now_gives_is_asked(sorting):
+    sorting.folder.write("hint.txt", "Well:").edit("actions.py", '"pure")\ndef tidy', '"read")\ndef tidy')
+    sorting.folder.edit("actions.py", "squeeze(text.p", 'Path(__file__).with_name("hint.txt").read_text() + (text.p')
+    inbox = sorting.project.pipeline("inbox")
+    assert [sorting.evaluate(inbox).summary.loc[0, "mean"] for _ in range(2)] == [0.75] * 2 and sorting.calls == 12
+    sorting.folder.write("hint.txt", "Guess:")
+    assert sorting.evaluate(inbox).summary.loc[0, "mean"] == 0
+
+
+def test_a_mocks_replies_are_not_taken_for_a_providers(sorting, monkeypatch):
+    assert "a local server" in repr(sorting.evaluate())
+    monkeypatch.setattr("notebook_agent.providers.endpoints._LOOPBACK", ())
+    assert "a local server" not in repr(sorting.evaluate()) and sorting.calls == 24
+
+
+def test_a_function_cannot_start_a_run_that_would_write(sorting):
+    nested = 'na.load(Path(__file__).parent).pipeline("inbox").run({"id": 1, "text": text}, live=True).approve()'
+    sorting.folder.edit("actions.py", "def find(order: str):", f"def find(order: str, text='message 1'):\n    {nested}")
+    table = pd.DataFrame({"message": ["Refund A1", "Refund A2"]})
+    na.evaluate(sorting.project.agent("desk"), table, scorers={"one": lambda: 1}, live=True)
+    assert sorting.written == [] and "cannot start a live run" in str(sorting.server.requests)
+
+
 def test_repeats_are_asked_apart_and_count_as_one_row(sorting):
     once = sorting.evaluate().summary
     thrice = sorting.evaluate(repeats=3)
@@ -92,7 +115,7 @@ def test_a_failed_row_is_wrong_and_one_with_no_label_has_no_accuracy(sorting):
     sorting.server.otherwise = lambda it: says("no JSON") if "message 1\n" in prompt_of(it) else sorting.answer(it)
     ev = sorting.evaluate(sorting.guided, messages().assign(label=lambda df: df["label"].where(df.index < 10)))
     assert ev.summary.loc[0, ["n", "mean", "failed", "not_run"]].tolist() == [10, 0.9, 1, 0]
-    assert "failed on 1 row, which count" in repr(ev)
+    assert "failed on 1 row. A failed row counts" in repr(ev)
 
 
 @pytest.mark.parametrize("stop", ["interrupt", "budget"])
@@ -134,8 +157,8 @@ def test_deferred_rows_and_their_judge_are_collected_by_wait(sorting):
     assert ev.summary.loc[0, "cost"] == pytest.approx(sorting.evaluate(fresh=True).summary.loc[0, "cost"])
 
 
-def test_an_executor_makes_the_calls(sorting):
-    with ThreadPoolExecutor(2) as pool:
+def test_dask_makes_the_calls(sorting):
+    with Client(processes=False, n_workers=1, protocol="tcp://", host="127.0.0.1", dashboard_address=None) as pool:
         assert sorting.evaluate(sorting.project.pipeline("inbox"), executor=pool).summary.loc[0, "mean"] == 0.75
     assert sorting.written == []
 

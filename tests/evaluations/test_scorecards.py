@@ -2,10 +2,12 @@
 
 import json
 import os
+import sys
 from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
+from support.model_server import fails
 from support.sorting import messages
 
 import notebook_agent as na
@@ -250,3 +252,62 @@ def test_a_cells_scorer_is_saved_once_exported_and_the_notebook_then_runs_offlin
     assert (ran := sorting.folder.papermill()).code == 0, ran.output
     assert (ran := sorting.folder.papermill(env={"NOTEBOOK_AGENT_OFFLINE": "1"})).code == 0, ran.output
     assert sorting.calls == 12 and sorting.folder.cli("eval").code == 0
+
+
+RULES = "RULES = []\n\n\ndef rule(check):\n    RULES.append(check)\n\n\n@rule\ndef first(text):\n    return 1\n"
+DISPATCH = "import functools\nsize = functools.singledispatch(len)\n@size.register\ndef _(x: str):\n    return 1\n"
+REACHED = {
+    "branch": (
+        "STRICT = 1\nif STRICT:\n    MOST = 5\nelse:\n    MOST = 0\nshort = lambda: MOST",
+        "STRICT = 1",
+        "STRICT = 0",
+    ),
+    "loop": ("WORDS = set()\nfor w in ['ok']:\n    WORDS.add(w)\ndef short():\n    return len(WORDS)", "'ok'", "'no'"),
+    "closure": ("def among(words):\n    return lambda: len(words)\nshort = among(['ok'])", "'ok'", "'no'"),
+    "partial": (
+        "from functools import partial\ndef f(words):\n    return 1\nshort = partial(f, words=['ok'])",
+        "'ok'",
+        "'no'",
+    ),
+    "registry": (RULES + "def short(text):\n    return sum(it(text) for it in RULES)", "return 1", "return 2"),
+    "dispatch": (DISPATCH + "def short(text):\n    return size(text)", "return 1", "return 2"),
+    "inner import": (
+        "def short(text):\n    from helpers import squeeze as s\n    return len(s(text))",
+        "as s",
+        "as s, squeeze as t",
+    ),
+}
+
+
+@pytest.mark.parametrize(("source", "old", "new"), REACHED.values(), ids=REACHED)
+def test_whatever_a_scorer_reaches_counts(sorting, source, old, new):
+    sorting.folder.write("scorers.py", source)
+    sorting.evaluate(rows=2, scorers={"short": sorting.scorer()}).save("sort")
+    assert sorting.folder.cli("eval").code == 0
+    sorting.folder.edit("scorers.py", old, new)
+    assert 'the code of scorer "short"' in sorting.folder.cli("eval").output
+
+
+def test_a_constant_that_was_set_at_run_time_does_not_pass_for_the_one_in_the_file(sorting):
+    inbox = sorting.project.pipeline("inbox")
+    sys.modules["actions"].SIGNATURE = "__"
+    sorting.evaluate(inbox).save("sort")
+    assert 'the code of step "tidy"' in sorting.folder.python("-m", "notebook_agent", "eval").output
+
+
+def test_the_type_of_a_var_counts(sorting):
+    sorting.evaluate(sorting.skill.using(vars={"shots": False})).save("sort")
+    sorting.folder.edit(DEFINITION, "false", '"false"')
+    assert "the vars of" in sorting.folder.cli("eval").output
+
+
+def test_the_order_of_keys_inside_a_cell_counts(sorting):
+    sorting.evaluate(rows=messages(2).assign(guide=[{"z": 1, "a": 2}] * 2)).save("sort")
+    sorting.folder.edit(ROWS, '"z": 1, "a": 2', '"a": 2, "z": 1')
+    assert "2 rows have changed" in sorting.folder.cli("eval").output
+
+
+def test_a_result_in_which_every_row_failed_replaces_no_scorecard(sorting):
+    sorting.evaluate(rows=2).save("sort")
+    before, sorting.server.otherwise = sorting.folder.read(CARD), lambda _: fails(400, "no")
+    assert sorting.folder.cli("eval --live --save").code == 1 and sorting.folder.read(CARD) == before

@@ -47,9 +47,15 @@ def test_the_order_of_rows_does_not_change_an_interval():
     assert statistics.estimate(scores) == statistics.estimate(scores[::-1])
 
 
-def test_a_rare_miss_among_repeats_still_gives_an_interval_that_is_not_narrow():
-    _, low, high = statistics.estimate([1.0] * 99 + [2 / 3])
-    assert low < 0.99 < high <= 1
+def test_a_missed_repeat_lowers_both_ends_of_an_interval():
+    perfect, nearly = (statistics.estimate([1.0] * 29 + [last], is_share=True) for last in (1.0, 2 / 3))
+    assert nearly.low < perfect.low and nearly.mean < nearly.high < perfect.high
+
+
+def test_the_bootstrap_covers_the_mean_of_skewed_scores():
+    random = np.random.default_rng(0)
+    found = [statistics.estimate(random.gamma(4, size=100).tolist()) for _ in range(200)]
+    assert sum(low <= 4 <= high for _, low, high in found) >= 0.92 * 200
 
 
 @pytest.mark.parametrize("share", [0.5, 0.7, 0.9])

@@ -12,7 +12,7 @@ def simulate(rows: int, share: float, repeats: int, trials: int) -> tuple[float,
     for _ in range(trials):
         ease = random.beta(2 * share, 2 * (1 - share), rows)
         first, second = ((random.binomial(repeats, ease) / repeats).tolist() for _ in range(2))
-        _, low, high = statistics.estimate(first)
+        _, low, high = statistics.estimate(first, is_share=True)
         covered += low <= share <= high
         told_apart += statistics.p_value(first, second) < statistics.SIGNIFICANT
     return covered / trials, told_apart / trials

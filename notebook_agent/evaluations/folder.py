@@ -34,7 +34,7 @@ class FunctionName(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Definition:
+class SavedDefinition:
     candidate: Candidate
     has_traces: bool
     key: str | None
@@ -70,7 +70,7 @@ def names(layout: Layout) -> list[str]:
     return sorted(path.name for path in found if not files.is_litter(path.name))
 
 
-class Saved:
+class EvalFolder:
     """Each part is read when it is asked for, and raises ProjectError if it is broken."""
 
     def __init__(self, layout: Layout, name: str) -> None:
@@ -94,7 +94,7 @@ class Saved:
             else None
         )
 
-    def definition(self) -> Definition:
+    def definition(self) -> SavedDefinition:
         label = self.label(DEFINITION)
         scorecard.refuse_newer(given := jsondoc.load(self._text(DEFINITION), label), label)
         top = Fields(self._with_files(given, label), "", Place(label))
@@ -102,7 +102,7 @@ class Saved:
         if (rows := top.text("rows") or ROWS) not in (ROWS, GOLDEN_TRACES):
             raise top.fault("rows", f'"rows" must be "{ROWS}" or "{GOLDEN_TRACES}", but is {brief(rows, 60)}.')
         listed = top.section("scorers")
-        return Definition(
+        return SavedDefinition(
             candidate=Candidate(_subject(top, "evaluates"), top.text("field")),
             has_traces=rows == GOLDEN_TRACES,
             key=top.text("key"),
@@ -112,7 +112,7 @@ class Saved:
             at_least=dict(top.section("at_least").given),
         )
 
-    def task(self, definition: Definition, suite: Suite) -> Task:
+    def task(self, definition: SavedDefinition, suite: Suite) -> Task:
         workspace, place = suite.workspace, Place(self.label(DEFINITION))
         try:
             found = {name: _found(scorer, suite) for name, scorer in definition.scorers.items()}
@@ -132,7 +132,7 @@ class Saved:
             raise ProjectError(error.cause, place=place, next_step=error.next_step) from None
         return task
 
-    def examples(self, definition: Definition) -> list[Example]:
+    def examples(self, definition: SavedDefinition) -> list[Example]:
         label, lines = self.label(ROWS), enumerate(self._text(ROWS).split("\n"), 1)
         rows = {n: Fields(jsondoc.load(line, label, n), "", Place(label, n)) for n, line in lines if line.strip()}
         self._with_files([row.given for row in rows.values()], label)

@@ -23,6 +23,7 @@ if _typing.TYPE_CHECKING:
     from notebook_agent.api.batch import Batch
     from notebook_agent.api.chat import Chat, Proposal, Turn
     from notebook_agent.api.diff import Diff, diff
+    from notebook_agent.api.erasure import Erasure
     from notebook_agent.api.estimate import Estimate
     from notebook_agent.api.evaluate import evaluate
     from notebook_agent.api.evaluation import Comparison, Evaluation
@@ -36,9 +37,10 @@ if _typing.TYPE_CHECKING:
 
 __version__ = "1.0.0"
 __all__ = [
-    "Agent", "ApprovalPending", "Batch", "Chat", "CheckFailed", "Comparison", "DecisionError", "Diff", "Error",
-    "Estimate", "Evaluation", "File", "Pipeline", "Project", "ProjectError", "Proposal", "Refusal", "Report", "Request",
-    "Run", "RunFailed", "Score", "StoreError", "Turn", "UsageError", "action", "diff", "evaluate", "load", "tool",
+    "Agent", "ApprovalPending", "Batch", "Chat", "CheckFailed", "Comparison", "DecisionError", "Diff", "Erasure",
+    "Error", "Estimate", "Evaluation", "File", "Pipeline", "Project", "ProjectError", "Proposal", "Refusal", "Report",
+    "Request", "Run", "RunFailed", "Score", "StoreError", "Turn", "UsageError", "action", "diff", "evaluate", "load",
+    "tool",
 ]  # fmt: skip
 
 # Loaded on first use, because pytest imports this package in every project of the environment.
@@ -47,6 +49,7 @@ _HOMES = {
     "api.batch": ("Batch",),
     "api.chat": ("Chat", "Proposal", "Turn"),
     "api.diff": ("Diff", "diff"),
+    "api.erasure": ("Erasure",),
     "api.estimate": ("Estimate",),
     "api.evaluate": ("evaluate",),
     "api.evaluation": ("Comparison", "Evaluation"),

@@ -111,6 +111,10 @@ class DecisionError(Error):
     """
 
 
+class NotAllowed(DecisionError):
+    """This person may not give that answer."""
+
+
 class CheckFailed(Error):
     """A test or another check failed.
 

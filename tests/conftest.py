@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 from support.folder import Folder
 from support.model_server import ModelServer
 from support.post_room import PostRoom
+from support.served import Served
 from support.shop import REPOSITORY, Mailbox, copy_example
 
 settings.register_profile(
@@ -71,6 +72,16 @@ def server(monkeypatch):
 @pytest.fixture
 def room(folder, server):
     return PostRoom(folder, server)
+
+
+@pytest.fixture
+def serve():
+    """Starts inboxes, and ends them."""
+    started = []
+    yield lambda folder, *flags: started.append(Served(folder, *flags)) or started[-1]
+    for inbox in started:
+        if inbox.process.returncode is None:
+            inbox.stop()
 
 
 @pytest.fixture

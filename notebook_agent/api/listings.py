@@ -5,10 +5,13 @@ from __future__ import annotations
 import pandas as pd
 
 from notebook_agent.base.values import Data
+from notebook_agent.base.wording import suggest
+from notebook_agent.errors import UsageError
 from notebook_agent.runtime import lookup
 from notebook_agent.runtime.context import Context
 from notebook_agent.views import frames, inputs
 
+_STATUSES = ("ready", "running", "waiting", "queued", "completed", "skipped", "failed", "in_doubt")
 _RUNS = {
     "run_id": "string", "name": "string", "kind": "string", "live": "boolean", "key": "string", "status": "string",
     "step": "string", "created": "Float64", "updated": "Float64", "input_tokens": "Int64", "output_tokens": "Int64",
@@ -28,9 +31,12 @@ def _table(rows: list[Data], columns: dict[str, str], times: tuple[str, ...]) ->
     return table
 
 
-def runs(context: Context) -> pd.DataFrame:
+def runs(context: Context, status: str | None, name: str | None) -> pd.DataFrame:
     rows: list[Data] = [run._asdict() | {"live": True} for run in lookup.live_runs(context)]
     rows += [run._asdict() | {"live": False} for run in lookup.offline_runs(context)]
+    if status is not None and status not in _STATUSES:
+        raise UsageError(f'there is no status "{status}".', next_step=suggest(status, _STATUSES))
+    rows = [row for row in rows if status in (None, row["status"]) and name in (None, row["name"])]
     given = lookup.inputs(context)
     lines = inputs.lines((row["name"], given.get(row["run_id"], {})) for row in rows)
     rows = [row | {"input": line or None} for row, line in zip(rows, lines, strict=True)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +26,7 @@ from notebook_agent.views import html
 if TYPE_CHECKING:
     import pandas as pd
 
+    from notebook_agent.api.erasure import Erasure
     from notebook_agent.api.score import Score
 
 _Definitions = Iterable[Mapping[str, Any]]
@@ -341,8 +343,12 @@ class Project(Shown):
 
         return export(self._context, names, environment.boolean(overwrite, "overwrite"))
 
-    def runs(self) -> pd.DataFrame:
+    def runs(self, status: str | None = None, name: str | None = None) -> pd.DataFrame:
         """List the live runs and chats in the store, and the offline ones of this process.
+
+        Args:
+            status: Only those with this status, such as "waiting".
+            name: Only those of this pipeline or agent.
 
         Returns:
             A DataFrame, oldest first, with run_id, name, kind, live, key, status, step, created, updated,
@@ -353,11 +359,11 @@ class Project(Shown):
             StoreError: The state store cannot be read.
 
         Example:
-            >>> project.runs().query("status == 'waiting'")
+            >>> project.runs(status="waiting")
         """
         from notebook_agent.api import listings
 
-        return listings.runs(self._context)
+        return listings.runs(self._context, status, name)
 
     def approvals(self) -> pd.DataFrame:
         """List every decision: who made it, when, and what they saw.
@@ -375,6 +381,48 @@ class Project(Shown):
         from notebook_agent.api import listings
 
         return listings.approvals(self._context)
+
+    def forget(self, *, key: str | int | None = None, containing: str | None = None, yes: bool = False) -> Erasure:
+        """Erase ended runs, with their replies and files, from the disk. Running their jobs again sends nothing twice.
+
+        Args:
+            key: The runs, rows and items with this key.
+            containing: Or those that hold this text anywhere, in any case.
+            yes: Erase them. Otherwise it only says what it would erase.
+
+        Returns:
+            An `Erasure`, which also lists the fixtures that still hold the text.
+
+        Raises:
+            CheckFailed: With `yes`, a run that must be spared holds the text. The others are erased. See its `report`.
+            UsageError: Neither `key` nor `containing` is given, or both are.
+
+        Example:
+            >>> project.forget(containing="orders@cafe.example")
+        """
+        from notebook_agent.api import erasure
+
+        return erasure.forget(self._context, key, containing, environment.boolean(yes, "yes"))
+
+    def prune(self, older_than: str | timedelta, *, yes: bool = False) -> Erasure:
+        """Erase the runs that ended long ago, as `forget` does.
+
+        Args:
+            older_than: A duration such as "30d".
+            yes: Erase them. Otherwise it only says what it would erase.
+
+        Returns:
+            An `Erasure`.
+
+        Raises:
+            UsageError: `older_than` is no duration.
+
+        Example:
+            >>> project.prune("30d", yes=True)
+        """
+        from notebook_agent.api import erasure
+
+        return erasure.prune(self._context, older_than, environment.boolean(yes, "yes"))
 
     def open(self, run_id: str) -> Run | Chat:
         """Find a run or a chat again. A live one can be opened from any process, on any later day.

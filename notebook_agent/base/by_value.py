@@ -9,21 +9,26 @@ import re
 import struct
 from datetime import datetime
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
-from notebook_agent.base.values import Data, Frame, clean, same
+from notebook_agent.base.values import Data, Frame, clean, digest, same
 
 _PLAIN_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
 _WITH_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]+)?")
 _WITH_DECIMAL_COMMA = re.compile(r"[-+]?[0-9]+,[0-9]{1,2}")
 _DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _BLANKS = ("", "nan", "None", "<NA>", "NaT")  # What astype(str) makes of an empty cell.
+_SEALED = "$erased"
 _TRUTHS = {"true": Decimal(1), "false": Decimal(0)}
 
 
 def same_value(a: Any, b: Any) -> bool:
     if same(a, b):
         return True
+    if _is_sealed(a) or _is_sealed(b):
+        seal, other = (a, b) if _is_sealed(a) else (b, a)
+        return bool(seal == sealed(other, seal[_SEALED].partition(" ")[0]))
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and agree(a, b)
     if isinstance(a, list) and isinstance(b, list):
@@ -40,6 +45,8 @@ def same_value(a: Any, b: Any) -> bool:
 
 def is_retyped(a: Any, b: Any) -> bool:
     """Like `same_value`, for what a model or a person may have written. There "007" and "7" are two texts."""
+    if _is_sealed(a) or _is_sealed(b):
+        return same_value(a, b)
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(is_retyped(a[name], b[name]) for name in a)
     if isinstance(a, list) and isinstance(b, list):
@@ -50,6 +57,27 @@ def is_retyped(a: Any, b: Any) -> bool:
 def agree(a: Data, b: Data) -> bool:
     """Whether every name that both have holds the same value. So an added column changes nothing."""
     return all(same_value(a[name], b[name]) for name in a.keys() & b.keys())
+
+
+def sealed(value: Any, salt: str) -> Data:
+    """A salted hash that stands for an erased value. `same_value` still tells whether another value is that one."""
+    return {_SEALED: f"{salt} {digest([salt, _plainly(value)])}"}
+
+
+def _is_sealed(value: Any) -> bool:
+    return type(value) is dict and len(value) == 1 and isinstance(value.get(_SEALED), str)
+
+
+def _plainly(value: Any) -> Any:
+    if isinstance(value, Frame):
+        return _plainly(_columns(value))
+    if isinstance(value, dict):
+        return {name: _plainly(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_plainly(item) for item in value]
+    if isinstance(reading := _reading(value), Decimal):
+        return str(Fraction(reading))
+    return reading.isoformat() if isinstance(reading, datetime) else reading
 
 
 def number_in(value: Any) -> Decimal | None:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 
 from notebook_agent.errors import ProjectError
 
-_PACKAGES = {"eval": ("scipy", "matplotlib"), "http": ("starlette", "uvicorn")}
+_PACKAGES = {"eval": ("scipy", "matplotlib"), "http": ("starlette", "uvicorn"), "notices": ("apprise",)}
 
 
 def require(extra: str, what: str) -> None:

@@ -24,7 +24,7 @@ from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, UsageEr
 from notebook_agent.live.model_caller import Fleet
 from notebook_agent.live.workers import Workers
 from notebook_agent.offline.matching import playable
-from notebook_agent.runtime import bare_paths, environment, parents, progress, shared_text, threads
+from notebook_agent.runtime import announcing, bare_paths, environment, parents, progress, shared_text, threads
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
 from notebook_agent.runtime.starting import Opening, open_run, would_reopen_queued
@@ -192,13 +192,16 @@ class Mapper:
             queue.submit()
             if fault := queue.trouble:
                 self.stopped, self._fault = fault.message, QueueTrouble(as_sentence(fault.text()))
-        if not self.stopped:
-            self.take_parents_on(chosen)
+        with announcing.gathered():
+            if not self.stopped:
+                self.take_parents_on(chosen)
+            announcing.announce(row.session for row in chosen if row.session)
         return self._fault
 
     def take_parents_on(self, rows: Sequence[Row]) -> None:
         """A row is the same job as an item of an `each` step, so a run may be waiting for it."""
-        parents.go_on_after(row.session for row in rows if row.session and len(row.session.state.events) > row.since)
+        moved = (row.session for row in rows if row.session and len(row.session.state.events) > row.since)
+        announcing.announce(parents.go_on_after(moved))
 
     def _for_each(self, chosen: Sequence[Row], job: Callable[[Row], None]) -> None:
         lock, spending = threading.Lock(), Spending()

@@ -97,6 +97,18 @@ class Presenter:
             self.busy = ""
             self.changed()
 
+    def answer(self, envelope: Data) -> Data:
+        """The reply to a host's `{id, message}` or `{id, query}`."""
+        reply: Data = {"id": envelope.get("id")}
+        try:
+            if "query" in envelope:
+                reply["result"] = self.fetch(envelope["query"])
+            else:
+                self.receive(envelope["message"])
+        except Exception as error:
+            reply["error"] = error_text(error)
+        return reply
+
     @contextmanager
     def working(self, text: str) -> Iterator[None]:
         """Say what is happening now."""

@@ -26,8 +26,8 @@ class ProposalView:
 
 
 class Proposals:
-    def __init__(self, session: ChatSession) -> None:
-        self._session = session
+    def __init__(self, session: ChatSession, via: str = "card") -> None:
+        self._session, self._via = session, via
         self.printed: dict[str, str] = {}  # What each confirmed tool printed. The store does not keep it.
 
     def pending(self) -> list[str]:
@@ -63,12 +63,12 @@ class Proposals:
         if decision.action == "adjust":
             raise DecisionError("a proposal cannot be adjusted.", next_step="Reject it, and say what should change.")
         if decision.action == "skip":
-            self._session.reject(decision.request, decision.text, "card")
+            self._session.reject(decision.request, decision.text, self._via)
             return
         if was_pending:
             request.refuse_unseen_warnings(self._session, _asked(proposal), message)
         try:
-            self._session.confirm(decision.request, "card", decision.text)
+            self._session.confirm(decision.request, self._via, decision.text)
         except (DecisionError, RunFailed):
             if not (was_pending and proposal.fault):  # Else its outcome says the same.
                 raise

@@ -12,9 +12,9 @@ from notebook_agent.base.wording import count, printable
 from notebook_agent.cards import queue_staging, request
 from notebook_agent.cards.presenter import Bundle, Presenter, error_text
 from notebook_agent.cards.queue_rows import Row
-from notebook_agent.engine.events import Decided, Labelled, of_type
+from notebook_agent.engine.events import Decided, Endorsed, Labelled
 from notebook_agent.errors import DecisionError, Error, UsageError
-from notebook_agent.runtime import environment, staging
+from notebook_agent.runtime import announcing, environment, staging
 from notebook_agent.runtime.run_control import RunControl
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.staging import Staged
@@ -52,9 +52,9 @@ class Queue(Presenter):
 
     kind = "queue"
 
-    def __init__(self, source: Source, via: str = "card") -> None:
+    def __init__(self, source: Source, via: str = "card", who: str | None = None) -> None:
         super().__init__()
-        self._source, self._via, self._who = source, via, environment.login_name()
+        self._source, self._via, self._who = source, via, who or environment.login_name()
         rows = [Row(session, name) for name, session in source.runs()]
         unasked = [row for row in rows if source.has_labels and not row.is_gated and row.phase == "label"]
         self._rows = {row.id: row for row in (*(row for row in rows if row.is_gated), *unasked)}
@@ -81,7 +81,8 @@ class Queue(Presenter):
             if kind == "send":
                 self._send(rows)
             else:
-                self._reopen(list(rows))
+                with announcing.gathered():
+                    self._reopen(list(rows))
         finally:
             self._catch_up()
             self._publish()
@@ -147,10 +148,11 @@ class Queue(Presenter):
         decided = {row: entry for row, entry in entries.items() if entry and entry.action}
         sent = 0
         try:
-            for row in self._one_by_one(list(decided), "Sending"):
-                if decided[row].action == "adjust":
-                    self._say(f"Rewriting {row.line.name}…")
-                sent += self._send_row(row, decided[row])
+            with announcing.gathered():
+                for row in self._one_by_one(list(decided), "Sending"):
+                    if decided[row].action == "adjust":
+                        self._say(f"Rewriting {row.line.name}…")
+                    sent += self._send_row(row, decided[row])
         except KeyboardInterrupt:
             raise UsageError("sending was interrupted.", next_step="The rest is still staged: send it again.") from None
         finally:
@@ -258,7 +260,7 @@ class Queue(Presenter):
 def _answers(row: Row) -> int:
     """How often a person has answered in this run. An expiry is nobody's answer."""
     events = row.session.state.events
-    return sum(each.meter.source == "person" for each in (*of_type(Decided, events), *of_type(Labelled, events)))
+    return sum(each.meter.source == "person" for each in events if isinstance(each, Decided | Endorsed | Labelled))
 
 
 def _urgency(row: Row) -> int:

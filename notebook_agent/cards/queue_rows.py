@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 from notebook_agent.base.values import Data, digest, preview, same
 from notebook_agent.base.wording import printable, shorten
 from notebook_agent.cards import request
-from notebook_agent.engine import labels
+from notebook_agent.engine import labels, quorum
 from notebook_agent.engine.event_fields import Draft
 from notebook_agent.engine.events import Asked, Decided, Stopped, of_type
 from notebook_agent.engine.reopening import expired_request
@@ -42,7 +42,7 @@ class Row:
         self.unsent_because = ""
         self._read: tuple[str, int, str] | None = None
         status, state = session.look(), session.state
-        self._title = _title(state.start.data)
+        self._title = title_of(state.start.data)
         is_broken = status in ("failed", "in_doubt") and bool(_last_decision(state))
         self.is_gated = bool(state.pending or expired_request(state)) or is_broken
         self._take(status)
@@ -64,11 +64,17 @@ class Row:
             is_gated=self.is_gated,
             phase=phase,
             request=self.asked.id if self.asked else "",
-            status=_status(state, status, phase),
+            status="needs others" if self._has_approved() else _status(state, status, phase),
             outcome=printable(_outcome(state, status)),
             problem=printable("\n".join(filter(None, [self.unsent_because, self._trouble(status)]))),
         )
         return True
+
+    def _has_approved(self) -> bool:
+        state = self.session.state
+        if not (state.endorsements and state.pending):
+            return False
+        return quorum.has_approved(state, state.pending, self.session.person("").who)
 
     def look_closely(self) -> bool:
         """Before it is shown or answered, since its request may have more to tell by now."""
@@ -81,7 +87,11 @@ class Row:
             return None
         view = request.view(self.session, self.asked)
         # Warnings and rewrites are there to inform a decision at a gate.
-        return view if self.phase in ("open", "expired") else replace(view, warnings=[], changes=None, expires_at=None)
+        return (
+            view
+            if self.phase in ("open", "expired")
+            else replace(view, warnings=[], changes=None, expires_at=None, panel="")
+        )
 
     def answer(self, message: Data, via: str) -> None:
         """Raises DecisionError unless the message names what is on show."""
@@ -145,7 +155,7 @@ def _label_question(state: State) -> Asked:
     return Asked(step=said.step, id=_label_id(state), hash="", draft=value, drafted=Draft(said.step, value, schema))
 
 
-def _title(data: Data) -> str:
+def title_of(data: Data) -> str:
     """The longest text is most often what the model was asked about."""
     text = max((value for value in data.values() if isinstance(value, str)), key=len, default="") or preview(data)
     return printable(shorten(" ".join(text[: _TITLE_CHARS * 4].split()), _TITLE_CHARS))

@@ -53,6 +53,7 @@ class RequestView:
     writes: list[WriteView]
     files: list[str]  # Names. Their pages are fetched.
     expires_at: float | None
+    panel: str  # Who must approve, and who has.
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +83,7 @@ def view(session: RunSession | ChatSession, asked: Asked, layout: Layout | None 
         writes=[_write(write, asked, layout) for write in asked.writes],
         files=[printable(file.name) for file in file_previews.of_request(asked, state.data)],
         expires_at=asked.expires_at,
+        panel=printable(requests.panel_line(state, asked)),
     )
 
 
@@ -122,7 +124,7 @@ def refuse_unseen_warnings(session: RunSession | ChatSession, asked: Asked, appr
 
 
 def who_did_what(decided: Decided) -> str:
-    who = f" by {decided.meter.who}" if decided.meter.who else ""
+    who = requests.by_whom(decided)
     said = f"{decided.step} {PAST_TENSE[decided.action]}{who}{' with an edit' if decided.edit else ''}"
     return printable(f"{said}: {decided.text}" if decided.text else said)
 

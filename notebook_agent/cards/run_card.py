@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from notebook_agent.base.values import Data, preview
@@ -33,9 +33,11 @@ class RunCard(Presenter):
     """It follows the run to a next request only after its own click. Otherwise nobody has asked to see that one."""
 
     kind = "card"
+    _request: request.RequestView
 
-    def __init__(self, control: RunControl) -> None:
+    def __init__(self, control: RunControl, via: str = "card") -> None:
         super().__init__()
+        self._via = via
         self._control, self._session = control, control.session
         self._phase: Literal["open", "expired", "ended"] = "open"
         self._past: list[tuple[html.Markup, html.Markup]] = []  # What was shown, and what became of it.
@@ -55,7 +57,7 @@ class RunCard(Presenter):
             "status": self._view.status,
             "tone": html.tone_of(self._view.status),
             "steps": self._steps,
-            "notes": [(tone, printable(text)) for tone, text in self._view.notes()],
+            "notes": [(tone, printable(text)) for tone, text in self._view.notes(with_panel=False)],
             "advice": printable(self._advice()),
         }
 
@@ -85,13 +87,13 @@ class RunCard(Presenter):
     def refresh(self) -> None:
         if self._is_moving or self._phase == "ended" or not self.lock.acquire(blocking=False):
             return
-        self._is_moving, before = True, (self._phase, self._asked)
+        self._is_moving, before = True, (self._phase, self._request)
         try:
             self._catch_up(may_follow=False)
         finally:
             self._is_moving = False
             self.lock.release()
-        if before != (self._phase, self._asked):
+        if before != (self._phase, self._request):
             self.error = ""
             self.changed()
 
@@ -127,14 +129,14 @@ class RunCard(Presenter):
         with self.working(doing or ("Sending…" if self._asked.writes else "Going on…")):
             with self._session.listening(self._hear):
                 self._control.decide(
-                    decision.action, via="card", text=decision.text, edit=decision.edit, request=decision.request
+                    decision.action, via=self._via, text=decision.text, edit=decision.edit, request=decision.request
                 )
 
     def _reopen(self) -> None:
         with self.working("Reopening…"):
             self._session.look()
             if self._has_expired():  # Else somebody has reopened it, and it only remains to show that.
-                self._control.reopen("card")
+                self._control.reopen(self._via)
 
     def _hear(self, update: object) -> None:
         self._streamed = self._streamed + update.text if isinstance(update, MessageDelta) else ""
@@ -159,6 +161,7 @@ class RunCard(Presenter):
         self._session.look()
         pending = self._session.state.pending
         if pending and pending.id == self._asked.id:
+            self._request = replace(self._request, panel=printable(requests.panel_line(self._session.state, pending)))
             return
         answer = self._answer()
         if self._has_expired():
@@ -166,13 +169,17 @@ class RunCard(Presenter):
         elif pending and pending.hash == self._asked.hash and (answer is None or answer.action == "expire"):
             self._show_request()  # Reopened, or with more to tell of its key. Nobody has answered it.
         else:
-            self._close_request(answer)
+            self._close_request(answer or self._edit_under_quorum())
             if may_follow and pending:
                 self._show_request()
             else:
                 self._phase = "ended"
                 self._session.watchers = tuple(each for each in self._session.watchers if each != self.refresh)
         self._read_run()
+
+    def _edit_under_quorum(self) -> Decided | None:
+        approvals = (each.approval for each in self._session.state.endorsements)
+        return next((each for each in approvals if each.edit and each.request.id == self._asked.id), None)
 
     def _close_request(self, decided: Decided | None) -> None:
         shown = requests.as_html(self._asked, self._before, self._session.state.data)
@@ -184,7 +191,8 @@ class RunCard(Presenter):
         if (asked := self._control.show_request()) is None:
             raise DecisionError(f'the run of "{self._session.name}" no longer waits.', next_step="Look at it again.")
         self._asked: Asked = asked
-        self._phase, self._request = "open", request.view(self._session, asked)
+        self._phase = "open"
+        self._request = request.view(self._session, asked)
         self._before = requests.earlier_draft(self._session.state, asked)
         self._read_run()
 
@@ -197,7 +205,7 @@ class RunCard(Presenter):
 
     def _advice(self) -> str:
         if pending := self._session.state.pending:
-            return f"The run now waits at {pending.step}. Display it again to see that."
+            return f"The run now waits at {pending.step}. Open it again to see that."
         return "" if self._view.advice in self.error else self._view.advice
 
 

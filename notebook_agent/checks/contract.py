@@ -40,6 +40,7 @@ def _step(step: Step) -> Data:
         # A gate with no draft shows the model's reply, so a draft that has no name in it still counts.
         "templates": {key: _uses(it) for key, it in templates.items() if it and (it.uses() or key == "draft")},
         "was": sorted(step.was),
+        "approvers": sorted(step.panel.approvers),
         "restrictions": sorted(restriction.setting for restriction in step.restrictions),
         "agent": step.agent and _agent(step.agent),
         "steps": step.child and list(map(_step, step.child.steps)),

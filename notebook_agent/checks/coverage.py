@@ -35,6 +35,7 @@ class Target(NamedTuple):
             "step": f"step {self.step} runs",
             "when": f"the condition of {self.step} is {self.branch}",
             "decision": f"{self.step} is answered with {self.branch}",
+            "quorum": f"{self.step} is approved by a quorum of named people",
             "check": f"the check {self.branch} of {self.step} refuses a reply",
             "tool": f"tool {tool} is called and works",
             "refusal": f"tool {tool} refuses",
@@ -84,6 +85,8 @@ def _possible(subject: Pipeline | Agent) -> Iterator[Key]:
             yield from _of_tools(step.agent, step.name)
         if step.type == "approval" or (step.agent and any(tool.confirm for tool in step.agent.tools.values())):
             yield from (("decision", step.name, branch) for branch in ("approve", "skip"))
+        if 1 < step.panel.quorum <= len(step.panel.approvers):
+            yield "quorum", step.name, ""
         if step.type == "approval" and drafted and step.max_adjust:
             yield "decision", step.name, "adjust"
         if step.type in ("ai", "agent"):
@@ -98,6 +101,7 @@ def _reached(event: Event) -> Iterator[Key]:
         yield from (("step", event.step, ""), ("when", event.step, "true"))
     if isinstance(event, Decided):
         yield "decision", event.step, event.action
+        yield from [("quorum", event.step, "")] if event.by and event.action == "approve" else []
     elif isinstance(event, ReplyRejected):
         yield from (("check", event.step, name) for name in event.checks)
     elif isinstance(event, Called) and (event.fault is None or event.fault.cause == "refusal"):

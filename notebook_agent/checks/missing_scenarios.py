@@ -56,6 +56,8 @@ def _answers(
         yield files
     elif target.kind == "check":
         yield from _refusals(step, files)
+    elif target.kind == "quorum":
+        yield files | {step.name: {"action": "approve", "by": list(step.panel.approvers[: step.panel.quorum])}}
     elif step.agent:
         asking = [name for name, tool in step.agent.tools.items() if tool.confirm]
         decision = "reject" if (target.kind, target.branch) == ("decision", "skip") else "confirm"

@@ -61,8 +61,6 @@ def serve(call: Invocation) -> Any:
         raise ProjectError(
             "no agent is defined, so there is nothing to serve.", next_step="Add one under agents: in the config."
         )
-    if not 0 <= given.port <= 65535:
-        raise UsageError(f"--port takes a number from 0 to 65535, not {given.port}.")
     live = environment.goes_live(given.live)
     for name in names:
         call.project.agent(name).chat(live)  # Raises now for what would fail every request.

@@ -31,6 +31,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "folder": {"nargs": "?", "default": ".", "metavar": "FOLDER", "help": "where to write it"},
     "notebooks": {"nargs": "+", "metavar": "NOTEBOOK", "help": ".ipynb files"},
     "operands": {"nargs": "+", "metavar": "ARG", "help": "[NAME] TABLE: a pipeline or skill, and a file or a variable"},
+    "verb": {"choices": ("add", "list", "remove"), "help": "what to do"},
+    "person": {"nargs": "?", "metavar": "NAME", "help": "the person's name, as under a gate's approvers"},
     "--run": {"help": "a run's id or name; in a notebook, the current run by default"},
     "--scenario": {"help": "a scenario, a saved batch or a golden trace"},
     "--reject": {"action": "store_true", "help": "skip at each gate in turn"},
@@ -73,6 +75,19 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--fresh": {"action": "store_true", "help": "reuse no earlier reply"},
     "--estimate": {"action": "store_true", "help": "only estimate tokens and cost"},
     "--port": {"type": int, "default": 8765, "help": "the port on 127.0.0.1 (8765); 0 takes a free one"},
+    "--port:inbox": {"type": int, "default": 8766, "help": "the port (8766); 0 takes a free one"},
+    "--host": {"default": "127.0.0.1", "help": "the address to listen on (127.0.0.1)"},
+    "--allow-host": {
+        "default": "",
+        "metavar": "NAMES",
+        "help": "more host names to answer to, with commas between them",
+    },
+    "--status": {"help": "only the runs with this status"},
+    "--name": {"help": "only the runs of this pipeline or agent"},
+    "--key:forget": {"help": "the key of a run, a row or an item"},
+    "--containing": {"metavar": "TEXT", "help": "text that the runs hold anywhere, in any case"},
+    "--older-than": {"required": True, "metavar": "AGE", "help": "a duration such as 30d"},
+    "--yes": {"action": "store_true", "help": "erase them; without it, only say what would be erased"},
     "--config": {"metavar": "FILE", "help": "the project's config"},
     "--skills": {"metavar": "FOLDER", "help": "the project's skills"},
     "--fixtures": {"metavar": "FOLDER", "help": "the project's fixtures"},
@@ -105,7 +120,7 @@ COMMANDS = {
     "resolve": Command(
         "running.resolve", "say whether a write that is in doubt happened", "id --run --done --retry --result"
     ),
-    "runs": Command("running.runs", "list the runs", ""),
+    "runs": Command("running.runs", "list the runs", "--status --name"),
     "use": Command("running.use", "show a run, and in a notebook make it the current one", "id --run"),
     "trace": Command("running.trace", "a run's trace", "id --run"),
     "save": Command(
@@ -134,6 +149,12 @@ COMMANDS = {
     "mutate": Command("checking.mutate", "show the changes that no case notices", "names --fail-under"),
     "refresh": Command("notebooks.refresh", "rewrite notebooks' saved outputs offline", "notebooks"),
     "serve": Command("chatting.serve", "serve agents over HTTP on loopback", "names --live --port"),
+    "inbox": Command("team.inbox", "serve the waiting requests as a web page", "--host --port:inbox --allow-host"),
+    "reviewers": Command("team.reviewers", "add, list or remove the people who may use the inbox", "verb person"),
+    "forget": Command(
+        "team.forget", "erase the ended runs of a key, or that hold a text", "--key:forget --containing --yes"
+    ),
+    "prune": Command("team.prune", "erase the runs that ended long ago", "--older-than --yes"),
 }
 CELL_COMMANDS = {
     "define": Command("defining.define", "%%pipeline: define a pipeline from the cell's YAML", "name"),

@@ -9,8 +9,10 @@ from notebook_agent.api.run import Request, Run
 from notebook_agent.base import jsondoc
 from notebook_agent.base.values import brief
 from notebook_agent.base.wording import printable
+from notebook_agent.engine import quorum
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.errors import DecisionError, ProjectError
+from notebook_agent.runtime import environment
 
 _ACTIONS: dict[str, Action] = {"approve": "approve", "edit": "approve", "adjust": "adjust", "skip": "skip"}
 _FOLLOW_UPS = {"adjust": "What should change? ", "skip": "Why? ", "edit": "The corrected text, or fields as JSON: "}
@@ -71,7 +73,8 @@ def _answer(run: Run, request: Request) -> bool:
             return False
         edit, text = (_edit(run, text), "") if word == "edit" else (None, text)
         control_of(run).decide(_ACTIONS[word], via="terminal", text=text, edit=edit, request=request.id)
-        return True
+        state = control_of(run).session.state
+        return not (state.pending and quorum.has_approved(state, state.pending, environment.login_name()))
     return False
 
 

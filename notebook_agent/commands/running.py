@@ -90,11 +90,12 @@ def _table(call: Invocation, table: Any, if_empty: str) -> Any:
 
 
 def runs(call: Invocation) -> Any:
-    table = call.project.runs()
+    table = call.project.runs(call.options.status, call.options.name)
     if not call.is_magic:
         table = table.drop(columns=["live", "updated"]).assign(created=table["created"].dt.strftime("%Y-%m-%d %H:%MZ"))
     hidden = f"{environment.OFFLINE} is set, so live runs are not listed."
-    return _table(call, table, hidden if environment.is_forced_offline() else "There are no live runs yet.")
+    none = "No run matches." if call.options.status or call.options.name else "There are no live runs yet."
+    return _table(call, table, hidden if environment.is_forced_offline() else none)
 
 
 def trace(call: Invocation) -> Any:

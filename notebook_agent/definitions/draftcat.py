@@ -35,8 +35,8 @@ PIPELINE = Foreign(("schedule", "timezone", "catch_up", "pause_after_failures"),
 STEP = Foreign(("mode", "channel", "risk", "escalate_after", "escalate_to"), ("approvers",))
 
 INSTEAD = {
-    "quorum": "Remove quorum: one person decides here.",
-    "approvers": "Remove approvers, if anybody who can open this project may decide.",
+    "quorum": "List at least that many people under approvers.",
+    "approvers": "Move approvers to an approval step.",
     "budget": "Remove it, and set per_pipeline_tokens or per_pipeline_cost under budgets:.",
     "input_schema": "Remove it, and check the input in a pure action as the first step.",
     "model_policy": "Remove it, and check the text in a pure action before the model step.",

@@ -7,7 +7,7 @@ from typing import Any
 
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import nearest, suggest
-from notebook_agent.definitions import draftcat
+from notebook_agent.definitions import draftcat, parse_team
 from notebook_agent.definitions.condition import Condition
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.parts import (
@@ -17,7 +17,6 @@ from notebook_agent.definitions.parts import (
     Model,
     Pipeline,
     Provider,
-    Restriction,
     Settings,
     Skill,
     Step,
@@ -47,7 +46,7 @@ _AGENT_KEYS = (
 
 def settings(top: Fields) -> Settings:
     known = _TOP + draftcat.TOP.keys
-    others = [key for key in top.given if key not in known]
+    others = [key for key in top.given if key not in (*known, "notices")]
     for key in others:
         # Any section of draftcat's may be here, but a near miss of ours would silently drop a budget or a test.
         if meant := nearest(key, known, 0.8):
@@ -78,6 +77,7 @@ def settings(top: Fields) -> Settings:
             *draftcat.TIMEOUTS.ignored(timeouts),
         ),
         role_places=tuple((name, roles.at(name)) for name in roles.given),
+        notices=parse_team.notices(top),
     )
 
 
@@ -219,8 +219,8 @@ def _step(given: Any, place: Place) -> Step:
             raise fields.fault(
                 key, f'"{key}" has no effect on a step of type {kind}.', next_step="Remove it, or change the type."
             )
-    when, quorum = fields.given.get("when"), fields.number("quorum", 0, 1)
-    many_people = (Restriction("quorum", fields.at("quorum")),) if quorum > 1 else ()
+    when = fields.given.get("when")
+    panel, unenforced = parse_team.panel(fields, is_gate=kind == "approval")
     step = Step(
         name,
         kind,
@@ -243,8 +243,8 @@ def _step(given: Any, place: Place) -> Step:
         check_names=_check_names(fields),
         draft=_template(fields, "draft"),
         max_adjust=fields.number("max_adjust", 0, 3),
-        quorum=quorum,
-        restrictions=draftcat.STEP.restrictions(fields) + many_people,
+        panel=panel,
+        restrictions=unenforced,
         ignored=draftcat.STEP.ignored(fields),
         agent_name=fields.word("agent"),
         over=_path(fields, "over"),

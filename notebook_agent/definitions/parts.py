@@ -12,6 +12,7 @@ from notebook_agent.base.values import Data
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.condition import Condition
 from notebook_agent.definitions.functions import Effect, Function
+from notebook_agent.definitions.panel import ANYBODY, Panel
 from notebook_agent.definitions.reply_types import ModelName, ReplyType, Typed
 from notebook_agent.definitions.schema import Schema, rewrite
 from notebook_agent.definitions.template import Template
@@ -58,6 +59,11 @@ class Model(NamedTuple):
         return budget if isinstance(budget, int) else 0
 
 
+class Notices(NamedTuple):
+    urls_env: str
+    link: str | None
+
+
 class Settings(NamedTuple):
     """Everything in the config that is not a pipeline or an agent."""
 
@@ -70,6 +76,7 @@ class Settings(NamedTuple):
     restrictions: tuple[Restriction, ...] = ()
     ignored: tuple[Ignored, ...] = ()
     role_places: tuple[tuple[str, Place], ...] = ()
+    notices: Notices | None = None
 
     def model_for(self, role: str | None, model: str | None, effort: str | None = None) -> Model:
         """`model` wins over `role`. It is a name under `models:`, or else an id."""
@@ -190,7 +197,7 @@ class Step:
     check_names: tuple[str, ...] = ()
     draft: Template | None = None
     max_adjust: int = 3
-    quorum: int = 1
+    panel: Panel = ANYBODY
     restrictions: tuple[Restriction, ...] = ()
     ignored: tuple[Ignored, ...] = ()
     agent_name: str | None = None

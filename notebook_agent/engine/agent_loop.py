@@ -238,8 +238,7 @@ class AgentLoop:
             write = planned_writes.of_proposal(made, tool.code)
         else:
             write = planned_writes.of_tool_call(self.step, call.name or "", tool, request.shown or call.args)
-        deadline = self.world.deadline()
-        return approvals.before_write(self.state, facts.others, write, made, expires_at=deadline, repeats=request.again)
+        return approvals.before_write(self.state, facts.others, write, made, world=self.world, repeats=request.again)
 
     def _called(self, call: Call, answer: Result | Failure) -> Event:
         return called(self.step, call, answer, self.agent.tool_result_max_chars)

@@ -8,6 +8,7 @@
 4. An edit or a rewrite voids the earlier approvals of that draft (see `State._back_to`).
 5. No model step between the draft and its gate replaces an edit.
 6. An approval with an edit counts only once the edit has passed the draft's validators and checks (see `judging`).
+7. A live write needs the people that each of its gates asked for, and those that it names now (see `quorum`).
 
 `before_write` is called inside the transaction that journals the start of the write.
 """
@@ -21,6 +22,7 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, brief, digest, same
 from notebook_agent.base.wording import times
+from notebook_agent.definitions.panel import ANYBODY
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.engine import edits, notices, planned_writes
 from notebook_agent.engine.binding import Binder
@@ -45,7 +47,7 @@ def request_id(state: State, step: str, content_hash: str) -> str:
     return digest(f"{state.start.id} {step} {len(state.events)} {content_hash}")[:16]
 
 
-def _request(state: State, others: Sequence[OtherRun], asked: Asked) -> Asked:
+def as_request(state: State, others: Sequence[OtherRun], asked: Asked) -> Asked:
     """The request with its ids, and with what it must tell of its key."""
     content_hash = digest({"draft": asked.draft, "guards": [_content(write) for write in asked.writes]})
     return replace(_telling(asked, state, others), id=request_id(state, asked.step, content_hash), hash=content_hash)
@@ -80,8 +82,9 @@ def ask(pipeline: Pipeline, state: State, binder: Binder, world: World) -> Asked
         expires_at=world.deadline(),
         warnings=binder.warnings,
         follows_edit=bool(state.edits) and gate.name in state.visits,
+        panel=gate.panel,
     )
-    return _request(state, world.other_runs(), asked)
+    return as_request(state, world.other_runs(), asked)
 
 
 def _drafted(pipeline: Pipeline, state: State, gate: Step) -> Draft | None:
@@ -108,7 +111,7 @@ def ask_after_refusal(pipeline: Pipeline, state: State, decided: Decided, why: s
         changed = {name: value for name, value in changed.items() if not same(value, edit.original.get(name))}
     warning = f"This was approved with the edit {brief(changed)}, and is asked again: {why}"
     asked = replace(asked, drafted=replace(draft, judges=judges), warnings=(*asked.warnings, warning))
-    return _request(state, world.other_runs(), replace(asked, expires_at=world.deadline()))
+    return as_request(state, world.other_runs(), replace(asked, expires_at=world.deadline()))
 
 
 def proposal_request(made: Proposed, draft: str | None = None) -> Asked:
@@ -136,13 +139,15 @@ def refreshed(state: State, others: Sequence[OtherRun]) -> list[Event]:
     """The open request anew, if it must now tell of more. It gets a new id, so a decision shows which one was seen."""
     if (asked := state.pending) is None or not notices.untold(asked, notices.about(asked.writes, state, others)):
         return []
-    return [_request(state, others, asked)]
+    return [as_request(state, others, asked)]
 
 
 def decide(asked: Asked, choice: Choice) -> list[Event]:
     """The events of a decision. It needs no definitions, so any process can record one. Raises Unfit."""
     step, draft = asked.step, asked.drafted
-    decided = Decided(step=step, meter=choice.meter, request=asked, action=choice.action, text=choice.text)
+    decided = Decided(
+        step=step, meter=choice.meter, request=asked, action=choice.action, text=choice.text, by=choice.by
+    )
     if choice.action == "approve":
         return [decided if choice.edit is None else replace(decided, edit=edits.checked(draft, choice.edit))]
     if choice.action == "adjust":
@@ -165,18 +170,27 @@ def before_write(
     write: ShownWrite,
     proposal: Proposed | None,
     *,
-    expires_at: float | None,
+    world: World,
     repeats: bool,
 ) -> Asked | None:
     """None if the write may start. Otherwise, the request that must be approved first."""
-    asked = Asked(id="", hash="", writes=(write,), expires_at=expires_at, repeats=repeats)
+    asked = Asked(id="", hash="", writes=(write,), expires_at=world.deadline(), repeats=repeats)
     approvals = [each for each in state.approvals if each.request.proposal == (proposal and proposal.id)]
+    for gate, approval in {each.step: each for each in approvals if state.start.live and not proposal}.items():
+        for panel in (approval.request.panel, world.panels.get(gate, ANYBODY)):
+            if not panel.is_satisfied_by(approval.people):
+                return as_request(state, others, replace(asked, step=gate, before=write.step, panel=panel))
     if any(_covers(approval, write, state, others) for approval in _latest_about(write, approvals)):
         return None
     if proposal:
-        return _request(state, others, replace(asked, step=write.step, proposal=proposal.id, call_id=proposal.call.id))
-    gates = [each.gate for each in notices.guards_of(write, state, others)] + [each.step for each in approvals]
-    return _request(state, others, replace(asked, step=gates[-1], before=write.step)) if gates else None
+        return as_request(
+            state, others, replace(asked, step=write.step, proposal=proposal.id, call_id=proposal.call.id)
+        )
+    earlier = [each.asked for each in notices.guards_of(write, state, others)] + [each.request for each in approvals]
+    if not earlier:
+        return None
+    panel = world.panels.get(gate := earlier[-1].step, earlier[-1].panel)
+    return as_request(state, others, replace(asked, step=gate, before=write.step, panel=panel))
 
 
 def _latest_about(write: ShownWrite, approvals: list[Decided]) -> list[Decided]:

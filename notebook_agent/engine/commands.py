@@ -11,7 +11,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions.outline import StepOutline, first_change
-from notebook_agent.engine import agent_loop, approvals, jobs, reopening, walk, writes
+from notebook_agent.engine import agent_loop, approvals, jobs, quorum, reopening, walk, writes
 from notebook_agent.engine.event_fields import CODE, Meter
 from notebook_agent.engine.events import (
     Acted,
@@ -63,11 +63,16 @@ def find_request(state: State, request: str) -> Asked:
     for decided in of_type(Decided, state.events):
         if decided.request.id == request:
             how = "closed, because it expired" if decided.action == "expire" else PAST_TENSE[decided.action]
-            by = f" by {decided.meter.who}" if decided.meter.who else ""
+            by = f" by {' and '.join(filter(None, decided.people))}" if decided.meter.who else ""
             then = (
                 "It has been reopened: look at the run again." if decided.action == "expire" and state.pending else ""
             )
             raise DecisionError(f"this request was already {how}{by}, so nothing was done.", next_step=then)
+    for edited in (each.approval for each in state.endorsements if each.approval.request.id == request):
+        if edited.edit:
+            raise DecisionError(
+                f"{edited.meter.who} has edited this draft, so nothing was done.", next_step="Read it again."
+            )
     if isinstance(ending := state.ending, Stopped) and ending.superseded_by:
         next_step = f"Decide in run {ending.superseded_by}."
         raise DecisionError("a new run has superseded this request, so nothing was done.", next_step=next_step)
@@ -78,9 +83,11 @@ def decide(state: State, request: str, choice: Choice) -> list[Event]:
     if not isinstance(choice.text, str) or (choice.action == "adjust" and not choice.text.strip()):
         raise DecisionError(_NOT_TEXT.get(choice.action, "a reason must be text."))
     try:
-        return approvals.decide(find_request(state, request), replace(choice, text=choice.text.strip()))
+        events = approvals.decide(find_request(state, request), replace(choice, text=choice.text.strip()))
     except Unfit as error:
         raise DecisionError(as_sentence(str(error))) from None
+    quorum.refuse_unless_allowed(state, of_type(Decided, events)[0])
+    return events
 
 
 def expire(state: State, now: float) -> list[Event]:

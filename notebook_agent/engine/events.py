@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar, dataclass_transform
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.outline import StepOutline
+from notebook_agent.definitions.panel import ANYBODY, Panel
 from notebook_agent.definitions.parts import Change, rehearsal_of
 from notebook_agent.engine.event_fields import (
     NO_METER,
@@ -228,6 +229,8 @@ class Asked(Event):
     repeats: bool = False  # A person said --again.
     follows_edit: bool = False  # The gate had approved the draft before it was edited.
     is_format_1: bool = False  # Release 1 showed no agent's tools, and told of no earlier skip.
+    panel: Panel = ANYBODY
+    edit: Edit | None = None  # Under a quorum, the edit that the draft already holds.
 
 
 @_event
@@ -238,6 +241,11 @@ class Decided(Event):
     action: Action
     text: str = ""
     edit: Edit | None = None
+    by: tuple[str, ...] = ()  # Under a quorum, all who approved.
+
+    @property
+    def people(self) -> tuple[str | None, ...]:
+        return self.by or (self.meter.who,)
 
     @property
     def changes(self) -> Data:
@@ -253,6 +261,14 @@ class Decided(Event):
             else write
             for write in self.request.writes
         )
+
+
+@_event
+class Endorsed(Event):
+    """An approval that is short of its quorum, and so decides nothing."""
+
+    approval: Decided
+    counts_for: str  # The id of a request. After an edit, it is that of the one which shows the edit.
 
 
 @_event

@@ -7,8 +7,8 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import product
 
@@ -17,6 +17,7 @@ from notebook_agent.base.by_value import agree
 from notebook_agent.base.values import Data, digest, untyped
 from notebook_agent.base.wording import storable
 from notebook_agent.definitions.outline import StepOutline, first_change
+from notebook_agent.definitions.panel import Panel
 from notebook_agent.definitions.parts import Variant
 from notebook_agent.engine.event_fields import Target, WriteStep
 from notebook_agent.engine.state import State
@@ -48,6 +49,7 @@ class World:
     clock: Callable[[], float]
     other_runs: Callable[[], Sequence[OtherRun]] = tuple  # Oldest first.
     patience: float | None = None  # How long a request stays open.
+    panels: Mapping[str, Panel] = field(default_factory=dict)  # Of the gates that name approvers now.
 
     def deadline(self) -> float | None:
         return self.clock() + self.patience if self.patience else None

@@ -21,7 +21,7 @@ _MOST_WRITES_NAMED = 3
 class Guarded:
     """A write that a request stood before. `skip` is the decision, if a person refused it."""
 
-    gate: str
+    asked: Asked
     run: OtherRun
     skip: Decided | None
 
@@ -54,7 +54,7 @@ def guards_of(write: ShownWrite, state: State, others: Sequence[OtherRun]) -> It
                 steps = event.steps
             elif isinstance(event, Asked) and any(_may_be(target, now) for target in _behind(event, steps)):
                 if is_of_job or (event.id in skips and _showed_these_arguments(event, write)):
-                    yield Guarded(event.step, run, skips.get(event.id))
+                    yield Guarded(event, run, skips.get(event.id))
 
 
 def _showed_these_arguments(asked: Asked, write: ShownWrite) -> bool:

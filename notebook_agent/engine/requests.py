@@ -96,6 +96,7 @@ class Choice:
     meter: Meter
     text: str = ""
     edit: Any = None
+    by: tuple[str, ...] = ()  # The people for whom a fixture stands.
 
 
 @dataclass(frozen=True, slots=True)

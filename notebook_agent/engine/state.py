@@ -25,6 +25,7 @@ from notebook_agent.engine.events import (
     Defined,
     EditJudged,
     Ending,
+    Endorsed,
     Event,
     Failed,
     Gathered,
@@ -87,6 +88,7 @@ class State:
         self.proposed_tools: set[str | None] = set()
         self.has_asked = False
         self.label: Labelled | None = None  # The latest.
+        self.endorsements: list[Endorsed] = []
         self._reset()
         for event in events:
             self.apply(event)
@@ -142,6 +144,8 @@ class State:
                 self.stepped = event.stepped
             case Labelled():
                 self.label = event
+            case Endorsed():
+                self.endorsements.append(event)
             case Defined():
                 self.definitions = event.steps
                 if isinstance(self.ending, Completed):

@@ -63,7 +63,9 @@ class Walk:
     def __init__(
         self, pipeline: Pipeline, state: State, world: World, until: int | None = None, again: str | None = None
     ) -> None:
-        self.pipeline, self.state, self.world, self.again = pipeline, state, world, again
+        panels = {step.name: step.panel for step in pipeline.steps if step.panel.approvers}
+        self.pipeline, self.state, self.again = pipeline, state, again
+        self.world = replace(world, panels=panels) if panels else world
         self.until = len(pipeline.steps) if until is None else until
         self._loop: AgentLoop | None = None
 
@@ -144,9 +146,9 @@ class Walk:
     def admit(self, request: FunctionCall, facts: writes.Facts) -> Objection | None:
         if self.state.conversation:
             return self._agent_loop(self._step).admit(request, facts)
-        write, deadline = planned_writes.of_action(self._step, request.call.args), self.world.deadline()
+        write = planned_writes.of_action(self._step, request.call.args)
         return writes.admit(request, self.state, facts) or approvals.before_write(
-            self.state, facts.others, write, None, expires_at=deadline, repeats=request.again
+            self.state, facts.others, write, None, world=self.world, repeats=request.again
         )
 
     @staticmethod

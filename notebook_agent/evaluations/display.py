@@ -57,7 +57,7 @@ def _warnings(findings: Findings) -> Iterator[str]:
         if failed := variant.failed:
             errors = (each.error for row in failed for each in variant.attempts[row] if each.status == "failed")
             commonest = shorten(Counter(errors).most_common(1)[0][0], 300)
-            yield f'"{name}" failed on {count(len(failed), "row")}. A failed row counts as wrong. For example: {commonest}'
+            yield f'"{name}" failed on {count(len(failed), "row")}. A failure counts as wrong: {commonest}'
     if len(results.examples) < FEWEST_ROWS:
         yield "One row is too few to tell how good the answers are."
     yield from results.notes

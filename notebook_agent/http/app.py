@@ -4,44 +4,31 @@ from __future__ import annotations
 
 import asyncio
 import hmac
-import json
 import threading
 from collections.abc import AsyncIterator
-from typing import Any
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.middleware import Middleware
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from notebook_agent.base import files, jsondoc, limits
-from notebook_agent.base.values import dumps
-from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.user_code import describe
 from notebook_agent.engine import stream
-from notebook_agent.errors import Busy, CheckFailed, DecisionError, Error, Place, ProjectError, RunFailed, UsageError
+from notebook_agent.errors import Error
 from notebook_agent.http.chats import Chats
+from notebook_agent.http.exchange import (
+    as_ascii_json,
+    bearer_token,
+    json_response,
+    read_body,
+    refusal_response,
+    unauthorized,
+)
 from notebook_agent.runtime.chat_session import ChatSession
-
-_STATUSES = ((DecisionError, 410), (Busy, 409), (CheckFailed, 422), (UsageError, 400), (RunFailed, 502))
-
-
-def _encode(value: Any) -> str:
-    return json.dumps(json.loads(dumps(value)))  # All ASCII, so that no character of a text can end an event's line.
-
-
-def _json(value: Any, status: int = 200, headers: Any = None) -> Response:
-    return Response(_encode(value), status, headers, "application/json")
-
-
-def _refusal(request: Request, error: Exception) -> Response:
-    if isinstance(error, HTTPException):
-        return _json({"error": error.detail}, error.status_code, error.headers)
-    return _json({"error": str(error)}, next((status for kind, status in _STATUSES if isinstance(error, kind)), 500))
 
 
 class _Bearer:
@@ -49,38 +36,13 @@ class _Bearer:
         self._app, self._token = app, token.encode()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scheme, _, token = dict(scope.get("headers", ())).get(b"authorization", b"").partition(b" ")
-        if scheme.lower() == b"bearer" and hmac.compare_digest(token.strip(), self._token):
-            await self._app(scope, receive, send)
-        else:
-            refusal = _json(
-                {"error": "send the header Authorization: Bearer TOKEN"}, 401, {"WWW-Authenticate": "Bearer"}
-            )
-            await refusal(scope, receive, send)
-
-
-async def _body(request: Request, keys: tuple[str, ...]) -> Fields:
-    raw = bytearray()
-    try:
-        async for chunk in request.stream():
-            raw += chunk
-            if len(raw) > limits.HTTP_BODY_BYTES:
-                raise HTTPException(
-                    413, f"the body is larger than the limit of {limits.HTTP_BODY_BYTES:,} bytes. Send less."
-                )
-        given = jsondoc.load(files.decode(bytes(raw), "the body"), "the body") if raw.strip() else {}
-        fields = Fields(given, "", Place("the body"))
-        if given and not keys:
-            raise fields.fault(None, "a proposal is confirmed by its id alone.", next_step="Send no arguments.")
-        fields.only(keys)
-    except (ProjectError, ClientDisconnect) as error:
-        raise HTTPException(400, str(error)) from None
-    return fields
+        is_allowed = hmac.compare_digest(bearer_token(scope) or b"", self._token)
+        await (self._app if is_allowed else unauthorized())(scope, receive, send)
 
 
 async def _chat(request: Request) -> Response:
     chats: Chats = request.app.state.chats
-    fields = await _body(request, ("message", "history", "agent", "chat_id"))
+    fields = await read_body(request, ("message", "history", "agent", "chat_id"))
     session, message = await run_in_threadpool(chats.for_request, fields)
     loop = asyncio.get_running_loop()
     queue: asyncio.Queue[stream.Update | Exception] = asyncio.Queue()
@@ -98,7 +60,7 @@ async def _chat(request: Request) -> Response:
         while True:
             if isinstance(item, Exception):
                 item = stream.TurnError(str(item) if isinstance(item, Error) else describe(item))
-            yield f"data: {_encode(stream.as_data(item))}\n\n"
+            yield f"data: {as_ascii_json(stream.as_data(item))}\n\n"
             if isinstance(item, stream.TurnEnd):
                 return
             item = await queue.get()
@@ -117,18 +79,18 @@ async def _proposal(request: Request) -> tuple[ChatSession, str]:
 
 
 async def _confirm(request: Request) -> Response:
-    await _body(request, ())
+    await read_body(request, ())
     session, action_id = await _proposal(request)
-    return _json({"status": "applied", "result": await run_in_threadpool(session.confirm, action_id, "http")})
+    return json_response({"status": "applied", "result": await run_in_threadpool(session.confirm, action_id, "http")})
 
 
 async def _reject(request: Request) -> Response:
-    reason = (await _body(request, ("reason",))).given.get("reason", "")
+    reason = (await read_body(request, ("reason",))).given.get("reason", "")
     if not isinstance(reason, str):
         raise HTTPException(400, '"reason" must be text.')
     session, action_id = await _proposal(request)
     await run_in_threadpool(session.reject, action_id, reason, "http")
-    return _json({"status": "rejected"})
+    return json_response({"status": "rejected"})
 
 
 def create_app(chats: Chats, token: str) -> Starlette:
@@ -137,7 +99,7 @@ def create_app(chats: Chats, token: str) -> Starlette:
         Route("/agent/actions/{id}/confirm", _confirm, methods=["POST"]),
         Route("/agent/actions/{id}/reject", _reject, methods=["POST"]),
     ]
-    handlers = {HTTPException: _refusal, Error: _refusal}
+    handlers = {HTTPException: refusal_response, Error: refusal_response}
     app = Starlette(routes=routes, middleware=[Middleware(_Bearer, token)], exception_handlers=handlers)
     app.state.chats = chats
     return app

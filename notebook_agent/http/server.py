@@ -1,4 +1,4 @@
-"""Serves the routes on loopback."""
+"""Serves the routes on loopback, unless it is told otherwise."""
 
 from __future__ import annotations
 
@@ -8,18 +8,20 @@ import threading
 import uvicorn
 from starlette.applications import Starlette
 
-from notebook_agent.errors import ProjectError
+from notebook_agent.errors import ProjectError, UsageError
 
 
 class Server:
-    def __init__(self, app: Starlette, port: int) -> None:
+    def __init__(self, app: Starlette, port: int, host: str = "127.0.0.1") -> None:
+        if not 0 <= port <= 65535:
+            raise UsageError(f"--port takes a number from 0 to 65535, not {port}.")
         try:
-            self._socket = socket.create_server(("127.0.0.1", port))
+            self._socket = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
         except OSError as error:
             raise ProjectError(
-                f"port {port} cannot be used: {error.strerror}.", next_step="Choose another with --port."
+                f"port {port} of {host} cannot be used: {error.strerror}.", next_step="Choose another with --port."
             ) from None
-        self.url = f"http://127.0.0.1:{self._socket.getsockname()[1]}"
+        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         self._server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", ws="none"))
 
     def run(self) -> None:

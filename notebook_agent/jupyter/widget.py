@@ -14,7 +14,7 @@ import traitlets
 from IPython.display import DisplayHandle
 
 from notebook_agent.base.values import Data
-from notebook_agent.cards.presenter import Bundle, Presenter, as_json, error_text
+from notebook_agent.cards.presenter import Bundle, Presenter, as_json
 from notebook_agent.errors import Error
 from notebook_agent.runtime import environment
 from notebook_agent.views import html
@@ -59,16 +59,9 @@ class Widget(anywidget.AnyWidget):
         self.screen = self.presenter.screen()
 
     def _hear(self, _: object, envelope: Data, buffers: object) -> None:
-        reply: Data = {"id": envelope["id"]}
-        try:
-            if "query" in envelope:
-                reply["result"] = self.presenter.fetch(envelope["query"])
-            else:
-                self.send({"json": as_json(reply | {"began": True})})
-                self.presenter.receive(envelope["message"])
-        except Exception as error:
-            reply["error"] = error_text(error)
-        self.send({"json": as_json(reply)})
+        if "message" in envelope:
+            self.send({"json": as_json({"id": envelope["id"], "began": True})})
+        self.send({"json": as_json(self.presenter.answer(envelope))})
 
 
 class Output:

@@ -91,6 +91,7 @@ def _entry(event: Event, pure_too: set[str]) -> Data | None:
         case Decided():
             entry: Data = {"action": "skip" if event.action == "expire" else event.action}
             entry |= {"text": event.text} if event.text else {}
+            entry |= {"by": list(event.by)} if event.by else {}
             return entry | ({"edit": _changed_fields(event.edit)} if event.edit else {})
         case Acted(call=call) if event.meter.source != "stub":
             is_needed = call.effect in ("read", "write") or (call.effect is None and event.output is not None)

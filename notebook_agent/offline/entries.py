@@ -65,14 +65,23 @@ def _reply(fields: Fields, _: Step) -> Data:
     return {"text": text}
 
 
-def _decision(fields: Fields, _: Step) -> Data:
-    fields.only(("action", "text", "edit"), COMMENTS)
+def _decision(fields: Fields, step: Step) -> Data:
+    fields.only(("action", "text", "edit", "by"), COMMENTS)
     given = fields.needed("action")
     if (action := _DECISIONS.get(given.strip().lower())) is None:
         raise fields.fault(None, f'unknown action "{given}".', next_step=suggest(given, ("approve", "skip", "adjust")))
     if "edit" in fields.given and action != "approve":
         raise fields.fault(None, '"edit" goes only with "action": "approve".', next_step="Remove one of them.")
-    return {"action": action, "text": fields.typed("text", (str,), "text", ""), "edit": fields.given.get("edit")}
+    entry = {"action": action, "text": fields.typed("text", (str,), "text", ""), "edit": fields.given.get("edit")}
+    if "by" not in fields.given:
+        return entry
+    by, panel = fields.texts("by"), step.panel
+    if not (all(map(panel.includes, by)) and by and (action != "approve" or panel.is_satisfied_by(by))):
+        cause = (
+            f'"by" names {", ".join(by) or "nobody"}, but "{step.name}" needs {panel if panel.approvers else "one"}.'
+        )
+        raise fields.fault("by", cause, next_step="Name enough of its approvers, and nobody else.")
+    return entry | {"by": list(by)}
 
 
 def _result(fields: Fields, step: Step) -> Data:

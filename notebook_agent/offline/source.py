@@ -124,7 +124,7 @@ class FixtureSource:
         if entry["action"] == "adjust" and not asked.drafted:
             self.used[request.step] = len(fixture.entries)
             return NoRewrite(f"{fixture.label} asks for a rewrite, but no ai step wrote this draft")
-        return Choice(entry["action"], _meter(fixture), entry["text"], entry["edit"])
+        return Choice(entry["action"], _meter(fixture), entry["text"], entry["edit"], tuple(entry.get("by", ())))
 
     def _play(self, request: Request, fixture: Fixture | None, on_text: OnText | None) -> Answer:
         if fixture is None:

@@ -50,7 +50,11 @@ def after(what: str, run: str = "the run") -> Iterator[None]:
         yield
     except Error as error:
         place = f"{error.place}: " if error.place else ""
-        next_step = "Resume it in the notebook that defines it." if isinstance(error, UnknownName) else error.next_step
+        next_step = (
+            "It goes on at the next resume, in the notebook that defines it."
+            if isinstance(error, UnknownName)
+            else error.next_step
+        )
         later = type(error)(f"{what} is recorded, but {run} did not go on: {place}{error.cause}", next_step=next_step)
         later.place = error.place
         raise later from None

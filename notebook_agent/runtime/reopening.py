@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from notebook_agent.engine import reopening
 from notebook_agent.errors import Busy, DecisionError, Error
+from notebook_agent.runtime import announcing
 from notebook_agent.runtime.run_session import RunSession
 
 
@@ -44,6 +45,7 @@ def reopen(runs: list[RunSession], via: str) -> Outcome:
             outcome.refused.append(error)
         else:
             outcome.reopened.append(run)
+    announcing.announce(outcome.reopened)
     return outcome
 
 

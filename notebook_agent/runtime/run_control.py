@@ -12,7 +12,7 @@ from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, Spawned, notified, of_type
 from notebook_agent.engine.reopening import expired_request
 from notebook_agent.errors import DecisionError
-from notebook_agent.runtime import environment, interrupts, parents, progress, reopening
+from notebook_agent.runtime import announcing, environment, interrupts, parents, progress, reopening
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import Decides, RunSetup, every_gate
 from notebook_agent.runtime.seen_requests import SeenRequests
@@ -85,8 +85,9 @@ class RunControl:
                 session.refuse_restricted()
             session.record_decision(asked.id, choice)
             self.seen.decided(asked, choice)
-            with parents.after("The decision"):
-                session.after_decision(asked, session.setup())
+            if not (session.state.pending or session.state.ending):
+                with parents.after("The decision"):
+                    session.after_decision(asked, session.setup())
         self._focus = None
 
     def reopen(self, via: str = "code") -> None:
@@ -179,6 +180,7 @@ class RunControl:
         if of_type(Spawned, state.events[began:]) and session.look() == "ready":
             parents.go_on([session])  # Whoever decided its last child meanwhile found it busy.
         self.taken_on = parents.go_on_after([session])
+        announcing.announce([session, *self.taken_on])
         if is_streamed and environment.shell() is None:  # A notebook shows them with the run.
             for shown in notified(state.events[began:]):
                 environment.say(f"[notify] {as_text(shown)}")

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from notebook_agent.engine import approvals, commands
+from notebook_agent.engine import approvals, commands, quorum
 from notebook_agent.engine.driver import Journal, Listener, Store
 from notebook_agent.engine.event_fields import Action, Meter
 from notebook_agent.engine.events import Asked, Event
@@ -22,6 +22,8 @@ OpenStore = Callable[[State, bool], Store]  # Takes the state that it keeps, and
 
 
 class Session:
+    reviewer: str | None = None  # For whom this object acts, if not for the login.
+
     def __init__(self, run_id: str, live: bool, open_store: OpenStore, is_new: bool) -> None:
         self.id, self.live, self._open_store = run_id, live, open_store
         self.watchers: tuple[Callable[[], None], ...] = ()
@@ -127,14 +129,14 @@ class Session:
 
     def person(self, via: str) -> Meter:
         # Offline output must be the same for everybody.
-        return Meter("person", via=via, who=environment.login_name() if self.live else None)
+        return Meter("person", via=via, who=(self.reviewer or environment.login_name()) if self.live else None)
 
     def choice(self, action: Action, via: str, text: str = "", edit: Any = None) -> Choice:
         return Choice(action, self.person(via), text, edit)
 
     def record_decision(self, request: str, choice: Choice) -> None:
         """A compare-and-set on the request's id."""
-        self.apply(lambda _: self.decision(request, choice))
+        self.apply(lambda state: quorum.counted(state, self.decision(request, choice)))
 
     def decision(self, request: str, choice: Choice) -> list[Event]:
         """The events that would record it. Raises DecisionError."""

@@ -42,6 +42,7 @@ KINDS: dict[str, type[Event]] = {
     "kept": events.Kept,
     "asked": events.Asked,
     "decided": events.Decided,
+    "endorsed": events.Endorsed,
     "reopened": events.Reopened,
     "heard": events.Heard,
     "spoke": events.Spoke,

@@ -132,6 +132,15 @@ class Database:
             raise job.error
         return job.result  # type: ignore[no-any-return]
 
+    def shred(self) -> None:
+        """Rewrite the file, and empty its journal. Until then both still hold the bytes of what was deleted."""
+        with self._lock:
+            try:
+                connection = self._connect()
+                connection.executescript("PRAGMA journal_mode = TRUNCATE; VACUUM; PRAGMA journal_mode = PERSIST")
+            except (sqlite3.Error, OSError) as error:
+                raise _trouble(error) from None
+
     def _try(self, connection: sqlite3.Connection, jobs: list[_Job]) -> bool:
         """False if one job was refused. The others are then tried again without it."""
         connection.execute("BEGIN IMMEDIATE")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.jobs import OtherRun, spellings
 from notebook_agent.engine.state import State
-from notebook_agent.store import codec, liveness
+from notebook_agent.store import codec, erased, liveness
 from notebook_agent.store.database import Database
 from notebook_agent.store.payloads import Unpacker
 
@@ -37,11 +37,15 @@ class KeyHistory:
 
     def runs(self, but: str = "") -> list[OtherRun]:
         query = (
-            "SELECT id, (SELECT max(seq) FROM events WHERE run = id), holder, host, pid, until FROM runs "
+            "SELECT id, created, (SELECT max(seq) FROM events WHERE run = id), holder, host, pid, until FROM runs "
             "WHERE name = ? AND job_key IN (?, ?) ORDER BY rowid"
         )
+        rows = self._database.read(query, (self._name, self._keys[0], self._keys[-1]))
+        gone = erased.of_job(self._database, self._name, self._keys)  # Second, so that no run slips between the two.
         found, is_newer = [], False
-        for run, last, *lease in self._database.read(query, (self._name, self._keys[0], self._keys[-1])):
+        for run, created, last, *lease in rows:
+            while gone and gone[0][0] <= created:
+                found.append(OtherRun(gone.pop(0)[1], False, is_newer))
             if run == but:
                 is_newer = True
                 continue
@@ -49,4 +53,4 @@ class KeyHistory:
             for event in log.fetch() if log.count <= last else ():
                 state.apply(event)
             found.append(OtherRun(state, liveness.is_alive(*lease), is_newer))
-        return found
+        return found + [OtherRun(state, False, is_newer) for _, state in gone]

@@ -59,6 +59,15 @@ _FORMAT_3 = (
     # Earlier releases read the spaces in some CSVs differently, and these pipelines' rows must stay the same jobs.
     "CREATE TABLE names_before_format_3 AS SELECT DISTINCT name FROM runs",
     "CREATE TABLE staged (run TEXT NOT NULL, who TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (run, who))",
+    "DROP INDEX decisions",
+    "CREATE INDEX decisions ON events (at) WHERE kind IN ('decided', 'endorsed')",
+    "CREATE INDEX waiting_runs ON runs (status) WHERE status = 'waiting'",
+    "CREATE TABLE reviewers (name TEXT PRIMARY KEY COLLATE NOCASE, token_hash TEXT NOT NULL, added REAL NOT NULL)",
+    "CREATE TABLE noticed (run TEXT NOT NULL, notice TEXT NOT NULL, PRIMARY KEY (run, notice)) WITHOUT ROWID",
+    # What the safety rules still need of each erased run, under a salted hash of its name and key.
+    "CREATE TABLE erased (job TEXT NOT NULL, run TEXT NOT NULL, began REAL NOT NULL, events TEXT NOT NULL)",
+    "CREATE INDEX erased_by_job ON erased (job)",
+    "CREATE TABLE salt (value TEXT NOT NULL)",
 )
 FORMAT = 3
 Statement = tuple[str, tuple[object, ...]]

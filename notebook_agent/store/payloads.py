@@ -27,7 +27,7 @@ from notebook_agent.base.values import FRAME_KEY, Data, Frame, digest
 from notebook_agent.store import kept_files
 from notebook_agent.store.database import Database, damaged
 
-_MARK = "\x1f"
+PIECE_MARK = "\x1f"
 _FILE_AS_STORED, _FILE_IN_MEMORY = '{"\\u0024file":', f"$file {os.urandom(16).hex()}"
 _LONG, _SHORTEST_PIECE, _LONGEST_PIECE = 512, 128, 512
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
@@ -43,7 +43,7 @@ def pack(connection: sqlite3.Connection, value: Any, is_shared: bool = False) ->
             return piece
         name = base64.b64encode(hashlib.sha256(piece.encode()).digest()[:15]).decode()
         pieces[name] = piece
-        return f"{_MARK}{name}{_MARK}"
+        return f"{PIECE_MARK}{name}{PIECE_MARK}"
 
     def shortened(string: re.Match[str]) -> str:
         return string[0] if len(string[0]) < _LONG else "".join(map(reference, _pieces(string[0])))
@@ -110,8 +110,8 @@ class Unpacker:
             raise damaged(f"a record is malformed ({error})") from None
 
     def _whole(self, text: str) -> str:
-        while _MARK in text:
-            parts = text.split(_MARK)
+        while PIECE_MARK in text:
+            parts = text.split(PIECE_MARK)
             query = "SELECT digest, body FROM texts WHERE digest IN (SELECT value FROM json_each(?))"
             pieces = dict(self._database.read(query, (json.dumps(parts[1::2]),)))
             parts[1::2] = [pieces[name] for name in parts[1::2]]

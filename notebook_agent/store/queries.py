@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from notebook_agent.engine import each
-from notebook_agent.engine.events import Decided, Heard, Started
+from notebook_agent.engine.events import Decided, Endorsed, Heard, Started
 from notebook_agent.errors import StoreError
 from notebook_agent.store import codec, families, liveness
 from notebook_agent.store.database import Database
@@ -105,14 +105,42 @@ def openings(database: Database) -> Iterator[tuple[str, Started | Heard]]:
                 yield run, event
 
 
-def decisions(database: Database) -> list[Decision]:
+def decisions(database: Database, most: int = -1, before: float | None = None) -> list[Decision]:
+    """The last of them, oldest first, with the approvals that were short of a quorum."""
     rows = database.read(
-        "SELECT run, name, format, events.step, at, body FROM events JOIN runs ON runs.id = run "
-        "WHERE events.kind = 'decided' ORDER BY at"
+        "SELECT run, name, format, events.kind, events.step, at, body FROM events JOIN runs ON runs.id = run "
+        "WHERE events.kind IN ('decided', 'endorsed') AND at < coalesce(?, 1e99) ORDER BY at DESC, seq DESC LIMIT ?",
+        (before, most),
     )
     found, decoder, unpacker = [], codec.Decoder(), Unpacker(database)
-    for run, name, version, step, at, body in rows:
-        event = decoder.decode(codec.Row(version, "decided", step, unpacker.unpack(body)))
-        assert isinstance(event, Decided)
-        found.append(Decision(run, name, event, at))
+    for run, name, version, kind, step, at, body in reversed(rows):
+        event = decoder.decode(codec.Row(version, kind, step, unpacker.unpack(body)))
+        assert isinstance(event, Decided | Endorsed)
+        found.append(Decision(run, name, event.approval if isinstance(event, Endorsed) else event, at))
     return found
+
+
+class Waiting(NamedTuple):
+    place: int  # In the order in which the runs began.
+    run_id: str
+    kind: str
+    key: str | None
+    since: float
+
+
+_WAITS = "status = 'waiting' AND coalesce(expires_at, 1e99) >= ? AND id NOT IN (SELECT parent FROM children)"
+
+
+def waiting(database: Database, name: str | None, after: int, most: int) -> list[Waiting]:
+    """The runs and chats that have a request of their own, oldest first."""
+    query = (
+        "SELECT rowid, id, kind, job_key, updated FROM runs "
+        f"WHERE {_WAITS} AND name = coalesce(?, name) AND rowid > ? ORDER BY rowid LIMIT ?"
+    )
+    return [Waiting(*row) for row in database.read(query, (time.time(), name, after, most))]
+
+
+def waiting_by_name(database: Database) -> list[tuple[str, str, int]]:
+    """Each name, its kind, and how many of its runs wait. The name with the oldest comes first."""
+    query = f"SELECT name, kind, count(*) FROM runs WHERE {_WAITS} GROUP BY name, kind ORDER BY min(rowid)"
+    return database.read(query, (time.time(),))

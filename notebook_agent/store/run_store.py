@@ -16,6 +16,7 @@ from notebook_agent.engine.events import (
     Began,
     Decided,
     Defined,
+    Endorsed,
     Event,
     ModelCallBegan,
     Paced,
@@ -55,7 +56,7 @@ class RunStore:
     def append(self, events: list[Event]) -> None:
         self._waiting += events
         for event in events:
-            if self._under_way and not isinstance(event, Paced | Defined | Decided):
+            if self._under_way and not isinstance(event, Paced | Defined | Decided | Endorsed):
                 self._ended.append((self._under_way, event))
                 self._under_way = None
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, Frame, preview, same
-from notebook_agent.base.wording import printable
+from notebook_agent.base.wording import as_sentence, printable
 from notebook_agent.engine.commands import PAST_TENSE
 from notebook_agent.engine.event_fields import ShownWrite
 from notebook_agent.engine.events import Asked, Decided, of_type
@@ -22,6 +22,19 @@ _EDITED = "The draft was edited after this gate approved it, so the gate asks ag
 def warnings(asked: Asked) -> list[str]:
     why = {_CHANGED: asked.before and not asked.told, _REPEATS: asked.repeats, _EDITED: asked.follows_edit}
     return [*asked.warnings, *(text for text, applies in why.items() if applies)]
+
+
+def panel_line(state: State, asked: Asked) -> str:
+    """Who must approve, and who has."""
+    if not (asked.panel.approvers and state.start.live):
+        return ""
+    said = [f"It needs the approval of {asked.panel}."]
+    for each in (each for each in state.endorsements if each.counts_for == asked.id):
+        did = "edited and approved it" if each.approval.edit else "approved it"
+        said.append(
+            as_sentence(f"{each.meter.who} has {did}" + (f": {each.approval.text}" if each.approval.text else ""))
+        )
+    return " ".join(said)
 
 
 def write_title(write: ShownWrite) -> str:
@@ -79,8 +92,12 @@ def as_html(asked: Asked, before: Any = None, data: Data | None = None) -> html.
     return file_previews.beside(words, files) if files else words
 
 
+def by_whom(decided: Decided) -> str:
+    return f" by {' and '.join(filter(None, decided.people))}" if decided.meter.who else ""
+
+
 def decision_html(decided: Decided) -> html.Markup:
-    who, text = f" by {decided.meter.who}" if decided.meter.who else "", f": {decided.text}" if decided.text else ""
+    who, text = by_whom(decided), f": {decided.text}" if decided.text else ""
     parts: list[object] = [
         html.tag("div", html.tag("b", decided.step), " ", html.badge(PAST_TENSE[decided.action]), who, text)
     ]

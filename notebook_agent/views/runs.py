@@ -53,13 +53,15 @@ class RunView(NamedTuple):
         start = self.state.start
         return f"{start.name} (run {start.id})" if start.live else start.name
 
-    def notes(self) -> list[tuple[str, str]]:
+    def notes(self, with_panel: bool = True) -> list[tuple[str, str]]:
         notes = []
         for event in self.state.current:
             if not isinstance(event, Asked):  # A request shows its own.
                 notes += [("warn", f'step "{event.step}": {text}') for text in event.warnings]
             for shown in notified([event]):
                 notes.append(("info", f"[notify] {shown if isinstance(shown, str) else preview(shown)}"))
+        if (asked := self.state.pending) and (line := requests.panel_line(self.state, asked)) and with_panel:
+            notes.append(("info", line))
         if failure := self.state.failure:
             notes.append(("bad", failure.fault.located()))
         elif isinstance(ending := self.state.ending, Stopped):

@@ -46,7 +46,8 @@ def test_a_project_in_a_subfolder_gets_its_workflow_at_the_top(folder):
     made = job(folder, "pipelines-team-my-desk")
     assert made["defaults"]["run"]["working-directory"] == "team/my: desk"
     assert [inner.cli(line.removeprefix("notebook-agent ")).code for line in commands(made)[1:4]] == [0, 0, 0]
-    assert shlex.split(commands(made)[4]) == ["pytest", "--nbval", "./a #1.ipynb"]
+    assert commands(made)[4] == "test ! -d evals || notebook-agent eval"
+    assert shlex.split(commands(made)[5]) == ["pytest", "--nbval", "./a #1.ipynb"]
 
 
 @pytest.mark.parametrize(

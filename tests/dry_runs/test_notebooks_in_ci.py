@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 FAULTS = {
@@ -52,7 +54,15 @@ def test_a_papermill_parameter_of_false_is_never_live(example, server):
 def test_the_workflow_of_init_passes_has_no_secret_and_init_replaces_nothing(folder):
     folder.cli("init")
     workflow, before = folder.read(".github/workflows/pipelines.yml"), folder.contents()
-    commands = [line.partition("notebook-agent ")[2] for line in workflow.splitlines() if "notebook-agent " in line]
-    assert [folder.cli(command).code for command in commands] == [0, 0, 0]
+    lines = [line.partition("run: ")[2] for line in workflow.splitlines() if "notebook-agent " in line]
+
+    def codes():
+        return [
+            subprocess.run(["bash", "-ec", line], cwd=folder.path, capture_output=True).returncode for line in lines
+        ]
+
+    assert codes() == [0, 0, 0, 0]
+    (folder.path / "evals/unscored").mkdir(parents=True)
+    assert codes() == [0, 0, 0, 1]
     assert "secrets" not in workflow
     assert (folder.cli("init").code, folder.contents()) == (1, before)

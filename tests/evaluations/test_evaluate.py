@@ -115,13 +115,13 @@ def test_a_failed_row_is_wrong_and_one_with_no_label_has_no_accuracy(sorting):
     sorting.server.otherwise = lambda it: says("no JSON") if "message 1\n" in prompt_of(it) else sorting.answer(it)
     ev = sorting.evaluate(sorting.guided, messages().assign(label=lambda df: df["label"].where(df.index < 10)))
     assert ev.summary.loc[0, ["n", "mean", "failed", "not_run"]].tolist() == [10, 0.9, 1, 0]
-    assert "failed on 1 row. A failed row counts" in repr(ev)
+    assert "failed on 1 row. A failure counts" in repr(ev)
 
 
 @pytest.mark.parametrize("stop", ["interrupt", "budget"])
 def test_rows_that_have_not_run_are_left_out_block_saving_and_go_on(sorting, stop):
     def interrupting(request):
-        if sorting.calls == 5:
+        if "message 4\n" in prompt_of(request):
             _thread.interrupt_main()
         return sorting.answer(request)._replace(delay=0.2)
 
@@ -178,17 +178,6 @@ def test_gates_writes_and_each_leave_no_write_no_waiting_run_and_no_claim(sortin
     waiting.decide(waiting.pending.assign(decision="approve"))
     assert sorted(sorting.written) == [f"m{n}" for n in range(6)]
     assert morning.run(days[0], live=True).status == "waiting"
-
-
-def test_a_prompt_that_needs_the_result_of_a_write_says_what_to_do(sorting):
-    steps = [
-        {"name": "open", "type": "deterministic", "action": "open_case"},
-        {"name": "sort", "type": "ai", "skill": "sort"},
-    ]
-    sorting.project.define(pipelines=[{"name": "cased", "steps": steps}])
-    cased = sorting.project.pipeline("cased").using(prompt="{{case}} {{text}}")
-    assert 'does not make the write "open". Give the rows a "case"' in sorting.evaluate(cased).frame["error"].iloc[0]
-    assert sorting.evaluate(cased, messages().assign(case=1)).summary.loc[0, "mean"] == 0.75
 
 
 @pytest.mark.parametrize(

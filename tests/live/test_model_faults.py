@@ -82,7 +82,7 @@ def test_with_no_key_one_message_says_what_to_do(ungated, server, monkeypatch):
     [
         ("modules:", "provider: {type: gemini}\nmodules:", "cannot run live"),
         ("modules:", "provider: {type: openrouter}\nmodules:", "has no default model"),
-        ("type: approval", "type: approval, quorum: 2", "Remove quorum"),
+        ("type: approval", "type: approval, quorum: 2", "under approvers"),
         ("action: send_reply", "action: gmail_unread", "has no function"),
         (
             "modules:",

@@ -190,7 +190,7 @@ def test_the_pytest_plugin_collects_only_when_asked_and_shows_our_diff(example):
     )
     example.write("pytest.ini", "[pytest]\nnotebook_agent = true\ntestpaths = tests")
     example.edit("orders.csv", "28.0", "29.0")
-    output = example.python("-m", "pytest", "-q", "-n", "2", "-k", "orders and not cap").output
+    output = example.python("-m", "pytest", "-q", "-n", "2", "-k", "orders and not cap and not eval").output
     assert (
         "1 failed, 3 passed" in output and "orders[lookup]" in output and "data.total is 29.0, expected 28.0" in output
     )

@@ -124,10 +124,16 @@ def jupyter_lab(root: Path) -> Iterator[Lab]:
 
 
 @contextmanager
-def browser_on(server: Server) -> Iterator[Lab]:
+def chromium() -> Iterator[Browser]:
     expect.set_options(timeout=30_000)
     with sync_playwright() as playwright:
-        yield Lab(*server, playwright.chromium.launch(executable_path=find_chromium(), args=_FLAGS))
+        yield playwright.chromium.launch(executable_path=find_chromium(), args=_FLAGS)
+
+
+@contextmanager
+def browser_on(server: Server) -> Iterator[Lab]:
+    with chromium() as browser:
+        yield Lab(*server, browser)
 
 
 @contextmanager

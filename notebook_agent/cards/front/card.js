@@ -84,7 +84,7 @@ export function mount(element, host) {
 
   function drawRun(state) {
     const heading = { open: "waits for a decision", expired: "has expired", ended: "is closed" }[phase];
-    fill(title, h("span", { class: "nc-title" }, `${request.step} ${heading}`), modeBadge(state.live));
+    fill(title, h("span", { class: "nc-title" }, `${request.step || "A proposal"} ${heading}`), modeBadge(state.live));
     const name = h("div", { class: "nc-row" }, h("b", {}, `${state.name} `), badge(state.status, state.tone));
     const notes = state.notes.map(([tone, text]) => note(text, tone));
     fill(
@@ -100,7 +100,7 @@ export function mount(element, host) {
         note("Nobody decided in time, so nothing was written. Reopen asks again, with no new model call.", "warn"),
       phase === "ended" && [
         notes,
-        h("div", { class: "nc-dim nc-text" }, `The run is ${state.status}. ${state.advice}`),
+        h("div", { class: "nc-dim nc-text" }, `${request.step ? "The run" : "It"} is ${state.status}. ${state.advice}`),
       ],
     );
   }
@@ -110,6 +110,7 @@ export function mount(element, host) {
     const isNew = state.request.id !== request?.id;
     const wasLookedAt = isSending && isInView(buttons);
     if (isNew) showRequest(state.request);
+    view.showPanel(state.phase === "open" ? state.request.panel : "");
     if (isNew || state.phase !== phase) {
       phase = state.phase;
       drawButtons();

@@ -47,17 +47,13 @@ export function statusLine(host) {
   const draw = () => {
     const { busy, error, printed } = host.state;
     const isLost = host.connection === "lost";
-    const now = busy || (host.connection === "waiting" ? "Waiting for the kernel…" : "");
+    const now = busy || (host.connection === "waiting" ? host.words.waiting : "");
     const key = JSON.stringify([isLost, now, error, printed]);
     if (key === drawn) return;
     drawn = key;
     fill(
       element,
-      isLost &&
-        note(
-          "The kernel has restarted or is out of reach, so this card cannot act. Open it again as the line below says.",
-          "warn",
-        ),
+      isLost && note(host.words.lost, "warn"),
       !isLost && now && h("div", { class: "nc-busy" }, now),
       !now && error && note(error, "bad"),
       printed && h("pre", { class: "nc-printed", "aria-label": "Printed", tabindex: 0 }, printed),

@@ -5,6 +5,10 @@
  * The page calls `update(state)`, `lose()`, and `hear(reply)` with `{id, began}` and then `{id, result, error}`.
  */
 export class Host {
+  words = {
+    waiting: "Waiting for the kernel…",
+    lost: "The kernel has restarted or is out of reach, so this card cannot act. Open it again as the line below says.",
+  };
   #post;
   #listeners = [];
   #open = new Map();

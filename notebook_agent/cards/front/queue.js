@@ -57,6 +57,7 @@ export function mount(element, host) {
     get connection() {
       return host.connection === "waiting" && !store.sending.size ? "ok" : host.connection;
     },
+    words: host.words,
     onChange: (listener) => host.onChange(listener),
   };
   fill(

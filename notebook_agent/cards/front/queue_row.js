@@ -27,10 +27,7 @@ export function rowPane(store, host, onEdit, leave) {
       if (element.querySelector(":focus")) leave();
       const rowHost = { fetch: (query) => host.fetch({ ...query, row: row.id }) };
       const options = { editing: isEditing(row), entered, onInput: (values) => typed(view, values) };
-      const absent =
-        view === null
-          ? "Nobody was asked about this row."
-          : store.loadError || "Waiting for the kernel to send this row…";
+      const absent = view === null ? "Nobody was asked about this row." : store.loadError || host.words.waiting;
       fill(element, shown ? requestView(shown, rowHost, options).element : h("p", { class: "nc-busy" }, absent));
       if (row.id !== drawnRow) element.scrollTop = 0;
       [drawn, drawnRow, drawnFields] = [key, row.id, JSON.stringify(entered)];

@@ -40,6 +40,9 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
     ? request.writes.map(write)
     : h("p", { class: "nc-dim" }, "No write follows this gate.");
   const warnings = h("div", { "aria-live": "polite" });
+  const panel = h("div", { "aria-live": "polite" });
+  const showPanel = (text) => text !== panel.textContent && fill(panel, text && note(text, "info"));
+  showPanel(request.panel);
   let warned;
   function warn(texts) {
     warned = texts;
@@ -66,6 +69,7 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
       h("div", {}, draft, request.changes && changesView(request.changes), writes, caution),
     ),
     request.expires_at && !request.is_proposal && deadlineView(request.expires_at * 1000),
+    panel,
     warnings, // Last, and so beside the buttons.
   );
   const values = () => editor?.values() ?? {};
@@ -77,7 +81,7 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
     fields: values(),
     warnings: warned,
   });
-  return { element, edit, values, decision, recheck };
+  return { element, edit, values, decision, recheck, showPanel };
 }
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;

@@ -1,0 +1,1 @@
+"""`forget` and `prune`: takes ended runs off the disk."""

@@ -1,0 +1,1 @@
+"""The inbox: the waiting requests as a web page, for named reviewers."""

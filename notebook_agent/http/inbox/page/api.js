@@ -1,0 +1,43 @@
+// Talks to the inbox's routes with the reviewer's token. There is no cookie, so no other site can send the token.
+
+const KEY = "notebook-agent-token";
+
+/** A sign-in link has the token after its #, which no server or log ever sees. It leaves the address bar at once. */
+export function takeTokenFromLink() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (!token) return;
+  localStorage.setItem(KEY, token);
+  history.replaceState(null, "", location.pathname);
+}
+
+export const isSignedIn = () => localStorage.getItem(KEY) !== null;
+
+export function signOut() {
+  localStorage.removeItem(KEY);
+  dispatchEvent(new Event("signedout"));
+}
+
+export class Refused extends Error {}
+
+/** Throws Refused if the inbox says no, and any other error if it cannot be reached. */
+export async function call(path, body) {
+  const response = await fetch(`inbox/${path}`, {
+    method: body ? "POST" : "GET",
+    headers: { Authorization: `Bearer ${localStorage.getItem(KEY)}`, "Content-Type": "application/json" },
+    body: body && JSON.stringify(body),
+  });
+  if (response.status === 401 || response.status === 429) signOut();
+  if (response.ok) return response;
+  const { error } = await response.json();
+  throw new Refused(error[0].toUpperCase() + error.slice(1));
+}
+
+export const json = async (path, body) => (await call(path, body)).json();
+
+/** Calls `look` now, and again a moment after each time that it ends, until `signal` aborts. */
+export async function poll(signal, milliseconds, look) {
+  while (!signal.aborted) {
+    if (!document.hidden) await look();
+    await new Promise((resolve) => setTimeout(resolve, milliseconds));
+  }
+}

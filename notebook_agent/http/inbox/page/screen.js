@@ -1,0 +1,63 @@
+// Shows a card or a queue of the notebook's front end, with HTTP in the place of a kernel (http/inbox/screens.py).
+import { mount as mountCard } from "../../../cards/front/card.js";
+import { button, fill, h, note } from "../../../cards/front/dom.js";
+import { Host } from "../../../cards/front/host.js";
+import { mount as mountQueue } from "../../../cards/front/queue.js";
+import { call, json, poll, Refused } from "./api.js";
+
+const LOOK_MS = 1500;
+const LOST = "The inbox restarted or is out of reach, so this page cannot act. Reload it to see where things stand.";
+
+/** `what` is `{request}` or `{queue}`. */
+export async function showScreen(main, what, signal) {
+  const { screen, state } = await json("screens", what);
+  if (signal.aborted) return;
+  let [line, asked, shown, drawn] = [Promise.resolve(), 0, 0, JSON.stringify(state)];
+
+  /** An answer that was overtaken by a later one is old news. */
+  async function exchange(envelope) {
+    const number = ++asked;
+    const reply = await json(`screens/${screen}`, envelope);
+    const text = JSON.stringify(reply.state);
+    if (envelope?.message) shown = ++asked;
+    else if (number < shown) return reply;
+    else shown = number;
+    if (text !== drawn) host.update(reply.state);
+    drawn = text;
+    return reply;
+  }
+
+  // Messages go one at a time, so that they arrive in the order in which they were made.
+  function post(envelope) {
+    const send = () =>
+      exchange(envelope).then(
+        (reply) => host.hear(reply),
+        () => host.lose(),
+      );
+    if (envelope.message) line = line.then(send);
+    else send();
+  }
+
+  const host = new Host(state, post);
+  host.words = { waiting: "Waiting for the inbox…", lost: LOST };
+  const element = h("div");
+  fill(main, element, what.request && downloads(state.request));
+  (what.request ? mountCard : mountQueue)(element, host);
+  element.focus({ preventScroll: true });
+  poll(signal, LOOK_MS, () => exchange().catch((error) => error instanceof Refused && host.lose()));
+}
+
+function downloads({ id, files }) {
+  const trouble = h("div");
+  async function save(name, number) {
+    try {
+      const address = URL.createObjectURL(await (await call(`requests/${id}/files/${number}`)).blob());
+      h("a", { href: address, download: name }).click();
+      URL.revokeObjectURL(address);
+    } catch (error) {
+      fill(trouble, note(error.message, "bad"));
+    }
+  }
+  const buttons = files.map((name, number) => button(`Download ${name}`, () => save(name, number)));
+  return [h("div", { class: "nc-row" }, buttons), trouble];
+}

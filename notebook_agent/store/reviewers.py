@@ -1,0 +1,44 @@
+"""The people who may use the inbox. Of a token, only its hash is kept."""
+
+from __future__ import annotations
+
+import hashlib
+import hmac
+import secrets
+import time
+from typing import NamedTuple
+
+from notebook_agent.store.database import Database
+
+
+class Reviewer(NamedTuple):
+    name: str
+    added: float
+
+
+def _hash(token: bytes) -> str:
+    return hashlib.sha256(token).hexdigest()  # A token has 256 random bits, so it needs no salt and no slow hash.
+
+
+def add(database: Database, name: str) -> str:
+    """A new token, which takes the place of any that this person had."""
+    token = secrets.token_urlsafe(32)
+    row = (name, _hash(token.encode()), time.time())
+    database.write(lambda connection: connection.execute("INSERT OR REPLACE INTO reviewers VALUES (?, ?, ?)", row))
+    return token
+
+
+def remove(database: Database, name: str) -> bool:
+    return database.write(lambda it: it.execute("DELETE FROM reviewers WHERE name = ?", (name,)).rowcount > 0)
+
+
+def listed(database: Database) -> list[Reviewer]:
+    return [Reviewer(*row) for row in database.read("SELECT name, added FROM reviewers ORDER BY name")]
+
+
+def owner(database: Database, token: bytes) -> str | None:
+    """The store is read each time, so a removal holds at once. Every hash is compared, in constant time."""
+    given = _hash(token)
+    rows = database.read("SELECT name, token_hash FROM reviewers")
+    matches = [name for name, kept in rows if hmac.compare_digest(given, kept)]
+    return matches[0] if matches else None

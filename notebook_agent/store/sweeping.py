@@ -1,0 +1,61 @@
+"""Deletes runs, and then every piece of text, frame and file that only they referred to."""
+
+from __future__ import annotations
+
+import re
+import sqlite3
+from collections.abc import Iterable, Sequence
+
+from notebook_agent.store import ledger
+from notebook_agent.store.payloads import PIECE_MARK
+
+_DIGEST = re.compile(r"(?<![0-9a-f])(?:[0-9a-f]{64}|[0-9a-f]{32})(?![0-9a-f])")  # Of a file, or of a frame.
+_BODIES = (
+    "SELECT body FROM events UNION ALL SELECT body FROM replies "
+    "UNION ALL SELECT result FROM claims WHERE result IS NOT NULL"
+)
+
+
+def delete_run(connection: sqlite3.Connection, run: str, reply_keys: Sequence[str]) -> None:
+    """Its `once` keys stay spent."""
+    ledger.settle(connection, run, ledger.UNKNOWN)
+    for table, column in (
+        ("runs", "id"),
+        ("events", "run"),
+        ("requests", "run"),
+        ("staged", "run"),
+        ("noticed", "run"),
+    ):
+        connection.execute(f"DELETE FROM {table} WHERE {column} = ?", (run,))
+    connection.execute("DELETE FROM children WHERE parent = ?", (run,))
+    connection.execute("UPDATE claims SET result = NULL WHERE run = ?", (run,))
+    delete_replies(connection, reply_keys)
+
+
+def delete_replies(connection: sqlite3.Connection, keys: Iterable[str]) -> None:
+    for key in keys:
+        connection.execute("DELETE FROM replies WHERE key = ?", (key,))
+        connection.execute("DELETE FROM deferred_calls WHERE key = ? AND result IS NOT NULL", (key,))
+
+
+def sweep(connection: sqlite3.Connection) -> set[str]:
+    """Returns digests that something still refers to. Those of the files that are needed are among them."""
+    pieces: set[str] = set()
+    digests: set[str] = set()
+
+    def mark(body: str) -> None:
+        for piece in set(body.split(PIECE_MARK)[1::2]) - pieces:
+            pieces.add(piece)
+            for (text,) in connection.execute("SELECT body FROM texts WHERE digest = ?", (piece,)).fetchall():
+                mark(text)
+        for found in set(_DIGEST.findall(body)) - digests if "frame" in body or "file" in body else ():
+            digests.add(found)
+            for (frame,) in connection.execute("SELECT body FROM frames WHERE digest = ?", (found,)).fetchall():
+                mark(frame)
+
+    for (body,) in connection.execute(_BODIES):
+        mark(body)
+    for table, needed in (("texts", pieces), ("frames", digests)):
+        unused = [row for row in connection.execute(f"SELECT digest FROM {table}") if row[0] not in needed]
+        connection.executemany(f"DELETE FROM {table} WHERE digest = ?", unused)
+    return digests

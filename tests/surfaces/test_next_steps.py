@@ -52,9 +52,8 @@ def test_in_a_notebook(tickets, server):
         first_line, *back, save = re.findall("`(%.*?)`", cell("%pipeline adjust shorter"))
         cell(first_line + '\n{"urgency": 5, "reply": "Short."}')
         assert "reply: Short." in [cell(code) for code in (*back, "%pipeline adjust shorter")][-1]
-        assert (
-            "passed" in [cell(code) for code in ("%pipeline approve", "%pipeline resume", save, "%pipeline test")][-1]
-        )
+        said = [cell(code) for code in ("%pipeline approve", save, "%pipeline test tickets")]
+        assert "passed" in said[-1], said
 
         cell("%%skill thank\nprompt: Say thanks")
         failed = cell("%pipeline run thank")

@@ -43,7 +43,7 @@ export async function showScreen(main, what, signal) {
   const element = h("div");
   fill(main, element, what.request && downloads(state.request));
   (what.request ? mountCard : mountQueue)(element, host);
-  element.focus({ preventScroll: true });
+  if (what.queue) element.focus({ preventScroll: true }); // Its keys then work at once.
   poll(signal, LOOK_MS, () => exchange().catch((error) => error instanceof Refused && host.lose()));
 }
 

@@ -12,7 +12,7 @@ from notebook_agent.base.wording import count, printable
 from notebook_agent.definitions.fields import Fields
 from notebook_agent.engine import jobs
 from notebook_agent.erasing import choosing, erasing
-from notebook_agent.erasing.choosing import Choice, Stored
+from notebook_agent.erasing.choosing import Selection, Stored
 from notebook_agent.erasing.searching import Search
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UsageError
 from notebook_agent.runtime import environment
@@ -35,14 +35,15 @@ class Erasure(Shown):
         >>> project.forget(key="T-1").runs
     """
 
-    def __init__(self, choice: Choice, fixtures: list[str], is_done: bool) -> None:
-        self.runs, self.spared, self.fixtures = [run.id for run in choice.doomed], choice.spared, fixtures
-        self._names, self._is_done = Counter(run.name for run in choice.doomed), is_done
+    def __init__(self, selection: Selection, fixtures: list[str], is_done: bool) -> None:
+        self.runs, self.spared, self.fixtures = [run.id for run in selection.doomed], selection.spared, fixtures
+        self._names, self._is_done = Counter(run.name for run in selection.doomed), is_done
 
     def _lines(self) -> list[str]:
         names = ", ".join(f"{number:,} of {name}" for name, number in self._names.items())
         did = f"{'Erased' if self._is_done else 'Would erase'} {count(len(self.runs), 'run')}"
         lines = [f"{did}: {names}." if names else f"{did}."]
+        lines += [] if self._is_done else _some([f"  {run}" for run in self.runs])
         lines += _some([f"Spared run {run}, because {why}." for run, why in self.spared.items()])
         lines += _some([f"Still in {path}. Edit or remove it, also in git's history." for path in self.fixtures])
         flag = "--yes" if environment.shell() is None else "--yes (yes=True)"
@@ -82,7 +83,7 @@ def prune(context: Context, older_than: object, yes: bool) -> Erasure:
         # A bare number would be seconds, where days are most likely meant.
         seconds = Fields({"age": str(age)}, "", Place("")).duration("age")
     except ProjectError:
-        raise UsageError(f"--older-than takes a duration such as 30d or 12h, not {older_than!r}.") from None
+        raise UsageError(f"--older-than takes a duration above zero, such as 30d or 12h, not {older_than!r}.") from None
     before = time.time() - seconds
     return _erase(context, lambda run: run.updated < before, None, yes, is_by_key=False)
 
@@ -91,9 +92,10 @@ def _erase(
     context: Context, is_wanted: Callable[[Stored], bool], search: Search | None, yes: bool, is_by_key: bool
 ) -> Erasure:
     database = context.database
-    doomed, spared = choosing.choose(list(choosing.survey(database, is_wanted)), with_family=is_by_key)
+    found = list(choosing.survey(database, is_wanted))
+    doomed, spared = choosing.choose(found, with_parents=search is not None, with_items=is_by_key)
     if yes and database.exists():
         moved = erasing.erase(database, doomed, None if is_by_key else search)
         doomed = [run for run in doomed if run.id not in moved]
         spared = spared | dict.fromkeys(moved, "it went on meanwhile: try again")
-    return Erasure(Choice(doomed, spared), list(search.in_project(context.layout)) if search else [], yes)
+    return Erasure(Selection(doomed, spared), list(search.in_project(context.layout)) if search else [], yes)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from notebook_agent.base import jsondoc
-from notebook_agent.base.by_value import number_in
+from notebook_agent.base.readings import number_in
 from notebook_agent.base.values import MISSING, Data, as_text, clean, same, untyped
 from notebook_agent.base.wording import nearest, storable, suggest
 from notebook_agent.batches import chained, result_frame

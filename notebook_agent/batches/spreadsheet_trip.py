@@ -11,7 +11,8 @@ from typing import Any
 
 import pandas as pd
 
-from notebook_agent.base.by_value import number_in, same_value
+from notebook_agent.base.by_value import same_value
+from notebook_agent.base.readings import number_in
 from notebook_agent.base.values import preview, thaw
 from notebook_agent.base.wording import storable
 

@@ -126,6 +126,8 @@ def refuse_unseen_warnings(session: RunSession | ChatSession, asked: Asked, appr
 def who_did_what(decided: Decided) -> str:
     who = requests.by_whom(decided)
     said = f"{decided.step} {PAST_TENSE[decided.action]}{who}{' with an edit' if decided.edit else ''}"
+    if decided.action == "approve" and len(decided.people) < (quorum := decided.request.panel.quorum):
+        said += f", towards a quorum of {quorum}" + " that starts again" * bool(decided.edit)
     return printable(f"{said}: {decided.text}" if decided.text else said)
 
 

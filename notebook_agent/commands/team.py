@@ -55,6 +55,7 @@ def reviewers(call: Invocation) -> Any:
         if not people.remove(context.database, name):
             raise UsageError(f'there is no reviewer "{name}".', next_step=suggest(name, [it.name for it in known]))
         call.print(f"Removed {name}. Their link no longer works.")
+        call.print("Approvals that they have given still count, and gates still name them under `approvers`.")
     else:
         _add(call, context, next((it.name for it in known if it.name.casefold() == name.casefold()), None), name)
 

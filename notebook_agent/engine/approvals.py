@@ -22,7 +22,7 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, brief, digest, same
 from notebook_agent.base.wording import times
-from notebook_agent.definitions.panel import ANYBODY
+from notebook_agent.definitions.panel import ANYBODY, Panel
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.engine import edits, notices, planned_writes
 from notebook_agent.engine.binding import Binder
@@ -129,7 +129,7 @@ def proposal_request(made: Proposed, draft: str | None = None) -> Asked:
 
 
 def ask_about_proposal(state: State, made: Proposed, draft: str, world: World) -> Asked:
-    asked = proposal_request(made, draft)
+    asked = replace(proposal_request(made, draft), panel=_last_panel(state))
     if state.was_reopened:  # The proposals of a turn share a deadline, and that has passed.
         asked = replace(asked, expires_at=world.deadline())
     return _telling(asked, state, world.other_runs())
@@ -175,22 +175,40 @@ def before_write(
 ) -> Asked | None:
     """None if the write may start. Otherwise, the request that must be approved first."""
     asked = Asked(id="", hash="", writes=(write,), expires_at=world.deadline(), repeats=repeats)
-    approvals = [each for each in state.approvals if each.request.proposal == (proposal and proposal.id)]
-    for gate, approval in {each.step: each for each in approvals if state.start.live and not proposal}.items():
+    given = [each for each in state.approvals if each.request.proposal == (proposal and proposal.id)]
+    is_covered = any(_covers(approval, write, state, others) for approval in _latest_about(write, given))
+    if proposal:
+        asked = replace(asked, step=write.step, proposal=proposal.id, call_id=proposal.call.id)
+        return None if is_covered else as_request(state, others, replace(asked, panel=_last_panel(state)))
+    earlier = [each.asked for each in notices.guards_of(write, state, others)] + [each.request for each in given]
+    if state.start.live and (unheard := _unheard_panel(earlier, given, world)):
+        gate, panel = unheard
+    elif is_covered or not earlier:
+        return None
+    else:
+        gate, panel = earlier[-1].step, world.panels.get(earlier[-1].step, earlier[-1].panel)
+    return as_request(state, others, replace(asked, step=gate, before=write.step, panel=panel))
+
+
+def _unheard_panel(earlier: list[Asked], given: list[Decided], world: World) -> tuple[str, Panel] | None:
+    """A gate whose people have not approved in this run, with those people."""
+    latest_by_gate = {each.step: each for each in given}
+    for gate, approval in latest_by_gate.items():
         for panel in (approval.request.panel, world.panels.get(gate, ANYBODY)):
             if not panel.is_satisfied_by(approval.people):
-                return as_request(state, others, replace(asked, step=gate, before=write.step, panel=panel))
-    if any(_covers(approval, write, state, others) for approval in _latest_about(write, approvals)):
-        return None
-    if proposal:
-        return as_request(
-            state, others, replace(asked, step=write.step, proposal=proposal.id, call_id=proposal.call.id)
-        )
-    earlier = [each.asked for each in notices.guards_of(write, state, others)] + [each.request for each in approvals]
-    if not earlier:
-        return None
-    panel = world.panels.get(gate := earlier[-1].step, earlier[-1].panel)
-    return as_request(state, others, replace(asked, step=gate, before=write.step, panel=panel))
+                return gate, panel
+    bypassed = {each.step: each.panel for each in earlier if each.step not in latest_by_gate and not each.proposal}
+    for gate, as_asked in bypassed.items():
+        panel = world.panels.get(gate, as_asked)
+        if panel.approvers and not any(panel.is_satisfied_by(approval.people) for approval in given):
+            return gate, panel
+    return None
+
+
+def _last_panel(state: State) -> Panel:
+    """Who answers a tool's proposal: the approvers of the last gate that named any, who have not seen the call."""
+    panels = (each.request.panel for each in reversed(state.approvals))
+    return next((panel for panel in panels if panel.approvers), ANYBODY)
 
 
 def _latest_about(write: ShownWrite, approvals: list[Decided]) -> list[Decided]:

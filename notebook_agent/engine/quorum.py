@@ -56,9 +56,12 @@ def _with_edit(state: State, decided: Decided) -> Asked:
     asked, edit = decided.request, decided.edit
     assert edit is not None and asked.drafted is not None
     whole = replace(edit, original=asked.edit.original) if asked.edit else edit
+    has_template = not same(asked.draft, asked.drafted.output)  # It cannot be rendered without the definitions.
+    context = [f"Before the edit, this read: {asked.draft}"] * has_template
     shown = replace(
         asked,
         draft=edit.value,
+        warnings=(*asked.warnings, *context),
         writes=decided.writes,
         drafted=replace(asked.drafted, output=edit.value),
         edit=None if same(whole.original, whole.value) else whole,

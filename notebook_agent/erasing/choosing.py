@@ -92,24 +92,24 @@ def survey(database: Database, is_wanted: Callable[[Stored], bool]) -> Iterator[
             yield Found(run.id, name, events, is_wanted(run), why_spared(run), frozenset(run.children))
 
 
-class Choice(NamedTuple):
+class Selection(NamedTuple):
     doomed: list[Found]
     spared: dict[str, str]  # For each run that is wanted and must stay, why.
 
 
-def choose(found: list[Found], with_family: bool) -> Choice:
-    """`with_family` adds the children of a wanted run, and its ancestors, which hold a copy of its data."""
+def choose(found: list[Found], *, with_parents: bool, with_items: bool) -> Selection:
+    """A parent holds a copy of its items' data, and cannot be read without them. So no item goes before its parent."""
     children, parents = {run.id: set(run.children) for run in found}, defaultdict[str, set[str]](set)
     for run in found:
         for child in run.children:
             parents[child].add(run.id)
     wanted = {run.id for run in found if run.is_wanted}
-    wanted = _reached(wanted, parents) | _reached(wanted, children) if with_family else wanted
+    wanted = _reached(wanted, parents if with_parents else {}) | _reached(wanted, children if with_items else {})
     reasons = {run.id: run.why_spared for run in found if run.why_spared}
-    for parent in list(reasons):
-        for child in _reached({parent}, children):
+    for parent in [run.id for run in found if run.children and (run.why_spared or run.id not in wanted)]:
+        for child in _reached(children[parent], children):
             reasons.setdefault(child, f"it is an item of run {parent}, which must stay")
-    return Choice(
+    return Selection(
         [run for run in found if run.id in wanted and run.id not in reasons],
         {run.id: reasons[run.id] for run in found if run.id in wanted and run.id in reasons},
     )

@@ -24,7 +24,7 @@ def erase(database: Database, doomed: Sequence[Found], search: Search | None) ->
     """Returns the runs that have moved since they were chosen, and so are still there."""
     moved, their_files, waiting = list[str](), set[str](), iter(doomed)
     while some := list(islice(waiting, _RUNS_AT_ONCE)):
-        moved += database.write(lambda connection: _erase_runs(database, connection, some, their_files))
+        moved += database.write(lambda connection: _erase_runs(database, connection, some, their_files, search))
     needed = database.write(lambda connection: _erase_the_rest(database, connection, search))
     for path in kept_files.folder_beside(database.path).glob("*"):
         is_abandoned = path.name in their_files or time.time() - path.stat().st_mtime > _NEW_FILE_SECONDS
@@ -37,7 +37,9 @@ def erase(database: Database, doomed: Sequence[Found], search: Search | None) ->
     return moved
 
 
-def _erase_runs(database: Database, connection: sqlite3.Connection, runs: list[Found], files: set[str]) -> list[str]:
+def _erase_runs(
+    database: Database, connection: sqlite3.Connection, runs: list[Found], files: set[str], search: Search | None
+) -> list[str]:
     moved = []
     for found in runs:
         if (run := choosing.read(database, found.id)) is None:
@@ -48,7 +50,9 @@ def _erase_runs(database: Database, connection: sqlite3.Connection, runs: list[F
             moved.append(run.id)
             continue
         if run.job_key:
-            erased.keep(connection, run.state, run.job_key, run.began)
+            erased.keep(
+                connection, run.state, run.job_key, run.began, lambda name: bool(search and search.in_text(name))
+            )
         files |= {facts(file).stored_name for event in run.state.events for file in files_in(codec.encode(event).body)}
         sweeping.delete_run(connection, run.id, run.reply_keys)
     return moved

@@ -75,4 +75,8 @@ def bearer_token(scope: Scope) -> bytes | None:
 
 
 def unauthorized() -> Response:
-    return json_response({"error": "send the header Authorization: Bearer TOKEN"}, 401, {"WWW-Authenticate": "Bearer"})
+    return json_response(
+        {"error": "the token is missing or wrong. Send the header Authorization: Bearer TOKEN"},
+        401,
+        {"WWW-Authenticate": "Bearer"},
+    )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -55,7 +56,7 @@ def _send(notices: Notices, waiting: list[FamilySession]) -> None:
         return
     database = waiting[0].context.database
     for number, service in enumerate(_services(notices), 1):
-        wanted = [noticed.Claim(run.id, _notice_id(run, service.url_id() or service.url())) for run in waiting]
+        wanted = [noticed.Claim(run.id, _notice_id(run, _address_id(service))) for run in waiting]
         if not (claims := noticed.claim(database, wanted)):
             continue
         new = {claim.run for claim in claims}
@@ -77,6 +78,11 @@ def _services(notices: Notices) -> list[Any]:
     if not services.add(urls):  # The URLs are secrets, so none is quoted.
         environment.say(f"Apprise cannot use a URL in {notices.urls_env}, so no notice goes there.")
     return list(services)
+
+
+def _address_id(service: Any) -> str:
+    """`url_id` leaves out the recipients. The URL has them, in an order that differs between processes."""
+    return digest([service.url_id(), sorted(re.split(r"%2C|\W", service.url(privacy=True)))])
 
 
 def _notice_id(run: FamilySession, service: str) -> str:

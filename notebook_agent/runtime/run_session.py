@@ -16,7 +16,7 @@ from notebook_agent.engine.events import Asked, Decided, Defined, Event, Failed,
 from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
-from notebook_agent.errors import DecisionError, ProjectError, RunFailed, UsageError
+from notebook_agent.errors import DecisionError, ProjectError, RunFailed, StoreError, UsageError
 from notebook_agent.offline.source import FixtureSource
 from notebook_agent.runtime.family import FamilySession
 from notebook_agent.runtime.run_setup import Decides, RunSetup
@@ -181,8 +181,12 @@ class RunSession(FamilySession):
             self._drive(setup, target, name if again else None, Pass(decides))
 
     def fork(self, setup: RunSetup, at: str) -> RunSession:
+        from notebook_agent.store import queries
+
         end = self.index(setup, at)
         setup.refuse_restricted()
+        if self.live and queries.find(self.context.database, self.id) is None:
+            raise StoreError(f"run {self.id} is no longer in the state store.", next_step="Start a new run.")
         fork = RunSession.create(setup, commands.fork(self.state, setup.steps, end, self.context.new_id(self.live)))
         fork.row, fork.children = self.row, {} if self.live else dict(self.children)  # No store has offline ones.
         with fork.held():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from notebook_agent.base.values import digest
 from notebook_agent.engine import jobs, remains
@@ -14,8 +14,10 @@ from notebook_agent.store import codec
 from notebook_agent.store.database import Database
 
 
-def keep(connection: sqlite3.Connection, state: State, job_key: str, began: float) -> None:
-    if not (events := remains.of_run(state, os.urandom(8).hex())):
+def keep(
+    connection: sqlite3.Connection, state: State, job_key: str, began: float, is_private: Callable[[str], bool]
+) -> None:
+    if not (events := remains.of_run(state, os.urandom(8).hex(), is_private)):
         return
     if (row := connection.execute("SELECT value FROM salt").fetchone()) is None:
         connection.execute("INSERT INTO salt VALUES (?)", row := (os.urandom(16).hex(),))

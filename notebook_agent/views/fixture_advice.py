@@ -29,8 +29,8 @@ def _for_rewrite(state: State, drafter: str, gate: str, audience: Audience) -> s
     return (
         f"{why} Write it in a cell under `{_first_line(state, drafter)}`. "
         f"Then go back with `%pipeline step {drafter} --again{run}` and `%pipeline step {gate}{run}`, "
-        "and adjust again. `test` fails on the unused rewrite until you finish the run and say "
-        f"`%pipeline save{run} --overwrite`."
+        "and adjust again. `test` fails on the unused rewrite until you have decided, said "
+        f"`%pipeline resume{audience.run(state)}` and then `%pipeline save{run} --overwrite`."
     )
 
 

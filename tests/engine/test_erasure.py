@@ -1,6 +1,7 @@
 """`forget` and `prune`: the text leaves the disk, and the safety rules stay."""
 
 import time
+from itertools import product
 
 import pandas as pd
 import pytest
@@ -9,6 +10,9 @@ from support.morning import Inbox
 from support.post_room import GATE, approve
 
 import notebook_agent as na
+from notebook_agent.base.by_value import same_value
+from notebook_agent.base.seals import seal
+from notebook_agent.base.values import clean
 
 NAME = "Zoë Quarrington"
 ROW = {"id": "A", "amount": 12.5, "from": NAME, "letter": f"Dear shop. I am {NAME}. " + "I like tea. " * 200}
@@ -144,3 +148,57 @@ def test_the_fixtures_that_hold_it_are_listed(sent):
 )
 def test_a_vague_order_erases_nothing(sent, line):
     assert sent.folder.cli(f"{line} --yes").code == 2 and len(sent.folder.load().runs()) == 1
+
+
+def test_a_seal_matches_just_what_its_value_would():
+    def table(**columns):
+        return clean(pd.DataFrame(columns))
+
+    cells = [
+        0.1,
+        0.10000000149011612,
+        "0.1",
+        "0.2",
+        7,
+        7.0,
+        "007",
+        2**24,
+        2**24 + 1,
+        10**22 + 1,
+        1e22,
+        "7/1",
+        None,
+        "",
+        "a",
+    ]
+    cells += [True, "true", "2026-01-01", "2026-01-01 00:00", "2026-01-01T01:00+01:00", "2026-01-01T00:00Z"]
+    values = [*cells, *([it] for it in cells[:5]), [], {}, {"a": 0.1}, {"a": cells[1]}, {"b": 0.1}, {"a": 0.1, "b": 1}]
+    values += [table(x=[1]), table(x=["1.0"], y=[2]), table(y=[2]), table(x=[2]), table()]
+    for a, b in product(values, repeat=2):
+        assert same_value(seal(a, "salt"), b) == same_value(b, seal(a, "salt")) == same_value(a, b), (a, b)
+
+
+def test_a_column_that_is_named_for_the_person_goes_too(room):
+    room.run(row := {"id": "A", "amount": 1, NAME: 1}).approve()
+    room.folder.load().forget(containing=NAME, yes=True)
+    assert on_disk(room.folder, NAME) == [] and again(room, row).status == "completed" and len(room.sent) == 1
+
+
+def test_an_item_never_goes_before_its_parent(folder, server, monkeypatch):
+    inbox, project, now = Inbox(folder, server), folder.load(), time.time
+    run = project.pipeline("morning").run({"emails": inbox.emails("AB")}, live=True, key="day")
+    first, second = run.children.frame["run_id"]
+    project.open(first).skip("Quarrington rang.")
+    monkeypatch.setattr(time, "time", lambda: now() + 100)
+    project.open(second).approve()
+    assert list(project.prune("50s", yes=True).spared) == [first] and len(project.open(run.id).children.frame) == 2
+    assert set(project.forget(containing="Quarrington", yes=True).runs) == {run.id, first}
+    assert "completed" in repr(folder.load().open(second))
+
+
+def test_an_erased_run_cannot_be_forked_back_onto_the_disk(room):
+    run = room.run(ROW).approve()
+    room.folder.load().forget(key="k", yes=True)
+    with pytest.raises(na.Error, match="no longer in the state store"):
+        run.fork("draft")
+    assert on_disk(room.folder, NAME) == []

@@ -3,7 +3,7 @@
 import time
 
 import pytest
-from support.post_room import approve
+from support.post_room import GATE, approve
 
 import notebook_agent as na
 from notebook_agent.api.internals import control_of
@@ -176,3 +176,40 @@ def test_a_quorum_that_cannot_be_reached_is_refused_live(desk):
     with pytest.raises(na.ProjectError, match="at least that many people"):
         desk.run()
     assert desk.server.requests == []
+
+
+def test_nor_does_removing_it_while_another_gate_stays(room, be):
+    room.config(GATE, (boss := f"      - {{name: boss, {PANEL}}}\n") + GATE)
+    be("ann")
+    room.run().skip()
+    room.config(boss, "")
+    be("dan")
+    assert (run := approve(room.run())).pending.step == "boss" and room.sent == []
+    for name in ("ann", "bob"):
+        be(name)
+        approve(run)
+    assert room.sent == SENT
+
+
+def test_a_proposal_behind_the_gate_is_for_its_approvers(room, be):
+    room.config("check, type: approval", f"check, {PANEL}")
+    room.calls(("refund", {"order": "A1"}))
+    run = room.run(pipeline="helped")
+    for name in ("ann", "bob", "cy"):
+        be(name)
+        approve(run)
+    be("dan")
+    with pytest.raises(na.DecisionError, match="not an approver"):
+        approve(run)
+    assert room.sent == []
+    be("ann")
+    assert approve(run).status == "completed" and room.sent == [("refund", "A1")]
+
+
+def test_after_an_edit_the_others_still_see_what_the_gates_template_showed(desk, be):
+    desk.config("name: review,", 'name: review, draft: "Pay {{amount}}: {{ai_output.reply}}",')
+    be("ann")
+    card = RunCard(control_of(run := desk.run()))
+    assert "Before the edit, this read: Pay 12.5: Sorry." in repr(approve(run, edit={"reply": "Edited."}))
+    card.refresh()
+    assert card.state()["outcomes"] == ["review approved by ann with an edit, towards a quorum of 2 that starts again"]

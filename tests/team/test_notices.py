@@ -99,3 +99,10 @@ def test_urls_that_are_missing_or_wrong_are_reported(told, monkeypatch, capsys, 
 def test_a_dry_run_tells_nobody(told, receiver):
     told.folder.write("fixtures/mail/draft.json", {"text": '{"reply": ""}'})
     assert told.folder.load().pipeline("mail").run({"id": "A", "amount": 1}).status == "waiting" and receiver.got == []
+
+
+def test_two_recipients_of_one_service_are_both_told_and_of_no_token(told, receiver, monkeypatch):
+    monkeypatch.setenv("NOTIFY_URLS", f"{receiver.url}/a?:to=ann {receiver.url}/a?:to=bob")
+    token = told.folder.cli("reviewers add ann").output.split("token=")[1].strip()
+    told.run(), told.run()
+    assert len(receiver.got) == 2 and token not in str(receiver.got)

@@ -13,8 +13,9 @@ def next_step(state: State, audience: Audience) -> str:
         return _for_rewrite(state, state.rewriting, state.ending.step, audience)
     failure = state.failure
     if audience.in_ipython and failure and failure.fault.cause == "test" and failure.prompt is not None:
+        first_line = _first_line(state, failure.step, state.start.scenario)
         return (
-            f"Write the model's reply, just as it would come, in a cell under `{_first_line(state, failure.step)}`. "
+            f"Write the model's reply, just as it would come, in a cell under `{first_line}`. "
             f"Then: %pipeline resume{audience.run(state)}"
         )
     return ""
@@ -25,12 +26,11 @@ def _for_rewrite(state: State, drafter: str, gate: str, audience: Audience) -> s
     if not audience.in_ipython:
         entry = f'{{"text": "..."}} as entry {_attempt(state, drafter)}'
         return f'{why} Make that of "{drafter}" a list, with {entry}, and run it again. Or run it live.'
-    run = audience.run(state, "--run")
+    scenario = state.start.scenario or "rewritten"  # Other scenarios inherit the folder's own files.
     return (
-        f"{why} Write it in a cell under `{_first_line(state, drafter)}`. "
-        f"Then go back with `%pipeline step {drafter} --again{run}` and `%pipeline step {gate}{run}`, "
-        "and adjust again. `test` fails on the unused rewrite until you have decided, said "
-        f"`%pipeline resume{audience.run(state)}` and then `%pipeline save{run} --overwrite`."
+        f"{why} Write it in a cell under `{_first_line(state, drafter, scenario)}`. "
+        f"Then say `%pipeline run {state.start.name} --scenario {scenario}`, and adjust again. "
+        "`test` fails on the unused rewrite until you finish that run and say `%pipeline save --overwrite`."
     )
 
 
@@ -38,7 +38,7 @@ def _attempt(state: State, step: str) -> int:
     return state.visits.get(step, 0) + 1
 
 
-def _first_line(state: State, step: str) -> str:
-    scenario = f" --scenario {state.start.scenario}" if state.start.scenario else ""
+def _first_line(state: State, step: str, scenario: str | None) -> str:
+    case = f" --scenario {scenario}" if scenario else ""
     attempt = f" --attempt {n}" if (n := _attempt(state, step)) > 1 else ""
-    return f"%%pipeline fixture {state.start.name} {step}{scenario}{attempt}"
+    return f"%%pipeline fixture {state.start.name} {step}{case}{attempt}"

@@ -49,10 +49,10 @@ def test_in_a_notebook(tickets, server):
         assert "): waiting" in cell(re.search(r"%pipeline resume \w+$", line)[0])
 
         cell("%pipeline run tickets")
-        first_line, *back, finish, save = re.findall("`(%.*?)`", cell("%pipeline adjust shorter"))
+        first_line, *back, save = re.findall("`(%.*?)`", cell("%pipeline adjust shorter"))
         cell(first_line + '\n{"urgency": 5, "reply": "Short."}')
         assert "reply: Short." in [cell(code) for code in (*back, "%pipeline adjust shorter")][-1]
-        said = [cell(code) for code in ("%pipeline approve", finish, save, "%pipeline test tickets")]
+        said = [cell(code) for code in ("%pipeline approve", save, "%pipeline test tickets")]
         assert "passed" in said[-1], "\n".join(said)
 
         cell("%%skill thank\nprompt: Say thanks")

@@ -218,7 +218,8 @@ def save_fixture(
         cases.fixture_of(step, raw := Raw(f"in {source}", value))
         for stray in survey.strays_in(pipeline, RawCase(source, {step_name: raw}, [], scenario)):
             raise stray.error
-        case = context.suite.shelf.folder(pipeline).cases.get(scenario)
+        saved = context.suite.shelf.folder(pipeline).cases
+        case = saved.get(scenario) or (saved.get(DEFAULT) if (visit or 1) > 1 else None)  # A new scenario inherits.
         present = case.files[step_name].value if case and step_name in case.files else []
         listed = present if isinstance(present, list) else [present]
         is_whole = isinstance(value, list) or step.type in ("agent", "each")

@@ -41,14 +41,6 @@ for notebook in notebooks/*.ipynb; do
 done
 NOTEBOOK_AGENT_OFFLINE=1 pytest --quiet --nbval notebooks/*.ipynb
 
-echo "== acceptance"
-if [ -d ../shared/acceptance ]; then
-    python ../shared/acceptance/run.py pipelines routing agents drift
-else
-    echo "skipped: there is no ../shared/acceptance"
-    [ -z "${NOTHING_SKIPS:-}" ]
-fi
-
 echo "== every branch of the engine, conditions and templates"
 export COVERAGE_FILE="$scratch/coverage"
 coverage run -m pytest --quiet -p no:nbval tests/engine

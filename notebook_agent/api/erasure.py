@@ -26,21 +26,31 @@ _MOST_LISTED = 20
 class Erasure(Shown):
     """What `Project.forget` or `Project.prune` has erased, or without `yes` would erase.
 
-    Attributes:
-        runs: The ids of those runs and chats.
-        spared: For each one that matches and must stay, why.
-        fixtures: The fixtures and saved evaluations that hold the text or the key. They are left for you to edit.
-
     Example:
         >>> project.forget(key="T-1").runs
     """
 
     def __init__(self, selection: Selection, fixtures: list[str], is_done: bool) -> None:
-        self.runs, self.spared, self.fixtures = [run.id for run in selection.doomed], selection.spared, fixtures
-        self._names, self._is_done = Counter(run.name for run in selection.doomed), is_done
+        self._selection, self._fixtures, self._is_done = selection, fixtures, is_done
+
+    @property
+    def runs(self) -> list[str]:
+        """The ids of the runs and chats."""
+        return [run.id for run in self._selection.doomed]
+
+    @property
+    def spared(self) -> dict[str, str]:
+        """For the id of each run that matches and must stay, why."""
+        return dict(self._selection.spared)
+
+    @property
+    def fixtures(self) -> list[str]:
+        """The fixtures and saved evaluations that hold the text or the key. They are left for you to edit."""
+        return list(self._fixtures)
 
     def _lines(self) -> list[str]:
-        names = ", ".join(f"{number:,} of {name}" for name, number in self._names.items())
+        by_name = Counter(run.name for run in self._selection.doomed)
+        names = ", ".join(f"{number:,} of {name}" for name, number in by_name.items())
         did = f"{'Erased' if self._is_done else 'Would erase'} {count(len(self.runs), 'run')}"
         lines = [f"{did}: {names}." if names else f"{did}."]
         lines += [] if self._is_done else _some([f"  {run}" for run in self.runs])

@@ -1,8 +1,8 @@
 """Times the same two workloads here and in other tools, interleaved, warm and cold.
 
-    python benchmarks/peers.py FOLDER PYTHON_OF_THE_PEERS
+    python benchmarks/peers/run.py PYTHON_OF_THE_PEERS
 
-FOLDER has a `bench_NAME.py A|B N` for each tool, which prints the median microseconds of N checked runs.
+Each tool has a `bench_NAME.py A|B N`, which prints the median microseconds of N checked runs.
 """
 
 import os
@@ -28,7 +28,7 @@ def measure(folder: Path, python: str, tool: str, workload: str, runs: int, cach
 
 
 def main() -> None:
-    folder, theirs = Path(sys.argv[1]), sys.argv[2]
+    folder, theirs = Path(__file__).parent, sys.argv[1]
     samples: dict[tuple[str, str], list[float]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as cache:
         for _ in range(ROUNDS):

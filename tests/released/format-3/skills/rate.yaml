@@ -1,0 +1,3 @@
+name: rate
+prompt: "Rate {{id}}"
+output_schema: {score: {type: int}}

@@ -1,0 +1,1 @@
+"""Black-box cases for the command line. Each writes a small project and judges what the command prints."""

@@ -101,6 +101,7 @@ class Mapper:
         bare_paths.point_out(setup.pipeline, chosen[0].data)
         openings = RowOpenings(setup, self.rows, self.earlier, self.has_key)
         openings.warn_of_repeats()
+        rows.warn_of_single_braces(setup.pipeline, self.table)
         if self._options.fresh and self._is_collecting(setup, openings):
             self._options = self._options._replace(fresh=False)
         return self.work(chosen, setup, lambda row: self._start_live(setup, row, openings))

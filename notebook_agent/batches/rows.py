@@ -12,11 +12,13 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, brief, clean, digest
 from notebook_agent.base.wording import suggest
 from notebook_agent.batches.cells import OddCell, listed, odd_cell
-from notebook_agent.checks import missing_names
+from notebook_agent.checks import missing_names, template_slips
+from notebook_agent.checks.recorded_names import RecordedNames
 from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.engine import jobs
 from notebook_agent.errors import UsageError
+from notebook_agent.runtime import environment
 from notebook_agent.runtime.run_session import RunSession
 
 _IN_INDEX = " It is in the index: call reset_index()."
@@ -130,6 +132,14 @@ def _keys(column: pd.Series, name: str) -> list[str]:
                 next_step="Choose a column of unique values.",
             )
     return list(keys)
+
+
+def warn_of_single_braces(pipeline: Pipeline, table: pd.DataFrame) -> None:
+    """The model would be paid to answer a prompt that lacks the row."""
+    for step, _, written, name in template_slips.single_braces(pipeline, RecordedNames(set(_names(table)))):
+        environment.say(
+            f'step "{step.name}": {written} has single braces, so it is not filled in. Write {{{{{name}}}}}.'
+        )
 
 
 def refuse_missing_columns(pipeline: Pipeline, table: pd.DataFrame) -> None:

@@ -56,7 +56,9 @@ class Checked:
         for metric, mean in self.scores.items():
             is_share, least = measured.is_share(metric), definition.at_least.get(metric)
             floor = "" if least is None else f" (at least {spelt(least, is_share)})"
-            parts.append(f"{metric} {spelt(mean, is_share)}{floor}")
+            scored = len(measured.scores(metric))
+            among = f" from {scored:,} scored" if scored < len(task.examples) else ""
+            parts.append(f"{metric} {spelt(mean, is_share)}{among}{floor}")
         failed = f", of which {len(measured.failed):,} failed" if measured.failed else ""
         self.headline = f"{', '.join(parts)}, on {count(len(task.examples), 'row')}{failed}."
 

@@ -24,6 +24,8 @@ from notebook_agent.recording import baselines
 from notebook_agent.recording.baselines import Wanted
 from notebook_agent.runtime import environment
 
+_FEWEST_ROWS_TO_TELL = 6  # If five rows all get worse, p is still 0.06.
+
 
 def refuse_unfinished(results: Results, variant: str) -> None:
     if unscored := max(results.unscored(variant, metric) for metric in results.metrics):
@@ -64,6 +66,13 @@ def save(
     wanted.append(wanted_scorecard(target, measured, task.metrics))
     paths = baselines.write_all(target.layout, wanted, overwrite=True, quiet=True)
     warn_unless_ci_passes(target)
+    for metric in task.metrics:
+        rows = len(measured.scores(metric))
+        if metric not in definition.at_least and measured.is_share(metric) and rows < _FEWEST_ROWS_TO_TELL:
+            environment.say(
+                f"With {count(rows, 'row')}, any fall in {metric} could be chance, so `eval` would never fail on it. "
+                "Add rows, or save with at_least."
+            )
     return paths
 
 

@@ -311,3 +311,14 @@ def test_a_result_in_which_every_row_failed_replaces_no_scorecard(sorting):
     sorting.evaluate(rows=2).save("sort")
     before, sorting.server.otherwise = sorting.folder.read(CARD), lambda _: fails(400, "no")
     assert sorting.folder.cli("eval --live --save").code == 1 and sorting.folder.read(CARD) == before
+
+
+def test_it_says_how_few_rows_have_a_label_and_that_so_few_can_never_fail(sorting, capsys):
+    table = messages(12)
+    table.loc[4:, "label"] = None
+    ev = na.evaluate(sorting.project.skill("sort"), table, truth="label", field="topic", live=True)
+    ev.save("few")
+    assert "With 4 rows, any fall in accuracy could be chance" in capsys.readouterr().err
+    assert "from 4 scored, on 12 rows" in sorting.folder.cli("eval").output
+    ev.save("few", at_least={"accuracy": 0.1})
+    assert "could be chance" not in capsys.readouterr().err

@@ -35,7 +35,7 @@ if _typing.TYPE_CHECKING:
     from notebook_agent.base.file_value import File
     from notebook_agent.definitions.functions import action, tool
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 __all__ = [
     "Agent", "ApprovalPending", "Batch", "Chat", "CheckFailed", "Comparison", "DecisionError", "Diff", "Erasure",
     "Error", "Estimate", "Evaluation", "File", "Pipeline", "Project", "ProjectError", "Proposal", "Refusal", "Report",

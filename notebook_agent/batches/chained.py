@@ -23,10 +23,10 @@ _OUTPUT = re.compile(r"(ai_output|model_output)(\..*)?|edited", re.DOTALL)
 
 class EarlierColumns(NamedTuple):
     spent: frozenset[str]  # Run ids, tokens and costs. They change from one map to the next.
-    added: frozenset[str]  # Step values, decisions and notes. The frames of releases 1 and 2 had none.
+    added: frozenset[str]  # Step values, decisions and notes. Frames had none before version 2.
 
     def lacking_before(self) -> list[frozenset[str]]:
-        """The columns that this table lacked under release 2, and under release 1."""
+        """The columns that this table lacked before version 2. Release 1 had no `cached_tokens` either."""
         cached = {name for name in self.spent if plain(name) == "cached_tokens"}
         return [names for names in dict.fromkeys([self.added, self.added | cached]) if names]
 

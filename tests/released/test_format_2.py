@@ -1,4 +1,4 @@
-"""A store that release 2 wrote opens whole, and its work goes on with no new model call or repeated write."""
+"""A store of format 2 opens whole, and its work goes on with no new model call or repeated write."""
 
 import shutil
 from pathlib import Path

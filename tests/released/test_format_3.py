@@ -1,4 +1,4 @@
-"""The store, the contract and the scorecard of release 3 open whole, and its work goes on with no repeated write."""
+"""The store, contract and scorecard of version 2.0.0 open whole, and the work goes on with no repeated write."""
 
 import shutil
 from pathlib import Path

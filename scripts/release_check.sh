@@ -49,6 +49,13 @@ lowest=$(sed -nE 's/^ +"(ipykernel|ipython|pandas)>=([0-9.]+)",/\1==\2/p' clone/
 environment lowest "${OLDEST:-python3.11}" "$(echo dist/*.whl)[dev]" $lowest
 first_project lowest
 
+for extra in "" ci dask eval http lab notices openai parquet pdf; do
+    echo "== the wheel with ${extra:-no extra} alone"
+    environment alone "${OLDEST:-python3.11}" "$(echo dist/*.whl)[$extra]"
+    PATH="$scratch/alone/bin:$PATH" python clone/scripts/try_extras.py $extra
+    rm -rf alone
+done
+
 echo "== from git, on the newest Python"
 environment newest "${NEWEST:-python3.13}" "notebook_agent[dev] @ git+file://$scratch/clone"
 first_project newest

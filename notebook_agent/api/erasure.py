@@ -35,17 +35,29 @@ class Erasure(Shown):
 
     @property
     def runs(self) -> list[str]:
-        """The ids of the runs and chats."""
+        """The ids of the runs and chats.
+
+        Example:
+            >>> len(project.prune("90d").runs)
+        """
         return [run.id for run in self._selection.doomed]
 
     @property
     def spared(self) -> dict[str, str]:
-        """For the id of each run that matches and must stay, why."""
+        """For the id of each run that matches and must stay, why.
+
+        Example:
+            >>> project.forget(key="T-1").spared
+        """
         return dict(self._selection.spared)
 
     @property
     def fixtures(self) -> list[str]:
-        """The fixtures and saved evaluations that hold the text or the key. They are left for you to edit."""
+        """The fixtures and saved evaluations that hold the text or the key. They are left for you to edit.
+
+        Example:
+            >>> project.forget(containing="orders@cafe.example").fixtures
+        """
         return list(self._fixtures)
 
     def _lines(self) -> list[str]:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+from contextlib import contextmanager
 from itertools import takewhile
 
 import nbformat
@@ -13,21 +14,22 @@ from nbclient.exceptions import CellExecutionError
 from support.model_server import says
 
 
-def run_decide_and_run_again(example, name, decide, **parameters):
-    """Run All, which must stop at the gate; then the cell `decide`; then Run All twice. Returns what stopped it."""
+@contextmanager
+def live_notebook(example, name, **parameters):
+    """Gives a function that runs the code that it is given, or else all the cells. That returns what was printed."""
     notebook = nbformat.read(example.path / name, as_version=4)
     cell = next(cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
     cell.source += "".join(f"\n{key} = {value!r}" for key, value in {"live": True, **parameters}.items())
     # The last section is offline whatever `live` says, so the offline run of the notebook covers it.
     cells = list(takewhile(lambda cell: "## Test it" not in cell.source, notebook.cells))
     client = NotebookClient(notebook, resources={"metadata": {"path": example.path}})
+
+    def run(code=None):
+        ran = [client.execute_cell(cell, 0) for cell in ([nbformat.v4.new_code_cell(code)] if code else cells)]
+        return "".join(output.get("text", "") for cell in ran for output in cell.get("outputs", ()))
+
     with client.setup_kernel():
-        with pytest.raises(CellExecutionError) as stop:
-            for cell in cells:
-                client.execute_cell(cell, 0)
-        for cell in [nbformat.v4.new_code_cell(decide), *cells, *cells]:
-            client.execute_cell(cell, 0)
-    return f"{stop.value.ename}: {stop.value.evalue}"
+        yield run
 
 
 def read_as_saved(example):
@@ -45,10 +47,14 @@ def read_as_saved(example):
 
 def test_only_approved_invoices_reach_the_workbook_and_a_second_run_pays_nothing(example, server):
     server.otherwise, workbook = read_as_saved(example), example.path / "items.xlsx"
-    decide = "batch.decide(batch.pending.assign(decision=['skip', 'approve', 'approve']))"
-    stopped = run_decide_and_run_again(example, "invoices.ipynb", decide, workbook=str(workbook))
+    with live_notebook(example, "invoices.ipynb", workbook=str(workbook)) as run:
+        with pytest.raises(CellExecutionError) as stop:
+            run()
+        assert "Some invoices still wait" in stop.value.evalue
+        run("batch.decide(batch.pending.assign(decision=['skip', 'approve', 'approve']))")
+        run()
+        run()
 
-    assert "Some invoices still wait" in stopped
     assert "the lines add up to 175.00, not 160.00" in json.dumps(server.requests)
     rows = list(openpyxl.load_workbook(workbook)["Items"].iter_rows(min_row=2))
     assert [(number.value, item.value, item.data_type, amount.value) for _, number, _, item, amount in rows] == [
@@ -62,8 +68,10 @@ def test_only_approved_invoices_reach_the_workbook_and_a_second_run_pays_nothing
 
 
 def test_a_morning_sends_each_approved_reply_and_one_digest_however_often_it_runs(example, server, mailbox):
-    decide = "run.children.decide(run.children.pending.assign(decision=['approve', 'approve', 'skip']))"
-    assert "ApprovalPending" in run_decide_and_run_again(example, "morning-inbox.ipynb", decide)
+    with live_notebook(example, "morning-inbox.ipynb") as run:
+        assert "Some replies wait" in run() and mailbox.mails == []
+        run("run.children.decide(run.children.pending.assign(decision=['approve', 'approve', 'skip']))")
+        assert "Answered 2 of 3." in run() and "Some replies wait" not in run()
 
     *replies, digest = mailbox.mails
     assert sorted((mail["To"], mail["Subject"]) for mail in replies) == [

@@ -35,13 +35,12 @@ class Corrections:
 
 def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
     """`inputs` are the row's cells in the table's own columns, and `ours` the rest, by our names for them."""
-    outcome = result_frame.outcome(row)
-    outputs = result_frame.flat(outcome.output, OUTPUT)
-    if asked.drafted and asked.drafted.schema and isinstance(outcome.output, dict):
+    assert row.session is not None
+    output, model_output = result_frame.outputs(row.session.state)
+    outputs = result_frame.flat(output, OUTPUT)
+    if asked.drafted and asked.drafted.schema and isinstance(output, dict):
         outputs = {f"{OUTPUT}.{name}": None for name in asked.drafted.schema.get("properties", ())} | outputs
-    fixed = {"draft": asked.draft, "writes": shown_writes(asked)} | result_frame.flat(
-        outcome.model_output, MODEL_OUTPUT
-    )
+    fixed = {"draft": asked.draft, "writes": shown_writes(asked)} | result_frame.flat(model_output, MODEL_OUTPUT)
     was_in_a_file = not isinstance(ours.get("writes"), list)
     for name, cell in inputs.items():
         if not could_become(row.data[name], _value(cell, name)):
@@ -64,10 +63,10 @@ def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
         elif value not in (None, ""):
             _refuse_near_miss(name, outputs)
             found.unread.append(name)
-    if changed and not (asked.drafted and same(outcome.output, asked.drafted.output)):
+    if changed and not (asked.drafted and same(output, asked.drafted.output)):
         raise DecisionError(f"this gate does not show {OUTPUT}, so it cannot take an edit of it.")
     if changed:
-        found.edit = changed if isinstance(outcome.output, dict) else "" if changed[OUTPUT] is None else changed[OUTPUT]
+        found.edit = changed if isinstance(output, dict) else "" if changed[OUTPUT] is None else changed[OUTPUT]
     return found
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -25,6 +26,7 @@ from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.views import requests
 from notebook_agent.views.frames import Table
 
+_RECORDING_THREADS = 64  # They share their commits, and so their flushes of the disk.
 _COLUMNS = {
     "step": "string",
     "draft": "object",
@@ -70,19 +72,28 @@ def pending(mapper: Mapper) -> pd.DataFrame:
 
 def decide(mapper: Mapper, frame: pd.DataFrame) -> BaseException | None:
     """Record every decision, and then go on with those rows. Returns the fault that stopped that, if any."""
-    decisions, setup, decided = _Reader(mapper).read(frame), mapper.setup(), []
+    decisions, setup = _Reader(mapper).read(frame), mapper.setup()
     if any(decision.choice.action == "approve" for decision in decisions) and mapper.live:
         setup.refuse_restricted()
     # All are recorded before any row goes on, so that none is lost if the batch then stops.
-    for row, session, request, choice in decisions:
-        try:
-            session.record_decision(request, choice)
-        except (Busy, DecisionError) as error:
-            environment.say(f"The run {session.id} was not decided: {error}")
+    with ThreadPoolExecutor(_RECORDING_THREADS if mapper.live else 1) as pool:
+        refusals = list(pool.map(_record, decisions))
+    decided = []
+    for (row, session, _, _), refusal in zip(decisions, refusals, strict=True):
+        if refusal:
+            environment.say(f"The run {session.id} was not decided: {refusal}")
         else:
             row.error = None
             decided.append(row)
     return mapper.work(decided, setup, lambda row: mapper.resume(row, setup))
+
+
+def _record(decision: Decision) -> Busy | DecisionError | None:
+    try:
+        decision.session.record_decision(decision.request, decision.choice)
+    except (Busy, DecisionError) as refusal:
+        return refusal
+    return None
 
 
 class _Reader:

@@ -15,6 +15,7 @@ from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
 from notebook_agent.engine import labels
+from notebook_agent.engine.state import State
 from notebook_agent.errors import UsageError
 from notebook_agent.views import advice, frames
 
@@ -38,10 +39,15 @@ def outcome(row: Row) -> Outcome:
     state = session.state
     status = session.look() if state.ending is None else state.status
     error = (None if status == "running" else advice.row_error(state)) or (None if state.ending else row.error)
+    return Outcome(status, error, *outputs(state))
+
+
+def outputs(state: State) -> tuple[Any, Any]:
+    """The output as it stands, and as the model gave it."""
     if (said := labels.last_output(state)) is None:
-        return Outcome(status, error, None, None)
+        return None, None
     label = labels.standing(state)
-    return Outcome(status, error, label.value if label else state.data.get(OUTPUT), said.output)
+    return label.value if label else state.data.get(OUTPUT), said.output
 
 
 def flat(value: Any, prefix: str) -> Data:

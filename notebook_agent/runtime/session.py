@@ -75,9 +75,12 @@ class Session:
 
     def apply(self, command: Callable[[State], list[Event]]) -> None:
         """A command sees the latest state, and its events are durable before anything follows from them."""
-        with self.held() as state:
-            self.journal.record(command(state))
-            self.journal.store.flush()
+        with self._lock:
+            stays_held = self._is_held
+            with self.held() as state:
+                self.journal.record(command(state))
+                if stays_held:  # Otherwise they are written as the run is let go.
+                    self.journal.store.flush()
 
     @contextmanager
     def listening(self, listener: Listener | None) -> Iterator[None]:

@@ -59,10 +59,13 @@ class Database:
         except OSError:
             return None
 
+    def _open_connection(self) -> sqlite3.Connection | None:
+        """None at first, after a fork, and after the file was replaced or removed."""
+        return self._connection if self._identity == self._current_identity() else None
+
     def _connect(self) -> sqlite3.Connection:
-        """The connection, made again after a fork or after the file was replaced."""
-        if self._connection and self._identity == self._current_identity():
-            return self._connection
+        if still_open := self._open_connection():
+            return still_open
         self.path.parent.mkdir(mode=0o700, exist_ok=True)
         if not self.exists():
             self._gitignore.unlink(missing_ok=True)
@@ -99,11 +102,10 @@ class Database:
         migrations.upgrade(connection, version)
 
     def read(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
-        if not self.exists():
-            return []
         with self._lock:
             try:
-                return self._connect().execute(query, parameters).fetchall()
+                connection = self._open_connection() or (self._connect() if self.exists() else None)
+                return connection.execute(query, parameters).fetchall() if connection else []
             except (sqlite3.Error, OSError) as error:
                 if self.exists() and self.path.stat().st_size == 0 and self._gitignore.exists():
                     raise damaged(_EMPTIED) from None

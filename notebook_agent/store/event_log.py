@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
-from notebook_agent.engine.events import Event
+from weakref import WeakKeyDictionary
+
+from notebook_agent.engine.events import Defined, Event
 from notebook_agent.engine.jobs import OtherRun, spellings
 from notebook_agent.engine.state import State
 from notebook_agent.store import codec, erased, liveness
 from notebook_agent.store.database import Database
 from notebook_agent.store.payloads import Unpacker
+
+# By their stored text. The rows of a batch have the same definitions, and keep one copy of them in memory.
+_DEFINITIONS: WeakKeyDictionary[Database, dict[str, Event]] = WeakKeyDictionary()
 
 
 class EventLog:
@@ -20,12 +25,16 @@ class EventLog:
 
     def fetch(self) -> list[Event]:
         query = "SELECT format, kind, step, body FROM events WHERE run = ? AND seq >= ? ORDER BY seq"
-        events = [
-            self._decoder.decode(codec.Row(version, kind, step, self._unpacker.unpack(body)))
-            for version, kind, step, body in self._database.read(query, (self._run, self.count))
-        ]
+        events = [self._event(*row) for row in self._database.read(query, (self._run, self.count))]
         self.count += len(events)
         return events
+
+    def _event(self, version: int, kind: str, step: str, body: str) -> Event:
+        is_shared = version == codec.FORMAT and codec.KINDS.get(kind) is Defined
+        known = _DEFINITIONS.setdefault(self._database, {}) if is_shared else {}
+        if body not in known:
+            known[body] = self._decoder.decode(codec.Row(version, kind, step, self._unpacker.unpack(body)))
+        return known[body]
 
 
 class KeyHistory:

@@ -25,24 +25,25 @@ class Lease:
         self.database, self._run, self._token = database, run, os.urandom(8).hex()
 
     def take(self, connection: sqlite3.Connection) -> bool:
-        if self.renew(connection):
+        taking = "UPDATE runs SET holder = ?1, host = ?2, pid = ?3, until = ?4 WHERE id = ?5"
+        values = *self.columns(), self._run
+        if connection.execute(f"{taking} AND coalesce(holder, ?1) = ?1", values).rowcount:  # It is free, or ours.
             return True
         row = connection.execute("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self._run,)).fetchone()
         if row is None:
             raise StoreError(f"run {self._run} is no longer in the state store.", next_step="Start a new run.")
         if liveness.is_alive(*row):
             return False
-        query = "UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?"
-        connection.execute(query, (*self.columns(), self._run))
+        connection.execute(taking, values)
         return True
 
     def columns(self) -> tuple[str, str, int, float]:
         """The holder, host, pid and until of a run that this process has taken."""
         return self._token, liveness.host(), os.getpid(), time.time() + SECONDS
 
-    def renew(self, connection: sqlite3.Connection) -> bool:
+    def renew(self, connection: sqlite3.Connection) -> None:
         renewal = time.time() + SECONDS, self._run, self._token
-        return connection.execute("UPDATE runs SET until = ? WHERE id = ? AND holder = ?", renewal).rowcount > 0
+        connection.execute("UPDATE runs SET until = ? WHERE id = ? AND holder = ?", renewal)
 
     def release(self, connection: sqlite3.Connection) -> None:
         connection.execute("UPDATE runs SET holder = NULL WHERE id = ? AND holder = ?", (self._run, self._token))

@@ -18,8 +18,9 @@ import re
 import sqlite3
 import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from notebook_agent.base import file_value
 from notebook_agent.base.file_value import File
@@ -31,11 +32,24 @@ PIECE_MARK = "\x1f"
 _FILE_AS_STORED, _FILE_IN_MEMORY = '{"\\u0024file":', f"$file {os.urandom(16).hex()}"
 _LONG, _SHORTEST_PIECE, _LONGEST_PIECE = 512, 128, 512
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
-_SENTENCE_END, _WORD_END = re.compile(r"(?<=\\n)|(?<=\. )"), re.compile(r"(?<= )")
+
+
+class _Cut(NamedTuple):
+    text: str  # With a reference in the place of each piece.
+    pieces: str  # A JSON object, by digest.
 
 
 def pack(connection: sqlite3.Connection, value: Any, is_shared: bool = False) -> str:
     """`is_shared` says that the whole value is likely to be stored again as it is."""
+    text = _as_json(connection, value)
+    if len(text) < (_SHORTEST_PIECE if is_shared else _LONG):
+        return text
+    cut = _cut_shared(text) if is_shared else _cut(text)
+    connection.execute("INSERT OR IGNORE INTO texts SELECT key, value FROM json_each(?)", (cut.pieces,))
+    return cut.text
+
+
+def _cut(text: str, is_shared: bool = False) -> _Cut:
     pieces: dict[str, str] = {}
 
     def reference(piece: str) -> str:
@@ -48,12 +62,13 @@ def pack(connection: sqlite3.Connection, value: Any, is_shared: bool = False) ->
     def shortened(string: re.Match[str]) -> str:
         return string[0] if len(string[0]) < _LONG else "".join(map(reference, _pieces(string[0])))
 
-    text = _as_json(connection, value)
-    text = _STRING.sub(shortened, text) if len(text) >= _LONG else text
-    text = reference(text) if is_shared else text
-    if pieces:
-        connection.executemany("INSERT OR IGNORE INTO texts VALUES (?, ?)", pieces.items())
-    return text
+    text = _STRING.sub(shortened, text)
+    return _Cut(reference(text) if is_shared else text, json.dumps(pieces))
+
+
+@lru_cache(maxsize=8)
+def _cut_shared(text: str) -> _Cut:
+    return _cut(text, is_shared=True)
 
 
 def _as_json(connection: sqlite3.Connection, whole: Any) -> str:
@@ -88,12 +103,18 @@ def _pieces(text: str) -> Iterator[str]:
 
 def _units(text: str) -> Iterator[tuple[str, int]]:
     """Sentences and lines, or the words of a long one. One in so many of each ends a piece."""
-    for sentence in _SENTENCE_END.split(text):
+    for sentence in _split_after(text, "\\n", ". "):
         if len(sentence) <= _LONG:
             yield sentence, 3
         else:
-            for word in _WORD_END.split(sentence):
+            for word in _split_after(sentence, " "):
                 yield from ((word[at : at + _LONG], 32) for at in range(0, len(word), _LONG))
+
+
+def _split_after(text: str, *endings: str) -> list[str]:
+    for ending in endings:
+        text = text.replace(ending, ending + PIECE_MARK)
+    return text.split(PIECE_MARK)
 
 
 class Unpacker:
@@ -112,8 +133,8 @@ class Unpacker:
     def _whole(self, text: str) -> str:
         while PIECE_MARK in text:
             parts = text.split(PIECE_MARK)
-            query = "SELECT digest, body FROM texts WHERE digest IN (SELECT value FROM json_each(?))"
-            pieces = dict(self._database.read(query, (json.dumps(parts[1::2]),)))
+            query = "SELECT json_group_object(digest, body) FROM texts WHERE digest IN (SELECT value FROM json_each(?))"
+            pieces = json.loads(self._database.read(query, (json.dumps(parts[1::2]),))[0][0])
             parts[1::2] = [pieces[name] for name in parts[1::2]]
             text = "".join(parts)
         return text

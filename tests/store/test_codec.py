@@ -7,6 +7,8 @@ from support.post_room import ROW, approve
 import notebook_agent as na
 from notebook_agent.engine import events
 from notebook_agent.store import codec
+from notebook_agent.store.database import Database
+from notebook_agent.store.event_log import EventLog
 
 
 def store(room):
@@ -65,3 +67,15 @@ def test_a_prompt_that_rows_share_is_stored_once_wherever_their_own_text_stands(
     stored = store(room).execute("SELECT body FROM texts UNION ALL SELECT body FROM events WHERE kind != 'asked'")
     assert sum(len(body) for (body,) in stored) / 40 < len(shared) / 2
     assert room.folder.load().open(batch.frame["run_id"][2]).trace["input"][0] == f"AAA {shared} 3"
+
+
+def test_runs_that_are_read_back_share_their_definitions_and_each_keeps_its_own(folder):
+    def started(draft):
+        folder.write("config.yaml", f"pipelines: [{{name: p, steps: [{{name: g, type: approval, draft: {draft}}}]}}]")
+        return folder.load().pipeline("p").run({}, live=True).id
+
+    ids = [started(draft) for draft in ("old", "new", "old")]
+    database = Database(folder.path)
+    old, new, old_again = (events.of_type(events.Defined, EventLog(database, run).fetch())[0] for run in ids)
+    assert old is old_again
+    assert [defined.steps[0].content["draft"] for defined in (old, new)] == ["old", "new"]

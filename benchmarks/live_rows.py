@@ -1,6 +1,7 @@
-"""What a large live `map` costs: bytes in the store, CPU for `decide`, and memory. The rows share a 5 KB prompt.
+"""What a large live `map` costs: bytes in the store, CPU for `decide`, and memory.
 
-    python benchmarks/live_rows.py ROWS
+    python benchmarks/live_rows.py reviewed ROWS    # The rows share a 5 KB prompt, wait at a gate, and are approved.
+    python benchmarks/live_rows.py twice ROWS       # A skill with a short prompt is mapped twice.
 
 It uses only what release 1 has, so that one can be measured too: put its checkout on PYTHONPATH.
 """
@@ -46,22 +47,32 @@ def measured(what: str, rows: int) -> Iterator[None]:
     print(f"{what}: {seconds:.1f} CPU seconds, {1000 * seconds / rows:.2f} ms a row; the peak so far is {peak} MiB")
 
 
-def main(rows: int) -> None:
-    table = pd.DataFrame({"n": range(rows), "text": "My card has not arrived."})
-    with tempfile.TemporaryDirectory() as root, model_server():
-        project = na.load(root)
-        project.define(skills=[SKILL], pipelines=[{"name": "labels", "steps": STEPS}])
-        for what in ("map", "the same map again"):
-            batch = None  # The first is let go, as when a cell is run again after `del`.
-            with measured(what, rows):
-                batch = project.pipeline("labels").map(table, live=True, key="n", concurrency=32)
-        assert batch is not None
-        print(f"stored: {Path(root, '.notebook-agent/state.db').stat().st_size / rows:,.0f} bytes a row")
-        decisions = batch.pending.assign(decision="approve")
-        with measured("decide", rows):
-            batch.decide(decisions)
-        assert batch.frame["ai_output.n"].tolist() == list(range(rows)) and set(batch.frame["status"]) == {"completed"}
+def reviewed(project: na.Project, table: pd.DataFrame) -> None:
+    project.define(skills=[SKILL], pipelines=[{"name": "labels", "steps": STEPS}])
+    with measured("map", len(table)):
+        batch = project.pipeline("labels").map(table, live=True, key="n", concurrency=32)
+    print(f"stored: {Path(project.root, '.notebook-agent/state.db').stat().st_size / len(table):,.0f} bytes a row")
+    decisions = batch.pending.assign(decision="approve")
+    with measured("decide", len(table)):
+        batch.decide(decisions)
+    check(batch)
+
+
+def twice(project: na.Project, table: pd.DataFrame) -> None:
+    project.define(skills=[SKILL | {"prompt": "Row {{n}}: {{text}}"}])
+    batches = []  # Both are kept, as by a notebook.
+    for what in ("map", "the same map again"):
+        with measured(what, len(table)):
+            batches.append(project.skill("label").map(table, live=True, concurrency=32))
+            check(batches[-1])
+
+
+def check(batch: na.Batch) -> None:
+    frame = batch.frame
+    assert frame["ai_output.n"].tolist() == frame["n"].tolist() and set(frame["status"]) == {"completed"}
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    work = {"reviewed": reviewed, "twice": twice}[sys.argv[1]]
+    with tempfile.TemporaryDirectory() as root, model_server():
+        work(na.load(root), pd.DataFrame({"n": range(int(sys.argv[2])), "text": "My card has not arrived."}))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -19,14 +18,11 @@ from notebook_agent.batches.rows import Row
 from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, of_type
-from notebook_agent.engine.requests import Choice
-from notebook_agent.errors import Busy, DecisionError, UsageError
-from notebook_agent.runtime import environment
-from notebook_agent.runtime.run_session import RunSession
+from notebook_agent.errors import DecisionError, UsageError
+from notebook_agent.runtime import environment, many_decisions
 from notebook_agent.views import requests
 from notebook_agent.views.frames import Table
 
-_RECORDING_THREADS = 64  # They share their commits, and so their flushes of the disk.
 _COLUMNS = {
     "step": "string",
     "draft": "object",
@@ -48,9 +44,7 @@ _WORDS: dict[str, Action] = {
 
 class Decision(NamedTuple):
     row: Row
-    session: RunSession
-    request: str
-    choice: Choice
+    prepared: many_decisions.Prepared
 
 
 def waiting(mapper: Mapper) -> list[int]:
@@ -73,27 +67,16 @@ def pending(mapper: Mapper) -> pd.DataFrame:
 def decide(mapper: Mapper, frame: pd.DataFrame) -> BaseException | None:
     """Record every decision, and then go on with those rows. Returns the fault that stopped that, if any."""
     decisions, setup = _Reader(mapper).read(frame), mapper.setup()
-    if any(decision.choice.action == "approve" for decision in decisions) and mapper.live:
+    if any(decision.prepared.choice.action == "approve" for decision in decisions) and mapper.live:
         setup.refuse_restricted()
     # All are recorded before any row goes on, so that none is lost if the batch then stops.
-    with ThreadPoolExecutor(_RECORDING_THREADS if mapper.live else 1) as pool:
-        refusals = list(pool.map(_record, decisions))
-    decided = []
-    for (row, session, _, _), refusal in zip(decisions, refusals, strict=True):
-        if refusal:
-            environment.say(f"The run {session.id} was not decided: {refusal}")
-        else:
-            row.error = None
-            decided.append(row)
+    refusals = many_decisions.record([decision.prepared for decision in decisions])
+    for session, refusal in refusals.items():
+        environment.say(f"The run {session.id} was not decided: {refusal}")
+    decided = [row for row, prepared in decisions if prepared.session not in refusals]
+    for row in decided:
+        row.error = None
     return mapper.work(decided, setup, lambda row: mapper.resume(row, setup))
-
-
-def _record(decision: Decision) -> Busy | DecisionError | None:
-    try:
-        decision.session.record_decision(decision.request, decision.choice)
-    except (Busy, DecisionError) as refusal:
-        return refusal
-    return None
 
 
 class _Reader:
@@ -122,7 +105,7 @@ class _Reader:
         found: dict[str, Decision] = {}
         for label, cells in zip(frame.index, frame.to_dict("records"), strict=True):
             try:
-                if (made := self._decision(cells)) and found.setdefault(made.request, made) is not made:
+                if (made := self._decision(cells)) and found.setdefault(made.prepared.request, made) is not made:
                     raise DecisionError("its request is there twice.", next_step="Take batch.pending again.")
             except (DecisionError, Unfit) as error:
                 raise DecisionError(f"no decision was made, because of the row {label!r}: {error}") from None
@@ -161,8 +144,7 @@ class _Reader:
             self._remarks.update(["a note has no decision beside it, and is not kept"] if note else [])
             return None
         choice = session.choice(action, "code", note, changed.edit)
-        session.decision(asked.id, choice)
-        return Decision(row, session, asked.id, choice)
+        return Decision(row, many_decisions.prepare(session, asked.id, choice))
 
     def _split(self, cells: dict[Any, Any]) -> tuple[Data, Data]:
         """The cells of the input's columns, and the others by our own names. A saved index is neither."""

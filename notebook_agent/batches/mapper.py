@@ -128,7 +128,7 @@ class Mapper:
         if row.error:
             return
         session, is_reopened = open_run(setup, openings.of(row)._replace(fresh=self._options.fresh))
-        row.session, row.since = session, len(session.state.events)
+        row.session, row.since = self.context.one_copy(session), len(session.state.events)
         if not is_reopened or commands.is_worth_resuming(session.state, setup.limits):
             self.resume(row, setup)
 

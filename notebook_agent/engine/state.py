@@ -71,6 +71,14 @@ class Done:
 
 
 class State:
+    # A batch holds a state for each row, and with slots it is a fifth of the size.
+    __slots__ = (
+        "events", "start", "definitions", "stepped", "is_superseded", "was_reopened", "open", "may_repeat", "requests",
+        "turns", "tokens", "cost", "charged", "children", "turn_began", "proposed_tools", "has_asked", "label",
+        "endorsements", "current", "data", "done", "visits", "pending", "spawned", "ending", "rejected", "received",
+        "unjudged_edit", "feedback", "rewriting", "kept", "edits", "approvals", "conversation",
+    )  # fmt: skip
+
     def __init__(self, events: Iterable[Event] = ()) -> None:
         # These hold for the whole run. A rewind cannot undo what was sent or spent.
         self.events: list[Event] = []

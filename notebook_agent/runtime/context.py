@@ -6,7 +6,7 @@ import itertools
 import os
 import threading
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from notebook_agent.checks.suite import Suite
@@ -22,6 +22,8 @@ from notebook_agent.runtime.session import OpenStore, Session
 if TYPE_CHECKING:
     from notebook_agent.providers.traffic import Traffic
     from notebook_agent.store.database import Database
+
+S = TypeVar("S", bound="Session")
 
 
 class Current(NamedTuple):
@@ -39,6 +41,7 @@ class Context:
         self.offline: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self.started: list[Session] = []  # Keeps offline runs alive. A batch keeps its own rows.
         self.current: Current | None = None
+        self._rows: WeakValueDictionary[str, Any] = WeakValueDictionary()  # The runs that live batches hold.
         self._numbers = itertools.count(1)
         self._lock = threading.Lock()
         self._live: tuple[Database, Traffic] | None = None
@@ -57,6 +60,14 @@ class Context:
         """An offline run is in no store, so it is found here for as long as something holds it."""
         if not session.live:
             self.offline[session.id] = session
+
+    def one_copy(self, row: S) -> S:
+        """A completed row that an earlier batch still holds is shared with it, so a second map takes little memory."""
+        earlier: S | None = self._rows.get(row.id)
+        if earlier and row.state.status == "completed" and earlier.state.events == row.state.events:
+            return earlier
+        self._rows[row.id] = row
+        return row
 
     def make_current(self, session: Session, held: object) -> None:
         if not session.live and session not in self.started:

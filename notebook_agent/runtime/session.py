@@ -83,6 +83,12 @@ class Session:
                     self.journal.store.flush()
 
     @contextmanager
+    def unchanging(self) -> Iterator[State]:
+        """No other thread changes the state in here. Another process may still add to the store."""
+        with self._lock:
+            yield self.state
+
+    @contextmanager
     def listening(self, listener: Listener | None) -> Iterator[None]:
         with self._lock:
             journal, before = self.journal, self.journal.listener

@@ -221,6 +221,21 @@ class RunStore:
         elif isinstance(began, WriteBegan) and began.claim:
             claims.settle(connection, self._run, began.claim, *writes.claim_after(ending))
 
+    def add_if_unchanged(self, connection: sqlite3.Connection, seen: list[Event], events: list[Event]) -> bool:
+        """Write them as another process would, so that `fetch` gives them. False if the run has gone on, or is held."""
+        (stored,) = connection.execute("SELECT count(*) FROM events WHERE run = ?", (self._run,)).fetchone()
+        if not (stored == self._log.count == len(seen) and seen == self._state.events):
+            return False
+        writer = RunStore(self._database, self._run, State([*seen, *events]), is_new=False)
+        return writer._write_alone(connection, stored, events)
+
+    def _write_alone(self, connection: sqlite3.Connection, first: int, events: list[Event]) -> bool:
+        if is_free := self._lease.take(connection):
+            self._log.count, self._waiting = first, events
+            self._write_waiting(connection)
+            self._lease.release(connection)
+        return is_free
+
     def fetch(self) -> list[Event]:
         events = [] if self._waiting or self._is_new else self._log.fetch()
         if events:

@@ -298,3 +298,18 @@ def test_a_reply_that_was_no_use_is_asked_for_again_only_when_its_limits_change(
         triage(tickets, table(1))
         calls.append(len(server.requests))
     assert calls == [1, 1, 2, 2]
+
+
+def test_a_second_map_shares_the_completed_rows_that_are_unchanged_and_keeps_its_own_bill(room):
+    pipeline, rows = room.folder.load().pipeline("mail"), [{"id": name, "amount": 1} for name in "ABC"]
+    first = pipeline.map(rows, live=True, key="id")
+    first.decide(first.pending.assign(decision=["approve", None, None]))
+    elsewhere = room.map(rows)
+    elsewhere.decide(elsewhere.pending.assign(decision=["approve", None]))
+
+    second = pipeline.map(rows, live=True, key="id")
+    pairs = zip(first._mapper.rows, second._mapper.rows, strict=True)
+    assert [old.session is new.session for old, new in pairs] == [True, False, False]
+    assert second.frame["status"].tolist() == first.frame["status"].tolist() == ["completed", "completed", "waiting"]
+    assert (first.frame["cost"] > 0).all() and second.frame["cost"].tolist() == [0, 0, 0]
+    assert len(room.sent) == 2

@@ -1,5 +1,7 @@
 """The driver: what is durable before an effect, and when it stops."""
 
+from operator import attrgetter
+
 from support.engine import PAID, Dies, act, ai, gate, send
 
 from notebook_agent import action
@@ -44,7 +46,8 @@ def test_every_effect_is_durable_before_it_starts_and_so_is_all_that_came_before
 
 def test_the_stored_events_give_another_process_the_same_state(bench):
     run = bench.run(ai(), gate("first"), gate(), act(send)).adjust("shorter").approve().approve(edit="Hi")
-    assert vars(State(run.store.durable)) == vars(run.state)
+    everything = attrgetter(*State.__slots__)
+    assert everything(State(run.store.durable)) == everything(run.state)
 
 
 def test_after_a_death_in_a_model_call_only_that_call_is_repeated(bench):

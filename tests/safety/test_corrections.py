@@ -7,7 +7,6 @@ import pytest
 from support.post_room import ROW
 
 import notebook_agent as na
-from notebook_agent.runtime.run_session import RunSession
 
 
 def through_a_file(frame, **options):
@@ -125,14 +124,3 @@ def test_a_leading_zero_that_was_added_in_a_file_is_a_correction(room):
     batch = room.map()
     batch.decide(through_a_file(batch.pending, dtype=str).assign(**{"decision": "approve", "ai_output.reply": "007"}))
     assert room.sent == [("A", 12.5, "007")]
-
-
-def test_a_row_that_somebody_else_holds_is_named_and_the_others_are_decided(room, capsys):
-    rows = [{"id": f"R{n}", "amount": n} for n in range(100)]
-    batch = room.folder.load().pipeline("mail").map(rows, live=True, key="id")
-    decisions = batch.pending.assign(decision="approve")
-    with RunSession(room.folder.load()._context, held := decisions["run_id"][40]).held():
-        batch.decide(decisions)
-    assert f"The run {held} was not decided" in "".join(capsys.readouterr())
-    assert sorted(amount for _, amount, _ in room.sent) == [n for n in range(100) if n != 40]
-    assert batch.pending["id"].tolist() == ["R40"]

@@ -17,7 +17,7 @@ from notebook_agent.errors import Overtaken, UsageError
 from notebook_agent.offline.cases import scenario_for
 from notebook_agent.offline.matching import playable
 from notebook_agent.recording import baselines
-from notebook_agent.runtime import bare_paths, environment
+from notebook_agent.runtime import environment, unsent_files
 from notebook_agent.runtime.run_setup import RunSetup
 from notebook_agent.runtime.starting import Opening, open_run
 
@@ -227,7 +227,7 @@ class Pipeline(Definition):
         scenario = None if scenario is None else baselines.file_name(scenario, "scenario")
         if is_live:
             setup.refuse_unready()
-            bare_paths.point_out(setup.pipeline, given or {})
+            unsent_files.point_out(setup.pipeline, given or {})
         else:
             folder = context.suite.shelf.folder(setup.pipeline)
             scenario = scenario or (scenario_for(folder, given) if given else None)

@@ -24,7 +24,7 @@ from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, UsageEr
 from notebook_agent.live.model_caller import Fleet
 from notebook_agent.live.workers import Workers
 from notebook_agent.offline.matching import playable
-from notebook_agent.runtime import announcing, bare_paths, environment, parents, progress, shared_text, threads
+from notebook_agent.runtime import announcing, environment, parents, progress, shared_text, threads, unsent_files
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
 from notebook_agent.runtime.starting import Opening, open_run, would_reopen_queued
@@ -98,7 +98,7 @@ class Mapper:
             recorded = RecordedRows(setup, self._options.scenario, self.rows, self.earlier)
             return self.work(chosen, setup, lambda row: self._start_offline(setup, row, recorded))
         setup.refuse_unready()
-        bare_paths.point_out(setup.pipeline, chosen[0].data)
+        unsent_files.point_out(setup.pipeline, chosen[0].data)
         openings = RowOpenings(setup, self.rows, self.earlier, self.has_key)
         openings.warn_of_repeats()
         rows.warn_of_single_braces(setup.pipeline, self.table)

@@ -192,3 +192,13 @@ def test_a_path_in_place_of_a_file_is_pointed_out(room, capsys):
     room.run({"id": "0412.png", "amount": 1})
     room.run({"id": "Please see 0412.png", "amount": 1}, key="other")
     assert capsys.readouterr().err.count("gets a path and no file") == 2
+
+
+def test_a_file_that_no_step_reads_is_pointed_out(room, capsys):
+    row = {"id": "A", "amount": 1, "doc": na.File(b"Paid", name="receipt.txt")}
+    room.map([row])
+    room.run(row)
+    assert capsys.readouterr().err.count('No step reads the file in "doc". To send it, put {{doc}} in the prompt') == 2
+    room.folder.edit("skills/draft.yaml", "{{id}}", "{{id}} {{doc}}")
+    room.map([row])
+    assert "No step reads" not in capsys.readouterr().err

@@ -1,18 +1,32 @@
-"""Notices a document's path in a prompt, where the document itself was meant."""
+"""Notices a document that does not reach the model: a prompt has only its path, or no step names it."""
 
 from __future__ import annotations
 
 import os
 
+from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, lookup
 from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.runtime import environment
 
 _SUFFIXES = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 def point_out(pipeline: Pipeline, data: Data) -> None:
-    """Only a notice, since a prompt may well want a file's name."""
+    """Only notices, since a prompt may well want a file's name, and a file may be meant for the reviewer alone."""
+    _point_out_paths(pipeline, data)
+    _point_out_unread(pipeline, data)
+
+
+def _point_out_unread(pipeline: Pipeline, data: Data) -> None:
+    if any(step.prompt for step in pipeline.steps) and not any(step.child for step in pipeline.steps):
+        files = [name for name, value in data.items() if isinstance(value, File)]
+        for name in sorted(set(files) - used_columns(pipeline, files)):
+            environment.say(f'No step reads the file in "{name}". To send it, put {{{{{name}}}}} in the prompt.')
+
+
+def _point_out_paths(pipeline: Pipeline, data: Data) -> None:
     values = {name: lookup(data, name) for step in pipeline.steps if step.prompt for name in step.prompt.names()}
     for name, value in values.items():
         if isinstance(value, str) and value.lower().endswith(_SUFFIXES) and _may_be_a_path(value):

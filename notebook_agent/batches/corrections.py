@@ -17,13 +17,10 @@ from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spreadsheet_trip import could_become
 from notebook_agent.engine.events import Asked
 from notebook_agent.errors import DecisionError, ProjectError
+from notebook_agent.views.requests import shown_writes
 
 # Our columns that only inform. They may differ from one `map` of the same rows to the next.
 _INFORMING = ("status", "error", "edited", "step", "warning", "request", "decision", "note", *chained.SPENT)
-
-
-def shown_writes(asked: Asked) -> list[Data]:
-    return [{"action": write.action, "args": write.all_args} for write in asked.writes]
 
 
 @dataclass

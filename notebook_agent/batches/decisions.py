@@ -58,7 +58,7 @@ def pending(mapper: Mapper) -> pd.DataFrame:
     cells: dict[int, Data] = {}
     for at in waiting(mapper):
         if (session := mapper.rows[at].session) and (asked := session.request_to_show()):
-            cells[at] = {"step": asked.step, "draft": asked.draft, "writes": corrections.shown_writes(asked)}
+            cells[at] = {"step": asked.step, "draft": asked.draft, "writes": requests.shown_writes(asked)}
             said = " ".join([*requests.warnings(asked), requests.panel_line(session.state, asked)]).strip()
             cells[at] |= {"request": asked.id, "warning": said or None}
     return Table(result_frame.build(mapper, list(cells), list(cells.values()), _COLUMNS))

@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from notebook_agent.base import frames
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, brief, clean, digest
 from notebook_agent.base.wording import suggest
@@ -25,7 +26,7 @@ _IN_INDEX = " It is in the index: call reset_index()."
 
 
 class Row:
-    """`error` is set if the row has no run. `since` is how many events its run had before this batch."""
+    """`error` says why it has no run, or why that could not be driven. `since` counts the run's earlier events."""
 
     __slots__ = ("content", "data", "error", "key", "occurrence", "odd", "session", "since")
 
@@ -48,14 +49,6 @@ def _names(table: pd.DataFrame) -> list[str]:
     return names
 
 
-def _cells(column: pd.Series) -> list[Any]:
-    """One empty cell turns a column of whole numbers into floats. The other rows must not change with it."""
-    cells = column.tolist()
-    if column.dtype == "float64" and column.hasnans and all(cell.is_integer() for cell in column.dropna().tolist()):
-        return [None if pd.isna(cell) else int(cell) for cell in cells]
-    return cells
-
-
 def read(table: pd.DataFrame, key: Any = None, pipeline: Pipeline | None = None) -> list[Row]:
     """An odd cell fails its row if its column is the key, or if the pipeline uses it. With no pipeline, all count.
 
@@ -68,7 +61,7 @@ def read(table: pd.DataFrame, key: Any = None, pipeline: Pipeline | None = None)
         hint = _IN_INDEX if key in table.index.names else suggest(key, names)
         raise UsageError(f'key: there is no column "{key}".', next_step=hint)
     used = (used_columns(pipeline, names) if pipeline else set(names)) | (set() if key is None else {str(key)})
-    columns = {name: _cells(table.iloc[:, n]) for n, name in enumerate(names)}
+    columns = {name: frames.cells(table.iloc[:, n]) for n, name in enumerate(names)}
     rows = [_row({name: cells[at] for name, cells in columns.items()}, used) for at in range(len(table))]
     keys = content_keys(rows) if key is None else _keys(table.iloc[:, names.index(str(key))], str(key))
     seen: Counter[str] = Counter()

@@ -65,7 +65,7 @@ def kind_of(path: Path) -> str:
 
 
 def read(path: Path, flags: Flags, has_old_jobs: Callable[[], bool] = bool) -> Read:
-    """`has_old_jobs` says whether release 1 or 2 may have made writes for these rows."""
+    """`has_old_jobs` says whether version 1 may have made writes for these rows."""
     flags.check(kind := kind_of(path), shown := str(path))
     raw = files.read_bytes(path, shown, limits.TABLE_BYTES)
     if kind == "csv":

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import difflib
-import re
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any
 
 from notebook_agent.base.values import Data, as_text, preview, same
 from notebook_agent.base.wording import printable
@@ -19,7 +17,7 @@ from notebook_agent.errors import DecisionError
 from notebook_agent.runtime import spent_keys
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.run_session import RunSession
-from notebook_agent.views import file_previews, requests
+from notebook_agent.views import file_previews, requests, word_changes
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +33,7 @@ class Change:
     """What a rewrite did to one field, as runs of words."""
 
     name: str
-    words: list[tuple[Literal["span", "del", "ins"], str]]
+    words: list[word_changes.Words]
 
 
 @dataclass(frozen=True, slots=True)
@@ -175,11 +173,5 @@ def _changes(old: Any, new: Any) -> list[Change]:
 
 
 def _change(name: str, old: Any, new: Any) -> Change:
-    a, b = (re.findall(r"\S+\s*|\s+", printable(it if isinstance(it, str) else preview(it))) for it in (old, new))
-    change = Change(printable(name), [])
-    for how, i, j, k, n in difflib.SequenceMatcher(None, a, b, autojunk=len(a) > 2000).get_opcodes():
-        if how != "equal" and i < j:
-            change.words.append(("del", "".join(a[i:j])))
-        if k < n:
-            change.words.append(("span" if how == "equal" else "ins", "".join(b[k:n])))
-    return change
+    texts = (printable(it if isinstance(it, str) else preview(it)) for it in (old, new))
+    return Change(printable(name), word_changes.between(*texts))

@@ -3,17 +3,13 @@
 from __future__ import annotations
 
 from notebook_agent.base.values import Data, contrast
+from notebook_agent.engine.attachments import as_blocks
 
 Blocks = list[tuple[str, Data]]  # Each with its role.
 
 
 def flatten(messages: list[Data]) -> Blocks:
-    said: Blocks = []
-    for message in messages:
-        role, content = message["role"], message["content"]
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        said += [(role, block) for block in blocks]
-    return said
+    return [(message["role"], block) for message in messages for block in as_blocks(message["content"])]
 
 
 class ExpectedHistory:

@@ -46,7 +46,7 @@ def _may_write(call: Invocation, pipeline: Pipeline) -> bool:
 
 
 def _has_old_jobs(call: Invocation, pipeline: Pipeline) -> bool:
-    """Whether release 1 or 2 has run this pipeline here, and it writes. Its rows must then keep their identity."""
+    """Whether version 1 has run this pipeline here, and it writes. Its rows must then keep their identity."""
     return _may_write(call, pipeline) and queries.ran_before_format_3(context_of(call.project).database, pipeline.name)
 
 

@@ -1,1 +1,1 @@
-"""Events, state and every rule. It has no clock, runs no user code, and does not know live from offline."""
+"""Events, state and every rule. It has no clock and runs no user code. Approvers hold only for live runs."""

@@ -29,3 +29,7 @@ def file_of(block: Any) -> File | None:
 def tool_content(text: str, result: Any) -> str | list[Data]:
     """What the model is told of a tool's result, and then the files in it."""
     return blocks([text, *files_in(result)]) or text
+
+
+def as_blocks(content: str | list[Data]) -> list[Data]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content

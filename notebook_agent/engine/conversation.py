@@ -10,6 +10,7 @@ from notebook_agent.base.values import Data, as_text
 from notebook_agent.base.wording import shorten
 from notebook_agent.definitions.reply_json import without_thinking
 from notebook_agent.engine import attachments
+from notebook_agent.engine.attachments import as_blocks
 from notebook_agent.engine.event_fields import Action, Call
 from notebook_agent.engine.events import Applied, Called, Calling, Closed, Heard, Proposed, Spoke, TurnEvent
 
@@ -55,7 +56,7 @@ class Conversation:
     def _say(self, role: str, content: str | list[Data]) -> None:
         # The API wants the roles to alternate, and all results of a round in one message.
         if self.messages and self.messages[-1]["role"] == role:
-            content = _blocks(self.messages.pop()["content"]) + _blocks(content)
+            content = as_blocks(self.messages.pop()["content"]) + as_blocks(content)
         self.messages.append({"role": role, "content": content})
 
     def apply(self, event: TurnEvent) -> None:
@@ -131,7 +132,3 @@ def _reminder(write: Called) -> str:
 
 def tool_calls(blocks: list[Data]) -> list[Call]:
     return [Call("tool", b["name"], b["input"], None, b["id"]) for b in blocks if b["type"] == "tool_use"]
-
-
-def _blocks(content: str | list[Data]) -> list[Data]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from notebook_agent.base.values import Data, as_text
+from notebook_agent.engine.attachments import as_blocks
 from notebook_agent.providers import file_blocks
 from notebook_agent.providers.history import THINKING
 
@@ -58,7 +59,7 @@ def with_shared_marked(params: Data, shared: Shared, mark: Data) -> tuple[Data, 
 
 def _split_prompt(content: str | list[Data], shared: Shared, mark: Data) -> tuple[list[Data], list[Data]]:
     """The blocks up to the marked one, if any are shared, and the rest."""
-    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    blocks = as_blocks(content)
     start, rest = blocks[: len(shared.blocks)], blocks[len(shared.blocks) :]
     if tuple(start) != shared.blocks:
         return [], blocks
@@ -81,7 +82,7 @@ def _split(text: str, shared: str, mark: Data) -> list[Data]:
 def with_history_marked(params: Data, mark: Data) -> Data:
     """The next round and the next turn begin with all of this one."""
     *earlier, last = params["messages"]
-    *blocks, end = [{"type": "text", "text": last["content"]}] if isinstance(last["content"], str) else last["content"]
+    *blocks, end = as_blocks(last["content"])
     if end["type"] in THINKING:
         return params
     return params | {"messages": [*earlier, last | {"content": [*blocks, end | {"cache_control": mark}]}]}

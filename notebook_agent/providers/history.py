@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from notebook_agent.base.values import Data, digest
+from notebook_agent.engine.attachments import as_blocks
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NO_REASON = "The tool refused, and gave no reason."
@@ -36,15 +37,14 @@ def sendable(messages: list[Data], opening: str, bindings: Mapping[str, str | No
     sent: list[Data] = []
     so_far, starts = opening, set[str | None]([None])
     for message in messages:
-        content = message["content"]
         kept = []
-        for block in [{"type": "text", "text": content}] if isinstance(content, str) else content:
+        for block in as_blocks(message["content"]):
             if _is_blank(block) or (block["type"] in THINKING and bindings.get(signature(block), "") not in starts):
                 continue
             kept.append(block | {"content": _NO_REASON} if _is_bare_error(block) else block)
             starts.add(so_far := digest([so_far, message["role"], block]))
         if kept:
-            sent.append(message if isinstance(content, str) else message | {"content": kept})
+            sent.append(message if isinstance(message["content"], str) else message | {"content": kept})
     return sent, so_far
 
 

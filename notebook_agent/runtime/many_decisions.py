@@ -1,4 +1,4 @@
-"""Records the decisions of many runs in few commits, in the order in which they are given."""
+"""Records the decisions of many runs in few commits."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ def prepare(session: RunSession, request: str, choice: Choice) -> Prepared:
 
 
 def record(decisions: Sequence[Prepared]) -> dict[RunSession, Busy | DecisionError]:
-    """Returns the refusals. A run that has changed since `prepare`, or is held, is decided anew and by itself."""
+    """Record them in order, and return the refusals.
+
+    A run that has changed since `prepare`, or is held, is decided anew and by itself, after the others of its commit.
+    """
     refusals: dict[RunSession, Busy | DecisionError] = {}
     for at in range(0, len(decisions), _RUNS_IN_A_COMMIT):
         left = some = decisions[at : at + _RUNS_IN_A_COMMIT]

@@ -1,4 +1,4 @@
-"""Turns events into stored rows and back. Nothing else knows how an event is spelt on disk.
+"""Turns events into stored rows and back. Elsewhere, only some queries and migrations name a kind or a field.
 
 A row has the event's kind, its step, and as JSON those of its other fields that differ from their defaults. So a field
 can be added, with a default, and no migration. A kind or a field that this release does not know is refused.

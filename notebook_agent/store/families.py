@@ -31,11 +31,11 @@ def gathered_since(database: Database, since: float) -> dict[str, str]:
     """For each child of an `each` step that has ended since then, the run of that step."""
     query = (
         "SELECT run, format, step, body FROM events "
-        "WHERE run IN (SELECT id FROM runs WHERE updated >= ?1) AND kind = 'gathered' AND at >= ?1"
+        "WHERE run IN (SELECT id FROM runs WHERE updated >= ?) AND kind = 'gathered' AND at >= ?"
     )
     found: dict[str, str] = {}
     decoder, unpacker = codec.Decoder(), Unpacker(database)
-    for run, version, step, body in database.read(query, (since,)):
+    for run, version, step, body in database.read(query, (since, since)):
         event = decoder.decode(codec.Row(version, "gathered", step, unpacker.unpack(body)))
         assert isinstance(event, Gathered)
         found |= {child.run: run for child in event.children}
@@ -75,12 +75,12 @@ def shared_tokens(database: Database, run: str) -> int:
 def child_statuses(database: Database, run: str) -> set[str]:
     """A child that is not stored yet is ready. One that waits for children of its own has their statuses."""
     query = (
-        "SELECT DISTINCT status, expires_at < ?2, CASE WHEN child IN (SELECT parent FROM children) THEN child END, "
+        "SELECT DISTINCT status, expires_at < ?, CASE WHEN child IN (SELECT parent FROM children) THEN child END, "
         "holder, host, pid, CASE WHEN holder IS NOT NULL THEN until END "
-        "FROM children LEFT JOIN runs ON id = child WHERE parent = ?1"
+        "FROM children LEFT JOIN runs ON id = child WHERE parent = ?"
     )
     found = set()
-    for status, has_expired, inner, *lease in database.read(query, (run, time.time())):
+    for status, has_expired, inner, *lease in database.read(query, (time.time(), run)):
         if status and liveness.is_alive(*lease):
             found.add("running")
         elif status == "waiting" and inner:

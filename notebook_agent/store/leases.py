@@ -25,9 +25,9 @@ class Lease:
         self.database, self._run, self._token = database, run, os.urandom(8).hex()
 
     def take(self, connection: sqlite3.Connection) -> bool:
-        taking = "UPDATE runs SET holder = ?1, host = ?2, pid = ?3, until = ?4 WHERE id = ?5"
+        taking = "UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?"
         values = *self.columns(), self._run
-        if connection.execute(f"{taking} AND coalesce(holder, ?1) = ?1", values).rowcount:  # It is free, or ours.
+        if connection.execute(f"{taking} AND (holder IS NULL OR holder = ?)", (*values, self._token)).rowcount:
             return True
         row = connection.execute("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self._run,)).fetchone()
         if row is None:

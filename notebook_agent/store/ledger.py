@@ -74,3 +74,12 @@ def charge(connection: sqlite3.Connection, day: str, amount: budgets.Amount) -> 
         "ON CONFLICT (day) DO UPDATE SET tokens = tokens + excluded.tokens, cost = cost + excluded.cost",
         (day, *amount),
     )
+
+
+def add_to_run(connection: sqlite3.Connection, run: str, meter: Meter) -> None:
+    """An unknown cost makes the run's cost unknown."""
+    connection.execute(
+        "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, cost = cost + ? "
+        "WHERE id = ?",
+        (meter.input_tokens or 0, meter.output_tokens or 0, meter.cost, run),
+    )

@@ -42,8 +42,8 @@ def find(database: Database, reference: str) -> str | None:
     """The run with this id, or the one that holds the request with this id."""
     if not reference.isascii():
         return None
-    query = "SELECT id FROM runs WHERE id = ?1 UNION ALL SELECT run FROM requests WHERE id = ?1"
-    return next((str(row[0]) for row in database.read(query, (reference,))), None)
+    query = "SELECT id FROM runs WHERE id = ? UNION ALL SELECT run FROM requests WHERE id = ?"
+    return next((str(row[0]) for row in database.read(query, (reference, reference))), None)
 
 
 def exists(database: Database, run: str) -> bool:

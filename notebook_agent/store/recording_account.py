@@ -58,11 +58,7 @@ class RecordingAccount:
         def work(connection: sqlite3.Connection) -> None:
             ledger.settle(connection, reservation, meter)
             if meter.is_paid:
-                connection.execute(
-                    "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, "
-                    "cost = cost + ? WHERE id = ?",
-                    (meter.input_tokens or 0, meter.output_tokens or 0, meter.cost, self._run),
-                )
+                ledger.add_to_run(connection, self._run, meter)
             if isinstance(answer, Reply):
                 body = payloads.pack(connection, codec.encode_reply(answer))
                 connection.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, body))

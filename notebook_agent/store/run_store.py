@@ -187,11 +187,7 @@ class RunStore:
             elif isinstance(event, Resolved) and event.claim:
                 claims.settle(connection, self._run, event.claim, *writes.claim_after(event))
             if (meter := event.meter).is_paid and not meter.of_children:
-                connection.execute(  # An unknown cost makes the sum unknown.
-                    "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, "
-                    "cost = cost + ? WHERE id = ?",
-                    (meter.input_tokens or 0, meter.output_tokens or 0, meter.cost, self._run),
-                )
+                ledger.add_to_run(connection, self._run, meter)
         state = self._state
         if state.charged:
             self._keep_children(connection)
@@ -255,6 +251,7 @@ class RunStore:
                 if not self._is_new:
                     self.flush()  # What an earlier failure of the store left unwritten.
                 yield
+                self._commit(self._lease.release)
             except Overtaken:
                 with suppress(StoreError):
                     self._database.write(self._lease.release)
@@ -266,7 +263,6 @@ class RunStore:
                 raise
             finally:
                 self._key_history = None  # A batch keeps its rows, and need not keep their earlier runs too.
-            self._commit(self._lease.release)
 
     def is_held(self) -> bool:
         return self._lease.is_held_by_anybody()

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import html
 import re
 from collections.abc import Iterable, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Frame, preview
 from notebook_agent.base.wording import printable, shorten
+from notebook_agent.views import word_changes
 
 # Colours are see-through tints over the theme's own, so one sheet suits light and dark.
 _STYLE = (
@@ -114,9 +114,5 @@ def changes(old: Any, new: Any) -> Markup:
     """The new value, with the words that went and came marked."""
     if isinstance(old, dict) and isinstance(new, dict):
         return value({key: changes(old.get(key, ""), new.get(key, "")) for key in new | old}, None)
-    a, b = (re.findall(r"\S+\s*|\s+", side if isinstance(side, str) else preview(side)) for side in (old, new))
-    parts: list[object] = []
-    for how, i, j, k, n in difflib.SequenceMatcher(None, a, b, autojunk=len(a) > 2000).get_opcodes():
-        went, came = "".join(a[i:j]), "".join(b[k:n])
-        parts += [came] if how == "equal" else [tag("del", went) if went else "", tag("ins", came) if came else ""]
-    return tag("span", *parts)
+    runs = word_changes.between(*(side if isinstance(side, str) else preview(side) for side in (old, new)))
+    return tag("span", *(words if name == "span" else tag(name, words) for name, words in runs))

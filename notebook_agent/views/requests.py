@@ -125,3 +125,7 @@ def as_text(asked: Asked) -> str:
         if write.preview is not None:
             lines += ["What it applies:", *_lines(write.preview, "  ")]
     return printable("\n".join(lines))
+
+
+def shown_writes(asked: Asked) -> list[Data]:
+    return [{"action": write.action, "args": write.all_args} for write in asked.writes]

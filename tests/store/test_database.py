@@ -12,6 +12,7 @@ from support.killing import PROCESSES
 
 import notebook_agent as na
 from notebook_agent.store import migrations
+from notebook_agent.store.run_store import RunStore
 
 RELEASED = Path(__file__).parents[1] / "released/format-1-unfinished"
 FILE = ".notebook-agent/state.db"
@@ -102,3 +103,18 @@ def test_commits_are_flushed_fully(room):
     database = room.run()._session.context.database
     assert [database.read(f"PRAGMA {name}") for name in ("fullfsync", "synchronous")] == [[(1,)], [(2,)]]
     assert database.read("PRAGMA user_version") == [(migrations.FORMAT,)]
+
+
+def test_a_decision_that_is_interrupted_in_its_commit_is_still_stored(room, monkeypatch):
+    room.calls(("refund", {"order": "7"}))
+    (proposal,) = (chat := room.chat()).send("Refund 7").proposals
+    write = RunStore._write_waiting
+
+    def interrupted(store, connection):
+        monkeypatch.setattr(RunStore, "_write_waiting", write)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(RunStore, "_write_waiting", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        proposal.reject()
+    assert proposal.status == room.folder.load().open(chat.id).turns[0].proposals[0].status == "rejected"

@@ -74,7 +74,7 @@ class Desk:
             "name": session.name,
             "step": asked.step,
             "draft": asked.draft,
-            "writes": [{"action": write.action, "args": write.all_args} for write in asked.writes],
+            "writes": requests.shown_writes(asked),
             "warnings": requests.warnings(asked),
             "title": title_of(state.start.data or asked.writes[0].all_args if asked.writes else state.start.data),
             "since": row.since,

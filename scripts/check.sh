@@ -47,4 +47,4 @@ coverage run -m pytest --quiet -p no:nbval tests/engine
 coverage report
 
 echo "== tests"
-pytest --quiet --numprocesses 2 --ignore tests/engine
+pytest --quiet --numprocesses 2 --dist worksteal --ignore tests/engine

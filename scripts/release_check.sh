@@ -62,7 +62,7 @@ first_project newest
 
 for name in lowest newest; do
     echo "== the tests against the $name install"
-    (cd clone && "$scratch/$name/bin/pytest" --quiet --numprocesses 2 | tail -n 20)
+    (cd clone && "$scratch/$name/bin/pytest" --quiet --numprocesses 2 --dist worksteal | tail -n 20)
 done
 
 echo "== without anthropic"

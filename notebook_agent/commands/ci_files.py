@@ -8,12 +8,18 @@ import shlex
 from collections.abc import Sequence
 from importlib import metadata
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from notebook_agent.base import files, limits
+from notebook_agent.checks.suite import Suite
 from notebook_agent.definitions.layout import Layout
+from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.workspace import Workspace
+from notebook_agent.errors import ProjectError
 
 _WORKFLOW = Path(__file__).parent / "template" / "workflow.yml"
+_REJECT = "- run: notebook-agent test --reject"
 _OUR_LINE = re.compile(r"^[ \t]*(?:[^#\s].*egg=)?notebook[-_.]agent(?![\w.-])\s*(\[[^]]*])?", re.I | re.MULTILINE)
 
 
@@ -45,7 +51,31 @@ def read_loosely(path: Path) -> str:
     return files.decode_loosely(files.read_bytes(path, path.name, limits.CASES_BYTES))
 
 
-def for_project(layout: Layout, flags: Sequence[str]) -> dict[Path, str]:
+class Contents(NamedTuple):
+    """`test` fails if it has nothing to test, so a step that would always fail is held back."""
+
+    has_cases: bool = True
+    has_gates: bool = True
+
+
+def contents_of(layout: Layout) -> Contents:
+    """A project that cannot be read gets every step."""
+    try:
+        suite = Suite(workspace := Workspace(layout, {}))
+        subjects = [workspace.subject(name) for name in suite.names()]
+    except ProjectError:
+        return Contents()
+    return Contents(bool(subjects), any(map(_asks, subjects)))
+
+
+def _asks(subject: Pipeline | Agent) -> bool:
+    if isinstance(subject, Agent):
+        return any(tool.confirm for tool in subject.tools.values())
+    steps = (step for each in subject.family() for step in each.steps)
+    return any(step.type == "approval" or (step.agent and _asks(step.agent)) for step in steps)
+
+
+def for_project(layout: Layout, flags: Sequence[str], contents: Contents) -> dict[Path, str]:
     """The files that an existing project needs. `flags` tell each command where the project's parts are."""
     wanted, install = _installation(layout.root)
     repository = repository_of(layout.root) or layout.root
@@ -56,6 +86,11 @@ def for_project(layout: Layout, flags: Sequence[str]) -> dict[Path, str]:
     if inside != ".":
         defaults = f"    defaults:\n      run:\n        working-directory: {json.dumps(inside, ensure_ascii=False)}\n"
         text = text.replace("    steps:\n", f"{defaults}    steps:\n")
+    if not contents.has_cases:
+        guard = f"test ! -d {shlex.quote(layout.label(layout.fixtures))} || "
+        text = text.replace("notebook-agent test --strict", f"{guard}notebook-agent test --strict")
+    if not contents.has_gates:
+        text = text.replace(_REJECT, f"# Once there is an approval, add this step:\n      # {_REJECT}")
     text = re.sub(r"(?<=run: )(.*)(notebook-agent .*)", lambda it: _command([*it[2].split(), *flags], it[1]), text)
     notebooks = _notebooks(layout)
     step = f"      - run: {_command(['pytest', '--nbval', *notebooks])}\n" if notebooks else ""

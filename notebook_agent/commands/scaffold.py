@@ -60,7 +60,8 @@ def _add_ci(call: Invocation, folder: Path) -> None:
         )
     parts = [part for part in ("config", "skills", "fixtures") if getattr(given, part)]
     flags = [word for part in parts for word in (f"--{part}", layout.label(getattr(layout, part)))]
-    for path, text in ci_files.for_project(layout, flags).items():
+    contents = ci_files.contents_of(layout)
+    for path, text in ci_files.for_project(layout, flags, contents).items():
         shown = files.label(path, Path.cwd())
         if not path.exists():
             files.write_atomically(path, text, shown)
@@ -75,7 +76,8 @@ def _add_ci(call: Invocation, folder: Path) -> None:
             )
     if ci_files.repository_of(layout.root) is None:
         call.print("The project is in no git repository yet. The workflow expects it to be at the top of one.")
-    call.print("Next: run notebook-agent test --strict in the project, then commit and push.")
+    check = "test --strict" if contents.has_cases else "eval"
+    call.print(f"Next: run notebook-agent {check} in the project, then commit and push.")
 
 
 def _warn_of_local_address(call: Invocation, shown: str) -> None:

@@ -9,6 +9,7 @@ import pytest
 import yaml
 from support.folder import Folder
 
+import notebook_agent as na
 from notebook_agent.commands import ci_files
 
 
@@ -90,3 +91,26 @@ def test_the_pip_that_python_ships_reads_the_line_of_a_local_git_install(folder,
     wheels = [str(wheel) for wheel in (Path(ensurepip.__file__).parent / "_bundled").glob("pip-*.whl")]
     code = "from pip._vendor.packaging.requirements import Requirement; Requirement(sys.argv[1])"
     subprocess.run([sys.executable, "-c", f"import sys; sys.path[:0] = {wheels}; {code}", line], check=True)
+
+
+def passes(folder):
+    """The steps after the installation, as the workflow's shell would run them."""
+    steps = (line for line in commands(job(folder))[1:] if "nbval" not in line)
+    return [subprocess.run(line, shell=True, cwd=folder.path, capture_output=True).returncode == 0 for line in steps]
+
+
+def test_a_project_with_only_a_scorecard_is_green_until_it_drifts_and_later_cases_are_tested(folder, server):
+    folder.write("skills/s.yaml", "name: s\nprompt: 'Sort {{text}}'\noutput_schema: {kind: {enum: [a, b]}}")
+    rows = [{"text": "x", "kind": "a"}, {"text": "y", "kind": "b"}]
+    na.evaluate(folder.load().skill("s"), rows, truth="kind", live=True).save("s")
+    assert "run notebook-agent eval" in folder.cli("init --ci").output
+    assert passes(folder) == [True, True, True]
+    folder.edit("skills/s.yaml", "Sort", "File")
+    folder.write("fixtures/s/s.json", {"text": "No JSON"})
+    assert passes(folder)[1:] == [False, False]
+
+
+def test_with_no_gate_there_is_nothing_to_reject(bare):
+    bare.edit("config.yaml", "      - {name: review, type: approval}\n", "")
+    bare.cli("init --ci")
+    assert "notebook-agent test --strict" in commands(job(bare)) and "--reject" not in str(commands(job(bare)))

@@ -14,6 +14,7 @@ from notebook_agent.batches.chained import SPENT
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
+from notebook_agent.definitions.parts import Step
 from notebook_agent.engine import labels
 from notebook_agent.engine.state import State
 from notebook_agent.errors import UsageError
@@ -103,9 +104,18 @@ def dtype_of(values: Iterable[Any], promised: Any = None) -> str:
     return _DTYPES.get(kinds.pop(), "object") if len(kinds) == 1 else "object"
 
 
+def _model_steps(mapper: Mapper) -> list[Step]:
+    return [step for step in mapper.pipeline.steps if step.type in ("ai", "agent")]
+
+
+def output_fields(mapper: Mapper) -> Data:
+    """The schema of each field of the last model step's reply."""
+    spoken = _model_steps(mapper)
+    return dict(spoken[-1].schema.json.get("properties", {})) if spoken and spoken[-1].schema else {}
+
+
 def _output_columns(mapper: Mapper, records: list[Data], prefix: str) -> dict[str, str]:
-    spoken = [step for step in mapper.pipeline.steps if step.type in ("ai", "agent")]
-    fields = spoken[-1].schema.json.get("properties", {}) if spoken and spoken[-1].schema else {}
+    spoken, fields = _model_steps(mapper), output_fields(mapper)
     declared = {
         f"{prefix}.{name}": rule.get("type") if isinstance(rule, dict) else None for name, rule in fields.items()
     }

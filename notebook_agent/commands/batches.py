@@ -14,7 +14,7 @@ from notebook_agent.api.internals import context_of, mapper_of, with_model
 from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.base.file_value import File
 from notebook_agent.base.wording import count, suggest
-from notebook_agent.batches import given_table, result_files, summary, table_files
+from notebook_agent.batches import given_table, result_files, sheet_types, summary, table_files
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import RunFailed, UsageError
 from notebook_agent.runtime import environment
@@ -166,6 +166,8 @@ def _mapped(pipeline: Pipeline, table: pd.DataFrame, given: Namespace) -> Batch:
 
 def _write(call: Invocation, batch: Batch, table: table_files.Read, out: Path) -> None:
     frame = batch.frame
+    if table_files.kind_of(out) == "xlsx":
+        frame = sheet_types.with_typed_outputs(frame, mapper_of(batch))
     is_same_kind = table_files.kind_of(out) == table.kind
     for name in table.as_written.columns if is_same_kind else _file_columns(call.options, table):
         frame[name] = table.as_written[name]

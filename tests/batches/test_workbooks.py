@@ -186,3 +186,15 @@ def test_one_column_with_a_separator_in_its_last_rows_is_not_taken_for_a_title(e
     echo.write("skills/echo.yaml", "name: echo\nprompt: '{{text}}'").write("in.csv", "text\nhi\nsee a;b\nok;fine\n")
     assert "--skip-rows" in (ran := echo.cli("map in.csv --out out.csv --live")).output and ran.code
     assert "3 completed" in echo.cli("map in.csv --out out.csv --live --skip-rows 0").output
+
+
+def test_the_dates_and_decimals_of_a_reply_can_be_sorted_and_summed(echo, server):
+    model = "class Bill(pydantic.BaseModel):\n    day: datetime.date | None\n    total: decimal.Decimal\n    ref: str\n"
+    echo.write("bills.py", f"import datetime, decimal, pydantic\n{model}").write("config.yaml", "modules: [bills]")
+    echo.edit("skills/echo.yaml", "name: echo", "name: echo\noutput_schema: Bill")
+    bills = [("2026-03-01", "15.50"), (None, "1234567890.1234567")]
+    server.script = [says({"day": day, "total": total, "ref": "15.50"}) for day, total in bills]
+    rows = [["zip", "text"], [1, "a"], [2, "b"]]
+    assert mapped(echo, saved(workbook(Data=rows)), "--concurrency 1").code == 0
+    cells = [[cell.value for cell in column(echo, f"ai_output.{name}")] for name in ("day", "total", "ref")]
+    assert cells == [[datetime(2026, 3, 1), None], [15.5, "1234567890.1234567"], ["15.50", "15.50"]]

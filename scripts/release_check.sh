@@ -51,7 +51,7 @@ first_project lowest
 
 for extra in "" ci dask eval http lab notices openai parquet pdf; do
     echo "== the wheel with ${extra:-no extra} alone"
-    environment alone "${OLDEST:-python3.11}" "$(echo dist/*.whl)[$extra]"
+    environment alone "${OLDEST:-python3.11}" "$(echo dist/*.whl)${extra:+[$extra]}"
     PATH="$scratch/alone/bin:$PATH" python clone/scripts/try_extras.py $extra
     rm -rf alone
 done

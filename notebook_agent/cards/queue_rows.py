@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
+from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, digest, preview, same
 from notebook_agent.base.wording import printable, shorten
 from notebook_agent.cards import request
@@ -157,8 +158,9 @@ def _label_question(state: State) -> Asked:
 
 def title_of(data: Data) -> str:
     """The longest text is most often what the model was asked about."""
-    text = max((value for value in data.values() if isinstance(value, str)), key=len, default="") or preview(data)
-    return printable(shorten(" ".join(text[: _TITLE_CHARS * 4].split()), _TITLE_CHARS))
+    texts = (it.name if isinstance(it, File) else it for it in data.values() if isinstance(it, str | File))
+    words = " ".join((max(texts, key=len, default="") or preview(data))[: _TITLE_CHARS * 4].split())
+    return printable(words if len(words) <= _TITLE_CHARS else f"{words[:_TITLE_CHARS]}…")
 
 
 def _last_decision(state: State) -> Decided | None:

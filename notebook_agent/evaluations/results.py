@@ -143,7 +143,8 @@ class Results:
         if name is None and len(self.variants) == 1:
             return next(iter(self.variants))
         if name is None:
-            raise UsageError("there are several variants.", next_step=f"Name one: {', '.join(self.variants)}.")
+            choices = " or ".join(f'variant="{each}"' for each in self.variants)
+            raise UsageError("there are several variants.", next_step=f"Name one: {choices}.")
         if not isinstance(name, str) or name not in self.variants:
             raise UsageError(f'there is no variant "{name}".', next_step=suggest(name, self.variants))
         return name

@@ -15,7 +15,10 @@ from notebook_agent.views import html
 
 Listener = Callable[[object], None]
 Title = Callable[[], str]
+Draw = Callable[[html.Markup], None]
+Update = Callable[[int, str], None]  # Takes the number that are done, and a remark.
 _REDRAW_SECONDS = 0.08
+_BAR_WORDS = "{n_fmt}/{total_fmt} [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
 
 
 def _is_watched() -> bool:
@@ -25,7 +28,7 @@ def _is_watched() -> bool:
 class TextStream:
     """A listener that draws the text of the reply that is arriving."""
 
-    def __init__(self, title: Title, draw: Callable[[html.Markup], None]) -> None:
+    def __init__(self, title: Title, draw: Draw) -> None:
         self._title, self._draw, self._text, self._drawn = title, draw, "", 0.0
 
     def __call__(self, event: object) -> None:
@@ -43,12 +46,15 @@ def streaming(title: Title) -> Iterator[Listener | None]:
     if not _is_watched():
         yield None
     elif environment.in_kernel():
-        yield from _into_cell(title)
+        with _in_cell() as draw:
+            yield TextStream(title, draw)
     else:
         yield from _into_terminal()
 
 
-def _into_cell(title: Title) -> Iterator[Listener]:
+@contextmanager
+def _in_cell() -> Iterator[Draw]:
+    """Plain HTML, since a widget that is gone leaves "model not found" in the output after a reload."""
     from IPython.display import DisplayHandle
 
     handle: Any = DisplayHandle()
@@ -60,7 +66,7 @@ def _into_cell(title: Title) -> Iterator[Listener]:
         shown = True
 
     try:
-        yield TextStream(title, draw)
+        yield draw
     finally:
         if shown:
             handle.update({"text/html": ""}, raw=True)
@@ -81,21 +87,38 @@ def _into_terminal() -> Iterator[Listener]:
 
 
 @contextmanager
-def bar(total: int, unit: str, title: str = "") -> Iterator[Callable[[int, str], None]]:
-    """Yields a function that takes the number done and a remark."""
+def bar(total: int, unit: str, title: str = "") -> Iterator[Update]:
     if not _is_watched():
         yield lambda done, remark: None
-        return
-    from tqdm.auto import tqdm
+    elif environment.in_kernel():
+        yield from _bar_in_cell(total, unit, title)
+    else:
+        yield from _bar_in_terminal(total, unit, title)
 
-    meter: Any = tqdm(total=total, unit=unit, desc=printable(title), leave=False)
+
+def _bar_in_cell(total: int, unit: str, title: str) -> Iterator[Update]:
+    from tqdm import tqdm
+
+    started, drawn = time.monotonic(), 0.0
+
+    def update(done: int, remark: str) -> None:
+        nonlocal drawn
+        if (now := time.monotonic()) - drawn > _REDRAW_SECONDS:
+            drawn = now
+            words = tqdm.format_meter(done, total, now - started, unit=unit, bar_format=_BAR_WORDS, postfix=remark)
+            draw(html.page(title, " ", html.progress(done, total), " ", words))
+
+    with _in_cell() as draw:
+        update(0, "")
+        yield update
+
+
+def _bar_in_terminal(total: int, unit: str, title: str) -> Iterator[Update]:
+    from tqdm import tqdm
 
     def update(done: int, remark: str) -> None:
         meter.set_postfix_str(remark, refresh=False)
         meter.update(done - meter.n)
 
-    try:
+    with tqdm(total=total, unit=unit, desc=printable(title), leave=False) as meter:
         yield update
-    finally:
-        meter.n = total  # A notebook's bar that closes short of its total stays on the screen, in red.
-        meter.close()

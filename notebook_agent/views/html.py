@@ -70,6 +70,10 @@ def mode(live: bool) -> Markup:
     return badge("LIVE" if live else "fixtures")
 
 
+def progress(done: int, total: int) -> Markup:
+    return Markup(f'<progress value="{done:d}" max="{total:d}"></progress>')
+
+
 def note(text: str, tone: str = "plain") -> Markup:
     return tag("div", text, cls=f"na-note na-{tone}")
 

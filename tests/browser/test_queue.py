@@ -95,6 +95,8 @@ def test_a_decision_an_edit_and_a_note_can_be_changed_and_outlive_a_reload_and_a
         nb.wait_until_idle()
         nb.save_and_reload()
         expect(queue.button("Send 2 staged")).to_be_visible()
+        expect(queue.row).to_contain_text("C waiting")
+        expect(queue.output).not_to_contain_text("model not found")
         nb.restart_kernel()
         expect(queue.messages).to_contain_text("The kernel has restarted")
         nb.save_and_reload()
@@ -253,3 +255,14 @@ def test_a_waiting_parent_lists_its_items_and_then_shows_how_it_ended(lab, folde
         queue.button("Send 2 staged").click()
         expect(queue.output).to_contain_text("digest completed")
     assert (inbox.mailed, inbox.digests) == ("A", [["completed", "skipped"]])
+
+
+def test_a_map_shows_its_progress_and_leaves_nothing_of_it(lab, room, first_cell):
+    room.server.otherwise = lambda request: says({"reply": "Sorry."})._replace(delay=1)
+    slowly = mapping("ABC").replace("key='id'", "key='id', concurrency=1")
+    with lab.open(room.folder.path, [first_cell, slowly]) as nb:
+        nb.run(0)
+        nb.start(1)
+        expect(nb.output(1).locator(".na:has(progress[value='1'][max='3'])")).to_contain_text("1/3")
+        expect(Queue(nb).row).to_contain_text("A waiting")
+        expect(nb.output(1)).not_to_contain_text("/3")

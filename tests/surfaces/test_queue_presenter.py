@@ -4,7 +4,9 @@ import time
 
 from support.post_room import approve
 
+import notebook_agent as na
 from notebook_agent.api.internals import control_of
+from notebook_agent.cards.queue_rows import title_of
 from notebook_agent.cards.run_card import RunCard
 from notebook_agent.jupyter.queue_presenters import presenter_for
 
@@ -88,3 +90,8 @@ def test_a_card_takes_no_approval_from_before_its_once_key_was_spent(room):
 
 def test_a_gate_approved_with_an_edit_and_a_note_reads_as_approved(room):
     assert "review  approved" in repr(approve(room.run(), edit={"reply": "Mine."}, note="Checked."))
+
+
+def test_a_rows_title_is_its_longest_text_or_its_files_name():
+    assert title_of({"n": 1, "doc": na.File(b"Paid", name="receipt.txt")}) == "receipt.txt"
+    assert title_of({"id": "A", "text": "very  long\n" * 200}).endswith("…")

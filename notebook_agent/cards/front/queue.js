@@ -14,7 +14,7 @@ const EXPIRED =
 
 export function mount(element, host) {
   root(element, `Review queue of ${host.state.name}`).classList.add("nq");
-  const store = new Store(host, draw);
+  const store = new Store(host, hear);
   const current = () => store.rows[store.cursor];
   const leave = () => element.focus({ preventScroll: true });
   const list = rowList(store, go);
@@ -22,6 +22,7 @@ export function mount(element, host) {
   const labels = labelBar(chooseLabel, leave);
   const pause = settling(draw);
   let [isAskingHow, wouldLoseEdit, said, seen] = [false, false, "", undefined];
+  let hasItsPlace = false;
 
   const isLost = () => host.connection === "lost";
   const isSending = () => store.sending.size > 0 || Boolean(host.state.busy);
@@ -103,6 +104,17 @@ export function mount(element, host) {
     draw();
     list.reveal();
     store.load();
+  }
+
+  /** Draws what the kernel has said. The queue opens at the first row to do, unless the person was quicker. */
+  function hear() {
+    const first = store.rows.findIndex((row) => isToDo(row) || needsAttention(row));
+    const moves = !hasItsPlace && first >= 0 && first !== store.cursor;
+    const wasShown = Boolean(seen);
+    hasItsPlace ||= store.knowsStaged;
+    if (!moves) return draw();
+    go(first);
+    if (wasShown) settle();
   }
 
   function nextWhere(test) {
@@ -257,18 +269,19 @@ export function mount(element, host) {
   }
 
   element.addEventListener("keydown", (event) => onKey(event) && event.preventDefault());
+  for (const type of ["keydown", "click"]) {
+    element.addEventListener(type, () => {
+      hasItsPlace = true;
+    });
+  }
   element.addEventListener("focusout", () => store.flush());
   host.onChange(() => {
     store.read();
-    draw();
+    hear();
     if (!store.loadError) store.load();
   });
   store.read();
-  store.cursor = Math.max(
-    0,
-    store.rows.findIndex((row) => isToDo(row) || needsAttention(row)),
-  );
-  draw();
+  hear();
   store.load();
 }
 

@@ -10,6 +10,8 @@ export class Store {
   sending = new Set();
   cursor = 0;
   loadError = "";
+  /** After a reload, what is staged comes a moment after the rows. */
+  knowsStaged = false;
   #host;
   #tell;
   #revision;
@@ -132,6 +134,7 @@ export class Store {
 
   /** The kernel's word counts, except for a row that was changed here since it last heard from us. */
   #adopt({ entries, heard }) {
+    this.knowsStaged = true;
     for (const { id } of this.rows) {
       if (this.#untold.has(id) || (this.#touched.get(id) ?? 0) > (heard[this.#screen] ?? 0)) continue;
       if (Object.hasOwn(entries, id)) this.#staged.set(id, entries[id]);

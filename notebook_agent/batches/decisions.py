@@ -19,7 +19,7 @@ from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, of_type
 from notebook_agent.errors import DecisionError, UsageError
-from notebook_agent.runtime import environment, many_decisions
+from notebook_agent.runtime import environment, many_decisions, spent_keys
 from notebook_agent.views import requests
 from notebook_agent.views.frames import Table
 
@@ -59,7 +59,8 @@ def pending(mapper: Mapper) -> pd.DataFrame:
     for at in waiting(mapper):
         if (session := mapper.rows[at].session) and (asked := session.request_to_show()):
             cells[at] = {"step": asked.step, "draft": asked.draft, "writes": requests.shown_writes(asked)}
-            said = " ".join([*requests.warnings(asked), requests.panel_line(session.state, asked)]).strip()
+            warnings = [*requests.warnings(asked), *spent_keys.warnings(session, asked)]
+            said = " ".join([*warnings, requests.panel_line(session.state, asked)]).strip()
             cells[at] |= {"request": asked.id, "warning": said or None}
     return Table(result_frame.build(mapper, list(cells), list(cells.values()), _COLUMNS))
 

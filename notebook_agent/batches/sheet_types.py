@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from notebook_agent.base.values import Data
 from notebook_agent.batches import result_frame
 from notebook_agent.batches.mapper import Mapper
 
@@ -18,15 +19,18 @@ _DECIMAL, _DIGITS_HELD = re.compile(r"-?[0-9]+(\.[0-9]+)?"), 15
 def with_typed_outputs(frame: pd.DataFrame, mapper: Mapper) -> pd.DataFrame:
     typed = frame.copy()
     for field, rule in result_frame.output_fields(mapper).items():
-        branches = (
-            [each for each in rule.get("anyOf", [rule]) if isinstance(each, dict)] if isinstance(rule, dict) else []
-        )
+        branches = _branches(rule)
         is_date = any(branch.get("format") == "date" for branch in branches)
         is_decimal = all(any(branch.get("type") == kind for branch in branches) for kind in ("number", "string"))
         for prefix in (result_frame.OUTPUT, result_frame.MODEL_OUTPUT) if is_date or is_decimal else ():
             if (name := result_frame.column_name(mapper.table, f"{prefix}.{field}")) in typed:
                 typed[name] = typed[name].astype(object).map(_as_date if is_date else _as_number)
     return typed
+
+
+def _branches(rule: Any) -> list[Data]:
+    """A schema may also be just `true`."""
+    return [each for each in rule.get("anyOf", [rule]) if isinstance(each, dict)] if isinstance(rule, dict) else []
 
 
 def _as_date(cell: Any) -> Any:

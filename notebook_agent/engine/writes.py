@@ -267,7 +267,7 @@ def _held_in_this_run(step: str, why: str) -> Failure:
 def _held(request: FunctionCall, key: str, by: HeldClaim, can_repeat: bool = False) -> Failure:
     if by.outcome == "made":
         state = f"already ran with different arguments, in run {by.run}"
-        next_step = "Use another key if this is a different job"
+        next_step = "If that write was meant for this job, do nothing. Use another key only for a different job"
         next_step += ", or repeat the write by resuming this run with --again" if can_repeat else ""
     elif by.outcome == "raised":
         state = f"raised in run {by.run}, and may have had its effect"

@@ -5,9 +5,13 @@ This only informs. What may run is decided when the write begins, by engine/writ
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 
 from notebook_agent.base.faults import Unfit
+from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.engine.binding import once_key
 from notebook_agent.engine.event_fields import Call, OnceClaim, ShownWrite
 from notebook_agent.engine.events import Asked, Proposed, of_type
@@ -17,6 +21,7 @@ from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.store import claims
+from notebook_agent.store.database import Database
 
 
 def warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
@@ -29,7 +34,27 @@ def warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
             claim = call and once_claim(call, session.name)
             if claim and (held := claims.look_up(session.context.database, claim)):
                 found.append(_sentence(write, claim, held, session))
+            elif call and write.kind == "action":
+                found += _under_lost_names(session, call)
     return found
+
+
+def _under_lost_names(session: RunSession | ChatSession, call: FunctionCall) -> Iterator[str]:
+    """A step that was renamed by hand has no `was`, so nothing would stop its write."""
+    database = session.context.database
+    for name in _lost_names(database, session.context.pipeline(session.name)):
+        claim = once_claim(replace(call, step=name, was=()), session.name)
+        if claim and (held := claims.look_up(database, claim)):
+            yield (
+                f'The step "{name}", which is gone, took the once key "{claim.key}" in run {held.run}. If '
+                f'"{call.step}" is its new name, approving repeats that write: give the step `was: [{name}]` first.'
+            )
+
+
+@lru_cache(maxsize=8)  # An edit to the definitions makes a new pipeline.
+def _lost_names(database: Database, pipeline: Pipeline) -> list[str]:
+    known = {name for step in pipeline.steps for name in (step.name, *step.was)}
+    return sorted(claims.steps_that_claimed(database, pipeline.name) - known)
 
 
 def _action(session: RunSession | ChatSession, write: ShownWrite) -> FunctionCall | None:

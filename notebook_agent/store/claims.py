@@ -45,3 +45,11 @@ def settle(connection: sqlite3.Connection, run: str, claim: OnceClaim, outcome: 
         packed = payloads.pack(connection, result)
         rows = [(_STORED[outcome], packed, name, run) for name in claim.names]
         connection.executemany(f"UPDATE claims SET state = ?, result = ? WHERE {ours}", rows)
+
+
+def steps_that_claimed(database: Database, pipeline: str) -> set[str]:
+    query = (
+        "SELECT DISTINCT events.step FROM claims JOIN runs ON id = claims.run JOIN events ON events.run = id "
+        "WHERE name = ? AND events.kind = 'began'"
+    )
+    return {step for (step,) in database.read(query, (pipeline,))}

@@ -238,7 +238,7 @@ def test_a_spent_once_key_refuses_other_arguments_even_with_again(bench):
     run = run_pay(bench, None, "{{to}}", amount=20).resume(again=True)
     assert run.error == (
         'pay for once key "bo" already ran with different arguments, in run r1. '
-        "Use another key if this is a different job"
+        "If that write was meant for this job, do nothing. Use another key only for a different job"
     )
     assert len(bench.written) == 1
 

@@ -78,3 +78,13 @@ def test_a_gate_tells_of_a_key_whose_write_raised(payments):
     first = payments(invoice="I-1", amount=-1)
     assert first.approve().status == "failed"
     assert f"raised in run {first.id}, and may have had" in told_at_gate(payments(invoice="I-1", amount=5))
+
+
+def test_a_step_that_was_renamed_by_hand_tells_of_its_old_keys_until_it_has_was(folder, payments):
+    first = payments(invoice="I-1", amount=5).approve()
+    folder.edit("config.yaml", "{name: pay,", "{name: settle,")
+    rows = [{"invoice": name, "amount": 5} for name in ("I-1", "I-2")]
+    old, new = folder.load().pipeline("payments").map(rows, live=True).pending["warning"].fillna("")
+    assert f'The step "pay", which is gone, took the once key "I-1" in run {first.id}' in old and new == ""
+    folder.edit("config.yaml", "{name: settle,", "{name: settle, was: [pay],")
+    assert told_at_gate(payments(invoice="I-1", amount=5)).endswith("Approving will not run it again.")

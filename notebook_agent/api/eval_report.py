@@ -36,8 +36,9 @@ class EvalReport(Report):
         rows = []
         for each in self._checked:
             notes = [html.note(error, "bad") for error in each.errors]
+            notes += [html.note(caution, "warn") for caution in each.cautions]
             rest = html.tag("pre", "\n".join(each.details)) if each.details else ""
-            result = html.badge("failed" if each.errors else "passed")
+            result = html.badge("failed" if each.errors else "warning" if each.cautions else "passed")
             rows.append(
                 (result, each.name, html.tag("div", each.headline, *notes, rest, html.tag("div", each.next_step)))
             )

@@ -199,13 +199,16 @@ def _drift(now: Data, recorded: Data) -> str:
 
 
 def _wording(agent: Agent, turn: Turn, is_ended: bool) -> Iterator[str]:
+    if not (last := turn.script[-1]).calls or is_ended:
+        yield from wording_faults(agent, last.text, is_ended)
+
+
+def wording_faults(agent: Agent, text: str, is_beside_call: bool) -> Iterator[str]:
     """What is said beside a call that ends the turn is no answer, but it is the last that the user reads."""
-    if (last := turn.script[-1]).calls and not is_ended:
-        return
-    answer = without_thinking(last.text).casefold()
-    required = () if is_ended else agent.must_say_one_of
+    answer = without_thinking(text).casefold()
+    required = () if is_beside_call else agent.must_say_one_of
     if required and not any(phrase.casefold() in answer for phrase in required):
-        yield f"the answer has none of must_say_one_of {list(agent.must_say_one_of)}: {brief(last.text)}"
+        yield f"the answer has none of must_say_one_of {list(agent.must_say_one_of)}: {brief(text)}"
     for phrase in agent.never_say:
         if phrase.casefold() in answer:
-            yield f'the answer says "{phrase}", which is in never_say: {brief(last.text)}'
+            yield f'the answer says "{phrase}", which is in never_say: {brief(text)}'

@@ -33,6 +33,7 @@ class Checked:
     at_least: dict[str, float] = field(default_factory=dict)
     headline: str = ""
     details: list[str] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)  # Why a pass may prove little.
 
     def as_verdict(self) -> Verdict:
         return Verdict(self.name, "scorecard", [Miss(error) for error in self.errors], label=self.name)
@@ -46,7 +47,7 @@ class Checked:
 
     def lines(self) -> list[str]:
         first = f"[eval] {self.name}: {'FAILED' if self.errors else 'passed'}. {self.headline}".rstrip()
-        return [first, *(f"  {line}" for line in (*self.errors, *self.details, self.next_step) if line)]
+        return [first, *(f"  {line}" for line in (*self.errors, *self.cautions, *self.details, self.next_step) if line)]
 
     def take_scores(self, measured: Measured, task: Task, definition: SavedDefinition) -> None:
         self.scores = {metric: measured.mean(metric) for metric in task.metrics}

@@ -40,7 +40,8 @@ def of_evaluation(findings: Findings) -> Iterator[Section]:
     yield _cost(findings)
     if others:
         first = next(name for name in results.variants if name in ranking)
-        yield rows_that_got_worse(findings, findings.pairing(first, others[0] if best == first else best, metric))
+        pairings = [findings.pairing(first, name, metric) for name in ranking if name != first]
+        yield rows_that_got_worse(findings, next((each for each in pairings if each.worse), pairings[0]))
     else:
         yield _lowest_rows(findings, best, metric)
     if metric == ACCURACY:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from notebook_agent.base import files, limits
-from notebook_agent.base.wording import as_sentence
+from notebook_agent.base.wording import as_sentence, count
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.evaluations import answers, checking, display, saving, scorecard
 from notebook_agent.evaluations.checking import Checked, command
@@ -102,5 +102,12 @@ def _compare(checked: Checked, task: Task, before: Measured, now: Results) -> li
             checked.details += [line.removeprefix("  ") for line in display.as_text_lines([section]).splitlines()]
         if p < SIGNIFICANT and pairing.difference.mean < 0:
             declines.append(f"{metric} is lower than on the scorecard, by more than chance")
+        elif pairing.difference.mean < 0:
+            checked.cautions.append(f"{metric} is lower than on the scorecard. More rows would tell if that is chance.")
+    if task.traces and (changed := len(measured.fingerprint.rows) - len(alike)):
+        checked.cautions.append(
+            f"Not compared, as new or changed: {count(changed, 'trace')}. One that was recorded with this prompt holds "
+            "the agent's own calls, so it cannot show that they got worse."
+        )
     checked.details += filter(None, [findings.correction(), *now.notes])
     return declines

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, digest
+from notebook_agent.checks import golden_rules
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine.conversation import tool_calls
 from notebook_agent.engine.events import Heard, Spoke
@@ -78,20 +80,28 @@ class TraceRuns:
         turns = self._calls(state)
         made, expected = [[call.as_data() for call in turn] for turn in turns], examples.expected_calls(trace)
         # A call that has no recording ends the conversation. That is another choice of tools, and no failure.
-        has_failed = fault is not None and fault.cause != "test"
+        misspoken = "; ".join(self._wording_faults(state))
+        has_failed = bool(misspoken) or (fault is not None and fault.cause != "test")
         cost, seconds = attempts.spent([event.meter for event in state.events])
         text = state.conversation.text if state.conversation else ""
         return Attempt(
             status="failed" if has_failed else "completed",
-            error=fault.message if fault else "",
+            error=fault.message if fault and not misspoken else misspoken,
             output=text,
             answer=made,
             calls=tuple(call for turn in turns for call in turn),
             cost=cost,
             seconds=seconds,
-            scores={SAME_TOOLS: fault is None and _unordered(made) == _unordered(expected)},
+            scores={SAME_TOOLS: not (fault or misspoken) and _unordered(made) == _unordered(expected)},
             data={"ai_output": text},
         )
+
+    def _wording_faults(self, state: State) -> Iterator[str]:
+        """By the agent's own `never_say` and `must_say_one_of`, in the last reply of each turn."""
+        talk = [event for event in state.events if isinstance(event, Heard | Spoke)]
+        for event, following in zip_longest(talk, talk[1:]):
+            if isinstance(event, Spoke) and not isinstance(following, Spoke):
+                yield from golden_rules.wording_faults(self._agent, event.text, bool(tool_calls(event.blocks)))
 
     def _calls(self, state: State) -> list[list[CallMade]]:
         turns: list[list[CallMade]] = []

@@ -131,3 +131,28 @@ def test_diff_marks_rows_names_its_sides_and_leaves_out_what_never_ran(sorting):
     part = na.diff(plain, cut_short, truth="label")
     assert 0 < ran < 12 and part.frame.empty and part.accuracy["a"] == part.accuracy["b"]
     assert f"not having run on both sides: {12 - ran} row" in repr(part)
+
+
+@pytest.mark.parametrize("rule", ["never_say: [done]", "must_say_one_of: [confirm]"])
+def test_an_answer_that_breaks_the_agents_own_rules_fails_its_trace(traced, rule):
+    na.evaluate(traced.project.agent("desk"), live=True).save("desk", at_least={"same_tools": 1})
+    traced.folder.edit("config.yaml", "{name: desk,", f"{{name: desk, {rule},")
+    assert f"has gained its {rule.partition(':')[0]}" in traced.folder.cli("eval").output
+    ev = na.evaluate(traced.project.agent("desk"), live=True)
+    assert ev.summary.loc[0, ["mean", "failed"]].tolist() == [0, 3] and rule.partition(":")[0] in repr(ev)
+    assert traced.folder.cli("eval --live").code == 1
+
+
+def test_a_pass_that_proves_little_says_so(traced):
+    na.evaluate(traced.project.agent("desk"), live=True).save("desk")
+    assert "More rows" not in (output := traced.folder.cli("eval --live").output) and "Not compared" not in output
+    traced.folder.edit("config.yaml", "Help the customer.", "Be stingy.")
+    assert "same_tools is lower than on the scorecard. More rows" in traced.folder.cli("eval --live").output
+    assert traced.folder.cli("record desk --live --overwrite").code == 0
+    assert "Not compared, as new or changed: 3 traces." in traced.folder.cli("eval --live").output
+
+
+def test_of_three_variants_the_one_that_got_worse_is_shown(traced):
+    desk = traced.project.agent("desk")
+    variants = {"old": desk, "stingy": desk.using(system="Be stingy."), "kind": desk.using(system="Be kind.")}
+    assert '"stingy" is worse than "old" in 3 rows' in repr(na.evaluate(variants, live=True))

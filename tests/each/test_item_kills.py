@@ -1,17 +1,14 @@
 """Real processes that are killed at an `each` step, or race for its items. scripts/kill_each.py has the full sweep."""
 
 import itertools
-import os
 import random
 import string
 
 from support.folder import Folder
 from support.killing import PROCESSES
-from support.killing_parents import kill_and_recover
+from support.killing_parents import kill_and_recover, race
 from support.morning import Inbox
 from support.post_room import GATE
-
-import notebook_agent as na
 
 
 def test_killed_at_every_boundary_the_item_and_then_the_digest_are_sent_once(tmp_path, server):
@@ -28,16 +25,6 @@ def test_twenty_items_killed_at_some_boundaries(tmp_path, server):
     # Threads share commits, so a run may end before a late boundary. An earlier one then takes its place.
     for latest in random.Random(0).sample(range(100), 4):
         assert any(kill(tmp_path / str(latest), boundary) for boundary in range(latest, -1, -15))
-
-
-def race(path, environment, barrier, emails, key):
-    os.environ.update(environment)
-    project = na.load(path)
-    barrier.wait()
-    if key:
-        assert project.pipeline("morning").run({"emails": emails}, live=True, key=key).status == "completed"
-    else:
-        project.pipeline("mail").map(emails, live=True, key="id")
 
 
 def test_two_parents_and_a_map_in_three_processes_send_each_item_once(inbox):

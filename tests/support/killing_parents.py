@@ -1,4 +1,4 @@
-"""Runs the morning pipeline in a process that dies, and checks each resume until the run has ended."""
+"""Runs the morning pipeline in a process that dies or races, and checks each resume until the run has ended."""
 
 import os
 import signal
@@ -66,3 +66,13 @@ def kill_and_recover(inbox, ids, boundary):
     assert max(Counter(map(prompt_of, inbox.server.requests)).values()) <= 2, "only a call in flight is made again"
     assert len(inbox.folder.load().runs()) == len(ids) + 1
     return found
+
+
+def race(path, environment, barrier, emails, key):
+    os.environ.update(environment)
+    project = na.load(path)
+    barrier.wait()
+    if key:
+        assert project.pipeline("morning").run({"emails": emails}, live=True, key=key).status == "completed"
+    else:
+        project.pipeline("mail").map(emails, live=True, key="id")

@@ -118,7 +118,8 @@ def test_stepping_stops_run_all_and_a_rerun_cell_does_not_answer_another_gate(la
         expect(nb.run(3)).to_contain_text("second waits for a decision")
         expect(nb.run(4)).to_contain_text('must not answer "second"')
         nb.button(3, "Approve").click()
-        expect(nb.output(3)).to_contain_text("approved")
+        expect(nb.output(3)).to_contain_text("second approved")
+        expect(nb.output(3).get_by_role("button")).to_have_count(0)
         expect(nb.run(5)).to_contain_text("ready")
 
 

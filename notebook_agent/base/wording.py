@@ -49,6 +49,11 @@ def shorten(text: str, most: int = 200) -> str:
     return text if len(text) <= most else f"{text[:most]}… ({len(text) - most:,} more characters)"
 
 
+def clip(text: str, most: int) -> str:
+    """As `shorten`, where there is no room to say how much is left out."""
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
 def storable(value: T) -> T | str:
     """Arrow's strings and widgets refuse half a surrogate pair, which a model can write."""
     is_odd = isinstance(value, str) and not value.isascii()

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, digest, preview, same
-from notebook_agent.base.wording import printable, shorten
+from notebook_agent.base.wording import clip, printable, shorten
 from notebook_agent.cards import request
 from notebook_agent.engine import labels, quorum
 from notebook_agent.engine.event_fields import Draft
@@ -160,7 +160,7 @@ def title_of(data: Data) -> str:
     """The longest text is most often what the model was asked about."""
     texts = (it.name if isinstance(it, File) else it for it in data.values() if isinstance(it, str | File))
     words = " ".join((max(texts, key=len, default="") or preview(data))[: _TITLE_CHARS * 4].split())
-    return printable(words if len(words) <= _TITLE_CHARS else f"{words[:_TITLE_CHARS]}…")
+    return printable(clip(words, _TITLE_CHARS))
 
 
 def _last_decision(state: State) -> Decided | None:

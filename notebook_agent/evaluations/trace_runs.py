@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, digest
@@ -77,10 +76,11 @@ class TraceRuns:
         state, _, fault, _ = playing.of_trace(self._agent, trace, model.ask, self._reply_prefix)
         if fault and model.stopped and fault.cause == model.stopped.cause:
             return Attempt("not run")
-        turns = self._calls(state)
+        replies = _replies_by_turn(state)
+        turns = [self._calls(turn) for turn in replies]
         made, expected = [[call.as_data() for call in turn] for turn in turns], examples.expected_calls(trace)
         # A call that has no recording ends the conversation. That is another choice of tools, and no failure.
-        misspoken = "; ".join(self._wording_faults(state))
+        misspoken = "; ".join(self._wording_faults(replies))
         has_failed = bool(misspoken) or (fault is not None and fault.cause != "test")
         cost, seconds = attempts.spent([event.meter for event in state.events])
         text = state.conversation.text if state.conversation else ""
@@ -96,24 +96,24 @@ class TraceRuns:
             data={"ai_output": text},
         )
 
-    def _wording_faults(self, state: State) -> Iterator[str]:
+    def _wording_faults(self, replies: list[list[Spoke]]) -> Iterator[str]:
         """By the agent's own `never_say` and `must_say_one_of`, in the last reply of each turn."""
-        talk = [event for event in state.events if isinstance(event, Heard | Spoke)]
-        for event, following in zip_longest(talk, talk[1:]):
-            if isinstance(event, Spoke) and not isinstance(following, Spoke):
-                yield from golden_rules.wording_faults(self._agent, event.text, bool(tool_calls(event.blocks)))
+        for last in (turn[-1] for turn in replies if turn):
+            yield from golden_rules.wording_faults(self._agent, last.text, bool(tool_calls(last.blocks)))
 
-    def _calls(self, state: State) -> list[list[CallMade]]:
-        turns: list[list[CallMade]] = []
-        for event in state.events:
-            if isinstance(event, Heard):
-                turns.append([])
-            elif isinstance(event, Spoke):
-                calls = tool_calls(event.blocks)
-                turns[-1] += [
-                    CallMade(it.name or "", it.args, True, it.name in self._agent.write_tools) for it in calls
-                ]
-        return turns
+    def _calls(self, turn: list[Spoke]) -> list[CallMade]:
+        calls = (call for reply in turn for call in tool_calls(reply.blocks))
+        return [CallMade(it.name or "", it.args, True, it.name in self._agent.write_tools) for it in calls]
+
+
+def _replies_by_turn(state: State) -> list[list[Spoke]]:
+    turns: list[list[Spoke]] = []
+    for event in state.events:
+        if isinstance(event, Heard):
+            turns.append([])
+        elif isinstance(event, Spoke):
+            turns[-1].append(event)
+    return turns
 
 
 def _unordered(turns: list[list[Data]]) -> list[Counter[str]]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from notebook_agent.base.values import MISSING, preview
-from notebook_agent.base.wording import count, shorten
+from notebook_agent.base.wording import clip, count, shorten
 from notebook_agent.engine.event_fields import Meter
 from notebook_agent.recording.record.new_files import Difference, Renewal
 
@@ -53,7 +53,7 @@ def _change(difference: Difference) -> str:
     common = next((n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new)))
     if common > _VALUE_WIDTH // 2:
         old, new = (f"…{text[common - 20 :]}" for text in (old, new))
-    return " → ".join(text if len(text) <= _VALUE_WIDTH else f"{text[:_VALUE_WIDTH]}…" for text in (old, new))
+    return " → ".join(clip(text, _VALUE_WIDTH) for text in (old, new))
 
 
 def _text(value: Any) -> str:

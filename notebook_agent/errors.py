@@ -100,6 +100,10 @@ class Overtaken(StoreError):
     """Somebody else wrote to the run first, so what this process holds in memory is no longer true."""
 
 
+class Raced(Overtaken):
+    """Somebody else has just started a run with the same key. This one was not stored, so look again."""
+
+
 class DecisionError(Error):
     """A decision was not recorded: its request is gone, was never seen, or cannot take that answer.
 

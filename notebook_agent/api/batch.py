@@ -123,7 +123,7 @@ class Batch(Shown):
     def reopen(self) -> Batch:
         """Ask every expired request again, with a new id and deadline. No model is called.
 
-        A row stays skipped if a person skipped it, or if its job has a newer run.
+        A row stays skipped if a person skipped it, or if its record has a newer run.
 
         Returns:
             This batch. Take `pending` again, since the old ids are void.
@@ -211,7 +211,8 @@ class Batch(Shown):
                 raise UsageError(cause, next_step="Choose others with rows=.")
             row.session.descendants(of_every_step=True)
             key = row.key if mapper.has_key else None
-            ended.append(Ended(row.session.state, row.data, row.session.row, key, row.occurrence))
+            given = row.session.state.start.data if mapper.live else row.data  # A finished row may have changed since.
+            ended.append(Ended(row.session.state, given, row.session.row, key, row.occurrence))
         if not ended:
             raise UsageError("no row was chosen, so there is nothing to save.")
         kept = None

@@ -8,7 +8,7 @@ from notebook_agent.api import testing
 from notebook_agent.api.display import Shown
 from notebook_agent.api.report import Report
 from notebook_agent.base.wording import printable
-from notebook_agent.definitions import user_code, variants
+from notebook_agent.definitions import trial, variants
 from notebook_agent.definitions.parts import Agent, Change, Pipeline, Variant
 from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.runtime import environment
@@ -28,8 +28,8 @@ class Definition(Shown):
     def _goes_live(self, live: object) -> bool:
         if not (is_live := environment.goes_live(live)) and self._variant:
             environment.say("Offline, the recorded replies answer, whichever model or prompt `using` has chosen.")
-        if is_live and user_code.is_evaluating():
-            cause = f'an evaluation cannot start a live run of "{self._name}", which could write.'
+        if is_live and trial.is_calling():
+            cause = f'a trial or an evaluation cannot start a live run of "{self._name}", which could write.'
             raise UsageError(cause, next_step="Make it a step of the pipeline, or give it as a judge.")
         return is_live
 

@@ -10,7 +10,7 @@ from datetime import timedelta
 from notebook_agent.api.display import Shown
 from notebook_agent.base.wording import count, printable
 from notebook_agent.definitions.fields import Fields
-from notebook_agent.engine import jobs
+from notebook_agent.engine.safety import keys
 from notebook_agent.erasing import choosing, erasing
 from notebook_agent.erasing.choosing import Selection, Stored
 from notebook_agent.erasing.searching import Search
@@ -87,7 +87,7 @@ def forget(context: Context, key: object, containing: object, yes: bool) -> Eras
     if (key is None) == (containing is None):
         raise UsageError("say what to forget, with either --key or --containing.")
     if key is not None:
-        if not (given := jobs.given_key(key)):
+        if not (given := keys.given_key(key)):
             raise UsageError("the key is empty.")
         done = _erase(context, choosing.has_key(given), Search(given), yes, is_by_key=True)
     elif isinstance(containing, str) and len(containing.strip()) >= _SHORTEST_TEXT:

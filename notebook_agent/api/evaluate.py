@@ -53,7 +53,7 @@ def evaluate(
         scorers: More metrics, in a list or by name. A function is filled by name from the row and the run's final
             data, and gives a bool or a number. A skill is a judge, whose reply has `score`. Higher is better.
         repeats: How often each row is run. Its scores are averaged, and count as one row.
-        key: The name of a column of unique values, by which rows are known.
+        key: The column of unique values, or a list of columns, by which rows are known.
         concurrency: How many rows are worked on at a time.
         deferred: Queue the model calls at half price. `Evaluation.wait`, or the same call again, collects them.
         executor: A Dask client or a `concurrent.futures.Executor`, as for `Pipeline.map`.

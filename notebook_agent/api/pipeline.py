@@ -12,14 +12,15 @@ from notebook_agent.api.run import Run, adopt
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, clean
 from notebook_agent.definitions import variants
-from notebook_agent.definitions.parts import Change
-from notebook_agent.errors import Overtaken, UsageError
+from notebook_agent.definitions.parts import Change, Variant
+from notebook_agent.engine.safety import keys
+from notebook_agent.errors import Raced, UsageError
 from notebook_agent.offline.cases import scenario_for
 from notebook_agent.offline.matching import playable
 from notebook_agent.recording import baselines
 from notebook_agent.runtime import environment, unsent_files
 from notebook_agent.runtime.run_setup import RunSetup
-from notebook_agent.runtime.starting import Opening, open_run
+from notebook_agent.runtime.starting import open_run
 
 if TYPE_CHECKING:
     from notebook_agent.api.batch import Batch
@@ -44,9 +45,11 @@ def _key(key: Any) -> str | None:
     if key is None:
         return None
     with suppress(Unfit):
-        if isinstance(value := clean(key), str | int) and (text := str(value).strip()) and text.isprintable():
-            return text
-    raise UsageError(f"key must be text or a whole number, and not empty, but is {key!r}.")
+        parts = clean(key if isinstance(key, list | tuple) else [key])
+        if parts and all(isinstance(part, str | int) and keys.given_key(part) for part in parts):
+            if (text := keys.joined(parts)).isprintable():
+                return text
+    raise UsageError(f"key must be text, a whole number or a list of those, and not empty, but is {key!r}.")
 
 
 class Pipeline(Definition):
@@ -67,7 +70,7 @@ class Pipeline(Definition):
         vars: Mapping[str, Any] | None = None,
         step: str | None = None,
     ) -> Pipeline:
-        """A variant in which one model step differs. It has the same name, so a job still makes each write once.
+        """A variant in which one model step differs. It has the same name, so a record still makes each write once.
 
         Args:
             model: A name under `models:` in the config, or a model's id.
@@ -93,8 +96,10 @@ class Pipeline(Definition):
         self,
         data: Mapping[str, Any] | None = None,
         live: bool = False,
-        key: str | None = None,
+        key: Any = None,
         scenario: str | None = None,
+        *,
+        trial: bool = False,
     ) -> Run:
         """Run to the end, or to the first gate. It never blocks: a run that needs a person comes back "waiting".
 
@@ -103,9 +108,10 @@ class Pipeline(Definition):
                 `_input.json`.
             live: Call the model and the real actions, and keep the run on disk. Otherwise fixtures answer, and only
                 pure actions run.
-            key: Names the job, such as a ticket's id. With the same key, data and definitions, you get the same run
-                back. If the definitions have changed you get a new run, which repeats no write of the job.
+            key: Names the record, such as a ticket's id, or a list of values. With the same key, data and definitions,
+                you get the same run back. After a change you get a new run, which repeats no write of the record.
             scenario: Offline, the case to play. The default is the one saved with this data, or the folder's own.
+            trial: With `live`, ask the model, pass over the gates, and show the writes without making them.
 
         Returns:
             The `Run`. A step that fails does not raise: see its `status` and `error`.
@@ -119,13 +125,13 @@ class Pipeline(Definition):
         Example:
             >>> run = pipeline.run(ticket, live=True, key=ticket["ticket_id"])
         """
-        return self._begin(data, live, key, scenario, stepped=False)
+        return self._begin(data, live, key, scenario, stepped=False, trial=trial)
 
     def start(
         self,
         data: Mapping[str, Any] | None = None,
         live: bool = False,
-        key: str | None = None,
+        key: Any = None,
         scenario: str | None = None,
     ) -> Run:
         """Begin a run in which nothing has happened yet, to go through with `Run.step`.
@@ -135,7 +141,7 @@ class Pipeline(Definition):
         Args:
             data: The input, as for `run`.
             live: Call the model and the real actions, and keep the run on disk. Otherwise fixtures answer.
-            key: Names the job, as for `run`.
+            key: Names the record, as for `run`.
             scenario: Offline, the case to play.
 
         Returns:
@@ -161,6 +167,9 @@ class Pipeline(Definition):
         fresh: bool = False,
         scenario: str | None = None,
         deferred: bool = False,
+        *,
+        redo: bool = False,
+        trial: bool = False,
     ) -> Batch:
         """Make a run for each row. Called again, it goes on where it stopped, and repeats no reply and no write.
 
@@ -168,20 +177,22 @@ class Pipeline(Definition):
             df: A pandas or polars DataFrame, a LazyFrame, an Arrow table or a list of dicts. Each row is the data of
                 one run.
             live: Call the model and the real actions. Otherwise the rows of `Batch.save` answer.
-            key: The name of a column of unique values, which names each row's job. Without it, any change to a row
-                makes it a new job, so give it whenever the pipeline writes.
+            key: The column, or a list of columns, whose values name each row's record. A record makes each write once.
+                A live map that can write needs a key.
             concurrency: How many rows are worked on at a time, from 1 to 1000.
             executor: A Dask client or a `concurrent.futures.Executor`, for model calls and actions that do not write.
-            fresh: Ask the model again, although an earlier reply could be reused.
+            fresh: Ask the model again, although an earlier reply could be reused. It implies `redo`.
             scenario: Offline, the saved batch to answer from.
             deferred: Queue the model calls in Message Batches, at half price, and return with the rows "queued". The
                 same `map` again, `Batch.resume` or `Batch.wait` collects them.
+            redo: Run the rows that were finished earlier, or are held, again. Their writes are still made only once.
+            trial: With `live`, ask the model, pass over the gates, and make no write. The column `writes` shows them.
 
         Returns:
             The `Batch`. A bad row is a row with an error. An interrupt returns the rows that are done.
 
         Raises:
-            UsageError: The table lacks a column that a step needs, or its key is empty or repeats.
+            UsageError: The table lacks a column that a step needs, or its key is missing, empty or repeats.
             ProjectError: A definition is broken, or the pipeline cannot run live. Nothing is spent.
             RunFailed: The batch stopped because every row would fail. Its `run` is the batch so far.
 
@@ -193,8 +204,9 @@ class Pipeline(Definition):
         from notebook_agent.batches.mapper import Mapper, Options
 
         live, fresh = self._goes_live(live), environment.boolean(fresh, "fresh")
-        options = Options(key, live, concurrency, fresh, scenario, environment.boolean(deferred, "deferred"))
-        mapper = Mapper(self._context, self.name, self._variant, as_frame(df), options)
+        deferred, redo = environment.boolean(deferred, "deferred"), environment.boolean(redo, "redo")
+        options = Options(key, live, concurrency, fresh, scenario, deferred, redo)
+        mapper = Mapper(self._context, self.name, self._variant_for(trial, live), as_frame(df), options)
         return Batch(mapper)._finish(mapper.start(executor))
 
     def estimate(self, df: Any) -> Estimate:
@@ -220,12 +232,26 @@ class Pipeline(Definition):
         pipeline = self._context.pipeline(self.name, self._variant)
         return Estimate(*estimate(self._context, pipeline, as_frame(df, "estimate")))
 
-    def _begin(self, data: Any, live: object, key: Any, scenario: str | None, stepped: bool) -> Run:
-        context, key = self._context, _key(key)
-        setup, is_live = RunSetup.of_definitions(context, self.name, self._variant), self._goes_live(live)
+    def _variant_for(self, trial: object, is_live: bool) -> Variant:
+        if not environment.boolean(trial, "trial"):
+            return self._variant
+        if not is_live:
+            environment.say("A trial asks the real model, so it needs --live (live=True). This runs from fixtures.")
+            return self._variant
+        from notebook_agent.evaluations.table_runs import as_trial
+        from notebook_agent.evaluations.task import Subject
+
+        return as_trial(self._context, Subject(self.name, self._variant))
+
+    def _begin(
+        self, data: Any, live: object, key: Any, scenario: str | None, stepped: bool, trial: object = False
+    ) -> Run:
+        context, key, is_live = self._context, _key(key), self._goes_live(live)
+        setup = RunSetup.of_definitions(context, self.name, self._variant_for(trial, is_live))
         given = None if data is None else _input(data)
         scenario = None if scenario is None else baselines.file_name(scenario, "scenario")
         if is_live:
+            setup.refuse_keyless_items()
             setup.refuse_unready()
             unsent_files.point_out(setup.pipeline, given or {})
         else:
@@ -234,16 +260,10 @@ class Pipeline(Definition):
             setup = setup.with_scenario(scenario)
             assert setup.case is not None
             given = setup.case.input if given is None else playable(given, setup.case.input, setup.case.match)
-        opening = Opening(given or {}, key, scenario=scenario, stepped=stepped)
-        try:
-            return _open(setup, opening)
-        except Overtaken:
-            if key is None:
-                raise
-        return _open(setup, opening)  # Another process has just made the run of this key.
-
-
-def _open(setup: RunSetup, opening: Opening) -> Run:
-    run = adopt(*open_run(setup, opening))
-    run._control.begin(setup, opening.stepped)
-    return run
+        while True:
+            try:
+                run = adopt(*open_run(setup, given or {}, key, scenario, stepped))
+                run._control.begin(setup, stepped)
+                return run
+            except Raced:
+                continue

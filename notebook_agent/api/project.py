@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 from notebook_agent.api import testing
 from notebook_agent.api.agent import Agent
@@ -260,15 +260,19 @@ class Project(Shown):
             report = Report(failing.verdicts)
         raise CheckFailed(f"nothing was pinned, because a case fails for another reason:\n{report._text()}", report)
 
-    def rename(self, pipeline: str, old: str, new: str) -> list[str]:
-        """Rename a step in the config and in every fixture, saved row and contract, all or nothing.
+    @overload
+    def rename(self, pipeline: str, new: str, /) -> list[str]: ...
+    @overload
+    def rename(self, pipeline: str, old: str, new: str) -> list[str]: ...
+    def rename(self, pipeline: str, old: str, new: str | None = None) -> list[str]:
+        """Rename a step, or with two names a pipeline, in the config and in every case, all or nothing.
 
-        A write also gets `was: [old]`, so nothing is sent twice. The step may already have its new name in the config.
+        A write or a pipeline also gets `was`, so nothing is sent twice. It may already have its new name in the config.
 
         Args:
             pipeline: The pipeline's name.
-            old: The step's name until now.
-            new: Its new name.
+            old: The step's name until now. With no `new`, the pipeline's new name.
+            new: The step's new name.
 
         Returns:
             The paths of the files that changed.
@@ -276,8 +280,10 @@ class Project(Shown):
         Example:
             >>> paths = project.rename("tickets", "review", "sign_off")
         """
-        from notebook_agent.recording.rename import renaming
+        from notebook_agent.recording.rename import renaming, renaming_pipelines
 
+        if new is None:
+            return renaming_pipelines.rename(self._context, pipeline, old)
         return renaming.rename(self._context, pipeline, old, new)
 
     def coverage(self, *names: str, fail_under: float | None = None) -> Score:
@@ -383,7 +389,7 @@ class Project(Shown):
         return listings.approvals(self._context)
 
     def forget(self, *, key: str | int | None = None, containing: str | None = None, yes: bool = False) -> Erasure:
-        """Erase ended runs, with their replies and files, from the disk. Running their jobs again sends nothing twice.
+        """Erase ended runs, with their replies and files, from the disk. Running their keys again sends nothing twice.
 
         Args:
             key: The runs, rows and items with this key.

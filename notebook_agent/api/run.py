@@ -254,7 +254,7 @@ class Run(Shown):
         """End the run at its gate, or while it is queued, as "skipped". No later step runs.
 
         Args:
-            reason: Why. It is kept with the decision, and a later request of the same job quotes it.
+            reason: Why. It is kept with the decision, and a later request of the same record quotes it.
             request: The id of the request, or the name of the gate, that you mean. By default it is the one that waits.
 
         Returns:
@@ -297,7 +297,7 @@ class Run(Shown):
             This run, which waits again.
 
         Raises:
-            DecisionError: Nothing has expired, the job has a newer run, or a parent run has gone on without this one.
+            DecisionError: Nothing has expired, the record has a newer run, or a parent has gone on without this one.
 
         Example:
             >>> if "expired" in set(run.trace["status"]):
@@ -329,7 +329,7 @@ class Run(Shown):
     def fork(self, at: str) -> Run:
         """Make a new run that has this one's results before a step, and none of its decisions.
 
-        A fork of a run with a key belongs to the same job, so it repeats none of that job's writes.
+        A fork of a run with a key belongs to the same record, so it repeats none of that record's writes.
 
         Args:
             at: The name of the first step that the fork runs for itself.

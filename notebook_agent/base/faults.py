@@ -11,6 +11,7 @@ Cause = Literal[
     "refusal",  # A tool or its gate said no.
     "test",  # A fixture is missing or disagrees, or pure code used the network. No expectation excuses it.
     "blocked",  # A write was held back.
+    "held",  # An item was not run, because of what its record has done.
     "cap",  # An agent used up its rounds.
     "budget",  # The budget of a step or of a run is spent.
     "day_budget",  # The budget that all runs share is spent.

@@ -24,7 +24,7 @@ TEMPLATE_FIELDS = ("name", "pages", "text")
 class File:
     """A PDF, an image or a text file as a value of run data. In a prompt, `{{doc}}` sends it to the model.
 
-    It is known by its content: a renamed copy is equal to it, and is the same job. A file that cannot be used does not
+    It is known by its content: a renamed copy is equal to it, and has the same key. A file that cannot be used does not
     raise here. It has an `error`, and fails its own row before anything is spent.
 
     Args:

@@ -6,6 +6,7 @@ import re
 import struct
 from datetime import datetime
 from decimal import Decimal
+from fractions import Fraction
 from typing import Any
 
 from notebook_agent.base.values import Data, Frame, clean
@@ -56,3 +57,13 @@ def as_float32(number: float) -> float | None:
 def looks_narrowed(number: float) -> bool:
     """Whether it has the long tail of digits that a float32 gives."""
     return len(repr(number)) > 13 and not number.is_integer()
+
+
+def plain_reading(cell: Any) -> Any:
+    """The reading as JSON. Stores hold hashes of it, so it cannot change."""
+    reading = reading_of(cell)
+    if isinstance(reading, Decimal):
+        return ["number", str(Fraction(reading))]
+    if isinstance(reading, datetime):
+        return ["time", repr(reading.timestamp()) if reading.tzinfo else reading.isoformat()]
+    return reading

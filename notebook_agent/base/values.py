@@ -245,9 +245,10 @@ def same(a: Any, b: Any) -> bool:
 
 
 def lookup(value: Any, path: str) -> Any:
-    """Follow a dotted path, or return MISSING. A key may itself hold dots."""
-    if isinstance(value, dict) and path in value:
-        return value[path]
+    """Follow a dotted path, or return MISSING. A key may itself hold dots.
+
+    A field wins over such a key, so a run's own `ai_output` wins over an input column "ai_output.reply".
+    """
     if isinstance(value, File):
         return file_value.field(value, path) if path in file_value.TEMPLATE_FIELDS else MISSING
     if isinstance(value, list):
@@ -261,6 +262,8 @@ def lookup(value: Any, path: str) -> Any:
             if path[:at] in value and (found := lookup(value[path[:at]], path[at + 1 :])) is not MISSING:
                 return found
             at = path.find(".", at + 1)
+        if path in value:
+            return value[path]
         if "[" in path and dotted(path) != path:
             return lookup(value, dotted(path))
     return MISSING

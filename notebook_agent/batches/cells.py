@@ -23,7 +23,6 @@ class OddCell(NamedTuple):
     """A cell that run data cannot hold."""
 
     fingerprint: str  # The same in every process. An object counts only by the name of its class.
-    object_class: str | None  # Of the first object in it.
     file_error: str | None  # Of the first file in it that cannot be used.
 
 
@@ -57,9 +56,8 @@ def _items(cell: Any) -> Any:
 def odd_cell(cell: Any) -> OddCell:
     unread: list[Any] = []
     fingerprint = digest(_essence(cell, (), unread))
-    classes = (type(part).__name__ for part in unread if not isinstance(part, File))
     errors = (part.error for part in unread if isinstance(part, File))
-    return OddCell(fingerprint, next(classes, None), next(errors, None))
+    return OddCell(fingerprint, next(errors, None))
 
 
 def _essence(value: Any, holders: tuple[int, ...], unread: list[Any]) -> Any:

@@ -27,12 +27,12 @@ class ChildRows(Mapper):
         self._parents = parent, *others
         rows, latest = self._read_rows(), _latest(parent)
         if start := next((row.session.state.start for row in rows if row.session), None):
-            name, variant = start.name, start.variant
+            name, variant = parent.context.workspace.present_name(start.name), start.variant
         else:
             setup = parent.setup()
             step = setup.pipeline.steps[parent.index(setup, latest.step)]
             name, variant = step.child.name if step.child else parent.name, step.child_variant
-        options = Options(key=None, live=parent.live, concurrency=THREADS, fresh=False, scenario=None, deferred=False)
+        options = Options(key=None, live=parent.live, concurrency=THREADS)
         super().__init__(parent.context, name, variant, pd.DataFrame(), options)
         self.rows, self.table = rows, pd.DataFrame([thaw(row.data) for row in rows], index=range(len(rows)))
         self.has_key = any(ref.has_key for ref in latest.children)
@@ -47,7 +47,7 @@ class ChildRows(Mapper):
 
     def start(self, executor: Any = None, again: bool = False) -> None:
         """Only its parent starts a child."""
-        if unstarted := [row for row in self.rows if row.session is None]:
+        if unstarted := [row for row in self.rows if row.session is None and row.status in (None, "held")]:
             for parent in self._parents:
                 if parent.state.spawned:
                     parent.resume_children()
@@ -55,6 +55,7 @@ class ChildRows(Mapper):
             for row in unstarted:
                 now = started.get(row.key, row)
                 row.session, row.error, row.since = now.session, now.error, now.since
+                row.status = now.status
 
     def how_to_go_on(self) -> str:
         return "Call .resume() on this batch to go on from here."
@@ -75,10 +76,11 @@ def _rows_of(parent: RunSession) -> Iterator[Row]:
     latest, passes = _latest(parent), of_type(Spawned, parent.state.events)
     first_met = {ref.run: ref.charged for event in reversed(passes) for ref in event.children}
     sessions = [parent.child(ref.run) for ref in latest.children]
-    listed = [] if all(sessions) else each.listed_by(parent.state)
+    listed = [] if all(sessions) else latest.input if isinstance(latest, Gathered) else each.listed_by(parent.state)
     for at, (ref, session) in enumerate(zip(latest.children, sessions, strict=True)):
         row = Row(session.state.start.data if session else listed[at] if listed else {}, ref.error)
         row.key, row.session, row.since = ref.key, session, first_met.get(ref.run, ref.charged)
+        row.status = ref.status
         yield row
 
 

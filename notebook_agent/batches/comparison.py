@@ -13,8 +13,9 @@ from notebook_agent.batches import result_frame
 from notebook_agent.batches import truth as truths
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.result_frame import OUTPUT, Outcome
-from notebook_agent.batches.rows import Row, content_keys
+from notebook_agent.batches.rows import Row
 from notebook_agent.engine.each import STOPS_THE_REST
+from notebook_agent.engine.safety import keys
 from notebook_agent.engine.state import State
 from notebook_agent.errors import UsageError
 from notebook_agent.views import frames, trace
@@ -63,7 +64,11 @@ def _keys(mapper: Mapper) -> list[str]:
 
 
 def _contents(mapper: Mapper) -> list[str]:
-    return content_keys(mapper.rows, mapper.earlier.spent)
+    return keys.keyless_rows(keys.content_key(_without_spending(row.data)) for row in mapper.rows)
+
+
+def _without_spending(data: Data) -> Data:
+    return {name: value for name, value in data.items() if result_frame.plain(name) not in result_frame.SPENT}
 
 
 def _aligned(a: Mapper, b: Mapper) -> list[int]:

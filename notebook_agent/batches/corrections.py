@@ -10,7 +10,7 @@ from notebook_agent.base import jsondoc
 from notebook_agent.base.readings import number_in
 from notebook_agent.base.values import MISSING, Data, as_text, clean, same, untyped
 from notebook_agent.base.wording import nearest, storable, suggest
-from notebook_agent.batches import chained, result_frame
+from notebook_agent.batches import result_frame
 from notebook_agent.batches.cells import listed
 from notebook_agent.batches.result_frame import MODEL_OUTPUT, OUTPUT
 from notebook_agent.batches.rows import Row
@@ -20,7 +20,7 @@ from notebook_agent.errors import DecisionError, ProjectError
 from notebook_agent.views.requests import shown_writes
 
 # Our columns that only inform. They may differ from one `map` of the same rows to the next.
-_INFORMING = ("status", "error", "edited", "step", "warning", "request", "decision", "note", *chained.SPENT)
+_INFORMING = ("status", "error", "edited", "step", "warning", "request", "decision", "note", *result_frame.SPENT)
 
 
 @dataclass

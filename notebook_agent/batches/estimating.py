@@ -116,7 +116,7 @@ def _model_steps(pipeline: Pipeline, runs: Runs, uncounted: dict[str, None]) -> 
                     uncounted[step.name] = None
                     continue
                 with suppress(Unfit):  # That row fails before any item starts.
-                    items += [(at, item.data) for item in each.items(step, found)]
+                    items += [(at, item.data) for item in each.items(step, found, data)]
             yield from _model_steps(step.child, items, uncounted)
         elif step.prompt:
             yield step, runs

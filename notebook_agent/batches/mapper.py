@@ -6,6 +6,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,33 +14,40 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from notebook_agent.base.wording import as_sentence
-from notebook_agent.batches import chained, rows
+from notebook_agent.batches import rows
 from notebook_agent.batches.recorded_rows import RecordedRows
-from notebook_agent.batches.row_openings import RowOpenings
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
-from notebook_agent.definitions.parts import Variant
+from notebook_agent.definitions.outline import first_change
+from notebook_agent.definitions.parts import Variant, trial_of
 from notebook_agent.engine import commands
-from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, UsageError
+from notebook_agent.engine.state import State
+from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, Raced, UsageError
 from notebook_agent.live.model_caller import Fleet
 from notebook_agent.live.workers import Workers
 from notebook_agent.offline.matching import playable
 from notebook_agent.runtime import announcing, environment, parents, progress, shared_text, threads, unsent_files
 from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.row_runs import RowRuns
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
-from notebook_agent.runtime.starting import Opening, open_run, would_reopen_queued
+from notebook_agent.runtime.starting import open_run
 from notebook_agent.store import queries
 
 _INTERRUPTED = "it was interrupted"
+_ONLY_COLLECTING = (
+    "The definitions have changed since these rows were queued. Their calls are paid for, so this map only collects "
+    "them, and its results are those of the earlier definitions. Once none is queued, map again to use the new ones."
+)
 
 
 class Options(NamedTuple):
     key: Any
     live: bool
     concurrency: int
-    fresh: bool
-    scenario: str | None
-    deferred: bool
+    fresh: bool = False
+    scenario: str | None = None
+    deferred: bool = False
+    redo: bool = False
 
 
 class QueueTrouble(Error):
@@ -64,10 +72,10 @@ class Mapper:
         refuse_bad_concurrency(options.concurrency)
         self.context, self.name, self.live = context, name, options.live
         self._variant, self._options = variant, options
-        self.has_key = options.key is not None
+        self.key_columns = rows.key_columns(options.key)
+        self.has_key, self.is_trial = bool(self.key_columns), trial_of(variant) is not None
         self.pipeline = context.pipeline(name, variant)
         self.rows, self.table = rows.read(table, options.key, self.pipeline), table.copy()
-        self.earlier = chained.earlier_columns(table)
         self.stopped = ""  # Why the last piece of work ended before its last row.
         self._fault: BaseException | None = None
 
@@ -83,54 +91,67 @@ class Mapper:
             return setup
         queue = setup.new_queue(self._options.deferred, again)
         shared = shared_text.of_steps(setup.pipeline, [row.data for row in self.rows if not row.error])
-        return replace(setup, fleet=Fleet(workers, queue, shared))
+        return replace(setup, fleet=Fleet(workers, queue, shared), keys=frozenset(row.key for row in self.rows))
 
     def start(self, executor: Any = None, again: bool = False) -> BaseException | None:
         """Begin the rows that have no run yet."""
-        if not (chosen := [row for row in self.rows if row.session is None]):
+        if not (chosen := [row for row in self.rows if row.session is None and not row.is_finished]):
             return None
         setup = self.setup(executor, again)
         self.refuse_missing_columns(self.table)
-        chained.refuse_unasked_arguments(setup.pipeline, self.earlier)
-        if not self.has_key:
-            rows.fail_those_that_need_a_key(chosen, setup.pipeline)
         if not self.live:
-            recorded = RecordedRows(setup, self._options.scenario, self.rows, self.earlier)
+            recorded = RecordedRows(setup, self._options.scenario, self.rows)
             return self.work(chosen, setup, lambda row: self._start_offline(setup, row, recorded))
+        if not self.has_key:
+            rows.refuse_keyless_writes(setup.pipeline)
+        setup.refuse_keyless_items()
         setup.refuse_unready()
         unsent_files.point_out(setup.pipeline, chosen[0].data)
-        openings = RowOpenings(setup, self.rows, self.earlier, self.has_key)
-        openings.warn_of_repeats()
         rows.warn_of_single_braces(setup.pipeline, self.table)
-        if self._options.fresh and self._is_collecting(setup, openings):
-            self._options = self._options._replace(fresh=False)
-        return self.work(chosen, setup, lambda row: self._start_live(setup, row, openings))
+        row_runs = RowRuns(setup, {row.key: row.data for row in self.rows}, self.key_columns)
+        if queued := self._a_queued_run(row_runs):  # The same map again collects, even with `fresh` or `redo`.
+            self._options = self._options._replace(fresh=False, redo=False)
+            if first_change(queued.definitions, setup.steps) is not None:
+                environment.say(_ONLY_COLLECTING)
+                return self.work(chosen, setup, lambda row: self._collect(setup, row, row_runs))
+        return self.work(chosen, setup, lambda row: self._start_live(setup, row, row_runs))
 
     def refuse_missing_columns(self, table: pd.DataFrame) -> None:
-        """It goes by the steps as they are written, since a rehearsal hides what its gates and writes give."""
-        as_written = tuple(change for change in self._variant if not change.rehearsal)
+        """It goes by the steps as they are written, since a trial hides what its gates and writes give."""
+        as_written = tuple(change for change in self._variant if not change.trial)
         rows.refuse_missing_columns(self.context.pipeline(self.name, as_written), table)
 
-    def _is_collecting(self, setup: RunSetup, openings: RowOpenings) -> bool:
-        """The same map again collects its rows, even one that says `fresh`."""
-        queued = queries.queued_keys(self.context.database, self.name)
-        found = (openings.of(row) for row in self.rows if queued)
-        return any(would_reopen_queued(setup, opening, queued) for opening in found)
+    def _a_queued_run(self, row_runs: RowRuns) -> State | None:
+        keys = queries.queued_keys(self.context.database, self.pipeline.names)
+        return next(filter(None, (row_runs.queued_run(row.key) for row in self.rows if row.key in keys)), None)
+
+    def _collect(self, setup: RunSetup, row: Row, row_runs: RowRuns) -> None:
+        if not row.error and (session := row_runs.as_it_is(row.key).session):
+            row.session, row.since = session, len(session.state.events)
+            if session.state.queued:
+                self.resume(row, setup)
 
     def _start_offline(self, setup: RunSetup, row: Row, recorded: RecordedRows) -> None:
         if not row.error and (case := recorded.case_for(row)):
             data = playable(row.data, case.input, case.match)
-            row.session = open_run(replace(setup, case=case), Opening(data)).session
+            row.session = open_run(replace(setup, case=case), data).session
             row.session.row = case
             self.resume(row, setup)
 
-    def _start_live(self, setup: RunSetup, row: Row, openings: RowOpenings) -> None:
-        if row.error:
+    def _start_live(self, setup: RunSetup, row: Row, row_runs: RowRuns) -> None:
+        if row.error and row.status != "held":
             return
-        session, is_reopened = open_run(setup, openings.of(row)._replace(fresh=self._options.fresh))
-        row.session, row.since = self.context.one_copy(session), len(session.state.events)
-        if not is_reopened or commands.is_worth_resuming(session.state, setup.limits):
-            self.resume(row, setup)
+        while True:
+            found = row_runs.open(row.key, self._options.redo, self._options.fresh)
+            row.is_finished, row.error = found.is_finished, found.fault.text() if found.fault else None
+            row.session, row.status = None, "held" if found.fault else found.erased_ending
+            if (session := found.session) is None:
+                return
+            row.session, row.since = self.context.one_copy(session), len(session.state.events)
+            with suppress(Raced):
+                if found.is_new or commands.is_worth_resuming(session.state, setup.limits):
+                    self.resume(row, setup)
+                return
 
     def resume(self, row: Row, setup: RunSetup, fixtures_decide: bool = False) -> None:
         if (session := row.session) is None:
@@ -168,6 +189,8 @@ class Mapper:
         return None
 
     def how_to_go_on(self) -> str:
+        if self.live and self._options.redo and not self._options.fresh:
+            return "Call .resume() on this batch to go on from here."
         if not (self.live and self._options.fresh):
             return "Call map again to go on from here."
         return (
@@ -185,10 +208,10 @@ class Mapper:
         if not self.stopped:
             self.stopped, self._fault = why, fault
 
-    def work(self, chosen: Sequence[Row], setup: RunSetup, job: Callable[[Row], None]) -> BaseException | None:
-        """Do the job for each row, and send what that has queued. Returns the fault to raise, if there is one."""
+    def work(self, chosen: Sequence[Row], setup: RunSetup, work_on: Callable[[Row], None]) -> BaseException | None:
+        """Work on each row, and send what that has queued. Returns the fault to raise, if there is one."""
         self.stopped, self._fault = "", None
-        self._for_each(chosen, job)
+        self._for_each(chosen, work_on)
         if (queue := setup.fleet and setup.fleet.queue) and self._fault is None and self.stopped != _INTERRUPTED:
             queue.submit()
             if fault := queue.trouble:
@@ -200,18 +223,18 @@ class Mapper:
         return self._fault
 
     def take_parents_on(self, rows: Sequence[Row]) -> None:
-        """A row is the same job as an item of an `each` step, so a run may be waiting for it."""
+        """A row can be an item of an `each` step, so a run may be waiting for it."""
         moved = (row.session for row in rows if row.session and len(row.session.state.events) > row.since)
         announcing.announce(parents.go_on_after(moved))
 
-    def _for_each(self, chosen: Sequence[Row], job: Callable[[Row], None]) -> None:
+    def _for_each(self, chosen: Sequence[Row], work_on: Callable[[Row], None]) -> None:
         lock, spending = threading.Lock(), Spending()
         done = failures = 0
 
         def take(row: Row) -> None:
             nonlocal done, failures
             try:
-                job(row)
+                work_on(row)
             except (Busy, Overtaken, DecisionError) as error:
                 row.error = str(error)
             except BaseException as error:
@@ -219,7 +242,7 @@ class Mapper:
                 self._stop(_INTERRUPTED if is_interrupt else str(error), None if is_interrupt else error)
             with lock:
                 done += 1
-                failures += bool(row.error or (row.session and row.session.state.status == "failed"))
+                failures += bool((row.error and not row.status) or (row.session and row.session.state.failure))
                 spending.add(row)
 
         with progress.bar(len(chosen), "row", self.title) as update:

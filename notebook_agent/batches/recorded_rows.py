@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence, Set
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from notebook_agent.base.values import digest
 from notebook_agent.base.wording import suggest
-from notebook_agent.batches.chained import EarlierColumns
 from notebook_agent.batches.rows import Row
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ProjectError
@@ -25,7 +24,7 @@ class _Line(NamedTuple):
 class RecordedRows:
     """The saved lines of a pipeline, found by the columns that they have, as those were before any redaction."""
 
-    def __init__(self, setup: RunSetup, scenario: str | None, rows: Sequence[Row], earlier: EarlierColumns) -> None:
+    def __init__(self, setup: RunSetup, scenario: str | None, rows: Sequence[Row]) -> None:
         pipeline = setup.pipeline
         folder = setup.context.suite.shelf.folder(pipeline)
         cases = row_cases(pipeline, folder)
@@ -46,9 +45,9 @@ class RecordedRows:
             )
         cases = [case for case in cases if scenario in (None, case.group)]
         self._found = _lines_for(rows, [_Line(case, case.match.columns) for case in cases])
-        if (earlier.spent or earlier.added) and (lost := [row for row in rows if row not in self._found]):
-            used = used_columns(pipeline, earlier.spent | earlier.added)
-            self._found |= _lines_for(lost, _for_chained_rows(cases, lost[0].data.keys(), earlier, used))
+        if lost := [row for row in rows if row not in self._found]:  # What no step reads cannot change an answer.
+            used = tuple(sorted(used_columns(pipeline, lost[0].data)))
+            self._found |= _lines_for(lost, [_Line(case, used) for case in cases if used and not case.match.originals])
 
     def case_for(self, row: Row) -> Case | None:
         found = list(self._found.get(row, {}).values())
@@ -68,16 +67,6 @@ class RecordedRows:
             row.error = f"this row is recorded differently in {places}. Choose one with scenario=."
             return None
         return found[0]
-
-
-def _for_chained_rows(cases: list[Case], names: Set[str], earlier: EarlierColumns, used: Set[str]) -> list[_Line]:
-    """An earlier batch's run ids and costs are others offline, and a line may be older than some of its columns."""
-    may_lack = (earlier.spent | earlier.added) - used
-    return [
-        _Line(case, tuple(sorted(case.input.keys() - (earlier.spent - used))))
-        for case in cases
-        if not case.match.originals and names - case.input.keys() <= may_lack
-    ]
 
 
 def _lines_for(rows: Sequence[Row], saved_lines: list[_Line]) -> dict[Row, dict[str, Case]]:

@@ -14,7 +14,7 @@ from notebook_agent.errors import ProjectError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.store import queries
-from notebook_agent.store.database import FOLDER
+from notebook_agent.store.location import FOLDER
 
 
 def _receipt(context: Context, path: Path) -> Path:

@@ -2,28 +2,38 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from notebook_agent.base.values import Data, same
-from notebook_agent.batches import chained, given_table, labelled_rows, step_values
+from notebook_agent.base.values import Data, same, thaw
+from notebook_agent.batches import given_table, labelled_rows, step_values
 from notebook_agent.batches.cells import listed
-from notebook_agent.batches.chained import SPENT
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
 from notebook_agent.definitions.parts import Step
 from notebook_agent.engine import labels
+from notebook_agent.engine.events import unmade
 from notebook_agent.engine.state import State
 from notebook_agent.errors import UsageError
 from notebook_agent.views import advice, frames
 
 OUTPUT, MODEL_OUTPUT = "ai_output", "model_output"
+SPENT = {  # With their dtypes.
+    "input_tokens": "Int64",
+    "output_tokens": "Int64",
+    "cached_tokens": "Int64",
+    "cost": "Float64",
+    "run_id": "string",
+}
+_OUTPUT_COLUMN = re.compile(r"(ai_output|model_output)(\..*)?|edited", re.DOTALL)
 _DTYPES = {"integer": "Int64", "number": "Float64", "boolean": "boolean", "string": "string"}
 _KINDS = {int: "integer", float: "number", bool: "boolean", str: "string"}
 _DECIDED = {"decision": "string", "note": "string"}
+_WRITES = {"writes": "object"}
 _OURS = {"status", "error", "step", "draft", "writes", "warning", "request", *_DECIDED, *SPENT}  # With `pending`'s.
 
 
@@ -36,9 +46,11 @@ class Outcome(NamedTuple):
 
 def outcome(row: Row) -> Outcome:
     if (session := row.session) is None:
-        return Outcome("failed" if row.error else "ready", row.error, None, None)
+        return Outcome(row.status or ("failed" if row.error else "ready"), row.error, None, None)
     state = session.state
     status = session.look() if state.ending is None else state.status
+    if state.failure and state.failure.fault.cause == "held":  # Its items are.
+        status = "held"
     error = (None if status == "running" else advice.row_error(state)) or (None if state.ending else row.error)
     return Outcome(status, error, *outputs(state))
 
@@ -64,12 +76,18 @@ def column_name(table: pd.DataFrame, name: str) -> str:
     return name
 
 
+def plain(name: str) -> str:
+    """Our own name for a column that has had to give way to the input's."""
+    return re.sub(r"^(run\.)+", "", name)
+
+
+def is_output(name: str) -> bool:
+    return bool(_OUTPUT_COLUMN.fullmatch(plain(name)))
+
+
 def name_in_pending(table: pd.DataFrame, name: str) -> str:
     """An earlier batch's decision and note give way there, since people fill in the columns of those names."""
-    added = chained.earlier_columns(table).added
-    while name in table.columns and name not in added:
-        name = f"run.{name}"
-    return name
+    return name if "run_id" in table.columns else column_name(table, name)
 
 
 def renames_in_pending(table: pd.DataFrame) -> dict[str, str]:
@@ -86,7 +104,7 @@ def value_columns(mapper: Mapper) -> dict[str, str]:
     taken, columns = {str(name) for name in (*mapper.table.columns, *mapper.table.index.names)}, {}
     for name in step_values.names(mapper):
         column = name
-        while column in taken or chained.plain(column) in _OURS or chained.is_output(column):
+        while column in taken or plain(column) in _OURS or is_output(column):
             column = f"data.{column}"
         columns[name] = column
         taken.add(column)
@@ -127,6 +145,12 @@ def _output_columns(mapper: Mapper, records: list[Data], prefix: str) -> dict[st
     return {name: dtype_of(values, declared.get(name)) for name, values in seen.items()}
 
 
+def unmade_writes(row: Row) -> list[Data]:
+    """What a trial's row, with its items, would have written."""
+    runs = [row.session, *row.session.descendants(of_every_step=True)] if row.session else []
+    return [{"action": call.name, "args": thaw(call.args)} for run in runs for call in unmade(run.state.current)]
+
+
 def _added(mapper: Mapper, chosen: Sequence[Row], has_decisions: bool) -> tuple[list[Data], dict[str, str]]:
     """Each row's step values, review and decision, and the dtypes of those columns."""
     named = value_columns(mapper)
@@ -136,6 +160,8 @@ def _added(mapper: Mapper, chosen: Sequence[Row], has_decisions: bool) -> tuple[
         name = "run.reviewed" if "reviewed" in columns else "reviewed"
         records = [r | {name: labelled_rows.verdict(row)} for r, row in zip(records, chosen, strict=True)]
         columns = {name: "string"} | columns
+    if mapper.is_trial and has_decisions:
+        return [r | {"writes": unmade_writes(row)} for r, row in zip(records, chosen, strict=True)], columns | _WRITES
     if not (has_decisions and step_values.can_be_decided(mapper)):
         return records, columns
     return [r | step_values.last_decision(row) for r, row in zip(records, chosen, strict=True)], columns | _DECIDED
@@ -169,10 +195,7 @@ def build(
     for record, cells in (*zip(records, added, strict=True), *zip(records, more, strict=False)):
         record |= cells
     table = mapper.table if positions is None else mapper.table.iloc[list(positions)]
-    frame = beside(table, records, columns | added_columns | SPENT | (more_columns or {}))
-    if marked := mapper.earlier.added | {column_name(table, name) for name in added_columns}:
-        frame.attrs[chained.ADDED] = sorted(marked)
-    return frame
+    return beside(table, records, columns | added_columns | SPENT | (more_columns or {}))
 
 
 def beside(table: pd.DataFrame, records: list[Data], columns: dict[str, str]) -> pd.DataFrame:

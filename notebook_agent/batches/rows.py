@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -17,7 +17,7 @@ from notebook_agent.checks import missing_names, template_slips
 from notebook_agent.checks.recorded_names import RecordedNames
 from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.definitions.used_columns import used_columns
-from notebook_agent.engine import jobs
+from notebook_agent.engine.safety import keys
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.run_session import RunSession
@@ -28,14 +28,16 @@ _IN_INDEX = " It is in the index: call reset_index()."
 class Row:
     """`error` says why it has no run, or why that could not be driven. `since` counts the run's earlier events."""
 
-    __slots__ = ("content", "data", "error", "key", "occurrence", "odd", "session", "since")
+    __slots__ = ("content", "data", "error", "is_finished", "key", "occurrence", "odd", "session", "since", "status")
 
     def __init__(self, data: Data, error: str | None) -> None:
         self.data, self.error = data, error
-        self.content = self.key = jobs.content_key(data)
+        self.content = self.key = keys.content_key(data)
         self.odd: dict[str, OddCell] = {}  # The cells that run data cannot hold, and `data` lacks.
         self.occurrence = self.since = 0
         self.session: RunSession | None = None
+        self.is_finished = False  # Before this batch, and so it stays as it is.
+        self.status: str | None = None  # With no run: "held", or how its erased run had ended.
 
 
 def _names(table: pd.DataFrame) -> list[str]:
@@ -52,20 +54,20 @@ def _names(table: pd.DataFrame) -> list[str]:
 def read(table: pd.DataFrame, key: Any = None, pipeline: Pipeline | None = None) -> list[Row]:
     """An odd cell fails its row if its column is the key, or if the pipeline uses it. With no pipeline, all count.
 
-    A bad file fails its row in any column. Once mended it is run data, so a row that ran without it could write again.
+    A bad file fails its row in any column, since a reviewer may be meant to see it.
     """
     names = _names(table)
     if table.shape == (0, 0):  # An empty result has no columns to look for the key in.
         return []
-    if key is not None and str(key) not in names:
-        hint = _IN_INDEX if key in table.index.names else suggest(key, names)
-        raise UsageError(f'key: there is no column "{key}".', next_step=hint)
-    used = (used_columns(pipeline, names) if pipeline else set(names)) | (set() if key is None else {str(key)})
+    for name in (name for name in key_columns(key) if name not in names):
+        hint = _IN_INDEX if name in map(str, table.index.names) else suggest(name, names)
+        raise UsageError(f'key: there is no column "{name}".', next_step=hint)
+    used = (used_columns(pipeline, names) if pipeline else set(names)) | set(key_columns(key))
     columns = {name: frames.cells(table.iloc[:, n]) for n, name in enumerate(names)}
     rows = [_row({name: cells[at] for name, cells in columns.items()}, used) for at in range(len(table))]
-    keys = content_keys(rows) if key is None else _keys(table.iloc[:, names.index(str(key))], str(key))
+    keyed = {name: table.iloc[:, names.index(name)] for name in key_columns(key)}
     seen: Counter[str] = Counter()
-    for row, value in zip(rows, keys, strict=True):
+    for row, value in zip(rows, _given_keys(keyed) if keyed else _content_keys(rows), strict=True):
         row.key, row.occurrence = value, seen[row.content]
         seen[row.content] += 1
     return rows
@@ -88,43 +90,44 @@ def _row(cells: Data, used: set[str]) -> Row:
     return row
 
 
-def fail_those_that_need_a_key(rows: Sequence[Row], pipeline: Pipeline) -> None:
-    """For rows with no key. Nothing says whether two objects are the same, so neither whether a write is a repeat."""
-    for row in rows if any(step.can_write for step in pipeline.steps) else ():
-        for name, cell in row.odd.items():
-            if cell.object_class and not row.error:
-                row.error = (
-                    f"the column {name} holds a {cell.object_class}, so this row cannot be told from one that has made "
-                    "its writes already. Give map a key=, or drop that column."
-                )
-
-
-def without(data: Data, names: Collection[str]) -> Data:
-    return {name: value for name, value in data.items() if name not in names}
-
-
-def content_keys(rows: Sequence[Row], ignored: Collection[str] = ()) -> list[str]:
-    """The keys that the rows have when no column gives them one, as if the table lacked the `ignored` columns."""
-    contents = (jobs.content_key(without(row.data, ignored)) if ignored else row.content for row in rows)
+def _content_keys(rows: Sequence[Row]) -> list[str]:
+    """The keys that the rows have when no column gives them one."""
     odd = ({name: cell.fingerprint for name, cell in row.odd.items()} for row in rows)
-    return jobs.keyless_rows(contents, [f"-{digest(each)[: jobs.CONTENT_KEY_CHARS]}" if each else "" for each in odd])
+    suffixes = [f"-{digest(each)[: keys.CONTENT_KEY_CHARS]}" if each else "" for each in odd]
+    return keys.keyless_rows((row.content for row in rows), suffixes)
 
 
-def _keys(column: pd.Series, name: str) -> list[str]:
-    keys: dict[str, int] = {}
-    for at, (cell, is_null) in enumerate(zip(column.tolist(), column.isna(), strict=True)):
-        text = jobs.given_key(cell)
-        if is_null or not text:
+def key_columns(key: Any) -> tuple[str, ...]:
+    """`key` is a column's name, a list of them, or None."""
+    if isinstance(key, list | tuple):
+        return tuple(dict.fromkeys(map(str, key)))
+    return () if key is None else (str(key),)
+
+
+def _given_keys(columns: dict[str, pd.Series]) -> list[str]:
+    for name, column in columns.items():
+        for at, (cell, is_null) in enumerate(zip(column.tolist(), column.isna(), strict=True)):
+            if is_null or not keys.given_key(cell):
+                raise UsageError(f'key: the column "{name}" is empty at position {at}.', next_step="Fill it in.")
+    positions: dict[str, int] = {}
+    for at, cells in enumerate(zip(*(column.tolist() for column in columns.values()), strict=True)):
+        if positions.setdefault(key := keys.joined(cells), at) != at:
+            named = " and ".join(f'"{name}"' for name in columns)
+            have = f"columns {named} have" if len(columns) > 1 else f"column {named} has"
             raise UsageError(
-                f'key: the column "{name}" is empty at position {at}.', next_step="Fill it in, or leave key= out."
+                f"key: the {have} {brief(key, 60)} at positions {positions[key]} and {at}.",
+                next_step="Choose a column of unique values, or several columns that are unique together.",
             )
-        if keys.setdefault(text, at) != at:
-            where = f"at positions {keys[text]} and {at}"
-            raise UsageError(
-                f'key: the column "{name}" has {brief(text, 60)} {where}.',
-                next_step="Choose a column of unique values.",
-            )
-    return list(keys)
+    return list(positions)
+
+
+def refuse_keyless_writes(pipeline: Pipeline) -> None:
+    if pipeline.can_write:
+        raise UsageError(
+            f'"{pipeline.name}" can write, so a live map needs a key. Nothing else tells a changed row from a new one.',
+            next_step='Name the column that identifies a row, as in --key id (key="id"). Rows that were sent with no '
+            "key are recognised, and are not sent again. To make no write, add --trial (trial=True).",
+        )
 
 
 def warn_of_single_braces(pipeline: Pipeline, table: pd.DataFrame) -> None:

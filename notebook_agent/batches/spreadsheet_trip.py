@@ -11,10 +11,10 @@ from typing import Any
 
 import pandas as pd
 
-from notebook_agent.base.by_value import same_value
 from notebook_agent.base.readings import number_in
 from notebook_agent.base.values import preview, thaw
 from notebook_agent.base.wording import storable
+from notebook_agent.engine.safety.equality import same_value
 
 _CELL_CHARS = 32_767  # A spreadsheet cuts longer text.
 _FORMULA_ERRORS = ("#NAME?", "#VALUE!", "#ERROR!")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from notebook_agent.base.wording import count, printable
-from notebook_agent.batches import chained, failures, result_frame
+from notebook_agent.batches import failures, result_frame
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.spending import Spending
 from notebook_agent.engine.events import Asked
@@ -27,7 +27,9 @@ def _headline(mapper: Mapper) -> str:
     for row in mapper.rows:
         spending.add(row)
     parts = [count(len(mapper.rows), "row"), *(f"{n:,} {status}" for status, n in sorted(statuses(mapper).items()))]
-    return f"{mapper.name}: {', '.join(parts)}. {spending}".strip()
+    finished = sum(row.is_finished for row in mapper.rows)
+    earlier = f" {finished:,} {'was' if finished == 1 else 'were'} finished earlier." if finished else ""
+    return f"{mapper.name}: {', '.join(parts)}.{earlier} {spending}".strip()
 
 
 def _advice(mapper: Mapper) -> list[str]:
@@ -37,6 +39,11 @@ def _advice(mapper: Mapper) -> list[str]:
         lines.append(_WAIT_FOR_ITEMS)
     if expired := sum(bool(row.session and expired_request(row.session.state)) for row in mapper.rows):
         lines.append(f"{count(expired, 'request')} expired. To ask again, with no new model call: .reopen()")
+    if mapper.is_trial:
+        writes = count(sum(len(result_frame.unmade_writes(row)) for row in mapper.rows), "write")
+        lines.append(
+            f"This was a trial: nothing was asked or written. The column writes shows {writes} that it left out."
+        )
     if mapper.stopped and statuses(mapper)["ready"]:
         lines.append(mapper.how_to_go_on())
     return lines
@@ -61,8 +68,9 @@ def as_text(mapper: Mapper) -> str:
 
 def as_html(mapper: Mapper) -> str:
     head, inputs = result_frame.build(mapper, range(min(len(mapper.rows), 10))), mapper.table.shape[1]
-    results = head.iloc[:, inputs : -len(chained.SPENT)].dropna(axis=1, how="all")
-    results = results.drop(columns=head.attrs.get(chained.ADDED, []), errors="ignore")  # Any may be a whole table.
+    results = head.iloc[:, inputs : -len(result_frame.SPENT)].dropna(axis=1, how="all")
+    added = [*result_frame.value_columns(mapper).values(), "decision", "note", "reviewed"]  # Any may be a whole table.
+    results = results.drop(columns=[result_frame.column_name(mapper.table, name) for name in added], errors="ignore")
     return html.page(
         html.heading(_headline(mapper), " ", html.mode(mapper.live)),
         *(html.note(line, "bad") for line in failures.lines(mapper)),

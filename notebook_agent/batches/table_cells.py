@@ -85,7 +85,6 @@ def note_doubtful_columns(table: pd.DataFrame, shown: str) -> None:
 
 
 def typed(cells: list[str | None]) -> list[Any]:
-    """A row's identity rests on these rules, so they must stay as they are."""
     filled = [cell.strip() for cell in cells if cell]
     if all(cell.lower() in ("true", "false") for cell in filled):
         return [cell and cell.strip().lower() == "true" for cell in cells]

@@ -7,7 +7,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Iterable
 from datetime import date, time
 from importlib.util import find_spec
 from itertools import dropwhile, islice
@@ -54,6 +54,12 @@ class Read(NamedTuple):
     kind: str | None = None
     hidden_rows: tuple[int, ...] = ()  # Of a sheet. They are in the table like any other.
 
+    def with_keys_as_spelt(self, key_columns: Iterable[str]) -> Read:
+        """A key such as 2026.10 stays text, since as a number it would be 2026.1."""
+        names = [name for name in key_columns if name in self.typed.columns and self.kind == "csv"]
+        decimals = [name for name in names if any(isinstance(cell, float) for cell in self.typed[name])]
+        return self._replace(typed=self.typed.assign(**{name: self.as_written[name] for name in decimals}))
+
 
 def kind_of(path: Path) -> str:
     if (kind := _KINDS.get(path.suffix.lower()[1:])) is None:
@@ -64,14 +70,13 @@ def kind_of(path: Path) -> str:
     return kind
 
 
-def read(path: Path, flags: Flags, has_old_jobs: Callable[[], bool] = bool) -> Read:
-    """`has_old_jobs` says whether version 1 may have made writes for these rows."""
+def read(path: Path, flags: Flags) -> Read:
     flags.check(kind := kind_of(path), shown := str(path))
     raw = files.read_bytes(path, shown, limits.TABLE_BYTES)
     if kind == "csv":
         is_tabbed = flags.delimiter in ("tab", r"\t") or (not flags.delimiter and path.suffix.lower() == ".tsv")
         flags = flags._replace(delimiter="\t") if is_tabbed else flags
-        return parse_csv(_text(raw, shown, flags.encoding), shown, flags, has_old_jobs)
+        return parse_csv(_text(raw, shown, flags.encoding), shown, flags)
     if kind == "xlsx":
         lines = workbooks.read(raw, shown, flags.sheet, flags.skip_rows or 0)
         return _typed(lines, shown, flags, kind)._replace(hidden_rows=tuple(it.number for it in lines if it.is_hidden))
@@ -151,22 +156,17 @@ def _may_be_one_column(top: list[Line], header_at: int) -> bool:
     return not stands_apart and len(top) <= 2 * header_at
 
 
-def parse_csv(text: str, shown: str, flags: Flags, has_old_jobs: Callable[[], bool] = bool) -> Read:
+def parse_csv(text: str, shown: str, flags: Flags) -> Read:
     named = re.match(r'"?sep=([^"\n])"?[ \t]*(?=\n)', text, re.IGNORECASE)
     *skipped, text = text[named.end() if named else 0 :].split("\n", flags.skip_rows or 0)
     text = "\n" * len(skipped) + (text if len(skipped) == (flags.skip_rows or 0) else "")
     delimiter = named[1] if named else flags.delimiter or _delimiter(text, shown, flags.skip_rows is None)
     top = _lines(text, shown, delimiter, False, 50)
     at = table_cells.header_position(top) if flags.skip_rows is None else 0
-    if at > 1 and delimiter != "," and (has_old_jobs() or _may_be_one_column(top, at)):
+    if at > 1 and delimiter != "," and _may_be_one_column(top, at):
         cause = f"{shown} may have a title, or be one column."
         raise ProjectError(cause, file=shown, next_step="Say how many rows are above the header with --skip-rows.")
     is_padded = bool(top) and {name[0] for name in top[at].cells[1:] if name} == {" "}  # As in "id, text".
-    below_title = text.split("\n", top[at - 1].number)[-1] if at else text
-    was_padded = f"{delimiter} " in below_title.lstrip()[:10_000].partition("\n")[0]
-    if was_padded != is_padded and has_old_jobs():
-        is_padded = was_padded
-        environment.say(f"{shown}: spaces before a cell are read as the earlier release did, so that no write repeats.")
     return _typed(_lines(text, shown, delimiter, is_padded), shown, flags, "csv")
 
 

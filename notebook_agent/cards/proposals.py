@@ -8,7 +8,7 @@ from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable
 from notebook_agent.cards import request
 from notebook_agent.cards.shown_values import Layout, Shown
-from notebook_agent.engine import approvals
+from notebook_agent.engine import asking
 from notebook_agent.engine.conversation import ProposalState, Status
 from notebook_agent.engine.events import Asked, Decided, of_type
 from notebook_agent.errors import DecisionError, RunFailed
@@ -99,7 +99,7 @@ class Proposals:
 
 
 def _asked(proposal: ProposalState) -> Asked:
-    return approvals.proposal_request(proposal.made)
+    return asking.proposal_request(proposal.made)
 
 
 def _may_have_run(proposal: ProposalState) -> bool:

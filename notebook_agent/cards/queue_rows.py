@@ -9,10 +9,11 @@ from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, digest, preview, same
 from notebook_agent.base.wording import clip, printable, shorten
 from notebook_agent.cards import request
-from notebook_agent.engine import labels, quorum
+from notebook_agent.engine import labels
 from notebook_agent.engine.event_fields import Draft
 from notebook_agent.engine.events import Asked, Decided, Stopped, of_type
 from notebook_agent.engine.reopening import expired_request
+from notebook_agent.engine.safety import quorum
 from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError
 from notebook_agent.runtime.run_control import RunControl

@@ -24,6 +24,8 @@ def build(subject: Pipeline | Agent, settings: Settings, version: int = FORMAT) 
         return top | (outline.agent_behaviour if version == 1 else _agent)(subject)
     if version > 1 and "operator_approval" in settings.timeouts and any(map(_can_ask, subject.steps)):
         top["approval_timeout"] = settings.timeouts["operator_approval"]
+    if version > 1 and subject.was:
+        top["was"] = sorted(subject.was)
     return top | {"steps": list(map(outline.step_behaviour if version == 1 else _step, subject.steps))}
 
 

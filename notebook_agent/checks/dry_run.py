@@ -16,7 +16,7 @@ from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine import stream
 from notebook_agent.engine.driver import Journal, drive
 from notebook_agent.engine.events import Acted, Asked, Called, Event, Failed, Started, of_type
-from notebook_agent.engine.jobs import World
+from notebook_agent.engine.safety.record import World
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
 from notebook_agent.offline.cases import Case, without_answers

@@ -15,7 +15,7 @@ from notebook_agent.checks.recorded_names import RecordedNames
 from notebook_agent.checks.suite import Suite
 from notebook_agent.definitions import families, variants
 from notebook_agent.definitions.parts import Agent, Change, Pipeline, Settings, Skill, Step
-from notebook_agent.definitions.template import Template
+from notebook_agent.definitions.template import ROOT, Template
 from notebook_agent.definitions.tolerant_workspace import Survey
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import Place, ProjectError, explanation
@@ -233,8 +233,9 @@ def _names(
         if step.child and step.over:
             items = recorded.items.get(step.name, RecordedNames())
             fields = items.inputs | missing_names.fields_of_items(step.over, scope)
-            if fields and step.key and not fields & {step.key, dotted(step.key).partition(".")[0]}:
-                yield warning(step, None, "", f'no item has the key "{step.key}".{suggest(step.key, fields)}')
+            for name in (name for name in step.key if fields and not name.startswith(ROOT)):
+                if not fields & {name, dotted(name).partition(".")[0]}:
+                    yield warning(step, None, "", f'no item has the key "{name}".{suggest(name, fields)}')
             yield from _names(survey, step.child, replace(items, inputs=fields or {"*"}), f'item of "{step.name}"')
 
 

@@ -62,7 +62,7 @@ def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
             )
             yield Mutant("check", f"drop the check {name} from {step.name}", changed, cases, advice)
         if step.key:
-            changed = replace(pipeline, steps=(*before, replace(step, key=None), *after))
+            changed = replace(pipeline, steps=(*before, replace(step, key=()), *after))
             yield Mutant("key", f"drop the key of {step.name}", changed, cases)
         for what, lacking in () if step.child else _dropped_names(step):
             changed = replace(pipeline, steps=(*before, lacking, *after))

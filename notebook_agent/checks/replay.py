@@ -17,8 +17,8 @@ from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.driver import Journal, drive
 from notebook_agent.engine.event_fields import Action, Meter
 from notebook_agent.engine.events import Event, Proposed, Started, of_type
-from notebook_agent.engine.jobs import World
 from notebook_agent.engine.requests import Choice
+from notebook_agent.engine.safety.record import World
 from notebook_agent.engine.state import State
 from notebook_agent.offline.golden import Trace, Turn
 from notebook_agent.offline.memory import MemoryStore

@@ -18,7 +18,6 @@ from notebook_agent.batches import given_table, result_files, sheet_types, summa
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import RunFailed, UsageError
 from notebook_agent.runtime import environment
-from notebook_agent.store import queries
 
 _SHEET_ROWS = 2**20
 
@@ -42,12 +41,7 @@ def _pipeline(call: Invocation, name: str | None) -> Pipeline:
 
 def _may_write(call: Invocation, pipeline: Pipeline) -> bool:
     is_live = environment.boolean(call.options.live, "--live") and not environment.is_forced_offline()
-    return is_live and any(step.can_write for step in context_of(call.project).pipeline(pipeline.name).steps)
-
-
-def _has_old_jobs(call: Invocation, pipeline: Pipeline) -> bool:
-    """Whether version 1 has run this pipeline here, and it writes. Its rows must then keep their identity."""
-    return _may_write(call, pipeline) and queries.ran_before_format_3(context_of(call.project).database, pipeline.name)
+    return is_live and not call.options.trial and context_of(call.project).pipeline(pipeline.name).can_write
 
 
 def _tell_of_hidden_rows(shown: str, rows: tuple[int, ...], may_write: bool) -> None:
@@ -67,7 +61,8 @@ def _table(call: Invocation, given: str, pipeline: Pipeline) -> table_files.Read
             raise UsageError(f'"{given}" is not a variable that holds a DataFrame.', next_step="Check its name.")
         table = table_files.Read(frame := given_table.as_frame(value), frame)
     else:
-        table = table_files.read(Path(given), flags, lambda: _has_old_jobs(call, pipeline))
+        table = table_files.read(Path(given), flags)
+        table = table.with_keys_as_spelt(_names(options.key, table))
     if table.hidden_rows:
         _tell_of_hidden_rows(given, table.hidden_rows, _may_write(call, pipeline))
     if names := _file_columns(options, table):
@@ -77,11 +72,18 @@ def _table(call: Invocation, given: str, pipeline: Pipeline) -> table_files.Read
     return table
 
 
+def _names(given: str | None, table: table_files.Read) -> list[str]:
+    """The columns that a flag names, with commas between them. A column's own name may have a comma."""
+    if given is None:
+        return []
+    return [given] if given in table.typed.columns else [name.strip() for name in given.split(",")]
+
+
 def _file_columns(options: Namespace, table: table_files.Read) -> list[str]:
     columns = [name for name in table.typed.columns if isinstance(name, str)]
     if options.files is None or table.typed.shape == (0, 0):
         return []
-    names = [options.files] if options.files in columns else [name.strip() for name in options.files.split(",")]
+    names = _names(options.files, table)
     for name in names:
         if columns.count(name) != 1:
             raise UsageError(f'--files: the table has no single column "{name}".', next_step=suggest(name, columns))
@@ -133,7 +135,7 @@ def map_table(call: Invocation) -> Any:
     if given.estimate:
         return pipeline.estimate(table.typed) if call.is_magic else call.print(repr(pipeline.estimate(table.typed)))
     try:
-        batch = _mapped(pipeline, table.typed, given)
+        batch = _mapped(pipeline, table, given)
     except RunFailed as failure:
         if out and not out.exists():
             _write(call, failure.run, table, out)
@@ -150,13 +152,21 @@ def map_table(call: Invocation) -> Any:
         call.print(
             "Answer each waiting row by its run_id with `notebook-agent use` and `approve`; then run this again."
         )
-    raise Exit(3 if "queued" in statuses or statuses == {"waiting"} else 1 if statuses else 0)
+    raise Exit(3 if "queued" in statuses or (statuses and statuses <= {"waiting", "held"}) else 1 if statuses else 0)
 
 
-def _mapped(pipeline: Pipeline, table: pd.DataFrame, given: Namespace) -> Batch:
-    options = (given.live, given.key, given.concurrency, None, given.fresh, given.scenario, given.deferred)
+def _mapped(pipeline: Pipeline, table: table_files.Read, given: Namespace) -> Batch:
+    options = (
+        given.live,
+        _names(given.key, table) or None,
+        given.concurrency,
+        None,
+        given.fresh,
+        given.scenario,
+        given.deferred,
+    )
     try:
-        return pipeline.map(table, *options)
+        return pipeline.map(table.typed, *options, redo=given.redo, trial=given.trial)
     except RunFailed as failure:
         if not given.again:
             raise

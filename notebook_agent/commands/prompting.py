@@ -9,8 +9,8 @@ from notebook_agent.api.run import Request, Run
 from notebook_agent.base import jsondoc
 from notebook_agent.base.values import brief
 from notebook_agent.base.wording import printable
-from notebook_agent.engine import quorum
 from notebook_agent.engine.event_fields import Action
+from notebook_agent.engine.safety import quorum
 from notebook_agent.errors import DecisionError, ProjectError
 from notebook_agent.runtime import environment
 

@@ -1,24 +1,25 @@
-"""The command that renames a step."""
+"""The command that renames a pipeline or a step."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from notebook_agent.api.internals import context_of
 from notebook_agent.base.wording import count
 from notebook_agent.commands.invocation import Invocation
-from notebook_agent.recording.rename import renaming
+from notebook_agent.errors import UsageError
 
 _MOST_FILES_NAMED = 20
 
 
 def rename(call: Invocation) -> Any:
-    given = call.options
-    paths = renaming.rename(context_of(call.project), given.pipeline, given.old, given.new)
-    if not paths:
-        call.print(f'No file changed, since none has a step "{given.old}" of "{given.pipeline}".')
+    if len(names := call.options.renamed) not in (2, 3):
+        raise UsageError("say `rename OLD NEW` for a pipeline, or `rename PIPELINE OLD NEW` for a step.")
+    *pipeline, old, new = names
+    what = f'step "{old}"' if pipeline else f'pipeline "{old}"'
+    if not (paths := call.project.rename(*names)):
+        call.print(f"No file changed, since none has a {what}" + (f' of "{pipeline[0]}".' if pipeline else "."))
         return
-    lines = [f'Renamed step "{given.old}" to "{given.new}" in {count(len(paths), "file")}:']
+    lines = [f'Renamed {what} to "{new}" in {count(len(paths), "file")}:']
     lines += [f"  {path}" for path in paths[:_MOST_FILES_NAMED]]
     if len(paths) > _MOST_FILES_NAMED:
         lines.append(f"  … and {len(paths) - _MOST_FILES_NAMED} more")

@@ -29,18 +29,19 @@ def conclude(call: Invocation, run: Run) -> Run:
     if not call.is_magic and not run.live and run.status == "waiting":
         call.print("An offline run ends with this command, so it is left undecided.")
     if not call.is_magic and (code := {"waiting": 3, "queued": 3, "failed": 1, "in_doubt": 1}.get(run.status)):
-        raise Exit(code)
+        failure = control_of(run).session.state.failure
+        raise Exit(3 if failure and failure.fault.cause == "held" else code)
     return run
 
 
-def _begin(call: Invocation, how: str) -> Run:
+def _begin(call: Invocation, how: str, **more: bool) -> Run:
     given = call.options
     begin = getattr(with_model(call.project.pipeline(given.name), given.model), how)
-    return conclude(call, begin(call.value(given.data, "--data"), given.live, given.key, given.scenario))
+    return conclude(call, begin(call.value(given.data, "--data"), given.live, given.key, given.scenario, **more))
 
 
 def run(call: Invocation) -> Any:
-    return _begin(call, "run")
+    return _begin(call, "run", trial=call.options.trial)
 
 
 def start(call: Invocation) -> Any:

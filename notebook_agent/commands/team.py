@@ -1,4 +1,4 @@
-"""The commands for a team: the inbox and its reviewers, and erasure."""
+"""The commands for a team: the inbox and its reviewers, the store, and erasure."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from notebook_agent.commands import parser
 from notebook_agent.commands.invocation import Exit, Invocation
 from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.runtime.context import Context
+from notebook_agent.store import identity
 from notebook_agent.store import reviewers as people
 
 _NAME = re.compile(r"\w[\w .@+-]{0,63}")
@@ -41,6 +42,13 @@ def inbox(call: Invocation) -> Any:
         return server.run()
     server.run_in_background()
     call.print("It runs until the kernel stops.")
+
+
+def store(call: Invocation) -> Any:
+    if identity.add(context_of(call.project).database):
+        call.print(f"This store may now write. It knows nothing that another store has sent. Commit {identity.LIST}.")
+    else:
+        call.print(f"This store is in {identity.LIST} already.")
 
 
 def reviewers(call: Invocation) -> Any:

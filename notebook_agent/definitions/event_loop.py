@@ -20,11 +20,11 @@ _CLEANUP_SECONDS = 5.0
 
 
 class _ContextExecutor(ThreadPoolExecutor):
-    """Its threads outlive a call, so the caller's context, with the network guard, goes with each job."""
+    """Its threads outlive a call, so the caller's context, with the network guard, goes with each task."""
 
     def submit(self, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        context, job = copy_context(), partial(fn, *args, **kwargs)
-        return Context().run(super().submit, lambda: context.run(job))
+        context, task = copy_context(), partial(fn, *args, **kwargs)
+        return Context().run(super().submit, lambda: context.run(task))
 
 
 class _LoopThread(threading.Thread):

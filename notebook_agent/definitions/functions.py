@@ -34,7 +34,7 @@ NOT_APPLIED = "Proposed. A person must confirm this first, so nothing is applied
 
 @dataclass(frozen=True, slots=True)
 class StandIn:
-    """What a function gives in an evaluation, where its body must not run."""
+    """What a function gives in a trial, where its body must not run."""
 
     result: Any
     is_write: bool = True
@@ -56,6 +56,7 @@ class Function:
     ends_turn: bool = False
     typed: tuple[Typed, ...] = ()  # Set by linking, on a copy for one step.
     stand_in: StandIn | None = None
+    reach: str = ""  # A digest of the helpers and constants that it uses. Set on a copy, for a run.
 
     def __getstate__(self) -> Data:
         return {each.name: getattr(self, each.name) for each in fields(self)}  # Workers rebuild the caches.
@@ -135,11 +136,28 @@ class Function:
         return {name: value for name, value in args.items() if name in wanted}
 
     @cached_property
-    def code(self) -> str:
+    def own_code(self) -> str:
         return code_digest(self.call)
 
-    def code_with_gate(self) -> str:
-        return self.code + "".join(map(code_digest, self.gates))
+    def own_code_with_gates(self) -> str:
+        return self.own_code + "".join(map(code_digest, self.gates))
+
+    @property
+    def code(self) -> str:
+        """A digest of the function and of what it reaches. Compare two with `is_same_code`."""
+        return self.own_code + self.reach
+
+    def reaching(self, reach: str) -> Function:
+        """A copy with this `reach`. It is kept, since working out a tool's schema again would be slow."""
+        copy: Function | None = vars(self).get("_copy")
+        if copy is None or (copy.reach, copy.gates) != (reach, self.gates):
+            copy = vars(self)["_copy"] = replace(self, reach=reach)
+        return copy
+
+
+def is_same_code(stored: str | None, now: str | None) -> bool:
+    """A stored digest that has no reach says nothing about it."""
+    return stored == now or bool(stored and now and now.startswith(stored))
 
 
 def mark_of(candidate: object, kind: str) -> Function | None:

@@ -25,6 +25,7 @@ class StepOutline:
 
     content: Data
     was: tuple[str, ...] = ()  # Outside the content, since former names make no result stale.
+    reach: str = ""  # See `Step.reach`. Empty if it has no code, or if that is not known.
 
     @property
     def name(self) -> str:
@@ -51,7 +52,18 @@ def first_change(old: Sequence[StepOutline], new: Sequence[StepOutline]) -> int 
     for at, (a, b) in enumerate(zip(old, new, strict=False)):
         if not same(a.content, b.content) and not same(*masked_alike(a.content, b.content)):
             return at
+        if a.reach and b.reach and a.reach != b.reach:
+            return at
     return None if len(old) == len(new) else min(len(old), len(new))
+
+
+def differs_only_in_code(old: StepOutline, new: StepOutline) -> bool:
+    return same(*masked_alike(_without_code(old.content), _without_code(new.content)))
+
+
+def _without_code(content: Data) -> Data:
+    kept = {name: value for name, value in content.items() if name not in ("code", "arguments", "tools", "steps")}
+    return kept | {"steps": [_without_code(step) for step in content.get("steps", ())]}
 
 
 def masked_alike(a: Any, b: Any) -> tuple[Any, Any]:
@@ -99,7 +111,7 @@ def step_behaviour(step: Step) -> Data:
         quorum=step.panel.quorum if step.panel.quorum > 1 else None,
         agent=agent_behaviour(step.agent) if step.agent else None,
         over=step.over,
-        key=step.key,
+        key=step.key_as_written,
         pipeline=step.child.name if step.child else None,
         steps=[step_behaviour(each) for each in step.child.steps] if step.child else None,
     )
@@ -127,7 +139,8 @@ def agent_behaviour(agent: Agent) -> Data:
 
 
 def _code_of_judges(step: Step) -> str | None:
-    codes = [each.code for each in (step.reply_type, *step.checks.values()) if each]
+    codes = [step.reply_type.code] if step.reply_type else []
+    codes += [check.own_code for check in step.checks.values()]
     return digest(codes) if codes else None
 
 
@@ -148,13 +161,15 @@ def step_content(step: Step, settings: Settings) -> Data:
         approvers=sorted(step.panel.approvers) or None,
         model=model,
         steps=[step_content(each, settings) for each in step.child.steps] if step.child else None,
-        code=step.function.code if step.function else _code_of_judges(step),
-        tools=[[tool.description, tool.code_with_gate()] for tool in step.agent.tools.values()] if step.agent else None,
+        code=step.function.own_code if step.function else _code_of_judges(step),
+        tools=[[tool.description, tool.own_code_with_gates()] for tool in step.agent.tools.values()]
+        if step.agent
+        else None,
     )
 
 
 def pipeline_content(pipeline: Pipeline, settings: Settings) -> tuple[StepOutline, ...]:
-    return tuple(StepOutline(step_content(step, settings), step.was) for step in pipeline.steps)
+    return tuple(StepOutline(step_content(step, settings), step.was, step.reach) for step in pipeline.steps)
 
 
 def reply_limits(settings: Settings) -> str:

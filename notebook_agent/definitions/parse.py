@@ -178,7 +178,7 @@ def skill(given: Any, place: Place) -> Skill:
 
 def pipeline(given: Any, place: Place) -> Pipeline:
     fields, name = _named(given, "pipeline", place)
-    fields.only(("name", "description", "steps"), draftcat.PIPELINE.keys)
+    fields.only(("name", "description", "steps", "was"), draftcat.PIPELINE.keys)
     steps: dict[str, Step] = {}
     for item in fields.items("steps"):
         step = _step(item, fields.at("steps"))
@@ -191,7 +191,12 @@ def pipeline(given: Any, place: Place) -> Pipeline:
         raise fields.fault("steps", "it has no steps.", next_step='List at least one under "steps".')
     foreign = draftcat.PIPELINE
     _refuse_shared_names(list(steps.values()), fields.what)
-    return Pipeline(name, fields.place, tuple(steps.values()), foreign.restrictions(fields), foreign.ignored(fields))
+    restrictions, ignored = foreign.restrictions(fields), foreign.ignored(fields)
+    return Pipeline(name, fields.place, tuple(steps.values()), restrictions, ignored, _former_names(fields))
+
+
+def _former_names(fields: Fields) -> tuple[str, ...]:
+    return tuple(former.strip() for former in fields.texts("was"))
 
 
 def _refuse_shared_names(steps: list[Step], what: str) -> None:
@@ -230,7 +235,7 @@ def _step(given: Any, place: Place) -> Step:
         save_as=fields.word("save_as") or (name if kind == "each" else None),
         action=fields.word("action"),
         once=_template(fields, "once"),
-        was=tuple(former.strip() for former in fields.texts("was")),
+        was=_former_names(fields),
         skill=fields.word("skill"),
         prompt=_template(fields, "prompt"),
         system=_template(fields, "system"),
@@ -247,8 +252,8 @@ def _step(given: Any, place: Place) -> Step:
         restrictions=unenforced,
         ignored=draftcat.STEP.ignored(fields),
         agent_name=fields.word("agent"),
-        over=_path(fields, "over"),
-        key=_path(fields, "key"),
+        over=_path(fields, "over", fields.word("over") or "") or None,
+        key=tuple(_path(fields, "key", name.strip()) for name in fields.texts("key") if name.strip()),
         pipeline_name=fields.word("pipeline"),
     )
     if kind == "each":
@@ -262,8 +267,8 @@ def _step(given: Any, place: Place) -> Step:
     return step
 
 
-def _path(fields: Fields, key: str) -> str | None:
-    if (path := fields.word(key)) and "{" in path:
+def _path(fields: Fields, key: str, path: str) -> str:
+    if "{" in path:
         raise fields.fault(key, f'"{key}" takes a name, not a template.', next_step="Remove the braces.")
     return path
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 from notebook_agent.base.faults import Unfit
@@ -155,12 +156,12 @@ class Change:
     system: str | None = None
     vars: Data | None = None
     is_for_items: bool = False  # It holds the vars of an `each` step, which every step of its child gets.
-    rehearsal: str | None = None  # An evaluation's name for what it runs. No gate waits then, and nothing is written.
-    repeat: int = 0  # Which of that evaluation's repeats it is, from 0.
+    trial: str | None = None  # Makes the run a trial (see `trial.py`). It is a digest of what is tried.
+    repeat: int = 0  # Which of an evaluation's repeats the trial is, from 0.
 
     def __str__(self) -> str:
-        if self.rehearsal:
-            return "no gates and no writes, for an evaluation"
+        if self.trial:
+            return "no gates and no writes, as a trial"
         named = [f"{name} {value}" for name, value in (("model", self.model), ("effort", self.effort)) if value]
         named += [f"other {name}" for name in ("prompt", "system", "vars") if getattr(self, name) is not None]
         return ", ".join(named) + (f' at "{self.step}"' if self.step else "")
@@ -169,8 +170,8 @@ class Change:
 Variant = tuple[Change, ...]
 
 
-def rehearsal_of(variant: Variant) -> Change | None:
-    return next((change for change in variant if change.rehearsal), None)
+def trial_of(variant: Variant) -> Change | None:
+    return next((change for change in variant if change.trial), None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,7 +203,7 @@ class Step:
     ignored: tuple[Ignored, ...] = ()
     agent_name: str | None = None
     over: str | None = None
-    key: str | None = None
+    key: tuple[str, ...] = ()  # Names in an item, or with `@root.` in its parent's data.
     pipeline_name: str | None = None
     # Filled in by linking, like a skill's prompt and schema.
     function: Function | None = None
@@ -212,6 +213,7 @@ class Step:
     typed: tuple[Typed, ...] = ()  # The action's parameters that get an instance.
     child: Pipeline | None = None  # What an `each` step runs: the pipeline of that name, as `child_variant` changes it.
     child_variant: Variant = ()
+    reach: str = ""  # A digest of all the project's code that it runs. `code_reach` fills it in for a run.
 
     @cached_property
     def typed_function(self) -> Function | None:
@@ -222,6 +224,10 @@ class Step:
     def judges(self) -> tuple[str, ...]:
         """The names of the pydantic model and of the checks that a reply must pass."""
         return (self.reply_type.name, *self.checks) if self.reply_type else tuple(self.checks)
+
+    @property
+    def key_as_written(self) -> str | list[str] | None:
+        return self.key[0] if len(self.key) == 1 else list(self.key) or None
 
     @property
     def output_names(self) -> tuple[str, ...]:
@@ -238,7 +244,7 @@ class Step:
     def can_write(self) -> bool:
         """Through its action, its agent's tools or its child."""
         if self.child:
-            return any(step.can_write for step in self.child.steps)
+            return self.child.can_write
         return self.effect == "write" or bool(self.agent and self.agent.write_tools)
 
     @property
@@ -253,6 +259,15 @@ class Pipeline:
     steps: tuple[Step, ...]
     restrictions: tuple[Restriction, ...] = ()
     ignored: tuple[Ignored, ...] = ()
+    was: tuple[str, ...] = ()  # Its former names, under which its records may be stored.
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.was
+
+    @property
+    def can_write(self) -> bool:
+        return any(step.can_write for step in self.steps)
 
     @cached_property
     def index(self) -> dict[str, int]:
@@ -263,3 +278,8 @@ class Pipeline:
         yield self
         for step in self.steps:
             yield from step.child.family() if step.child else ()
+
+
+def write_names(pipelines: Iterable[str], steps: Iterable[str], tool: str = "") -> tuple[str, ...]:
+    """What a write is known by, as "pipeline/step" or "pipeline/step/tool". Its present name is the first."""
+    return tuple(f"{pipeline}/{step}/{tool}".removesuffix("/") for pipeline, step in product(pipelines, steps))

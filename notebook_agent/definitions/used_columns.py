@@ -6,11 +6,26 @@ from collections.abc import Iterable
 
 from notebook_agent.base.values import dotted
 from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.template import ROOT
 
 
 def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:
     """Any step counts, whether or not a row reaches it. So does a name in a section, which may fall through."""
-    return {column for column in columns if any(_reads(step, column) for step in pipeline.steps)}
+    used, visible = set[str](), set(columns)
+    for step in pipeline.steps:
+        used |= {column for column in visible if _reads(step, column)}
+        visible -= _always_set_by(step)
+    return used
+
+
+def _always_set_by(step: Step) -> set[str]:
+    """The columns in whose place later steps read what this one has produced."""
+    if step.when or (step.type == "deterministic" and step.effect == "write"):  # A trial has no result of a write.
+        return set()
+    if step.type not in ("ai", "agent"):
+        return {step.save_as} if step.save_as else set()
+    fields = step.schema.json.get("required", ()) if step.schema else ()
+    return {"ai_raw", *step.output_names, *(f"{name}.{field}" for name in step.output_names for field in fields)}
 
 
 def _reads(step: Step, column: str) -> bool:
@@ -28,4 +43,5 @@ def _reads(step: Step, column: str) -> bool:
     names = [name for use in uses for name in (use, use.rpartition(" > ")[2])]
     names = [name.lstrip("#^") for name in names] + (step.when.paths if step.when else [])
     names += [dotted(step.over)] if step.over else []
+    names += [dotted(name.removeprefix(ROOT)) for name in step.key if name.startswith(ROOT)]
     return any(f"{name}.".startswith(f"{dotted(column).lstrip('#^')}.") for name in names)

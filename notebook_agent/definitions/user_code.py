@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import Any
 
 from notebook_agent.base.file_content import held_in_memory
@@ -14,21 +12,6 @@ from notebook_agent.base.values import Data
 from notebook_agent.definitions import callables
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_IS_EVALUATING = ContextVar("is_evaluating", default=False)
-
-
-@contextmanager
-def evaluating(is_on: bool = True) -> Iterator[None]:
-    token = _IS_EVALUATING.set(is_on)
-    try:
-        yield
-    finally:
-        _IS_EVALUATING.reset(token)
-
-
-def is_evaluating() -> bool:
-    """Whether an evaluation has called the code that is running."""
-    return _IS_EVALUATING.get()
 
 
 @held_in_memory()

@@ -8,7 +8,7 @@ from typing import TypeVar
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions import rehearsal
+from notebook_agent.definitions import trial
 from notebook_agent.definitions.parts import EFFORTS, Agent, Change, Pipeline, Step, Variant
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import UsageError
@@ -50,8 +50,8 @@ def only_model_step(pipeline: Pipeline) -> str:
 
 def of_pipeline(pipeline: Pipeline, variant: Variant) -> Pipeline:
     for change in variant:
-        if change.rehearsal:
-            pipeline = rehearsal.of_pipeline(pipeline, change)
+        if change.trial:
+            pipeline = trial.of_pipeline(pipeline, change)
             continue
         if change.is_for_items:
             pipeline = replace(pipeline, steps=tuple(_with_vars(step, change) for step in pipeline.steps))

@@ -17,7 +17,7 @@ from notebook_agent.definitions.fields import Fields
 from notebook_agent.definitions.functions import Function, mark_of
 from notebook_agent.definitions.layout import Layout
 from notebook_agent.definitions.modules import Modules
-from notebook_agent.definitions.parts import Agent, Change, Pipeline, Settings, Step
+from notebook_agent.definitions.parts import Agent, Change, Pipeline, Settings, Step, write_names
 from notebook_agent.definitions.template import Template
 from notebook_agent.errors import Place, ProjectError, UnknownName, UsageError
 
@@ -214,8 +214,45 @@ class Workspace:
         if name in self.all("agent"):
             return self._link_agent(self.all("agent")[name], used)
         pipeline = self.unlinked(name)
+        self._refuse_shared_names(pipeline)
         steps = (self.link_step(step, used, (*parents, name)) for step in pipeline.steps)
         return replace(pipeline, steps=typed_steps.with_instances(steps))
+
+    def _refuse_shared_names(self, pipeline: Pipeline) -> None:
+        """Two pipelines with one name, present or former, would take each other's records for their own."""
+        for other in self.all("pipeline").values():
+            if other.name != pipeline.name and (shared := set(other.names) & set(pipeline.names)):
+                raise ProjectError(
+                    f'the pipelines "{pipeline.name}" and "{other.name}" both have or had the name "{min(shared)}".',
+                    place=pipeline.place,
+                    next_step="Keep the name for the pipeline that had it, and give the other one another.",
+                )
+
+    def present_name(self, name: str) -> str:
+        """What the pipeline that a run has stored under this name is called now."""
+        self.refresh()
+        return next((str(each.name) for each in self.all("pipeline").values() if name in each.was), name)
+
+    def writes_beside(self, pipeline: Pipeline) -> tuple[str, ...]:
+        """The names, present and former, of the writes of all other pipelines. Broken ones count too."""
+        found: list[str] = []
+        for name in [*self.all("pipeline"), *(f"{agent}.agent" for agent in self.all("agent"))]:
+            other = self.unlinked(name)
+            for step in other.steps if name != pipeline.name else ():
+                for tool in self._ways_to_write(step):
+                    found += write_names(other.names, (step.name, *step.was), tool)
+        return tuple(found)
+
+    def _ways_to_write(self, step: Step) -> list[str]:
+        """The names of an agent step's write tools, or "" for a step's own action."""
+
+        def may_write(kind: str, name: str) -> bool:
+            function = self.function(kind, name)
+            return function.effect == "write" if function else name != "notify"
+
+        if step.type == "agent" and (agent := self.all("agent").get(step.agent_name or "")):
+            return [name for name in agent.tool_names if may_write("tool", name)]
+        return [""] if step.action and may_write("action", step.action) else []
 
     def unlinked(self, name: str) -> Pipeline:
         """The pipeline of this name as it is written, or a skill or an agent as a pipeline of one step."""

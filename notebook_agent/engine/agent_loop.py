@@ -10,16 +10,18 @@ from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, as_text, digest, same
 from notebook_agent.definitions.calling import CHANGED, Part
-from notebook_agent.definitions.functions import NOT_APPLIED, Function
+from notebook_agent.definitions.functions import NOT_APPLIED, Function, is_same_code
 from notebook_agent.definitions.parts import Agent
-from notebook_agent.engine import approvals, attachments, planned_writes, writes
+from notebook_agent.engine import asking, attachments, planned_writes
 from notebook_agent.engine.binding import once_key
 from notebook_agent.engine.conversation import Conversation, ProposalState, tool_calls
-from notebook_agent.engine.driver import Move, Objection
+from notebook_agent.engine.driver import Move
 from notebook_agent.engine.event_fields import CODE, Call
 from notebook_agent.engine.events import Applied, Called, Calling, Closed, Event, Failed, Heard, Proposed, Spoke
-from notebook_agent.engine.jobs import World
 from notebook_agent.engine.requests import Answer, Choice, Failure, FunctionCall, ModelCall, Reply, Request, Result
+from notebook_agent.engine.safety import admission, approvals, notices, writes
+from notebook_agent.engine.safety.record import World
+from notebook_agent.engine.safety.verdicts import Verdict
 from notebook_agent.engine.state import State
 
 _AFTER_A_WRITE = "This turn has already made a write, so do not send it again: ask the agent to go on"
@@ -101,7 +103,7 @@ class AgentLoop:
             status, reason = proposal.status, proposal.reason
             if status == "pending":
                 status, reason = "expired", "nobody confirmed it before the next message"
-                events += approvals.decide(approvals.proposal_request(proposal.made), Choice("expire", CODE, reason))
+                events += asking.decide(asking.proposal_request(proposal.made), Choice("expire", CODE, reason))
             if not proposal.is_told:
                 news.append(_news(proposal, status, reason))
         return [*events, Heard(message=message, news="\n".join(news), blocks=attachments.blocks([*files, message]))]
@@ -173,9 +175,10 @@ class AgentLoop:
         if misfit := self._misfit(call):
             return [self._called(call, misfit)]
         tool, checks = self._tool(call), self._checks
-        asks_first = tool.confirm or (tool.effect == "write" and approvals.was_proposed(self.state, call.name or ""))
-        if checks.shown is None and (asks_first or self._has_lost_confirm(tool)):
-            if asks_first or (approved := approvals.approved_call(self.state, self.step)) is None:
+        has_lost_confirm = self._has_lost_confirm(call)
+        asks_first = tool.confirm or (has_lost_confirm and not self.step)
+        if checks.shown is None and (asks_first or has_lost_confirm):
+            if asks_first or (approved := asking.approved_call(self.state, self.step)) is None:
                 return self._request("arguments", call, None)
             checks.shown = approved
         if tool.gates and not checks.has_passed_gate:
@@ -183,8 +186,11 @@ class AgentLoop:
         self._checks = _Checks()
         return self._propose(call, checks) if asks_first else self._request("tool", call, checks.shown)
 
-    def _has_lost_confirm(self, tool: Function) -> bool:
-        return tool.effect == "write" and approvals.was_proposed_in_job(self.state, self.world.other_runs(), tool.name)
+    def _has_lost_confirm(self, call: Call) -> bool:
+        tool = self._tool(call)
+        if tool.confirm or tool.effect != "write":
+            return False
+        return approvals.was_proposed(call.name or "", self.state, self.world.record())
 
     def _propose(self, call: Call, checks: _Checks) -> list[Event]:
         tool = self._tool(call)
@@ -202,7 +208,7 @@ class AgentLoop:
         )
         made = Proposed(
             step=self.step,
-            id=approvals.request_id(self.state, self.step, content_hash),
+            id=notices.request_id(self.state, self.step, content_hash),
             hash=content_hash,
             call=call,
             shown=checks.shown,
@@ -217,7 +223,7 @@ class AgentLoop:
         if misfit := self._misfit(made.call):
             return [applied(made, misfit, "expired")]
         tool = self._tool(made.call)
-        if not self.step and made.code != tool.code:  # A pipeline asks again. In a chat, the person asks the agent.
+        if not self.step and not is_same_code(made.code, tool.code):  # A pipeline asks again.
             return [
                 applied(made, Failure(Fault("its code has changed since it was confirmed", "blocked"), CODE), "expired")
             ]
@@ -228,9 +234,7 @@ class AgentLoop:
             return [applied(made, Failure(CHANGED, CODE), "expired")]
         return self._request("apply", made.call, made.shown)
 
-    def admit(self, request: FunctionCall, facts: writes.Facts) -> Objection | None:
-        if objection := writes.admit(request, self.state, facts):
-            return objection
+    def admit(self, request: FunctionCall, facts: writes.Facts) -> Verdict:
         call, tool = request.call, self._tool(request.call)
         proposal = self.conversation.first("confirmed")
         made = proposal.made if proposal else None
@@ -238,7 +242,7 @@ class AgentLoop:
             write = planned_writes.of_proposal(made, tool.code)
         else:
             write = planned_writes.of_tool_call(self.step, call.name or "", tool, request.shown or call.args)
-        return approvals.before_write(self.state, facts.others, write, made, world=self.world, repeats=request.again)
+        return admission.admit(request, write, made, self.state, facts, self.world)
 
     def _called(self, call: Call, answer: Result | Failure) -> Event:
         return called(self.step, call, answer, self.agent.tool_result_max_chars)

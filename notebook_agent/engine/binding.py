@@ -116,10 +116,10 @@ class Binder:
             within = lookup(self.scope, owner) if owner else self.scope
             hint = suggest(last, within) if isinstance(within, dict) else ""
             raise Unfit(f"{need}, which nothing supplies.{hint or ' Add it to the input, or to the vars of the step.'}")
-        if self.state.start.live:  # An evaluation, in which no write gives a result.
+        if self.state.start.live:  # A trial, in which no write gives a result.
             if self.step.function and self.step.function.stand_in:
                 return
-            raise Unfit(f'{need}, and an evaluation does not make the write "{stubs[-1]}". Give the rows a "{root}"')
+            raise Unfit(f'{need}, and a trial does not make the write "{stubs[-1]}". Give the rows a "{root}"')
         guess = f'{need}, which is missing; step "{stubs[-1]}" has no fixture and might have supplied it'
         if fatal:
             raise Unfit(f"{guess}. Give that step a fixture")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +9,9 @@ from notebook_agent.base import limits
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import as_sentence
-from notebook_agent.definitions.outline import StepOutline, first_change
-from notebook_agent.engine import agent_loop, approvals, jobs, quorum, reopening, walk, writes
-from notebook_agent.engine.event_fields import CODE, Meter
+from notebook_agent.definitions.outline import first_change
+from notebook_agent.engine import agent_loop, asking, redefining, reopening, walk
+from notebook_agent.engine.event_fields import CODE, Meter, Write
 from notebook_agent.engine.events import (
     Acted,
     Asked,
@@ -21,6 +20,7 @@ from notebook_agent.engine.events import (
     Defined,
     Event,
     Gathered,
+    Named,
     Paced,
     Replied,
     Resolved,
@@ -30,11 +30,12 @@ from notebook_agent.engine.events import (
     Stopped,
     of_type,
 )
+from notebook_agent.engine.redefining import Steps
 from notebook_agent.engine.requests import Choice, Result
+from notebook_agent.engine.safety import keys, quorum
 from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError
 
-Steps = Sequence[StepOutline]
 PAST_TENSE = {"approve": "approved", "skip": "skipped", "adjust": "adjusted", "expire": "expired"}
 _NOT_TEXT = {"adjust": "say in words what should change.", "approve": "a note must be text."}
 
@@ -43,7 +44,7 @@ def open_requests(state: State) -> list[Asked]:
     """The requests that a person could answer now."""
     if state.start.kind == "chat" and state.conversation:
         proposals = state.conversation.recent.values()
-        return [approvals.proposal_request(proposal.made) for proposal in proposals if proposal.status == "pending"]
+        return [asking.proposal_request(proposal.made) for proposal in proposals if proposal.status == "pending"]
     return [state.pending] if state.pending else []
 
 
@@ -83,7 +84,7 @@ def decide(state: State, request: str, choice: Choice) -> list[Event]:
     if not isinstance(choice.text, str) or (choice.action == "adjust" and not choice.text.strip()):
         raise DecisionError(_NOT_TEXT.get(choice.action, "a reason must be text."))
     try:
-        events = approvals.decide(find_request(state, request), replace(choice, text=choice.text.strip()))
+        events = asking.decide(find_request(state, request), replace(choice, text=choice.text.strip()))
     except Unfit as error:
         raise DecisionError(as_sentence(str(error))) from None
     quorum.refuse_unless_allowed(state, of_type(Decided, events)[0])
@@ -95,15 +96,15 @@ def expire(state: State, now: float) -> list[Event]:
     events: list[Event] = []
     for asked in open_requests(state):
         if asked.expires_at is not None and asked.expires_at < now:
-            events += approvals.decide(asked, Choice("expire", CODE, "nobody decided in time"))
+            events += asking.decide(asked, Choice("expire", CODE, "nobody decided in time"))
             if asked.step and asked.proposal:
                 events.append(Stopped(step=asked.step, reason=f'the proposal of "{asked.step}" expired'))
     return events
 
 
 def supersede(state: State, by: str) -> list[Event]:
-    """Close a waiting run, because its job has a new one. It is no decision, and so no person's skip."""
-    if state.ending or (awaited := state.pending or state.queued or state.spawned) is None:
+    """Close a waiting run, because its record has a new one. It is no decision, and so no person's skip."""
+    if state.ending or (awaited := state.pending or state.spawned) is None:
         return []
     return [Stopped(step=awaited.step, reason=f"it was superseded by run {by}", superseded_by=by)]
 
@@ -117,7 +118,7 @@ def withdraw(state: State, reason: str) -> list[Event]:
 
 def resolve(state: State, done: bool, result: Any, meter: Meter) -> list[Event]:
     """Say whether the write that raised, or is in doubt, has happened."""
-    if (write := writes.unsettled(state)) is None:
+    if (write := state.history.unsettled()) is None:
         raise DecisionError(f'no write of "{state.start.name}" is in doubt, so there is nothing to resolve.')
     step, call = write.target.step, write.call
     try:
@@ -172,31 +173,18 @@ def retry(state: State, reply_limits: str) -> list[Event]:
     return [Retried(limits=reply_limits)] if state.failure else []
 
 
-def take_mended_write(state: State, steps: Steps) -> list[Event]:
-    """For `resume --again`: the failed step as it is defined now, and any later step with the same action."""
-    old, at = state.definitions, len(state.done)
-    if state.spawned:  # Each child takes its own mended write.
-        now = {(step.name, step.type, step.action): step for step in steps if step.name == state.spawned.step}
-    elif state.failure and at < len(old) and old[at].writes:
-        now = {(s.name, s.type, s.action): s for s in steps if s.action == old[at].action and s.writes}
-    else:
-        return []
-    mended = (*old[:at], *(now.get((step.name, step.type, step.action), step) for step in old[at:]))
-    return [] if first_change(old, mended) is None else [Defined(steps=mended)]
+def take_mended_code(state: State, steps: Steps, again: bool) -> list[Event]:
+    mended = redefining.mended(state, steps, again)
+    return [] if first_change(state.definitions, mended) is None else [Defined(steps=mended)]
 
 
-def first_changed_ahead(state: State, steps: Steps) -> int | None:
-    """Where the run would leave the definitions that it has stored, if it went on under `steps`."""
-    old, done = state.definitions, len(state.done)
-    for at in range(done):
-        if at >= len(steps) or old[at].name != steps[at].name:
-            return at
-    return None if first_change(old[done:], steps[done:]) is None else done
+def take_names(state: State, named: Named) -> list[Event]:
+    return [] if state.history.named == named else [named]
 
 
 def take_definitions(state: State, steps: Steps) -> list[Event]:
     """Go on under `steps`. Finished steps stand for as far as their names do."""
-    if (at := first_changed_ahead(state, steps)) is None:
+    if (at := redefining.first_changed_ahead(state.definitions, len(state.done), steps)) is None:
         return _take_former_names(state, steps)
     defined = Defined(steps=(*state.definitions[:at], *steps[at:]))
     return [Rewound(keep=at), defined] if at < len(state.done) else [defined]
@@ -245,7 +233,7 @@ def step_to(state: State, steps: Steps, target: int, again: bool, reply_limits: 
 def fork(state: State, steps: Steps, at: int, new_id: str) -> Started:
     """The start of a run that has this one's results before the step `at`, and none of its decisions."""
     earlier = [step.name for step in steps[:at]]
-    job_key = jobs.key_for_fork(state.start.job_key, state.start.row, state.start.data)
+    record_key = keys.key_for_fork(state.start.record_key, state.start.row, state.start.data)
     unchanged = earlier[: first_change(state.definitions, steps)]
     inherited = {
         event.step: replace(
@@ -259,11 +247,23 @@ def fork(state: State, steps: Steps, at: int, new_id: str) -> Started:
         name=state.start.name,
         live=state.start.live,
         data=state.start.data,
-        job_key=job_key,
+        record_key=record_key,
+        key_columns=state.start.key_columns,
+        apart=state.start.apart,
         scenario=state.start.scenario,
         variant=state.start.variant,
         stepped=True,
         forked_from=state.start.id,
         inherited=tuple(inherited.values()),
-        written=() if job_key else writes.borrowed_by_fork(state, steps[:at]),
+        written=() if record_key else _borrowed_by_fork(state, steps[:at]),
+    )
+
+
+def _borrowed_by_fork(state: State, earlier_steps: Steps) -> tuple[Write, ...]:
+    """A fork with no key still repeats nothing from before its first step, and nothing in doubt."""
+    earlier = {name for step in earlier_steps for name in (step.name, *step.was)}
+    return tuple(
+        replace(write, outcome="made" if write.outcome == "made" else "raised", is_borrowed=True, turn=-1, claim=None)
+        for write in state.history.writes
+        if write.target.step in earlier or write.outcome == "in_doubt"
     )

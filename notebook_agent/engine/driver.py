@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 from notebook_agent.engine import each
 from notebook_agent.engine.each import Child
 from notebook_agent.engine.events import Asked, Began, Event, ModelCallBegan, ReadBegan, WriteBegan
-from notebook_agent.engine.jobs import OtherRun
 from notebook_agent.engine.requests import Answer, EachCall, Failure, FunctionCall, Reply, Request
+from notebook_agent.engine.safety.record import Record
+from notebook_agent.engine.safety.verdicts import Ask, Duplicate, Hold, Verdict
+from notebook_agent.engine.safety.writes import Facts
 from notebook_agent.engine.state import State
 from notebook_agent.engine.stream import MessageDelta
-from notebook_agent.engine.writes import Duplicate, Facts
 
 Move = Request | EachCall | list[Event]
-Objection = Duplicate | Failure | Asked  # Why a write does not start.
 Listener = Callable[[Event | MessageDelta], None]
 OnText = Callable[[str], None]
 
@@ -25,7 +25,7 @@ class Machine(Protocol):
     def next(self) -> Move | None:
         """What the run needs next. None means that it has ended, or has come as far as it was asked to."""
 
-    def admit(self, request: FunctionCall, facts: Facts) -> Objection | None:
+    def admit(self, request: FunctionCall, facts: Facts) -> Verdict:
         """Applies both safety rules to a write."""
 
     def accept(self, request: Request, answer: Answer) -> list[Event]:
@@ -61,11 +61,14 @@ class Store(Protocol):
     def begin(self, event: ModelCallBegan | ReadBegan) -> Reply | Failure | None:
         """Make the start of an effect durable, unless a stored reply or a spent budget replaces the effect."""
 
-    def begin_write(self, event: WriteBegan | None, admit: Callable[[Facts], Objection | None]) -> Objection | None:
-        """In one transaction: give `admit` the facts, and unless it objects, make the start of the write durable."""
+    def begin_write(self, event: WriteBegan | None, admit: Callable[[Facts], Verdict]) -> Verdict:
+        """In one transaction: give `admit` the facts, and if it allows the write, make its start durable."""
 
-    def other_runs(self) -> Sequence[OtherRun]:
-        """The other runs under this one's key, oldest first."""
+    def record(self) -> Record:
+        """What the other runs under this one's key have left."""
+
+    def superseded_by(self) -> str | None:
+        """The run that has been started in this one's place."""
 
     def fetch(self) -> list[Event]:
         """The events that others have added."""
@@ -139,8 +142,13 @@ def _answer(machine: Machine, request: Request, journal: Journal, source: Source
                 return _answer(machine, request, journal, source)
             return instead
     elif isinstance(request, FunctionCall) and request.call.effect == "write":
-        if objection := journal.store.begin_write(began, lambda facts: machine.admit(request, facts)):
-            return source.repeat(request, objection) if isinstance(objection, Duplicate) else objection
+        match journal.store.begin_write(began, lambda facts: machine.admit(request, facts)):
+            case Duplicate() as earlier:
+                return source.repeat(request, earlier)
+            case Hold(failure):
+                return failure
+            case Ask(asked):
+                return asked
     else:
         journal.store.flush()
     if began and began is not journal.state.open:  # A queued call is announced again each time that it is looked at.

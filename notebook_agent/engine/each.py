@@ -1,8 +1,8 @@
 """An `each` step: which child runs it needs, what they are charged, and what it leaves when they have ended.
 
-1. A child's job is its own pipeline, key and item. So the rules on writes and approvals hold for it as for a row of
-   a batch, whichever parent starts it, and no approval of a parent covers it.
-2. The step ends only when every child has ended. A failed child fails it.
+1. A child's record is its own pipeline and key. So the rules on writes and approvals hold for it as for a row of a
+   batch, whichever parent starts it, and no approval of a parent covers it.
+2. The step ends only when every child has ended. A child that has failed or is held fails it.
 """
 
 from __future__ import annotations
@@ -13,18 +13,18 @@ from typing import Any
 
 from notebook_agent.base import limits
 from notebook_agent.base.faults import Cause, Fault, Unfit
-from notebook_agent.base.file_value import File
 from notebook_agent.base.values import MISSING, Data, Frame, brief, lookup
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.definitions.parts import Step
-from notebook_agent.engine import jobs
+from notebook_agent.definitions.template import ROOT
 from notebook_agent.engine.event_fields import NO_METER, ChildRef, Meter
 from notebook_agent.engine.events import Event, Failed, Gathered, Spawned
 from notebook_agent.engine.requests import EachCall, Item
+from notebook_agent.engine.safety import keys
 from notebook_agent.engine.state import State
 
 ITEM = "item"  # The name under which a child gets an item that has no fields.
-ENDED = ("completed", "skipped", "failed")
+ENDED = ("completed", "skipped", "failed", "held")
 _MOST_URGENT_FIRST = ("waiting", "running", "in_doubt", "queued")
 STOPS_THE_REST: tuple[Cause, ...] = ("setup", "day_budget")
 _PASSED_UP: tuple[Cause, ...] = ("test", *STOPS_THE_REST)
@@ -38,25 +38,30 @@ class Child:
     item: Item
     state: State | None
     fault: Fault | None = None
+    erased_ending: str | None = None  # How its run had ended, if that is erased.
 
     @property
     def status(self) -> str:
-        return "failed" if self.fault or self.state is None else self.state.status
+        if self.fault:
+            return "held" if self.fault.cause == "held" else "failed"
+        return self.state.status if self.state else self.erased_ending or "failed"
 
     @property
     def failure(self) -> Fault | None:
         return self.fault or (self.state.failure.fault if self.state and self.state.failure else None)
 
 
-def items(step: Step, found: Any) -> tuple[Item, ...]:
+def items(step: Step, found: Any, parent: Data) -> tuple[Item, ...]:
     """The items in the value of `over`. Raises Unfit, before any child has started."""
     if not isinstance(found, list | Frame):
         raise Unfit(f'over: "{step.over}" must be a list or a DataFrame, but is {brief(found, 60)}')
     if (size := len(found.to_pandas() if isinstance(found, Frame) else found)) > limits.ITEMS:
         raise Unfit(f'over: "{step.over}" has {size:,} items, and the limit is {limits.ITEMS:,}. Use map for a table')
     data = _fields(found)
-    keys = _given_keys(step.key, data) if step.key else jobs.keyless_rows(map(jobs.content_key, data))
-    return tuple(Item(n, key, each, bool(step.key)) for n, (key, each) in enumerate(zip(keys, data, strict=True), 1))
+    found_keys = _given_keys(step.key, data, parent) if step.key else keys.keyless_rows(map(keys.content_key, data))
+    return tuple(
+        Item(n, key, each, bool(step.key)) for n, (key, each) in enumerate(zip(found_keys, data, strict=True), 1)
+    )
 
 
 def listed_by(state: State) -> list[Data]:
@@ -70,18 +75,29 @@ def _fields(found: list[Any] | Frame) -> list[Data]:
     return [item if isinstance(item, dict) else {ITEM: item} for item in listed]
 
 
-def _given_keys(name: str, data: list[Data]) -> list[str]:
+def with_parent(item: Data, parent: Data) -> Data:
+    """What an item's key can name."""
+    return item | {ROOT.removesuffix("."): parent}
+
+
+def _given_keys(names: Sequence[str], data: list[Data], parent: Data) -> list[str]:
     numbers: dict[str, int] = {}
     for n, item in enumerate(data, 1):
-        if (value := lookup(item, name)) is MISSING:
-            raise Unfit(f'key: item {n} has no "{name}".{suggest(name, item)}'.rstrip("."))
-        key = jobs.given_key(value)
-        if not (isinstance(value, str | int | float | File) and key):
-            rule = "A key is text, a number or a file, and not empty"
-            raise Unfit(f'key: "{name}" of item {n} is {brief(value, 60)}. {rule}')
+        key = keys.joined([_key_value(name, n, item, parent) for name in names])
         if numbers.setdefault(key, n) != n:
-            raise Unfit(f'key: items {numbers[key]} and {n} have the same "{name}", {brief(key, 60)}')
+            raise Unfit(f'key: items {numbers[key]} and {n} have the same "{", ".join(names)}", {brief(key, 60)}')
     return list(numbers)
+
+
+def _key_value(name: str, n: int, item: Data, parent: Data) -> Any:
+    owner, values = ("the run", parent) if name.startswith(ROOT) else (f"item {n}", item)
+    path = name.removeprefix(ROOT)
+    if (value := lookup(values, path)) is MISSING:
+        raise Unfit(f'key: {owner} has no "{path}".{suggest(path, values)}'.rstrip("."))
+    if not keys.is_usable(value):
+        rule = "A key is text, a number or a file, and not empty"
+        raise Unfit(f'key: "{path}" of {owner} is {brief(value, 60)}. {rule}')
+    return value
 
 
 def spawned(step: str, parent: State, children: Sequence[Child]) -> list[Event]:
@@ -93,7 +109,8 @@ def spawned(step: str, parent: State, children: Sequence[Child]) -> list[Event]:
         # What a child spent before this parent first met it has been charged to another.
         meters += [event.meter for event in events[parent.charged.get(run, len(events)) :] if event.meter.is_paid]
         error = child.fault.text() if child.fault else None
-        refs.append(ChildRef(child.item.key, run, len(events), error, child.item.has_key))
+        status = None if child.state or child.status == "failed" else child.status
+        refs.append(ChildRef(child.item.key, run, len(events), error, child.item.has_key, status))
     known = parent.spawned.children if parent.spawned else None
     is_known = known is not None and [(a.run, a.error) for a in known] == [(b.run, b.error) for b in refs]
     return [] if is_known and not meters else [Spawned(step=step, meter=total(meters), children=tuple(refs))]
@@ -124,7 +141,9 @@ def ending(call: EachCall, parent: State, children: Sequence[Child]) -> list[Eve
     gathered = Gathered(
         step=call.step,
         input=[item.data for item in call.items],
-        output=[{"status": child.status, "data": child.state.data} for child in children if child.state],
+        output=[
+            {"status": child.status, "data": child.state.data if child.state else child.item.data} for child in children
+        ],
         save_as=call.save_as,
         children=parent.spawned.children,
     )
@@ -136,9 +155,12 @@ def _fault(call: EachCall, failed: list[tuple[Child, Fault]]) -> Fault:
     failed = sorted(failed, key=lambda pair: (pair[1].cause not in _PASSED_UP, _was_only_stopped(pair[0])))
     lines = [f"{child.item.label}: {fault.text()}" for child, fault in failed[:_FAILURES_NAMED]]
     lines += [f"and {len(failed) - _FAILURES_NAMED:,} more"] if len(failed) > _FAILURES_NAMED else []
-    message = f'step "{call.step}": {len(failed):,} of {count(len(call.items), "item")} failed:\n' + "\n".join(lines)
-    # No expectation excuses the first of these causes, and the others stop a batch.
     causes = {fault.cause for _, fault in failed}
+    items = f'step "{call.step}": {len(failed):,} of {count(len(call.items), "item")}'
+    if causes == {"held"}:
+        return Fault(f"{items} held:\n" + "\n".join(lines), "held")
+    message = f"{items} failed:\n" + "\n".join(lines)
+    # No expectation excuses the first of these causes, and the others stop a batch.
     return Fault(message, next((cause for cause in _PASSED_UP if cause in causes), "error"))
 
 

@@ -104,7 +104,7 @@ class Wanted:
     is_local: bool
 
     def is_met_by(self, meter: Meter) -> bool:
-        return (meter.output_tokens or 0) <= self.most_tokens and meter.is_local == self.is_local
+        return (meter.output_tokens or 0) <= self.most_tokens and (self.is_local or not meter.is_local)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,6 +116,7 @@ class ChildRef:
     charged: int = 0  # How many of its events the parent has been charged for.
     error: str | None = None
     has_key: bool = False  # Otherwise `key` is made of the item's content.
+    status: str | None = None  # Of an item that has no run: "held", or how its erased run had ended.
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +126,7 @@ class OnceClaim:
     key: str
     name: str
     arguments: str
-    former: tuple[str, ...] = ()  # What `name` is under each former name of the step.
+    former: tuple[str, ...] = ()  # What `name` is under each former name of the step and its pipeline.
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -133,26 +134,13 @@ class OnceClaim:
 
 
 @dataclass(frozen=True, slots=True)
-class WriteStep:
-    """A step that can write. An agent step has no action."""
-
-    name: str
-    action: str = ""
-    was: tuple[str, ...] = ()
-
-    @property
-    def names(self) -> set[str]:
-        return {self.name, *self.was}
-
-
-@dataclass(frozen=True, slots=True)
 class Target:
-    """Which of a pipeline's writes is meant. `among` is all its write steps at the time, to see through renames."""
+    """Which of the project's writes is meant, at some time."""
 
     step: str
     action: str
-    is_tool: bool = False
-    among: tuple[WriteStep, ...] = ()
+    names: tuple[str, ...] = ()  # See `write_names`.
+    beside: tuple[str, ...] = ()  # The names of all the project's writes then. A dry run and a chat have none.
 
 
 @dataclass(frozen=True, slots=True)

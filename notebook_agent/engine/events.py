@@ -10,7 +10,7 @@ from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.outline import StepOutline
 from notebook_agent.definitions.panel import ANYBODY, Panel
-from notebook_agent.definitions.parts import Change, rehearsal_of
+from notebook_agent.definitions.parts import Change, trial_of
 from notebook_agent.engine.event_fields import (
     NO_METER,
     Action,
@@ -29,6 +29,7 @@ from notebook_agent.engine.event_fields import (
 )
 
 T = TypeVar("T")
+FIRST_KEYLESS_ROW = "\nrow"  # What its replies are kept under. No key begins with a line break.
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
@@ -156,9 +157,16 @@ class Started(Event):
     live: bool = False
     data: Data = field(default_factory=dict)
     history: list[Data] | None = None  # Only a chat has one.
-    key: str | None = None  # What reopens this run.
-    job_key: str | None = None  # What names its job. A fork has its parent's, and no `key`.
-    row: str | None = None  # A batch row's key, under which its replies are kept.
+    key: str | None = None  # As `runs` lists it.
+    record_key: str | None = None  # A fork has its parent's, and no `key`.
+    key_columns: tuple[str, ...] = ()  # Where a row or an item had its key from.
+    apart: tuple[str, ...] = ()  # Other keys of its table that equal its own as numbers.
+    row: str | None = None  # For a row or an item, what its replies are kept under.
+    parent: str | None = None  # The run that started it as an item.
+    follows: str | None = None  # The record's latest run when this one was opened.
+    supersedes: tuple[str, ...] = ()
+    by: str | None = None  # The login that started it.
+    redo: bool = False
     fresh: bool = False
     scenario: str | None = None
     stepped: bool = False
@@ -173,8 +181,8 @@ class Started(Event):
         return "pipeline" if self.history is None else "chat"
 
     @property
-    def is_evaluation(self) -> bool:
-        return rehearsal_of(self.variant) is not None
+    def is_trial(self) -> bool:
+        return trial_of(self.variant) is not None
 
 
 @_event
@@ -182,6 +190,14 @@ class Defined(Event):
     """The definitions that are in force from here on."""
 
     steps: tuple[StepOutline, ...]
+
+
+@_event
+class Named(Event):
+    """What the project's writes are called from here on. The names of this pipeline's steps are in `Defined`."""
+
+    pipeline: tuple[str, ...] = ()  # Its name, and those that it had.
+    others: tuple[str, ...] = ()  # The names of the other pipelines' writes.
 
 
 @_event
@@ -195,7 +211,7 @@ class ModelCallBegan(Event):
     reuse_key: str | None = None
     fresh: bool = False
     deferred: bool = False  # The run is queued until the result comes.
-    wanted: Wanted | None = None  # What an evaluation asks of a stored reply.
+    wanted: Wanted | None = None  # What a stored reply must be like, to be reused.
 
 
 @_event
@@ -426,3 +442,8 @@ def notified(events: Iterable[Event]) -> list[Any]:
     """What the built-in `notify` was given to show."""
     given = (event.input for event in of_type(Acted, events) if event.call.name == "notify")
     return [args["ai_output"] for args in given if "ai_output" in args]
+
+
+def unmade(events: Iterable[Event]) -> list[Call]:
+    """In a trial, the writes that a real run would have made."""
+    return [event.call for event in events if isinstance(event, Acted | Called) and event.meter.source == "stub"]

@@ -14,12 +14,12 @@ from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.definitions.reply_checks import Judge
-from notebook_agent.engine import approvals
+from notebook_agent.engine import asking
 from notebook_agent.engine.driver import Move
 from notebook_agent.engine.event_fields import Call, Edit
 from notebook_agent.engine.events import Decided, EditJudged, Event, Failed
-from notebook_agent.engine.jobs import World
 from notebook_agent.engine.requests import Answer, Failure, FunctionCall, Result
+from notebook_agent.engine.safety.record import World
 from notebook_agent.engine.state import State
 
 
@@ -99,5 +99,5 @@ def _refused(pipeline: Pipeline, state: State, world: World, why: str) -> list[E
         return [Failed(step=decided.step, fault=Fault(f"{decided.meter.fixture}: {why}", "test"))]
     return [
         EditJudged(step=decided.step, refusal=why),
-        approvals.ask_after_refusal(pipeline, state, decided, why, world),
+        asking.ask_after_refusal(pipeline, state, decided, why, world),
     ]

@@ -9,7 +9,7 @@ from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import Data, as_text, digest
 from notebook_agent.definitions.parts import Step
 from notebook_agent.definitions.reply_json import extract, without_thinking
-from notebook_agent.engine import approvals, judging
+from notebook_agent.engine import asking, judging
 from notebook_agent.engine.binding import Binder
 from notebook_agent.engine.driver import Move
 from notebook_agent.engine.event_fields import Meter
@@ -97,7 +97,7 @@ def replied(step: Step, state: State, request: ModelCall, reply: Reply) -> Event
         text=reply.text,
         output=output,
         save_as=step.save_as,
-        only_saves=bool(approvals.edited_names(state, step)),
+        only_saves=bool(asking.edited_names(state, step)),
     )
 
 
@@ -119,7 +119,7 @@ def judged(step: Step, state: State, received: ReplyReceived, answer: Answer) ->
         text=text,
         output=answer.value["output"],
         save_as=step.save_as,
-        only_saves=bool(approvals.edited_names(state, step)),
+        only_saves=bool(asking.edited_names(state, step)),
         checked_with=_checked_with(step, state),
     )
 

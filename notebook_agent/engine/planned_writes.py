@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from notebook_agent.base.values import Data, untyped
@@ -15,13 +15,13 @@ from notebook_agent.engine.events import Proposed
 OTHER_ARGUMENTS = "**"
 
 
-def after_gate(steps: Sequence[Step], data: Data) -> tuple[ShownWrite, ...]:
-    """The writes of these steps, up to the next gate that is sure to be asked."""
+def after_gate(steps: Sequence[Step], data: Data, passed: Container[str] = ()) -> tuple[ShownWrite, ...]:
+    """The writes of these steps, up to the next gate that is sure to be asked. One that is `passed` is not."""
     found: list[ShownWrite] = []
     replaced: dict[str, str] = {}  # Names that a step on the way sets, and that step.
     opaque = ""  # The last step on the way that could set any name.
     for step in steps:
-        if step.type == "approval" and step.when is None:
+        if step.type == "approval" and step.when is None and step.name not in passed:
             break
         if step.effect == "write":
             found.append(_planned_action(step, data, replaced, opaque))

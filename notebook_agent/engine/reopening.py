@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from notebook_agent.engine import approvals
 from notebook_agent.engine.event_fields import Meter
 from notebook_agent.engine.events import Asked, Decided, Event, Reopened, Stopped
-from notebook_agent.engine.jobs import World
+from notebook_agent.engine.safety import notices
+from notebook_agent.engine.safety.record import World
 from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError
 
@@ -24,21 +24,23 @@ def expired_request(state: State) -> Asked | None:
     return None
 
 
-def reopen(state: State, world: World, meter: Meter, gathered_by: str | None = None) -> list[Event]:
-    """`gathered_by` is a parent run that has gone on with this one as skipped. Raises DecisionError."""
+def reopen(
+    state: State, world: World, meter: Meter, newer: str | None = None, gathered_by: str | None = None
+) -> list[Event]:
+    """`newer` is a later run of the record, and `gathered_by` a parent that has gone on. Raises DecisionError."""
     if (asked := expired_request(state)) is None:
         raise _not_expired(state)
-    if newer := [other for other in world.other_runs() if other.is_newer and other.is_of_job(state.start.data)]:
+    if newer:
         raise DecisionError(
-            f"run {newer[-1].id} has since taken up the same job, so this one was not reopened.",
-            next_step=f"Look at it with `use {newer[-1].id}`.",
+            f"run {newer} has since taken up the same key, so this one was not reopened.",
+            next_step=f"Look at it with `use {newer}`.",
         )
     if gathered_by:  # Its later steps may have acted on the skip, and would never learn of the write.
         raise DecisionError(
             f"run {gathered_by} has gone on with this item as skipped, so it was not reopened.",
             next_step=f'To deal with the item all the same, run "{state.start.name}" on its data.',
         )
-    anew = replace(asked, id=approvals.request_id(state, asked.step, asked.hash), expires_at=world.deadline())
+    anew = replace(asked, id=notices.request_id(state, asked.step, asked.hash), expires_at=world.deadline())
     return [Reopened(step=asked.step, meter=meter), anew]
 
 

@@ -36,7 +36,6 @@ class FunctionCall:
     function: Function | None
     visit: int = 0
     once: str | None = None
-    was: tuple[str, ...] = ()  # The step's former names.
     again: bool = False  # A person has said that this write may repeat.
     shown: Data | None = None  # A proposal's arguments as the person saw them.
     warnings: tuple[str, ...] = ()
@@ -71,7 +70,8 @@ class EachCall:
     step: str
     items: tuple[Item, ...]
     save_as: str
-    fresh: bool = False  # An item gets a new run even if it has one.
+    redo: bool = False  # An item that has finished gets a new run.
+    fresh: bool = False  # Any item does, and it reuses no reply.
 
 
 @dataclass(frozen=True, slots=True)

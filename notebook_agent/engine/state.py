@@ -34,6 +34,7 @@ from notebook_agent.engine.events import (
     Labelled,
     ModelCallBegan,
     ModelOutput,
+    Named,
     Paced,
     Proposed,
     ReadBegan,
@@ -50,6 +51,7 @@ from notebook_agent.engine.events import (
     Stopped,
     WriteBegan,
 )
+from notebook_agent.engine.history import History
 
 Status = Literal["ready", "waiting", "queued", "completed", "skipped", "failed", "in_doubt"]
 Finish = Acted | Replied | Concluded | Gathered | Bypassed | Decided | Kept
@@ -74,7 +76,7 @@ class State:
     # A batch holds a state for each row, and with slots it is a fifth of the size.
     __slots__ = (
         "events", "start", "definitions", "stepped", "is_superseded", "was_reopened", "open", "may_repeat", "requests",
-        "turns", "tokens", "cost", "charged", "children", "turn_began", "proposed_tools", "has_asked", "label",
+        "turns", "tokens", "cost", "charged", "children", "history", "has_asked", "label",
         "endorsements", "current", "data", "done", "visits", "pending", "spawned", "ending", "rejected", "received",
         "unjudged_edit", "feedback", "rewriting", "kept", "edits", "approvals", "conversation",
     )  # fmt: skip
@@ -91,9 +93,7 @@ class State:
         self.cost = 0.0
         self.charged: dict[str, int] = {}  # How many events of each child run are in `tokens` and `cost`.
         self.children: dict[str, State] = {}  # By id: those of its child runs that this process has read.
-        # These spare a long chat from reading all of its events again at each write.
-        self.turn_began = 0  # The place in `events` of the last message.
-        self.proposed_tools: set[str | None] = set()
+        self.history = History()
         self.has_asked = False
         self.label: Labelled | None = None  # The latest.
         self.endorsements: list[Endorsed] = []
@@ -142,6 +142,7 @@ class State:
 
     def apply(self, event: Event) -> None:
         self.events.append(event)
+        self.history.apply(event)
         match event:
             case Started():
                 self.start, self.stepped = event, event.stepped
@@ -150,6 +151,8 @@ class State:
                 self.open = event
             case Paced():
                 self.stepped = event.stepped
+            case Named():
+                pass
             case Labelled():
                 self.label = event
             case Endorsed():
@@ -192,9 +195,8 @@ class State:
                 self.requests, self.has_asked = self.requests + 1, True
             case Proposed():
                 self.requests += not event.step
-                self.proposed_tools.add(event.call.name)
             case Heard():
-                self.turns, self.turn_began = self.turns + 1, len(self.events) - 1
+                self.turns += 1
                 if not event.step:  # A chat has the run's budget for each turn.
                     self.tokens, self.cost = 0, 0.0
             case Spawned():

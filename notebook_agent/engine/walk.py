@@ -7,10 +7,10 @@ from dataclasses import replace
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import brief, same
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.engine import approvals, each, judging, model_step, planned_writes, writes
+from notebook_agent.engine import asking, each, judging, model_step, planned_writes
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.binding import Binder
-from notebook_agent.engine.driver import Move, Objection
+from notebook_agent.engine.driver import Move
 from notebook_agent.engine.event_fields import Call
 from notebook_agent.engine.events import (
     Acted,
@@ -27,7 +27,6 @@ from notebook_agent.engine.events import (
     Stopped,
     of_type,
 )
-from notebook_agent.engine.jobs import World
 from notebook_agent.engine.requests import (
     Answer,
     Choice,
@@ -42,6 +41,9 @@ from notebook_agent.engine.requests import (
     Request,
     Result,
 )
+from notebook_agent.engine.safety import admission, writes
+from notebook_agent.engine.safety.record import World
+from notebook_agent.engine.safety.verdicts import Hold, Verdict
 from notebook_agent.engine.state import Done, State
 
 
@@ -101,8 +103,8 @@ class Walk:
         if step.type == "deterministic":
             return self._act(step, binder)
         if step.type == "approval":
-            return [approvals.ask(self.pipeline, state, binder, self.world)]
-        if (edited := approvals.edited_names(state, step)) and (not step.save_as or step.save_as in edited):
+            return [asking.ask(self.pipeline, state, binder, self.world)]
+        if (edited := asking.edited_names(state, step)) and (not step.save_as or step.save_as in edited):
             return [Bypassed(step=step.name, when=when, keeps_edit=True)]
         if step.type == "each":
             return self._spawn(step, binder)
@@ -138,36 +140,33 @@ class Walk:
             function=step.typed_function,
             visit=self.state.visits.get(step.name, 0),
             once=once,
-            was=step.was,
             again=step.name in (self.again, self.state.may_repeat),
             warnings=binder.warnings,
         )
 
-    def admit(self, request: FunctionCall, facts: writes.Facts) -> Objection | None:
+    def admit(self, request: FunctionCall, facts: writes.Facts) -> Verdict:
         if self.state.conversation:
             return self._agent_loop(self._step).admit(request, facts)
         write = planned_writes.of_action(self._step, request.call.args)
-        return writes.admit(request, self.state, facts) or approvals.before_write(
-            self.state, facts.others, write, None, world=self.world, repeats=request.again
-        )
+        return admission.admit(request, write, None, self.state, facts, self.world)
 
     @staticmethod
     def _items(binder: Binder) -> tuple[Item, ...]:
-        return each.items(binder.step, binder.value(binder.step.over or "", "over"))
+        return each.items(binder.step, binder.value(binder.step.over or "", "over"), binder.state.data)
 
     def _spawn(self, step: Step, binder: Binder) -> Move:
         state, items = self.state, self._items(binder)
         fresh = state.start.fresh or (self.again == step.name and not state.spawned)
         return self._inherited(step, [item.data for item in items]) or EachCall(
-            step=step.name, items=items, save_as=step.save_as or step.name, fresh=fresh
+            step=step.name, items=items, save_as=step.save_as or step.name, redo=state.start.redo, fresh=fresh
         )
 
     def _begin_turn(self, step: Step, binder: Binder) -> Move:
         message = binder.text(step.prompt)
         if inherited := self._inherited(step, message):
             return inherited
-        if self.again != step.name and (held := writes.hold_agent_step(step.name, self.state)):
-            return [Failed(step=step.name, fault=held.fault, needs_again=True)]
+        if self.again != step.name and isinstance(held := writes.for_new_turn(step.name, step.was, self.state), Hold):
+            return [Failed(step=step.name, fault=held.failure.fault, needs_again=True)]
         return [Heard(step=step.name, message=message, blocks=binder.blocks, warnings=binder.warnings)]
 
     def _agent_loop(self, step: Step) -> AgentLoop:
@@ -187,12 +186,12 @@ class Walk:
             message = f'step "{name}": {broken.tool} failed: {broken.fault.message}'
             return [Failed(step=name, fault=replace(broken.fault, message=message), needs_again=True)]
         if proposal := conversation.first("pending"):
-            return [approvals.ask_about_proposal(self.state, proposal.made, conversation.text, self.world)]
+            return [asking.ask_about_proposal(self.state, proposal.made, conversation.text, self.world)]
         if refused := conversation.first("rejected") or conversation.first("expired"):
             # Later steps would act as if it had happened.
             reason = f"the proposed {refused.tool} was {refused.status}"
             return [Stopped(step=name, reason=reason + (f": {refused.reason}" if refused.reason else ""))]
-        text, only_saves = conversation.text, bool(approvals.edited_names(self.state, step))
+        text, only_saves = conversation.text, bool(asking.edited_names(self.state, step))
         ending = Concluded(step=name, input=conversation.message, text=text, output=text)
         return [replace(ending, save_as=step.save_as, only_saves=only_saves)]
 
@@ -225,7 +224,7 @@ def _answered(asked: Asked, answer: Answer) -> list[Event]:
         return [Failed(step=asked.step, fault=answer.fault)]
     assert isinstance(answer, Choice)
     try:
-        return approvals.decide(asked, answer)
+        return asking.decide(asked, answer)
     except Unfit as error:
         return [Failed(step=asked.step, fault=Fault(f"{answer.meter.fixture or asked.step}: {error}", "test"))]
 

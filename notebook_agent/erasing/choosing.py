@@ -8,20 +8,21 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from notebook_agent.engine import commands, jobs, writes
+from notebook_agent.engine import commands
 from notebook_agent.engine.events import Gathered, ModelCallBegan, Spawned, of_type
+from notebook_agent.engine.safety import keys
 from notebook_agent.engine.state import State
 from notebook_agent.erasing.searching import Search
-from notebook_agent.store import liveness
+from notebook_agent.store import liveness, records
 from notebook_agent.store.database import Database
-from notebook_agent.store.event_log import EventLog
+from notebook_agent.store.event_log import state_of
 
 
 class Stored(NamedTuple):
     """A run as its row and its events have it."""
 
     id: str
-    job_key: str | None
+    keys: list[str]
     began: float
     updated: float
     is_driven: bool
@@ -50,9 +51,11 @@ class Found:
 
 
 def read(database: Database, run: str) -> Stored | None:
-    query = "SELECT job_key, created, updated, holder, host, pid, until FROM runs WHERE id = ?"
-    for job_key, began, updated, *lease in database.read(query, (run,)):
-        return Stored(run, job_key, began, updated, liveness.is_alive(*lease), State(EventLog(database, run).fetch()))
+    query = "SELECT created, updated, holder, host, pid, until FROM runs WHERE id = ?"
+    for began, updated, *lease in database.read(query, (run,)):
+        return Stored(
+            run, records.keys_of(database, run), began, updated, liveness.is_alive(*lease), state_of(database, run)
+        )
     return None
 
 
@@ -60,25 +63,20 @@ def why_spared(run: Stored) -> str:
     state = run.state
     if run.is_driven:
         return "it is running"
-    if writes.unsettled(state):
+    if state.history.unsettled():
         return f"a write may have happened: say `resolve {run.id} --done` or `--retry`"
     open_requests = commands.open_requests(state)
     if any(asked.expires_at is None or asked.expires_at >= time.time() for asked in open_requests):
         return "it waits for a decision: approve or skip it"
     has_ended = state.ending or open_requests or state.start.kind == "chat"
-    if has_ended or (state.start.is_evaluation and not state.queued):
+    if has_ended or (state.start.is_trial and not state.queued):
         return ""
     return f"it is {'waiting for its items' if state.spawned else state.status}: finish it with `resume {run.id}`"
 
 
 def has_key(key: str) -> Callable[[Stored], bool]:
-    spellings = jobs.spellings(key)
-
-    def is_wanted(run: Stored) -> bool:
-        given = run.job_key.split("\n", 3)[-1] if run.job_key and run.state.start.is_evaluation else run.job_key
-        return given in spellings
-
-    return is_wanted
+    """Also a key by which the run has been recognised."""
+    return lambda run: key in run.keys or (" " in keys.loose(key) and keys.loose(key) in map(keys.loose, run.keys))
 
 
 def holds(search: Search) -> Callable[[Stored], bool]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -12,7 +13,7 @@ from notebook_agent.base.values import files_in
 from notebook_agent.erasing import choosing
 from notebook_agent.erasing.choosing import Found
 from notebook_agent.erasing.searching import Search
-from notebook_agent.store import codec, erased, kept_files, sweeping
+from notebook_agent.store import codec, kept_files, records, sweeping
 from notebook_agent.store.database import Database
 from notebook_agent.store.payloads import Unpacker
 
@@ -40,7 +41,7 @@ def erase(database: Database, doomed: Sequence[Found], search: Search | None) ->
 def _erase_runs(
     database: Database, connection: sqlite3.Connection, runs: list[Found], files: set[str], search: Search | None
 ) -> list[str]:
-    moved = []
+    moved, salt = [], os.urandom(8).hex()
     for found in runs:
         if (run := choosing.read(database, found.id)) is None:
             continue
@@ -49,10 +50,7 @@ def _erase_runs(
         if len(run.state.events) != found.events or choosing.why_spared(run) or is_awaited:
             moved.append(run.id)
             continue
-        if run.job_key:
-            erased.keep(
-                connection, run.state, run.job_key, run.began, lambda name: bool(search and search.in_text(name))
-            )
+        records.erase(connection, run.state, run.began, salt, lambda name: bool(search and search.in_text(name)))
         files |= {facts(file).stored_name for event in run.state.events for file in files_in(codec.encode(event).body)}
         sweeping.delete_run(connection, run.id, run.reply_keys)
     return moved

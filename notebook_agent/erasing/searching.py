@@ -16,7 +16,21 @@ from notebook_agent.definitions.layout import Layout
 from notebook_agent.errors import Error
 
 # These fields of our own could hold a number by chance.
-_OURS = ("id", "hash", "code", "limits", "reuse_key", "reservation", "expires_at", "seconds", "cost")
+_OURS = (
+    "id",
+    "hash",
+    "code",
+    "reach",
+    "limits",
+    "follows",
+    "supersedes",
+    "parent",
+    "reuse_key",
+    "reservation",
+    "expires_at",
+    "seconds",
+    "cost",
+)
 
 
 class Search:

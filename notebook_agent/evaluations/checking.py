@@ -10,9 +10,9 @@ from notebook_agent.base.values import Data, alike
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.checks.suite import Suite
 from notebook_agent.checks.verdict import Miss, Verdict
+from notebook_agent.definitions.code_reach import Sources
 from notebook_agent.errors import CheckFailed, Error, ProjectError
 from notebook_agent.evaluations import folder, scorecard
-from notebook_agent.evaluations.code_reach import Sources
 from notebook_agent.evaluations.fingerprint import Fingerprint
 from notebook_agent.evaluations.folder import EvalFolder, SavedDefinition
 from notebook_agent.evaluations.results import Measured, spelt

@@ -14,11 +14,11 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import brief
 from notebook_agent.base.wording import as_sentence, count
 from notebook_agent.batches.mapper import refuse_bad_concurrency
+from notebook_agent.definitions.code_reach import Sources
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.evaluations import answers, scorers
-from notebook_agent.evaluations.code_reach import Sources
 from notebook_agent.evaluations.results import ACCURACY, Attempt, Example, Measured, Results
 from notebook_agent.evaluations.table_runs import How, TableRuns, as_table, models_of
 from notebook_agent.evaluations.task import Candidate, Subject, Task, fingerprint_of
@@ -51,7 +51,7 @@ class Evaluator:
         self._judged: dict[tuple[Pass, str], TableRuns] = {}
         for name, scorer in task.scorers.items():
             if isinstance(scorer, Subject):
-                TableRuns(context, scorer, as_table([]), None, 0, how, name).refuse_unready()
+                TableRuns(context, scorer, as_table([]), (), 0, how, name).refuse_unready()
         self.stopped = ""
         self.fault: BaseException | None = None
 
@@ -145,7 +145,7 @@ class Evaluator:
         names = {key for scope in scopes for key in scope}
         used = used_columns(self._context.pipeline(*judge), names)
         table = as_table([{key: value for key, value in scope.items() if key in used} for scope in scopes])
-        runs = TableRuns(self._context, judge, table, None, which.repeat, self.how, f"{name} on {which.variant}")
+        runs = TableRuns(self._context, judge, table, (), which.repeat, self.how, f"{name} on {which.variant}")
         try:
             runs.mapper.refuse_missing_columns(as_table([dict.fromkeys(sorted(names))]))
         except UsageError as error:

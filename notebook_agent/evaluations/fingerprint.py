@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import as_text, digest
 from notebook_agent.base.wording import as_sentence, count, shorten
+from notebook_agent.definitions.code_reach import Sources
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
 from notebook_agent.errors import ProjectError
-from notebook_agent.evaluations.code_reach import Sources
 
 _ROWS_NAMED = 3
 
@@ -76,7 +76,7 @@ def _of_step(step: Step, sources: Sources) -> dict[str, Any]:
         "retries": step.retries or None,
         "action": [step.action, step.effect] if step.action else None,
         "code": _code(step.function, sources) if step.function else None,
-        "items": [step.over, step.key, len(step.child.steps)] if step.child else None,
+        "items": [step.over, step.key_as_written, len(step.child.steps)] if step.child else None,
     }
 
 

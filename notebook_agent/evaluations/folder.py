@@ -37,7 +37,7 @@ class FunctionName(NamedTuple):
 class SavedDefinition:
     candidate: Candidate
     has_traces: bool
-    key: str | None
+    key: tuple[str, ...]
     truth: str | None
     repeats: int
     scorers: dict[str, FunctionName | Subject]
@@ -55,7 +55,7 @@ class SavedDefinition:
             "evaluates": subject.name,
             "vars": subject.vars,
             "rows": GOLDEN_TRACES if self.has_traces else ROWS,
-            "key": self.key,
+            "key": self.key[0] if len(self.key) == 1 else list(self.key),
             "truth": self.truth,
             "field": self.candidate.field,
             "repeats": self.repeats if self.repeats > 1 else None,
@@ -105,7 +105,7 @@ class EvalFolder:
         return SavedDefinition(
             candidate=Candidate(_subject(top, "evaluates"), top.text("field")),
             has_traces=rows == GOLDEN_TRACES,
-            key=top.text("key"),
+            key=top.texts("key"),
             truth=top.text("truth"),
             repeats=top.number("repeats", 1, 1),
             scorers={name: _scorer(listed.section(name, f'scorer "{name}"')) for name in listed.given},
@@ -140,9 +140,11 @@ class EvalFolder:
         ids = ids_of(data, definition.key)
         seen = Counter(ids)
         for row, key in zip(rows.values(), ids, strict=True) if definition.key else ():
-            if row.given.get(definition.key or "") in (None, "") or seen[key] > 1:
+            if any(row.given.get(name) in (None, "") for name in definition.key) or seen[key] > 1:
                 raise row.fault(
-                    None, f'its "{definition.key}" is empty or not unique.', next_step="Give it one of its own"
+                    None,
+                    f'its "{", ".join(definition.key)}" is empty or not unique.',
+                    next_step="Give it one of its own",
                 )
         return [
             Example(key, f"{label}:{n}", given, _label(row.given.get(definition.truth or "")))

@@ -68,12 +68,12 @@ def _of_table(context: Context, asked: Asked, table: pd.DataFrame) -> Plan:
     labels, name, given, shown = [None] * len(table), None, table, table
     if asked.truth is not None and len(table):
         labels, column = truth.labels(table, asked.truth, asked.field), truth.column_of(table, asked.truth)
-        if column is not None and column == asked.key:
+        if column is not None and str(column) in rows.key_columns(asked.key):
             raise UsageError(f'"{column}" cannot be both the key and the truth.')
         name = _free_name(table) if column is None else str(column)
         given = table if column is None else table.drop(columns=[column])
         shown = table.assign(**{name: pd.Series(labels, table.index, object)}) if column is None else table
-    key = None if asked.key is None else str(asked.key)
+    key = rows.key_columns(asked.key)
     first = next(iter(asked.subjects.values())).linked(context.workspace)
     read = rows.read(given, asked.key, None if isinstance(first, Agent) else first)
     ids = ids_of([row.data for row in read], key)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 
+from notebook_agent.definitions.code_reach import Sources
 from notebook_agent.errors import CheckFailed, ProjectError
 from notebook_agent.evaluations import checking, folder
-from notebook_agent.evaluations.code_reach import Sources
 from notebook_agent.evaluations.folder import EvalFolder
 from notebook_agent.evaluations.results import Measured, Results
 from notebook_agent.evaluations.task import Candidate, Task, fingerprint_of

@@ -18,7 +18,7 @@ from notebook_agent.evaluations.table_runs import How, as_table
 from notebook_agent.evaluations.task import Task
 from notebook_agent.recording import baselines
 from notebook_agent.runtime.context import Context
-from notebook_agent.store.database import FOLDER
+from notebook_agent.store.location import FOLDER
 
 _BEFORE, _NOW = "scorecard", "now"
 

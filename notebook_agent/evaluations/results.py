@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple
 
 from notebook_agent.base.values import Data, as_text, digest
 from notebook_agent.base.wording import suggest
-from notebook_agent.engine import jobs
+from notebook_agent.engine.safety import keys
 from notebook_agent.errors import UsageError
 from notebook_agent.evaluations.fingerprint import Fingerprint
 
@@ -35,10 +35,10 @@ class Example:
         return digest([self.data | nested, self.truth, sorted(nested)])
 
 
-def ids_of(rows: Sequence[Data], key: str | None) -> list[str]:
-    if key is None:
-        return jobs.keyless_rows(map(jobs.content_key, rows))
-    return [jobs.given_key(row.get(key, "")) for row in rows]
+def ids_of(rows: Sequence[Data], key: Sequence[str]) -> list[str]:
+    if not key:
+        return keys.keyless_rows(map(keys.content_key, rows))
+    return [keys.joined([row.get(name, "") for name in key]) for row in rows]
 
 
 class CallMade(NamedTuple):

@@ -10,12 +10,12 @@ from notebook_agent.base.values import files_in
 from notebook_agent.base.wording import as_sentence, count
 from notebook_agent.checks.suite import Suite
 from notebook_agent.definitions import callables
+from notebook_agent.definitions.code_reach import Sources
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.modules import file_of_module
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import Error, ProjectError, UsageError
 from notebook_agent.evaluations import checking, examples, folder, scorecard, scorers
-from notebook_agent.evaluations.code_reach import Sources
 from notebook_agent.evaluations.fingerprint import changed_parts
 from notebook_agent.evaluations.folder import EvalFolder, FunctionName, SavedDefinition
 from notebook_agent.evaluations.results import Measured, Results

@@ -10,11 +10,11 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, brief, clean, thaw
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions import callables
+from notebook_agent.definitions import callables, trial
 from notebook_agent.definitions.functions import Function, mark_of
 from notebook_agent.definitions.modules import Modules, file_of_module
 from notebook_agent.definitions.parts import Agent
-from notebook_agent.definitions.user_code import describe, evaluating, file_of, invoke, locate
+from notebook_agent.definitions.user_code import describe, file_of, invoke, locate
 from notebook_agent.definitions.workspace import Workspace
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.evaluations.results import ACCURACY, SAME_TOOLS, Attempt, Example
@@ -83,10 +83,10 @@ def scope(task: Task, example: Example, attempt: Attempt) -> Data:
         "writes": [call.as_data() for call in attempt.calls if call.is_write],
     }
     label = dict.fromkeys(("truth", task.truth), example.truth) if task.truth else {}
-    return offered | example.data | attempt.data | label
+    return example.data | offered | attempt.data | label
 
 
-@evaluating()
+@trial.calling_user_code()
 def call(scorer: Function, given: Data) -> bool | float:
     """Raises Unfit."""
     for name, is_required in scorer.parameters.items():

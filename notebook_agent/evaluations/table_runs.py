@@ -1,4 +1,4 @@
-"""Runs a subject over rows as `map` would, but as a rehearsal: nothing is written, and nothing waits."""
+"""Runs a subject over rows as `map` would, but as a trial: nothing is written, and nothing waits."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ import pandas as pd
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, digest
 from notebook_agent.batches.mapper import Mapper, Options
-from notebook_agent.definitions.parts import Agent, Change
+from notebook_agent.definitions.code_reach import Sources
+from notebook_agent.definitions.parts import Agent, Change, Variant
 from notebook_agent.evaluations import attempts
-from notebook_agent.evaluations.code_reach import Sources
 from notebook_agent.evaluations.fingerprint import parts_of
 from notebook_agent.evaluations.results import Attempt
 from notebook_agent.evaluations.task import Subject
@@ -49,11 +49,15 @@ def models_of(context: Context, subject: Subject) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def rehearsal_name(context: Context, subject: Subject) -> str:
+def trial_name(context: Context, subject: Subject) -> str:
     """Only a run of the same definitions and models is found again."""
     workspace = context.workspace
     parts = parts_of(subject.linked(workspace), workspace.settings, Sources(workspace))
     return digest([[part.digest for part in parts], models_of(context, subject)])
+
+
+def as_trial(context: Context, subject: Subject, repeat: int = 0) -> Variant:
+    return (*subject.variant, Change(trial=trial_name(context, subject), repeat=repeat))
 
 
 class TableRuns:
@@ -64,18 +68,17 @@ class TableRuns:
         context: Context,
         subject: Subject,
         table: pd.DataFrame,
-        key: str | None,
+        key: tuple[str, ...],
         repeat: int,
         how: How,
         title: str,
     ) -> None:
-        name, variant = subject
+        name, variant = subject.name, as_trial(context, subject, repeat)
         if isinstance(subject.linked(context.workspace), Agent):
-            name, variant = f"{name}.agent", (*variant, Change(prompt="{{message}}"))
-        variant = (*variant, Change(rehearsal=rehearsal_name(context, subject), repeat=repeat))
+            name, variant = f"{name}.agent", (*variant[:-1], Change(prompt="{{message}}"), variant[-1])
         self._how, self._has_begun = how, False
         self.mapper = Mapper(
-            context, name, variant, table, Options(key, True, how.concurrency, how.fresh, None, how.deferred)
+            context, name, variant, table, Options(key, True, how.concurrency, how.fresh, deferred=how.deferred)
         )
         self.mapper.title = title
 

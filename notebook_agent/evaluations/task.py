@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import Data
 from notebook_agent.definitions import variants
+from notebook_agent.definitions.code_reach import Sources
 from notebook_agent.definitions.functions import Function
 from notebook_agent.definitions.parts import Agent, Change, Pipeline, Variant
 from notebook_agent.definitions.workspace import Workspace
-from notebook_agent.evaluations.code_reach import Sources
 from notebook_agent.evaluations.fingerprint import Fingerprint, Part, parts_of
 from notebook_agent.evaluations.results import ACCURACY, SAME_TOOLS, Example
 from notebook_agent.offline.golden import Trace
@@ -51,7 +51,7 @@ class Task:
     examples: Sequence[Example]
     scorers: dict[str, Scorer]
     truth: str | None = None  # The name of the label, if the rows have labels.
-    key: str | None = None
+    key: tuple[str, ...] = ()
     repeats: int = 1
     traces: Sequence[Trace] = ()  # If an agent's golden traces are the rows.
 

@@ -14,7 +14,7 @@ from notebook_agent.engine.events import Heard, Spoke
 from notebook_agent.engine.state import State
 from notebook_agent.evaluations import attempts, examples
 from notebook_agent.evaluations.results import SAME_TOOLS, Attempt, CallMade
-from notebook_agent.evaluations.table_runs import How, rehearsal_name
+from notebook_agent.evaluations.table_runs import How, trial_name
 from notebook_agent.evaluations.task import Subject
 from notebook_agent.live import readiness
 from notebook_agent.live.recording_model import RecordingModel
@@ -32,7 +32,7 @@ class TraceRuns:
         agent = subject.linked(context.workspace)
         assert isinstance(agent, Agent)
         self._context, self._agent, self._traces, self._how = context, agent, traces, how
-        self._reply_prefix = f"evaluation\n{rehearsal_name(context, subject)}\n{repeat}"
+        self._reply_prefix = f"evaluation\n{trial_name(context, subject)}\n{repeat}"
         self.attempts = [Attempt("not run") for _ in traces]
 
     def refuse_unready(self) -> None:
@@ -50,7 +50,7 @@ class TraceRuns:
         def halt() -> None:
             model.stopped = model.stopped or INTERRUPTED
 
-        def job(at: int) -> None:
+        def attempt(at: int) -> None:
             try:
                 self.attempts[at] = self._attempt(self._traces[at], model)
             except KeyboardInterrupt:
@@ -62,7 +62,7 @@ class TraceRuns:
         with account.held(), progress.bar(len(self._traces), "trace") as update:
             threads.for_each(
                 range(len(self._traces)),
-                job,
+                attempt,
                 threads=self._how.concurrency,
                 halted=lambda: model.stopped is not None,
                 halt=halt,

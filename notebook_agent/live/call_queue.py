@@ -37,7 +37,7 @@ class CallQueue:
         self.trouble: Fault | None = None
         self._is_in_use = defers or self._calls.any()
         self._unsent: dict[str, Plan] = {}
-        self._trials: dict[str, str] = {}  # For each step, the call that goes ahead as an ordinary one.
+        self._probes: dict[str, str] = {}  # For each step, the call that goes ahead as an ordinary one.
         self._checked: dict[str, Fault | None] = {}  # By submission.
         self._swept: set[Endpoint] = set()
         self._lock = threading.Lock()
@@ -47,11 +47,11 @@ class CallQueue:
     def holds(self, key: str) -> bool:
         return self._is_in_use and self._calls.find(key) is not None
 
-    def is_trial(self, step: str, key: str, fresh: bool) -> bool:
+    def is_probe(self, step: str, key: str, fresh: bool) -> bool:
         """Bad parameters would show only when the batch has ended. So the first paid call tries them out."""
-        if step not in self._trials and not fresh and self._calls.has_reply(key):
+        if step not in self._probes and not fresh and self._calls.has_reply(key):
             return False
-        return self._trials.setdefault(step, key) == key
+        return self._probes.setdefault(step, key) == key
 
     def release_reservations(self, endpoint: Endpoint) -> None:
         """Collect every batch that has ended, also one whose prompt has since been changed."""
@@ -94,6 +94,8 @@ class CallQueue:
                 self._look_for(submission, batches)
             elif batches.has_ended(submission.batch):
                 self._keep(submission, batches.results(submission.batch))
+                if missing := self._calls.uncollected(submission.id):
+                    return self._unless_told_to_repeat_missing(submission, missing)
         except Trouble as trouble:
             if submission.batch and trouble.status != 404:
                 return Fault(f"the queued rows could not be collected: {trouble}", next_step="Try again later")
@@ -105,6 +107,17 @@ class CallQueue:
             return _in_doubt(submission, why)
         self._calls.withdraw(submission.id)
         return None
+
+    def _unless_told_to_repeat_missing(self, submission: Submission, missing: int) -> Fault | None:
+        """They are paid for, and a download can be cut short."""
+        if self._again:
+            self._calls.withdraw(submission.id)
+            return None
+        return Fault(
+            f"the results of the batch {submission.batch} lack {count(missing, 'call')}",
+            next_step="Map again to fetch them. If they never come, batch.resume(again=True) or `map --again` sends "
+            "those calls again",
+        )
 
     def _look_for(self, submission: Submission, batches: Batches) -> None:
         """A batch has no label, so only its results can show that it is ours."""

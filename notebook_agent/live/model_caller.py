@@ -14,7 +14,16 @@ from notebook_agent.definitions.parts import Settings
 from notebook_agent.engine import budgets
 from notebook_agent.engine.driver import OnText
 from notebook_agent.engine.event_fields import Meter, Reservation, Wanted
-from notebook_agent.engine.events import Heard, ModelCallBegan, ModelOutput, Retried, Rewound, Spoke, of_type
+from notebook_agent.engine.events import (
+    FIRST_KEYLESS_ROW,
+    Heard,
+    ModelCallBegan,
+    ModelOutput,
+    Retried,
+    Rewound,
+    Spoke,
+    of_type,
+)
 from notebook_agent.engine.requests import Failure, ModelCall, Reply
 from notebook_agent.engine.state import State
 from notebook_agent.live.call_queue import CallQueue
@@ -27,7 +36,7 @@ from notebook_agent.providers.traffic import HeadStart, Traffic
 
 _CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
 _SHARED_BUDGETS = ("per_day_tokens", "per_day_cost", "per_pipeline_tokens", "per_pipeline_cost")
-_AFTER_TRIAL = "Change the request. If only that row is at fault, map again"
+_AFTER_PROBE = "Change the request. If only that row is at fault, map again"
 
 
 def patience(settings: Settings) -> float:
@@ -49,7 +58,7 @@ class Fleet:
 class _Announced:
     plan: Plan
     began: ModelCallBegan
-    is_trial: bool = False
+    is_probe: bool = False
     is_paid_for: bool = False  # It has been queued before.
 
 
@@ -73,27 +82,27 @@ class ModelCaller:
         if queue and any(name.startswith("per_day") for name in limits):
             queue.release_reservations(plan.endpoint)
         began = ModelCallBegan(step=call.step, reservation=self._reservation(plan))
-        self._announced = announced = self._for_row(plan, began, state) if state.start.row else _Announced(plan, began)
+        has_cache = state.start.kind == "pipeline" and not state.start.forked_from
+        self._announced = announced = self._with_cache(plan, began, state) if has_cache else _Announced(plan, began)
         over_budget = None if announced.is_paid_for else budgets.for_run(limits, state, announced.began.reservation)
         return over_budget or announced.began
 
-    def _for_row(self, plan: Plan, began: ModelCallBegan, state: State) -> _Announced:
-        """A row's call may be queued already, be deferred now, or go ahead of those that are."""
+    def _with_cache(self, plan: Plan, began: ModelCallBegan, state: State) -> _Announced:
+        """The call may be answered from the cache, be queued already, be deferred now, or go ahead as a probe."""
         queue, queued, key = self._fleet.queue, state.queued, _reuse_key(plan, state)
         if queue and queued and queued.reuse_key and queue.holds(queued.reuse_key):
             return _Announced(plan, queued, is_paid_for=True)
-        # A row that is tried again wants another reply, not the stored one.
+        # A step that is tried again wants another reply. So does a `run` with no key, which is new work each time.
         is_second_try = any(isinstance(event, Retried | Rewound) for event in state.events)
-        began = replace(began, reuse_key=key, fresh=(state.start.fresh or is_second_try) and not queued)
-        if state.start.is_evaluation:
-            began = replace(began, wanted=Wanted(plan.max_tokens, plan.endpoint.is_local))
+        fresh = (state.start.fresh or is_second_try or state.start.key is None) and not queued
+        began = replace(began, reuse_key=key, fresh=fresh, wanted=Wanted(plan.max_tokens, plan.endpoint.is_local))
         if queue and queue.holds(key):
             return _Announced(plan, self._deferred(began, plan), is_paid_for=True)
         if not (queue and queue.defers):
             return _Announced(plan, began)
         has_waited = any(each.deferred for each in of_type(ModelCallBegan, state.events))
-        if not (has_waited or is_second_try or plan.call.visit) and queue.is_trial(began.step, key, began.fresh):
-            return _Announced(plan, began, is_trial=True)
+        if not (has_waited or is_second_try or plan.call.visit) and queue.is_probe(began.step, key, began.fresh):
+            return _Announced(plan, began, is_probe=True)
         return _Announced(plan, self._deferred(began, plan))
 
     def _deferred(self, began: ModelCallBegan, plan: Plan) -> ModelCallBegan:
@@ -118,8 +127,8 @@ class ModelCaller:
         started = time.perf_counter()
         send = partial(self._send, plan, on_text)
         outcome = self._fleet.head_start.send(began.step, send) if plan.shared_tokens else send()
-        if self._announced.is_trial and outcome.fault and outcome.fault.cause == "request" and not outcome.is_too_long:
-            outcome = replace(outcome, fault=replace(outcome.fault, cause="setup", next_step=_AFTER_TRIAL))
+        if self._announced.is_probe and outcome.fault and outcome.fault.cause == "request" and not outcome.is_too_long:
+            outcome = replace(outcome, fault=replace(outcome.fault, cause="setup", next_step=_AFTER_PROBE))
         return replies.judge(outcome, plan, Meter("live", seconds=time.perf_counter() - started))
 
     def _collect(self, plan: Plan, began: ModelCallBegan) -> Reply | Failure | None:
@@ -162,7 +171,8 @@ def _reuse_key(plan: Plan, state: State) -> str:
     """It must stay what release 1 stored, or every row would be paid for again."""
     outputs = of_type(ModelOutput, (done.event for done in state.done))
     before = sum(each.input == plan.call.prompt for each in outputs)  # Two steps that ask the same want two answers.
-    return digest([state.start.row, plan.endpoint.base_url, plan.plain, before])
+    row = state.start.row or state.start.record_key or FIRST_KEYLESS_ROW
+    return digest([row, plan.endpoint.base_url, plan.plain, before])
 
 
 def _bindings(state: State) -> dict[str, str | None]:

@@ -30,6 +30,17 @@ def refuse_restricted(settings: Settings, subject: Pipeline | Agent) -> None:
         raise ProjectError(cause, place=place, next_step=draftcat.INSTEAD[setting])
 
 
+def refuse_keyless_items(pipeline: Pipeline) -> None:
+    for step in (step for each in pipeline.family() for step in each.steps):
+        if step.child and step.can_write and not step.key:
+            raise ProjectError(
+                f'step "{step.name}" can write, and has no key. Nothing would tell a changed item from a new one.',
+                place=step.place,
+                next_step="Give it the field that names an item, as in `key: id`. Items that were sent with no key are "
+                "recognised, and are not sent again.",
+            )
+
+
 def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Agent], deferred: bool = False) -> None:
     """Raise for whatever would stop these steps, or this agent, partway."""
     speakers: list[Step | Agent] = []

@@ -8,14 +8,15 @@ from typing import Any
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import files_in
+from notebook_agent.definitions import trial
 from notebook_agent.definitions.calling import Returned, call_function
 from notebook_agent.definitions.parts import Settings
-from notebook_agent.definitions.user_code import evaluating
-from notebook_agent.engine import once, writes
 from notebook_agent.engine.driver import OnText
 from notebook_agent.engine.event_fields import Meter
 from notebook_agent.engine.events import Began, ReadBegan, WriteBegan
 from notebook_agent.engine.requests import Answer, Failure, FunctionCall, ModelCall, Request, Result, as_answer
+from notebook_agent.engine.safety import once
+from notebook_agent.engine.safety.verdicts import Duplicate
 from notebook_agent.engine.state import State
 from notebook_agent.live.model_caller import Fleet, ModelCaller
 from notebook_agent.live.workers import WorkerTrouble
@@ -36,21 +37,21 @@ class LiveSource:
         fleet = fleet or Fleet()
         self._model, self._workers = ModelCaller(settings, client, traffic, fleet), fleet.workers
         self._endpoint = endpoints.of_project(settings, client)
-        self._is_evaluation = False
+        self._is_trial = False
 
     def announce(self, request: Request, state: State) -> Began | Failure | None:
-        self._is_evaluation = state.start.is_evaluation
+        self._is_trial = state.start.is_trial
         if error := _unreadable_file(request, state):
             return Failure(Fault(error, "request" if isinstance(request, ModelCall) else "error"))
         if isinstance(request, ModelCall):
             return self._model.announce(request, state)
         if isinstance(request, FunctionCall) and request.call.effect == "write":
-            return WriteBegan(step=request.step, call=request.call, claim=once.once_claim(request, state.start.name))
+            return WriteBegan(step=request.step, call=request.call, claim=once.once_claim(request, state))
         if isinstance(request, FunctionCall) and request.call.effect == "read":
             return ReadBegan(step=request.step, call=request.call)
         return None
 
-    def repeat(self, request: FunctionCall, earlier: writes.Duplicate) -> Answer:
+    def repeat(self, request: FunctionCall, earlier: Duplicate) -> Answer:
         return Result(earlier.result, Meter("live", deduplicated=True))
 
     def answer(self, request: Request, on_text: OnText | None) -> Answer | None:
@@ -60,7 +61,7 @@ class LiveSource:
         try:
             if isinstance(request, ModelCall):
                 return self._model.answer(on_text)
-            with evaluating(self._is_evaluation):
+            with trial.calling_user_code(self._is_trial):
                 returned = self._call_function(request)
         except WorkerTrouble as error:
             message = self._endpoint.scrub(f"the executor could not do the work ({error})")
@@ -73,7 +74,7 @@ class LiveSource:
             returned = replace(returned, message=scrub(returned.message), place=scrub(returned.place))
         if (stand_in := request.function and request.function.stand_in) and stand_in.is_write:
             if request.call.part in ("action", "tool") and isinstance(returned, Returned):
-                return Result(returned.value, Meter("stub", why="an evaluation makes no write"))
+                return Result(returned.value, Meter("stub", why=trial.NOT_MADE))
         is_real = request.call.effect in ("read", "write")
         return as_answer(returned, Meter("live" if is_real else "code", seconds=time.perf_counter() - started))
 

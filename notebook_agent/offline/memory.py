@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
-from notebook_agent.engine.driver import Objection
 from notebook_agent.engine.events import Event
-from notebook_agent.engine.jobs import OtherRun
-from notebook_agent.engine.writes import Facts
+from notebook_agent.engine.safety.record import Record
+from notebook_agent.engine.safety.verdicts import Verdict
+from notebook_agent.engine.safety.writes import Facts
 
 
 class MemoryStore:
@@ -21,11 +21,14 @@ class MemoryStore:
     def begin(self, event: Event) -> None:
         """Nothing has an effect offline."""
 
-    def begin_write(self, event: Event | None, admit: Callable[[Facts], Objection | None]) -> Objection | None:
+    def begin_write(self, event: Event | None, admit: Callable[[Facts], Verdict]) -> Verdict:
         return admit(Facts())
 
-    def other_runs(self) -> Sequence[OtherRun]:
+    def record(self) -> Record:
         return ()
+
+    def superseded_by(self) -> None:
+        """An offline run has no record."""
 
     def fetch(self) -> list[Event]:
         return []

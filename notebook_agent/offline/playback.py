@@ -8,7 +8,7 @@ from notebook_agent.base.wording import times
 from notebook_agent.engine.driver import OnText
 from notebook_agent.engine.event_fields import Meter
 from notebook_agent.engine.requests import Answer, Choice, Failure, FunctionCall, ModelCall, Reply, Request, Result
-from notebook_agent.engine.writes import Duplicate
+from notebook_agent.engine.safety.verdicts import Duplicate
 from notebook_agent.offline.golden import Turn
 from notebook_agent.offline.network_guard import run_pure
 

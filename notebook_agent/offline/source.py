@@ -23,7 +23,7 @@ from notebook_agent.engine.requests import (
     Request,
     Result,
 )
-from notebook_agent.engine.writes import Duplicate
+from notebook_agent.engine.safety.verdicts import Duplicate
 from notebook_agent.offline.cases import Case, Fixture
 from notebook_agent.offline.network_guard import run_pure
 from notebook_agent.offline.playback import STUB, Playback, unrecorded

@@ -11,7 +11,9 @@ from notebook_agent.base.values import brief, clean, files_in
 from notebook_agent.checks import golden_rules
 from notebook_agent.checks.golden_rules import Played
 from notebook_agent.checks.history import ExpectedHistory
+from notebook_agent.definitions.code_reach import Sources
 from notebook_agent.definitions.fields import Fields
+from notebook_agent.definitions.functions import is_same_code
 from notebook_agent.definitions.parts import Agent, Variant
 from notebook_agent.engine import commands, stream
 from notebook_agent.engine.agent_loop import AgentLoop
@@ -71,13 +73,18 @@ class ChatSession(Session):
         return self.state.conversation
 
     def agent(self) -> Agent:
-        return self.under_test[0] if self.under_test else self.context.agent(self.name, self.state.start.variant)
+        if self.under_test:
+            return self.under_test[0]
+        agent = self.context.agent(self.name, self.state.start.variant)
+        return Sources(self.context.workspace).agent_with_reach(agent)
 
     def _refuse_restricted(self, agent: Agent) -> None:
         if self.live:
             from notebook_agent.live import readiness
 
             readiness.refuse_restricted(self.context.workspace.settings, agent)
+            if agent.write_tools:
+                self.context.refuse_unlisted_store()
 
     def refuse_unready(self, agent: Agent) -> None:
         self._refuse_restricted(agent)
@@ -198,7 +205,7 @@ class ChatSession(Session):
             proposal = self.conversation.proposals[proposal_id]
             self._refuse_in_doubt()
             self._refuse_restricted(agent := self.agent())
-            if (tool := agent.tools.get(proposal.tool)) and tool.code != proposal.made.code:
+            if (tool := agent.tools.get(proposal.tool)) and not is_same_code(proposal.made.code, tool.code):
                 cause = f"the code of {proposal.tool} has changed since it was proposed."
                 raise DecisionError(cause, next_step="Ask the agent again.")
             self.record_decision(proposal_id, self.choice("approve", via, text))

@@ -11,12 +11,12 @@ from notebook_agent.base.values import same
 from notebook_agent.engine import commands, each
 from notebook_agent.engine.each import Child
 from notebook_agent.engine.requests import EachCall, Item
-from notebook_agent.errors import Busy, DecisionError, Overtaken, ProjectError
+from notebook_agent.errors import Busy, Overtaken, ProjectError
 from notebook_agent.offline.cases import cases_for_items
 from notebook_agent.runtime import progress, threads
 from notebook_agent.runtime.run_session import Pass, RunSession
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
-from notebook_agent.runtime.starting import Opening, open_run
+from notebook_agent.runtime.starting import open_run
 
 THREADS = 8
 _BUSY_SECONDS = 600.0
@@ -31,9 +31,15 @@ class ChildRuns:
     def open(self, call: EachCall) -> list[Child]:
         parent, pipeline = self._parent, self._parent_setup.pipeline
         step, spawned = pipeline.steps[pipeline.index[call.step]], parent.state.spawned
-        self._setup = self._parent_setup.for_children(step, [item.data for item in call.items])
-        self._known = {child.key: child.run for child in spawned.children} if spawned else {}
+        self._setup = self._parent_setup.for_children(step, call.items)
+        refs = spawned.children if spawned else ()
+        self._known = {child.key: child.run for child in refs}
+        self._were_held = {child.key for child in refs if child.status == "held"}
         self._cases = cases_for_items(step, case, call.items) if (case := self._parent_setup.case) else {}
+        if parent.live:
+            from notebook_agent.runtime.row_runs import RowRuns
+
+            self._rows = RowRuns(self._setup, {item.key: item.data for item in call.items}, step.key, parent)
         self._stopped: Fault | None = None  # It would hit every other child too.
         self._raised: BaseException | None = None
         return [self._open(call, item) for item in call.items]
@@ -43,21 +49,28 @@ class ChildRuns:
         if isinstance(case, Fault):
             return Child(item, None, case)
         session = parent.child(self._known.get(item.key, ""))
-        if session is None or session.state.is_superseded or not same(session.state.start.data, item.data):
+        if session is None or session.state.is_superseded or not self._is_for(session, item):
             self._known.pop(item.key, None)
-            opening = Opening(item.data) if case else Opening(item.data, f"row {item.key}", item.key, call.fresh)
-            try:
-                session = _open_run(replace(self._setup, case=case), opening)
-            except DecisionError as error:
-                return Child(item, None, Fault(error.cause.rstrip("."), "blocked", next_step=error.next_step))
+            if case:
+                session = open_run(replace(self._setup, case=case), item.data).session
+            else:
+                redo = call.redo or (self._how.again and item.key in self._were_held)
+                found = self._rows.open(item.key, redo, call.fresh)
+                if (session := found.session) is None:
+                    return Child(item, None, found.fault, found.erased_ending)
         session.row = case
         parent.adopt_child(session)
         return Child(item, session.state)
 
+    def _is_for(self, session: RunSession, item: Item) -> bool:
+        """A live item may have a run with other values in the fields that nothing uses."""
+        given = session.state.start.data
+        return self._rows.has_used_values(item.key, given) if session.live else same(given, item.data)
+
     def drive(self, call: EachCall, opened: list[Child]) -> list[Child]:
         driven, done = list(opened), []
 
-        def job(child: Child) -> None:
+        def advance(child: Child) -> None:
             try:
                 driven[child.item.number - 1] = self._advance(call, child)
             except BaseException as error:
@@ -72,7 +85,7 @@ class ChildRuns:
         with progress.bar(len(opened), "item") if is_alone else nullcontext(None) as update:
             threads.for_each(
                 opened,
-                job,
+                advance,
                 threads=THREADS if is_alone else 1,
                 halted=self._is_halted,
                 halt=halt,
@@ -123,12 +136,6 @@ class ChildRuns:
             session.halted = None
         if (failure := session.state.failure) and failure.fault.cause in each.STOPS_THE_REST:
             self._stopped = self._stopped or failure.fault
-
-
-def _open_run(setup: RunSetup, opening: Opening) -> RunSession:
-    with suppress(Overtaken):  # Another has just stored a run for the item, and that one is found next.
-        return open_run(setup, opening).session
-    return open_run(setup, opening).session
 
 
 RunSession.child_runs = ChildRuns

@@ -92,6 +92,11 @@ class Context:
     def traffic(self) -> Traffic:
         return self._for_live_runs()[1]
 
+    def refuse_unlisted_store(self) -> None:
+        from notebook_agent.store import identity
+
+        identity.refuse_unlisted(self.database)
+
     def pipeline(self, name: str, variant: Variant = ()) -> Pipeline:
         if not isinstance(subject := self.workspace.subject(name), Pipeline):
             raise UsageError(

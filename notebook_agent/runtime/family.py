@@ -38,7 +38,7 @@ class FamilySession(Session):
 
     def parent_id(self) -> str | None:
         """The run through which it was reached, or else the latest that waits for it."""
-        if self._parent or not (self.live and self.state.start.row):
+        if self._parent or not (self.live and self.state.start.record_key):
             return self._parent.id if self._parent else None
         from notebook_agent.store import families
 

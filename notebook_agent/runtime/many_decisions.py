@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from notebook_agent.engine import commands, quorum
+from notebook_agent.engine import commands
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Choice
+from notebook_agent.engine.safety import quorum
 from notebook_agent.errors import Busy, DecisionError
 from notebook_agent.runtime.run_session import RunSession
 

@@ -39,8 +39,9 @@ def reopen(runs: list[RunSession], via: str) -> Outcome:
     patience, parents = context.workspace.settings.timeouts.get("operator_approval"), _gathered_by(runs)
     for run in runs:
         world, meter = run.world(patience), run.person(via)
+        command = partial(reopening.reopen, world=world, meter=meter, gathered_by=parents.get(run.id))
         try:
-            run.apply(partial(reopening.reopen, world=world, meter=meter, gathered_by=parents.get(run.id)))
+            run.apply(partial(command, newer=_newer_run(run)))
         except (Busy, DecisionError) as error:
             outcome.refused.append(error)
         else:
@@ -49,9 +50,18 @@ def reopen(runs: list[RunSession], via: str) -> Outcome:
     return outcome
 
 
+def _newer_run(run: RunSession) -> str | None:
+    if not (run.live and (key := run.state.start.record_key)):
+        return None
+    from notebook_agent.store import records
+
+    which = records.RecordId([run.name, run.pipeline_name], key, run.state.start.apart)
+    return next((latest.id for latest in records.runs(run.context.database, which)[:1] if latest.id != run.id), None)
+
+
 def _gathered_by(runs: list[RunSession]) -> dict[str, str]:
     """A parent can have gone on without a child only after that child's deadline."""
-    requests = (reopening.expired_request(run.state) for run in runs if run.state.start.row)
+    requests = (reopening.expired_request(run.state) for run in runs if run.state.start.record_key)
     if not (deadlines := [asked.expires_at or 0.0 for asked in requests if asked]):
         return {}
     from notebook_agent.store import families

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from notebook_agent.base.values import as_text
-from notebook_agent.engine import commands, writes
+from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, Spawned, notified, of_type
 from notebook_agent.engine.reopening import expired_request
@@ -121,7 +121,7 @@ class RunControl:
 
     def _unsettled_child(self) -> RunSession | None:
         stuck = [child for child in self.session.descendants() if child.look() in ("in_doubt", "failed")]
-        if len(found := [child for child in stuck if writes.unsettled(child.state)]) > 1:
+        if len(found := [child for child in stuck if child.state.history.unsettled()]) > 1:
             raise DecisionError(
                 f'{len(found)} items of "{self.session.name}" have a write in doubt.',
                 next_step=f"Resolve each by its own id: {', '.join(child.id for child in found)}.",

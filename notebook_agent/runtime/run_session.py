@@ -10,7 +10,7 @@ from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.wording import as_sentence, suggest
 from notebook_agent.checks import drift, dry_run
 from notebook_agent.definitions.outline import first_change
-from notebook_agent.engine import commands, judging
+from notebook_agent.engine import commands, judging, redefining
 from notebook_agent.engine.driver import Children, drive
 from notebook_agent.engine.events import Asked, Decided, Defined, Event, Failed, Started
 from notebook_agent.engine.requests import Choice
@@ -40,10 +40,15 @@ class RunSession(FamilySession):
         """A live run reaches the store with its first hold."""
         session = cls(setup.context, start.id, start.live, is_new=True)
         session.journal.record([start, Defined(steps=setup.steps)])
+        session.journal.record(commands.take_names(session.state, setup.named))
         return session
 
+    @property
+    def pipeline_name(self) -> str:
+        return self.context.workspace.present_name(self.name)
+
     def setup(self) -> RunSetup:
-        setup = RunSetup.of_definitions(self.context, self.name, self.state.start.variant)
+        setup = RunSetup.of_definitions(self.context, self.pipeline_name, self.state.start.variant)
         if self.live:
             return setup
         return replace(setup, case=self.row) if self.row else setup.with_scenario(self.state.start.scenario)
@@ -82,15 +87,16 @@ class RunSession(FamilySession):
             return
         source = setup.source(how.decides)
         drive(
-            Walk(setup.pipeline, self.state, self.world(setup.patience), until, again),
-            self.journal,
-            source,
-            self.halted,
-            RunSession.child_runs(self, setup, how),
+            self._walk(setup, until, again), self.journal, source, self.halted, RunSession.child_runs(self, setup, how)
         )
         if isinstance(source, FixtureSource) and (misses := dry_run.agent_misses(setup.pipeline, self.state, source)):
             fault = Fault("\n".join(map(str, misses)), "test")
             self.journal.record([Failed(step=next(iter(source.playbacks)), fault=fault)])
+
+    def _walk(self, setup: RunSetup, until: int | None, again: str | None = None) -> Walk:
+        if not self.state.ending:
+            self.journal.record(commands.take_names(self.state, setup.named))
+        return Walk(setup.pipeline, self.state, self.world(setup.patience), until, again)
 
     def _drive_row_alone(self, setup: RunSetup, until: int | None, again: str | None, how: Pass) -> None:
         """Outside its batch too, a row collects the calls that are queued for it."""
@@ -105,7 +111,7 @@ class RunSession(FamilySession):
 
     def idle(self, setup: RunSetup, until: int) -> None:
         """Go as far as needs no answer from anywhere."""
-        drive(Walk(setup.pipeline, self.state, self.world(setup.patience), until), self.journal, None)
+        drive(self._walk(setup, until), self.journal, None)
 
     def resume(
         self, setup: RunSetup, again: bool = False, decides: Decides | None = None, *, retries: bool = True
@@ -117,8 +123,9 @@ class RunSession(FamilySession):
             if state.pending and not decides:
                 self.journal.record(commands.pace(state, stepped=False))
                 return
-            if again:
-                self.journal.record(commands.take_mended_write(state, setup.steps))
+            if state.queued:
+                setup = setup.with_wording_of(state.definitions[len(state.done)])
+            self.journal.record(commands.take_mended_code(state, setup.steps, again))
             self._reconcile(setup)
             repeat = state.failure.step if state.failure and again else None
             self.journal.record(commands.retry(state, setup.limits) + commands.pace(state, stepped=False))
@@ -129,11 +136,13 @@ class RunSession(FamilySession):
         state = self.state
         if state.definitions is setup.steps:  # Whoever made this setup has checked that it can run.
             return
-        if self.live and (at := commands.first_changed_ahead(state, setup.steps)) is not None:
+        at = redefining.first_changed_ahead(state.definitions, len(state.done), setup.steps)
+        if self.live and at is not None:
             old, new = ([step.content for step in steps[at:]] for steps in (state.definitions, setup.steps))
+            changes = drift.step_sentences(old, new) or ["a helper or a constant that its code uses"]
             raise ProjectError(
                 f"run {self.id} cannot go on, because what remains of it has changed since it started: "
-                f"{'; '.join(drift.step_sentences(old, new))}.",
+                f"{'; '.join(changes)}.",
                 next_step=f"Put the definitions back, or take the new ones with `step NAME --run {self.id}`, "
                 "or start a new run.",
             )
@@ -175,6 +184,7 @@ class RunSession(FamilySession):
         with self.held() as state:
             if (events := commands.step_to(state, setup.steps, target, again, setup.limits)) is None:
                 return
+            setup.refuse_keyless_items()
             keep = commands.rewind_point(state, setup.steps, target, again)
             setup.refuse_unready(len(state.done) if keep is None else keep, target + 1)
             self.journal.record(events)

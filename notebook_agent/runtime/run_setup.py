@@ -2,27 +2,43 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
-from notebook_agent.base.values import Data, digest
+from notebook_agent.base.values import digest
 from notebook_agent.definitions import outline
+from notebook_agent.definitions.code_reach import Sources
 from notebook_agent.definitions.outline import StepOutline
-from notebook_agent.definitions.parts import Pipeline, Settings, Step, Variant
+from notebook_agent.definitions.parts import Pipeline, Settings, Step, Variant, trial_of
+from notebook_agent.definitions.template import Template
+from notebook_agent.engine import history
 from notebook_agent.engine.driver import Source
-from notebook_agent.engine.requests import EachCall, Question
+from notebook_agent.engine.event_fields import Target
+from notebook_agent.engine.events import Named
+from notebook_agent.engine.requests import EachCall, Item, Question
 from notebook_agent.offline.cases import Case, one_case
 from notebook_agent.offline.source import FixtureSource
-from notebook_agent.runtime import shared_text
+from notebook_agent.runtime import environment, shared_text
 from notebook_agent.runtime.context import Context
 
 if TYPE_CHECKING:
+    from notebook_agent.engine.safety.recognition import Unplaced
     from notebook_agent.live.call_queue import CallQueue
     from notebook_agent.live.model_caller import Fleet
+    from notebook_agent.store.records import RecordId
 
 Decides = Callable[[Question | EachCall], bool]  # For an `each` step, it speaks of the gates of all its children.
+
+
+@dataclass(frozen=True)
+class BatchMemory:
+    """What a pass over some rows, with their items, looks up only once."""
+
+    unplaced: dict[tuple[str, ...], list[Unplaced]] = field(default_factory=dict)  # By pipeline and key columns.
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 @dataclass(frozen=True)
@@ -35,24 +51,70 @@ class RunSetup:
     case: Case | None = None  # None in a live run.
     variant: Variant = ()
     fleet: Fleet | None = None
+    is_experiment: bool = False  # `using` has changed it, or its parent.
+    keys: frozenset[str] = frozenset()  # Of the rows or items that it is for.
+    parent_keys: frozenset[str] = frozenset()  # Of the rows of their parent's batch.
+    batch: BatchMemory = field(default_factory=BatchMemory)
 
     @classmethod
     def of_definitions(cls, context: Context, name: str, variant: Variant = ()) -> RunSetup:
-        pipeline, settings = context.pipeline(name, variant), context.workspace.settings
+        pipeline = Sources(context.workspace).with_reach(context.pipeline(name, variant))
+        settings = context.workspace.settings
         steps = outline.pipeline_content(pipeline, settings)
-        return cls(context, pipeline, settings, steps, outline.reply_limits(settings), variant=variant)
+        limits = outline.reply_limits(settings)
+        return cls(context, pipeline, settings, steps, limits, variant=variant, is_experiment=bool(variant))
 
-    def for_children(self, step: Step, items: Sequence[Data]) -> RunSetup:
+    @cached_property
+    def named(self) -> Named:
+        """Empty for a run that has no need of it."""
+        if self.case or not (self.pipeline.was or any(step.writes for step in self.steps)):
+            return Named()
+        return Named(pipeline=self.pipeline.names, others=self.context.workspace.writes_beside(self.pipeline))
+
+    @cached_property
+    def targets(self) -> list[Target]:
+        return history.targets(self.pipeline.names, self.steps, self.named.others)
+
+    @cached_property
+    def can_leave_footprints(self) -> bool:
+        return self.pipeline.can_write or any(step.type == "approval" for step in self.pipeline.steps)
+
+    @cached_property
+    def login(self) -> str:
+        return environment.login_name()
+
+    def record_id(self, key: str, apart: Sequence[str] = ()) -> RecordId:
+        from notebook_agent.store.records import RecordId
+
+        return RecordId(self.pipeline.names, key, apart, is_trial=trial_of(self.variant) is not None)
+
+    def with_wording_of(self, stored: StepOutline) -> RunSetup:
+        """With the prompts and the model that this ai step had, so that a call that is paid for can be collected."""
+        at, was = self.pipeline.index.get(stored.name), stored.content
+        if at is None or stored.type != "ai" or self.steps[at].content == was:
+            return self
+        step = self.pipeline.steps[at]
+        step = replace(
+            step, prompt=Template(was["prompt"]), system=Template(was["system"]) if "system" in was else None
+        )
+        if "model" in was and was["model"] != self.steps[at].content.get("model"):
+            step = replace(step, model=was["model"][0])
+        pipeline = replace(self.pipeline, steps=(*self.pipeline.steps[:at], step, *self.pipeline.steps[at + 1 :]))
+        return replace(self, pipeline=pipeline, steps=outline.pipeline_content(pipeline, self.settings))
+
+    def for_children(self, step: Step, items: Sequence[Item]) -> RunSetup:
         """The setup that the children of this `each` step share. Offline, each still needs its case."""
         assert step.child is not None
         steps = outline.pipeline_content(step.child, self.settings)
         setup = replace(self, pipeline=step.child, steps=steps, variant=step.child_variant)
+        setup = replace(setup, keys=frozenset(item.key for item in items), parent_keys=self.keys)
         if self.case:
             return setup
         from notebook_agent.live.model_caller import Fleet
 
         workers = self.fleet.workers if self.fleet else None
-        return replace(setup, fleet=Fleet(workers, self.new_queue(), shared_text.of_steps(step.child, items)))
+        shared = shared_text.of_steps(step.child, [item.data for item in items])
+        return replace(setup, fleet=Fleet(workers, self.new_queue(), shared))
 
     def new_queue(self, defers: bool = False, again: bool = False) -> CallQueue:
         from notebook_agent.live.call_queue import CallQueue
@@ -64,7 +126,7 @@ class RunSetup:
         """Offline, a step's fixture stands for the world, so an edit to it makes the step's result stale."""
         case = one_case(self.pipeline, self.context.suite.shelf.folder(self.pipeline), scenario)
         steps = tuple(
-            StepOutline(outlined.content | {"fixture": digest(fixture.entries)}, outlined.was)
+            replace(outlined, content=outlined.content | {"fixture": digest(fixture.entries)})
             if (fixture := case.fixtures.get(step.name)) and step.type != "approval" and step.effect != "pure"
             else outlined
             for step, outlined in zip(self.pipeline.steps, self.steps, strict=True)
@@ -80,6 +142,14 @@ class RunSetup:
             from notebook_agent.live import readiness
 
             readiness.refuse_restricted(self.settings, self.pipeline)
+            if self.pipeline.can_write:
+                self.context.refuse_unlisted_store()
+
+    def refuse_keyless_items(self) -> None:
+        if self.case is None:
+            from notebook_agent.live import readiness
+
+            readiness.refuse_keyless_items(self.pipeline)
 
     def refuse_unready(self, start: int = 0, end: int | None = None) -> None:
         self.refuse_restricted()

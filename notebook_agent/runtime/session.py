@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from notebook_agent.engine import approvals, commands, quorum
+from notebook_agent.engine import asking, commands
 from notebook_agent.engine.driver import Journal, Listener, Store
 from notebook_agent.engine.event_fields import Action, Meter
 from notebook_agent.engine.events import Asked, Event
-from notebook_agent.engine.jobs import World
 from notebook_agent.engine.requests import Choice
+from notebook_agent.engine.safety import quorum
+from notebook_agent.engine.safety.record import World
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, Overtaken, UsageError
 from notebook_agent.runtime import environment
@@ -48,7 +49,7 @@ class Session:
         return (self.state.open and self.state.open.step) or self.name
 
     def world(self, patience: float | None = None) -> World:
-        return World(time.time, self.journal.store.other_runs, patience)
+        return World(time.time, self.journal.store.record, patience)
 
     @contextmanager
     def held(self) -> Iterator[State]:
@@ -65,6 +66,7 @@ class Session:
                     self.journal.catch_up()
                     self.journal.record(commands.expire(self.state, time.time()))
                     yield self.state
+                self._give_way()
             except Overtaken:
                 self._load(is_new=False)
                 raise
@@ -72,6 +74,17 @@ class Session:
                 self._is_held = False
                 for watcher in self.watchers:
                     watcher()
+
+    def _give_way(self) -> None:
+        """Close the request if a new run of the record found this one busy. Call it once the lease is let go."""
+        if (
+            self.state.status == "waiting"
+            and self.state.start.record_key
+            and (new := self.journal.store.superseded_by())
+        ):
+            with suppress(Busy), self.journal.store.hold():
+                self.journal.catch_up()
+                self.journal.record(commands.supersede(self.state, new))
 
     def apply(self, command: Callable[[State], list[Event]]) -> None:
         """A command sees the latest state, and its events are durable before anything follows from them."""
@@ -128,9 +141,9 @@ class Session:
         """The open request of a run, with whatever its key has done since it was made."""
 
         def refreshed(state: State) -> list[Event]:
-            return approvals.refreshed(state, self.journal.store.other_runs())
+            return asking.refreshed(state, self.journal.store.record())
 
-        if self.look() == "waiting" and self.state.start.job_key:
+        if self.look() == "waiting" and self.state.start.record_key:
             with self._lock, suppress(Busy):  # If it stays as it was, its write asks again.
                 if refreshed(self.state):
                     self.apply(refreshed)

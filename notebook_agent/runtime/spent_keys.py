@@ -1,27 +1,23 @@
 """Warns, before a person decides, that a write's `once` key has been taken already.
 
-This only informs. What may run is decided when the write begins, by engine/writes.py.
+This only informs. What may run is decided when the write begins, by engine/safety/writes.py.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
-from functools import lru_cache
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.engine.binding import once_key
 from notebook_agent.engine.event_fields import Call, OnceClaim, ShownWrite
 from notebook_agent.engine.events import Asked, Proposed, of_type
-from notebook_agent.engine.once import HeldClaim, once_claim
 from notebook_agent.engine.requests import FunctionCall
+from notebook_agent.engine.safety.once import HeldClaim, once_claim
+from notebook_agent.engine.safety.writes import gone_fault
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.store import claims
-from notebook_agent.store.database import Database
 
 
 def warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
@@ -31,42 +27,26 @@ def warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
         # Definitions that are missing or broken give no key, and no write can start from them either.
         with suppress(ProjectError, UsageError, Unfit):
             call = _action(session, write) if write.kind == "action" else _tool_call(session, asked, write)
-            claim = call and once_claim(call, session.name)
-            if claim and (held := claims.look_up(session.context.database, claim)):
-                found.append(_sentence(write, claim, held, session))
-            elif call and write.kind == "action":
-                found += _under_lost_names(session, call)
+            if call and (claim := once_claim(call, session.state)):
+                target = session.state.history.target(call.step, call.call)
+                if held := claims.holder(session.context.database, claim, target):
+                    gone = held.gone and f"{gone_fault(held.gone, target, held.run).text()}."
+                    found.append(gone or _sentence(write, claim, held, session))
     return found
-
-
-def _under_lost_names(session: RunSession | ChatSession, call: FunctionCall) -> Iterator[str]:
-    """A step that was renamed by hand has no `was`, so nothing would stop its write."""
-    database = session.context.database
-    for name in _lost_names(database, session.context.pipeline(session.name)):
-        claim = once_claim(replace(call, step=name, was=()), session.name)
-        if claim and (held := claims.look_up(database, claim)):
-            yield (
-                f'The step "{name}", which is gone, took the once key "{claim.key}" in run {held.run}. If '
-                f'"{call.step}" is its new name, approving repeats that write: give the step `was: [{name}]` first.'
-            )
-
-
-@lru_cache(maxsize=8)  # An edit to the definitions makes a new pipeline.
-def _lost_names(database: Database, pipeline: Pipeline) -> list[str]:
-    known = {name for step in pipeline.steps for name in (step.name, *step.was)}
-    return sorted(claims.steps_that_claimed(database, pipeline.name) - known)
 
 
 def _action(session: RunSession | ChatSession, write: ShownWrite) -> FunctionCall | None:
     if write.once is None or (write.later and write.once_key is None):  # A later step may give the key.
         return None
-    pipeline = session.context.pipeline(session.name, session.state.start.variant)
+    pipeline = session.context.pipeline(
+        session.context.workspace.present_name(session.name), session.state.start.variant
+    )
     step = next((step for step in pipeline.steps if step.name == write.step), None)
     if step is None or step.once is None:
         return None
     key = write.once_key.strip() if write.once_key else once_key(step.once, session.state.data | step.vars)
     call = Call("action", write.action, write.args, "write")
-    return FunctionCall(step=step.name, call=call, function=step.function, once=key, was=step.was)
+    return FunctionCall(step=step.name, call=call, function=step.function, once=key)
 
 
 def _tool_call(session: RunSession | ChatSession, asked: Asked, write: ShownWrite) -> FunctionCall | None:
@@ -75,7 +55,9 @@ def _tool_call(session: RunSession | ChatSession, asked: Asked, write: ShownWrit
     if isinstance(session, ChatSession):
         agents = [session.agent()]
     else:
-        steps = session.context.pipeline(session.name, session.state.start.variant).steps
+        steps = session.context.pipeline(
+            session.context.workspace.present_name(session.name), session.state.start.variant
+        ).steps
         agents = [step.agent for step in steps if step.name == write.step and step.agent]
     tool = agents[0].tools.get(write.action) if agents else None
     if tool is None or tool.once is None:
@@ -94,7 +76,7 @@ def _sentence(write: ShownWrite, claim: OnceClaim, held: HeldClaim, session: Run
     if held.outcome == "in_doubt":
         return f"{what} started {where} and has not ended. It cannot run again until that is settled."
     if held.outcome == "raised":
-        then = "Confirming runs it again" if in_chat else f"Find out, and say `resolve {held.run} --done` or `--retry`"
+        then = f"Find out, and say `resolve {held.run} --done` or `--retry`"
         return f"{what} raised {where}, and may have had its effect. {then}."
     if write.later:
         return f"{what} already ran {where}. {deciding} will not run it again."

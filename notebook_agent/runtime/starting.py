@@ -9,24 +9,14 @@ from functools import partial
 from typing import NamedTuple
 
 from notebook_agent.base.values import Data, files_in
-from notebook_agent.definitions.parts import rehearsal_of
-from notebook_agent.engine import commands, jobs, writes
+from notebook_agent.engine import commands
 from notebook_agent.engine.events import Started
-from notebook_agent.engine.jobs import OtherRun
+from notebook_agent.engine.safety import rows
+from notebook_agent.engine.safety.rows import Candidate, EarlierRun
 from notebook_agent.errors import Busy, DecisionError, Overtaken
 from notebook_agent.runtime import environment, staging
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import RunSetup
-
-
-class Opening(NamedTuple):
-    data: Data
-    key: str | None = None
-    row: str | None = None
-    fresh: bool = False  # Start a new run even if the key has one.
-    scenario: str | None = None
-    stepped: bool = False
-    job_key: str | None = None  # By default the row's key, or else the run's.
 
 
 class Opened(NamedTuple):
@@ -34,80 +24,81 @@ class Opened(NamedTuple):
     is_reopened: bool
 
 
-def open_run(setup: RunSetup, opening: Opening) -> Opened:
-    """A new run of a job closes the older one that still waits."""
-    context, live, opening = setup.context, setup.case is None, _kept_apart(setup, opening)
-    if live and (files := files_in(opening.data)):
-        from notebook_agent.store import kept_files
-
-        kept_files.keep(context.database.path, files)  # Also for a run that is reopened, and whose copy was lost.
-    job_key = opening.job_key or opening.row or opening.key
-    others = _runs_under(setup, job_key) if job_key else []
-    if not opening.fresh and (earlier := jobs.to_reopen(others, opening.key, opening.data, setup.steps)):
-        found = RunSession(context, earlier.id) if live else context.offline[earlier.id]
-        assert isinstance(found, RunSession)
-        return Opened(found, is_reopened=True)
-    if in_doubt := writes.run_in_doubt(others):
+def open_run(
+    setup: RunSetup, data: Data, key: str | None = None, scenario: str | None = None, stepped: bool = False
+) -> Opened:
+    """For `run` and `start`. With the same key, data and definitions it is the same run, and otherwise a new one."""
+    keep_files(setup, data)
+    earlier = _runs_under(setup, key) if key else []
+    if found := rows.for_run(Candidate(data, setup.pipeline, setup.steps, setup.variant), earlier):
+        session = setup.context.offline[found.id] if setup.case else RunSession(setup.context, found.id)
+        assert isinstance(session, RunSession)
+        return Opened(session, is_reopened=True)
+    if in_doubt := next((run for run in earlier if run.status == "in_doubt"), None):
         raise DecisionError(
             f"a write of run {in_doubt.id}, which has the same key, is under way or in doubt, so no run was started.",
             next_step=f"Find out whether it happened, then say `resolve {in_doubt.id} --done` or `--retry`.",
         )
-    start = Started(
-        id=context.new_id(live),
-        name=setup.pipeline.name,
-        live=live,
-        variant=setup.variant,
-        **opening._replace(job_key=job_key)._asdict(),
-    )
-    session = RunSession.create(setup, replace(start, limits=setup.limits) if opening.row else start)
-    if live and (older := jobs.to_supersede(others, opening.data, setup.variant)):
-        session.apply(lambda _: [])  # The new run is on disk before the old one is closed in its favour.
+    start = Started(id="", name="", data=data, key=key, record_key=key, scenario=scenario, stepped=stepped)
+    return Opened(start_run(setup, start, earlier), is_reopened=False)
+
+
+def keep_files(setup: RunSetup, data: Data) -> None:
+    """Also for a run that is found again, and whose copy was lost."""
+    if setup.case is None and (files := files_in(data)):
+        from notebook_agent.store import kept_files
+
+        kept_files.keep(setup.context.database.path, files)
+
+
+def start_run(setup: RunSetup, start: Started, earlier: Sequence[EarlierRun]) -> RunSession:
+    """A new run of a record closes the `earlier` ones that wait. Raises Raced."""
+    context, live = setup.context, setup.case is None
+    start = replace(start, id=context.new_id(live), name=setup.pipeline.name, live=live, variant=setup.variant)
+    if not (live and start.record_key):
+        return RunSession.create(setup, start)
+    older = tuple(run.id for run in rows.to_supersede(earlier) if not start.is_trial)
+    follows = earlier[0].id if earlier else None
+    session = RunSession.create(setup, replace(start, follows=follows, supersedes=older, by=setup.login))
+    if older:
+        session.apply(lambda _: [])  # The new run is on disk before an old one is closed in its favour.
         _supersede(session, older)
-    return Opened(session, is_reopened=False)
+    return session
 
 
-def _kept_apart(setup: RunSetup, opening: Opening) -> Opening:
-    """An evaluation's run is of no real job, so it stands for none and supersedes none. Only replies are shared."""
-    if (mark := rehearsal_of(setup.variant)) is None:
-        return opening
-    job = f"evaluation\n{mark.rehearsal}\n{mark.repeat}\n{opening.job_key or opening.row}"
-    return opening._replace(key=job, job_key=job, row=f"{opening.row}\n{mark.repeat}" if mark.repeat else opening.row)
+def _runs_under(setup: RunSetup, key: str) -> list[EarlierRun]:
+    """The newest first."""
+    if setup.case is None:
+        from notebook_agent.store import records
+
+        return records.runs(setup.context.database, setup.record_id(key))
+    found = []
+    for run in reversed(setup.context.started):
+        if (run.name, (start := run.state.start).key) == (setup.pipeline.name, key):
+            fingerprint = rows.fingerprint(start.data, run.state.definitions, start.variant)
+            found.append(EarlierRun(run.id, run.state.status, fingerprint, False, partial(getattr, run, "state")))
+    return found
 
 
-def would_reopen_queued(setup: RunSetup, opening: Opening, queued_keys: set[str]) -> bool:
-    if (opening := _kept_apart(setup, opening)).job_key is None or opening.job_key not in queued_keys:
-        return False
-    earlier = jobs.to_reopen(_runs_under(setup, opening.job_key), opening.key, opening.data, setup.steps)
-    return bool(earlier and earlier.state.queued)
-
-
-def _runs_under(setup: RunSetup, key: str) -> Sequence[OtherRun]:
-    context, name = setup.context, setup.pipeline.name
-    if setup.case:
-        return [OtherRun(run.state) for run in context.started if (run.name, run.state.start.key) == (name, key)]
-    from notebook_agent.store.event_log import KeyHistory
-
-    return KeyHistory(context.database, name, key).runs()
-
-
-def _supersede(new: RunSession, older: Sequence[OtherRun]) -> None:
-    for other in older:
-        # Somebody is deciding it at this very moment. The job still makes each write once.
+def _supersede(new: RunSession, older: Sequence[str]) -> None:
+    for run in older:
+        # Whoever holds it finds the store's mark, and closes it if it comes to wait.
         with suppress(Busy, Overtaken):
-            (old := RunSession(new.context, other.id)).apply(partial(commands.supersede, by=new.id))
-            if old.state.is_superseded and old.state.spawned:
-                children = filter(None, (old.child(child.run) for child in old.state.spawned.children))
-                _supersede(new, [OtherRun(child.state) for child in children if child.state.status == "waiting"])
-            if old.state.is_superseded and (gates := dict.fromkeys(each.step for each in old.state.approvals)):
-                environment.say(
-                    f"Run {new.id} supersedes run {old.id}, which had been approved at {', '.join(gates)} and still "
-                    "waited. Those approvals do not carry over, nor does any edit that came with them."
-                )
+            if (old := RunSession(new.context, run)).look() != "running":
+                old.apply(partial(commands.supersede, by=new.id))
             if old.state.is_superseded:
-                _tell_of_staged(new, old)
+                _after_superseding(new, old)
 
 
-def _tell_of_staged(new: RunSession, old: RunSession) -> None:
+def _after_superseding(new: RunSession, old: RunSession) -> None:
+    if old.state.spawned:
+        children = filter(None, (old.child(child.run) for child in old.state.spawned.children))
+        _supersede(new, [child.id for child in children if child.state.status == "waiting"])
+    if gates := dict.fromkeys(each.step for each in old.state.approvals):
+        environment.say(
+            f"Run {new.id} supersedes run {old.id}, which had been approved at {', '.join(gates)} and still "
+            "waited. Those approvals do not carry over, nor does any edit that came with them."
+        )
     if staged := staging.read([old], who=None).get(old.id):
         what = f"the decision to {staged.action}" if staged.action else "an edit or a note"
         environment.say(

@@ -12,14 +12,14 @@ T = TypeVar("T")
 
 def for_each(
     items: Sequence[T],
-    job: Callable[[T], None],
+    work_on: Callable[[T], None],
     *,
     threads: int,
     halted: Callable[[], bool],
     halt: Callable[[], None],
     report: Callable[[], None],
 ) -> None:
-    """`job` must not raise. `halt` is called on an interrupt, and `report` now and then, in this thread."""
+    """`work_on` must not raise. `halt` is called on an interrupt, and `report` now and then, in this thread."""
     waiting, lock = iter(items), threading.Lock()
 
     def take(after_each: Callable[[], None]) -> None:
@@ -28,7 +28,7 @@ def for_each(
                 item = next(waiting, None)
             if item is None:
                 return
-            job(item)
+            work_on(item)
             after_each()
 
     try:

@@ -1,34 +1,35 @@
-"""The table of `once` keys. Who may take one is decided in engine/writes.py."""
+"""The table of `once` keys. Who may take one is decided in engine/safety/writes.py."""
 
 from __future__ import annotations
 
+import json
 import sqlite3
 from typing import Any
 
-from notebook_agent.engine import once
-from notebook_agent.engine.event_fields import OnceClaim
-from notebook_agent.engine.once import HeldClaim, Outcome
-from notebook_agent.store import liveness, payloads
-from notebook_agent.store.database import Database
+from notebook_agent.engine.event_fields import OnceClaim, Target
+from notebook_agent.engine.history import Outcome
+from notebook_agent.engine.safety import once
+from notebook_agent.engine.safety.once import HeldClaim
+from notebook_agent.store import codec, liveness, payloads
+from notebook_agent.store.location import Reader
 
 _STORED: dict[Outcome, str] = {"in_doubt": "started", "raised": "raised", "made": "done"}
 _OUTCOMES = {stored: outcome for outcome, stored in _STORED.items()}
 
 
-def holder(connection: sqlite3.Connection, unpacker: payloads.Unpacker, claim: OnceClaim) -> HeldClaim | None:
-    query, held = "SELECT run, args, state, result FROM claims WHERE claim = ?", []
-    for name in claim.names:
-        for run, arguments, state, packed in connection.execute(query, (name,)).fetchall():
-            result = None if packed is None else unpacker.unpack(packed)
-            held.append(HeldClaim(run, arguments, _OUTCOMES[state], result, liveness.is_driven(connection, run)))
-    return once.deciding(claim, held)
+def holder(database: Reader, claim: OnceClaim, target: Target) -> HeldClaim | None:
+    def find(name: str) -> HeldClaim | None:
+        query = (
+            "SELECT run, args, state, result, holder, host, pid, until "
+            "FROM claims LEFT JOIN runs ON id = run WHERE claim = ?"
+        )
+        for run, arguments, state, packed, *lease in database.read(query, (name,)):
+            result = None if packed is None else payloads.Unpacker(database).unpack(packed)
+            return HeldClaim(run, arguments, _OUTCOMES[state], result, liveness.is_alive(*lease))
+        return None
 
-
-def look_up(database: Database, claim: OnceClaim) -> HeldClaim | None:
-    """The holder as of now, for showing. It takes no lock, and leaves out the result."""
-    query = "SELECT run, args, state FROM claims WHERE claim = ?"
-    rows = [row for name in claim.names for row in database.read(query, (name,))]
-    return once.deciding(claim, (HeldClaim(run, arguments, _OUTCOMES[state]) for run, arguments, state in rows))
+    claimants = (codec.decode_target(json.loads(body)) for (body,) in database.read("SELECT target FROM claimants"))
+    return once.holder(claim, target, claimants, find)
 
 
 def take(connection: sqlite3.Connection, run: str, claim: OnceClaim) -> None:
@@ -47,9 +48,7 @@ def settle(connection: sqlite3.Connection, run: str, claim: OnceClaim, outcome: 
         connection.executemany(f"UPDATE claims SET state = ?, result = ? WHERE {ours}", rows)
 
 
-def steps_that_claimed(database: Database, pipeline: str) -> set[str]:
-    query = (
-        "SELECT DISTINCT events.step FROM claims JOIN runs ON id = claims.run JOIN events ON events.run = id "
-        "WHERE name = ? AND events.kind = 'began'"
-    )
-    return {step for (step,) in database.read(query, (pipeline,))}
+def note_claimant(connection: sqlite3.Connection, target: Target) -> None:
+    """The store knows each step that has taken a key, so that its keys are found once it is gone."""
+    row = target.names[0], json.dumps(codec.encode_target(target))
+    connection.execute("INSERT OR IGNORE INTO claimants VALUES (?, ?)", row)

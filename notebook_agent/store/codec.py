@@ -15,17 +15,19 @@ from typing import Any, NamedTuple
 
 from notebook_agent.base.values import Data
 from notebook_agent.engine import events
-from notebook_agent.engine.event_fields import Meter
+from notebook_agent.engine.event_fields import Meter, Target
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Reply
+from notebook_agent.engine.safety.record import Footprint
 from notebook_agent.errors import StoreError
 from notebook_agent.store import codec_format_1
-from notebook_agent.store.database import FILE, damaged
+from notebook_agent.store.location import FILE, damaged
 
 FORMAT = 2
 KINDS: dict[str, type[Event]] = {
     "started": events.Started,
     "defined": events.Defined,
+    "named": events.Named,
     "paced": events.Paced,
     "model_call_began": events.ModelCallBegan,
     "read_began": events.ReadBegan,
@@ -99,6 +101,25 @@ def encode_reply(reply: Reply) -> list[Any]:
 def decode_reply(stored: list[Any]) -> Reply:
     text, meter, blocks, deltas, stop_reason = stored
     return Reply(text, _decode(Meter, meter), blocks, tuple(deltas or ()), stop_reason)
+
+
+def encode_footprint(left: Footprint) -> Data:
+    """Without what the store has beside it, so that equal footprints have equal texts."""
+    return _encode(dataclasses.replace(left, run="", pipeline="", is_driven=False))
+
+
+def decode_footprint(body: Data) -> Footprint:
+    left: Footprint = _decode(Footprint, body)
+    return left
+
+
+def encode_target(target: Target) -> Data:
+    return _encode(target)
+
+
+def decode_target(body: Data) -> Target:
+    target: Target = _decode(Target, body)
+    return target
 
 
 def _unknown(what: str) -> StoreError:

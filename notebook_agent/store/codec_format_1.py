@@ -14,6 +14,7 @@ from typing import Any
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.outline import StepOutline
+from notebook_agent.definitions.parts import write_names
 from notebook_agent.engine import events
 from notebook_agent.engine.event_fields import (
     Call,
@@ -72,11 +73,11 @@ class Reader:
         inherited = [self.read(*listed[-1]) for listed in body.get("inherited", {}).values()]
         return events.Started(
             **{name: body[name] for name in (*plain, "forked_from") if name in body},
-            job_key=body.get("job_key")
-            or body.get("row")
-            or body.get("key"),  # The migration gives a fork its job's key.
+            record_key=body.get("job_key") or body.get("row") or body.get("key"),  # The first is a fork's.
             inherited=tuple(e for e in inherited if isinstance(e, events.Acted | events.Replied | events.Concluded)),
-            written=tuple(_borrowed(step, written) for _, step, written in body.get("written", {}).values()),
+            written=tuple(
+                _borrowed(body["name"], step, written) for _, step, written in body.get("written", {}).values()
+            ),
         )
 
     def _defined(self, steps: list[Data]) -> events.Defined:
@@ -213,10 +214,11 @@ def _failed(body: Data) -> events.Failed:
     )
 
 
-def _borrowed(step: str, body: Data) -> Write:
+def _borrowed(pipeline: str, step: str, body: Data) -> Write:
     call = _tool(body) if "tool" in body else _call(body | {"effect": "write"})
     result: Any = body.get("output", body.get("data"))
-    target = Target(step, call.name or "", call.part != "action")
+    names = write_names([pipeline], [step], body.get("tool", ""))
+    target = Target(step, call.name or "", names, names)
     return Write(target, call, "made" if "output" in body or body.get("ok") else "raised", result, True, turn=-1)
 
 

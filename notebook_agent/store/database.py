@@ -11,24 +11,18 @@ from typing import Any, TypeVar
 
 from notebook_agent.errors import StoreError
 from notebook_agent.store import liveness, migrations
+from notebook_agent.store.location import FILE, damaged
 
 T = TypeVar("T")
-FOLDER = ".notebook-agent"
-FILE = f"{FOLDER}/state.db"
 _EMPTIED = "it is empty, but there was a store here"
 
 
-class _Job:
+class _Work:
     def __init__(self, work: Callable[[sqlite3.Connection], Any]) -> None:
         self.work = work
         self.finished = False
         self.result: Any = None
         self.error: BaseException | None = None
-
-
-def damaged(reason: str) -> StoreError:
-    next_step = "Restore it from a backup. Moving it away starts an empty store, which forgets every key and write."
-    return StoreError(f"the state store {FILE} cannot be used: {reason}.", file=FILE, next_step=next_step)
 
 
 def _trouble(error: BaseException) -> StoreError:
@@ -41,12 +35,12 @@ def _trouble(error: BaseException) -> StoreError:
 
 class Database:
     def __init__(self, root: Path) -> None:
-        self.path = root / FILE
+        self.root, self.path = root, root / FILE
         # Written once the tables exist, so it also tells a store that has been emptied from one that is being made.
         self._gitignore = self.path.with_name(".gitignore")
         self._lock = threading.RLock()
         self._turn, self._is_committing = threading.Condition(), False
-        self._queue: list[_Job] = []
+        self._queue: list[_Work] = []
         self._connection: sqlite3.Connection | None = None
         self._identity: tuple[int, int] | None = None
 
@@ -113,26 +107,26 @@ class Database:
 
     def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """Do `work` atomically and durably. Threads that arrive together share one commit, and so one disk flush."""
-        job, leads = _Job(work), False
+        item, leads = _Work(work), False
         try:
             with self._turn:
-                self._queue.append(job)
-                self._turn.wait_for(lambda: job.finished or not self._is_committing)
-                if not job.finished:
+                self._queue.append(item)
+                self._turn.wait_for(lambda: item.finished or not self._is_committing)
+                if not item.finished:
                     self._is_committing = leads = True
-                    jobs, self._queue = self._queue, []
+                    items, self._queue = self._queue, []
             if leads:
                 with self._lock:
-                    self._commit(jobs)
+                    self._commit(items)
         finally:
             with self._turn:
-                job.finished = True  # If this thread was interrupted while it waited, nobody does its work later.
+                item.finished = True  # If this thread was interrupted while it waited, nobody does its work later.
                 if leads:
                     self._is_committing = False
                     self._turn.notify_all()
-        if job.error:
-            raise job.error
-        return job.result  # type: ignore[no-any-return]
+        if item.error:
+            raise item.error
+        return item.result  # type: ignore[no-any-return]
 
     def shred(self) -> None:
         """Rewrite the file, and empty its journal. Until then both still hold the bytes of what was deleted."""
@@ -143,37 +137,37 @@ class Database:
             except (sqlite3.Error, OSError) as error:
                 raise _trouble(error) from None
 
-    def _try(self, connection: sqlite3.Connection, jobs: list[_Job]) -> bool:
-        """False if one job was refused. The others are then tried again without it."""
+    def _try(self, connection: sqlite3.Connection, items: list[_Work]) -> bool:
+        """False if one item was refused. The others are then tried again without it."""
         connection.execute("BEGIN IMMEDIATE")
         if connection.execute("PRAGMA user_version").fetchone() != (migrations.FORMAT,):
             self._upgrade(connection)  # The file has been written over since it was opened.
-        for job in jobs:
+        for item in items:
             try:
-                job.result = job.work(connection)
+                item.result = item.work(connection)
             except StoreError as error:
-                job.error = error
+                item.error = error
                 return False
         connection.execute("COMMIT")
         return True
 
-    def _commit(self, jobs: list[_Job]) -> None:
-        jobs = [job for job in jobs if not job.finished]
+    def _commit(self, items: list[_Work]) -> None:
+        items = [item for item in items if not item.finished]
         connection = None
         try:
             connection = self._connect()
-            while not self._try(connection, [job for job in jobs if job.error is None]):
+            while not self._try(connection, [item for item in items if item.error is None]):
                 connection.execute("ROLLBACK")
         except BaseException as error:
-            for job in jobs:
-                job.error = error if isinstance(error, StoreError) else _trouble(error)
+            for item in items:
+                item.error = error if isinstance(error, StoreError) else _trouble(error)
             if connection and connection.in_transaction:
                 connection.rollback()
             if not isinstance(error, sqlite3.Error | OSError | StoreError):
                 raise
         finally:
-            for job in jobs:
-                job.finished = True
+            for item in items:
+                item.finished = True
 
 
 def _format(connection: sqlite3.Connection) -> int:

@@ -88,6 +88,10 @@ class DeferredCalls:
             key for (key,) in self._database.read("SELECT key FROM deferred_calls WHERE submission = ?", (submission,))
         }
 
+    def uncollected(self, submission: str) -> int:
+        query = "SELECT count(*) FROM deferred_calls WHERE submission = ? AND result IS NULL"
+        return int(self._database.read(query, (submission,))[0][0])
+
     def unsent(self) -> set[str]:
         return {key for (key,) in self._database.read("SELECT key FROM deferred_calls WHERE submission IS NULL")}
 
@@ -139,10 +143,12 @@ class DeferredCalls:
         def work(connection: sqlite3.Connection) -> None:
             query = "SELECT key, day, tokens, cost FROM deferred_calls WHERE submission = ? AND result IS NULL"
             for key, day, reserved, cost in connection.execute(query, (submission,)).fetchall():
+                if key not in results:
+                    continue
                 used = min(tokens.get(key, 0), reserved)
                 share = cost * used / reserved
                 ledger.charge(connection, day, budgets.Amount(used - reserved, share - cost))
-                row = (json.dumps(results.get(key, {"type": "missing"})), used, share, key)
+                row = (json.dumps(results[key]), used, share, key)
                 connection.execute("UPDATE deferred_calls SET result = ?, tokens = ?, cost = ? WHERE key = ?", row)
 
         self._database.write(work)

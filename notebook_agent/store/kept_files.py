@@ -9,7 +9,7 @@ from pathlib import Path
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_value import File, reading
 from notebook_agent.errors import ProjectError, StoreError
-from notebook_agent.store.database import FOLDER
+from notebook_agent.store.location import FOLDER
 
 _NAME = "files"
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Iterator
 
-from notebook_agent.engine import jobs
+from notebook_agent.engine.safety import keys
+from notebook_agent.store import migration_4
 
 APPLICATION = 0x6E626167
 _FORMAT_1 = (
@@ -31,8 +31,6 @@ _FORMAT_1 = (
     "CREATE TABLE days (day TEXT PRIMARY KEY, tokens INTEGER NOT NULL, cost REAL NOT NULL)",
     f"PRAGMA application_id = {APPLICATION}",
 )
-# What a job has written is now read from the events of its runs, and a key's run is found by its stored definitions.
-# So runs.fingerprint and the claims of keys stay as they are, unused.
 _FORMAT_2 = (
     "ALTER TABLE events ADD COLUMN format INTEGER NOT NULL DEFAULT 1",
     "CREATE TABLE texts (digest TEXT PRIMARY KEY, body TEXT NOT NULL)",
@@ -56,7 +54,6 @@ _FORMAT_3 = (
     """CREATE TABLE children (
         parent TEXT NOT NULL, child TEXT NOT NULL, at REAL NOT NULL, PRIMARY KEY (parent, child)) WITHOUT ROWID""",
     "CREATE INDEX parents ON children (child)",
-    # Earlier releases read the spaces in some CSVs differently, and these pipelines' rows must stay the same jobs.
     "CREATE TABLE names_before_format_3 AS SELECT DISTINCT name FROM runs",
     "CREATE TABLE staged (run TEXT NOT NULL, who TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (run, who))",
     "DROP INDEX decisions",
@@ -64,32 +61,44 @@ _FORMAT_3 = (
     "CREATE INDEX waiting_runs ON runs (status) WHERE status = 'waiting'",
     "CREATE TABLE reviewers (name TEXT PRIMARY KEY COLLATE NOCASE, token_hash TEXT NOT NULL, added REAL NOT NULL)",
     "CREATE TABLE noticed (run TEXT NOT NULL, notice TEXT NOT NULL, PRIMARY KEY (run, notice)) WITHOUT ROWID",
-    # What the safety rules still need of each erased run, under a salted hash of its name and key.
     "CREATE TABLE erased (job TEXT NOT NULL, run TEXT NOT NULL, began REAL NOT NULL, events TEXT NOT NULL)",
     "CREATE INDEX erased_by_job ON erased (job)",
     "CREATE TABLE salt (value TEXT NOT NULL)",
 )
-FORMAT = 3
-Statement = tuple[str, tuple[object, ...]]
+# See `records` for record_keys and footprints, `claims` for claimants, and `identity`.
+_FORMAT_4 = (
+    "DROP INDEX runs_by_job",
+    "DROP TABLE names_before_format_3",
+    "ALTER TABLE runs RENAME COLUMN job_key TO record_key",
+    "ALTER TABLE runs ADD COLUMN superseded_by TEXT",
+    "UPDATE runs SET kind = 'trial' WHERE kind = 'evaluation'",
+    """CREATE TABLE record_keys (
+        form TEXT NOT NULL, run TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (form, run, key)) WITHOUT ROWID""",
+    "CREATE INDEX keys_by_run ON record_keys (run)",
+    """CREATE TABLE footprints (
+        run TEXT PRIMARY KEY, pipeline TEXT NOT NULL, placed TEXT NOT NULL, began REAL NOT NULL, body TEXT NOT NULL)""",
+    "CREATE INDEX footprints_by_placing ON footprints (pipeline, placed)",
+    "CREATE TABLE claimants (name TEXT PRIMARY KEY, target TEXT NOT NULL)",
+    "CREATE TABLE identity AS SELECT lower(hex(randomblob(8))) AS id",
+    "INSERT INTO salt SELECT lower(hex(randomblob(16))) WHERE NOT EXISTS (SELECT 1 FROM salt)",
+)
+FORMAT = 4
 
 
 def upgrade(connection: sqlite3.Connection, version: int) -> None:
     """The caller holds the transaction."""
-    for statement, parameters in _statements(connection, version):
-        connection.execute(statement, parameters)
+    for number, statements in enumerate((_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)[version:], version + 1):
+        for statement in statements:
+            connection.execute(statement)
+        if number == 2:
+            _give_forks_their_keys(connection)
+        elif number == 4:
+            migration_4.Migration(connection).run()
+            connection.execute("DROP TABLE erased")
+    connection.execute(f"PRAGMA user_version = {FORMAT}")
 
 
-def _statements(connection: sqlite3.Connection, version: int) -> Iterator[Statement]:
-    if version < 1:
-        yield from ((statement, ()) for statement in _FORMAT_1)
-    if version < 2:
-        yield from ((statement, ()) for statement in _FORMAT_2)
-        yield from _forks_join_their_jobs(connection)
-    yield from ((statement, ()) for statement in _FORMAT_3)
-    yield f"PRAGMA user_version = {FORMAT}", ()
-
-
-def _forks_join_their_jobs(connection: sqlite3.Connection) -> Iterator[Statement]:
+def _give_forks_their_keys(connection: sqlite3.Connection) -> None:
     """In format 1 a fork had no key. Parents come first, so a fork of a fork finds its parent's."""
     first_events = "SELECT id, body FROM runs JOIN events ON run = id AND seq = 0 WHERE json_valid(body) AND "
     forks = f"{first_events} json_extract(body, '$.forked_from') IS NOT NULL ORDER BY runs.rowid"
@@ -97,10 +106,8 @@ def _forks_join_their_jobs(connection: sqlite3.Connection) -> Iterator[Statement
         start = json.loads(body)
         for _, parent_body in connection.execute(f"{first_events} id = ?", (start["forked_from"],)).fetchall():
             parent = json.loads(parent_body)
-            job_key = parent.get("job_key") or parent.get("row") or parent.get("key")
-            if key := jobs.key_for_fork(job_key, parent.get("row"), parent["data"]):
-                yield "UPDATE runs SET job_key = ? WHERE id = ?", (key, fork)
-                yield (
-                    "UPDATE events SET body = ? WHERE run = ? AND seq = 0",
-                    (json.dumps(start | {"job_key": key}), fork),
-                )
+            parent_key = parent.get("job_key") or parent.get("row") or parent.get("key")
+            if key := keys.key_for_fork(parent_key, parent.get("row"), parent["data"]):
+                connection.execute("UPDATE runs SET job_key = ? WHERE id = ?", (key, fork))
+                query = "UPDATE events SET body = ? WHERE run = ? AND seq = 0"
+                connection.execute(query, (json.dumps(start | {"job_key": key}), fork))

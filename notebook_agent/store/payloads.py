@@ -26,7 +26,7 @@ from notebook_agent.base import file_value
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import FRAME_KEY, Data, Frame, digest
 from notebook_agent.store import kept_files
-from notebook_agent.store.database import Database, damaged
+from notebook_agent.store.location import Reader, damaged
 
 PIECE_MARK = "\x1f"
 _FILE_AS_STORED, _FILE_IN_MEMORY = '{"\\u0024file":', f"$file {os.urandom(16).hex()}"
@@ -120,7 +120,7 @@ def _split_after(text: str, *endings: str) -> list[str]:
 class Unpacker:
     """Remembers what it has read, so that a run holds one copy of each frame."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Reader) -> None:
         self._database = database
         self._frames: dict[str, Frame] = {}
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from notebook_agent.store import codec, families, liveness
 from notebook_agent.store.database import Database
 from notebook_agent.store.payloads import Unpacker
 
-_IS_LISTED = "runs.kind != 'evaluation'"  # There are thousands of those, and nobody has to do anything about one.
+_IS_LISTED = "runs.kind != 'trial'"  # There are thousands of those, and nobody has to do anything about one.
 
 
 class RunSummary(NamedTuple):
@@ -59,16 +59,13 @@ def latest(database: Database, name: str) -> str | None:
     return str(rows[0][0]) if rows else None
 
 
-def queued_keys(database: Database, name: str) -> set[str]:
-    return {key for (key,) in database.read("SELECT job_key FROM runs WHERE name = ? AND status = 'queued'", (name,))}
+def queued_keys(database: Database, names: Sequence[str]) -> set[str]:
+    query = "SELECT record_key FROM runs WHERE name = ? AND status = 'queued'"
+    return {key for name in names for (key,) in database.read(query, (name,))}
 
 
 def runs_of_format_1(database: Database) -> set[str]:
     return {run for (run,) in database.read("SELECT id FROM runs JOIN events ON run = id AND seq = 0 WHERE format = 1")}
-
-
-def ran_before_format_3(database: Database, name: str) -> bool:
-    return bool(database.read("SELECT 1 FROM names_before_format_3 WHERE name = ?", (name,)))
 
 
 def runs(database: Database) -> list[RunSummary]:
@@ -134,7 +131,7 @@ _WAITS = "status = 'waiting' AND coalesce(expires_at, 1e99) >= ? AND id NOT IN (
 def waiting(database: Database, name: str | None, after: int, most: int) -> list[Waiting]:
     """The runs and chats that have a request of their own, oldest first."""
     query = (
-        "SELECT rowid, id, kind, job_key, updated FROM runs "
+        "SELECT rowid, id, kind, record_key, updated FROM runs "
         f"WHERE {_WAITS} AND name = coalesce(?, name) AND rowid > ? ORDER BY rowid LIMIT ?"
     )
     return [Waiting(*row) for row in database.read(query, (time.time(), name, after, most))]

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from notebook_agent.engine import commands, jobs, writes
-from notebook_agent.engine.driver import Objection
+from notebook_agent.engine import commands, history
 from notebook_agent.engine.events import (
     Asked,
     Began,
@@ -19,6 +18,7 @@ from notebook_agent.engine.events import (
     Endorsed,
     Event,
     ModelCallBegan,
+    Named,
     Paced,
     Proposed,
     ReadBegan,
@@ -31,11 +31,14 @@ from notebook_agent.engine.events import (
     WriteBegan,
 )
 from notebook_agent.engine.requests import Failure, Reply
+from notebook_agent.engine.safety import record, rows, writes
+from notebook_agent.engine.safety.record import Footprint, Record
+from notebook_agent.engine.safety.verdicts import Allow, Duplicate, Hold, Verdict
 from notebook_agent.engine.state import State
-from notebook_agent.errors import Busy, Overtaken, StoreError
-from notebook_agent.store import claims, codec, deferred_calls, families, ledger, payloads
+from notebook_agent.errors import Busy, Overtaken, Raced, StoreError
+from notebook_agent.store import claims, codec, deferred_calls, families, identity, ledger, payloads, records
 from notebook_agent.store.database import Database
-from notebook_agent.store.event_log import EventLog, KeyHistory
+from notebook_agent.store.event_log import EventLog
 from notebook_agent.store.leases import Lease
 
 T = TypeVar("T")
@@ -48,7 +51,6 @@ class RunStore:
     def __init__(self, database: Database, run: str, state: State, is_new: bool) -> None:
         self._database, self._run, self._state, self._is_new = database, run, state, is_new
         self._lease, self._log = Lease(database, run), EventLog(database, run)
-        self._key_history: KeyHistory | None = None
         self._waiting: list[Event] = []
         self._under_way: Began | None = None  # The effect that this process has started.
         self._ended: list[tuple[Began, Event]] = []  # Those of its effects whose endings wait.
@@ -56,7 +58,7 @@ class RunStore:
     def append(self, events: list[Event]) -> None:
         self._waiting += events
         for event in events:
-            if self._under_way and not isinstance(event, Paced | Defined | Decided | Endorsed):
+            if self._under_way and not isinstance(event, Paced | Defined | Named | Decided | Endorsed):
                 self._ended.append((self._under_way, event))
                 self._under_way = None
 
@@ -91,23 +93,30 @@ class RunStore:
             return None
         return replace(reply, meter=reply.meter.when_reused())
 
-    def begin_write(
-        self, event: WriteBegan | None, admit: Callable[[writes.Facts], Objection | None]
-    ) -> Objection | None:
+    def begin_write(self, event: WriteBegan | None, admit: Callable[[writes.Facts], Verdict]) -> Verdict:
         assert event is not None
-        claim = event.claim
+        state, claim = self._state, event.claim
+        write = state.history.in_doubt(event)
 
-        def objection(connection: sqlite3.Connection) -> Objection | None:
-            held = claims.holder(connection, payloads.Unpacker(self._database), claim) if claim else None
-            found = admit(writes.Facts(self.other_runs(), held))
-            if claim and found is None:
+        def objection(connection: sqlite3.Connection) -> Verdict | None:
+            held = claims.holder(self._database, claim, write.target) if claim else None
+            verdict = admit(writes.Facts(self.record(), held))
+            # A duplicate takes the key too, if `once` is newer than the write.
+            if claim and (isinstance(verdict, Allow) or (held is None and isinstance(verdict, Duplicate))):
                 claims.take(connection, self._run, claim)
-            elif claim and held is None and isinstance(found, writes.Duplicate):  # `once` is newer than the write.
-                claims.take(connection, self._run, claim)
-                claims.settle(connection, self._run, claim, "made", found.result)
-            return found
+                if event.call.part == "action":
+                    claims.note_claimant(connection, write.target)
+                if isinstance(verdict, Duplicate):
+                    claims.settle(connection, self._run, claim, "made", verdict.result)
+            if not isinstance(verdict, Allow):
+                return verdict
+            identity.note_first_write(self._database)
+            if state.start.record_key:
+                left = record.footprint(state)
+                self._keep_footprint(connection, replace(left, writes=(*left.writes, write)))
+            return None
 
-        return self._begin(event, objection)
+        return self._begin(event, objection) or Allow()
 
     def _begin(self, event: Began, instead: Callable[[sqlite3.Connection], T | None]) -> T | None:
         def work(connection: sqlite3.Connection) -> T | None:
@@ -120,19 +129,24 @@ class RunStore:
             return answer
 
         self._under_way, deadline = None, time.monotonic() + _EFFECT_WAIT
-        while isinstance(answer := self._commit(work), Failure) and answer.may_pass and time.monotonic() < deadline:
+        while _may_pass(answer := self._commit(work)) and time.monotonic() < deadline:
             time.sleep(0.05)
         if answer is None:
             self._log.count += 1
             self._under_way = event
         return answer
 
-    def other_runs(self) -> Sequence[jobs.OtherRun]:
+    def _record_id(self, key: str) -> records.RecordId:
         start = self._state.start
-        if start.job_key is None:
-            return ()
-        history = self._key_history = self._key_history or KeyHistory(self._database, start.name, start.job_key)
-        return history.runs(but=self._run)
+        return records.RecordId(self._state.history.pipeline_names, key, start.apart, start.is_trial)
+
+    def record(self) -> Record:
+        key = self._state.start.record_key
+        return records.footprints(self._database, self._record_id(key), self._run) if key else ()
+
+    def superseded_by(self) -> str | None:
+        rows = self._database.read("SELECT superseded_by FROM runs WHERE id = ?", (self._run,))
+        return next((run for (run,) in rows), None)
 
     def _commit(self, then: Callable[[sqlite3.Connection], T]) -> T:
         def work(connection: sqlite3.Connection) -> T:
@@ -152,25 +166,27 @@ class RunStore:
 
     def _create(self, connection: sqlite3.Connection) -> None:
         start, now = self._state.start, time.time()
-        if (
-            start.key
-            and not start.fresh
-            and jobs.to_reopen(self.other_runs(), start.key, start.data, self._state.definitions)
-        ):
-            cause = f'another process has just started "{start.name}" with the same key.'
-            raise Overtaken(cause, next_step="Run this again.")
-        kind = "evaluation" if start.is_evaluation else start.kind
+        if start.key and start.record_key:
+            latest = records.runs(self._database, self._record_id(start.record_key))[:1]
+            if latest and latest[0].id != start.follows:
+                cause = f'another process has just started "{start.name}" with the same key.'
+                raise Raced(cause, next_step="Run this again.")
+        names = self._run, "trial" if start.is_trial else start.kind, start.name, start.key, start.record_key
         connection.execute(
-            "INSERT INTO runs (id, kind, name, key, job_key, status, created, updated, holder, host, pid, until) "
-            "VALUES (?, ?, ?, ?, ?, 'ready', ?, ?, ?, ?, ?, ?)",
-            (self._run, kind, start.name, start.key, start.job_key, now, now, *self._lease.columns()),
+            "INSERT INTO runs (id, kind, name, key, record_key, fingerprint, status, created, updated, holder, host, "
+            "pid, until) VALUES (?, ?, ?, ?, ?, ?, 'ready', ?, ?, ?, ?, ?, ?)",
+            (*names, self._fingerprint(), now, now, *self._lease.columns()),
         )
+        if start.record_key:
+            records.add_key(connection, self._run, start.record_key)
+        for older in start.supersedes:
+            connection.execute("UPDATE runs SET superseded_by = ? WHERE id = ?", (self._run, older))
 
     def _insert(self, connection: sqlite3.Connection, first: int, events: list[Event]) -> None:
         query = "INSERT OR IGNORE INTO events (run, seq, at, format, kind, step, body) VALUES (?, ?, ?, ?, ?, ?, ?)"
         for seq, event in enumerate(events, first):
             row = codec.encode(event)
-            body = payloads.pack(connection, row.body, is_shared=isinstance(event, Defined))
+            body = payloads.pack(connection, row.body, is_shared=isinstance(event, Defined | Named))
             if not connection.execute(
                 query, (self._run, seq, time.time(), row.format, row.kind, row.step, body)
             ).rowcount:
@@ -185,10 +201,11 @@ class RunStore:
             if isinstance(event, Asked | Proposed):
                 connection.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (event.id, self._run))
             elif isinstance(event, Resolved) and event.claim:
-                claims.settle(connection, self._run, event.claim, *writes.claim_after(event))
+                claims.settle(connection, self._run, event.claim, *history.outcome_of(event))
             if (meter := event.meter).is_paid and not meter.of_children:
                 ledger.add_to_run(connection, self._run, meter)
         state = self._state
+        self._keep_in_record(connection)
         if state.charged:
             self._keep_children(connection)
         at, requests = state.pending or state.ending or state.queued or state.spawned, commands.open_requests(state)
@@ -197,6 +214,27 @@ class RunStore:
             "UPDATE runs SET status = ?, step = ?, expires_at = ?, updated = ? WHERE id = ?",
             (state.status, step, expires_at, time.time(), self._run),
         )
+
+    def _keep_in_record(self, connection: sqlite3.Connection) -> None:
+        state = self._state
+        if state.start.record_key is None:
+            return
+        if state.is_superseded or (not self._is_new and any(isinstance(event, Defined) for event in self._waiting)):
+            connection.execute("UPDATE runs SET fingerprint = ? WHERE id = ?", (self._fingerprint(), self._run))
+        has_ended_a_write = any(isinstance(began, WriteBegan) for began, _ in self._ended)
+        if has_ended_a_write or any(
+            isinstance(event, Asked | Decided | Proposed | Resolved) for event in self._waiting
+        ):
+            self._keep_footprint(connection, record.footprint(state))
+
+    def _fingerprint(self) -> str | None:
+        state, start = self._state, self._state.start
+        stands_for_a_row = start.key and not state.is_superseded
+        return rows.fingerprint(start.data, state.definitions, start.variant) if stands_for_a_row else None
+
+    def _keep_footprint(self, connection: sqlite3.Connection, left: Footprint) -> None:
+        (began,) = connection.execute("SELECT created FROM runs WHERE id = ?", (self._run,)).fetchone()
+        records.keep_footprint(connection, left, self._state.start.key_columns, began)
 
     def _keep_children(self, connection: sqlite3.Connection) -> None:
         spawned = None if self._state.status == "skipped" else self._state.spawned
@@ -215,7 +253,8 @@ class RunStore:
                 body = payloads.pack(connection, codec.encode_reply(reply))
                 connection.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (began.reuse_key, body))
         elif isinstance(began, WriteBegan) and began.claim:
-            claims.settle(connection, self._run, began.claim, *writes.claim_after(ending))
+            assert isinstance(ending, history.WriteEnding | Resolved)
+            claims.settle(connection, self._run, began.claim, *history.outcome_of(ending))
 
     def add_if_unchanged(self, connection: sqlite3.Connection, seen: list[Event], events: list[Event]) -> bool:
         """Write them as another process would, so that `fetch` gives them. False if the run has gone on, or is held."""
@@ -261,11 +300,14 @@ class RunStore:
                     with suppress(StoreError):
                         self._commit(self._lease.release)
                 raise
-            finally:
-                self._key_history = None  # A batch keeps its rows, and need not keep their earlier runs too.
 
     def is_held(self) -> bool:
         return self._lease.is_held_by_anybody()
+
+
+def _may_pass(answer: object) -> bool:
+    failure = answer.failure if isinstance(answer, Hold) else answer
+    return isinstance(failure, Failure) and failure.may_pass
 
 
 def _reply_in(event: Event) -> Reply | None:

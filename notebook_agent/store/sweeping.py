@@ -11,7 +11,7 @@ from notebook_agent.store.payloads import PIECE_MARK
 
 _DIGEST = re.compile(r"(?<![0-9a-f])(?:[0-9a-f]{64}|[0-9a-f]{32})(?![0-9a-f])")  # Of a file, or of a frame.
 _BODIES = (
-    "SELECT body FROM events UNION ALL SELECT body FROM replies "
+    "SELECT body FROM events UNION ALL SELECT body FROM replies UNION ALL SELECT body FROM footprints "
     "UNION ALL SELECT result FROM claims WHERE result IS NOT NULL"
 )
 

@@ -115,6 +115,8 @@ def _after_failure(state: State, failure: Failed, audience: Audience) -> str:
     run = audience.run(state)
     if not (live or audience.in_ipython):
         return ""
+    if failure.fault.cause == "held":
+        return f"To run those items again, and repeat no write: {say} resume{run} --again"
     if not failure.needs_again:
         return f"When the cause is mended, run the step again, or: {say} resume{run}"
     if not failure.fault.ran:

@@ -23,7 +23,8 @@ def _detail(step: Step) -> str:
     if step.type == "each":
         inner = " → ".join(each.name for each in step.child.steps) if step.child else ""
         runs = step.pipeline_name or step.skill or step.agent_name
-        return f"{runs} for each of {step.over}{f', by {step.key}' if step.key else ''}: {inner}"
+        by_key = f", by {' and '.join(step.key)}" if step.key else ""
+        return f"{runs} for each of {step.over}{by_key}: {inner}"
     if step.type == "agent":
         return f"agent {step.agent_name}"
     if step.type == "ai":

@@ -33,7 +33,7 @@ _STYLE = (
 _TONES = {
     "good": ("completed", "approved", "passed", "applied", "caught"),
     "bad": ("failed", "in_doubt", "LIVE", "survived", "error", "not reached"),
-    "warn": ("waiting", "queued", "pending", "proposed", "refused", "not ok", "warning"),
+    "warn": ("waiting", "held", "queued", "pending", "proposed", "refused", "not ok", "warning"),
     "info": ("fixtures", "running", "adjusted"),
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words}

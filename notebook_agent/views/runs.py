@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import Data, preview
 from notebook_agent.base.wording import printable, shorten
-from notebook_agent.engine.events import Asked, Concluded, Stopped, notified
+from notebook_agent.definitions.trial import NOT_MADE
+from notebook_agent.engine.events import Asked, Concluded, Stopped, notified, unmade
 from notebook_agent.engine.state import State
 from notebook_agent.views import html, requests, trace
 from notebook_agent.views.trace import TraceRow
@@ -46,12 +47,14 @@ class RunView(NamedTuple):
             elif rows:
                 last = next(row for row in reversed(rows) if row.type != "note")
                 status = "completed" if isinstance(events[-1], Concluded) else last.status
+                if state.start.is_trial and types[name] == "deterministic" and unmade(events):
+                    status = "not made"
             found.append((name, status, rows))
         return found
 
     def _title(self) -> str:
         start = self.state.start
-        return f"{start.name} (run {start.id})" if start.live else start.name
+        return f"{start.name} ({'trial' if start.is_trial else 'run'} {start.id})" if start.live else start.name
 
     def notes(self, with_panel: bool = True) -> list[tuple[str, str]]:
         notes = []
@@ -60,6 +63,8 @@ class RunView(NamedTuple):
                 notes += [("warn", f'step "{event.step}": {text}') for text in event.warnings]
             for shown in notified([event]):
                 notes.append(("info", f"[notify] {shown if isinstance(shown, str) else preview(shown)}"))
+        for call in unmade(self.state.current) if self.state.start.is_trial else ():
+            notes.append(("info", f"A real run would call {call.name} with {shorten(preview(call.args), 2000)}"))
         if (asked := self.state.pending) and (line := requests.panel_line(self.state, asked)) and with_panel:
             notes.append(("info", line))
         if failure := self.state.failure:
@@ -105,7 +110,7 @@ class RunView(NamedTuple):
 def spent(rows: list[TraceRow]) -> str:
     meters = [row.meter for row in rows if row.meter.input_tokens is not None]
     if not meters:
-        return "no fixture" if rows and rows[-1].meter.source == "stub" else ""
+        return "no fixture" if rows and rows[-1].meter.source == "stub" and rows[-1].meter.why != NOT_MADE else ""
     costs = [meter.cost for meter in meters]
     cost = "cost unknown" if None in costs else f"${sum(filter(None, costs)):.4f}"
     return f"{sum(meter.tokens for meter in meters):,} tokens, {cost}"

@@ -28,6 +28,7 @@ from notebook_agent.engine.events import (
     Heard,
     Labelled,
     ModelCallBegan,
+    Named,
     Paced,
     Replied,
     ReplyReceived,
@@ -76,7 +77,7 @@ class TraceRow:
 
 def rows(events: Sequence[Event], types: Mapping[str, str], name: str = "", is_driven: bool = False) -> list[TraceRow]:
     """`types` gives each step's type, and `name` stands for the step in a chat."""
-    events = _one_for_each_pass([event for event in events if not isinstance(event, Paced | Defined)])
+    events = _one_for_each_pass([event for event in events if not isinstance(event, Paced | Defined | Named)])
     decided = {event.request.id for event in of_type(Decided, events)}
     attempts: Counter[tuple[str, str]] = Counter()
     found: list[TraceRow] = []

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import brief
 from notebook_agent.base.wording import printable, shorten
-from notebook_agent.engine import approvals
+from notebook_agent.engine import asking
 from notebook_agent.engine.conversation import ProposalState
 from notebook_agent.engine.stream import ActionProposed, MessageDelta, ToolCall, ToolResult, TurnError, Update
 from notebook_agent.views import html, requests
@@ -62,7 +62,7 @@ def _tool_html(use: ToolUse) -> html.Markup:
 
 def proposal_html(proposal: ProposalState, live: bool) -> html.Markup:
     title = html.heading("Proposal ", html.badge(proposal.status), " ", html.mode(live))
-    parts = [title, requests.as_html(approvals.proposal_request(proposal.made))]
+    parts = [title, requests.as_html(asking.proposal_request(proposal.made))]
     if proposal.status == "applied":
         parts.append(
             html.tag("div", html.heading("Result"), html.value(proposal.result))
@@ -74,7 +74,7 @@ def proposal_html(proposal: ProposalState, live: bool) -> html.Markup:
 
 def proposal_text(proposal: ProposalState, live: bool) -> str:
     title = f"Proposal {proposal.made.id}" if live else "Proposal"
-    return f"{title}: {proposal.status}\n{requests.as_text(approvals.proposal_request(proposal.made))}"
+    return f"{title}: {proposal.status}\n{requests.as_text(asking.proposal_request(proposal.made))}"
 
 
 def as_text(stream: Sequence[Update]) -> str:

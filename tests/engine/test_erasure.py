@@ -10,8 +10,8 @@ from support.morning import Inbox
 from support.post_room import GATE, approve
 
 import notebook_agent as na
-from notebook_agent.base.by_value import same_value
-from notebook_agent.base.seals import seal
+from notebook_agent.engine.safety.equality import same_value
+from notebook_agent.engine.safety.seals import seal
 from notebook_agent.base.values import clean
 
 NAME = "Zoë Quarrington"

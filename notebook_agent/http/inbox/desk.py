@@ -12,9 +12,10 @@ from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable
 from notebook_agent.cards import request
 from notebook_agent.cards.queue_rows import title_of
-from notebook_agent.engine import commands, quorum
+from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, Decided, Endorsed
+from notebook_agent.engine.safety import quorum
 from notebook_agent.errors import DecisionError, Error, NotAllowed, UsageError
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context

@@ -13,9 +13,10 @@ from functools import partial
 from types import CodeType, ModuleType
 from typing import Any
 
+from notebook_agent.definitions import cell_code
+from notebook_agent.definitions.cell_code import Def, Statement
 from notebook_agent.definitions.functions import Function, mark_of
-from notebook_agent.recording.export import cell_code, constants, secret_literals
-from notebook_agent.recording.export.cell_code import Def, Statement
+from notebook_agent.recording.export import constants, secret_literals
 
 _BUILT_IN = vars(builtins).keys() - {"display", "get_ipython", "globals"}
 

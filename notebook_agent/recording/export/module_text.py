@@ -8,8 +8,8 @@ import re
 import sys
 from collections import defaultdict
 
-from notebook_agent.recording.export import cell_code
-from notebook_agent.recording.export.cell_code import Def
+from notebook_agent.definitions import cell_code
+from notebook_agent.definitions.cell_code import Def
 from notebook_agent.recording.export.dependencies import Piece
 
 

@@ -15,11 +15,11 @@ from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.driver import Journal, OnText, drive
 from notebook_agent.engine.event_fields import Call, Meter
 from notebook_agent.engine.events import Closed, Proposed, Started, of_type
-from notebook_agent.engine.jobs import World
 from notebook_agent.engine.requests import Answer, Choice, Failure, FunctionCall, ModelCall, Reply, Request
+from notebook_agent.engine.safety.record import World
+from notebook_agent.engine.safety.verdicts import Duplicate
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
-from notebook_agent.engine.writes import Duplicate
 from notebook_agent.offline.cases import Case
 from notebook_agent.offline.golden import Trace, Turn
 from notebook_agent.offline.memory import MemoryStore

@@ -1,4 +1,4 @@
-"""`rename`: a step gets a new name in the config and in every case, all or nothing."""
+"""`rename PIPELINE OLD NEW`: a step gets a new name in the config and in every case, all or nothing."""
 
 from __future__ import annotations
 
@@ -42,10 +42,7 @@ def rename(context: Context, pipeline: str, old: str, new: str) -> list[str]:
     changes: list[Edit | Move] = [*_config_edits(context, pipeline, old, new)]
     for each in cases:
         changes += [*each.edits, *each.moves]
-    labels = [layout.label(change.to if isinstance(change, Move) else change.path) for change in changes]
-    if changes and environment.is_forced_offline():
-        raise CheckFailed(f"{environment.OFFLINE} is set, so nothing was renamed. It would change {', '.join(labels)}.")
-    _apply(context, changes)
+    labels = carry_out(context, changes)
     if is_in_cell and (by_hand := _by_hand(step, new, was)):
         environment.say(
             f'"{pipeline}" is defined in a cell ({step.place}). There, {by_hand}. Then run that cell again.'
@@ -129,7 +126,11 @@ def _config_edits(context: Context, name: str, old: str, new: str) -> list[Edit]
     return [Edit(path, source.raw, source.encode(text))]
 
 
-def _apply(context: Context, changes: list[Edit | Move]) -> None:
+def carry_out(context: Context, changes: list[Edit | Move]) -> list[str]:
+    """Make all the changes or none, and return the files' labels."""
+    labels = [context.layout.label(change.to if isinstance(change, Move) else change.path) for change in changes]
+    if changes and environment.is_forced_offline():
+        raise CheckFailed(f"{environment.OFFLINE} is set, so nothing was renamed. It would change {', '.join(labels)}.")
     with ExitStack() as undo:
         for change in changes:
             label = context.layout.label(change.path)
@@ -140,6 +141,7 @@ def _apply(context: Context, changes: list[Edit | Move]) -> None:
                 files.write_atomically(change.path, change.after, label)
                 undo.callback(_quietly, partial(files.write_atomically, change.path, change.before, label))
         undo.pop_all()
+    return labels
 
 
 def _quietly(undo: Callable[[], None]) -> None:

@@ -1,4 +1,4 @@
-"""Gives a step its new name and its `was` in the text of the config, and changes nothing else that it means."""
+"""Gives a step or a pipeline its new name and its `was` in the text of the config, and changes nothing else."""
 
 from __future__ import annotations
 
@@ -172,4 +172,22 @@ def renamed(text: str, label: str, pipeline: str, at: int, name: str, was: Seque
             if (mend := next(_mends(text, label, wanted), None)) is None:
                 return text if _meaning(text, label) == wanted else None
             text = spliced(text, mend)
+    return None
+
+
+def with_pipeline_renamed(text: str, label: str, old: str, new: str, was: Sequence[str]) -> str | None:
+    """The text in which the pipeline, and each step that runs it, has the new name. None if more would change."""
+    wanted, listed, splices = _meaning(text, label), _tree(text).get("pipelines"), []
+    for pipeline, node in zip(wanted["pipelines"], listed.children if listed else [], strict=True):
+        if pipeline["name"].strip() in (old, new):
+            for key, value in (("name", new), ("was", list(was))):
+                splices += _set(text, node, key, value) if pipeline.get(key) != value else []
+                pipeline[key] = value
+        steps = node.get("steps")
+        for step, step_node in zip(pipeline["steps"], steps.children if steps else [], strict=True):
+            if str(step.get("pipeline")).strip() == old:
+                step["pipeline"] = new
+                splices += _set(text, step_node, "pipeline", new)
+    with suppress(ProjectError, yaml.YAMLError):
+        return edited if _meaning(edited := spliced(text, set(splices)), label) == wanted else None
     return None

@@ -14,8 +14,9 @@ from notebook_agent.base.values import Data, dumps, files_in, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.checks.replay import replay
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.engine import jobs, stream
+from notebook_agent.engine import stream
 from notebook_agent.engine.events import Closed, of_type
+from notebook_agent.engine.safety import keys
 from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.offline import as_fixtures, cases, entries, golden, item_lines, survey
 from notebook_agent.offline.folders import DEFAULT, Folder, Raw, RawCase, folder_of
@@ -80,11 +81,9 @@ def _scenario_folder(context: Context, pipeline: Pipeline, scenario: str) -> Pat
 
 def save_run(session: RunSession, scenario: str | None, options: Options) -> list[str]:
     context, state = session.context, session.state
-    if state.start.is_evaluation:
-        raise UsageError(
-            "this run is an evaluation's, so it met no gate and made no write.", next_step="Save a real one."
-        )
-    pipeline, played = context.pipeline(session.name), state.start.scenario or DEFAULT
+    if state.start.is_trial:
+        raise UsageError("this run is a trial, so it met no gate and made no write.", next_step="Save a real one.")
+    pipeline, played = context.pipeline(session.pipeline_name), state.start.scenario or DEFAULT
     scenario = played if scenario is None else scenario
     path, folder = _scenario_folder(context, pipeline, scenario), context.suite.shelf.folder(pipeline)
     save_guards.refuse_taken_name(folder, scenario, is_batch=False)
@@ -130,10 +129,10 @@ def _lines(file: str, rows: list[Ended], maker: CaseMaker) -> Iterator[Data]:
     for row in rows:
         saved = maker.make(row, row_slot(file, row.key or "of this batch", row.given))
         # With no key column, the key is made from what is saved, so nothing that is left out can change it.
-        content = jobs.content_key(saved.input if saved.match else row.given)
+        content = keys.content_key(saved.input if saved.match else row.given)
         occurrence = seen[content] if saved.match else row.occurrence
         seen[content] += 1
-        key = maker.keys.row_key(row.key) if row.key else f"{content[: jobs.CONTENT_KEY_CHARS]}-{occurrence}"
+        key = maker.keys.row_key(row.key) if row.key else f"{content[: keys.CONTENT_KEY_CHARS]}-{occurrence}"
         line = {"key": key, "input": saved.input, "fixtures": saved.fixtures, "expect": saved.expect}
         yield line | ({"match": saved.match} if saved.match else {})
 

@@ -10,6 +10,7 @@ import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import lru_cache
 from types import CodeType
 from typing import Any
 
@@ -23,7 +24,7 @@ class Statement:
 
     node: ast.stmt
     file: str
-    lines: list[str]
+    lines: tuple[str, ...]
 
     @property
     def text(self) -> str:
@@ -53,10 +54,16 @@ def statements_run(namespace: Mapping[str, Any]) -> list[Statement]:
         names.insert(0, script)
     found: list[Statement] = []
     for name in sorted(names, key=lambda name: turn.get("".join(linecache.getlines(name)).strip(), -1)):
-        lines = linecache.getlines(name)
-        with suppress(SyntaxError, ValueError):
-            found += [Statement(node, name, lines) for node in flattened(ast.parse("".join(lines)))]
+        found += _statements_of(name, tuple(linecache.getlines(name)))
     return found[::-1]
+
+
+@lru_cache(maxsize=4096)
+def _statements_of(cell: str, lines: tuple[str, ...]) -> list[Statement]:
+    try:
+        return [Statement(node, cell, lines) for node in flattened(ast.parse("".join(lines)))]
+    except (SyntaxError, ValueError):
+        return []
 
 
 def flattened(parent: ast.AST) -> Iterator[ast.stmt]:

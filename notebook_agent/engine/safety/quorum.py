@@ -4,7 +4,7 @@
 2. An approval counts when enough different approvers have given it to the same request.
 3. An edit makes a new request, which only its maker has approved so far.
 
-`approvals.before_write` counts the names again, so a decision that got past this module makes no write.
+`approvals.verdict` counts the names again, so a decision that got past this module makes no write.
 """
 
 from __future__ import annotations
@@ -12,8 +12,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from notebook_agent.base.values import same
-from notebook_agent.engine import approvals
 from notebook_agent.engine.events import Asked, Decided, Endorsed, Event
+from notebook_agent.engine.safety import notices
 from notebook_agent.engine.state import State
 from notebook_agent.errors import NotAllowed
 
@@ -66,4 +66,4 @@ def _with_edit(state: State, decided: Decided) -> Asked:
         drafted=replace(asked.drafted, output=edit.value),
         edit=None if same(whole.original, whole.value) else whole,
     )
-    return approvals.as_request(state, (), shown)
+    return notices.as_request(shown, state, ())

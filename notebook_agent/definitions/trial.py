@@ -1,16 +1,36 @@
-"""A pipeline as an evaluation runs it: with no gate to wait at, and no function left that writes.
+"""A trial: the real model, with no gate to wait at and no function left that writes. Evaluations run trials.
 
-The model is sent what it would be sent in a real run, except for the results of writes.
+The model is sent what it would be sent in a real run, except for the results of writes. A trial's runs are stored apart
+from every record, and share only replies with them.
 """
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 
 from notebook_agent.definitions.functions import NOT_APPLIED, Function, StandIn
 from notebook_agent.definitions.parts import Change, Pipeline, Step
 
 _DONE = {"ok": True}  # What an agent hears of a write that needs no confirmation.
+NOT_MADE = "a trial makes no write"
+_IS_CALLING = ContextVar("is_in_trial", default=False)
+
+
+@contextmanager
+def calling_user_code(is_trial: bool = True) -> Iterator[None]:
+    token = _IS_CALLING.set(is_trial)
+    try:
+        yield
+    finally:
+        _IS_CALLING.reset(token)
+
+
+def is_calling() -> bool:
+    """Whether a trial has called the code that is running. That code must start no live run, which could write."""
+    return _IS_CALLING.get()
 
 
 def of_pipeline(pipeline: Pipeline, mark: Change) -> Pipeline:

@@ -1,17 +1,15 @@
 """A seal stands for an erased value. It is made of salted hashes, and tells whether another value is that one.
 
-It must match whatever `by_value.same_value` would have matched, or an erased job would look new and write again.
+It must match whatever `equality.same_value` would have matched, or an erased record would look changed.
 """
 
 from __future__ import annotations
 
 import json
-from datetime import datetime
 from decimal import Decimal
-from fractions import Fraction
 from typing import Any
 
-from notebook_agent.base.readings import as_float32, columns_of, looks_narrowed, reading_of
+from notebook_agent.base.readings import as_float32, columns_of, looks_narrowed, plain_reading, reading_of
 from notebook_agent.base.values import Data, Frame, digest
 
 _MARK = "$erased"
@@ -32,6 +30,24 @@ def stands_for(sealed: Data, value: Any) -> bool:
     return _match(hashed, _hashed(value, salt))
 
 
+def salt_of(value: Any) -> str:
+    return str(json.loads(value[_MARK])[0]) if is_seal(value) else ""
+
+
+def comparable(value: Any, salt: str) -> str:
+    """Text that is equal for a value and for its seal with this salt, so that many can be matched by a dict."""
+    return _without_retyping(json.loads(value[_MARK])[1] if is_seal(value) else _hashed(value, salt))
+
+
+def _without_retyping(hashed: list[Any]) -> str:
+    kind, parts = hashed
+    if kind == "cell":
+        return str(parts[0][0])
+    if kind == "dict":
+        return digest({name: _without_retyping(part) for name, part in parts.items()})
+    return digest(list(map(_without_retyping, parts)) if kind == "list" else parts)
+
+
 def _hashed(value: Any, salt: str) -> list[Any]:
     """A kind and its parts, in the shape of the value."""
 
@@ -39,7 +55,10 @@ def _hashed(value: Any, salt: str) -> list[Any]:
         return digest([salt, part])[:16]
 
     if isinstance(value, Frame):
-        return ["table", {hash_of(name): hash_of(list(map(_plain, it))) for name, it in columns_of(value).items()}]
+        return [
+            "table",
+            {hash_of(name): hash_of(list(map(plain_reading, it))) for name, it in columns_of(value).items()},
+        ]
     if isinstance(value, dict):
         return ["dict", {hash_of(name): _hashed(item, salt) for name, item in value.items()}]
     if isinstance(value, list):
@@ -49,22 +68,12 @@ def _hashed(value: Any, salt: str) -> list[Any]:
 
 def _forms(value: Any) -> tuple[list[Any], list[Any]]:
     """What a cell is, and what a change of type may make of it."""
-    now, retyped = [_plain(value)], [_plain(value)]
+    now, retyped = [plain_reading(value)], [plain_reading(value)]
     if isinstance(reading := reading_of(value), Decimal):
         number = float(reading)
         retyped += [["float", repr(number)], ["float32", repr(as_float32(number))]]
         now += [["float", repr(number)]] * (type(value) is float) + [["float32", repr(number)]] * looks_narrowed(number)
     return now, retyped
-
-
-def _plain(cell: Any) -> Any:
-    if isinstance(reading := reading_of(cell), Decimal):
-        return ["number", str(Fraction(reading))]
-    return ["time", _moment(reading)] if isinstance(reading, datetime) else reading
-
-
-def _moment(time: datetime) -> str:
-    return repr(time.timestamp()) if time.tzinfo else time.isoformat()
 
 
 def _match(a: list[Any], b: list[Any]) -> bool:

@@ -1,0 +1,141 @@
+"""Makes the requests of gates and proposals, and turns a person's answer into events.
+
+An approval with an edit counts only once the edit has passed the draft's checks (see `judging`). What an approval
+covers is in `safety/approvals.py`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data, brief, same
+from notebook_agent.base.wording import times
+from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.engine import edits, planned_writes
+from notebook_agent.engine.binding import Binder
+from notebook_agent.engine.event_fields import Draft
+from notebook_agent.engine.events import (
+    Asked,
+    Decided,
+    Event,
+    ModelOutput,
+    Proposed,
+    Replied,
+    Stopped,
+    approval_changes,
+    of_type,
+)
+from notebook_agent.engine.requests import Choice
+from notebook_agent.engine.safety import approvals, notices
+from notebook_agent.engine.safety.record import Record, World
+from notebook_agent.engine.state import State
+
+
+def ask(pipeline: Pipeline, state: State, binder: Binder, world: World) -> Asked:
+    """A gate's request."""
+    gate, later_steps = binder.step, pipeline.steps[len(state.done) + 1 :]
+    draft = binder.text(gate.draft) if gate.draft else state.data.get("ai_output")
+    asked = Asked(
+        step=gate.name,
+        id="",
+        hash="",
+        draft=draft,
+        writes=planned_writes.after_gate(later_steps, state.data | approval_changes(gate.save_as), state.kept),
+        drafted=_drafted(pipeline, state, gate),
+        save_as=gate.save_as,
+        expires_at=world.deadline(),
+        warnings=binder.warnings,
+        follows_edit=bool(state.edits) and gate.name in state.visits,
+        panel=gate.panel,
+    )
+    record, gates = world.record(), [step.name for step in pipeline.steps if step.type == "approval"]
+    changed = notices.of_changed_approvers(asked, state, record, gates)
+    return notices.as_request(replace(asked, warnings=asked.warnings + changed), state, record)
+
+
+def _drafted(pipeline: Pipeline, state: State, gate: Step) -> Draft | None:
+    """The output behind the draft: of the last model step, or of the last whose `save_as` the draft's template uses."""
+    outputs = of_type(ModelOutput, (done.event for done in state.done))
+    used = {name.partition(".")[0] for name in gate.draft.names()} if gate.draft else {"ai_output"}
+    saved = [] if used & {"ai_output", "ai_raw"} else [output for output in outputs if output.save_as in used]
+    candidates = saved or [output for output in outputs if not output.only_saves]
+    if not candidates or not isinstance(reply := candidates[-1], Replied):
+        return None
+    drafter = pipeline.steps[pipeline.index[reply.step]]
+    schema = drafter.schema.json if drafter.schema else None
+    adjusted = sum(each.step == gate.name and each.action == "adjust" for each in of_type(Decided, state.current))
+    return Draft(reply.step, reply.output, schema, reply.save_as, adjusted, gate.max_adjust, drafter.judges)
+
+
+def ask_after_refusal(pipeline: Pipeline, state: State, decided: Decided, why: str, world: World) -> Asked:
+    """The request anew, since the edit that came with its approval has not passed the checks."""
+    asked, draft, edit = decided.request, decided.request.drafted, decided.edit
+    assert draft is not None and edit is not None
+    judges = tuple(name for step in pipeline.steps if step.name == draft.step for name in step.judges)
+    changed = edit.value
+    if isinstance(changed, dict) and isinstance(edit.original, dict):
+        changed = {name: value for name, value in changed.items() if not same(value, edit.original.get(name))}
+    warning = f"This was approved with the edit {brief(changed)}, and is asked again: {why}"
+    asked = replace(asked, drafted=replace(draft, judges=judges), warnings=(*asked.warnings, warning))
+    return notices.as_request(replace(asked, expires_at=world.deadline()), state, world.record())
+
+
+def proposal_request(made: Proposed, draft: str | None = None) -> Asked:
+    """A tool's proposal, in the shape of a gate's request."""
+    return Asked(
+        step=made.step,
+        id=made.id,
+        hash=made.hash,
+        draft=draft,
+        writes=(planned_writes.of_proposal(made, made.code),),
+        expires_at=made.expires_at,
+        proposal=made.id,
+        call_id=made.call.id,
+    )
+
+
+def ask_about_proposal(state: State, made: Proposed, draft: str, world: World) -> Asked:
+    asked = replace(proposal_request(made, draft), panel=approvals.last_panel(state))
+    if state.was_reopened:  # The proposals of a turn share a deadline, and that has passed.
+        asked = replace(asked, expires_at=world.deadline())
+    return notices.telling(asked, state, world.record())
+
+
+def refreshed(state: State, record: Record) -> list[Event]:
+    """The open request anew, if it must now tell of more. It gets a new id, so a decision shows which one was seen."""
+    if (asked := state.pending) is None or not notices.untold(asked, asked.writes, state, record):
+        return []
+    return [notices.as_request(asked, state, record)]
+
+
+def decide(asked: Asked, choice: Choice) -> list[Event]:
+    """The events of a decision. It needs no definitions, so any process can record one. Raises Unfit."""
+    step, draft = asked.step, asked.drafted
+    decided = Decided(
+        step=step, meter=choice.meter, request=asked, action=choice.action, text=choice.text, by=choice.by
+    )
+    if choice.action == "approve":
+        return [decided if choice.edit is None else replace(decided, edit=edits.checked(draft, choice.edit))]
+    if choice.action == "adjust":
+        if draft is None:
+            raise Unfit(f'no ai step wrote what "{step}" shows, so there is nothing to adjust. Approve or skip it')
+        if draft.adjusted >= draft.max_adjust:
+            raise Unfit(
+                f'"{step}" was adjusted {times(draft.adjusted)}, which is its max_adjust. Approve, edit or skip it'
+            )
+        return [decided]
+    if asked.proposal:  # The turn's other proposals are still to be decided.
+        return [decided]
+    how = "expired" if choice.action == "expire" else "was skipped"
+    return [decided, Stopped(step=step, reason=f'"{step}" {how}' + (f": {choice.text}" if choice.text else ""))]
+
+
+def approved_call(state: State, step: str) -> Data | None:
+    """The arguments that a person has just approved for one call of a tool that no longer has `confirm`."""
+    return next((each.writes[0].args for each in state.approvals if each.request.before == step), None)
+
+
+def edited_names(state: State, step: Step) -> frozenset[str]:
+    """The names that this model step would set, although they hold a person's edit."""
+    return frozenset().union(*state.edits.values()) & {"ai_output", "ai_raw", step.save_as}

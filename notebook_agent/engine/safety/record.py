@@ -1,0 +1,101 @@
+"""What a record's runs have written, shown and skipped, and which of its writes are the same write."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from notebook_agent.base.values import Data
+from notebook_agent.definitions.panel import Panel
+from notebook_agent.engine.event_fields import Target, Write
+from notebook_agent.engine.events import Applied, Decided, Stopped
+from notebook_agent.engine.history import Guard, Skip
+from notebook_agent.engine.safety.seals import seal
+from notebook_agent.engine.state import State
+
+Ending = Literal["completed", "skipped"]
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    """All that the rules need of one run. The store keeps it beside the run, and also once the run is erased."""
+
+    run: str = ""
+    pipeline: str = ""
+    is_driven: bool = False
+    writes: tuple[Write, ...] = ()
+    guards: tuple[Guard, ...] = ()
+    skips: tuple[Skip, ...] = ()
+    proposed_tools: tuple[str, ...] = ()
+    erased_input: Data | None = None  # Of an erased run, with each value sealed.
+    erased_ending: Ending | None = None
+
+
+Record = Sequence[Footprint]  # Of the other runs under a key, in any pipeline, oldest first.
+
+
+@dataclass(frozen=True, slots=True)
+class World:
+    """What the engine may ask about, beyond the run itself."""
+
+    clock: Callable[[], float]
+    record: Callable[[], Record] = tuple
+    patience: float | None = None  # How long a request stays open.
+    panels: Mapping[str, Panel] = field(default_factory=dict)  # Of the gates that name approvers now.
+
+    def deadline(self) -> float | None:
+        return self.clock() + self.patience if self.patience else None
+
+
+def is_same_write(earlier: Target, now: Target) -> bool:
+    """A write is known by its pipeline and its step, and by the names in their `was`."""
+    return not set(earlier.names).isdisjoint(now.names)
+
+
+def may_replace(earlier: Target, now: Target) -> bool:
+    """Whether `earlier` is gone and `now` has appeared since. Nothing says that they are not one write."""
+    is_gone = bool(now.beside) and set(earlier.names).isdisjoint(now.beside)
+    return is_gone and set(now.names).isdisjoint(earlier.beside)
+
+
+def may_be_same_write(earlier: Target, now: Target) -> bool:
+    return is_same_write(earlier, now) or may_replace(earlier, now)
+
+
+def footprint(state: State) -> Footprint:
+    """Without the writes that the run only took over from another."""
+    history, start = state.history, state.start
+    writes = tuple(write for write in history.writes if not write.is_borrowed)
+    return Footprint(start.id, start.name, False, writes, history.guards, history.skips, history.proposed_tools)
+
+
+def erased_footprint(state: State, salt: str, is_private: Callable[[str], bool]) -> Footprint:
+    """With each value as a salted hash, and without results, names of people, or columns whose name `is_private`."""
+    dropped = set(filter(is_private, state.start.data))
+
+    def sealed(values: Data) -> Data:
+        return {name: seal(value, salt) for name, value in values.items() if name not in dropped}
+
+    def erased(write: Write) -> Write:
+        return replace(write, call=replace(write.call, args=sealed(write.call.args), id=""), result=None, claim=None)
+
+    return replace(
+        footprint(state),
+        writes=tuple(erased(write) for write in state.history.writes if write.outcome == "made"),
+        skips=tuple(Skip(skip.request, skip.guard) for skip in state.history.skips),
+        erased_input=sealed(state.start.data),
+        erased_ending=ending_of(state),
+    )
+
+
+def ending_of(state: State) -> Ending | None:
+    """How the run came to its end. None if it has not, or if it failed, expired or was superseded."""
+    if state.status == "completed":
+        return "completed"
+    has_expired = any(
+        (isinstance(event, Decided) and event.action == "expire")
+        or (isinstance(event, Applied) and event.status == "expired")
+        for event in state.current
+    )
+    return "skipped" if isinstance(state.ending, Stopped) and not (state.is_superseded or has_expired) else None

@@ -1,0 +1,167 @@
+"""Gives each live row of a `map`, or item of an `each` step, its run. `engine/safety/rows.py` has the rule."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import NamedTuple
+
+from notebook_agent.base.faults import Fault
+from notebook_agent.base.values import Data
+from notebook_agent.definitions.parts import trial_of
+from notebook_agent.definitions.used_columns import used_columns
+from notebook_agent.engine import each
+from notebook_agent.engine.events import FIRST_KEYLESS_ROW, Started
+from notebook_agent.engine.safety import keys, recognition, rows
+from notebook_agent.engine.safety.rows import Candidate, EarlierRun
+from notebook_agent.engine.state import State
+from notebook_agent.errors import Raced
+from notebook_agent.runtime import starting
+from notebook_agent.runtime.run_session import RunSession
+from notebook_agent.runtime.run_setup import RunSetup
+from notebook_agent.store import records
+
+
+class RowRun(NamedTuple):
+    """A row has a `session`, or a `fault`, or else its run is erased."""
+
+    session: RunSession | None = None
+    is_new: bool = False
+    is_finished: bool = False  # Earlier, so it stays as it is.
+    erased_ending: str | None = None
+    fault: Fault | None = None
+
+
+@dataclass
+class RowRuns:
+    """For one pass over a table. `table` has the data of each row by its key."""
+
+    setup: RunSetup
+    table: Mapping[str, Data]
+    key_columns: tuple[str, ...]
+    parent: RunSession | None = None
+    _reply_keys: dict[str, str] = field(init=False)
+    _twins: dict[str, tuple[str, ...]] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._twins = keys.twins(self.table) if self.key_columns else {}
+        self._reply_keys = {} if self.key_columns else self._places_among_equals()
+        if self.key_columns and not trial_of(self.setup.variant):
+            self._recognise()
+
+    def _places_among_equals(self) -> dict[str, str]:
+        """What keyless rows keep their replies under, so that a column that nothing uses costs no call."""
+        used = used_columns(self.setup.pipeline, {name for data in self.table.values() for name in data})
+        seen: Counter[str] = Counter()
+        places = {}
+        for key, data in self.table.items():
+            content = keys.content_key({name: value for name, value in data.items() if name in used})
+            places[key] = FIRST_KEYLESS_ROW + str(seen[content] or "")
+            seen[content] += 1
+        return places
+
+    def _recognise(self) -> None:
+        setup, pipeline, database = self.setup, self.setup.pipeline, self.setup.context.database
+        known, which = setup.batch.unplaced, (pipeline.name, *self.key_columns)
+        with setup.batch.lock:  # The parents of one batch look once, and each takes the runs that are its own.
+            if which not in known:
+                known[which] = records.unplaced(database, pipeline.names, self.key_columns, setup.targets)
+            if not known[which]:
+                return
+            parent = self.parent.state.data if self.parent else {}
+            table = {key: each.with_parent(data, parent) for key, data in self.table.items()}
+            found = dict(recognition.recognise(known[which], table, self.key_columns, partial(used_columns, pipeline)))
+            if found:
+                database.write(
+                    lambda connection: records.place(connection, pipeline.name, self.key_columns, found.items())
+                )
+                known[which] = [run for run in known[which] if run.run not in found]
+
+    def has_used_values(self, key: str, data: Data) -> bool:
+        return not Candidate(self.table[key], self.setup.pipeline, self.setup.steps).changed_columns(data)
+
+    def queued_run(self, key: str) -> State | None:
+        """The row's run, if it has a paid call to collect."""
+        choice, _ = self._choose(key, redo=False, fresh=False)
+        return choice.run.state if isinstance(choice, rows.Keep) and choice.run.status == "queued" else None
+
+    def as_it_is(self, key: str) -> RowRun:
+        """The row's latest run, under whichever definitions. None is started."""
+        earlier = records.runs(self.setup.context.database, self.setup.record_id(key, self._twins.get(key, ())))
+        runs = (run for run in earlier if run.fingerprint and run.state.start.variant == self.setup.variant)
+        if (latest := next(runs, None)) and self.has_used_values(key, latest.state.start.data):
+            return RowRun(RunSession(self.setup.context, latest.id))
+        return RowRun()
+
+    def open(self, key: str, redo: bool = False, fresh: bool = False) -> RowRun:
+        while True:
+            with suppress(Raced):
+                return self._open(key, redo, fresh)
+
+    def _open(self, key: str, redo: bool, fresh: bool) -> RowRun:
+        starting.keep_files(self.setup, self.table[key])
+        choice, earlier = self._choose(key, redo or fresh, fresh)
+        if fault := self._taken_by_sibling(key, earlier):
+            return RowRun(fault=fault)
+        match choice:
+            case rows.Keep(run, is_finished):
+                return RowRun(RunSession(self.setup.context, run.id), is_finished=is_finished)
+            case rows.Erased(ending):
+                return RowRun(is_finished=True, erased_ending=ending)
+            case rows.Held(why):
+                return RowRun(fault=why)
+        start = Started(
+            id="",
+            name="",
+            data=self.table[key],
+            key=f"row {key}",
+            record_key=key,
+            key_columns=self.key_columns,
+            apart=self._twins.get(key, ()),
+            row=self._reply_key(key, earlier),
+            parent=self.parent.id if self.parent else None,
+            redo=redo,
+            fresh=fresh,
+            limits=self.setup.limits,
+        )
+        return RowRun(starting.start_run(self.setup, start, earlier), is_new=True)
+
+    def _choose(self, key: str, redo: bool, fresh: bool) -> tuple[rows.Choice, list[EarlierRun]]:
+        setup, which = self.setup, self.setup.record_id(key, self._twins.get(key, ()))
+        row = Candidate(self.table[key], setup.pipeline, setup.steps, setup.variant, setup.targets, self.key_columns)
+        row = replace(row, by=setup.login, is_experiment=setup.is_experiment, redo=redo, fresh=fresh)
+        if self.parent:
+            row = replace(row, how_to_redo=f"say `resume {self.parent.id} --again`")
+        earlier = records.runs(setup.context.database, which)
+        # Second, so that no run that is being erased slips between the two.
+        record = records.footprints(setup.context.database, which) if setup.can_leave_footprints else ()
+        return rows.for_row(row, earlier, record, time.time()), earlier
+
+    def _reply_key(self, key: str, earlier: Sequence[EarlierRun]) -> str:
+        """A record keeps its replies, also under a key by which it has been recognised."""
+        own = self._reply_keys.get(key, key)
+        if trial := trial_of(self.setup.variant):
+            return f"{own}\n{trial.repeat}" if trial.repeat else own
+        return (earlier[0].state.start.row if earlier else None) or own
+
+    def _taken_by_sibling(self, key: str, earlier: Sequence[EarlierRun]) -> Fault | None:
+        """Two orders that each have a line 1 would share one record, and only one line would be sent."""
+        setup = self.setup
+        if not (setup.parent_keys and self.parent and self.key_columns and earlier and setup.can_leave_footprints):
+            return None
+        own, other = (
+            self.parent.state.start.record_key,
+            records.parent_key(setup.context.database, earlier[0].state.start),
+        )
+        if other == own or other not in setup.parent_keys:
+            return None
+        columns = ", ".join(['"@root.COLUMN"', *self.key_columns])
+        return Fault(
+            f'the rows "{other}" and "{own}" both have an item with the key "{key}", which can be only one record',
+            "blocked",
+            next_step=f"Give the step a key that also names its row: key: [{columns}]",
+        )

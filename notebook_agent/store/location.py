@@ -1,0 +1,25 @@
+"""Where a project's store is, and what is said when it cannot be read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from notebook_agent.errors import StoreError
+
+FOLDER = ".notebook-agent"
+FILE = f"{FOLDER}/state.db"
+
+
+class Reader(Protocol):
+    """The database, or during a migration its open transaction."""
+
+    path: Path
+
+    def read(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
+
+
+def damaged(reason: str) -> StoreError:
+    next_step = "Restore it from a backup. Moving it away starts an empty store, which forgets every key and write."
+    return StoreError(f"the state store {FILE} cannot be used: {reason}.", file=FILE, next_step=next_step)

@@ -1,0 +1,209 @@
+"""The runs under each key, and the footprint that each has left there.
+
+A run is under the key that it started with, and under any by which it has been recognised. A key may be a person's
+address, so an erased run is under a salted hash of it.
+"""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from notebook_agent.base.values import digest
+from notebook_agent.engine import each
+from notebook_agent.engine.event_fields import Target
+from notebook_agent.engine.events import Started
+from notebook_agent.engine.history import Guard
+from notebook_agent.engine.safety import keys, record
+from notebook_agent.engine.safety.recognition import Unplaced
+from notebook_agent.engine.safety.record import Footprint, Record
+from notebook_agent.engine.safety.rows import EarlierRun
+from notebook_agent.engine.state import State
+from notebook_agent.store import codec, event_log, liveness, payloads
+from notebook_agent.store.location import Reader
+
+# Release 2 kept no pipeline's name with an erased run. It is only inside the hash of its key.
+UNKNOWN_PIPELINE = ""
+_MOST_DECODED = 2000
+_DECODED: WeakKeyDictionary[Reader, dict[str, Footprint]] = WeakKeyDictionary()  # By their stored text.
+_IN = "IN (SELECT value FROM json_each(?))"
+
+
+class RecordId(NamedTuple):
+    pipeline_names: Sequence[str]
+    key: str
+    apart: Sequence[str] = ()  # See `Started.apart`.
+    is_trial: bool = False  # Trials are kept under their keys too, and apart from the record.
+
+
+def add_key(connection: sqlite3.Connection, run: str, key: str) -> None:
+    connection.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (keys.loose(key), run, key))
+
+
+def keep_footprint(connection: sqlite3.Connection, left: Footprint, key_columns: Sequence[str], began: float) -> None:
+    body = payloads.pack(connection, codec.encode_footprint(left))
+    connection.execute(
+        "INSERT INTO footprints VALUES (?, ?, ?, ?, ?) ON CONFLICT (run) DO UPDATE SET body = excluded.body",
+        (left.run, left.pipeline, _placing(left.pipeline, key_columns), began, body),
+    )
+
+
+def _placing(pipeline: str, key_columns: Sequence[str]) -> str:
+    return json.dumps([pipeline, *key_columns])
+
+
+def runs(reader: Reader, which: RecordId) -> list[EarlierRun]:
+    """The newest first."""
+    query = (
+        "SELECT id, status, fingerprint, holder, host, pid, until FROM runs WHERE id IN "
+        f"(SELECT run FROM record_keys WHERE form = ? AND key NOT {_IN}) "
+        f"AND +name {_IN} AND kind = ? ORDER BY rowid DESC"
+    )
+    kind = "trial" if which.is_trial else "pipeline"
+    rows = reader.read(query, (keys.loose(which.key), json.dumps(which.apart), json.dumps(which.pipeline_names), kind))
+    return [
+        EarlierRun(run, status, fingerprint, liveness.is_alive(*lease), partial(event_log.state_of, reader, run))
+        for run, status, fingerprint, *lease in rows
+    ]
+
+
+def footprints(reader: Reader, which: RecordId, of_others_than: str | None = None) -> Record:
+    """Under the key, in any pipeline. For a run, also under those by which it has been recognised.
+
+    Equal footprints count once, so a key that has been run many times is no slower for it.
+    """
+    if which.is_trial:
+        return ()
+    query = "SELECT value, (SELECT json_group_array(key) FROM record_keys WHERE run = ?) FROM salt"
+    if not (found := reader.read(query, (of_others_than,))):
+        return ()
+    salt, own_keys = found[0][0], {which.key, *json.loads(found[0][1])}
+    forms = {form for key in own_keys for form in _forms(salt, which.pipeline_names, key)}
+    apart = [*which.apart, *(digest([salt, key]) for key in which.apart)]
+    query = (
+        "SELECT run, pipeline, body, holder, host, pid, until, max(began) AS began "
+        f"FROM footprints LEFT JOIN runs ON id = run WHERE run IS NOT ? AND run IN "
+        f"(SELECT run FROM record_keys WHERE form {_IN} AND key NOT {_IN}) GROUP BY pipeline, body ORDER BY began"
+    )
+    rows = reader.read(query, (of_others_than, json.dumps(list(forms)), json.dumps(apart)))
+    left = (
+        replace(_decoded(reader, body), run=run, pipeline=pipeline, is_driven=liveness.is_alive(*lease))
+        for run, pipeline, body, *lease, _ in rows
+    )
+    return [_of_pipeline(it, which.pipeline_names[0]) if it.pipeline == UNKNOWN_PIPELINE else it for it in left]
+
+
+def _forms(salt: str, pipeline_names: Sequence[str], key: str) -> list[str]:
+    """As it is; erased; and erased with an unknown pipeline."""
+    form = keys.loose(key)
+    return [form, digest([salt, form]), *(digest([salt, name, it]) for name in pipeline_names for it in {key, form})]
+
+
+def _decoded(reader: Reader, body: str) -> Footprint:
+    known = _DECODED.setdefault(reader, {})
+    if (left := known.get(body)) is None:
+        if len(known) >= _MOST_DECODED:
+            known.clear()
+        left = known[body] = codec.decode_footprint(payloads.Unpacker(reader).unpack(body))
+    return left
+
+
+def _of_pipeline(left: Footprint, pipeline: str) -> Footprint:
+    """With the pipeline's name filled in, where it was unknown."""
+
+    def filled(names: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(pipeline + name if name.startswith("/") else name for name in names)
+
+    def target(old: Target) -> Target:
+        return replace(old, names=filled(old.names), beside=filled(old.beside))
+
+    def guard(old: Guard) -> Guard:
+        return replace(old, targets=tuple(map(target, old.targets)))
+
+    return replace(
+        left,
+        pipeline=pipeline,
+        writes=tuple(replace(write, target=target(write.target)) for write in left.writes),
+        guards=tuple(map(guard, left.guards)),
+        skips=tuple(replace(skip, guard=guard(skip.guard)) for skip in left.skips),
+    )
+
+
+def parent_key(reader: Reader, start: Started) -> str | None:
+    """The key of the run that started this one as an item."""
+    return next((key for (key,) in reader.read("SELECT record_key FROM runs WHERE id = ?", (start.parent,))), None)
+
+
+def unplaced(
+    reader: Reader, pipeline_names: Sequence[str], key_columns: Sequence[str], targets: Sequence[Target]
+) -> list[Unplaced]:
+    """The pipeline's runs that have written or asked, and have not been given a key of these columns."""
+    query = (
+        "SELECT run, pipeline, body, began, (SELECT min(form) FROM record_keys WHERE run = footprints.run) "
+        f"FROM footprints WHERE pipeline {_IN} AND placed "
+    )
+    given = json.dumps([*pipeline_names, UNKNOWN_PIPELINE]), _placing(pipeline_names[0], key_columns)
+    found = []
+    for run, pipeline, body, _, old_key in reader.read(f"{query} < ? UNION ALL {query} > ? ORDER BY began", given * 2):
+        left = _decoded(reader, body)
+        if pipeline == UNKNOWN_PIPELINE and not _has_any(_of_pipeline(left, pipeline_names[0]), targets):
+            continue
+        if (values := left.erased_input) is None and (start := event_log.start_of(reader, run)):
+            parent = event_log.state_of(reader, start.parent).data if start.parent and len(key_columns) > 1 else {}
+            values = each.with_parent(start.data, parent)
+        found.append(Unplaced(run, old_key, values or {}))
+    return found
+
+
+def _has_any(left: Footprint, targets: Sequence[Target]) -> bool:
+    """Whether it is about one of these writes, with the same action."""
+    known = [*(write.target for write in left.writes), *(it for guard in left.guards for it in guard.targets)]
+    return any(old.action == now.action and record.is_same_write(old, now) for old in known for now in targets)
+
+
+def place(
+    connection: sqlite3.Connection, pipeline: str, key_columns: Sequence[str], found: Iterable[tuple[str, str]]
+) -> None:
+    """Put each run under the key by which it has been recognised, unless another process just has."""
+    (salt,), placing = connection.execute("SELECT value FROM salt").fetchone(), _placing(pipeline, key_columns)
+    for run, key in found:
+        query = "UPDATE footprints SET placed = ?1 WHERE run = ?2 AND placed != ?1"
+        if not connection.execute(query, (placing, run)).rowcount:
+            continue
+        query = "SELECT pipeline, run IN (SELECT id FROM runs) FROM footprints WHERE run = ?"
+        stored_name, is_whole = connection.execute(query, (run,)).fetchone()
+        if is_whole:
+            add_key(connection, run, key)
+        else:
+            _add_erased_key(connection, run, key, salt, [pipeline] if stored_name == UNKNOWN_PIPELINE else [])
+
+
+def _add_erased_key(connection: sqlite3.Connection, run: str, key: str, salt: str, only_for: Sequence[str]) -> None:
+    row = digest([salt, *only_for, keys.loose(key)]), run, digest([salt, key])
+    connection.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", row)
+
+
+def keys_of(reader: Reader, run: str) -> list[str]:
+    return [key for (key,) in reader.read("SELECT key FROM record_keys WHERE run = ?", (run,))]
+
+
+def erase(
+    connection: sqlite3.Connection, state: State, began: float, seal_salt: str, is_private: Callable[[str], bool]
+) -> None:
+    """Leave only hashes of the run's values and keys. Nothing stays of one that neither wrote nor asked."""
+    run = state.start.id
+    own_keys = connection.execute("SELECT key FROM record_keys WHERE run = ?", (run,)).fetchall()
+    connection.execute("DELETE FROM record_keys WHERE run = ?", (run,))
+    left = record.erased_footprint(state, seal_salt, is_private)
+    if not (own_keys and (left.writes or left.guards)):
+        connection.execute("DELETE FROM footprints WHERE run = ?", (run,))
+        return
+    keep_footprint(connection, left, state.start.key_columns, began)
+    (salt,) = connection.execute("SELECT value FROM salt").fetchone()
+    for (key,) in own_keys:
+        _add_erased_key(connection, run, key, salt, [])

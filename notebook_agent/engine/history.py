@@ -87,7 +87,7 @@ class History:
                 self._resolve(event)
             case Asked():
                 self.guards = tuple(dict.fromkeys([*self.guards, self._guard(event)]))
-            case Decided(action="skip", request=asked):
+            case Decided(action="skip", request=asked) if asked.step:  # A chat's proposal tells of no earlier one.
                 self.skips += (Skip(asked.id, self._guard(asked), event.meter.who, event.text),)
             case Proposed():
                 self.proposed_tools = tuple(dict.fromkeys([*self.proposed_tools, event.call.name or ""]))

@@ -1,4 +1,4 @@
-"""How time grows with the number of cases, of stored runs and of offline rows."""
+"""How time grows with the number of cases, of stored runs, of runs under one key and of offline rows."""
 
 import json
 import multiprocessing
@@ -46,6 +46,25 @@ def stored_runs(root: Path, count: int) -> float:
     return median_seconds(lambda: repr(na.load(root).open(first)), 101)
 
 
+@na.action
+def post(n: int) -> None:
+    """A write that does nothing."""
+
+
+def runs_under_one_key(root: Path, count: int) -> float:
+    """CPU for runs that each have other data, and are approved. Each is held at its write, and then told to repeat it."""
+    project = na.load(root)
+    steps = [{"name": "review", "type": "approval"}, {"name": "post", "type": "deterministic", "action": "post"}]
+    project.define(pipelines=[{"name": "p", "steps": steps}], functions=[post])
+    project.pipeline("p").run({"n": 0}, live=True, key="warm").approve()
+    started = time.process_time()
+    for n in range(count):
+        assert (
+            project.pipeline("p").run({"n": n}, live=True, key="k").approve().resume(again=True).status == "completed"
+        )
+    return time.process_time() - started
+
+
 def offline_rows(root: Path, count: int) -> float:
     import pandas as pd
 
@@ -63,6 +82,14 @@ def offline_rows(root: Path, count: int) -> float:
     return median_seconds(work, 1)
 
 
+SIZES = {
+    cases: (100, 1000),
+    stored_runs: (1000, 100_000),
+    runs_under_one_key: (20, 200),
+    offline_rows: (10_000, 100_000),
+}
+
+
 def alone(measure: Callable[[Path, int], float], count: int) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as root, redirect_stdout(StringIO()):
         command(["init", root])
@@ -71,7 +98,7 @@ def alone(measure: Callable[[Path, int], float], count: int) -> tuple[float, flo
 
 def main() -> None:
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for measure, *sizes in ((cases, 100, 1000), (stored_runs, 1000, 100_000), (offline_rows, 10_000, 100_000)):
+        for measure, sizes in SIZES.items():
             rounds = [[pool.apply(alone, (measure, size)) for size in sizes] for _ in range(5)]
             small, large = (statistics.median(each[n][0] for each in rounds) * 1000 for n in (0, 1))
             print(

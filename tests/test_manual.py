@@ -5,7 +5,7 @@ import re
 import pytest
 from support.shop import REPOSITORY
 
-PAGES = [REPOSITORY / "README.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
+PAGES = [REPOSITORY / "README.md", REPOSITORY / "CHANGELOG.md", *sorted((REPOSITORY / "docs").glob("*.md"))]
 BLOCK = re.compile(r"(?:<!-- (file|append|not run): ([^\n]*) -->\n)?```(\w+)\n(.*?)\n```", re.DOTALL)
 
 

@@ -11,6 +11,7 @@ from notebook_agent.base.values import Data, as_text, same
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.batches import result_frame
 from notebook_agent.batches import truth as truths
+from notebook_agent.batches.columns import is_spending
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.result_frame import OUTPUT, Outcome
 from notebook_agent.batches.rows import Row
@@ -68,7 +69,7 @@ def _contents(mapper: Mapper) -> list[str]:
 
 
 def _without_spending(data: Data) -> Data:
-    return {name: value for name, value in data.items() if result_frame.plain(name) not in result_frame.SPENT}
+    return {name: value for name, value in data.items() if not is_spending(name)}
 
 
 def _aligned(a: Mapper, b: Mapper) -> list[int]:

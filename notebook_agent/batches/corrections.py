@@ -12,6 +12,7 @@ from notebook_agent.base.values import MISSING, Data, as_text, clean, same, unty
 from notebook_agent.base.wording import nearest, storable, suggest
 from notebook_agent.batches import result_frame
 from notebook_agent.batches.cells import listed
+from notebook_agent.batches.columns import SPENT
 from notebook_agent.batches.result_frame import MODEL_OUTPUT, OUTPUT
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spreadsheet_trip import could_become
@@ -20,7 +21,7 @@ from notebook_agent.errors import DecisionError, ProjectError
 from notebook_agent.views.requests import shown_writes
 
 # Our columns that only inform. They may differ from one `map` of the same rows to the next.
-_INFORMING = ("status", "error", "edited", "step", "warning", "request", "decision", "note", *result_frame.SPENT)
+_INFORMING = ("status", "error", "edited", "step", "warning", "request", "decision", "note", *SPENT)
 
 
 @dataclass

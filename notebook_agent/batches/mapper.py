@@ -111,7 +111,8 @@ class Mapper:
         row_runs = RowRuns(setup, {row.key: row.data for row in self.rows}, self.key_columns)
         if queued := self._a_queued_run(row_runs):  # The same map again collects, even with `fresh` or `redo`.
             self._options = self._options._replace(fresh=False, redo=False)
-            if first_change(queued.definitions, setup.steps) is not None:
+            paid_for = len(queued.done) + 1
+            if first_change(queued.definitions[:paid_for], setup.steps[:paid_for]) is not None:
                 environment.say(_ONLY_COLLECTING)
                 return self.work(chosen, setup, lambda row: self._collect(setup, row, row_runs))
         return self.work(chosen, setup, lambda row: self._start_live(setup, row, row_runs))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import digest
 from notebook_agent.base.wording import suggest
+from notebook_agent.batches.columns import is_spending
 from notebook_agent.batches.rows import Row
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ProjectError
@@ -45,9 +46,11 @@ class RecordedRows:
             )
         cases = [case for case in cases if scenario in (None, case.group)]
         self._found = _lines_for(rows, [_Line(case, case.match.columns) for case in cases])
-        if lost := [row for row in rows if row not in self._found]:  # What no step reads cannot change an answer.
-            used = tuple(sorted(used_columns(pipeline, lost[0].data)))
-            self._found |= _lines_for(lost, [_Line(case, used) for case in cases if used and not case.match.originals])
+        if lost := [row for row in rows if row not in self._found and "run_id" in row.data]:
+            # An earlier batch's run ids and costs are others offline.
+            ignored = {name for name in lost[0].data if is_spending(name)} - used_columns(pipeline, lost[0].data)
+            whole = (case for case in cases if not case.match.originals)
+            self._found |= _lines_for(lost, [_Line(case, tuple(sorted(case.input.keys() - ignored))) for case in whole])
 
     def case_for(self, row: Row) -> Case | None:
         found = list(self._found.get(row, {}).values())

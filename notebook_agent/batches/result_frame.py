@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ import pandas as pd
 from notebook_agent.base.values import Data, same, thaw
 from notebook_agent.batches import given_table, labelled_rows, step_values
 from notebook_agent.batches.cells import listed
+from notebook_agent.batches.columns import SPENT, is_output, plain
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.rows import Row
 from notebook_agent.batches.spending import Spending
@@ -22,14 +22,6 @@ from notebook_agent.errors import UsageError
 from notebook_agent.views import advice, frames
 
 OUTPUT, MODEL_OUTPUT = "ai_output", "model_output"
-SPENT = {  # With their dtypes.
-    "input_tokens": "Int64",
-    "output_tokens": "Int64",
-    "cached_tokens": "Int64",
-    "cost": "Float64",
-    "run_id": "string",
-}
-_OUTPUT_COLUMN = re.compile(r"(ai_output|model_output)(\..*)?|edited", re.DOTALL)
 _DTYPES = {"integer": "Int64", "number": "Float64", "boolean": "boolean", "string": "string"}
 _KINDS = {int: "integer", float: "number", bool: "boolean", str: "string"}
 _DECIDED = {"decision": "string", "note": "string"}
@@ -74,15 +66,6 @@ def column_name(table: pd.DataFrame, name: str) -> str:
     while name in table.columns:
         name = f"run.{name}"
     return name
-
-
-def plain(name: str) -> str:
-    """Our own name for a column that has had to give way to the input's."""
-    return re.sub(r"^(run\.)+", "", name)
-
-
-def is_output(name: str) -> bool:
-    return bool(_OUTPUT_COLUMN.fullmatch(plain(name)))
 
 
 def name_in_pending(table: pd.DataFrame, name: str) -> str:

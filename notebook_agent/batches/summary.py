@@ -6,6 +6,7 @@ from collections import Counter
 
 from notebook_agent.base.wording import count, printable
 from notebook_agent.batches import failures, result_frame
+from notebook_agent.batches.columns import SPENT
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.batches.spending import Spending
 from notebook_agent.engine.events import Asked
@@ -68,7 +69,7 @@ def as_text(mapper: Mapper) -> str:
 
 def as_html(mapper: Mapper) -> str:
     head, inputs = result_frame.build(mapper, range(min(len(mapper.rows), 10))), mapper.table.shape[1]
-    results = head.iloc[:, inputs : -len(result_frame.SPENT)].dropna(axis=1, how="all")
+    results = head.iloc[:, inputs : -len(SPENT)].dropna(axis=1, how="all")
     added = [*result_frame.value_columns(mapper).values(), "decision", "note", "reviewed"]  # Any may be a whole table.
     results = results.drop(columns=[result_frame.column_name(mapper.table, name) for name in added], errors="ignore")
     return html.page(

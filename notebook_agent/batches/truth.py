@@ -10,7 +10,7 @@ import pandas as pd
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import count, suggest
-from notebook_agent.batches import labelled_rows, result_frame, rows
+from notebook_agent.batches import columns, labelled_rows, rows
 from notebook_agent.batches.cells import listed
 from notebook_agent.batches.mapper import Mapper
 from notebook_agent.definitions.parts import Pipeline
@@ -51,7 +51,7 @@ def labels(table: pd.DataFrame, truth: Any, field: str | None) -> list[Any]:
             next_step="Fill some in." if len(found) == len(table) else "Give one for each row. Some may be empty.",
         )
     name = column_of(table, truth)
-    return _where_reviewed(table, name, found) if isinstance(name, str) and result_frame.is_output(name) else found
+    return _where_reviewed(table, name, found) if isinstance(name, str) and columns.is_output(name) else found
 
 
 def _given(table: pd.DataFrame, truth: Any) -> list[Any]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from enum import Enum
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import PurePath
 from typing import Any
 
@@ -31,6 +31,7 @@ def constant(value: Any) -> Any:
     return f"<{type(value).__name__}>"
 
 
+@lru_cache(maxsize=256)
 def _source_digest(call: Callable[..., Any]) -> str:
     import ast
 

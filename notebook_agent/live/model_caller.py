@@ -82,7 +82,7 @@ class ModelCaller:
         if queue and any(name.startswith("per_day") for name in limits):
             queue.release_reservations(plan.endpoint)
         began = ModelCallBegan(step=call.step, reservation=self._reservation(plan))
-        has_cache = state.start.kind == "pipeline" and not state.start.forked_from
+        has_cache = state.start.row or not (state.start.kind == "chat" or state.start.forked_from)
         self._announced = announced = self._with_cache(plan, began, state) if has_cache else _Announced(plan, began)
         over_budget = None if announced.is_paid_for else budgets.for_run(limits, state, announced.began.reservation)
         return over_budget or announced.began
@@ -94,7 +94,8 @@ class ModelCaller:
             return _Announced(plan, queued, is_paid_for=True)
         # A step that is tried again wants another reply. So does a `run` with no key, which is new work each time.
         is_second_try = any(isinstance(event, Retried | Rewound) for event in state.events)
-        fresh = (state.start.fresh or is_second_try or state.start.key is None) and not queued
+        is_keyless_run = state.start.row is None and state.start.record_key is None
+        fresh = (state.start.fresh or is_second_try or is_keyless_run) and not queued
         began = replace(began, reuse_key=key, fresh=fresh, wanted=Wanted(plan.max_tokens, plan.endpoint.is_local))
         if queue and queue.holds(key):
             return _Announced(plan, self._deferred(began, plan), is_paid_for=True)

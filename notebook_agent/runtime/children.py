@@ -35,6 +35,8 @@ class ChildRuns:
         refs = spawned.children if spawned else ()
         self._known = {child.key: child.run for child in refs}
         self._were_held = {child.key for child in refs if child.status == "held"}
+        # Only its batch knows that an item's key is another parent's, so a later pass keeps what it found.
+        self._refused = {child.key: child.error for child in refs if child.status == "failed" and parent.live}
         self._cases = cases_for_items(step, case, call.items) if (case := self._parent_setup.case) else {}
         if parent.live:
             from notebook_agent.runtime.row_runs import RowRuns
@@ -48,6 +50,8 @@ class ChildRuns:
         parent, case = self._parent, self._cases.get(item.key)
         if isinstance(case, Fault):
             return Child(item, None, case)
+        if error := self._refused.get(item.key):
+            return Child(item, None, Fault(error, "blocked"))
         session = parent.child(self._known.get(item.key, ""))
         if session is None or session.state.is_superseded or not self._is_for(session, item):
             self._known.pop(item.key, None)

@@ -55,7 +55,7 @@ def _newer_run(run: RunSession) -> str | None:
         return None
     from notebook_agent.store import records
 
-    which = records.RecordId([run.name, run.pipeline_name], key, run.state.start.apart)
+    which = records.RecordId([run.pipeline_name, run.name], key, run.state.start.apart, run.state.start.key_columns)
     return next((latest.id for latest in records.runs(run.context.database, which)[:1] if latest.id != run.id), None)
 
 

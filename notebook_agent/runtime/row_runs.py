@@ -91,7 +91,7 @@ class RowRuns:
 
     def as_it_is(self, key: str) -> RowRun:
         """The row's latest run, under whichever definitions. None is started."""
-        earlier = records.runs(self.setup.context.database, self.setup.record_id(key, self._twins.get(key, ())))
+        earlier = records.runs(self.setup.context.database, self._record_id(key))
         runs = (run for run in earlier if run.fingerprint and run.state.start.variant == self.setup.variant)
         if (latest := next(runs, None)) and self.has_used_values(key, latest.state.start.data):
             return RowRun(RunSession(self.setup.context, latest.id))
@@ -130,8 +130,11 @@ class RowRuns:
         )
         return RowRun(starting.start_run(self.setup, start, earlier), is_new=True)
 
+    def _record_id(self, key: str) -> records.RecordId:
+        return self.setup.record_id(key, self._twins.get(key, ()), self.key_columns)
+
     def _choose(self, key: str, redo: bool, fresh: bool) -> tuple[rows.Choice, list[EarlierRun]]:
-        setup, which = self.setup, self.setup.record_id(key, self._twins.get(key, ()))
+        setup, which = self.setup, self._record_id(key)
         row = Candidate(self.table[key], setup.pipeline, setup.steps, setup.variant, setup.targets, self.key_columns)
         row = replace(row, by=setup.login, is_experiment=setup.is_experiment, redo=redo, fresh=fresh)
         if self.parent:

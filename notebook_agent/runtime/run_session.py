@@ -124,12 +124,21 @@ class RunSession(FamilySession):
                 self.journal.record(commands.pace(state, stepped=False))
                 return
             if state.queued:
-                setup = setup.with_wording_of(state.definitions[len(state.done)])
+                setup = self._ready_to_collect(setup)
             self.journal.record(commands.take_mended_code(state, setup.steps, again))
             self._reconcile(setup)
             repeat = state.failure.step if state.failure and again else None
             self.journal.record(commands.retry(state, setup.limits) + commands.pace(state, stepped=False))
             self._drive(setup, None, repeat, Pass(decides, again, retries))
+
+    def _ready_to_collect(self, setup: RunSetup) -> RunSetup:
+        """A queued step keeps the wording that was paid for. The steps after it are taken as they are now."""
+        state, at = self.state, len(self.state.done)
+        setup = setup.with_wording_of(state.definitions[at])
+        if redefining.first_changed_ahead(state.definitions[: at + 1], at, setup.steps[: at + 1]) is None:
+            steps = (*state.definitions[: at + 1], *setup.steps[at + 1 :])
+            self.journal.record([] if first_change(state.definitions, steps) is None else [Defined(steps=steps)])
+        return setup
 
     def _reconcile(self, setup: RunSetup) -> None:
         """Offline, the steps that remain follow the definitions of now. Live, they must be those that were stored."""

@@ -83,10 +83,10 @@ class RunSetup:
     def login(self) -> str:
         return environment.login_name()
 
-    def record_id(self, key: str, apart: Sequence[str] = ()) -> RecordId:
+    def record_id(self, key: str, apart: Sequence[str] = (), key_columns: Sequence[str] = ()) -> RecordId:
         from notebook_agent.store.records import RecordId
 
-        return RecordId(self.pipeline.names, key, apart, is_trial=trial_of(self.variant) is not None)
+        return RecordId(self.pipeline.names, key, apart, key_columns, is_trial=trial_of(self.variant) is not None)
 
     def with_wording_of(self, stored: StepOutline) -> RunSetup:
         """With the prompts and the model that this ai step had, so that a call that is paid for can be collected."""

@@ -50,7 +50,8 @@ class Migration:
                 self._rewrite_start(run, key, parents.get(run))
                 self._whole_run(run, key, began)
             except StoreError:  # It is damaged. Its footprint says so to whoever uses its key, and others go on.
-                self._connection.execute("INSERT INTO footprints VALUES (?, ?, '', ?, 'damaged')", (run, name, began))
+                query = "INSERT INTO footprints VALUES (?, ?, '', ?, 'damaged', NULL)"
+                self._connection.execute(query, (run, name, began))
 
     def _parents(self) -> dict[str, str]:
         found: dict[str, str] = {}
@@ -80,7 +81,8 @@ class Migration:
         stands_for_a_row = start.key and not state.is_superseded
         fingerprint = rows.fingerprint(start.data, state.definitions, start.variant) if stands_for_a_row else None
         self._connection.execute("UPDATE runs SET fingerprint = ? WHERE id = ?", (fingerprint, run))
-        if key and ((left := record.footprint(state)).writes or left.guards or left.proposed_tools):
+        left = record.footprint(state)
+        if key and (left.writes or left.guards or any(step.writes for step in state.definitions)):
             records.keep_footprint(self._connection, left, (), began)
 
     def _others_than(self, pipeline: str) -> Named:

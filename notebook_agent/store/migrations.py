@@ -76,7 +76,8 @@ _FORMAT_4 = (
         form TEXT NOT NULL, run TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (form, run, key)) WITHOUT ROWID""",
     "CREATE INDEX keys_by_run ON record_keys (run)",
     """CREATE TABLE footprints (
-        run TEXT PRIMARY KEY, pipeline TEXT NOT NULL, placed TEXT NOT NULL, began REAL NOT NULL, body TEXT NOT NULL)""",
+        run TEXT PRIMARY KEY, pipeline TEXT NOT NULL, placed TEXT NOT NULL, began REAL NOT NULL, body TEXT NOT NULL,
+        placed_under TEXT)""",
     "CREATE INDEX footprints_by_placing ON footprints (pipeline, placed)",
     "CREATE TABLE claimants (name TEXT PRIMARY KEY, target TEXT NOT NULL)",
     "CREATE TABLE identity AS SELECT lower(hex(randomblob(8))) AS id",

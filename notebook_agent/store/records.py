@@ -2,6 +2,9 @@
 
 A run is under the key that it started with, and under any by which it has been recognised. A key may be a person's
 address, so an erased run is under a salted hash of it.
+
+A footprint's `placed` names the columns that last gave its run a key. If it was recognised by them, `placed_under` is
+that key, and its old one does not count for those columns: customer 7 is not ticket 7.
 """
 
 from __future__ import annotations
@@ -38,17 +41,20 @@ class RecordId(NamedTuple):
     pipeline_names: Sequence[str]
     key: str
     apart: Sequence[str] = ()  # See `Started.apart`.
+    key_columns: Sequence[str] = ()
     is_trial: bool = False  # Trials are kept under their keys too, and apart from the record.
 
 
-def add_key(connection: sqlite3.Connection, run: str, key: str) -> None:
-    connection.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (keys.loose(key), run, key))
+def add_key(connection: sqlite3.Connection, run: str, key: str) -> str:
+    """Returns the form by which it is looked up."""
+    connection.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (form := keys.loose(key), run, key))
+    return form
 
 
 def keep_footprint(connection: sqlite3.Connection, left: Footprint, key_columns: Sequence[str], began: float) -> None:
     body = payloads.pack(connection, codec.encode_footprint(left))
     connection.execute(
-        "INSERT INTO footprints VALUES (?, ?, ?, ?, ?) ON CONFLICT (run) DO UPDATE SET body = excluded.body",
+        "INSERT INTO footprints VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT (run) DO UPDATE SET body = excluded.body",
         (left.run, left.pipeline, _placing(left.pipeline, key_columns), began, body),
     )
 
@@ -62,10 +68,12 @@ def runs(reader: Reader, which: RecordId) -> list[EarlierRun]:
     query = (
         "SELECT id, status, fingerprint, holder, host, pid, until FROM runs WHERE id IN "
         f"(SELECT run FROM record_keys WHERE form = ? AND key NOT {_IN}) "
-        f"AND +name {_IN} AND kind = ? ORDER BY rowid DESC"
+        f"AND +name {_IN} AND kind = ? "
+        "AND NOT EXISTS (SELECT 1 FROM footprints WHERE run = id AND placed = ? AND placed_under != ?) ORDER BY rowid DESC"
     )
     kind = "trial" if which.is_trial else "pipeline"
-    rows = reader.read(query, (keys.loose(which.key), json.dumps(which.apart), json.dumps(which.pipeline_names), kind))
+    form, placing = keys.loose(which.key), _placing(which.pipeline_names[0], which.key_columns)
+    rows = reader.read(query, (form, json.dumps(which.apart), json.dumps(which.pipeline_names), kind, placing, form))
     return [
         EarlierRun(run, status, fingerprint, liveness.is_alive(*lease), partial(event_log.state_of, reader, run))
         for run, status, fingerprint, *lease in rows
@@ -88,9 +96,11 @@ def footprints(reader: Reader, which: RecordId, of_others_than: str | None = Non
     query = (
         "SELECT run, pipeline, body, holder, host, pid, until, max(began) AS began "
         f"FROM footprints LEFT JOIN runs ON id = run WHERE run IS NOT ? AND run IN "
-        f"(SELECT run FROM record_keys WHERE form {_IN} AND key NOT {_IN}) GROUP BY pipeline, body ORDER BY began"
+        f"(SELECT run FROM record_keys WHERE form {_IN} AND key NOT {_IN}) "
+        f"AND (placed != ? OR placed_under IS NULL OR placed_under {_IN}) GROUP BY pipeline, body ORDER BY began"
     )
-    rows = reader.read(query, (of_others_than, json.dumps(list(forms)), json.dumps(apart)))
+    placing, listed = _placing(which.pipeline_names[0], which.key_columns), json.dumps(list(forms))
+    rows = reader.read(query, (of_others_than, listed, json.dumps(apart), placing, listed))
     left = (
         replace(_decoded(reader, body), run=run, pipeline=pipeline, is_driven=liveness.is_alive(*lease))
         for run, pipeline, body, *lease, _ in rows
@@ -142,7 +152,7 @@ def parent_key(reader: Reader, start: Started) -> str | None:
 def unplaced(
     reader: Reader, pipeline_names: Sequence[str], key_columns: Sequence[str], targets: Sequence[Target]
 ) -> list[Unplaced]:
-    """The pipeline's runs that have written or asked, and have not been given a key of these columns."""
+    """The pipeline's runs that have asked or can write, and have not been given a key of these columns."""
     query = (
         "SELECT run, pipeline, body, began, (SELECT min(form) FROM record_keys WHERE run = footprints.run) "
         f"FROM footprints WHERE pipeline {_IN} AND placed "
@@ -172,20 +182,17 @@ def place(
     """Put each run under the key by which it has been recognised, unless another process just has."""
     (salt,), placing = connection.execute("SELECT value FROM salt").fetchone(), _placing(pipeline, key_columns)
     for run, key in found:
-        query = "UPDATE footprints SET placed = ?1 WHERE run = ?2 AND placed != ?1"
-        if not connection.execute(query, (placing, run)).rowcount:
-            continue
-        query = "SELECT pipeline, run IN (SELECT id FROM runs) FROM footprints WHERE run = ?"
-        stored_name, is_whole = connection.execute(query, (run,)).fetchone()
-        if is_whole:
-            add_key(connection, run, key)
-        else:
-            _add_erased_key(connection, run, key, salt, [pipeline] if stored_name == UNKNOWN_PIPELINE else [])
+        query = "SELECT pipeline, run IN (SELECT id FROM runs) FROM footprints WHERE run = ? AND placed != ?"
+        for stored_name, is_whole in connection.execute(query, (run, placing)).fetchall():
+            only_for = [pipeline] if stored_name == UNKNOWN_PIPELINE else []
+            form = add_key(connection, run, key) if is_whole else _add_erased_key(connection, run, key, salt, only_for)
+            connection.execute("UPDATE footprints SET placed = ?, placed_under = ? WHERE run = ?", (placing, form, run))
 
 
-def _add_erased_key(connection: sqlite3.Connection, run: str, key: str, salt: str, only_for: Sequence[str]) -> None:
-    row = digest([salt, *only_for, keys.loose(key)]), run, digest([salt, key])
-    connection.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", row)
+def _add_erased_key(connection: sqlite3.Connection, run: str, key: str, salt: str, only_for: Sequence[str]) -> str:
+    form = digest([salt, *only_for, keys.loose(key)])
+    connection.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (form, run, digest([salt, key])))
+    return form
 
 
 def keys_of(reader: Reader, run: str) -> list[str]:
@@ -206,4 +213,5 @@ def erase(
     keep_footprint(connection, left, state.start.key_columns, began)
     (salt,) = connection.execute("SELECT value FROM salt").fetchone()
     for (key,) in own_keys:
-        _add_erased_key(connection, run, key, salt, [])
+        query = "UPDATE footprints SET placed_under = ? WHERE run = ? AND placed_under = ?"
+        connection.execute(query, (_add_erased_key(connection, run, key, salt, []), run, keys.loose(key)))

@@ -138,7 +138,7 @@ class RunStore:
 
     def _record_id(self, key: str) -> records.RecordId:
         start = self._state.start
-        return records.RecordId(self._state.history.pipeline_names, key, start.apart, start.is_trial)
+        return records.RecordId(self._state.history.pipeline_names, key, start.apart, start.key_columns, start.is_trial)
 
     def record(self) -> Record:
         key = self._state.start.record_key
@@ -178,7 +178,11 @@ class RunStore:
             (*names, self._fingerprint(), now, now, *self._lease.columns()),
         )
         if start.record_key:
-            records.add_key(connection, self._run, start.record_key)
+            inherited = records.keys_of(self._database, start.forked_from) if start.forked_from else []
+            for key in (start.record_key, *inherited):
+                records.add_key(connection, self._run, key)
+            if any(step.writes for step in self._state.definitions):  # So that it is recognised before it writes.
+                self._keep_footprint(connection, record.footprint(self._state))
         for older in start.supersedes:
             connection.execute("UPDATE runs SET superseded_by = ? WHERE id = ?", (self._run, older))
 

@@ -46,14 +46,14 @@ def pipeline(folder, written):
 
 
 def test_dask_gives_the_frame_that_threads_give(pipeline, client, written):
-    spread = pipeline.map(ROWS, live=True, executor=client).frame
+    spread = pipeline.map(ROWS.assign(key=ROWS["n"]), live=True, key="key", executor=client).frame
     assert len(written) == len(ROWS)
     assert os.getpid() not in {reader for _, reader in written}
-    threads = pipeline.map(ROWS.assign(key=ROWS["n"]), live=True, key="key").frame
+    threads = pipeline.map(ROWS.assign(key=ROWS["n"] + 1000), live=True, key="key").frame
     assert set(threads["reader"]) == {os.getpid()}
     assert sorted(zip(spread["n"], spread["reader"], strict=True)) == sorted(written[: len(ROWS)])
-    own = ["run_id", "reader"]
-    pd.testing.assert_frame_equal(spread.drop(columns=own), threads.drop(columns=[*own, "key"]))
+    own = ["run_id", "reader", "key"]
+    pd.testing.assert_frame_equal(spread.drop(columns=own), threads.drop(columns=own))
     assert spread["ai_output"].tolist() == [f"say {2 * n}" for n in ROWS["n"]]
 
 
@@ -66,7 +66,7 @@ def test_a_killed_worker_loses_no_row_and_repeats_no_write(pipeline, client, ser
         return answer(request)
 
     server.otherwise = killing
-    assert set(pipeline.map(ROWS, live=True, executor=client).frame["status"]) == {"completed"}
+    assert set(pipeline.map(ROWS, live=True, key="n", executor=client).frame["status"]) == {"completed"}
     assert (doomed, sorted(n for n, _ in written)) == ([], ROWS["n"].tolist())
 
 
@@ -77,7 +77,7 @@ def test_a_function_from_a_cell_runs_on_a_worker(folder, server):
         "%%pipeline define p\nsteps: [{name: a, type: deterministic, action: scale}]",
         """
         with Client(n_workers=1, host="127.0.0.1", dashboard_address=None) as client:
-            batch = na.load().pipeline("p").map(pd.DataFrame({"n": [2]}), live=True, executor=client)
+            batch = na.load().pipeline("p").map(pd.DataFrame({"n": [2]}), live=True, key="n", executor=client)
         data = na.load().open(batch.frame["run_id"][0]).result
         assert data["scaled"] == 6 and data["pid"] != os.getpid()
         """,

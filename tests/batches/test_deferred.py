@@ -400,7 +400,7 @@ def test_a_queued_row_can_be_skipped(job, server):
     assert statuses(batch.resume()) == {"completed": 4, "skipped": 1}
 
 
-def test_the_reservations_of_an_abandoned_prompt_are_released(job, server):
+def test_calls_of_an_earlier_prompt_are_collected_before_the_new_one_is_paid_for(job, server):
     limits = {
         "models": {"m": {"model": "claude-sonnet-5-5", "max_tokens": 10_000}},
         "budgets": {"per_day_tokens": 45_000},
@@ -409,6 +409,7 @@ def test_the_reservations_of_an_abandoned_prompt_are_released(job, server):
     job.map()
     server.batches.end()
     job.configure(ECHO | {"prompt": "Say {{text}}"}, **limits)
+    assert (statuses(job.map(concurrency=1)), job.paid_for) == ({"completed": 5}, TEXTS)
     assert statuses(job.map(concurrency=1)) == {"completed": 1, "queued": 4}
 
 

@@ -58,7 +58,7 @@ def prompts(room):
 @pytest.mark.parametrize("kind", TABLES)
 def test_any_table_gives_the_runs_of_the_pandas_frame(room, kind):
     frame = pd.DataFrame(RECORDS).assign(amount=pd.array([2**60 + 1, 7, None], "Int64"))
-    first, second = mail(room).map(frame, live=True), mail(room).map(TABLES[kind](), live=True)
+    first, second = mail(room).map(frame, live=True, key="id"), mail(room).map(TABLES[kind](), live=True, key="id")
     assert second.frame["run_id"].tolist() == first.frame["run_id"].tolist()
     assert mail(room).estimate(TABLES[kind]()).input_tokens == mail(room).estimate(frame).input_tokens
     approved(second)
@@ -67,7 +67,7 @@ def test_any_table_gives_the_runs_of_the_pandas_frame(room, kind):
 
 def test_nanoseconds_and_zones_outlast_polars(room):
     times = pd.DataFrame({"id": [pd.Timestamp("2026-01-31 09:30:00.000000001", tz="Europe/Paris")], "amount": 1})
-    mail(room).map(pl.from_pandas(times), live=True)
+    mail(room).map(pl.from_pandas(times), live=True, key="id")
     assert prompts(room) == ["Answer 2026-01-31T09:30:00.000000001+01:00"]
 
 
@@ -87,7 +87,7 @@ def test_what_is_no_table_is_refused(room, table, message):
 
 
 def test_decide_save_and_diff_take_them_too(room):
-    batch = mail(room).map([{"id": name, "amount": 1} for name in "ABC"], live=True)
+    batch = mail(room).map([{"id": name, "amount": 1} for name in "ABC"], live=True, key="id")
     answers = batch.pending.assign(decision=["approve", None, None])
     batch.decide(answers.to_dict("records"))
     batch.decide(pl.DataFrame({"request": batch.pending["request"].tolist(), "decision": ["skip", "approve"]}))
@@ -102,7 +102,7 @@ def test_decide_save_and_diff_take_them_too(room):
 def test_an_array_in_a_cell_is_a_list_and_no_correction_after_a_csv(room, tmp_path):
     kinds = [np.array, pd.array, pd.Series, pd.Index, pd.Categorical, pl.Series, pa.array]
     cells = [kind(["a", "b"]) for kind in kinds] + [[np.array("a"), "b"]]
-    batch = mail(room).map([{"id": cell, "amount": 1} for cell in cells], live=True)
+    batch = mail(room).map([{"n": n, "id": cell, "amount": 1} for n, cell in enumerate(cells)], live=True, key="n")
     assert prompts(room) == ['Answer ["a", "b"]'] * len(cells)
     batch.pending.assign(decision="approve").to_csv(tmp_path / "answers.csv")
     assert set(batch.decide(pd.read_csv(tmp_path / "answers.csv")).frame["status"]) == {"completed"}
@@ -142,7 +142,7 @@ def test_an_odd_value_that_nothing_uses_fails_no_row(room, tmp_path):
     cells = [*odd_values()[:10], uuid.UUID(int=7), Parcel(b"1")]
     table = [{"id": n, "amount": 1, "odd": odd} for n, odd in enumerate(cells)]
     assert mail(room).estimate(table).calls == len(table)
-    batch = mail(room).map(table, live=True)
+    batch = mail(room).map(table, live=True, key="id")
     batch.pending.assign(decision=["approve"] * 6 + [None] * 6).to_csv(tmp_path / "answers.csv")
     frame = approved(batch.decide(pd.read_csv(tmp_path / "answers.csv"))).frame
     assert set(frame["status"]) == {"completed"} and frame["odd"].tolist() == cells
@@ -150,29 +150,19 @@ def test_an_odd_value_that_nothing_uses_fails_no_row(room, tmp_path):
     assert set(mail(room).map(table).resume().frame["status"]) == {"completed"}
 
 
-@pytest.mark.parametrize(("column", "key"), [("id", None), ("amount", None), ("code", "code")])
+@pytest.mark.parametrize(("column", "key"), [("id", "n"), ("amount", "n"), ("code", "code")])
 def test_an_odd_value_that_is_used_fails_its_own_row(room, column, key):
-    table = [{"id": 1, "amount": 1, "code": 1} | {column: value} for value in (1, float("inf"), object())]
+    table = [
+        {"id": 1, "amount": 1, "code": 1} | {column: it, "n": n} for n, it in enumerate((1, float("inf"), object()))
+    ]
     frame = mail(room).map(table, live=True, key=key).frame
     assert frame["status"].tolist() == ["waiting", "failed", "failed"] and len(room.server.requests) == 1
     assert f"{column} is infinite" in frame["error"][1] and f"{column} is a object" in frame["error"][2]
 
 
-def test_rows_that_differ_only_in_an_odd_value_are_two_jobs_in_any_order(room):
-    def send(*names):
-        approved(mail(room).map([{"id": 1, "amount": 1, "who": name.encode()} for name in names], live=True))
-        return len(room.sent)
-
-    assert [send("Al"), send("Bo"), send("Bo", "Al"), send("Al", "Al")] == [1, 2, 2, 3]
-
-
 @pytest.mark.parametrize("held", [lambda it: it, lambda it: [b"1", {"crm": it}], Parcel])
-def test_an_object_needs_a_key_where_the_pipeline_can_write(room, held):
+def test_an_object_that_changes_sends_no_row_again(room, held):
     table = [{"id": 1, "amount": 1, "crm": held(client := Client())}, {"id": 2, "amount": 1}]
-    frame = mail(room).map(table, live=True).frame
-    assert frame["status"].tolist() == ["failed", "waiting"] and len(room.server.requests) == 1
-    assert "crm holds a Client" in frame["error"][0] and "key=" in frame["error"][0]
-    assert mail(room).estimate(table).calls == 2
     assert set(room.folder.load().skill("draft").map(table, live=True).frame["status"]) == {"completed"}
     for client.calls in (1, 2):
         approved(mail(room).map(table, live=True, key="id"))
@@ -219,7 +209,7 @@ def test_files_pass_through_and_the_frame_keeps_them(room, tmp_path):
 
 
 def test_an_each_step_uses_the_column_that_it_goes_over(room):
-    each = "{name: replies, type: each, over: inbox.emails, pipeline: mail}"
+    each = "{name: replies, type: each, over: inbox.emails, pipeline: mail, key: id}"
     room.config("pipelines:\n", f"pipelines:\n  - {{name: all, steps: [{each}]}}\n")
-    frame = room.folder.load().pipeline("all").map([{"inbox": {"emails": [b"\xff"]}}], live=True).frame
+    frame = room.folder.load().pipeline("all").map([{"n": 1, "inbox": {"emails": [b"\xff"]}}], live=True, key="n").frame
     assert frame["error"][0].startswith("the column inbox.emails.0 is") and "replies" in frame

@@ -195,16 +195,18 @@ def test_mapping_again_repeats_no_write_whatever_happened_to_the_table_or_the_pr
     tickets.edit("config.yaml", '        once: "{{ticket_id}}"\n', "")
     pipeline, drafts = tickets.load().pipeline("tickets"), itertools.count()
     server.otherwise = lambda _: says({"urgency": 4, "reply": f"draft {next(drafts)}"})
-    pipeline.map(table(2, n=[1, 2]), live=True)
-    pipeline.map(table(3, n=[1, 2, None]), live=True)
+    pipeline.map(table(2, n=[1, 2]), live=True, key="n")
+    pipeline.map(table(3, n=[1, 2, None]), live=True, key="ticket_id")
     assert len(tickets.outbox()) == 3
     tickets.edit("skills/triage.yaml", "Rate", "Judge")
-    assert pipeline.map(table(2, n=[1, 2]), live=True).frame["error"].str.contains("already ran").all()
+    assert (
+        pipeline.map(table(2, n=[1, 2]), live=True, key="n", redo=True).frame["error"].str.contains("already ran").all()
+    )
     assert len(tickets.outbox()) == 3
 
 
 def test_decide_checks_every_row_first_and_keeps_both_values(tickets):
-    batch = tickets.load().pipeline("tickets").map(table(4), live=True)
+    batch = tickets.load().pipeline("tickets").map(table(4), live=True, key="ticket_id")
     answers = batch.pending.assign(decision=["approve", "approve", "skip", None])
     answers.loc[1, "ai_output.urgency"] = 9
     with pytest.raises(na.DecisionError, match="row 1: the edit does not fit"):
@@ -223,7 +225,7 @@ def test_decide_checks_every_row_first_and_keeps_both_values(tickets):
 @pytest.mark.parametrize("reply", ["NA", "007", "1.50", "true", "a\nb"])
 def test_a_trip_through_a_csv_invents_no_edit_and_keeps_a_real_one(tickets, server, reply, options):
     server.script = [says({"urgency": 4, "reply": reply})]
-    batch = tickets.load().pipeline("tickets").map(table(1), live=True)
+    batch = tickets.load().pipeline("tickets").map(table(1), live=True, key="ticket_id")
     text = batch.pending.assign(decision="approve", **{"ai_output.urgency": 5}).to_csv()
     frame = batch.decide(pd.read_csv(io.StringIO(text), **options)).frame
     assert frame.loc[0, ["ai_output.urgency", "ai_output.reply"]].tolist() == [5, reply]
@@ -231,7 +233,7 @@ def test_a_trip_through_a_csv_invents_no_edit_and_keeps_a_real_one(tickets, serv
 
 def test_saved_rows_replay_and_answer_an_offline_map_by_their_own_line(tickets, server):
     pipeline = tickets.load().pipeline("tickets")
-    batch = pipeline.map(table(), live=True)
+    batch = pipeline.map(table(), live=True, key="ticket_id")
     with pytest.raises(na.ApprovalPending):
         batch.save("kept")
     batch.decide(batch.pending.assign(decision=["approve", "skip", "approve"])).save("kept", rows=[0, 1])
@@ -273,7 +275,7 @@ def test_an_estimate_is_labelled_and_sends_nothing(tickets, server):
 def test_decisions_outlast_a_batch_that_stops_and_later_replies_are_reused(tickets, server):
     tickets.edit("config.yaml", "type: approval}", "type: approval}\n      - {name: more, type: ai, skill: triage}")
     pipeline = tickets.load().pipeline("tickets")
-    batch = pipeline.map(table(), live=True, concurrency=1)
+    batch = pipeline.map(table(), live=True, key="ticket_id", concurrency=1)
     server.script = [fails(401)]
     with pytest.raises(na.RunFailed):
         batch.decide(batch.pending.assign(decision=["approve", "approve", "skip"]))
@@ -283,7 +285,7 @@ def test_decisions_outlast_a_batch_that_stops_and_later_replies_are_reused(ticke
     )
     for when in ("> 2", "> 1"):
         tickets.edit("config.yaml", ">= 3" if when == "> 2" else "> 2", when)
-        calls, batch = len(server.requests), pipeline.map(table(), live=True)
+        calls, batch = len(server.requests), pipeline.map(table(), live=True, key="ticket_id", redo=True)
         batch.decide(batch.pending.assign(decision="approve"))
         assert len(server.requests) - calls == (3 if when == "> 2" else 0)
 

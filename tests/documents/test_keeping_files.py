@@ -60,12 +60,12 @@ def test_a_card_shows_the_file_that_the_draft_came_from_and_escapes_it(desk):
     assert "&lt;script&gt;1" in card and "<script>" not in card and '"><b>.txt' not in card
 
 
-def test_jobs_and_once_keys_go_by_content(desk, invoice, folder):
+def test_once_keys_go_by_content_and_a_renamed_file_gets_a_run_of_its_own(desk, invoice, folder):
     pipeline = desk(SEND | {"once": "{{doc}}"})
     for doc in (invoice(), invoice(name="copy.pdf"), invoice("Total 95.50", "other.pdf")):
         assert pipeline.run({"doc": doc}, live=True).status == "completed"
     assert folder.outbox() == ["invoice.pdf Total 15.50", "other.pdf Total 95.50"]
-    ids = [desk(REVIEW).run({"doc": invoice(*how)}, live=True, key="k").id for how in (["a"], ["a", "b.pdf"], ["b"])]
+    ids = [desk(REVIEW).run({"doc": invoice(*how)}, live=True, key="k").id for how in (["a"], ["a"], ["a", "b.pdf"])]
     assert ids[0] == ids[1] != ids[2]
 
 
@@ -86,7 +86,7 @@ def test_a_saved_case_carries_its_files_through_every_command(desk, invoice, fol
     copy = f"fixtures/_files/{hashlib.sha256(raw).hexdigest()}.pdf"
     assert copy in pipeline.run({"doc": doc}, live=True).save()
     table = pd.DataFrame({"doc": [doc, invoice("Total 2.00", "second.pdf")]})
-    pipeline.map(table, live=True).save("rows")
+    pipeline.map(table, live=True, key="doc").save("rows")
     assert set(pipeline.map(table).frame["status"]) == {"completed"}
     for name in ("in", ".notebook-agent"):
         shutil.rmtree(folder.path / name)

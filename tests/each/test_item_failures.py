@@ -119,10 +119,9 @@ def test_an_item_whose_key_is_in_doubt_gets_no_new_run(inbox):
     in_doubt(inbox, inbox.morning("A"), ["A"])
     inbox.reword()
     run = inbox.morning("A", "tomorrow")
-    assert (run.status, statuses(run)) == ("failed", ["failed"])
+    assert (run.status, statuses(run)) == ("in_doubt", ["in_doubt"])
     follow(inbox, run.error, "resolve ID --done")
-    decide(run.resume(), "approve")
-    assert (run.status, inbox.mailed) == ("completed", "A")
+    assert (run.resume().status, inbox.mailed, len(inbox.server.requests)) == ("completed", "A", 1)
 
 
 def test_children_that_expire_are_skipped_and_the_parent_can_go_on(inbox, monkeypatch):

@@ -1,4 +1,4 @@
-"""An item and a row of the same values are one job, whichever comes first and whatever holds them."""
+"""An item and a row of the same values are one record, whichever comes first and whatever holds them."""
 
 import datetime
 import itertools
@@ -40,11 +40,11 @@ def test_a_time_or_a_file_as_the_key_is_sent_once(inbox, ways):
     assert (inbox.mailed, len(inbox.server.requests)) == ("ABCDE", 5)
     inbox.reword()
     inbox.drafts("So sorry.")
-    errors = ways[1](inbox, rows)["error"]
-    assert inbox.mailed == "ABCDE" and all("already ran" in error for error in errors), errors[0]
+    assert set(ways[1](inbox, rows)["status"]) == {"completed"}
+    assert (inbox.mailed, len(inbox.server.requests)) == ("ABCDE", 5)
 
 
 @pytest.mark.parametrize(("at", "key"), [(WHEN, "2026-01-02 09:30:00"), (WHEN.isoformat(), "2026-01-02T09:30:00")])
 def test_a_rows_key_is_its_cell_as_that_prints(inbox, at, key):
     run = inbox.folder.load().open(as_row(inbox, [{"id": "A", "amount": 1, "at": at}])["run_id"][0])
-    assert run._session.state.start.job_key == key
+    assert run._session.state.start.record_key == key

@@ -70,12 +70,19 @@ def mornings(inbox, *ids):
 
 
 def test_a_batch_of_parents_has_their_items_in_pending(inbox):
-    batch = mornings(inbox, "AB", "BC")
+    batch = mornings(inbox, "AB", "C")
     assert ("Rows wait for their items" in repr(batch), "3 rows waiting" in repr(batch.review())) == (True, True)
     batch.pending.assign(decision=["approve", "approve", "skip"]).to_csv(path := inbox.folder.path / "p.csv")
     assert batch.decide(pd.read_csv(path)).frame["status"].tolist() == ["completed"] * 2
-    assert (inbox.mailed, inbox.digests) == ("AB", [["completed"] * 2, ["completed", "skipped"]])
-    assert batch.frame["input_tokens"].sum() in (60, 80)
+    assert (inbox.mailed, inbox.digests) == ("AB", [["completed"] * 2, ["skipped"]])
+    assert batch.frame["input_tokens"].sum() == 60
+
+
+def test_an_item_key_of_two_parents_stays_an_error_once_their_other_items_are_decided(inbox):
+    batch = mornings(inbox, "AB", "BC")
+    frame = batch.decide(batch.pending.assign(decision="approve")).frame
+    assert (sorted(frame["status"]), inbox.mailed) == (["completed", "failed"], "ABC")
+    assert 'both have an item with the key "B"' in frame["error"].dropna().item()
 
 
 def test_the_rows_own_requests_come_before_those_of_their_items(inbox):

@@ -21,9 +21,9 @@ def test_an_empty_list_goes_straight_on(inbox):
     assert (run.status, inbox.digests, len(run.children.frame), len(run.children.pending)) == ("completed", [[]], 0, 0)
 
 
-@pytest.mark.parametrize("key", ["id", "amount", "on", None])
-def test_the_rows_of_a_frame_are_the_jobs_that_map_makes_of_them(inbox, key):
-    inbox.config(", key: id", f', key: "{key}"' if key else "")
+@pytest.mark.parametrize("key", ["id", "amount", "on", ["id", "on"]])
+def test_the_rows_of_a_frame_are_the_records_that_map_makes_of_them(inbox, key):
+    inbox.config(", key: id", f", key: {json.dumps(key)}")
     days = pd.to_datetime(["2026-01-02", "2026-01-03"])
     table = pd.DataFrame(
         {"id": ["A", "B"], "amount": [1.0, 2.5], "on": days, "n": [1, None], "day": datetime.date(2026, 1, 2)}
@@ -33,13 +33,6 @@ def test_the_rows_of_a_frame_are_the_jobs_that_map_makes_of_them(inbox, key):
     batch = inbox.folder.load().pipeline("mail").map(table, live=True, key=key)
     assert batch.frame["run_id"].tolist() == run.children.frame["run_id"].tolist()
     assert (inbox.mailed, len(inbox.server.requests)) == ("AB", 2)
-
-
-def test_without_a_key_a_reworded_item_is_a_new_job_and_an_equal_one_is_not(inbox):
-    inbox.config(", key: id", "")
-    decide(inbox.morning("A"), "approve")
-    run = inbox.run({"emails": [{"id": "A", "amount": 1}, {"id": "A", "amount": 2}]}, "tomorrow", "morning")
-    assert statuses(run) == ["completed", "waiting"]
 
 
 def test_a_skill_gets_a_scalar_as_item_and_the_vars_but_nothing_else_of_the_parent(inbox):
@@ -156,7 +149,7 @@ def test_a_child_that_could_not_finish_is_refused_before_anything_is_spent(inbox
 
 def test_deferring_children_that_call_a_model_is_refused_and_its_advice_works(inbox):
     with pytest.raises(na.ProjectError, match='Map "mail" over the items'):
-        inbox.folder.load().pipeline("morning").map(inbox.days("AB"), live=True, deferred=True)
+        inbox.folder.load().pipeline("morning").map(inbox.days("AB"), live=True, key="day", deferred=True)
     batch = inbox.map(inbox.emails("AB"), deferred=True)
     queued = batch.frame.query("status == 'queued'")["id"]
     run = inbox.morning("".join(queued))

@@ -41,10 +41,10 @@ def test_a_superseded_parent_closes_its_waiting_children(inbox):
     stale = old.children.pending.assign(decision="approve")
     inbox.reword()
     new = inbox.morning()
-    assert (old.status, statuses(old), statuses(new)) == ("skipped", ["completed", "skipped"], ["waiting"] * 2)
+    assert (old.status, statuses(old), statuses(new)) == ("skipped", ["completed", "skipped"], ["completed", "waiting"])
     with pytest.raises(na.DecisionError, match="superseded"):
         old.children.decide(stale)
-    decide(new, "approve", "approve")
+    decide(new, "approve")
     assert (old.resume().status, inbox.mailed, len(inbox.digests)) == ("skipped", "AB", 1)
 
 
@@ -57,8 +57,7 @@ def test_a_superseded_parent_closes_its_grandchildren_too(inbox):
 
 def test_a_child_that_another_run_superseded_is_not_taken_for_skipped(inbox):
     run = inbox.morning()
-    batch = inbox.map([{"id": "A", "amount": 1, "team": "x"}])
-    batch.decide(batch.pending.assign(decision="approve"))
+    inbox.map([{"id": "A", "amount": 2}])
     decide(run, "approve")
     assert (run.status, inbox.digests) == ("waiting", [])
     decide(run, "approve")

@@ -21,7 +21,7 @@ def saved(desk):
 @pytest.fixture
 def week(desk):
     desk.add(WEEK)
-    return desk.save("week", {"mornings": [{"emails": [ANN]}, {"emails": [BOB]}]})
+    return desk.save("week", {"mornings": [{"day": 1, "emails": [ANN]}, {"day": 2, "emails": [BOB]}]})
 
 
 def test_update_accepts_a_pure_result_and_a_removed_step_of_a_grandchild(week):

@@ -24,7 +24,7 @@ def saved(desk):
 @pytest.fixture
 def week(desk):
     desk.add(WEEK)
-    return desk.save("week", {"mornings": [{"emails": [ANN]}, {"emails": [BOB]}]})
+    return desk.save("week", {"mornings": [{"day": 1, "emails": [ANN]}, {"day": 2, "emails": [BOB]}]})
 
 
 GATE = "      - {name: review, type: approval}\n"
@@ -231,7 +231,9 @@ def test_a_broken_skill_hides_no_finding_in_the_child_and_adds_none(saved):
 def test_estimate_counts_the_items_or_says_that_it_cannot(desk):
     desk.add(WEEK)
     project = desk.folder.load()
-    estimate = project.pipeline("week").estimate([{"mornings": [{"emails": [ANN, BOB]}, {"emails": [BOB]}]}])
+    estimate = project.pipeline("week").estimate(
+        [{"mornings": [{"day": 1, "emails": [ANN, BOB]}, {"day": 2, "emails": [BOB]}]}]
+    )
     assert (estimate.calls, estimate.uncounted, estimate.deferred_cost) == (3, [], None)
     desk.config(SEND, "      - {name: fetch, type: deterministic, action: fetch, save_as: emails}\n" + SEND)
     estimate = project.pipeline("morning").estimate([{"emails": [ANN]}])

@@ -44,7 +44,7 @@ def test_a_quorum_and_an_each_go_on_where_they_were(kept, server, approve_as):
     assert kept.cli("reviewers list").output.startswith("ann ")
 
 
-def test_its_erased_job_does_not_write_again(kept, server, approve_as):
+def test_its_erased_record_does_not_write_again(kept, server, approve_as):
     server.script = [says({"score": 4})]
     run = kept.load().pipeline("mail").run({"id": "erased"}, live=True, key="erased")
     assert (approve_as(run, "ann", "bob").status, kept.outbox()) == ("completed", [])

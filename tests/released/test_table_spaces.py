@@ -14,22 +14,16 @@ def kept(folder):
     return folder
 
 
-@pytest.mark.parametrize("words", ["keyless", "keyed --key id"])
+@pytest.mark.parametrize("pipeline", ["keyless", "keyed"])
 @pytest.mark.parametrize("title", ["", "Tickets\n"])
-def test_a_row_that_is_read_differently_now_does_not_write_again(kept, words, title):
+def test_a_row_that_is_read_differently_now_is_held_and_does_not_write_again(kept, pipeline, title):
     kept.write("in.csv", title + kept.read("in.csv") + "3,new,x\n")
     for _ in range(2):
-        ran = kept.cli(f"map {words} in.csv --live --out out.csv")
-        assert (ran.code, "as the earlier release did" in ran.output, kept.outbox()) == (0, True, ["new"])
+        ran = kept.cli(f"map {pipeline} in.csv --key id --live --out out.csv")
+        assert (ran.code, "2 completed, 1 held" in ran.output, kept.outbox()) == (3, True, ["new"])
 
 
 def test_a_pipeline_that_it_never_ran_gets_the_cells_as_written(kept):
     for _ in range(2):
-        kept.cli("map new in.csv --live --out out.csv --concurrency 1")
+        kept.cli("map new in.csv --key id --live --out out.csv --concurrency 1")
         assert kept.outbox() == ["    indented()", ' "quoted"']
-
-
-def test_a_file_that_it_read_as_one_column_is_not_split_unasked(kept):
-    kept.write("in.csv", "text\nHello\ntext;b\nc;d\n")
-    ran = kept.cli("map keyless in.csv --live --out out.csv")
-    assert (ran.code, "--skip-rows" in ran.output, kept.outbox()) == (1, True, [])

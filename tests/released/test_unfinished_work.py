@@ -21,8 +21,8 @@ class Kept:
         assert run.id == self.ids[key]
         return run
 
-    def rows(self):
-        return self.project.pipeline("mail").map(pd.DataFrame({"id": list("abcd")}), live=True, key="id")
+    def rows(self, **more):
+        return self.project.pipeline("mail").map(pd.DataFrame({"id": list("abcd")}), live=True, key="id", **more)
 
 
 @pytest.fixture
@@ -57,8 +57,8 @@ def test_a_half_decided_batch_takes_the_answers_that_were_exported_then(kept, se
 
 
 def test_its_replies_and_writes_count_for_new_runs_of_the_same_rows(kept, server):
-    kept.folder.edit("config.yaml", "name: send,", "name: post,")
-    batch = kept.rows()
+    kept.folder.edit("config.yaml", "name: send,", "name: post, was: [send],")
+    batch = kept.rows(redo=True)
     batch.decide(batch.pending.assign(decision=["approve", None, None, None]))
     assert (batch.frame["status"][0], kept.folder.outbox(), server.requests) == ("completed", [], [])
 
@@ -85,12 +85,12 @@ def test_a_stepped_run_sends_what_was_approved(kept, server):
     assert (kept.folder.outbox(), server.requests) == (["send stepped 4"], [])
 
 
-def test_a_fork_without_a_key_is_a_job_of_its_own(kept, server):
+def test_a_fork_without_a_key_is_a_record_of_its_own(kept, server):
     assert kept.project.open(kept.ids["plain fork"]).approve().resume().status == "completed"
     assert (kept.folder.outbox(), server.requests) == (["send plain 4"], [])
 
 
-def test_a_fork_of_a_keyed_run_joins_its_job(kept, server):
+def test_a_fork_of_a_keyed_run_joins_its_record(kept, server):
     fork = kept.project.open(kept.ids["fork"])
     assert "already ran with this key" in repr(fork.pending)
     assert fork.approve().resume().trace["status"].iloc[-1] == "deduplicated"
@@ -99,7 +99,8 @@ def test_a_fork_of_a_keyed_run_joins_its_job(kept, server):
 
 def test_a_row_that_was_skipped_then_still_asks_once_its_gate_is_gone(kept):
     kept.folder.edit("config.yaml", "      - {name: review, type: approval}\n", "")
-    batch = kept.rows()
+    assert kept.rows().frame["status"].tolist()[:2] == ["completed", "skipped"]
+    batch = kept.rows(redo=True)
     assert (batch.frame["status"].tolist(), kept.folder.outbox()) == (["completed", *["waiting"] * 3], [])
     assert "was skipped by analyst" in batch.pending["warning"][1]
 

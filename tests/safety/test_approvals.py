@@ -21,7 +21,7 @@ WAYS_AROUND = {
 
 @pytest.mark.parametrize("changes", WAYS_AROUND.values(), ids=WAYS_AROUND)
 @pytest.mark.parametrize("was_skipped", [True, False])
-def test_a_write_that_was_shown_asks_in_every_run_of_its_job(room, changes, was_skipped):
+def test_a_write_that_was_shown_asks_in_every_run_of_its_record(room, changes, was_skipped):
     first = room.run()
     if was_skipped:
         first.skip("wrong customer")
@@ -32,10 +32,10 @@ def test_a_write_that_was_shown_asks_in_every_run_of_its_job(room, changes, was_
     assert (run.approve(request="review").status, len(room.sent)) == ("completed", 1)
 
 
-def test_another_job_goes_through_once_the_gate_is_gone(room):
+def test_another_record_goes_through_once_the_gate_is_gone(room):
     room.run().skip()
     room.config(GATE, "")
-    assert room.run(ROW | {"amount": 1}).status == "completed"
+    assert room.run(key="other").status == "completed"
 
 
 def test_a_skip_at_an_earlier_gate_holds_the_writes_behind_the_next_one(room):
@@ -51,33 +51,79 @@ def test_a_skip_in_a_fork_makes_an_approved_run_ask_again(room):
     assert (run.resume().status, room.sent) == ("waiting", [])
 
 
-def test_a_write_that_the_key_has_made_since_the_request_was_shown_asks_again(room):
-    mistyped = room.run(ROW | {"amount": 125})
-    unwarned = mistyped.pending.id
-    room.run().approve()
-    assert (mistyped.approve(request=unwarned).status, len(room.sent)) == ("waiting", 1)
-    assert "already ran with this key" in repr(mistyped.pending)
-    assert (mistyped.approve().status, len(room.sent)) == ("completed", 2)
+def send_in_a_fork(run):
+    approve(run.fork("review").step("review")).resume()
+
+
+def test_a_write_that_the_key_has_made_since_the_request_was_shown_is_not_repeated(room):
+    run = room.run()
+    unwarned = run.pending.id
+    send_in_a_fork(run)
+    failed = run.approve({"reply": "Other words."}, request=unwarned)
+    assert ("already ran with different arguments" in failed.error, len(room.sent)) == (True, 1)
+    assert "already ran with this key" in repr(run.resume(again=True).pending)
+    assert (approve(run).status, len(room.sent)) == ("completed", 2)
 
 
 def test_a_request_that_is_shown_later_tells_of_it_and_one_approval_is_enough(room):
-    batch = room.map([ROW | {"amount": 125}])
-    other = room.map()
-    other.decide(other.pending.assign(decision="approve"))
+    batch = room.map()
+    send_in_a_fork(room.run(key="A"))
     answers = batch.pending.assign(decision="approve")
     assert "already ran" in answers["warning"][0]
-    assert (batch.decide(answers).frame["status"][0], len(room.sent)) == ("completed", 2)
+    assert (batch.decide(answers).frame["status"][0], len(room.sent)) == ("completed", 1)
 
 
-def test_an_actions_defaults_are_shown_and_a_changed_one_asks_again(room):
-    room.code(
-        "@na.action\ndef send(id, amount, ai_output)",
-        "COPY = 'boss'\n@na.action\ndef send(id, amount, ai_output, cc=COPY)",
-    )
+def test_an_actions_defaults_are_shown_and_a_changed_one_asks_again(room, monkeypatch):
+    monkeypatch.setenv("COPY", "boss")
+    room.code("import json", "import json, os")
+    room.code("def send(id, amount, ai_output)", "def send(id, amount, ai_output, cc=os.environ['COPY'])")
     run = room.run()
     assert run.pending.writes[0]["args"]["cc"] == "boss" and "cc: boss" in repr(run)
-    room.code("'boss'", "'everyone'")
+    monkeypatch.setenv("COPY", "everyone")
+    room.add_code("# Imported again.")
     assert (run.approve().pending.writes[0]["args"]["cc"], room.sent) == ("everyone", [])
+
+
+@pytest.mark.parametrize(
+    "change", [("sent.jsonl", "other.jsonl"), ("FOOTER = 1", "FOOTER = 2")], ids=["helper", "constant"]
+)
+def test_an_approval_does_not_cover_a_write_whose_helper_or_constant_has_changed(room, change):
+    room.code("def send(id, amount, ai_output):", "def send(id, amount, ai_output):\n    FOOTER")
+    room.add_code("FOOTER = 1")
+    run = room.folder.load().pipeline("mail").start(ROW, live=True, key="k").step("review").approve()
+    room.code(*change)
+    with pytest.raises(na.ProjectError, match="a helper or a constant"):
+        run.resume()
+    with pytest.raises(na.ApprovalPending):
+        run.step("send")
+    assert (run.pending.writes[0]["action"], room.sent) == ("send", [])
+
+
+def test_code_that_a_write_does_not_reach_is_no_change(room):
+    run = room.run()
+    room.add_code("UNUSED = 1")
+    room.code('note("tag", order)', 'note("tagged", order)')
+    assert (run.approve().status, len(room.sent)) == ("completed", 1)
+
+
+def test_a_list_or_a_counter_that_a_write_fills_is_no_change_of_its_code(folder):
+    sent, count = [], 0
+
+    @na.action
+    def post(n):
+        nonlocal count
+        count += 1
+        sent.append(n)
+
+    steps = [
+        {"name": "review", "type": "approval", "draft": "{{n}}"},
+        {"name": "post", "type": "deterministic", "action": "post"},
+    ]
+    project = folder.load()
+    project.define(pipelines=[{"name": "p", "steps": steps}], functions=[post])
+    for run in [project.pipeline("p").run({"n": n}, live=True) for n in (1, 2)]:
+        run.approve()
+    assert sent == [1, 2]
 
 
 def test_a_gate_shows_an_agents_write_tools_and_they_still_ask_once_it_is_gone(room):
@@ -250,28 +296,19 @@ def test_a_second_skip_in_the_same_words_still_voids_the_approval_between_them(r
     assert (run.status, room.sent) == ("waiting", [])
 
 
-def test_a_write_by_a_run_too_old_to_be_named_still_asks_again(room):
-    old = room.run(ROW | {"amount": 0})
-    for amount in (1, 2, 3):
-        approve(room.run(ROW | {"amount": amount}))
-    new = room.run(ROW | {"amount": 9})
-    seen = new.pending.id
-    approve(old)
-    assert (new.approve(request=seen).status, len(room.sent)) == ("waiting", 4)
-    assert "also wrote in 1 earlier run" in str(new.pending)
+def test_a_request_names_the_latest_writes_and_counts_the_rest(room):
+    for amount in range(5):
+        approve(room.run(ROW | {"amount": amount})).resume(again=True)
+    shown = str(room.run(ROW | {"amount": 9}).pending)
+    assert (shown.count("already ran"), "has 2 earlier writes" in shown, len(room.sent)) == (3, True, 5)
 
 
-def test_a_skip_holds_when_only_an_unused_column_has_changed(room):
+@pytest.mark.parametrize("change", [{"exported": "Tuesday"}, {"amount": 99}], ids=["unused", "used"])
+def test_a_skip_guards_its_write_whatever_has_changed(room, change):
     room.run(ROW | {"exported": "Monday"}).skip()
     room.config(GATE, "")
-    run = room.run(ROW | {"exported": "Tuesday"})
+    run = room.run(ROW | change)
     assert (run.status, room.sent) == ("waiting", []) and "was skipped" in str(run.pending)
-    assert room.run(ROW | {"amount": 99}).status == "completed"
-
-
-def test_a_request_says_when_approving_would_write_again(room):
-    approve(room.run())
-    assert "approving writes again" in str(room.run(ROW | {"amount": 99}).pending)
 
 
 def test_a_tool_that_lost_its_confirm_is_shown_as_it_will_be_called(room):

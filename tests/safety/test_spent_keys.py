@@ -6,7 +6,7 @@ from support.shop import crm_rows
 
 import notebook_agent as na
 from notebook_agent.api.internals import control_of, session_of
-from notebook_agent.engine import approvals
+from notebook_agent.engine import asking
 from notebook_agent.runtime import spent_keys
 
 
@@ -17,7 +17,7 @@ def propose(example, server, order, amount):
 
 def told(proposal):
     session = session_of(proposal)
-    return spent_keys.warnings(session, approvals.proposal_request(session.conversation.proposals[proposal.id].made))
+    return spent_keys.warnings(session, asking.proposal_request(session.conversation.proposals[proposal.id].made))
 
 
 def test_a_proposal_tells_of_a_key_that_another_chat_has_spent_since(example, server):
@@ -84,7 +84,7 @@ def test_a_step_that_was_renamed_by_hand_tells_of_its_old_keys_until_it_has_was(
     first = payments(invoice="I-1", amount=5).approve()
     folder.edit("config.yaml", "{name: pay,", "{name: settle,")
     rows = [{"invoice": name, "amount": 5} for name in ("I-1", "I-2")]
-    old, new = folder.load().pipeline("payments").map(rows, live=True).pending["warning"].fillna("")
-    assert f'The step "pay", which is gone, took the once key "I-1" in run {first.id}' in old and new == ""
+    old, new = folder.load().pipeline("payments").map(rows, live=True, key="invoice").pending["warning"].fillna("")
+    assert f'in step "pay" of "payments" (run {first.id}). That write is gone' in old and new == ""
     folder.edit("config.yaml", "{name: settle,", "{name: settle, was: [pay],")
     assert told_at_gate(payments(invoice="I-1", amount=5)).endswith("Approving will not run it again.")

@@ -16,7 +16,7 @@ pipelines:
       - {name: replies, type: each, over: emails, pipeline: mail, key: id, vars: {tone: warm}}
       - {name: tally, type: deterministic, action: tally}
 """
-WEEK = "  - {name: week, steps: [{name: days, type: each, over: mornings, pipeline: morning}]}\n"
+WEEK = "  - {name: week, steps: [{name: days, type: each, over: mornings, pipeline: morning, key: day}]}\n"
 SORT = "  - {name: sort, steps: [{name: drafts, type: each, over: emails, skill: draft, vars: {tone: dry}}]}\n"
 ASK = '  - {name: ask, steps: [{name: answers, type: each, over: emails, agent: desk, prompt: "Help {{sender}}"}]}\n'
 SKILL = """\

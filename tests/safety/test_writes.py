@@ -1,4 +1,4 @@
-"""A job makes each write once."""
+"""A record makes each write once."""
 
 import dataclasses
 import enum
@@ -33,7 +33,7 @@ from notebook_agent.api.internals import control_of
     ],
     ids=repr,
 )
-def test_a_retyped_value_makes_no_new_job(room, first, second):
+def test_a_retyped_value_is_the_same_argument(room, first, second):
     room.run(ROW | {"amount": first}).approve()
     again = room.run(ROW | {"amount": second, "added": 1}).approve()
     assert (again.trace["status"].iloc[-1], len(room.sent)) == ("deduplicated", 1)
@@ -43,32 +43,24 @@ def test_a_retyped_value_makes_no_new_job(room, first, second):
     ("first", "second"),
     [(12.5, 12.51), (16777217, 16777216.0), ("12345678901234567", "12345678901234568"), ("a", "A"), (None, 0)],
 )
-def test_a_changed_value_makes_a_new_job(room, first, second):
-    for amount in (first, second):
-        room.run(ROW | {"amount": amount}).approve()
+def test_a_changed_argument_is_held_whatever_was_approved(room, first, second):
+    room.run(ROW | {"amount": first}).approve()
+    held = room.run(ROW | {"amount": second}).approve()
+    assert ("already ran with different arguments" in held.error, len(room.sent)) == (True, 1)
+    held.resume(again=True)
     assert [amount for _, amount, _ in room.sent] == [first, second]
 
 
-def test_keys_are_compared_as_text(room):
-    for key in ("007", 7, "7"):
+def test_keys_that_are_equal_as_numbers_write_once(room):
+    for key in ("007", 7, "7.0"):
         room.run(key=key).approve()
-    assert len(room.sent) == 2
-
-
-def test_a_job_is_remembered_through_other_jobs_of_its_key(room):
-    room.config(GATE, "")
-    for amount in (1, 2, 3):
-        room.map([ROW | {"amount": amount}])
-    room.reword()
-    room.drafts("Other words.")
-    assert "already ran with different arguments" in room.map([ROW | {"amount": 1}]).frame["error"][0]
-    assert len(room.sent) == 3
+    assert len(room.sent) == 1
 
 
 def test_an_action_that_takes_every_column_is_not_repeated_for_an_added_one(room):
     room.code("ai_output):", "ai_output, **others):")
-    room.run().approve()
-    assert (room.run(ROW | {"added": 1}).approve().status, len(room.sent)) == ("completed", 1)
+    room.run(key="A").approve()
+    assert (room.map([ROW | {"added": 1}]).frame["status"][0], len(room.sent)) == ("completed", 1)
 
 
 def test_a_change_to_unused_data_does_not_repeat_the_very_same_write(room):
@@ -77,19 +69,17 @@ def test_a_change_to_unused_data_does_not_repeat_the_very_same_write(room):
     assert len(room.sent) == 1
 
 
-@pytest.mark.parametrize("names", [("second", "first"), ("zeroth", "first"), ("x", "y")])
-def test_two_steps_with_one_action_keep_their_own_writes_through_renames(room, names):
+def test_two_steps_with_one_action_keep_their_own_writes_through_renames(room):
     step = "      - {{name: {}, type: deterministic, action: send, vars: {{id: {}}}}}\n"
-    before = step.format("first", "customer") + step.format("second", "manager")
-    room.config(SEND, before)
+    room.config(SEND, step.format("first", "customer") + step.format("second", "manager"))
     room.run().approve()
-    room.config(before, step.format(names[0], "customer") + step.format(names[1], "manager"))
+    assert room.folder.cli("rename mail first x").code == room.folder.cli("rename mail second y").code == 0
     assert room.run().approve().status == "completed"
     assert [to for to, _, _ in room.sent] == ["customer", "manager"]
 
 
 @pytest.mark.parametrize(("key", "mails"), [("k", 1), (None, 3)])
-def test_a_fork_belongs_to_the_job_of_its_key(room, key, mails):
+def test_a_fork_belongs_to_the_record_of_its_key(room, key, mails):
     run = room.run(key=key).approve()
     for _ in range(2):
         run = approve(run.fork("review").step("review")).resume()
@@ -103,12 +93,12 @@ def test_a_fork_that_writes_first_stops_its_parent_and_is_not_reopened_by_the_ke
     assert (approve(parent).status, len(room.sent)) == ("completed", 1)
 
 
-def test_a_new_run_supersedes_only_the_waiting_run_of_its_own_job(room):
-    old, other_job = room.run(), room.run(ROW | {"amount": 1})
+def test_a_new_run_supersedes_only_the_waiting_run_of_its_own_record(room):
+    old, other = room.run(), room.run(key="other")
     request, before = old.pending.id, room.folder.read("skills/draft.yaml")
     room.reword()
     new = room.run()
-    assert [run.status for run in (old, other_job, new)] == ["skipped", "waiting", "waiting"]
+    assert [run.status for run in (old, other, new)] == ["skipped", "waiting", "waiting"]
     assert f"superseded by run {new.id}" in repr(old) and "skipped" not in repr(new.pending)
     with pytest.raises(na.DecisionError, match=f"superseded.*{new.id}"):
         old.approve(request=request)
@@ -125,7 +115,7 @@ def test_superseding_tells_of_the_approvals_that_it_drops(room, capsys):
     assert f"run {old.id}, which had been approved at legal" in capsys.readouterr().err
 
 
-def test_an_agent_step_repeats_no_call_of_its_job_even_in_other_words(room):
+def test_an_agent_step_repeats_no_call_of_its_record_even_in_other_words(room):
     room.calls(("tag", {"order": "A"}))
     room.run(pipeline="helped").approve()
     room.reword()
@@ -223,36 +213,29 @@ def test_rejecting_one_proposal_does_not_end_the_doubt_about_another(room):
     assert (first.status, room.sent) == ("applied", [("refund", "A")])
 
 
-SPLIT = (
-    '      - {name: send, type: deterministic, action: send, when: "amount > 100"}\n'
-    '      - {name: send_small, type: deterministic, action: send, when: "amount <= 100"}\n'
-)
-
-
-def split_the_write(room):
-    room.config(SEND, SPLIT)
-
-
 def rename_step_and_action(room):
     room.code("def send(", "def send_mail(")
     room.config(SEND, SEND.replace("send", "send_mail"))
 
 
-@pytest.mark.parametrize("change", [split_the_write, rename_step_and_action])
-def test_a_step_that_may_be_an_old_write_is_held_back(room, change):
+def test_a_step_that_has_appeared_is_held_back_by_a_write_that_is_gone(room):
     approve(room.run())
-    change(room)
-    room.drafts("Other words.")
+    rename_step_and_action(room)
     run = approve(room.run())
-    assert (run.status, len(room.sent)) == ("failed", 1) and 'may be the write that step "send" made' in run.error
+    assert (run.status, len(room.sent)) == ("failed", 1) and "give the step `was: [send]`" in run.error
     assert (run.resume(again=True).status, len(room.sent)) == ("completed", 2)
 
 
-@pytest.mark.parametrize("change", [split_the_write, rename_step_and_action])
-def test_a_step_that_may_be_a_skipped_write_asks(room, change):
+def test_such_a_step_runs_once_the_old_one_is_back_with_a_false_condition(room):
+    approve(room.run())
+    room.config(SEND, SEND.replace("}", ", when: false}") + SEND.replace("name: send", "name: copy"))
+    assert (approve(room.run()).status, len(room.sent)) == ("completed", 2)
+
+
+def test_a_step_that_has_appeared_is_guarded_by_a_request_for_one_that_is_gone(room):
     room.run().skip()
     room.config(GATE, "")
-    change(room)
+    rename_step_and_action(room)
     run = room.run()
     assert (run.status, room.sent) == ("waiting", []) and "was skipped" in str(run.pending)
 
@@ -309,10 +292,23 @@ def test_a_once_key_that_is_not_known_yet_is_not_shown_as_its_template(room):
     assert control_of(room.run()).session.state.pending.writes[0].once_key is None
 
 
-def test_a_run_and_a_row_with_one_key_are_one_job(room):
-    approve(room.run(key="A"))
+def test_a_run_and_a_row_with_one_key_are_one_record(room):
+    run = room.run(key="A")
     batch = room.map()
-    assert (batch.decide(batch.pending.assign(decision="approve")).frame["status"][0], len(room.sent)) == (
-        "completed",
-        1,
-    )
+    assert batch.pending["request"].tolist() == [run.pending.id]
+    batch.decide(batch.pending.assign(decision="approve"))
+    assert (room.run(key="A").status, len(room.sent), len(room.server.requests)) == ("completed", 1, 1)
+
+
+def test_a_write_tool_that_raised_is_held_in_its_chat_until_it_is_resolved(room):
+    chat = room.chat()
+    room.folder.write("down", "")
+    for order in ("A", "a"):
+        room.calls(("tag", {"order": order}))
+        turn = chat.send("Tag it")
+    assert (room.sent, f"resolve {chat.id}" in str(turn.events)) == ([("tag", "A")], True)
+    room.folder.remove("down")
+    chat.resolve(done=False)
+    room.calls(("tag", {"order": "a"}))
+    chat.send("Try again")
+    assert room.sent == [("tag", "A"), ("tag", "a")]

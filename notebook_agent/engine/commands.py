@@ -33,6 +33,7 @@ from notebook_agent.engine.events import (
 from notebook_agent.engine.redefining import Steps
 from notebook_agent.engine.requests import Choice, Result
 from notebook_agent.engine.safety import keys, quorum
+from notebook_agent.engine.safety.record import is_of_steps
 from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError
 
@@ -255,15 +256,15 @@ def fork(state: State, steps: Steps, at: int, new_id: str) -> Started:
         stepped=True,
         forked_from=state.start.id,
         inherited=tuple(inherited.values()),
-        written=() if record_key else _borrowed_by_fork(state, steps[:at]),
+        written=() if record_key else _borrowed_by_fork(state, steps[at:]),
     )
 
 
-def _borrowed_by_fork(state: State, earlier_steps: Steps) -> tuple[Write, ...]:
-    """A fork with no key still repeats nothing from before its first step, and nothing in doubt."""
-    earlier = {name for step in earlier_steps for name in (step.name, *step.was)}
+def _borrowed_by_fork(state: State, own_steps: Steps) -> tuple[Write, ...]:
+    """A fork with no key repeats only the writes of its own steps, and none that is in doubt."""
+    own = {name for step in own_steps for name in (step.name, *step.was)}
     return tuple(
         replace(write, outcome="made" if write.outcome == "made" else "raised", is_borrowed=True, turn=-1, claim=None)
         for write in state.history.writes
-        if write.target.step in earlier or write.outcome == "in_doubt"
+        if not is_of_steps(write.target, own) or write.outcome == "in_doubt"
     )

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from notebook_agent.base.values import MISSING, Data, lookup
+from notebook_agent.definitions.template import ROOT
 from notebook_agent.engine.safety import keys, seals
 
 
@@ -30,7 +31,7 @@ def recognise(
     used: Callable[[Iterable[str]], set[str]],
 ) -> Iterator[tuple[str, str]]:
     """Pairs of a run and its key. `rows` has the table by key, and `used` picks the used ones among some columns."""
-    in_table = used({name for values in rows.values() for name in values})
+    in_table = used({name for values in rows.values() for name in values} - {ROOT.removesuffix(".")})
     to_compare: dict[tuple[str, tuple[str, ...]], list[Unplaced]] = defaultdict(list)
     for run in earlier:
         values = [lookup(run.values, name) for name in columns]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -51,6 +51,20 @@ class World:
 def is_same_write(earlier: Target, now: Target) -> bool:
     """A write is known by its pipeline and its step, and by the names in their `was`."""
     return not set(earlier.names).isdisjoint(now.names)
+
+
+def is_of_steps(target: Target, steps: Iterable[str]) -> bool:
+    """Whether the write's step has had one of these names."""
+    return not {target.step, *(name.split("/")[1] for name in target.names)}.isdisjoint(steps)
+
+
+def is_same_tool(earlier: Target, now: Target) -> bool:
+    """Whether a call of a tool is of the tool that `now` calls, from whichever step of the pipeline."""
+
+    def without_step(target: Target) -> set[tuple[str, ...]]:
+        return {tuple(name.split("/")[::2]) for name in target.names}
+
+    return not without_step(earlier).isdisjoint(without_step(now))
 
 
 def may_replace(earlier: Target, now: Target) -> bool:

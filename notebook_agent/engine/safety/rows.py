@@ -28,7 +28,7 @@ from notebook_agent.engine.event_fields import Target
 from notebook_agent.engine.events import ReadBegan
 from notebook_agent.engine.safety import writes
 from notebook_agent.engine.safety.equality import same_as_spelt, same_value
-from notebook_agent.engine.safety.record import Ending, Record, ending_of, may_replace
+from notebook_agent.engine.safety.record import Ending, Record, ending_of, is_same_write, may_replace
 from notebook_agent.engine.state import State
 
 _WORDING = ("name", "prompt", "system", "model", "vars", "when")
@@ -80,8 +80,8 @@ class Candidate:
         return [name for name, (old, new) in differing.items() if self._is_change(name, old, new)]
 
     def _is_change(self, name: str, old: object, new: object) -> bool:
-        if name in self.key_columns and not same_as_spelt(old, new) and same_value(old, new):
-            return True
+        if name in self.key_columns and old is not None and not same_as_spelt(old, new):
+            return True  # The key only looks like the stored one, so this may be another record.
         if _is_renamed_file(old, new):
             return bool(used_columns(self.pipeline, [f"{name}.name"]))
         return not same_value(old, new) and bool(used_columns(self.pipeline, [name]))
@@ -139,7 +139,8 @@ def for_row(row: Candidate, runs: Sequence[EarlierRun], record: Record, now: flo
     if held := _held_by_gone(row, record) or _held_by_request(row, runs, now):
         return held
     twin = for_run(row, runs)
-    return Keep(twin) if twin and _stands_for_a_new_run(row, twin.state, now) else Start()
+    has_other_request = any(run.status == "waiting" and run is not twin for run in runs)  # Only a new run closes it.
+    return Keep(twin) if twin and not has_other_request and _stands_for_a_new_run(row, twin.state, now) else Start()
 
 
 def for_run(row: Candidate, runs: Sequence[EarlierRun]) -> EarlierRun | None:
@@ -232,9 +233,11 @@ def _held_by_change(row: Candidate, run: str, data: Data) -> Held:
 
 def _held_by_gone(row: Candidate, record: Record) -> Held | None:
     """Nothing is spent on a row whose write would be held."""
+    tried = [write.target for left in record for write in left.writes]
+    untried = [target for target in row.targets if not any(is_same_write(old, target) for old in tried)]
     for left in record:
         for gone in (write.target for write in left.writes):
-            for target in (target for target in row.targets if may_replace(gone, target)):
+            for target in (target for target in untried if may_replace(gone, target)):
                 return Held(writes.gone_fault(gone, target, left.run))
     return None
 

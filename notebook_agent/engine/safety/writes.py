@@ -2,6 +2,7 @@
 
 1. A later try with equal arguments gets the stored result. Any other is held until a person says `again`.
 2. A write that raised, or never ended, may have happened. It holds every later try until a person says which.
+   For a tool that is any call of it, in any step.
 3. A write whose step or pipeline is gone holds every write under its key that has appeared since.
 4. A `once` key is spent by the first write that succeeds, in whichever record. Not even `again` overrides that.
 """
@@ -18,7 +19,7 @@ from notebook_agent.engine.history import Outcome
 from notebook_agent.engine.requests import Failure, FunctionCall
 from notebook_agent.engine.safety.equality import same_as_spelt
 from notebook_agent.engine.safety.once import HeldClaim, once_claim
-from notebook_agent.engine.safety.record import Record, is_same_write, may_replace
+from notebook_agent.engine.safety.record import Record, is_of_steps, is_same_tool, is_same_write, may_replace
 from notebook_agent.engine.safety.verdicts import Allow, Duplicate, Hold
 from notebook_agent.engine.state import State
 
@@ -51,6 +52,8 @@ def verdict(request: FunctionCall, state: State, facts: Facts) -> Allow | Duplic
         by_record = _held_by_gone(gone[-1].write.target, target, gone[-1].run or state.start.id)
     elif request.call.part == "action":
         by_record = _for_action(request, tries)
+    elif raised := [it for it in earlier if it.write.outcome != "made" and is_same_tool(it.write.target, target)]:
+        by_record = _held_by(request, raised[-1]) if raised[-1].run else _tool_has_raised(request, state)
     else:
         by_record = _for_tool(request, state, tries)
 
@@ -76,8 +79,6 @@ def _for_tool(request: FunctionCall, state: State, tries: list[_Try]) -> Allow |
     def is_like(write: Write, args: Data) -> bool:
         return same_as_spelt(defaults | write.call.args, defaults | args)
 
-    if raised := [each for each in tries if each.write.outcome != "made"]:
-        return _held_by(request, raised[-1]) if raised[-1].run else _tool_has_raised(request, state)
     if state.start.record_key is None:
         return Allow()
     for each in reversed(tries):
@@ -109,7 +110,7 @@ def _for_once(request: FunctionCall, state: State, target: Target, held: HeldCla
 
 def for_new_turn(step: str, former_names: tuple[str, ...], state: State) -> Allow | Hold:
     """A new turn of an agent step would call its tools afresh, so one that has written is not begun again unasked."""
-    if any(write.target.step in (step, *former_names) for write in state.history.writes):
+    if any(is_of_steps(write.target, (step, *former_names)) for write in state.history.writes):
         return _held_in_this_run(step, "has already made a write in this run")
     return Allow()
 

@@ -127,7 +127,7 @@ def test_a_write_past_a_second_gate_that_was_bypassed_is_covered_by_the_first(be
     [(ai(), act(send)), (ai(), gate(when="false"), act(send)), (ai(), act(send, "renamed"))],
     ids=["gate removed", "gate given a condition", "write renamed too"],
 )
-def test_a_write_that_a_request_has_shown_needs_an_approval_in_every_run_of_the_job(bench, later):
+def test_a_write_that_a_request_has_shown_needs_an_approval_in_every_run_of_the_record(bench, later):
     bench.run(*MAIL, key="k")
     run = bench.run(*later, key="k")
     assert (run.status, run.state.pending.step, bench.written) == ("waiting", "review", [])
@@ -149,8 +149,8 @@ def test_a_request_does_not_guard_a_write_before_it(bench):
     assert bench.run(act(post), key="k").status == "completed"
 
 
-@pytest.mark.parametrize("other", [{"key": "other"}, {"key": None}, {"key": "k", "data": {"to": "al"}}])
-def test_a_request_guards_no_other_job(bench, other):
+@pytest.mark.parametrize("other", [{"key": "other"}, {"key": None}])
+def test_a_request_guards_no_other_record(bench, other):
     bench.run(*MAIL, key="k")
     assert bench.run(ai(), act(send), **other).status == "completed"
 
@@ -215,18 +215,30 @@ def test_a_write_that_loses_an_argument_that_was_shown_asks_again(bench):
     assert (asks_about(run), bench.written) == (("review", "post_all"), [])
 
 
-@pytest.mark.parametrize(
-    "later",
-    [[act(post_all, "renamed")], [act(post, when="false"), act(post, "added")]],
-    ids=["step and action renamed together", "step split in two"],
-)
-def test_a_step_that_may_be_a_write_that_was_shown_needs_an_approval(bench, later):
+def test_a_request_for_a_write_that_is_gone_guards_any_that_has_appeared(bench):
     bench.run(gate(), act(post), key="k")
-    assert (bench.run(*later, key="k").status, bench.written) == ("waiting", [])
+    assert bench.run(act(post, when="false"), act(post, "added"), key="k").status == "completed"
+    bench.run(gate(), act(post), key="other")
+    assert (bench.run(act(post_all, "renamed"), key="other").status, len(bench.written)) == ("waiting", 1)
 
 
-def test_a_tool_that_was_shown_needs_an_approval_in_an_agent_step_that_is_added(bench):
+@pytest.mark.parametrize("is_erased", [False, True])
+def test_a_request_guards_its_write_whatever_the_input_is_now(bench, is_erased):
+    bench.run(*MAIL, key="k").skip().is_erased = is_erased
+    run = bench.run(ai(), gate(when="false"), act(send), key="k", data={"to": "al"})
+    assert (asks_about(run), bench.written) == (("review", "send"), [])
+
+
+def test_a_first_gate_that_is_asked_again_after_an_edit_at_the_second_shows_the_write(bench):
+    run = bench.run(ai(), gate("first"), gate(), act(send))
+    assert run.state.pending.writes == ()
+    asked = run.approve().approve(edit="Hi").state.pending
+    assert (asked.step, [write.args for write in asked.writes]) == ("first", [{"to": "bo", "ai_output": "Hi"}])
+    assert (run.approve().status, len(bench.written)) == ("completed", 1)
+
+
+def test_a_tool_that_was_shown_needs_an_approval_in_a_renamed_agent_step(bench):
     bench.run(gate(), agent_step(agent(log)), key="k")
-    bench.replies = ["Nothing to do", calls(use("log", line="a"))]
-    run = bench.run(agent_step(agent(log)), agent_step(agent(log), "added"), key="k")
-    assert (asks_about(run), bench.written) == (("review", "added"), [])
+    bench.replies = [calls(use("log", line="a"))]
+    run = bench.run(agent_step(agent(log), "renamed"), key="k")
+    assert (asks_about(run), bench.written) == (("review", "renamed"), [])

@@ -178,15 +178,36 @@ def test_again_takes_the_failed_write_and_later_steps_with_its_action_but_no_oth
     state = bench.run(ai(), act(send), ai("more"), act(send, "copy")).state
     copy = act(send, "copy", vars={"to": "al"})
     now = outlines(ai(prompt="New"), OTHER_SEND, ai("more", "New"), copy)
-    assert commands.take_mended_write(state, now) == [Defined(steps=outlines(ai(), OTHER_SEND, ai("more"), copy))]
-    assert commands.take_mended_write(state, state.definitions) == []
+    assert commands.take_mended_code(state, now, again=True) == [
+        Defined(steps=outlines(ai(), OTHER_SEND, ai("more"), copy))
+    ]
+    assert commands.take_mended_code(state, state.definitions, again=True) == []
 
 
 def test_again_takes_no_definitions_unless_a_write_has_failed(bench):
-    assert (
-        commands.take_mended_write(bench.run(ai(prompt="{{gone}}"), act(send)).state, outlines(ai(), OTHER_SEND)) == []
-    )
-    assert commands.take_mended_write(bench.start(act(send)).state, outlines(OTHER_SEND)) == []
+    failed, ready = bench.run(ai(prompt="{{gone}}"), act(send)).state, bench.start(act(send)).state
+    assert commands.take_mended_code(failed, outlines(ai(), OTHER_SEND), again=True) == []
+    assert commands.take_mended_code(ready, outlines(OTHER_SEND), again=True) == []
+
+
+def test_a_step_that_failed_goes_on_with_its_mended_code_and_no_other_change(bench):
+    def check(is_mended):
+        @action(effect="read")
+        def check(to):
+            raise KeyError(to)
+
+        broken = check
+
+        @action(effect="read")
+        def check(to):
+            return {}
+
+        return check if is_mended else broken
+
+    failed, ready = bench.run(ai(), act(check(False)), act(send)).state, bench.start(act(check(False))).state
+    now, mended = (outlines(ai(), act(check(True)), last) for last in (OTHER_SEND, act(send)))
+    assert commands.take_mended_code(failed, now, again=False) == [Defined(steps=mended)]
+    assert commands.take_mended_code(ready, outlines(act(check(True))), again=False) == []
 
 
 def test_a_fork_has_the_earlier_results_for_nothing_and_none_of_the_decisions(bench):
@@ -204,7 +225,7 @@ def test_a_fork_runs_afresh_from_its_step_from_a_changed_step_and_on_again(bench
 
 
 @pytest.mark.parametrize(("key", "writes"), [("k", 1), (None, 2)])
-def test_a_fork_repeats_a_write_only_if_it_is_a_job_of_its_own(bench, key, writes):
+def test_a_fork_repeats_a_write_only_if_it_has_no_key(bench, key, writes):
     fork = bench.run(ai(), act(send), key=key).fork("send").resume()
     assert (fork.status, fork.state.start.key, len(bench.written)) == ("completed", None, writes)
 

@@ -8,6 +8,7 @@ from notebook_agent import action
 from notebook_agent.base.faults import Fault
 from notebook_agent.engine.driver import drive
 from notebook_agent.engine.events import ModelCallBegan, WriteBegan
+from notebook_agent.engine.history import History
 from notebook_agent.engine.requests import Failure, Reply
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
@@ -46,7 +47,7 @@ def test_every_effect_is_durable_before_it_starts_and_so_is_all_that_came_before
 
 def test_the_stored_events_give_another_process_the_same_state(bench):
     run = bench.run(ai(), gate("first"), gate(), act(send)).adjust("shorter").approve().approve(edit="Hi")
-    everything = attrgetter(*State.__slots__)
+    everything = attrgetter(*(set(State.__slots__) - {"history"}), *(f"history.{it}" for it in History.__slots__))
     assert everything(State(run.store.durable)) == everything(run.state)
 
 

@@ -8,7 +8,7 @@ from support.engine import PAID, RAISES, act, agent, agent_step, ai, each_step, 
 
 from notebook_agent.base import limits
 from notebook_agent.base.faults import Fault
-from notebook_agent.base.values import clean
+from notebook_agent.base.values import clean, lookup
 from notebook_agent.engine import budgets, commands, each
 from notebook_agent.engine.budgets import Amount
 from notebook_agent.engine.each import Child
@@ -22,17 +22,19 @@ LISTS = ai("list", "List them", output_schema={"items": {"type": "array"}})
 
 
 class Children:
-    """Runs on the bench, one for each key. `refused` has the fault of an item that gets none."""
+    """Runs on the bench, one for each key. An item that gets none has a fault in `refused`, or is `erased`."""
 
     def __init__(self, bench, steps):
-        self.bench, self.steps, self.runs, self.refused, self.calls = bench, steps, {}, {}, []
+        self.bench, self.steps, self.runs, self.refused, self.erased, self.calls = bench, steps, {}, {}, {}, []
 
     def open(self, call):
         self.calls.append(call)
         for item in call.items:
-            if item.key not in self.refused and (call.fresh or item.key not in self.runs):
+            if item.key not in self.refused | self.erased and (call.fresh or item.key not in self.runs):
                 self.runs[item.key] = self.bench.start(*self.steps, key=item.key, data=item.data)
-        return [Child(item, self._state(item), self.refused.get(item.key)) for item in call.items]
+        return [
+            Child(item, self._state(item), self.refused.get(item.key), self.erased.get(item.key)) for item in call.items
+        ]
 
     def _state(self, item):
         return self.runs[item.key].state if item.key in self.runs else None
@@ -101,7 +103,7 @@ def test_a_timestamp_is_a_key_as_run_data_spells_it(bench):
     assert list(run.children.runs) == ["2026-01-02T00:00:00"]
 
 
-def test_equal_items_of_one_list_are_jobs_of_their_own(bench):
+def test_equal_items_of_one_list_are_records_of_their_own(bench):
     run = parent(bench, [TWO[0], TWO[1], TWO[0]]).resume()
     first, _, again = run.children.runs
     assert (first[:-1], first[-1], again[-1]) == (again[:-1], "0", "1")
@@ -120,6 +122,9 @@ def test_equal_items_of_one_list_are_jobs_of_their_own(bench):
         ([{"id": " "}], "id", "not empty"),
         ([{"id": [1]}], "id", "A key is text, a number or a file"),
         ([{"id": 7}, {"id": 8}, {"id": "7 "}], "id", 'items 1 and 3 have the same "id"'),
+        ([{"id": 7}], ["@root.order", "id"], 'the run has no "order"'),
+        ([{"id": 7}], ["@root.items", "id"], '"items" of the run is'),
+        ([{"a": 1, "b": 2}] * 2, ["a", "b"], 'items 1 and 2 have the same "a, b"'),
     ],
 )
 def test_bad_items_fail_the_step_before_any_child_starts(bench, items, key, error):
@@ -202,7 +207,7 @@ def test_resume_again_takes_the_mended_child_and_keeps_the_children(bench):
     bench.troubles = [RAISES]
     run = parent(bench, child=[ai(), act(send)]).resume()
     mended = outlines(each_step(ai(), act(send, vars={"to": "cy"})))
-    assert [event.steps for event in commands.take_mended_write(run.state, mended)] == [mended]
+    assert [event.steps for event in commands.take_mended_code(run.state, mended, again=True)] == [mended]
     assert not run.resume(again=True).children.calls[-1].fresh
 
 
@@ -257,3 +262,36 @@ def test_a_call_that_siblings_have_outspent_is_planned_again(bench, asks, status
     bench.announce = lambda *args: replace(announce(*args), reservation=Reservation(next(wanted), 0.0))
     run.store.begin = lambda event: outspent if event.reservation.tokens > 50 else begin(event)
     assert (run.resume().status, len(run.events(Failed))) == (status, status == "failed")
+
+
+def test_an_items_key_may_have_several_names_and_name_its_parents_values(bench):
+    step = each_step(gate(), key=["@root.order", "line"])
+    run = bench.start(step, data={"order": "A", "items": [{"line": 1, "order": "Z"}, {"line": 2}]})
+    run.children = Children(bench, [gate()])
+    assert list(run.resume().children.runs) == ["A,1", "A,2"]
+    assert lookup(each.with_parent({"order": "Z"}, run.state.data), "@root.order") == "A"
+
+
+@pytest.mark.parametrize(
+    ("other", "cause", "word"),
+    [("Hi", "held", "1 of 2 items held"), (Failure(Fault("down")), "error", "2 of 2 items failed")],
+)
+def test_a_held_item_holds_the_step_unless_another_has_failed(bench, other, cause, word):
+    bench.replies, run = [other], parent(bench, child=[ai()], key="to")
+    run.children.refused["bo"] = Fault("to has changed", "held")
+    assert (run.resume().state.failure.fault.cause, word in run.error) == (cause, True)
+    assert [child.status for child in run.state.spawned.children] == [None, "held"]
+
+
+def test_an_erased_item_counts_as_it_had_ended(bench):
+    run = parent(bench, child=[ai()], key="to")
+    run.children.erased["bo"] = "skipped"
+    assert run.resume().state.data["all"][1] == {"status": "skipped", "data": {"to": "bo"}}
+    assert (each.latest(run.state).children[1].status, len(bench.model_calls)) == ("skipped", 1)
+
+
+@pytest.mark.parametrize("redo", [False, True])
+def test_a_parent_passes_redo_on_to_its_items(bench, redo):
+    run = bench.start(each_step(ai()), data={"items": TWO}, redo=redo)
+    run.children = Children(bench, [ai()])
+    assert [(call.redo, call.fresh) for call in run.resume().children.calls] == [(redo, False)]

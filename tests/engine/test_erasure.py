@@ -10,9 +10,9 @@ from support.morning import Inbox
 from support.post_room import GATE, approve
 
 import notebook_agent as na
+from notebook_agent.base.values import clean
 from notebook_agent.engine.safety.equality import same_value
 from notebook_agent.engine.safety.seals import seal
-from notebook_agent.base.values import clean
 
 NAME = "Zoë Quarrington"
 ROW = {"id": "A", "amount": 12.5, "from": NAME, "letter": f"Dear shop. I am {NAME}. " + "I like tea. " * 200}
@@ -37,7 +37,7 @@ def sent(room):
 
 
 @pytest.mark.parametrize("what", ["forget --key k", "forget --containing 'zoë quarr'", "prune --older-than 1s"])
-def test_the_text_is_in_no_byte_and_the_job_sends_nothing_again(sent, what, monkeypatch):
+def test_the_text_is_in_no_byte_and_the_record_sends_nothing_again(sent, what, monkeypatch):
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + 2)
     assert "Would erase 1 run" in sent.folder.cli(what).output and on_disk(sent.folder, NAME)
@@ -49,10 +49,9 @@ def test_the_text_is_in_no_byte_and_the_job_sends_nothing_again(sent, what, monk
     assert again(sent).status == "failed" and len(sent.sent) == 1
 
 
-def test_another_job_under_the_key_still_sends(sent):
+def test_changed_input_under_an_erased_key_is_held(sent):
     sent.folder.load().forget(key="k", yes=True)
-    again(sent, ROW | {"amount": 99})
-    assert len(sent.sent) == 2
+    assert (again(sent, ROW | {"amount": 99}).status, len(sent.sent)) == ("failed", 1)
 
 
 def test_what_was_skipped_is_still_not_sent_unasked(room):
@@ -202,3 +201,8 @@ def test_an_erased_run_cannot_be_forked_back_onto_the_disk(room):
     with pytest.raises(na.Error, match="no longer in the state store"):
         run.fork("draft")
     assert on_disk(room.folder, NAME) == []
+
+
+def test_two_seals_match_only_if_they_are_the_same():
+    assert not same_value(seal("a", "salt"), seal("b", "salt"))
+    assert same_value(seal("a", "salt"), seal("a", "salt"))

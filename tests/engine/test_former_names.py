@@ -1,4 +1,4 @@
-"""A step's `was` carries its `once` keys and its job history over to a new name."""
+"""A step's `was` carries its `once` keys and its writes over to a new name."""
 
 import pytest
 from support.engine import RAISES, Dies, act, agent, agent_step, ai, calls, gate, outlines, pipeline, use
@@ -50,19 +50,20 @@ def test_an_unsettled_write_holds_the_other_name_until_it_is_resolved(bench, tro
 
 def test_again_does_not_pass_a_write_in_doubt_under_another_name(bench):
     bench.troubles = [Dies, RAISES]
-    bench.run(OLD), bench.run(act(pay, "b", **ONCE))
+    bench.run(OLD), bench.run(act(pay, "b", **ONCE)).resume(again=True)
     assert "in doubt in run r1" in bench.run(NEW).resume(again=True).error
 
 
 @pytest.mark.parametrize("amount", [1, 2])
 def test_a_key_that_both_names_have_spent_gives_the_result_for_these_arguments(bench, amount):
-    bench.run(OLD, data={"to": "bo", "amount": 1}), bench.run(act(pay, "b", **ONCE), data={"to": "bo", "amount": 2})
+    bench.run(OLD, data={"to": "bo", "amount": 1})
+    bench.run(act(pay, "b", **ONCE), data={"to": "bo", "amount": 2}).resume(again=True)
     assert bench.run(NEW, data={"to": "bo", "amount": amount}).state.data["paid"] == amount
     assert len(bench.written) == 2
 
 
 @pytest.mark.parametrize("order", [1, -1])
-def test_a_job_knows_a_write_whose_step_action_and_arguments_all_changed(bench, order):
+def test_a_record_knows_a_write_whose_step_action_and_arguments_all_changed(bench, order):
     first, second = [act(pay, "a"), act(transfer, "b", was=["a"], vars={"cents": 5})][::order]
     bench.run(first, key="k")
     assert "already ran with different arguments" in bench.run(second, key="k").error
@@ -129,3 +130,16 @@ def test_was_alone_changes_no_step():
 def test_a_name_belongs_to_one_step(other, message):
     with pytest.raises(ProjectError, match=message):
         pipeline(NEW, other)
+
+
+def test_a_fork_with_no_key_is_held_by_a_write_that_is_gone(bench):
+    fork = bench.run(act(pay, "a"), ai()).redefine(act(pay, "b"), ai()).fork("draft").resume()
+    assert ("`was: [a]`" in fork.error, len(bench.written)) == (True, 1)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_an_agent_step_that_has_written_is_not_begun_again_under_another_name(bench, order):
+    first, second = [agent_step(agent(tag), "a"), agent_step(agent(tag), "b", was=["a"])][::order]
+    bench.replies = [calls(use("tag", order="1")), "Done", calls(use("tag", order="1"))]
+    run = bench.run(first).redefine(second).step(second[0]["name"])
+    assert (run.status, len(bench.written)) == ("failed", 1)

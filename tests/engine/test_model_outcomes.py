@@ -31,9 +31,8 @@ def test_a_deferred_call_is_journalled_once_however_often_it_is_looked_at(bench)
     assert run.resume().status == "completed"
 
 
-def test_a_queued_run_can_be_superseded(bench):
-    [stopped] = commands.supersede(queued(bench).state, "r2")
-    assert (stopped.step, stopped.superseded_by) == ("draft", "r2")
+def test_a_queued_run_is_not_superseded(bench):
+    assert commands.supersede(queued(bench).state, "r2") == []
 
 
 def test_a_refused_turn_leaves_the_history_and_its_writes_are_told(bench):

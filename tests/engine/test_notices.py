@@ -6,10 +6,10 @@ import pytest
 from support.engine import RAISES, act, ai, gate, send
 
 from notebook_agent import action
-from notebook_agent.engine import approvals, commands
+from notebook_agent.engine import asking, commands
 
 MAIL = ai(), gate(), act(send)
-CHANGED = "The input has changed since, so approving writes again unless the arguments are the same."
+WROTE = "send already ran with this key, in run r2."
 
 
 @action
@@ -45,36 +45,36 @@ def test_an_expiry_and_a_supersession_are_no_persons_skip(bench):
     assert bench.run(*MAIL, key="k").state.pending.warnings == ()
 
 
-def test_a_write_that_the_key_has_made_since_the_request_asks_again(bench):
+def test_a_write_that_the_key_has_made_since_the_request_asks_again_even_after_again(bench):
     run = bench.run(*MAIL, key="k")
     bench.run(*MAIL, key="k", data={"to": "al"}).approve()
-    assert (run.approve().state.pending.before, len(bench.written)) == ("send", 1)
-    assert run.state.pending.warnings == (f"send already ran with this key, in run r2. {CHANGED}",)
+    asked = run.approve().resume(again=True).state.pending
+    assert (asked.before, asked.warnings, len(bench.written)) == ("send", (WROTE,), 1)
     assert (run.approve().status, len(bench.written)) == ("completed", 2)
 
 
 def test_an_open_request_gets_a_new_id_when_it_has_more_to_tell(bench):
     run = bench.run(*MAIL, key="k")
     before = run.state.pending
-    assert approvals.refreshed(run.state, run.store.other_runs()) == []
+    assert asking.refreshed(run.state, run.store.record()) == []
     bench.run(*MAIL, key="k", data={"to": "al"}).approve()
-    after = run.record(approvals.refreshed(run.state, run.store.other_runs())).state.pending
+    after = run.record(asking.refreshed(run.state, run.store.record())).state.pending
     assert after.id != before.id
-    assert after.warnings == (f"send already ran with this key, in run r2. {CHANGED}",)
-    assert run.approve().status == "completed"
-    assert approvals.refreshed(run.state, run.store.other_runs()) == []
+    assert after.warnings == (WROTE,)
+    assert run.approve().resume(again=True).status == "completed"
+    assert asking.refreshed(run.state, run.store.record()) == []
 
 
 def test_a_request_names_the_last_three_runs_that_wrote_under_its_key_and_counts_the_rest(bench):
-    for name in ("a", "b", "c", "bo"):
-        last = bench.run(act(post), key="k", data={"to": name})
+    for name in ("a", "b", "c", "d", "bo"):
+        last = bench.run(act(post), key="k", data={"to": name}).resume(again=True)
     last.step("post", again=True)
     bench.run(act(post), key="k", data={"to": "a"})  # Deduplicated, so it is not named.
     assert bench.run(gate(), act(post), key="k").state.pending.warnings == (
-        f"post already ran with this key, in run r2. {CHANGED}",
-        f"post already ran with this key, in run r3. {CHANGED}",
-        "post already ran twice with this key, in run r4.",
-        "This key also wrote in 1 earlier run.",
+        "post already ran with this key, in run r3.",
+        "post already ran with this key, in run r4.",
+        "post already ran twice with this key, in run r5.",
+        "This key has 2 earlier writes too.",
     )
 
 
@@ -89,21 +89,37 @@ def test_a_request_tells_of_a_write_that_raised(bench):
 def test_a_repeat_of_a_write_that_was_told_of_asks_again(bench):
     other = bench.run(act(post), key="k", data={"to": "al"})
     run = bench.run(gate(), act(post), key="k")
-    other.step("post", again=True)
-    assert (run.approve().state.pending.before, len(bench.written)) == ("post", 2)
+    other.step("post", again=True).approve()
+    assert (run.approve().resume(again=True).state.pending.before, len(bench.written)) == ("post", 2)
 
 
-@pytest.mark.parametrize(("change", "status"), [({"row": 2}, "waiting"), ({"to": "al"}, "completed")])
-def test_a_skip_holds_in_another_job_of_the_key_whose_write_would_be_the_same(bench, change, status):
-    data = {"to": "bo", "row": 1}
-    bench.run(gate(), act(post), key="k", data=data).skip()
-    assert bench.run(act(post), key="k", data=data | change).status == status
+@pytest.mark.parametrize(
+    ("later", "now"),
+    [
+        (gate(approvers=["cy"]), "cy"),
+        (gate(), "anybody"),
+        (gate("renamed"), "anybody"),
+        (gate(approvers=["cy"], when="false"), "cy"),
+    ],
+)
+def test_a_request_says_that_its_approvers_have_changed(bench, later, now):
+    bench.run(gate(approvers=["ana"]), act(post), key="k")
+    assert bench.run(later, act(post), key="k").state.pending.warnings == (
+        f"The approvers have changed: an earlier request was for ana, and this one is for {now}.",
+    )
 
 
-def test_a_request_of_release_1_is_not_asked_again_over_a_skip_that_it_could_not_tell_of(bench):
+def test_the_approvers_of_another_gate_are_no_change(bench):
+    steps = gate(approvers=["ana"]), gate("boss", approvers=["cy"]), act(post)
+    bench.run(*steps, key="k")
+    assert bench.run(*steps, key="k").approve().state.pending.warnings == ()
+
+
+def test_a_request_of_release_1_is_refreshed_with_a_skip_that_it_could_not_tell_of(bench):
     as_of_release_1(bench.run(*MAIL, key="k")).skip()
     run = as_of_release_1(bench.run(*MAIL, key="k"))
-    assert approvals.refreshed(run.state, run.store.other_runs()) == []
+    run.record(asking.refreshed(run.state, run.store.record()))
+    assert run.state.pending.warnings == ('send was skipped by ana at "review", in run r1.',)
     assert (run.approve().status, len(bench.written)) == ("completed", 1)
 
 

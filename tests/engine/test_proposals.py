@@ -10,7 +10,7 @@ from support.engine import Dies, act, agent, agent_step, calls, gate, send, use
 from notebook_agent import DecisionError, Refusal, tool
 from notebook_agent.base.values import digest
 from notebook_agent.definitions.calling import CHANGED
-from notebook_agent.engine import commands, planned_writes, writes
+from notebook_agent.engine import commands, planned_writes
 from notebook_agent.engine.events import Heard, Proposed
 from notebook_agent.engine.requests import Failure
 
@@ -113,7 +113,7 @@ def test_a_chats_proposal_expires_after_the_agents_ttl_and_the_chat_goes_on(benc
 def test_a_refusal_by_the_body_is_told_to_the_model_and_is_no_write(bench):
     chat = proposing_chat(bench, orders=["late"]).approve()
     assert news(chat).endswith("was confirmed by a person, but it was refused: it is too late")
-    assert writes.history(chat.state) == []
+    assert chat.state.history.writes == ()
 
 
 def test_a_gate_that_refuses_makes_no_proposal(bench):
@@ -132,7 +132,7 @@ def test_a_proposal_expires_if_its_gate_now_shows_something_else(bench):
 def test_a_proposal_expires_if_its_gate_now_fails(bench):
     answers = iter([None])
     chat = proposing_chat(bench, lambda: next(answers)).approve()
-    assert (chat.proposals[0].status, bench.written, writes.history(chat.state)) == ("expired", [], [])
+    assert (chat.proposals[0].status, bench.written, list(chat.state.history.writes)) == ("expired", [], [])
 
 
 def test_a_proposal_expires_if_its_arguments_cannot_be_made_as_they_were_shown(bench):
@@ -202,7 +202,7 @@ def test_an_agent_step_asks_again_if_the_code_has_changed_since_the_proposal(ben
     assert (run.approve().status, len(bench.written)) == ("completed", 2)
 
 
-def test_a_rejected_tool_still_asks_in_the_jobs_next_run_when_confirm_is_taken_off(bench):
+def test_a_rejected_tool_still_asks_in_the_records_next_run_when_confirm_is_taken_off(bench):
     proposing_run(bench, key="k").skip("no")
     bench.replies = [refunds("A")]
     run = bench.run(agent_step(agent(refund_tool(confirm=False))), act(send), key="k")
@@ -228,3 +228,8 @@ def test_a_tool_that_has_lost_confirm_gets_the_very_arguments_that_were_approved
     run = bench.run(agent_step(agent(refund)), key="k")
     shown = run.state.pending.writes[0].args
     assert (run.approve().status, received) == ("completed", [shown["receipt"]])
+
+
+def test_a_chat_may_confirm_a_tool_after_it_has_rejected_one(bench):
+    chat = proposing_chat(bench).skip().send(refunds("B")).approve()
+    assert (chat.status, bench.written) == ("ready", [("refund", {"order": "B"})])

@@ -114,7 +114,7 @@ def test_a_request_that_a_newer_one_replaced_says_so_after_an_approval_too(desk,
     be("ann")
     run = desk.run().approve()
     old = run.pending.id
-    other = desk.run({"id": "A", "amount": 1})
+    other = run.fork("review").resume()
     for name in ("bob", "cy"):
         be(name)
         approve(other)

@@ -29,8 +29,8 @@ def expire(run):
     return run
 
 
-def reopen(run, gathered_by=None):
-    return run.record(reopening.reopen(run.state, run.world, CODE, gathered_by))
+def reopen(run, **obstacles):
+    return run.record(reopening.reopen(run.state, run.world, CODE, **obstacles))
 
 
 def test_the_same_draft_is_asked_with_a_new_id_and_deadline_and_no_model_call(bench):
@@ -89,12 +89,9 @@ def test_nothing_else_is_reopened(bench, end, message):
         reopen(end(bench.run(*MAIL)))
 
 
-def test_a_newer_run_of_the_job_forbids_it_and_one_with_other_input_does_not(bench):
-    first, second = expire(bench.run(*MAIL, key="k")), expire(bench.run(*MAIL, key="k"))
-    bench.run(*MAIL, key="k", data={"to": "al"}).store.flush()
-    with pytest.raises(DecisionError, match="run r2 has since taken up the same job"):
-        reopen(first)
-    assert reopen(second).status == "waiting"
+def test_a_newer_run_of_the_record_forbids_it(bench):
+    with pytest.raises(DecisionError, match="run r2 has since taken up the same key"):
+        reopen(expire(bench.run(*MAIL, key="k")), newer="r2")
 
 
 def test_a_child_whose_parent_has_gone_on_stays_skipped(bench):

@@ -5,7 +5,7 @@ from support.engine import RAISES, Dies, agent, agent_step, calls, use
 
 from notebook_agent import tool
 from notebook_agent.base.faults import Fault
-from notebook_agent.engine import commands, writes
+from notebook_agent.engine import commands
 from notebook_agent.engine.events import Applied, Called, Heard
 from notebook_agent.engine.requests import Failure
 
@@ -14,11 +14,15 @@ with_and_without_confirm = pytest.mark.parametrize("confirm", [False, True], ids
 in_chats_and_steps = pytest.mark.parametrize("in_chat", [True, False], ids=["chat", "step"])
 
 
-def clerk(confirm=False, once=None):
+def clerk_tool(confirm=False, once=None):
     def refund(order: str, amount: int = 5):
         return {"refunded": amount}
 
-    return agent(tool(confirm=confirm, once=once)(refund))
+    return tool(confirm=confirm, once=once)(refund)
+
+
+def clerk(confirm=False, once=None):
+    return agent(clerk_tool(confirm, once))
 
 
 def refunds(*orders, **args):
@@ -34,7 +38,7 @@ def play(bench, *rounds, in_chat=False, confirm=False, once=None, **options):
 
 
 def outcomes(played):
-    return [(write.outcome, write.result) for write in writes.history(played.state)]
+    return [(write.outcome, write.result) for write in played.state.history.writes]
 
 
 @in_chats_and_steps
@@ -72,7 +76,7 @@ class TestAToolInDoubt:
 def test_closing_another_proposal_leaves_a_write_in_doubt(bench, action, done, tries):
     bench.troubles = [Dies]
     chat = play(bench, refunds("A", "B"), in_chat=True, confirm=True)
-    assert (chat.decide(action).status, writes.unsettled(chat.state).call.args) == ("in_doubt", {"order": "A"})
+    assert (chat.decide(action).status, chat.state.history.unsettled().call.args) == ("in_doubt", {"order": "A"})
     first, second = chat.resolve(done).proposals
     assert (chat.status, first.status, second.status) == (
         "ready",
@@ -90,20 +94,38 @@ def test_an_agent_step_asks_about_its_next_proposal_only_when_the_doubt_is_resol
 
 
 @in_chats_and_steps
-def test_a_direct_tool_that_raised_is_told_to_the_model_and_not_run_again_with_those_arguments(bench, in_chat):
+def test_a_direct_tool_that_raised_is_told_to_the_model_and_held_whatever_the_arguments(bench, in_chat):
     bench.troubles = [RAISES]
     played = play(bench, refunds("A"), refunds("A", amount=5), refunds("B"), in_chat=in_chat)
-    raised, blocked, other = (event.error for event in played.events(Called))
-    assert (raised, other) == ("the line dropped", None)
-    assert blocked == "refund failed with these arguments and may have had its effect, so it is not run again."
-    assert [args["order"] for _, args in bench.written] == ["A", "B"]
-    assert [outcome for outcome, _ in outcomes(played)] == ["raised", "made"]
+    raised, same, other = (event.error for event in played.events(Called))
+    assert (raised, same) == ("the line dropped", other)
+    assert same.startswith("refund failed earlier and may have had its effect, so it is not run again")
+    assert (len(bench.written), outcomes(played)) == (1, [("raised", None)])
 
 
-def test_a_chats_next_turn_may_try_a_tool_that_raised(bench):
+@pytest.mark.parametrize("done", [True, False])
+def test_a_tool_that_raised_is_held_in_a_chats_later_turns_until_it_is_resolved(bench, done):
     bench.troubles = [RAISES]
-    play(bench, refunds("A"), in_chat=True).send(refunds("A"))
+    chat = play(bench, refunds("A"), in_chat=True).send(refunds("B"))
+    assert len(bench.written) == 1
+    chat.resolve(done).send(refunds("B"))
     assert len(bench.written) == 2
+
+
+def test_a_tool_that_raised_is_held_in_every_step_of_its_record_and_no_other_tool_is(bench):
+    @tool
+    def log(line: str):
+        return {}
+
+    helper = agent(clerk_tool(), log)
+    steps = agent_step(helper), agent_step(helper, "more")
+    bench.troubles = [RAISES]
+    bench.replies = [refunds("A"), "Done", refunds("A"), calls(use("log", line="a")), "Done", "Done", refunds("A")]
+    bench.run(*steps, key="k")
+    assert bench.run(*steps, key="k").error.startswith("refund for this key raised in run r1")
+    assert [name for name, _ in bench.written] == ["refund", "log"]
+    bench.names, bench.other_writes = ("other",), ("mail/help/refund", "mail/more/log")
+    assert (play(bench, refunds("A"), key="k").status, len(bench.written)) == ("completed", 3)
 
 
 @in_chats_and_steps
@@ -118,11 +140,12 @@ def test_resolving_a_tool_that_raised_spends_or_frees_its_once_key(bench, in_cha
     assert (later.events(Called)[-1].data, len(bench.written)) == (BY_HAND if done else {"refunded": 5}, tries)
 
 
-def test_a_confirmed_tool_that_raised_in_a_chat_is_told_to_the_model_and_may_be_confirmed_anew(bench):
+def test_confirming_a_new_proposal_does_not_stand_in_for_resolving_a_tool_that_raised(bench):
     bench.troubles = [RAISES]
     chat = play(bench, refunds("A"), in_chat=True, confirm=True, once="{{order}}").send(refunds("A"))
     assert chat.events(Heard)[-1].news.endswith("was confirmed by a person, but it failed, so do not rely on it.")
-    assert [proposal.status for proposal in chat.approve().proposals] == ["failed", "applied"]
+    assert ([proposal.status for proposal in chat.approve().proposals], len(bench.written)) == (["failed"] * 2, 1)
+    assert chat.resolve(False).send(refunds("A")).approve().proposals[-1].status == "applied"
 
 
 def test_a_confirmed_tool_that_raised_fails_its_step_until_a_person_says_again(bench):
@@ -155,7 +178,7 @@ def test_without_a_key_each_call_is_a_write_of_its_own(bench):
 
 
 @with_and_without_confirm
-def test_a_second_run_of_a_job_gets_the_result_of_the_same_call(bench, confirm):
+def test_a_second_run_of_a_record_gets_the_result_of_the_same_call(bench, confirm):
     play(bench, refunds("A"), confirm=confirm, key="k")
     run = play(bench, refunds("A", amount=5), confirm=confirm, key="k")
     assert (run.status, outcomes(run), len(bench.written)) == ("completed", [("made", {"refunded": 5})], 1)
@@ -181,12 +204,12 @@ def test_a_new_call_runs_once_the_turn_has_matched_every_earlier_one(bench):
     assert [args["order"] for _, args in bench.written] == ["A", "B"]
 
 
-def test_another_job_of_the_key_may_call_the_tool_with_other_arguments(bench):
+def test_changed_input_does_not_free_a_call_with_other_arguments(bench):
     play(bench, refunds("A"), key="k")
-    assert (play(bench, refunds("B"), key="k", data={"to": "al"}).status, len(bench.written)) == ("completed", 2)
+    assert (play(bench, refunds("B"), key="k", data={"to": "al"}).status, len(bench.written)) == ("failed", 1)
 
 
-def test_a_call_that_raised_holds_back_the_jobs_next_run(bench):
+def test_a_call_that_raised_holds_back_the_records_next_run(bench):
     bench.troubles = [RAISES]
     play(bench, refunds("A"), key="k")
     assert play(bench, refunds("A"), key="k").error.startswith("refund for this key raised in run r1")
@@ -196,7 +219,7 @@ def test_a_call_that_raised_holds_back_the_jobs_next_run(bench):
 def test_an_agent_step_that_has_written_begins_again_only_when_a_person_says_so(bench):
     run = play(bench, refunds("A"))
     bench.replies = [refunds("A")]
-    run.redefine(agent_step(clerk(), "renamed", prompt="New")).step("renamed")
+    run.redefine(agent_step(clerk(), "renamed", prompt="New", was=["help"])).step("renamed")
     assert run.error.startswith('step "renamed" has already made a write in this run')
     assert len(bench.model_calls) == 2
     assert (run.resume(again=True).status, len(bench.written)) == ("completed", 2)
@@ -213,14 +236,12 @@ def test_resolving_a_call_that_the_model_has_heard_of_gives_it_no_second_result(
     assert (run.status, len(run.events(Called)), outcomes(run)) == ("completed", 1, [("made", BY_HAND)])
 
 
-def test_a_call_that_the_jobs_next_run_makes_from_another_step_is_not_repeated(bench):
-    for replies in ([refunds("A"), "Done", "Done"], ["Done", refunds("A"), "Done"]):
-        bench.replies = replies
-        assert bench.run(agent_step(clerk()), agent_step(clerk(), "more"), key="k").status == "completed"
+def test_a_tool_that_is_gone_holds_one_that_has_appeared(bench):
+    @tool
+    def repay(order: str):
+        return {}
+
+    play(bench, refunds("A"), key="k")
+    bench.replies = [calls(use("repay", order="A"))]
+    assert "If repay is the new name of refund" in bench.run(agent_step(agent(repay)), key="k").error
     assert len(bench.written) == 1
-
-
-def test_of_other_jobs_only_the_latest_gives_its_result(bench):
-    for job, order in enumerate("AABA"):
-        play(bench, refunds(order), key="k", data={"to": job})
-    assert [args["order"] for _, args in bench.written] == ["A", "B", "A"]

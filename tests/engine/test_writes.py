@@ -1,4 +1,4 @@
-"""A job makes each write once, and a `once` key is spent once, for the actions of steps."""
+"""A record makes each write once, and a `once` key is spent once, for the actions of steps."""
 
 from dataclasses import replace
 
@@ -7,10 +7,11 @@ from support.engine import RAISES, Dies, act, ai, gate, send
 
 from notebook_agent import DecisionError, action
 from notebook_agent.base.faults import Fault
-from notebook_agent.engine import writes
 from notebook_agent.engine.event_fields import Call, Meter
 from notebook_agent.engine.events import Acted, Failed, WriteBegan
 from notebook_agent.engine.requests import Failure, FunctionCall
+from notebook_agent.engine.safety import writes
+from notebook_agent.engine.safety.once import HeldClaim
 from notebook_agent.engine.walk import Walk
 
 BILL = {"to": "bo", "amount": 12.5}
@@ -35,7 +36,7 @@ def run_pay(bench, key="k", once=None, **data):
     return bench.run(act(pay, once=once) if once else act(pay), key=key, data=BILL | data)
 
 
-def test_a_second_run_of_a_job_gets_the_first_ones_result(bench):
+def test_a_second_run_of_a_record_gets_the_first_ones_result(bench):
     run_pay(bench)
     run = run_pay(bench, amount="12.50", added_column=1)
     assert (run.status, run.state.data["paid"], len(bench.written)) == ("completed", 12.5, 1)
@@ -43,14 +44,14 @@ def test_a_second_run_of_a_job_gets_the_first_ones_result(bench):
 
 
 @pytest.mark.parametrize("keys", [(None, None), ("a", "b")])
-def test_runs_that_share_no_key_are_jobs_of_their_own(bench, keys):
+def test_runs_that_share_no_key_each_make_the_write(bench, keys):
     for key in keys:
         run_pay(bench, key)
     assert len(bench.written) == 2
 
 
-@pytest.mark.parametrize("later", [act(pay, "renamed"), act(transfer, "pay")], ids=["step", "action"])
-def test_a_rename_does_not_repeat_a_write(bench, later):
+@pytest.mark.parametrize("later", [act(pay, "renamed", was=["pay"]), act(transfer, "pay")], ids=["step", "action"])
+def test_a_write_is_known_by_its_step(bench, later):
     run_pay(bench)
     assert (bench.run(later, key="k", data=BILL).status, len(bench.written)) == ("completed", 1)
 
@@ -61,36 +62,43 @@ def test_two_steps_with_one_action_are_two_writes(bench):
         assert len(bench.written) == 2
 
 
-def test_equal_arguments_give_away_a_write_whose_steps_were_rearranged(bench):
-    bench.run(act(pay, "a", vars={"amount": 1}), act(pay, "b", when="false"), key="k")
-    run = bench.run(act(pay, "b", vars={"amount": 1}), key="k")
-    assert (run.status, len(bench.written)) == ("completed", 1)
-
-
-def test_an_added_column_does_not_repeat_a_write_that_takes_every_column(bench):
+def test_an_added_column_holds_a_write_that_takes_every_column(bench):
     bench.run(act(pay_all), key="k", data=BILL)
-    assert (bench.run(act(pay_all), key="k", data=BILL | {"x": 1}).status, len(bench.written)) == ("completed", 1)
+    assert "different arguments" in bench.run(act(pay_all), key="k", data=BILL | {"x": 1}).error
+    assert len(bench.written) == 1
 
 
-def test_other_arguments_in_the_same_job_are_held_until_a_person_says_again(bench):
+def test_other_arguments_in_the_same_record_are_held_until_a_person_says_again(bench):
     bench.replies = ["One", "Two"]
     bench.run(ai(), act(send), key="k")
     run = bench.run(ai(), act(send), key="k").resume()
     assert run.error.startswith("send for this key already ran with different arguments, in run r1")
-    assert run.error.endswith("resuming this run with --again")
+    assert run.error.endswith("resume this run with --again")
     assert len(bench.written) == 1
     assert (run.resume(again=True).status, bench.written[1][1]["ai_output"]) == ("completed", "Two")
 
 
-def test_a_changed_value_is_a_new_job_which_writes_unless_its_arguments_are_the_same(bench):
+def test_changed_input_never_writes_again_and_is_held_if_it_reaches_the_write(bench):
     run_pay(bench)
-    assert (run_pay(bench, to="al").status, len(bench.written)) == ("completed", 1)
-    assert (run_pay(bench, amount=20).status, len(bench.written)) == ("completed", 2)
+    assert [run_pay(bench, **data).status for data in ({"to": "al"}, {"amount": 20})] == ["completed", "failed"]
+    assert len(bench.written) == 1
 
 
-def test_another_job_of_the_key_does_not_make_the_first_one_write_again(bench):
-    for amount in (1, 2, 1, 2):
-        assert run_pay(bench, amount=amount).state.data["paid"] == amount
+def test_no_approval_stands_in_for_again(bench):
+    run_pay(bench)
+    run = bench.run(gate(), act(pay), key="k", data=BILL | {"amount": 20}).approve()
+    assert (run.state.failure.needs_again, len(bench.written)) == (True, 1)
+
+
+def test_an_erased_write_is_still_made_once(bench):
+    run_pay(bench).erase()
+    assert [run_pay(bench, amount=amount).status for amount in ("12.50", 20)] == ["completed", "failed"]
+    assert len(bench.written) == 1
+
+
+def test_after_again_each_set_of_arguments_gets_its_own_result(bench):
+    run_pay(bench, amount=1), run_pay(bench, amount=2).resume(again=True)
+    assert [run_pay(bench, amount=amount).state.data["paid"] for amount in (1, 2)] == [1, 2]
     assert bench.written == [("pay", {"amount": 1}), ("pay", {"amount": 2})]
 
 
@@ -106,7 +114,10 @@ def test_a_write_that_raised_repeats_only_when_a_person_says_again(bench):
     bench.troubles = [RAISES]
     run = run_pay(bench)
     assert (run.resume().status, len(bench.written)) == ("failed", 1)
-    assert "failed partway" in run.step("pay", again=False).redefine(act(pay, "renamed")).step("renamed").error
+    assert (
+        "failed partway"
+        in run.step("pay", again=False).redefine(act(pay, "renamed", was=["pay"])).step("renamed").error
+    )
     assert (run.resume(again=True).status, len(bench.written)) == ("completed", 2)
 
 
@@ -122,11 +133,11 @@ def test_again_is_about_the_failed_step_alone(bench):
 def test_a_write_that_never_started_needs_no_word(bench):
     bench.troubles = [Failure(Fault("no worker"))]
     run = run_pay(bench, once="{{to}}")
-    assert (run.status, writes.history(run.state), bench.claims) == ("failed", [], {})
+    assert (run.status, list(run.state.history.writes), bench.claims) == ("failed", [], {})
     assert run.resume().status == "completed"
 
 
-@pytest.mark.parametrize("data", [{}, {"amount": 20}], ids=["same job", "another job"])
+@pytest.mark.parametrize("data", [{}, {"amount": 20}], ids=["same input", "changed input"])
 def test_a_write_that_raised_holds_back_later_runs_of_its_key(bench, data):
     bench.troubles = [RAISES]
     run_pay(bench)
@@ -159,15 +170,12 @@ def test_a_write_in_doubt_is_not_repeated_even_by_again(bench):
 @pytest.mark.parametrize(("is_driven", "state"), [(False, "is in doubt"), (True, "is still under way")])
 def test_a_write_in_doubt_holds_back_every_run_of_its_key(bench, is_driven, state):
     run = bench.start(act(pay), key="k", data=BILL | {"amount": 20})
-    assert writes.run_in_doubt(run.store.other_runs()) is None
     bench.troubles = [Dies]
     run_pay(bench).is_driven = is_driven
-    others = run.store.other_runs()
-    assert writes.run_in_doubt(others).id == "r2"
     assert run.resume().resume(again=True).error.startswith(f"pay for this key {state} in run r2")
     assert len(bench.written) == 1
     request = FunctionCall(step="pay", call=run.state.failure.call, function=None)
-    assert writes.admit(request, run.state, writes.Facts(others)).may_pass is is_driven
+    assert writes.verdict(request, run.state, writes.Facts(run.store.record())).failure.may_pass is is_driven
 
 
 @pytest.mark.parametrize("once", [None, "{{to}}"])
@@ -177,7 +185,7 @@ class TestResolve:
         bench.troubles = [trouble]
         run = run_pay(bench, once=once).resolve(True, {"paid": "by hand"})
         assert (run.status, run.state.data["paid"]) == ("completed", "by hand")
-        assert [write.outcome for write in writes.history(run.state)] == ["made"]
+        assert [write.outcome for write in run.state.history.writes] == ["made"]
         assert run_pay(bench, key=None if once else "k", once=once).state.data["paid"] == "by hand"
         assert len(bench.written) == 1
 
@@ -185,7 +193,7 @@ class TestResolve:
         bench.troubles = [trouble]
         run = run_pay(bench, once=once).resolve(False)
         assert (run.status, run.state.data["paid"], len(bench.written)) == ("completed", 12.5, 2)
-        assert writes.unsettled(run.state) is None
+        assert run.state.history.unsettled() is None
 
 
 def test_a_write_that_raised_can_be_resolved_after_a_rewind(bench):
@@ -217,11 +225,11 @@ def test_a_write_that_release_1_failed_over_its_result_has_happened(bench):
     call = Call("action", "pay", {"amount": 12.5}, "write")
     failed = Failed(step="pay", fault=Fault("not a dict", ran=True), call=call, has_returned=True, output=7)
     old = bench.start(act(pay), key="k", data=BILL).record([WriteBegan(step="pay", call=call), failed])
-    assert [(write.outcome, write.result) for write in writes.history(old.state)] == [("made", 7)]
+    assert [(write.outcome, write.result) for write in old.state.history.writes] == [("made", 7)]
     assert (run_pay(bench).status, bench.written) == ("completed", [])
 
 
-def test_a_once_key_gives_a_later_run_of_any_job_the_stored_result(bench):
+def test_a_once_key_gives_a_later_run_of_any_record_the_stored_result(bench):
     run_pay(bench, None, "{{ticket}}", ticket=7, amount=3)
     run = run_pay(bench, "other", "{{ticket}}", ticket="7", amount=3.0)
     assert (run.events(Acted)[0].meter, len(bench.written)) == (Meter("live", deduplicated=True), 1)
@@ -238,7 +246,7 @@ def test_a_spent_once_key_refuses_other_arguments_even_with_again(bench):
     run = run_pay(bench, None, "{{to}}", amount=20).resume(again=True)
     assert run.error == (
         'pay for once key "bo" already ran with different arguments, in run r1. '
-        "If that write was meant for this job, do nothing. Use another key only for a different job"
+        "It stays that one write, also with --again"
     )
     assert len(bench.written) == 1
 
@@ -266,11 +274,11 @@ def test_a_once_key_in_doubt_stays_blocked_even_with_again(bench, is_driven, sta
     assert len(bench.written) == 1
 
 
-def test_a_spent_once_key_does_not_advise_again_within_a_job_either(bench):
+def test_a_spent_once_key_does_not_advise_again_within_a_record_either(bench):
     bench.replies = ["One", "Two"]
     _, second = (bench.run(ai(), act(send, once="{{to}}"), key="k") for _ in range(2))
     assert second.error.startswith('send for once key "bo" already ran')
-    assert "--again" not in second.error
+    assert second.error.endswith("It stays that one write, also with --again")
 
 
 def test_a_runs_own_write_that_raised_asks_for_again_even_under_a_once_key(bench):
@@ -283,5 +291,5 @@ def test_a_runs_own_write_that_raised_asks_for_again_even_under_a_once_key(bench
 def test_a_run_waits_for_a_once_key_only_if_another_run_is_using_it(bench, holder, waits):
     run = bench.start(act(pay, once="{{to}}"), data=BILL)
     request = Walk(run.pipeline, run.state, run.world).next()
-    facts = writes.Facts(claim=writes.HeldClaim(holder, "", "in_doubt", is_driven=True))
-    assert writes.admit(request, run.state, facts).may_pass is waits
+    facts = writes.Facts(claim=HeldClaim(holder, "", "in_doubt", is_driven=True))
+    assert writes.verdict(request, run.state, facts).failure.may_pass is waits

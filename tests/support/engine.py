@@ -9,13 +9,24 @@ from notebook_agent.definitions import outline, parse
 from notebook_agent.definitions.calling import call_function
 from notebook_agent.definitions.functions import action, mark_of
 from notebook_agent.definitions.parts import Settings
-from notebook_agent.engine import commands, once, writes
+from notebook_agent.engine import commands, history
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.driver import Journal, drive
 from notebook_agent.engine.event_fields import Meter, Reservation
-from notebook_agent.engine.events import Defined, ModelCallBegan, ReadBegan, Resolved, Started, WriteBegan, of_type
-from notebook_agent.engine.jobs import OtherRun, World
+from notebook_agent.engine.events import (
+    Defined,
+    ModelCallBegan,
+    Named,
+    ReadBegan,
+    Resolved,
+    Started,
+    WriteBegan,
+    of_type,
+)
 from notebook_agent.engine.requests import Choice, Failure, ModelCall, Question, Reply, Result, as_answer
+from notebook_agent.engine.safety import once, writes
+from notebook_agent.engine.safety.record import World, erased_footprint, footprint
+from notebook_agent.engine.safety.verdicts import Allow
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
 from notebook_agent.errors import Place
@@ -88,7 +99,9 @@ class Bench:
 
     def __init__(self):
         self.now, self.patience = 1000.0, None
-        self.runs, self.claims = [], {}
+        self.runs, self.claims, self.claimants = [], {}, {}
+        self.names = ("mail",)  # The pipeline's name, and its `was`.
+        self.other_writes = ()  # Those of the project's other pipelines, as "pipeline/step".
         self.replies = []  # Text, JSON or an answer for each model call. When they are used up, the model says Hello.
         self.troubles = []  # RAISES, Dies or None for each write.
         self.answers = {}  # For a step's name, what a fixture would answer.
@@ -96,7 +109,7 @@ class Bench:
 
     def start(self, *steps, key=None, data=None, **fields):
         data = {"to": "bo"} if data is None else data
-        start = Started(id=self.new_id(), name="mail", data=data, key=key, job_key=key, **fields)
+        start = Started(id=self.new_id(), name=self.names[0], data=data, key=key, record_key=key, **fields)
         return Run(self, start, steps)
 
     def run(self, *steps, **options):
@@ -104,6 +117,10 @@ class Bench:
 
     def chat(self, clerk, history=()):
         return Chat(self, clerk, list(history))
+
+    def record(self, key, without=None):
+        """What the runs under a key have made durable."""
+        return [run.footprint for run in self.runs if key and run.store.start.record_key == key and run.id != without]
 
     def new_id(self):
         return f"r{len(self.runs) + 1}"
@@ -114,7 +131,7 @@ class Bench:
         if isinstance(request, ModelCall):
             return ModelCallBegan(step=request.step, reservation=Reservation(100, 0.0))
         if request.call.effect == "write":
-            return WriteBegan(step=request.step, call=request.call, claim=once.once_claim(request, state.start.name))
+            return WriteBegan(step=request.step, call=request.call, claim=once.once_claim(request, state))
         return ReadBegan(step=request.step, call=request.call) if request.call.effect == "read" else None
 
     def answer(self, request, on_text):
@@ -163,7 +180,7 @@ class Store:
         for event in self._waiting:
             claim, self._claim = event.claim if isinstance(event, Resolved) else self._claim, None
             if claim:
-                outcome, result = writes.claim_after(event)
+                outcome, result = history.outcome_of(event)
                 for name in claim.names:
                     held = self.bench.claims.pop(name)
                     if outcome:
@@ -177,20 +194,21 @@ class Store:
 
     def begin_write(self, event, admit):
         self.flush()
-        claim, claims = event.claim, self.bench.claims
-        held = claim and once.deciding(claim, [claims[name] for name in claim.names if name in claims])
-        if objection := admit(writes.Facts(self.other_runs(), held)):
-            return objection
+        bench, claim, target = self.bench, event.claim, State(self.durable).history.in_doubt(event).target
+        held = claim and once.holder(claim, target, bench.claimants.values(), bench.claims.get)
+        verdict = admit(writes.Facts(self.record(), held))
+        if not isinstance(verdict, Allow):
+            return verdict
         if claim:
-            claims |= dict.fromkeys(claim.names, once.HeldClaim(self.start.id, claim.arguments, "in_doubt"))
+            bench.claims |= dict.fromkeys(claim.names, once.HeldClaim(self.start.id, claim.arguments, "in_doubt"))
+            if event.call.part == "action":
+                bench.claimants.setdefault(target.names[0], target)
             self._claim = claim
         self.durable.append(event)
-        return None
+        return verdict
 
-    def other_runs(self):
-        key, at = self.start.job_key, [run.store for run in self.bench.runs].index(self)
-        others = [(n, run) for n, run in enumerate(self.bench.runs) if key and run.store.start.job_key == key]
-        return [OtherRun(State(run.store.durable), run.is_driven, is_newer=n > at) for n, run in others if n != at]
+    def record(self):
+        return self.bench.record(self.start.record_key, without=self.start.id)
 
     def fetch(self):
         """What a new process would read."""
@@ -199,7 +217,7 @@ class Store:
 
 
 class _Driven:
-    is_driven, children = False, None
+    is_driven, is_erased, children = False, False, None
 
     def __init__(self, bench, start):
         self.bench, self.id, self.store = bench, start.id, Store(bench, start)
@@ -217,7 +235,14 @@ class _Driven:
 
     @property
     def world(self):
-        return World(lambda: self.bench.now, self.store.other_runs, self.bench.patience)
+        return World(lambda: self.bench.now, self.store.record, self.bench.patience)
+
+    @property
+    def footprint(self):
+        state = State(self.store.durable)
+        if self.is_erased:
+            return erased_footprint(state, "salt", lambda name: False)
+        return replace(footprint(state), is_driven=self.is_driven)
 
     def events(self, kind):
         return of_type(kind, self.state.events)
@@ -254,7 +279,7 @@ class _Driven:
 class Run(_Driven):
     def __init__(self, bench, start, steps):
         super().__init__(bench, start)
-        self.redefine(*steps).record([Defined(steps=self.steps)])
+        self.redefine(*steps).record([Defined(steps=self.steps)])._take_names()
 
     @property
     def error(self):
@@ -269,10 +294,25 @@ class Run(_Driven):
         if not commands.can_resume(state, again):
             return self
         repeat = state.failure.step if state.failure and again else None
-        self.record(commands.take_mended_write(state, self.steps) if again else [])
+        self.record(commands.take_mended_code(state, self.steps, again))
         self.record(commands.take_definitions(state, self.steps))
         self.record(commands.retry(state, "limits"))
-        return self._drive(Walk(self.pipeline, state, self.world, again=repeat))
+        return self._walk(None, repeat)
+
+    def _take_names(self):
+        named = Named(pipeline=self.bench.names, others=self.bench.other_writes)
+        return self.record(commands.take_names(self.state, named))
+
+    def _walk(self, until, again):
+        return self._take_names()._drive(Walk(self.pipeline, self.state, self.world, until, again))
+
+    def expire(self):
+        self.bench.now += self.bench.patience + 1
+        return self.record(commands.expire(self.state, self.bench.now))
+
+    def erase(self):
+        self.is_erased = True
+        return self
 
     def adjust(self, text):
         return self.decide("adjust", text).resume()
@@ -281,7 +321,7 @@ class Run(_Driven):
         target = self.pipeline.index[name]
         if (events := commands.step_to(self.state, self.steps, target, again, "limits")) is None:
             return self
-        return self.record(events)._drive(Walk(self.pipeline, self.state, self.world, target, name if again else None))
+        return self.record(events)._walk(target, name if again else None)
 
     def fork(self, at):
         start = commands.fork(self.state, self.steps, self.pipeline.index[at], self.bench.new_id())

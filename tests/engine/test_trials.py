@@ -1,6 +1,9 @@
-"""What the engine does differently in an evaluation."""
+"""What the engine does differently in a trial."""
 
 from support.sorting import Sorting, messages
+
+from notebook_agent.engine.event_fields import Call, Meter
+from notebook_agent.engine.events import Acted, unmade
 
 
 def test_a_write_may_lack_another_writes_result_and_a_prompt_may_not(folder, server):
@@ -16,3 +19,8 @@ def test_a_write_may_lack_another_writes_result_and_a_prompt_may_not(folder, ser
     for _ in range(2):
         assert sorting.evaluate(cased, messages().assign(case=1)).summary.loc[0, "mean"] == 0.75
     assert sorting.calls == 12
+
+
+def test_a_trial_lists_the_writes_that_it_did_not_make():
+    call = Call("action", "send", {"to": "bo"}, "pure")
+    assert unmade([Acted(call=call, meter=Meter("stub")), Acted(call=call, meter=Meter("code"))]) == [call]

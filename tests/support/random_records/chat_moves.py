@@ -1,13 +1,13 @@
-"""What a person does in a chat. Each message names a ticket of its own, and is a job of its own to the oracle."""
+"""What a person does in a chat. Each message names a ticket of its own, and is a record of its own to the oracle."""
 
 from __future__ import annotations
 
 import re
 
 import notebook_agent as na
-from support.random_jobs.definitions import AGENT
-from support.random_jobs.desk import Desk
-from support.random_jobs.oracle import Card, Write
+from support.random_records.definitions import AGENT
+from support.random_records.desk import Desk
+from support.random_records.oracle import Account, Card, Write
 
 
 def _shown(proposal: na.Proposal) -> Write:
@@ -24,16 +24,18 @@ class ChatMoves:
         self.cards: list[Card] = []
 
     def reopen(self) -> None:
+        if self.chat and self.chat.id in self.desk.erased:
+            self.chat, self.tickets, self.cards = None, [], []
         if self.chat:
             opened = self.desk.project.open(self.chat.id)
             assert isinstance(opened, na.Chat)
             self.chat = opened
 
-    def send(self) -> None:
+    def send_a_message(self) -> None:
         chat = self.chat = self.chat or self.desk.project.agent(AGENT).chat(live=True)
-        ticket = f"C-{len(self.tickets)}"
+        ticket = str(100 + len(self.desk.moves))
         self.tickets.append(ticket)
-        self.oracle.began(ticket, job=ticket)
+        self.oracle.runs[ticket] = Account(f"message {ticket}", int(ticket), chat=chat.id)
         turn = self.desk.attempt(f"chat about {ticket}", lambda: chat.send(f"Help with {ticket}."))
         if not isinstance(turn, na.Error):
             for earlier in self.tickets:
@@ -43,11 +45,11 @@ class ChatMoves:
             self.cards.append(Card(ticket, proposal.id, 0, (_shown(proposal),)))
             self.oracle.saw(self.cards[-1])
 
-    def answer(self) -> None:
+    def answer_a_proposal(self) -> None:
         """Confirm or reject a recent proposal, which may be decided or expired already."""
         if not (self.chat and self.cards):
-            return self.send()
-        card, confirms = self.chance.choice([*self.cards[-2:], self.cards[-1]]), self.chance.random() < 0.8
+            return self.send_a_message()
+        card, confirms = self.chance.choice([*self.cards[-2:], self.cards[-1]]), self.chance.random() < 0.7
         proposal = next(each for turn in self.chat.turns for each in turn.proposals if each.id == card.id)
         self.oracle.counts["stale proposals"] += not self.oracle.is_current(card)
         self.desk.attempt(
@@ -55,13 +57,16 @@ class ChatMoves:
             proposal.confirm if confirms else proposal.reject,
         )
         if self.oracle.is_current(card) and proposal.status != "pending":
-            (self.oracle.approved if confirms else self.oracle.declined)(card)
+            if confirms:
+                self.oracle.approved(card)
+            else:
+                self.oracle.declined(card, "skip")
         self._judge_calls()
 
-    def resolve(self) -> None:
+    def resolve_a_tool(self) -> None:
         unsettled = [ticket for ticket in self.tickets if self.oracle.unsettled(ticket)]
         if not ((chat := self.chat) and unsettled):
-            return self.answer()
+            return self.answer_a_proposal()
         done = self.chance.random() < 0.5
         outcome = self.desk.attempt(f"resolve the chat, done={done}", lambda: chat.resolve(done=done))
         if not isinstance(outcome, na.DecisionError):
@@ -70,4 +75,4 @@ class ChatMoves:
         self._judge_calls()
 
     def _judge_calls(self) -> None:
-        self.desk.judge_calls(lambda write: str(write.args["ticket"]))
+        self.desk.judge_calls({int(ticket): ticket for ticket in self.tickets})

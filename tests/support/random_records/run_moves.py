@@ -2,67 +2,72 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from collections.abc import Callable
 
 import notebook_agent as na
-from support.random_jobs.definitions import PIPELINE
-from support.random_jobs.desk import Desk
-from support.random_jobs.oracle import Card
+from support.random_records.desk import BROKEN, Desk
+from support.random_records.oracle import Account, Card
+from support.random_records.results import interrupted_run
 
-BROKEN = ("failed", "in_doubt")
-WORDS = ["approve"] * 4 + ["edit", "adjust", "skip"]
-
-
-@dataclass(frozen=True)
-class OwnJob:
-    """The job of a run that has no key."""
-
-    run: str
-
-
-@dataclass(frozen=True)
-class RowJob:
-    """The job of a batch's row that has no key."""
-
-    row: str
+WORDS = ["approve", "approve", "edit", "adjust", "skip", "skip"]
 
 
 class RunMoves:
     def __init__(self, desk: Desk) -> None:
         self.desk, self.chance, self.oracle = desk, desk.chance, desk.oracle
 
-    def begin(self, stepped: bool = False) -> None:
+    def run(self, stepped: bool = False) -> na.Run | None:
         desk, ticket = self.desk, self.desk.table.pick()
-        row, key = desk.table.row(ticket), ticket.key if self.chance.random() < 0.85 else None
-        pipeline = desk.project.pipeline(PIPELINE)
+        has_key = self.chance.random() < (0.6 if desk.definitions.once else 0.9)
+        row, key, pipeline = desk.table.row(ticket), desk.table.key_of(ticket) if has_key else None, desk.pipeline
         begin = pipeline.start if stepped or self.chance.random() < 0.15 else pipeline.run
-        outcome = desk.attempt(f"{begin.__name__}({row}, key={key})", lambda: begin(row, live=True, key=key))
-        if isinstance(outcome, KeyboardInterrupt):
-            outcome = desk.run(self._interrupted_run())
-        if isinstance(outcome, na.Run):
-            self._adopt(outcome, ticket.job(key) if key else OwnJob(outcome.id), supersedes=True)
+        run = desk.attempt(f"{begin.__name__}({row}, key={key!r})", lambda: begin(row, live=True, key=key))
+        if isinstance(run, KeyboardInterrupt):
+            run = desk.run(interrupted_run(desk.project, pipeline.name))
+        if not isinstance(run, na.Run):
+            return None
+        desk.handles[run.id] = run
+        self.oracle.counts["runs with no key"] += not has_key
+        desk.began(run.id, ticket, record=None if has_key else f"run {len(desk.moves)}")
+        self._look_at(run)
+        return run
+
+    def go_back_to(self, run: na.Run) -> None:
+        """Take up an older run, or a fork of it, and approve what it asks."""
+        if self.chance.random() < 0.5:
+            self._fork(run)
+        else:
+            self._drive(run, "resume()", run.resume)
+        self.approve_to_the_end()
 
     def fork(self) -> None:
-        if not (run := self._pick()):
+        if run := self._pick():
+            self._fork(run)
+
+    def _fork(self, run: na.Run) -> None:
+        desk, parent = self.desk, self.oracle.runs[run.id]
+        at = self.chance.choice(desk.definitions.present).name
+        fork = desk.attempt(f"fork {desk.label(run.id)} at {at}", lambda: run.fork(at))
+        if not isinstance(fork, na.Run):
             return
-        at, job = self.chance.choice(self.desk.definitions.present).name, self.oracle.runs[run.id].job
-        fork = self.desk.attempt(f"fork {self.desk.label(run.id)} at {at}", lambda: run.fork(at))
-        if isinstance(fork, na.Run):
-            self.oracle.counts["forks"] += 1
-            self._adopt(fork, OwnJob(fork.id) if isinstance(job, OwnJob | RowJob) else job, supersedes=False)
-            if self.chance.random() < 0.7:
-                self._drive(fork, "resume()", fork.resume)
+        account = Account(parent.record, parent.ticket, parent.used, desk.definitions.unconditional_writes())
+        if parent.record != parent.ticket:  # With no key it is a new record, which takes over the earlier results.
+            account.record = f"fork {len(desk.moves)}"
+            account.owes = desk.definitions.unconditional_writes(desk.definitions.places[at])
+        desk.add(fork.id, account)
+        self._look_at(fork)
+        if self.chance.random() < 0.7:
+            self._drive(fork, "resume()", fork.resume)
 
     def decide(self) -> None:
-        if cards := [card for card in self.desk.cards.values() if self.oracle.is_current(card)]:
+        if cards := self.desk.open_cards():
             self._answer(self.chance.choice(cards[-3:]), self.chance.choice(WORDS))
         else:
-            self.begin()
+            self.run()
 
     def approve_to_the_end(self) -> None:
         """Approve the newest request, and those that follow it in its run."""
-        newest = [card.run for card in self.desk.cards.values() if self.oracle.is_current(card)][-1:]
+        newest = [card.run for card in self.desk.open_cards()][-1:]
         for run_id in newest * 3:
             if request := self.oracle.runs[run_id].waits_on:
                 self._answer(self.desk.cards[request], "approve")
@@ -97,7 +102,9 @@ class RunMoves:
         is_heard = run.status != "in_doubt"  # Until it is resolved, a run takes no step, and so is not rewound.
 
         def account_for_again(outcome: object) -> None:
-            if again and is_heard and not isinstance(outcome, na.ProjectError | na.UsageError | na.DecisionError):
+            is_refused = isinstance(outcome, na.ProjectError | na.UsageError | na.DecisionError)
+            is_about_the_parent = is_refused and str(outcome).startswith("That is recorded")
+            if again and is_heard and (is_about_the_parent or not is_refused):
                 self.oracle.said_again(run.id, step.writes)
                 self.oracle.rewound(run.id, self.desk.definitions.places[step.name] - step.is_gate)
 
@@ -107,9 +114,14 @@ class RunMoves:
         if run := self._pick("ready", *BROKEN):
             self._drive(run, "resume()", run.resume)
 
+    def reopen(self) -> None:
+        if run := self._pick("skipped"):
+            self._drive(run, "reopen()", run.reopen)
+            self.oracle.counts["requests after reopen"] += bool(self.oracle.runs[run.id].waits_on)
+
     def resume_again(self) -> None:
         if run := self._pick(*BROKEN):
-            self.oracle.said_again(run.id, self._writes_that_stopped(run))
+            self.oracle.said_again(run.id, self.desk.writes_that_stopped(run.id))
             self._drive(run, "resume(again=True)", lambda: run.resume(again=True))
 
     def resolve(self) -> None:
@@ -140,7 +152,7 @@ class RunMoves:
             if word in ("approve", "edit"):
                 self.oracle.approved(card, edit)
             else:
-                self.oracle.declined(card)
+                self.oracle.declined(card, word)
 
         self._drive(run, word if self.oracle.is_current(card) else f"{word} a stale request", answer, account_for_it)
 
@@ -151,29 +163,13 @@ class RunMoves:
         outcome = self.desk.attempt(f"{self.desk.label(run.id)}: {move}", action)
         if account:
             account(outcome)
-        self.desk.judge_calls(lambda _: run.id)
-        self.desk.look_at(run.id)
+        self._look_at(run)
 
-    def _adopt(self, run: na.Run, job: Hashable, supersedes: bool) -> None:
-        self.desk.handles[run.id] = run
-        self.desk.began(run.id, job, supersedes)
-        self.desk.judge_calls(lambda _: run.id)
-        self.desk.look_at(run.id)
+    def _look_at(self, run: na.Run) -> None:
+        self.desk.judge_run(run.id, self.desk.world.take_calls())
 
     def _pick(self, *statuses: str) -> na.Run | None:
         """A recent run, with one of these statuses if there is any."""
         recent = [self.desk.run(run_id) for run_id in self.desk.run_ids[-5:]]
         fitting = [run for run in recent if statuses and run.status in statuses]
         return self.chance.choice(fitting or recent[-3:]) if recent else None
-
-    def _writes_that_stopped(self, run: na.Run) -> tuple[str, ...]:
-        if run.status not in BROKEN:
-            return ()
-        definitions = self.desk.definitions
-        stopped = [name for name in run.trace.query("status in @BROKEN")["step"] if name in definitions.places]
-        return definitions.step_named(stopped[-1]).writes if stopped else ()
-
-    def _interrupted_run(self) -> str:
-        """An interrupted call returns no run, so find the one that has newly come into doubt."""
-        in_doubt = self.desk.project.runs().query("kind == 'pipeline' and status == 'in_doubt'")
-        return str(in_doubt.sort_values("updated", kind="stable")["run_id"].iloc[-1])

@@ -52,16 +52,15 @@ def post(n: int) -> None:
 
 
 def runs_under_one_key(root: Path, count: int) -> float:
-    """CPU for runs that each have other data, and are approved. Each is held at its write, and then told to repeat it."""
+    """CPU for runs that each have other data, and are approved. All but the first are held at their write."""
     project = na.load(root)
     steps = [{"name": "review", "type": "approval"}, {"name": "post", "type": "deterministic", "action": "post"}]
     project.define(pipelines=[{"name": "p", "steps": steps}], functions=[post])
     project.pipeline("p").run({"n": 0}, live=True, key="warm").approve()
     started = time.process_time()
     for n in range(count):
-        assert (
-            project.pipeline("p").run({"n": n}, live=True, key="k").approve().resume(again=True).status == "completed"
-        )
+        run = project.pipeline("p").run({"n": n}, live=True, key="k").approve()
+        assert run.status == ("failed" if n else "completed")
     return time.process_time() - started
 
 

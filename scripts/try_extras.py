@@ -69,7 +69,7 @@ def notices() -> bool:
         threading.Thread(target=receiver.serve_forever, daemon=True).start()
         os.environ["NOTIFY_URLS"] = f"json://127.0.0.1:{receiver.server_port}"
         print("notices: {urls_env: NOTIFY_URLS}", file=config, flush=True)
-        na.load(".").pipeline("tickets").map(TABLE, live=True)
+        na.load(".").pipeline("tickets").map(TABLE, live=True, key="ticket_id")
         receiver.shutdown()
     return received.is_set()
 

@@ -160,8 +160,8 @@ class Run(Shown):
             UsageError: The run has not reached an `each` step.
 
         Example:
-            >>> project.define(pipelines=[{"name": "inbox", "steps": [
-            ...     {"name": "replies", "type": "each", "over": "tickets", "pipeline": "tickets"}]}])
+            >>> step = {"name": "replies", "type": "each", "over": "tickets", "pipeline": "tickets", "key": "ticket_id"}
+            >>> project.define(pipelines=[{"name": "inbox", "steps": [step]}])
             >>> inbox = project.pipeline("inbox").run({"tickets": [ticket]}, live=True)
             >>> inbox.children.decide(inbox.children.pending.assign(decision="approve"))
         """

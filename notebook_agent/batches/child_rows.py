@@ -14,6 +14,7 @@ from notebook_agent.batches.mapper import Mapper, Options
 from notebook_agent.batches.rows import Row
 from notebook_agent.engine import each
 from notebook_agent.engine.events import Asked, Gathered, Spawned, of_type
+from notebook_agent.engine.safety.record import ending_of
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import parents
 from notebook_agent.runtime.children import THREADS
@@ -81,6 +82,8 @@ def _rows_of(parent: RunSession) -> Iterator[Row]:
         row = Row(session.state.start.data if session else listed[at] if listed else {}, ref.error)
         row.key, row.session, row.since = ref.key, session, first_met.get(ref.run, ref.charged)
         row.status = ref.status
+        if session and session.state.start.parent != parent.id:
+            row.is_finished = row.since == len(session.state.events) and ending_of(session.state) is not None
         yield row
 
 

@@ -110,7 +110,9 @@ class Mapper:
         rows.warn_of_single_braces(setup.pipeline, self.table)
         row_runs = RowRuns(setup, {row.key: row.data for row in self.rows}, self.key_columns)
         if queued := self._a_queued_run(row_runs):  # The same map again collects, even with `fresh` or `redo`.
-            self._options = self._options._replace(fresh=False, redo=False)
+            if self._options.fresh or self._options.redo:
+                environment.say("Rows are still queued, so this map collects them, and runs no finished row again.")
+                self._options = self._options._replace(fresh=False, redo=False)
             paid_for = len(queued.done) + 1
             if first_change(queued.definitions[:paid_for], setup.steps[:paid_for]) is not None:
                 environment.say(_ONLY_COLLECTING)

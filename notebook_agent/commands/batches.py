@@ -148,6 +148,8 @@ def map_table(call: Invocation) -> Any:
     if call.is_magic:
         return batch
     statuses = summary.statuses(mapper_of(batch)).keys() - {"completed", "skipped"}
+    if any(row.session and row.session.state.history.unsettled() for row in mapper_of(batch).rows):
+        statuses.add("failed")  # Also if it was a tool that raised, and its run went on.
     if "waiting" in statuses:
         call.print(
             "Answer each waiting row by its run_id with `notebook-agent use` and `approve`; then run this again."

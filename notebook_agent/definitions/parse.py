@@ -46,7 +46,7 @@ _AGENT_KEYS = (
 
 def settings(top: Fields) -> Settings:
     known = _TOP + draftcat.TOP.keys
-    others = [key for key in top.given if key not in (*known, "notices")]
+    others = [key for key in top.given if key not in (*known, "notices", "store")]
     for key in others:
         # Any section of draftcat's may be here, but a near miss of ours would silently drop a budget or a test.
         if meant := nearest(key, known, 0.8):
@@ -70,6 +70,7 @@ def settings(top: Fields) -> Settings:
         {key: amount for key, amount in amounts.items() if amount is not None},
         {key: seconds for key in _TIMEOUTS if (seconds := timeouts.duration(key))},
         restrictions=draftcat.TOP.restrictions(top),
+        store=top.word("store"),
         ignored=(
             *(Ignored(key, top.at(key)) for key in others),
             *draftcat.PROVIDER.ignored(provider),

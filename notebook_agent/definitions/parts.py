@@ -78,6 +78,7 @@ class Settings(NamedTuple):
     ignored: tuple[Ignored, ...] = ()
     role_places: tuple[tuple[str, Place], ...] = ()
     notices: Notices | None = None
+    store: str | None = None  # The folder of the store, if it is not the project's own.
 
     def model_for(self, role: str | None, model: str | None, effort: str | None = None) -> Model:
         """`model` wins over `role`. It is a name under `models:`, or else an id."""

@@ -109,7 +109,7 @@ def spawned(step: str, parent: State, children: Sequence[Child]) -> list[Event]:
         # What a child spent before this parent first met it has been charged to another.
         meters += [event.meter for event in events[parent.charged.get(run, len(events)) :] if event.meter.is_paid]
         error = child.fault.text() if child.fault else None
-        status = None if child.state or child.status == "failed" else child.status
+        status = None if child.state else child.status
         refs.append(ChildRef(child.item.key, run, len(events), error, child.item.has_key, status))
     known = parent.spawned.children if parent.spawned else None
     is_known = known is not None and [(a.run, a.error) for a in known] == [(b.run, b.error) for b in refs]

@@ -116,7 +116,7 @@ class ChildRef:
     charged: int = 0  # How many of its events the parent has been charged for.
     error: str | None = None
     has_key: bool = False  # Otherwise `key` is made of the item's content.
-    status: str | None = None  # Of an item that has no run: "held", or how its erased run had ended.
+    status: str | None = None  # Of an item that has no run: "held", "failed", or how its erased run had ended.
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,7 +183,7 @@ class ShownWrite:
 
 @dataclass(frozen=True, slots=True)
 class Told:
-    """A fact that a request has told: how many `writes` of an action a run made, or which request it `skipped`."""
+    """A fact that a request has told: how many `writes` of an action a run made, or which of its skips this is."""
 
     run: str
     action: str

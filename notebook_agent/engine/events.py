@@ -244,7 +244,7 @@ class Asked(Event):
     call_id: str = ""  # Of the proposal.
     repeats: bool = False  # A person said --again.
     follows_edit: bool = False  # The gate had approved the draft before it was edited.
-    is_format_1: bool = False  # Release 1 showed no agent's tools, and told of no earlier skip.
+    is_format_1: bool = False  # Release 1 showed no agent's tools.
     panel: Panel = ANYBODY
     edit: Edit | None = None  # Under a quorum, the edit that the draft already holds.
 

@@ -49,7 +49,7 @@ class Guard:
 class Skip:
     """A person's refusal of a request."""
 
-    request: str
+    number: int  # Among its run's skips. With no id in it, the footprints of equal runs are equal.
     guard: Guard
     who: str | None = None
     reason: str = ""
@@ -88,7 +88,7 @@ class History:
             case Asked():
                 self.guards = tuple(dict.fromkeys([*self.guards, self._guard(event)]))
             case Decided(action="skip", request=asked) if asked.step:  # A chat's proposal tells of no earlier one.
-                self.skips += (Skip(asked.id, self._guard(asked), event.meter.who, event.text),)
+                self.skips += (Skip(len(self.skips) + 1, self._guard(asked), event.meter.who, event.text),)
             case Proposed():
                 self.proposed_tools = tuple(dict.fromkeys([*self.proposed_tools, event.call.name or ""]))
 
@@ -106,7 +106,7 @@ class History:
         for target in targets(self.pipeline_names, self._steps, self.named.others):
             if (target.step, target.action) == (step, action):
                 return target
-        return Target(step, action, write_names(self.pipeline_names, [step], action * is_tool))
+        return Target(step, action, write_names(self.pipeline_names, [step], action if is_tool else ""))
 
     def in_doubt(self, event: WriteBegan) -> Write:
         return Write(self.target(event.step, event.call), event.call, "in_doubt", turn=self._turn, claim=event.claim)
@@ -127,8 +127,9 @@ class History:
             )
 
     def _resolve(self, event: Resolved) -> None:
-        self._began, tries = None, self._take_unsettled(event.step, event.call)
-        self.writes += tuple(replace(write, outcome="made", result=event.value) for write in tries[-1:] if event.done)
+        self._began = None
+        if (tries := self._take_unsettled(event.step, event.call)) and event.done:
+            self.writes += (replace(tries[-1], outcome="made", result=event.value),)
 
     def _take_unsettled(self, step: str, call: Call) -> list[Write]:
         """Remove the tries at this call that did not end well, and return them."""
@@ -154,7 +155,7 @@ class History:
 def targets(pipeline_names: Sequence[str], steps: Sequence[StepOutline], others: Sequence[str]) -> list[Target]:
     """Each write of a pipeline. `others` are the names of the other pipelines' writes."""
     own = {
-        (step.name, action): write_names(pipeline_names, (step.name, *step.was), action * (step.type == "agent"))
+        (step.name, action): write_names(pipeline_names, (step.name, *step.was), action if step.type == "agent" else "")
         for step in steps
         for action in step.writes
     }

@@ -76,11 +76,11 @@ def why_spared(run: Stored) -> str:
 
 def has_key(key: str) -> Callable[[Stored], bool]:
     """Also a key by which the run has been recognised."""
-    return lambda run: key in run.keys or (" " in keys.loose(key) and keys.loose(key) in map(keys.loose, run.keys))
+    return lambda run: keys.with_plain_times(key) in map(keys.with_plain_times, run.keys)
 
 
 def holds(search: Search) -> Callable[[Stored], bool]:
-    return lambda run: search.in_value(run.state.events)
+    return lambda run: search.in_value([run.keys, run.state.events])
 
 
 def survey(database: Database, is_wanted: Callable[[Stored], bool]) -> Iterator[Found]:

@@ -135,7 +135,8 @@ class ChildRuns:
             return
         session.halted = self._is_halted
         try:
-            session.resume(setup, how.again and is_known, decides, retries=how.retries)
+            # Where items were held, `again` is for those, and promises to repeat no write.
+            session.resume(setup, how.again and is_known and not self._were_held, decides, retries=how.retries)
         finally:
             session.halted = None
         if (failure := session.state.failure) and failure.fault.cause in each.STOPS_THE_REST:

@@ -81,7 +81,9 @@ class Context:
                 from notebook_agent.providers.traffic import Traffic
                 from notebook_agent.store.database import Database
 
-                self._live = Database(self.layout.root), Traffic(environment.say)
+                named = self.workspace.settings.store
+                folder = self.layout.config.parent / os.path.expanduser(named) if named else None
+                self._live = Database(self.layout.root, folder, environment.say), Traffic(environment.say)
             return self._live
 
     @property

@@ -6,13 +6,14 @@ import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from notebook_agent.base.faults import Fault
-from notebook_agent.base.values import Data
-from notebook_agent.definitions.parts import trial_of
+from notebook_agent.base.faults import Fault, Unfit
+from notebook_agent.base.values import Data, digest
+from notebook_agent.base.wording import count
+from notebook_agent.definitions.parts import Pipeline, trial_of
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.engine import each
 from notebook_agent.engine.events import FIRST_KEYLESS_ROW, Started
@@ -20,7 +21,7 @@ from notebook_agent.engine.safety import keys, recognition, rows
 from notebook_agent.engine.safety.rows import Candidate, EarlierRun
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Raced
-from notebook_agent.runtime import starting
+from notebook_agent.runtime import environment, starting
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import RunSetup
 from notebook_agent.store import records
@@ -59,7 +60,7 @@ class RowRuns:
         seen: Counter[str] = Counter()
         places = {}
         for key, data in self.table.items():
-            content = keys.content_key({name: value for name, value in data.items() if name in used})
+            content = digest(_first_request(self.setup.pipeline, data) or {name: data.get(name) for name in used})
             places[key] = FIRST_KEYLESS_ROW + str(seen[content] or "")
             seen[content] += 1
         return places
@@ -74,12 +75,24 @@ class RowRuns:
                 return
             parent = self.parent.state.data if self.parent else {}
             table = {key: each.with_parent(data, parent) for key, data in self.table.items()}
-            found = dict(recognition.recognise(known[which], table, self.key_columns, partial(used_columns, pipeline)))
-            if found:
-                database.write(
-                    lambda connection: records.place(connection, pipeline.name, self.key_columns, found.items())
-                )
-                known[which] = [run for run in known[which] if run.run not in found]
+            used = partial(used_columns, pipeline)
+            if found := list(recognition.recognise(known[which], table, self.key_columns, used, self._has_runs)):
+                database.write(lambda connection: records.place(connection, pipeline.name, self.key_columns, found))
+                self._tell_of({match.key for match in found if match.is_final and not match.by_columns})
+                placed = {match.run for match in found if match.is_final}
+                known[which] = [run for run in known[which] if run.run not in placed]
+
+    def _tell_of(self, guessed: set[str]) -> None:
+        if guessed:
+            environment.say(
+                f"Earlier rows lack a column of the key ({', '.join(self.key_columns)}). By their other values, they "
+                f'are taken for {count(len(guessed), "row")} of this table, such as "{min(guessed)}". '
+                "What they have written is not written again."
+            )
+
+    def _has_runs(self, key: str) -> bool:
+        left = records.footprints(self.setup.context.database, self._record_id(key))
+        return any(each.pipeline in self.setup.pipeline.names for each in left)
 
     def has_used_values(self, key: str, data: Data) -> bool:
         return not Candidate(self.table[key], self.setup.pipeline, self.setup.steps).changed_columns(data)
@@ -135,10 +148,19 @@ class RowRuns:
 
     def _choose(self, key: str, redo: bool, fresh: bool) -> tuple[rows.Choice, list[EarlierRun]]:
         setup, which = self.setup, self._record_id(key)
-        row = Candidate(self.table[key], setup.pipeline, setup.steps, setup.variant, setup.targets, self.key_columns)
-        row = replace(row, by=setup.login, is_experiment=setup.is_experiment, redo=redo, fresh=fresh)
-        if self.parent:
-            row = replace(row, how_to_redo=f"say `resume {self.parent.id} --again`")
+        row = Candidate(
+            data=self.table[key],
+            pipeline=setup.pipeline,
+            steps=setup.steps,
+            variant=setup.variant,
+            targets=setup.targets,
+            key_columns=self.key_columns,
+            by=setup.login,
+            is_experiment=setup.is_experiment,
+            redo=redo,
+            fresh=fresh,
+            how_to_redo=f"say `resume {self.parent.id} --again`" if self.parent else Candidate.how_to_redo,
+        )
         earlier = records.runs(setup.context.database, which)
         # Second, so that no run that is being erased slips between the two.
         record = records.footprints(setup.context.database, which) if setup.can_leave_footprints else ()
@@ -168,3 +190,12 @@ class RowRuns:
             "blocked",
             next_step=f"Give the step a key that also names its row: key: [{columns}]",
         )
+
+
+def _first_request(pipeline: Pipeline, data: Data) -> list[object] | None:
+    """The filled prompts of a pipeline that begins with an ai step. Others depend on what their first steps give."""
+    step = pipeline.steps[0]
+    with suppress(Unfit):  # That row fails when it runs.
+        if step.type == "ai" and step.when is None:
+            return [list(template.fill(data | step.vars).parts) for template in (step.system, step.prompt) if template]
+    return None

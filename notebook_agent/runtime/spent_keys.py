@@ -8,6 +8,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from notebook_agent.base.faults import Unfit
+from notebook_agent.definitions.parts import Step
 from notebook_agent.engine.binding import once_key
 from notebook_agent.engine.event_fields import Call, OnceClaim, ShownWrite
 from notebook_agent.engine.events import Asked, Proposed, of_type
@@ -35,13 +36,15 @@ def warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
     return found
 
 
+def _steps(session: RunSession | ChatSession) -> tuple[Step, ...]:
+    name = session.context.workspace.present_name(session.name)
+    return session.context.pipeline(name, session.state.start.variant).steps
+
+
 def _action(session: RunSession | ChatSession, write: ShownWrite) -> FunctionCall | None:
     if write.once is None or (write.later and write.once_key is None):  # A later step may give the key.
         return None
-    pipeline = session.context.pipeline(
-        session.context.workspace.present_name(session.name), session.state.start.variant
-    )
-    step = next((step for step in pipeline.steps if step.name == write.step), None)
+    step = next((step for step in _steps(session) if step.name == write.step), None)
     if step is None or step.once is None:
         return None
     key = write.once_key.strip() if write.once_key else once_key(step.once, session.state.data | step.vars)
@@ -55,10 +58,7 @@ def _tool_call(session: RunSession | ChatSession, asked: Asked, write: ShownWrit
     if isinstance(session, ChatSession):
         agents = [session.agent()]
     else:
-        steps = session.context.pipeline(
-            session.context.workspace.present_name(session.name), session.state.start.variant
-        ).steps
-        agents = [step.agent for step in steps if step.name == write.step and step.agent]
+        agents = [step.agent for step in _steps(session) if step.name == write.step and step.agent]
     tool = agents[0].tools.get(write.action) if agents else None
     if tool is None or tool.once is None:
         return None

@@ -57,7 +57,7 @@ def start_run(setup: RunSetup, start: Started, earlier: Sequence[EarlierRun]) ->
     start = replace(start, id=context.new_id(live), name=setup.pipeline.name, live=live, variant=setup.variant)
     if not (live and start.record_key):
         return RunSession.create(setup, start)
-    older = tuple(run.id for run in rows.to_supersede(earlier) if not start.is_trial)
+    older = tuple(run.id for run in rows.to_supersede(earlier, setup.variant) if not start.is_trial)
     follows = earlier[0].id if earlier else None
     session = RunSession.create(setup, replace(start, follows=follows, supersedes=older, by=setup.login))
     if older:
@@ -74,8 +74,8 @@ def _runs_under(setup: RunSetup, key: str) -> list[EarlierRun]:
         return records.runs(setup.context.database, setup.record_id(key))
     found = []
     for run in reversed(setup.context.started):
-        if (run.name, (start := run.state.start).key) == (setup.pipeline.name, key):
-            fingerprint = rows.fingerprint(start.data, run.state.definitions, start.variant)
+        if (run.name, run.state.start.key) == (setup.pipeline.name, key):
+            fingerprint = rows.fingerprint_of(run.state)
             found.append(EarlierRun(run.id, run.state.status, fingerprint, False, partial(getattr, run, "state")))
     return found
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from notebook_agent.errors import StoreError
 from notebook_agent.store import liveness, migrations
-from notebook_agent.store.location import FILE, damaged
+from notebook_agent.store.location import FILE, FOLDER, damaged
 
 T = TypeVar("T")
 _EMPTIED = "it is empty, but there was a store here"
@@ -34,8 +34,14 @@ def _trouble(error: BaseException) -> StoreError:
 
 
 class Database:
-    def __init__(self, root: Path) -> None:
-        self.root, self.path = root, root / FILE
+    def __init__(self, root: Path, folder: Path | None = None, say: Callable[[str], None] = print) -> None:
+        """`root` is the project's, and `folder` is where its config puts the store."""
+        self.root, self.say, self.path = root, say, root / FILE
+        if folder:
+            self.path = folder / self.path.name
+            if not self.exists() and any(folder.glob("*")):  # A store hides its whole folder from git.
+                cause = f"the folder {folder}, which the config names under store, holds other files and no store."
+                raise StoreError(cause, next_step=f"Name another checkout's {FOLDER}, or an empty folder.")
         # Written once the tables exist, so it also tells a store that has been emptied from one that is being made.
         self._gitignore = self.path.with_name(".gitignore")
         self._lock = threading.RLock()

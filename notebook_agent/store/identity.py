@@ -36,10 +36,10 @@ def _own_id(database: Database) -> str | None:
 def refuse_unlisted(database: Database) -> None:
     if (listed := _listed(database)) and _own_id(database) not in listed:
         raise StoreError(
-            f"this project has made writes from another store, so {FOLDER} here does not know what has been sent.",
+            "this project has made writes from another store, so the one here does not know what has been sent.",
             file=LIST,
-            next_step=f"Work where that store is, or make {FOLDER} a link to it. If this checkout has records of its "
-            "own, run `notebook-agent store new`.",
+            next_step=f"Work where that store is, or name its {FOLDER} folder under `store:` in the config. If this "
+            "checkout has records of its own, run `notebook-agent store new`.",
         )
 
 
@@ -52,11 +52,12 @@ def note_first_write(database: Database) -> None:
         add(database)
     except ProjectError as error:
         raise StoreError(f"nothing was written, because {error.cause}", next_step=error.next_step) from None
+    database.say(f"This is the project's first write. Commit {LIST}, so that no other checkout repeats its writes.")
 
 
 def add(database: Database) -> bool:
     """False if the store was listed already."""
-    if (own := _own_id(database)) is None:
+    if (own := _own_id(database)) is None:  # Only a write makes the store.
         own = database.write(lambda connection: connection.execute("SELECT id FROM identity").fetchone()[0])
     if own in _listed(database):
         return False

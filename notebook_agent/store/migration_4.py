@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from notebook_agent.base.values import Data
-from notebook_agent.engine.events import Event, Named, Started
+from notebook_agent.engine.events import Defined, Event, Named, Started, of_type
 from notebook_agent.engine.history import History, targets
 from notebook_agent.engine.safety import record, rows
 from notebook_agent.engine.safety.record import Ending, Footprint
@@ -38,19 +38,23 @@ class Migration:
 
     def run(self) -> None:
         parents = self._parents()
-        query = "SELECT id, name, record_key, created, NULL FROM runs UNION ALL SELECT run, job, NULL, began, events "
-        for run, name, key, began, erased in self._reader.read(f"{query} FROM erased ORDER BY created"):
-            if erased:
-                self._erased_run(run, name, began, erased)
+        query = (
+            "SELECT id, name, record_key, created, NULL FROM runs "
+            "UNION ALL SELECT run, NULL, job, began, events FROM erased ORDER BY created"
+        )
+        for run, name, key, began, erased_events in self._reader.read(query):
+            if erased_events:
+                self._erased_run(run, key, began, erased_events)
                 continue
-            key = key.split("\n", 3)[-1] if key and key.startswith(_EVALUATION) else key
+            if key and key.startswith(_EVALUATION):
+                key = key.split("\n", 3)[-1]
             if key:
                 records.add_key(self._connection, run, key)
             try:
                 self._rewrite_start(run, key, parents.get(run))
                 self._whole_run(run, key, began)
-            except StoreError:  # It is damaged. Its footprint says so to whoever uses its key, and others go on.
-                query = "INSERT INTO footprints VALUES (?, ?, '', ?, 'damaged', NULL)"
+            except StoreError:  # It is damaged. So is its footprint, which stops whoever uses its key, and nobody else.
+                query = "INSERT INTO footprints VALUES (?, ?, '[]', ?, 'damaged', NULL)"
                 self._connection.execute(query, (run, name, began))
 
     def _parents(self) -> dict[str, str]:
@@ -78,9 +82,7 @@ class Migration:
         for write in state.history.writes:
             if write.claim and write.call.part == "action":
                 claims.note_claimant(self._connection, write.target)
-        stands_for_a_row = start.key and not state.is_superseded
-        fingerprint = rows.fingerprint(start.data, state.definitions, start.variant) if stands_for_a_row else None
-        self._connection.execute("UPDATE runs SET fingerprint = ? WHERE id = ?", (fingerprint, run))
+        self._connection.execute("UPDATE runs SET fingerprint = ? WHERE id = ?", (rows.fingerprint_of(state), run))
         left = record.footprint(state)
         if key and (left.writes or left.guards or any(step.writes for step in state.definitions)):
             records.keep_footprint(self._connection, left, (), began)
@@ -100,8 +102,9 @@ class Migration:
         left = Footprint(run, records.UNKNOWN_PIPELINE, False, writes, history.guards, history.skips)
         ending: Ending | None = "skipped" if history.skips else None
         # It may have failed between two writes, unless it made the last one.
-        steps = next((event.steps for event in reversed(events) if hasattr(event, "steps")), ())
-        if {step.name for step in [it for it in steps if it.writes][-1:]} & {write.target.step for write in writes}:
+        steps = [step for defined in of_type(Defined, events)[-1:] for step in defined.steps]
+        last_write = next((step.name for step in reversed(steps) if step.writes), None)
+        if any(write.target.step == last_write for write in writes):
             ending = "completed"
         left = replace(left, proposed_tools=history.proposed_tools, erased_input=start.data, erased_ending=ending)
         records.keep_footprint(self._connection, left, (), began)
@@ -110,10 +113,12 @@ class Migration:
 
 def _in_format_4(start: Data, key: str | None, parent: str | None) -> Data:
     """The body of a run's first event."""
-    was_evaluation = start.pop("job_key", "").startswith(_EVALUATION)
-    start |= {"record_key": key} if key else {}
-    start |= {"parent": parent} if parent else {}
-    start |= {"key": f"row {key}"} if was_evaluation else {}
+    if start.pop("job_key", "").startswith(_EVALUATION):
+        start["key"] = f"row {key}"
+    if key:
+        start["record_key"] = key
+    if parent:
+        start["parent"] = parent
     for change in start.get("variant", ()):
         if "rehearsal" in change:
             change["trial"] = change.pop("rehearsal")

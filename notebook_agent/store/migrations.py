@@ -76,9 +76,9 @@ _FORMAT_4 = (
         form TEXT NOT NULL, run TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (form, run, key)) WITHOUT ROWID""",
     "CREATE INDEX keys_by_run ON record_keys (run)",
     """CREATE TABLE footprints (
-        run TEXT PRIMARY KEY, pipeline TEXT NOT NULL, placed TEXT NOT NULL, began REAL NOT NULL, body TEXT NOT NULL,
-        placed_under TEXT)""",
-    "CREATE INDEX footprints_by_placing ON footprints (pipeline, placed)",
+        run TEXT PRIMARY KEY, pipeline TEXT NOT NULL, keyed_by TEXT NOT NULL, began REAL NOT NULL,
+        body TEXT NOT NULL, recognised_as TEXT)""",
+    "CREATE INDEX footprints_by_columns ON footprints (pipeline, keyed_by)",
     "CREATE TABLE claimants (name TEXT PRIMARY KEY, target TEXT NOT NULL)",
     "CREATE TABLE identity AS SELECT lower(hex(randomblob(8))) AS id",
     "INSERT INTO salt SELECT lower(hex(randomblob(16))) WHERE NOT EXISTS (SELECT 1 FROM salt)",

@@ -3,30 +3,31 @@
 A run is under the key that it started with, and under any by which it has been recognised. A key may be a person's
 address, so an erased run is under a salted hash of it.
 
-A footprint's `placed` names the columns that last gave its run a key. If it was recognised by them, `placed_under` is
-that key, and its old one does not count for those columns: customer 7 is not ticket 7.
+A footprint's `keyed_by` names the columns that last gave its run a key. If it was recognised by them, `recognised_as`
+is that key, and its old one does not count for those columns: customer 7 is not ticket 7.
 """
 
 from __future__ import annotations
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from notebook_agent.base.values import digest
+from notebook_agent.definitions.template import ROOT
 from notebook_agent.engine import each
 from notebook_agent.engine.event_fields import Target
 from notebook_agent.engine.events import Started
 from notebook_agent.engine.history import Guard
 from notebook_agent.engine.safety import keys, record
-from notebook_agent.engine.safety.recognition import Unplaced
+from notebook_agent.engine.safety.recognition import Match, Unplaced
 from notebook_agent.engine.safety.record import Footprint, Record
 from notebook_agent.engine.safety.rows import EarlierRun
-from notebook_agent.engine.state import State
+from notebook_agent.errors import StoreError
 from notebook_agent.store import codec, event_log, liveness, payloads
 from notebook_agent.store.location import Reader
 
@@ -47,7 +48,8 @@ class RecordId(NamedTuple):
 
 def add_key(connection: sqlite3.Connection, run: str, key: str) -> str:
     """Returns the form by which it is looked up."""
-    connection.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (form := keys.loose(key), run, key))
+    form = keys.loose(key)
+    connection.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (form, run, key))
     return form
 
 
@@ -55,11 +57,11 @@ def keep_footprint(connection: sqlite3.Connection, left: Footprint, key_columns:
     body = payloads.pack(connection, codec.encode_footprint(left))
     connection.execute(
         "INSERT INTO footprints VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT (run) DO UPDATE SET body = excluded.body",
-        (left.run, left.pipeline, _placing(left.pipeline, key_columns), began, body),
+        (left.run, left.pipeline, _keyed_by(left.pipeline, key_columns), began, body),
     )
 
 
-def _placing(pipeline: str, key_columns: Sequence[str]) -> str:
+def _keyed_by(pipeline: str, key_columns: Sequence[str]) -> str:
     return json.dumps([pipeline, *key_columns])
 
 
@@ -69,11 +71,12 @@ def runs(reader: Reader, which: RecordId) -> list[EarlierRun]:
         "SELECT id, status, fingerprint, holder, host, pid, until FROM runs WHERE id IN "
         f"(SELECT run FROM record_keys WHERE form = ? AND key NOT {_IN}) "
         f"AND +name {_IN} AND kind = ? "
-        "AND NOT EXISTS (SELECT 1 FROM footprints WHERE run = id AND placed = ? AND placed_under != ?) ORDER BY rowid DESC"
+        "AND NOT EXISTS (SELECT 1 FROM footprints WHERE run = id AND keyed_by = ? AND recognised_as != ?) "
+        "ORDER BY rowid DESC"
     )
     kind = "trial" if which.is_trial else "pipeline"
-    form, placing = keys.loose(which.key), _placing(which.pipeline_names[0], which.key_columns)
-    rows = reader.read(query, (form, json.dumps(which.apart), json.dumps(which.pipeline_names), kind, placing, form))
+    form, keyed_by = keys.loose(which.key), _keyed_by(which.pipeline_names[0], which.key_columns)
+    rows = reader.read(query, (form, json.dumps(which.apart), json.dumps(which.pipeline_names), kind, keyed_by, form))
     return [
         EarlierRun(run, status, fingerprint, liveness.is_alive(*lease), partial(event_log.state_of, reader, run))
         for run, status, fingerprint, *lease in rows
@@ -97,10 +100,10 @@ def footprints(reader: Reader, which: RecordId, of_others_than: str | None = Non
         "SELECT run, pipeline, body, holder, host, pid, until, max(began) AS began "
         f"FROM footprints LEFT JOIN runs ON id = run WHERE run IS NOT ? AND run IN "
         f"(SELECT run FROM record_keys WHERE form {_IN} AND key NOT {_IN}) "
-        f"AND (placed != ? OR placed_under IS NULL OR placed_under {_IN}) GROUP BY pipeline, body ORDER BY began"
+        f"AND (keyed_by != ? OR recognised_as IS NULL OR recognised_as {_IN}) GROUP BY pipeline, body ORDER BY began"
     )
-    placing, listed = _placing(which.pipeline_names[0], which.key_columns), json.dumps(list(forms))
-    rows = reader.read(query, (of_others_than, listed, json.dumps(apart), placing, listed))
+    keyed_by, listed = _keyed_by(which.pipeline_names[0], which.key_columns), json.dumps(list(forms))
+    rows = reader.read(query, (of_others_than, listed, json.dumps(apart), keyed_by, listed))
     left = (
         replace(_decoded(reader, body), run=run, pipeline=pipeline, is_driven=liveness.is_alive(*lease))
         for run, pipeline, body, *lease, _ in rows
@@ -111,7 +114,8 @@ def footprints(reader: Reader, which: RecordId, of_others_than: str | None = Non
 def _forms(salt: str, pipeline_names: Sequence[str], key: str) -> list[str]:
     """As it is; erased; and erased with an unknown pipeline."""
     form = keys.loose(key)
-    return [form, digest([salt, form]), *(digest([salt, name, it]) for name in pipeline_names for it in {key, form})]
+    spellings = {key, form, key.replace("T", " "), f"{form} 00:00:00"}
+    return [form, digest([salt, form]), *(digest([salt, name, it]) for name in pipeline_names for it in spellings)]
 
 
 def _decoded(reader: Reader, body: str) -> Footprint:
@@ -154,19 +158,25 @@ def unplaced(
 ) -> list[Unplaced]:
     """The pipeline's runs that have asked or can write, and have not been given a key of these columns."""
     query = (
-        "SELECT run, pipeline, body, began, (SELECT min(form) FROM record_keys WHERE run = footprints.run) "
-        f"FROM footprints WHERE pipeline {_IN} AND placed "
+        "SELECT run, pipeline, body, keyed_by, began, (SELECT min(form) FROM record_keys WHERE run = footprints.run) "
+        f"FROM footprints WHERE pipeline {_IN} AND keyed_by "
     )
-    given = json.dumps([*pipeline_names, UNKNOWN_PIPELINE]), _placing(pipeline_names[0], key_columns)
-    found = []
-    for run, pipeline, body, _, old_key in reader.read(f"{query} < ? UNION ALL {query} > ? ORDER BY began", given * 2):
-        left = _decoded(reader, body)
+    # Two ranges, since SQLite would use no index for "!=", and would read every footprint for each batch.
+    given = json.dumps([*pipeline_names, UNKNOWN_PIPELINE]), _keyed_by(pipeline_names[0], key_columns)
+    found, names_parent = [], any(name.startswith(ROOT) for name in key_columns)
+    for run, pipeline, body, keyed_by, _, old_key in reader.read(
+        f"{query} < ? UNION ALL {query} > ? ORDER BY began", given * 2
+    ):
+        try:
+            left = _decoded(reader, body)
+        except StoreError:  # It stops whoever uses its own key.
+            continue
         if pipeline == UNKNOWN_PIPELINE and not _has_any(_of_pipeline(left, pipeline_names[0]), targets):
             continue
         if (values := left.erased_input) is None and (start := event_log.start_of(reader, run)):
-            parent = event_log.state_of(reader, start.parent).data if start.parent and len(key_columns) > 1 else {}
+            parent = event_log.state_of(reader, start.parent).data if start.parent and names_parent else {}
             values = each.with_parent(start.data, parent)
-        found.append(Unplaced(run, old_key, values or {}))
+        found.append(Unplaced(run, old_key, values or {}, tuple(json.loads(keyed_by)[1:])))
     return found
 
 
@@ -176,17 +186,17 @@ def _has_any(left: Footprint, targets: Sequence[Target]) -> bool:
     return any(old.action == now.action and record.is_same_write(old, now) for old in known for now in targets)
 
 
-def place(
-    connection: sqlite3.Connection, pipeline: str, key_columns: Sequence[str], found: Iterable[tuple[str, str]]
-) -> None:
-    """Put each run under the key by which it has been recognised, unless another process just has."""
-    (salt,), placing = connection.execute("SELECT value FROM salt").fetchone(), _placing(pipeline, key_columns)
-    for run, key in found:
-        query = "SELECT pipeline, run IN (SELECT id FROM runs) FROM footprints WHERE run = ? AND placed != ?"
-        for stored_name, is_whole in connection.execute(query, (run, placing)).fetchall():
+def place(connection: sqlite3.Connection, pipeline: str, key_columns: Sequence[str], matches: Iterable[Match]) -> None:
+    """Put each run under the keys by which it has been recognised, unless another process just has."""
+    (salt,), keyed_by = connection.execute("SELECT value FROM salt").fetchone(), _keyed_by(pipeline, key_columns)
+    for run, key, _, is_final in matches:
+        query = "SELECT pipeline, run IN (SELECT id FROM runs) FROM footprints WHERE run = ? AND keyed_by != ?"
+        for stored_name, is_whole in connection.execute(query, (run, keyed_by)).fetchall():
             only_for = [pipeline] if stored_name == UNKNOWN_PIPELINE else []
             form = add_key(connection, run, key) if is_whole else _add_erased_key(connection, run, key, salt, only_for)
-            connection.execute("UPDATE footprints SET placed = ?, placed_under = ? WHERE run = ?", (placing, form, run))
+            if is_final:
+                query = "UPDATE footprints SET keyed_by = ?, recognised_as = ? WHERE run = ?"
+                connection.execute(query, (keyed_by, form, run))
 
 
 def _add_erased_key(connection: sqlite3.Connection, run: str, key: str, salt: str, only_for: Sequence[str]) -> str:
@@ -199,19 +209,15 @@ def keys_of(reader: Reader, run: str) -> list[str]:
     return [key for (key,) in reader.read("SELECT key FROM record_keys WHERE run = ?", (run,))]
 
 
-def erase(
-    connection: sqlite3.Connection, state: State, began: float, seal_salt: str, is_private: Callable[[str], bool]
-) -> None:
-    """Leave only hashes of the run's values and keys. Nothing stays of one that neither wrote nor asked."""
-    run = state.start.id
-    own_keys = connection.execute("SELECT key FROM record_keys WHERE run = ?", (run,)).fetchall()
-    connection.execute("DELETE FROM record_keys WHERE run = ?", (run,))
-    left = record.erased_footprint(state, seal_salt, is_private)
+def erase(connection: sqlite3.Connection, left: Footprint, key_columns: Sequence[str], began: float) -> None:
+    """Put the run's erased footprint under hashes of its keys. Nothing stays of a run that neither wrote nor asked."""
+    own_keys = connection.execute("SELECT key FROM record_keys WHERE run = ?", (left.run,)).fetchall()
+    connection.execute("DELETE FROM record_keys WHERE run = ?", (left.run,))
     if not (own_keys and (left.writes or left.guards)):
-        connection.execute("DELETE FROM footprints WHERE run = ?", (run,))
+        connection.execute("DELETE FROM footprints WHERE run = ?", (left.run,))
         return
-    keep_footprint(connection, left, state.start.key_columns, began)
+    keep_footprint(connection, left, key_columns, began)
     (salt,) = connection.execute("SELECT value FROM salt").fetchone()
     for (key,) in own_keys:
-        query = "UPDATE footprints SET placed_under = ? WHERE run = ? AND placed_under = ?"
-        connection.execute(query, (_add_erased_key(connection, run, key, salt, []), run, keys.loose(key)))
+        query = "UPDATE footprints SET recognised_as = ? WHERE run = ? AND recognised_as = ?"
+        connection.execute(query, (_add_erased_key(connection, left.run, key, salt, []), left.run, keys.loose(key)))

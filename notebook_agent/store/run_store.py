@@ -145,8 +145,8 @@ class RunStore:
         return records.footprints(self._database, self._record_id(key), self._run) if key else ()
 
     def superseded_by(self) -> str | None:
-        rows = self._database.read("SELECT superseded_by FROM runs WHERE id = ?", (self._run,))
-        return next((run for (run,) in rows), None)
+        found = self._database.read("SELECT superseded_by FROM runs WHERE id = ?", (self._run,))
+        return next((run for (run,) in found), None)
 
     def _commit(self, then: Callable[[sqlite3.Connection], T]) -> T:
         def work(connection: sqlite3.Connection) -> T:
@@ -175,7 +175,7 @@ class RunStore:
         connection.execute(
             "INSERT INTO runs (id, kind, name, key, record_key, fingerprint, status, created, updated, holder, host, "
             "pid, until) VALUES (?, ?, ?, ?, ?, ?, 'ready', ?, ?, ?, ?, ?, ?)",
-            (*names, self._fingerprint(), now, now, *self._lease.columns()),
+            (*names, rows.fingerprint_of(self._state), now, now, *self._lease.columns()),
         )
         if start.record_key:
             inherited = records.keys_of(self._database, start.forked_from) if start.forked_from else []
@@ -224,17 +224,14 @@ class RunStore:
         if state.start.record_key is None:
             return
         if state.is_superseded or (not self._is_new and any(isinstance(event, Defined) for event in self._waiting)):
-            connection.execute("UPDATE runs SET fingerprint = ? WHERE id = ?", (self._fingerprint(), self._run))
+            connection.execute(
+                "UPDATE runs SET fingerprint = ? WHERE id = ?", (rows.fingerprint_of(self._state), self._run)
+            )
         has_ended_a_write = any(isinstance(began, WriteBegan) for began, _ in self._ended)
         if has_ended_a_write or any(
             isinstance(event, Asked | Decided | Proposed | Resolved) for event in self._waiting
         ):
             self._keep_footprint(connection, record.footprint(state))
-
-    def _fingerprint(self) -> str | None:
-        state, start = self._state, self._state.start
-        stands_for_a_row = start.key and not state.is_superseded
-        return rows.fingerprint(start.data, state.definitions, start.variant) if stands_for_a_row else None
 
     def _keep_footprint(self, connection: sqlite3.Connection, left: Footprint) -> None:
         (began,) = connection.execute("SELECT created FROM runs WHERE id = ?", (self._run,)).fetchone()

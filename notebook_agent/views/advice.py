@@ -9,6 +9,7 @@ from typing import NamedTuple
 from notebook_agent.base.wording import count
 from notebook_agent.engine.events import Asked, Failed, WriteBegan
 from notebook_agent.engine.reopening import expired_request
+from notebook_agent.engine.safety.record import has_write_to_retry
 from notebook_agent.engine.state import State
 
 _NAMED = 3
@@ -35,6 +36,8 @@ def next_step(state: State, audience: Audience) -> str:
         return _after_failure(state, state.failure, audience)
     if state.pending:
         return _how_to_decide(state, state.pending, audience)
+    if unmade := _of_a_tool_that_raised(state, f"{audience.program} "):
+        return unmade
     if state.status == "queued":
         return f"Its model call is deferred. To collect it: {audience.program} resume {state.start.id}"
     if expired_request(state):
@@ -98,12 +101,25 @@ def in_doubt(state: State, prefix: str = "") -> str:
     )
 
 
+def _of_a_tool_that_raised(state: State, prefix: str = "") -> str:
+    """For a run that has completed all the same, since the model was told and went on."""
+    if not (state.start.live and state.status == "completed"):
+        return ""
+    run = state.start.id
+    if write := state.history.unsettled():
+        return (
+            f"{write.call.name} raised, and may have had its effect. Find out, then say `{prefix}resolve {run} --done` "
+            f"if it did, or `{prefix}resolve {run} --retry` if it did not."
+        )
+    return "A write was not made. To make it, run or map this row again." if has_write_to_retry(state) else ""
+
+
 def row_error(state: State) -> str | None:
     """For a row of a batch, the error and the advice share one cell."""
     if state.status == "in_doubt":
         return in_doubt(state)
     if (failure := state.failure) is None:
-        return None
+        return _of_a_tool_that_raised(state) or None
     error, run = failure.fault.located(), state.start.id
     if state.start.live and failure.needs_again and failure.fault.ran:
         return f"{error}. It may have had its effect: say `resolve {run} --done`, or `resume {run} --again`"

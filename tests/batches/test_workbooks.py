@@ -53,7 +53,7 @@ def replies(folder):
     return [cell.value for cell in column(folder, "ai_output")]
 
 
-def test_a_workbook_and_its_csv_are_the_same_jobs(echo, server):
+def test_a_workbook_and_its_csv_are_the_same_rows(echo, server):
     echo.write("skills/echo.yaml", "name: echo\nprompt: '{{zip}}|{{text}}|{{sum}}|{{day}}|{{at}}|{{ok}}|{{n}}'")
     echo.write(
         "in.csv",

@@ -32,7 +32,7 @@ def test_the_parent_has_no_request_to_approve(inbox):
     assert inbox.sent == []
 
 
-def test_an_item_is_one_job_whichever_parent_starts_it(inbox):
+def test_an_item_is_one_record_whichever_parent_starts_it(inbox):
     decide(inbox.morning("A"), "approve")
     decide(inbox.morning("AB", key="tomorrow"), "approve")
     assert inbox.map(inbox.emails("AB")).frame["status"].tolist() == ["completed"] * 2

@@ -9,7 +9,7 @@ from notebook_agent import action
 from notebook_agent.engine import asking, commands
 
 MAIL = ai(), gate(), act(send)
-WROTE = "send already ran with this key, in run r2."
+WROTE = "send already ran with this key, in run r2. An approval alone does not repeat it."
 
 
 @action
@@ -71,9 +71,9 @@ def test_a_request_names_the_last_three_runs_that_wrote_under_its_key_and_counts
     last.step("post", again=True)
     bench.run(act(post), key="k", data={"to": "a"})  # Deduplicated, so it is not named.
     assert bench.run(gate(), act(post), key="k").state.pending.warnings == (
-        "post already ran with this key, in run r3.",
-        "post already ran with this key, in run r4.",
-        "post already ran twice with this key, in run r5.",
+        "post already ran with this key, in run r3. An approval alone does not repeat it.",
+        "post already ran with this key, in run r4. An approval alone does not repeat it.",
+        "post already ran twice with this key, in run r5. An approval alone does not repeat it.",
         "This key has 2 earlier writes too.",
     )
 

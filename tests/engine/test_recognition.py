@@ -21,7 +21,8 @@ def stored(request):
 
 def found(earlier, *rows, columns=("id",)):
     table = {",".join(str(row[name]) for name in columns): row for row in rows}
-    return dict(recognise(earlier, table, columns, lambda names: set(names) - {"id", "exported"}))
+    matches = recognise(earlier, table, columns, lambda names: set(names) - {"id", "exported"}, lambda key: False)
+    return {match.run: match.key for match in matches}
 
 
 def test_a_run_that_has_the_keys_columns_belongs_to_their_key_whatever_else_has_changed(stored):

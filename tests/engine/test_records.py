@@ -45,9 +45,7 @@ def earlier_runs(bench):
     """As the store lists them."""
 
     def listed(run):
-        state, start = run.state, run.state.start
-        stands_for_a_row = start.key and not state.is_superseded
-        fingerprint = rows.fingerprint(start.data, state.definitions, start.variant) if stands_for_a_row else None
+        fingerprint = rows.fingerprint_of(run.state)
         return rows.EarlierRun(run.id, run.status, fingerprint, run.is_driven, partial(getattr, run, "state"))
 
     return [listed(run) for run in reversed(bench.runs) if not run.is_erased and run.state.start.name in bench.names]
@@ -123,7 +121,7 @@ def test_a_held_row_names_its_columns_and_the_cure(bench):
     run(bench, steps)
     assert choice(bench, UNUSED | {"to": "al"}, steps) == (
         "held: exported, to have changed since this key wrote, in run r1. If this is new work, give it a new key. "
-        "To run it again and repeat no write, add --redo (redo=True)"
+        "If not, leave it out. To run it again and repeat no write, add --redo (redo=True)"
     )
 
 
@@ -276,4 +274,4 @@ def test_neither_a_superseded_run_nor_a_fork_stands_for_a_row(bench):
 def test_a_new_run_supersedes_the_runs_that_wait_or_may_come_to_whatever_their_input(bench):
     run(bench), run(bench, data=USED), run(bench).skip(), queued(bench)
     bench.start(*MAIL, key="k", data=USED).is_driven = True
-    assert [each.id for each in rows.to_supersede(earlier_runs(bench))] == ["r5", "r2", "r1"]
+    assert [each.id for each in rows.to_supersede(earlier_runs(bench), ())] == ["r5", "r4", "r2", "r1"]

@@ -117,7 +117,7 @@ def test_no_text_becomes_markup(tmp_path_factory, server, text):
     pipeline = made(folder := Folder(tmp_path_factory.mktemp("p")), text)
     server.otherwise = lambda _: says({text: text})
     run = pipeline.run({"given": text}, live=True).adjust(text)
-    batch = pipeline.map(pd.DataFrame({"given": [text], text: [text]}, index=[text]), live=True)
+    batch = pipeline.map(pd.DataFrame({"given": [text], text: [text]}, index=[text]), live=True, key="given")
     folder.write("fixtures/p/draft.json", {"error": text}).write("fixtures/p/_input.json", {"given": 1})
     with pytest.raises(na.CheckFailed) as failure:
         pipeline.test()

@@ -1,7 +1,9 @@
 """The example project answers three daily exports that overlap."""
 
 import re
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import pandas as pd
 from support.model_server import says
@@ -12,7 +14,8 @@ REFUSED = 4
 
 
 def test_each_customer_is_asked_about_paid_for_and_mailed_once(example, server, mailbox):
-    with example.module("shop").crm() as crm:
+    with closing(sqlite3.connect(example.path / "crm.db")) as crm, crm:
+        crm.execute("CREATE TABLE customers (email PRIMARY KEY, name, plan, takes_email)")
         customers = [(f"c{n}@example.com", f"Customer {n}") for n in range(12)]
         crm.executemany("INSERT INTO customers VALUES (?, ?, 'standard', 1)", customers)
     server.otherwise = lambda _: says({"urgency": 3, "subject": "Sorry", "body": f"Wording {len(server.requests)}."})

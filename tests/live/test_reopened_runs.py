@@ -60,11 +60,11 @@ def test_run_all_repeats_neither_the_reopening_nor_the_write(inbox, hour_passes)
     assert inbox.mailed == "A"
 
 
-def test_a_batch_reopens_neither_a_skip_nor_a_job_with_a_newer_run(inbox, hour_passes, capsys):
+def test_a_batch_reopens_neither_a_skip_nor_a_record_with_a_newer_run(inbox, hour_passes, capsys):
     batch = inbox.map(inbox.emails("ABC"))
     batch.decide(batch.pending.assign(decision=["skip", "", ""]))
     hour_passes()
-    inbox.run(inbox.emails("B")[0], key="B")
+    inbox.run(inbox.emails("B")[0] | {"amount": 2}, key="B")
     assert "2 requests expired" in repr(batch)
     assert batch.reopen().frame["status"].tolist() == ["skipped", "skipped", "waiting"]
     assert "1 of 2 expired requests stay closed" in capsys.readouterr().err

@@ -28,7 +28,7 @@ def test_a_run_keeps_its_variant_in_another_project_and_in_a_fork(room, server):
     assert approve(again).status == "completed"
 
 
-def test_a_variant_is_a_new_run_of_the_same_job(room, server):
+def test_a_variant_is_a_new_run_of_the_same_record(room, server):
     mail = room.folder.load().pipeline("mail")
     first = approve(mail.run(ROW, live=True, key="k"))
     second = approve(mail.using(effort="low").run(ROW, live=True, key="k"))

@@ -229,7 +229,7 @@ def test_a_write_that_returned_no_dict_is_not_repeated_once_it_has_save_as(ticke
     assert (run.step("send").result["receipt"], len(tickets.outbox())) == ("id-1", 1)
 
 
-def test_a_key_does_not_send_a_second_draft_unless_it_is_a_new_job(tickets, server):
+def test_a_key_does_not_send_a_second_draft_unless_a_person_says_again(tickets, server):
     without_once(tickets)
     server.script = [says({"urgency": 4, "reply": f"draft {n}"}) for n in range(3)]
     first = start(tickets, key="k").approve()
@@ -238,7 +238,7 @@ def test_a_key_does_not_send_a_second_draft_unless_it_is_a_new_job(tickets, serv
     assert f"already ran with this key, in run {first.id}" in repr(second.pending)
     assert (second.approve().status, len(tickets.outbox())) == ("failed", 1)
     assert (second.resume(again=True).status, len(tickets.outbox())) == ("completed", 2)
-    assert start(tickets, TICKET | {"text": "A new question"}, key="k").approve().status == "completed"
+    assert start(tickets, TICKET | {"text": "A new question"}, key="k").approve().status == "failed"
 
 
 def test_a_key_whose_write_is_in_doubt_starts_no_new_run_and_takes_only_a_real_answer(tickets):
@@ -264,7 +264,7 @@ def test_a_number_is_one_once_key_however_it_is_typed(tickets):
     "changes",
     [
         [("config.yaml", "action: send_reply", 'action: send_reply\n        once: "{{email}}"')],
-        [("config.yaml", "name: send", "name: mail")],
+        [("config.yaml", "name: send", "name: mail\n        was: [send]")],
         [("config.yaml", "send_reply", "post"), ("actions.py", "send_reply", "post")],
     ],
 )

@@ -125,6 +125,50 @@ def test_a_run_that_had_not_asked_yet_and_a_later_fork_are_recognised_too(room):
     assert len(room.sent) == 1
 
 
+def test_equal_rows_are_recognised_one_by_one_and_can_be_forgotten_by_their_new_key(room):
+    room.config(GATE, "")
+    table = [ROW | {"n": n} for n in (1, 2)]
+    room.map(table, key="n")
+    with_emails = [ROW | {"email": f"{name}@example.com"} for name in ("ann", "bob", "cyd")]
+    sent = []
+    for size in (1, 2, 3):
+        room.map(with_emails[:size], key="email")
+        sent.append(len(room.sent))
+    assert sent == [2, 2, 3]
+    room.folder.load().forget(containing="ann@example.com", yes=True)
+    assert b"ann@example.com" not in (room.folder.path / ".notebook-agent/state.db").read_bytes()
+
+
+def test_a_row_with_a_new_key_column_and_a_corrected_cell_is_held_by_its_old_key(room, capsys):
+    room.config(GATE, "")
+    room.map(rows("A"))
+    assert "Commit notebook-agent-stores.txt" in capsys.readouterr().err
+    batch = room.map([row | {"uid": row["id"] * 2} for row in rows("A", "B", amount=2)], key="uid")
+    assert (statuses(batch), len(room.sent)) == (["held", "completed"], 2)
+    assert "1 row of this table" in capsys.readouterr().err
+
+
+def test_a_date_is_one_key_as_text_and_as_midnight(room):
+    room.config(GATE, "")
+    for due in (pd.Timestamp("2026-10-01"), "2026-10-01", "2026-10-01T00:00:00"):
+        assert statuses(room.map(rows("A", due=due), key=["id", "due"])) == ["completed"]
+    assert (len(room.sent), len(room.folder.load().forget(key="A,2026-10-01").runs)) == (1, 1)
+
+
+def test_a_row_whose_tool_raised_says_so_and_runs_again_once_that_is_resolved(room):
+    def helped():
+        return room.folder.load().pipeline("helped").map([ROW], live=True, key="id")
+
+    room.config("      - {name: check, type: approval}\n", "")
+    room.folder.write("down", "")
+    room.calls(("tag", {"order": "A"}))
+    for batch in (helped(), helped()):
+        assert f"resolve {(run := batch.frame['run_id'][0])} --done" in batch.frame["error"][0]
+    room.folder.remove("down")
+    assert "map" in room.folder.cli(f"resolve {run} --retry").output
+    assert (helped().frame["error"].isna().all(), len(room.sent)) == (True, 2)
+
+
 def test_a_key_of_several_columns_makes_each_month_a_record(room):
     room.config(GATE, "")
     room.folder.write("in.csv", "id,month,amount\nA,2026.1,1\nA,2026.10,1\n")
@@ -244,9 +288,12 @@ def test_a_second_checkout_writes_only_with_the_first_ones_store_or_its_own(room
     with pytest.raises(na.StoreError, match="store new"):
         clone.load().pipeline("mail").map([ROW], live=True, key="id")
     assert len(room.server.requests) == 1
-    (link := clone.path / ".notebook-agent").symlink_to(room.folder.path / ".notebook-agent")
+    config = clone.read("config.yaml")
+    with pytest.raises(na.StoreError, match="holds other files and no store"):
+        clone.write("config.yaml", f"{config}store: .\n").load().runs()
+    clone.write("config.yaml", f"{config}store: {room.folder.path / '.notebook-agent'}\n")
     assert "1 was finished earlier" in repr(clone.load().pipeline("mail").map([ROW], live=True, key="id"))
-    link.unlink()
+    clone.write("config.yaml", config)
     assert clone.cli("store new").code == 0
     clone.load().pipeline("mail").map([ROW], live=True, key="id")
     assert len(clone.read("sent.jsonl").splitlines()) == 1
@@ -272,6 +319,13 @@ class TestItems:
         room.config("key: id", 'key: ["@root.order", id]')
         assert (statuses(self.orders(room, "A", "B")), len(room.sent)) == (["completed"] * 2, 2)
 
+    def test_an_erased_item_is_recognised_only_for_its_own_parent(self, room):
+        self.orders(room, "A")
+        room.folder.load().prune("0.001s", yes=True)
+        room.config("key: id", 'key: ["@root.order", id]')
+        for order in "BA":
+            assert (statuses(self.orders(room, order)), len(room.sent)) == (["completed"], 2)
+
     def test_a_keyless_step_that_can_write_is_refused(self, room):
         room.config(", key: id", "")
         with pytest.raises(na.ProjectError, match="has no key"):
@@ -283,6 +337,13 @@ class TestItems:
         assert (run.status, statuses(run.children), len(room.sent)) == ("failed", ["held", "completed"], 2)
         assert f"resume {run.id} --again" in run.error and room.folder.cli(f"resume {run.id}").code == 3
         assert (statuses(run.resume(again=True).children), len(room.sent)) == (["failed", "completed"], 2)
+
+    def test_running_held_items_again_repeats_no_write_of_another_item(self, room):
+        room.run({"lines": rows(1)}, "Monday", "order")
+        room.folder.write("down", "")
+        run = room.run({"lines": rows(1, 2, amount=2)}, "Tuesday", "order")
+        assert (statuses(run.children), len(room.sent)) == (["held", "failed"], 2)
+        assert (statuses(run.resume(again=True).children), len(room.sent)) == (["failed", "failed"], 2)
 
     def test_an_erased_item_counts_as_it_ended(self, room):
         room.run({"lines": rows(1)}, "Monday", "order")

@@ -260,6 +260,7 @@ def test_a_tool_call_that_moves_to_another_agent_step_is_made_once(room):
     room.calls(("tag", {"order": "A"}))
     approve(room.run(pipeline="helped"))
     room.reword()
+    room.config('"Finish"', '"Finish it"')
     room.server.script = [says("Nothing."), says("", ("t9", "tag", {"order": "A"}))]
     assert (approve(room.run(pipeline="helped")).status, room.sent) == ("completed", [("tag", "A")])
 

@@ -29,8 +29,9 @@ def everything(path):
     project = na.load(path)
     runs = project.runs()
     traces = [project.open(run).trace.to_json() for run in runs.query("kind == 'pipeline'")["run_id"]]
-    jobs = sqlite3.connect(path / FILE).execute("SELECT id, job_key FROM runs").fetchall()
-    return runs.to_csv(), project.approvals().to_csv(), traces, jobs
+    query = "SELECT id, record_key, fingerprint, body FROM runs LEFT JOIN footprints ON run = id"
+    records = sqlite3.connect(path / FILE).execute(query).fetchall()
+    return runs.to_csv(), project.approvals().to_csv(), traces, records
 
 
 DYING = """
@@ -42,7 +43,13 @@ upgrade, statements = migrations.upgrade, itertools.count()
 
 def die_at_a_statement(connection, version):
     connection.execute("PRAGMA cache_size = 1")  # So that changed pages reach the file before the commit.
-    connection.set_trace_callback(lambda _: next(statements) == int(sys.argv[1]) and signal.raise_signal(9))
+
+    def count(statement):
+        is_a_read = connection.in_transaction and statement.startswith(("SELECT", "PRAGMA database_list"))
+        if not is_a_read and next(statements) == int(sys.argv[1]):
+            signal.raise_signal(9)
+
+    connection.set_trace_callback(count)
     upgrade(connection, version)
 
 migrations.upgrade = die_at_a_statement
@@ -59,7 +66,7 @@ def test_a_kill_at_each_statement_of_the_migration_leaves_a_store_that_opens_who
         assert ran.code == -signal.SIGKILL, ran.output
         formats += sqlite3.connect(victim.path / FILE).execute("PRAGMA user_version").fetchone()
         assert everything(victim.path) == whole, statement
-    assert formats == sorted(formats) and formats.count(1) > 10 and formats[-1] == 3
+    assert formats == sorted(formats) and formats.count(1) > 10 and formats[-1] == 4
 
 
 def test_processes_that_meet_an_old_store_together_upgrade_it_once(folder):
@@ -81,7 +88,7 @@ def test_the_upgrade_waits_while_release_1_drives_a_run(folder):
 
 
 @pytest.mark.parametrize("is_open", [True, False])
-def test_an_emptied_store_is_an_error_and_a_deleted_one_starts_afresh(room, is_open):
+def test_an_emptied_store_is_an_error_and_a_deleted_one_starts_afresh_only_when_told(room, is_open):
     project = room.folder.load()
     run = project.pipeline("mail").run({"id": "A", "amount": 1}, live=True, key="k").approve()
     os.truncate(room.folder.path / FILE, 0)
@@ -91,7 +98,9 @@ def test_an_emptied_store_is_an_error_and_a_deleted_one_starts_afresh(room, is_o
             use()
     assert ((room.folder.path / FILE).stat().st_size, len(room.server.requests)) == (0, 1)
     room.folder.remove(FILE)
-    assert room.run().status == "waiting"
+    with pytest.raises(na.StoreError, match="another store"):
+        room.run()
+    assert (room.folder.cli("store new").code, room.run().status) == (0, "waiting")
 
 
 def test_an_empty_file_where_there_was_no_store_becomes_one(room):

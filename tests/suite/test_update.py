@@ -175,7 +175,7 @@ def test_a_stand_in_that_is_another_rows_value_finds_no_recording(mail, server):
 def test_the_values_of_rows_that_are_not_saved_are_redacted_too(mail, server):
     server.otherwise = lambda _: says('{"score": 1, "reply": "Hello"}')
     table = pd.DataFrame({"id": [1, 2], "email": ["a@b.example", "zelda@c.example"], "text": "cc zelda@c.example"})
-    batch = mail.load().pipeline("mail").map(table, live=True)
+    batch = mail.load().pipeline("mail").map(table, live=True, key="id")
     batch.decide(batch.pending.assign(decision="approve")).save("one", rows=[0], redact=["email"])
     assert "zelda" not in mail.read("fixtures/mail/one.jsonl")
 

@@ -241,7 +241,7 @@ class _Driven:
     def footprint(self):
         state = State(self.store.durable)
         if self.is_erased:
-            return erased_footprint(state, "salt", lambda name: False)
+            return erased_footprint(state, {}, "salt", lambda name: False)
         return replace(footprint(state), is_driven=self.is_driven)
 
     def events(self, kind):

@@ -13,7 +13,7 @@ from notebook_agent.base.wording import storable
 
 CONTENT_KEY_CHARS = 16
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
-_TIME = re.compile(r"(?<=^\d{4}-\d\d-\d\d)T(?=\d\d:\d\d:\d\d[-+.:\d]*$)")
+_TIME = re.compile(r"(?<![^,])(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d:\d\d[-+.:\d]*)(?![^,])")
 
 
 def given_key(value: object) -> str:
@@ -35,15 +35,18 @@ def joined(values: Sequence[object]) -> str:
     return ",".join('"' + part.replace('"', '""') + '"' if {",", '"'} & set(part) else part for part in parts)
 
 
+def with_plain_times(key: str) -> str:
+    """A time is the same key with a space or with a T, and midnight is the same as its date."""
+    return _TIME.sub(lambda time: time[1] if time[2] == "00:00:00" else f"{time[1]} {time[2]}", key)
+
+
 def loose(key: str) -> str:
-    """What a record is looked up by. It is the same for 7 and "007", and for a time with a space or with a T."""
-    return ",".join(map(_loose_part, key.split(",")))
+    """What a record is looked up by. It is also the same for 7 and "007"."""
+    return ",".join(map(_as_number, with_plain_times(key).split(",")))
 
 
-def _loose_part(part: str) -> str:
-    if _NUMBER.fullmatch(part):
-        return f"{Decimal(part).normalize(Context(prec=len(part))):f}"
-    return _TIME.sub(" ", part)
+def _as_number(part: str) -> str:
+    return f"{Decimal(part).normalize(Context(prec=len(part))):f}" if _NUMBER.fullmatch(part) else part
 
 
 def twins(keys: Iterable[str]) -> dict[str, tuple[str, ...]]:

@@ -95,6 +95,8 @@ def _written(tries: list[Write], run: str) -> Notice:
     sentence = f"{action} already ran{f' {times(n)}' * (n > 1)} with this key, in run {run}."
     if tries[-1].outcome != "made":
         sentence += " It did not end well, and may have had its effect."
+    else:
+        sentence += " An approval alone does not repeat it."
     return Notice(Told(run, action, writes=n), sentence)
 
 
@@ -102,4 +104,4 @@ def _skipped(action: str, skip: Skip, run: str, state: State) -> Notice:
     where = "earlier in this run" if run == state.start.id else f"in run {run}"
     reason = f' The reason was: "{skip.reason}"' if skip.reason else ""
     sentence = f'{action} was skipped by {skip.who or "a person"} at "{skip.guard.gate}", {where}.{reason}'
-    return Notice(Told(run, action, skipped=skip.request), sentence)
+    return Notice(Told(run, action, skipped=str(skip.number)), sentence)

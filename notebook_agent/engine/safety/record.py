@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 from typing import Literal
 
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.panel import Panel
+from notebook_agent.definitions.template import ROOT
 from notebook_agent.engine.event_fields import Target, Write
-from notebook_agent.engine.events import Applied, Decided, Stopped
+from notebook_agent.engine.events import Applied, Decided, Resolved, Stopped
 from notebook_agent.engine.history import Guard, Skip
+from notebook_agent.engine.safety import keys
 from notebook_agent.engine.safety.seals import seal
 from notebook_agent.engine.state import State
 
@@ -84,9 +87,13 @@ def footprint(state: State) -> Footprint:
     return Footprint(start.id, start.name, False, writes, history.guards, history.skips, history.proposed_tools)
 
 
-def erased_footprint(state: State, salt: str, is_private: Callable[[str], bool]) -> Footprint:
-    """With each value as a salted hash, and without results, names of people, or columns whose name `is_private`."""
-    dropped = set(filter(is_private, state.start.data))
+def erased_footprint(state: State, parent: Data, salt: str, is_private: Callable[[str], bool]) -> Footprint:
+    """With each value as a salted hash, and without results, reasons, or columns whose name `is_private`.
+
+    An item also keeps those values of its `parent` that a key could name.
+    """
+    given = state.start.data | {ROOT + name: value for name, value in parent.items() if keys.is_usable(value)}
+    dropped = set(filter(is_private, given))
 
     def sealed(values: Data) -> Data:
         return {name: seal(value, salt) for name, value in values.items() if name not in dropped}
@@ -97,19 +104,25 @@ def erased_footprint(state: State, salt: str, is_private: Callable[[str], bool])
     return replace(
         footprint(state),
         writes=tuple(erased(write) for write in state.history.writes if write.outcome == "made"),
-        skips=tuple(Skip(skip.request, skip.guard) for skip in state.history.skips),
-        erased_input=sealed(state.start.data),
+        skips=tuple(Skip(skip.number, skip.guard) for skip in state.history.skips),
+        erased_input=sealed(given),
         erased_ending=ending_of(state),
     )
 
 
 def ending_of(state: State) -> Ending | None:
-    """How the run came to its end. None if it has not, or if it failed, expired or was superseded."""
+    """How the run came to its end. None if it has not, if a write of it failed, or if it expired or was superseded."""
     if state.status == "completed":
-        return "completed"
+        return None if state.history.unsettled() or has_write_to_retry(state) else "completed"
     has_expired = any(
         (isinstance(event, Decided) and event.action == "expire")
         or (isinstance(event, Applied) and event.status == "expired")
         for event in state.current
     )
     return "skipped" if isinstance(state.ending, Stopped) and not (state.is_superseded or has_expired) else None
+
+
+def has_write_to_retry(state: State) -> bool:
+    """Whether the run went on after a write tool raised, and a person has since said that the write was not made."""
+    after_ending = takewhile(lambda event: event is not state.ending, reversed(state.events))
+    return state.status == "completed" and any(isinstance(event, Resolved) and not event.done for event in after_ending)

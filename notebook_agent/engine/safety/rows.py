@@ -28,7 +28,14 @@ from notebook_agent.engine.event_fields import Target
 from notebook_agent.engine.events import ReadBegan
 from notebook_agent.engine.safety import writes
 from notebook_agent.engine.safety.equality import same_as_spelt, same_value
-from notebook_agent.engine.safety.record import Ending, Record, ending_of, is_same_write, may_replace
+from notebook_agent.engine.safety.record import (
+    Ending,
+    Record,
+    ending_of,
+    has_write_to_retry,
+    is_same_write,
+    may_replace,
+)
 from notebook_agent.engine.state import State
 
 _WORDING = ("name", "prompt", "system", "model", "vars", "when")
@@ -54,6 +61,12 @@ def fingerprint(data: Data, steps: Sequence[StepOutline], variant: Variant) -> s
     wording = [[step.content.get(name) for name in _WORDING] for step in steps]
     trial = trial_of(variant)
     return digest([data, [file.name for file in files_in(data)], wording, trial and [trial.trial, trial.repeat]])
+
+
+def fingerprint_of(state: State) -> str | None:
+    """See `EarlierRun.fingerprint`."""
+    start = state.start
+    return fingerprint(start.data, state.definitions, start.variant) if start.key and not state.is_superseded else None
 
 
 @dataclass(frozen=True)
@@ -149,13 +162,18 @@ def for_run(row: Candidate, runs: Sequence[EarlierRun]) -> EarlierRun | None:
     for run in (run for run in runs if run.fingerprint == wanted):
         if first_change(run.state.definitions, row.steps) is None:
             has_code = any(step.reach for step in row.steps)
-            return None if run.state.start.is_trial and run.state.ending and has_code else run
+            is_stale_trial = run.state.start.is_trial and run.state.ending and has_code
+            return None if is_stale_trial or has_write_to_retry(run.state) else run
     return None
 
 
-def to_supersede(runs: Sequence[EarlierRun]) -> list[EarlierRun]:
-    """The runs whose request a new run closes. One that is being driven is closed if it comes to wait."""
-    return [run for run in runs if run.status == "waiting" or run.is_driven]
+def to_supersede(runs: Sequence[EarlierRun], variant: Variant) -> list[EarlierRun]:
+    """The runs whose request a new run closes. One that is driven or queued is closed when it comes to wait."""
+    return [
+        run
+        for run in runs
+        if run.status == "waiting" or run.is_driven or (run.status == "queued" and run.state.start.variant == variant)
+    ]
 
 
 def _is_open(state: State, now: float) -> bool:
@@ -227,7 +245,8 @@ def _stands_for_a_new_run(row: Candidate, state: State, now: float) -> bool:
 def _held_by_change(row: Candidate, run: str, data: Data) -> Held:
     columns = row.changed_columns(data)
     cause = f"{', '.join(columns)} {'has' if len(columns) == 1 else 'have'} changed since this key wrote, in run {run}"
-    next_step = f"If this is new work, give it a new key. To run it again and repeat no write, {row.how_to_redo}"
+    next_step = "If this is new work, give it a new key. If not, leave it out. To run it again and repeat no write, "
+    next_step += row.how_to_redo
     return Held(Fault(cause, "held", next_step=next_step))
 
 
@@ -244,11 +263,11 @@ def _held_by_gone(row: Candidate, record: Record) -> Held | None:
 
 def _held_by_request(row: Candidate, runs: Sequence[EarlierRun], now: float) -> Held | None:
     """An experiment, or somebody else's definitions, replace no request unasked."""
-    for run in (run for run in to_supersede(runs) if _is_open(run.state, now) and not run.state.start.is_trial):
+    for run in (run for run in runs if run.status == "waiting" and _is_open(run.state, now)):
         start = run.state.start
         is_other_variant = row.is_experiment and start.variant != row.variant
         is_other_person = start.by not in (None, row.by) and not row.has_definitions_of(run.state)
-        if run.status == "waiting" and (is_other_variant or is_other_person):
+        if is_other_variant or is_other_person:
             whose = "other definitions" if is_other_variant else f"the definitions that {start.by} had"
             next_step = f"To try yours beside it, add --trial (trial=True). To replace that request, {row.how_to_redo}"
             return Held(Fault(f"this key waits in run {run.id}, under {whose}", "held", next_step=next_step))

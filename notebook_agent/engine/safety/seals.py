@@ -72,7 +72,10 @@ def _forms(value: Any) -> tuple[list[Any], list[Any]]:
     if isinstance(reading := reading_of(value), Decimal):
         number = float(reading)
         retyped += [["float", repr(number)], ["float32", repr(as_float32(number))]]
-        now += [["float", repr(number)]] * (type(value) is float) + [["float32", repr(number)]] * looks_narrowed(number)
+        if type(value) is float:
+            now.append(["float", repr(number)])
+        if looks_narrowed(number):
+            now.append(["float32", repr(number)])
     return now, retyped
 
 

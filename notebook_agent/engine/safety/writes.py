@@ -41,27 +41,31 @@ def verdict(request: FunctionCall, state: State, facts: Facts) -> Allow | Duplic
     earlier = [_Try(write, other.run, other.is_driven) for other in facts.record for write in other.writes]
     earlier += map(_Try, state.history.writes)
     tries = [each for each in earlier if is_same_write(each.write.target, target)]
-    gone = [each for each in earlier if may_replace(each.write.target, target)]
+    for other in tries:
+        if other.run and other.write.outcome == "in_doubt":
+            return _held_by(request, other)
 
-    by_record: Allow | Duplicate | Hold
-    if in_doubt := [each for each in tries if each.run and each.write.outcome == "in_doubt"]:
-        return _held_by(request, in_doubt[0])
-    if request.again:
-        by_record = Allow()
-    elif gone and not tries:
-        by_record = _held_by_gone(gone[-1].write.target, target, gone[-1].run or state.start.id)
-    elif request.call.part == "action":
-        by_record = _for_action(request, tries)
-    elif raised := [it for it in earlier if it.write.outcome != "made" and is_same_tool(it.write.target, target)]:
-        by_record = _held_by(request, raised[-1]) if raised[-1].run else _tool_has_raised(request, state)
-    else:
-        by_record = _for_tool(request, state, tries)
-
-    by_once = _for_once(request, state, target, facts.claim)
-    is_held_in_this_run = isinstance(by_record, Hold) and bool(tries) and tries[-1].run is None
-    if isinstance(by_once, Allow) or isinstance(by_record, Duplicate) or is_held_in_this_run:
+    by_record = _for_record(request, state, target, tries, earlier)
+    if isinstance(by_record, Duplicate):
         return by_record
-    return by_once
+    if isinstance(by_record, Hold) and tries and tries[-1].run is None:  # This run's own try says more than its claim.
+        return by_record
+    by_once = _for_once(request, state, target, facts.claim)
+    return by_record if isinstance(by_once, Allow) else by_once
+
+
+def _for_record(
+    request: FunctionCall, state: State, target: Target, tries: list[_Try], earlier: list[_Try]
+) -> Allow | Duplicate | Hold:
+    """`tries` are those of the `earlier` writes under the key that are this very write."""
+    if request.again:
+        return Allow()
+    gone = [each for each in earlier if may_replace(each.write.target, target)]
+    if gone and not tries:
+        return _held_by_gone(gone[-1].write.target, target, gone[-1].run or state.start.id)
+    if request.call.part == "action":
+        return _for_action(request, tries)
+    return _for_tool(request, state, tries, [each for each in earlier if is_same_tool(each.write.target, target)])
 
 
 def _for_action(request: FunctionCall, tries: list[_Try]) -> Allow | Duplicate | Hold:
@@ -72,16 +76,20 @@ def _for_action(request: FunctionCall, tries: list[_Try]) -> Allow | Duplicate |
     return _held_by(request, (made or tries)[-1]) if tries else Allow()
 
 
-def _for_tool(request: FunctionCall, state: State, tries: list[_Try]) -> Allow | Duplicate | Hold:
-    """A turn may call a tool several times, so each call is a write of its own."""
+def _for_tool(
+    request: FunctionCall, state: State, tries: list[_Try], in_any_step: list[_Try]
+) -> Allow | Duplicate | Hold:
+    """Each call of a tool is a write of its own, which the model of a later run may make in another step."""
     defaults: Data = request.function.hinted.defaults if request.function else {}
 
     def is_like(write: Write, args: Data) -> bool:
         return same_as_spelt(defaults | write.call.args, defaults | args)
 
+    if raised := [each for each in in_any_step if each.write.outcome != "made"]:
+        return _held_by(request, raised[-1]) if raised[-1].run else _tool_has_raised(request, state)
     if state.start.record_key is None:
         return Allow()
-    for each in reversed(tries):
+    for each in reversed([*(each for each in in_any_step if each.run), *tries]):
         if is_like(each.write, request.call.args):
             return Duplicate(each.write.result)
     # Unless this run has matched every call of the earlier ones, this call may be one of those in new words.

@@ -14,7 +14,7 @@ from io import StringIO
 from pathlib import Path
 
 import notebook_agent as na
-from notebook_agent.commands.console import main as command
+from notebook_agent.ui.cli.console import main as command
 
 
 def median_seconds(work: Callable[[], object], times: int) -> float:

@@ -16,7 +16,7 @@ from notebook_agent.errors import (
     StoreError,
     UsageError,
 )
-from notebook_agent.runtime import environment as _environment
+from notebook_agent.runtime import environment as _environment  # noqa: F401 (It asks marimo, on the importing thread.)
 
 if _typing.TYPE_CHECKING:
     from notebook_agent.api.agent import Agent
@@ -33,7 +33,7 @@ if _typing.TYPE_CHECKING:
     from notebook_agent.api.run import Request, Run
     from notebook_agent.api.score import Score
     from notebook_agent.base.file_value import File
-    from notebook_agent.definitions.functions import action, tool
+    from notebook_agent.definitions.code.functions import action, tool
 
 __version__ = "2.0.0"
 __all__ = [
@@ -59,7 +59,7 @@ _HOMES = {
     "api.run": ("Request", "Run"),
     "api.score": ("Score",),
     "base.file_value": ("File",),
-    "definitions.functions": ("action", "tool"),
+    "definitions.code.functions": ("action", "tool"),
 }
 
 
@@ -79,21 +79,6 @@ if not _typing.TYPE_CHECKING:
 
 def load_ipython_extension(shell: _typing.Any) -> None:
     """What `%load_ext notebook_agent` calls."""
-    from notebook_agent.jupyter import magics
+    from notebook_agent.ui.jupyter import magics
 
     magics.register(shell)
-
-
-def _show_widget(subject: object) -> bool:
-    from notebook_agent.jupyter import dispatch
-
-    return dispatch.show(subject)
-
-
-def _make_widget(subject: object) -> object | None:
-    from notebook_agent.jupyter import dispatch
-
-    return dispatch.widget_for(subject)
-
-
-_environment.show_widget, _environment.make_widget = _show_widget, _make_widget

@@ -1,5 +1,5 @@
 """`python -m notebook_agent` is the `notebook-agent` command."""
 
-from notebook_agent.commands.console import main
+from notebook_agent.ui.cli.console import main
 
 raise SystemExit(main())

@@ -16,13 +16,15 @@ import pandas
 with atheris.instrument_imports(include=["notebook_agent"]):
     from notebook_agent.base import files, jsondoc, values, yamldoc
     from notebook_agent.base.faults import Unfit
-    from notebook_agent.batches import table_files
-    from notebook_agent.commands import parser
-    from notebook_agent.definitions import condition, fields, parse, reply_json, template
+    from notebook_agent.definitions.expressions import condition, template
     from notebook_agent.definitions.parts import Step
+    from notebook_agent.definitions.project import fields, parse
+    from notebook_agent.definitions.schemas import reply_json
     from notebook_agent.errors import Error, Place
-    from notebook_agent.jupyter import line
-    from notebook_agent.offline import entries, golden
+    from notebook_agent.runtime.offline import entries, golden
+    from notebook_agent.tables.files import table_files
+    from notebook_agent.ui.cli import parser
+    from notebook_agent.ui.jupyter import line
 
 ROOT, PLACE = Path(__file__).parent.parent, Place("fuzz")
 SCOPE = {"a": {"b": [1, "x", None]}, "n": 3, "s": "text", "t": True}

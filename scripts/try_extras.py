@@ -17,7 +17,7 @@ from pathlib import Path
 import pandas as pd
 
 import notebook_agent as na
-from notebook_agent.commands.console import main as command
+from notebook_agent.ui.cli.console import main as command
 
 REPOSITORY = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(REPOSITORY / "tests"))

@@ -6,7 +6,7 @@ from pathlib import Path
 from support.shop import REPOSITORY
 
 import notebook_agent as na
-from notebook_agent.commands import parser
+from notebook_agent.ui.cli import parser
 
 
 def signature(function):
@@ -57,7 +57,7 @@ def test_importing_the_package_loads_nothing_heavy(folder):
 def test_jsonschema_loads_without_its_slow_formats_and_they_still_work(folder):
     code = """if True:
         import sys
-        from notebook_agent.definitions import jsonschema_import
+        from notebook_agent.definitions.schemas import jsonschema_import
         checker = jsonschema_import.jsonschema().FormatChecker()
         print("rfc3987_syntax" in sys.modules, checker.conforms("a:b", "iri"), checker.conforms("no good", "iri"))
     """

@@ -9,13 +9,13 @@ import pandas as pd
 
 from notebook_agent.api.display import Shown
 from notebook_agent.base.wording import count
-from notebook_agent.batches import child_rows, decisions, given_table, result_frame, summary
-from notebook_agent.batches.mapper import Mapper, QueueTrouble, refuse_bad_wait
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
-from notebook_agent.recording.save import saving
-from notebook_agent.recording.save.saved_cases import Ended
 from notebook_agent.runtime import environment, reopening
+from notebook_agent.suite.save import saving
+from notebook_agent.suite.save.saved_cases import Ended
+from notebook_agent.tables import child_rows, decisions, given_table, result_frame, summary
+from notebook_agent.tables.mapper import Mapper, QueueTrouble, refuse_bad_wait
 from notebook_agent.views import html
 
 

@@ -9,14 +9,13 @@ from notebook_agent.api.display import Shown
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, files_in, thaw
 from notebook_agent.base.wording import printable
-from notebook_agent.definitions.reply_json import without_thinking
+from notebook_agent.definitions.schemas.reply_json import without_thinking
 from notebook_agent.engine import stream
 from notebook_agent.engine.conversation import ProposalState
 from notebook_agent.engine.events import Proposed, Spoke, of_type
-from notebook_agent.recording.save import saving
-from notebook_agent.runtime import progress
 from notebook_agent.runtime.chat_session import ChatSession
-from notebook_agent.views import html, trace, turns
+from notebook_agent.suite.save import saving
+from notebook_agent.views import html, progress, trace, turns
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -111,7 +111,7 @@ class Definition(Shown):
             >>> pipeline.record(live=True)
             >>> pipeline.record(live=True, overwrite=True)
         """
-        from notebook_agent.recording.record import rerecording
+        from notebook_agent.suite.record import rerecording
 
         if self._variant:
             cause = "fixtures hold the replies to the project's own definition, and this is a variant."

@@ -10,9 +10,9 @@ from notebook_agent.api.batch import Batch
 from notebook_agent.api.display import Shown
 from notebook_agent.api.run import Run
 from notebook_agent.base.wording import printable
-from notebook_agent.batches import comparison
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment
+from notebook_agent.tables import comparison
 from notebook_agent.views import frames, html
 
 

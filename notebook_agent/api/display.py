@@ -3,8 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 from notebook_agent.runtime import environment
+
+
+def _widgets() -> Any:
+    """The one import that points up: a notebook asks the object itself to appear, and only `ui` can draw a widget."""
+    from notebook_agent.ui.jupyter import dispatch
+
+    return dispatch
 
 
 class Shown(ABC):
@@ -34,7 +42,7 @@ class Shown(ABC):
         announced, self._announced = self._announced, None
         if announced == (environment.execution(), self._text()):
             return
-        if not (environment.has_widgets() and environment.show_widget(self)):
+        if not (environment.has_widgets() and _widgets().show(self)):
             from IPython.display import display
 
             display(self._bundle(), raw=True)
@@ -43,7 +51,7 @@ class Shown(ABC):
         """What marimo shows for the value of a cell."""
         import marimo
 
-        widget = environment.make_widget(self) if environment.is_attended() else None
+        widget = _widgets().widget_for(self) if environment.is_attended() else None
         return marimo.Html(self._repr_html_()) if widget is None else widget
 
     def _announce(self) -> None:

@@ -9,14 +9,14 @@ from datetime import timedelta
 
 from notebook_agent.api.display import Shown
 from notebook_agent.base.wording import count, printable
-from notebook_agent.definitions.fields import Fields
+from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.engine.safety import keys
-from notebook_agent.erasing import choosing, erasing
-from notebook_agent.erasing.choosing import Selection, Stored
-from notebook_agent.erasing.searching import Search
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
+from notebook_agent.store.erasing import choosing, erasing
+from notebook_agent.store.erasing.choosing import Selection, Stored
+from notebook_agent.store.erasing.searching import Search
 from notebook_agent.views import html
 
 _SHORTEST_TEXT = 3

@@ -9,10 +9,11 @@ from notebook_agent.base import extras
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable
 from notebook_agent.errors import Error, UsageError
-from notebook_agent.evaluations import checking
-from notebook_agent.evaluations.checking import Checked
+from notebook_agent.evals import checking
+from notebook_agent.evals.checking import Checked
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
+from notebook_agent.suite.replay.suite import Suite
 from notebook_agent.views import html
 
 
@@ -46,7 +47,7 @@ class EvalReport(Report):
 
 
 def check(context: Context, names: Sequence[str]) -> list[Checked]:
-    return [checking.check(context.suite, each) for each in checking.chosen(context.suite, names)]
+    return [checking.check(Suite.of(context), each) for each in checking.chosen(Suite.of(context), names)]
 
 
 def remeasure(context: Context, names: Sequence[str], live: bool, save: bool, concurrency: int) -> list[Checked]:
@@ -56,10 +57,10 @@ def remeasure(context: Context, names: Sequence[str], live: bool, save: bool, co
         )
         return check(context, names)
     extras.require("eval", "eval --live")
-    from notebook_agent.evaluations import remeasuring
+    from notebook_agent.evals import remeasuring
 
     found = []
-    for each in (chosen := checking.chosen(context.suite, names)):
+    for each in (chosen := checking.chosen(Suite.of(context), names)):
         try:
             found.append(
                 remeasuring.measure(context, each, concurrency, save) if live else remeasuring.accept(context, each)

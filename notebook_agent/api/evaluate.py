@@ -9,10 +9,10 @@ from notebook_agent.api.agent import Agent
 from notebook_agent.api.definition import Definition
 from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.base import extras
-from notebook_agent.definitions import callables
+from notebook_agent.definitions.code import callables
 from notebook_agent.errors import UsageError
-from notebook_agent.evaluations import scorers as scoring
-from notebook_agent.evaluations.task import Subject
+from notebook_agent.evals import scorers as scoring
+from notebook_agent.evals.task import Subject
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 
@@ -75,9 +75,9 @@ def evaluate(
     extras.require("eval", "evaluate")
     from notebook_agent.api.batch import Batch
     from notebook_agent.api.evaluation import Evaluation
-    from notebook_agent.batches.given_table import as_frame
-    from notebook_agent.evaluations import planning
-    from notebook_agent.evaluations.table_runs import How
+    from notebook_agent.evals import planning
+    from notebook_agent.evals.table_runs import How
+    from notebook_agent.tables.given_table import as_frame
 
     named = _named_variants(variants)
     context = next(iter(named.values()))._context

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from notebook_agent.api.display import Shown
-from notebook_agent.batches.mapper import refuse_bad_wait
 from notebook_agent.errors import Error, RunFailed, UsageError
-from notebook_agent.evaluations import display, frames, recalling, saving
-from notebook_agent.evaluations.evaluator import Evaluator
-from notebook_agent.evaluations.findings import Findings, Pairing
-from notebook_agent.evaluations.planning import Plan
-from notebook_agent.evaluations.table_runs import How
-from notebook_agent.recording import baselines
+from notebook_agent.evals import display, frames, recalling, saving
+from notebook_agent.evals.evaluator import Evaluator
+from notebook_agent.evals.findings import Findings, Pairing
+from notebook_agent.evals.planning import Plan
+from notebook_agent.evals.table_runs import How
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
+from notebook_agent.suite.case_writing import baselines
+from notebook_agent.tables.mapper import refuse_bad_wait
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -128,7 +128,7 @@ class Evaluation(Shown):
         Example:
             >>> ev.plot().savefig("scores.png")
         """
-        from notebook_agent.evaluations import plots
+        from notebook_agent.evals import plots
 
         results = self._findings.results
         return plots.figure(self._findings, results.metrics if metric is None else (results.metric(metric),))

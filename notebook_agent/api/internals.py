@@ -10,16 +10,16 @@ from notebook_agent.api.display import Shown
 from notebook_agent.api.project import Project
 from notebook_agent.api.report import Report
 from notebook_agent.api.run import Run
+from notebook_agent.api.run_control import RunControl
 from notebook_agent.base.values import Data
-from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Change
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
-from notebook_agent.runtime.run_control import RunControl
+from notebook_agent.suite.replay.verdict import Verdict
 
 if TYPE_CHECKING:
     from notebook_agent.api.batch import Batch, Review
-    from notebook_agent.batches.mapper import Mapper
+    from notebook_agent.tables.mapper import Mapper
 
 Defined = TypeVar("Defined", bound=Definition)
 

@@ -15,12 +15,12 @@ from notebook_agent.definitions import variants
 from notebook_agent.definitions.parts import Change, Variant
 from notebook_agent.engine.safety import keys
 from notebook_agent.errors import Raced, UsageError
-from notebook_agent.offline.cases import scenario_for
-from notebook_agent.offline.matching import playable
-from notebook_agent.recording import baselines
 from notebook_agent.runtime import environment, unsent_files
+from notebook_agent.runtime.offline.cases import scenario_for
+from notebook_agent.runtime.offline.matching import playable
 from notebook_agent.runtime.run_setup import RunSetup
 from notebook_agent.runtime.starting import open_run
+from notebook_agent.suite.case_writing import baselines
 
 if TYPE_CHECKING:
     from notebook_agent.api.batch import Batch
@@ -200,8 +200,8 @@ class Pipeline(Definition):
             >>> pipeline.map(df, live=True, key="ticket_id").frame
         """
         from notebook_agent.api.batch import Batch
-        from notebook_agent.batches.given_table import as_frame
-        from notebook_agent.batches.mapper import Mapper, Options
+        from notebook_agent.tables.given_table import as_frame
+        from notebook_agent.tables.mapper import Mapper, Options
 
         live, fresh = self._goes_live(live), environment.boolean(fresh, "fresh")
         deferred, redo = environment.boolean(deferred, "deferred"), environment.boolean(redo, "redo")
@@ -226,8 +226,8 @@ class Pipeline(Definition):
             >>> print(pipeline.estimate(df))
         """
         from notebook_agent.api.estimate import Estimate
-        from notebook_agent.batches.estimating import estimate
-        from notebook_agent.batches.given_table import as_frame
+        from notebook_agent.tables.estimating import estimate
+        from notebook_agent.tables.given_table import as_frame
 
         pipeline = self._context.pipeline(self.name, self._variant)
         return Estimate(*estimate(self._context, pipeline, as_frame(df, "estimate")))
@@ -238,8 +238,8 @@ class Pipeline(Definition):
         if not is_live:
             environment.say("A trial asks the real model, so it needs --live (live=True). This runs from fixtures.")
             return self._variant
-        from notebook_agent.evaluations.table_runs import as_trial
-        from notebook_agent.evaluations.task import Subject
+        from notebook_agent.evals.table_runs import as_trial
+        from notebook_agent.evals.task import Subject
 
         return as_trial(self._context, Subject(self.name, self._variant))
 
@@ -255,7 +255,7 @@ class Pipeline(Definition):
             setup.refuse_unready()
             unsent_files.point_out(setup.pipeline, given or {})
         else:
-            folder = context.suite.shelf.folder(setup.pipeline)
+            folder = context.shelf.folder(setup.pipeline)
             scenario = scenario or (scenario_for(folder, given) if given else None)
             setup = setup.with_scenario(scenario)
             assert setup.case is not None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
@@ -15,13 +16,14 @@ from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.api.report import Report
 from notebook_agent.api.run import Run, adopt
 from notebook_agent.base.wording import printable, suggest
-from notebook_agent.definitions.layout import Layout, PathLike, discover
+from notebook_agent.definitions.project.layout import Layout, PathLike, discover
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.chat_session import ChatSession
+from notebook_agent.runtime.children import ChildRuns
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_session import RunSession
-from notebook_agent.views import html
+from notebook_agent.views import html, progress
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -67,13 +69,17 @@ def load(
         raise UsageError(f"client takes a synchronous client of the anthropic or the openai SDK, not a {kind}.")
     layout = discover(path, config, skills, fixtures)
     if (shell := environment.shell()) is None:
-        return Project(Context(layout, client))
+        return _new_project(layout, client)
     known: dict[Layout, Project] = shell.meta.setdefault("notebook_agent_projects", {})
     if layout not in known:
-        known[layout] = Project(Context(layout, client))
+        known[layout] = _new_project(layout, client)
     elif client is not None:
         known[layout]._context.client = client
     return known[layout]
+
+
+def _new_project(layout: Layout, client: Any) -> Project:
+    return Project(Context(layout, client, partial(ChildRuns, progress.bar)))
 
 
 class Project(Shown):
@@ -252,7 +258,7 @@ class Project(Shown):
         Example:
             >>> project.pin("tickets")
         """
-        from notebook_agent.recording import pinning
+        from notebook_agent.suite import pinning
 
         try:
             return pinning.pin(self._context, names)
@@ -280,7 +286,7 @@ class Project(Shown):
         Example:
             >>> paths = project.rename("tickets", "review", "sign_off")
         """
-        from notebook_agent.recording.rename import renaming, renaming_pipelines
+        from notebook_agent.suite.rename import renaming, renaming_pipelines
 
         if new is None:
             return renaming_pipelines.rename(self._context, pipeline, old)
@@ -345,7 +351,7 @@ class Project(Shown):
             >>> project.define(skills=[{"name": "greet", "prompt": "Greet {{name}}."}])
             >>> project.export("greet")
         """
-        from notebook_agent.recording.export.exporting import export
+        from notebook_agent.suite.export.exporting import export
 
         return export(self._context, names, environment.boolean(overwrite, "overwrite"))
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 from notebook_agent.api.display import Shown
 from notebook_agent.base.values import Data, thaw
-from notebook_agent.checks.verdict import Verdict
 from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.errors import CheckFailed
 from notebook_agent.runtime import environment
-from notebook_agent.views import reports, trace, transcript
+from notebook_agent.suite.replay.verdict import Verdict
+from notebook_agent.suite.reports import reports, transcript
+from notebook_agent.views import trace
 
 if TYPE_CHECKING:
     import pandas as pd

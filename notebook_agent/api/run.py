@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from notebook_agent.api.display import Shown
+from notebook_agent.api.run_control import RunControl
 from notebook_agent.base.values import Data, thaw
 from notebook_agent.engine.events import Asked, Defined, of_type
 from notebook_agent.errors import ApprovalPending, RunFailed, UsageError
-from notebook_agent.recording.save import saving
 from notebook_agent.runtime import environment
-from notebook_agent.runtime.run_control import RunControl
 from notebook_agent.runtime.run_session import RunSession
+from notebook_agent.suite.save import saving
 from notebook_agent.views import html, requests, trace
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ class Run(Shown):
             >>> inbox.children.decide(inbox.children.pending.assign(decision="approve"))
         """
         from notebook_agent.api.batch import Batch
-        from notebook_agent.batches.child_rows import ChildRows
+        from notebook_agent.tables.child_rows import ChildRows
 
         return Batch(ChildRows(self._session))
 

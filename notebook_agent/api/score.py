@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from notebook_agent.api.display import Shown
 from notebook_agent.api.report import Report
-from notebook_agent.checks import coverage, missing_cases, mutation
-from notebook_agent.checks.suite import Options
-from notebook_agent.checks.verdict import Verdict
-from notebook_agent.definitions import families
 from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.project import families
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
-from notebook_agent.runtime import progress
 from notebook_agent.runtime.context import Context
-from notebook_agent.views import scores
-from notebook_agent.views.scores import ScoreView
+from notebook_agent.suite.coverage import coverage, missing_cases
+from notebook_agent.suite.mutate import mutation
+from notebook_agent.suite.replay.suite import Options, Suite
+from notebook_agent.suite.replay.verdict import Verdict
+from notebook_agent.suite.reports import scores
+from notebook_agent.suite.reports.scores import ScoreView
+from notebook_agent.views import progress
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,7 +84,7 @@ class _Scope(NamedTuple):
 
 
 def _scope(context: Context, names: Sequence[str], kind: str) -> _Scope:
-    suite, workspace = context.suite, context.workspace
+    suite, workspace = Suite.of(context), context.workspace
     listed = suite.names()
     if not (names := names or listed):
         raise ProjectError(f"no pipeline or agent is defined, so {kind} has nothing to measure.")
@@ -106,7 +107,7 @@ def measure_coverage(context: Context, names: Sequence[str]) -> Score:
     played = [each for verdicts in scope.verdicts.values() for verdict in verdicts for each in verdict.family()]
     for name in scope.measured:
         subject = context.workspace.subject(name)
-        folder = context.suite.shelf.folder(subject)
+        folder = context.shelf.folder(subject)
         if isinstance(subject, Agent) and name not in scope.verdicts:
             continue  # Its tools are counted in its pipeline of one step.
         verdicts = [verdict for verdict in played if verdict.name == name]
@@ -118,8 +119,8 @@ def measure_coverage(context: Context, names: Sequence[str]) -> Score:
 def mutate(context: Context, names: Sequence[str]) -> Score:
     scope, trials = _scope(context, names, "mutate"), []
     for name, verdicts in scope.verdicts.items():
-        subject, folder, cases = context.suite.load(name)
-        contract = partial(context.suite.judge_contract, folder=folder)
+        subject, folder, cases = Suite.of(context).load(name)
+        contract = partial(Suite.of(context).judge_contract, folder=folder)
         is_pinned = folder.contract is not None and contract(subject).ok
         baseline = mutation.Baseline({verdict.case: verdict for verdict in verdicts}, contract if is_pinned else None)
         trials += [(mutant, baseline) for mutant in mutation.generate(subject, cases) if mutant.name in scope.measured]

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from notebook_agent.base.wording import printable
-from notebook_agent.checks.suite import Options
-from notebook_agent.checks.verdict import Verdict
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
-from notebook_agent.views import causes
+from notebook_agent.suite.replay.suite import Options, Suite
+from notebook_agent.suite.replay.verdict import Verdict
+from notebook_agent.suite.reports import causes
 
 
 def options(scenario: str | None, reject: object, strict: object) -> Options:
@@ -29,11 +29,11 @@ def verdicts(
             return refused
     elif accepts:
         raise UsageError("--accept-failures has no effect without --update.", next_step="Add it (update=True).")
-    return context.suite.test(names, options)
+    return Suite.of(context).test(names, options)
 
 
 def _update(context: Context, names: Sequence[str], scenario: str | None, accept_failures: bool) -> list[Verdict]:
-    from notebook_agent.recording import updating
+    from notebook_agent.suite import updating
 
     update = updating.plan(context, names, scenario, accept_failures)
     if update.refused:

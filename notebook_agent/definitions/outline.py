@@ -14,9 +14,9 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.secrets import SECRET, masked_like
 from notebook_agent.base.values import Data, digest, same
-from notebook_agent.definitions.functions import Function
+from notebook_agent.definitions.code.functions import Function
+from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
-from notebook_agent.definitions.template import Template
 
 
 @dataclass(frozen=True, slots=True)

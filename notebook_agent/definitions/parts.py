@@ -11,13 +11,13 @@ from typing import NamedTuple
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.condition import Condition
-from notebook_agent.definitions.functions import Effect, Function
+from notebook_agent.definitions.code.functions import Effect, Function
+from notebook_agent.definitions.code.reply_types import ModelName, ReplyType, Typed
+from notebook_agent.definitions.code.type_hints import without_secret_default
+from notebook_agent.definitions.expressions.condition import Condition
+from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.panel import ANYBODY, Panel
-from notebook_agent.definitions.reply_types import ModelName, ReplyType, Typed
-from notebook_agent.definitions.schema import Schema, rewrite
-from notebook_agent.definitions.template import Template
-from notebook_agent.definitions.type_hints import without_secret_default
+from notebook_agent.definitions.schemas.schema import Schema, rewrite
 from notebook_agent.errors import Place
 
 DEFAULT_MODEL = "claude-sonnet-5-5"

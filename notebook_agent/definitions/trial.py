@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
 
-from notebook_agent.definitions.functions import NOT_APPLIED, Function, StandIn
+from notebook_agent.definitions.code.functions import NOT_APPLIED, Function, StandIn
 from notebook_agent.definitions.parts import Change, Pipeline, Step
 
 _DONE = {"ok": True}  # What an agent hears of a write that needs no confirmation.

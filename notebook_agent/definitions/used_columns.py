@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from notebook_agent.base.values import dotted
+from notebook_agent.definitions.expressions.template import ROOT
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.definitions.template import ROOT
 
 
 def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:

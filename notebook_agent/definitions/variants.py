@@ -9,8 +9,8 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions import trial
+from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.parts import EFFORTS, Agent, Change, Pipeline, Step, Variant
-from notebook_agent.definitions.template import Template
 from notebook_agent.errors import UsageError
 
 Speaker = TypeVar("Speaker", Step, Agent)

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, as_text, digest, same
-from notebook_agent.definitions.calling import CHANGED, Part
-from notebook_agent.definitions.functions import NOT_APPLIED, Function, is_same_code
+from notebook_agent.definitions.code.calling import CHANGED, Part
+from notebook_agent.definitions.code.functions import NOT_APPLIED, Function, is_same_code
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine import asking, attachments, planned_writes
 from notebook_agent.engine.binding import once_key

@@ -8,7 +8,7 @@ from typing import Any, Literal
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, as_text
 from notebook_agent.base.wording import shorten
-from notebook_agent.definitions.reply_json import without_thinking
+from notebook_agent.definitions.schemas.reply_json import without_thinking
 from notebook_agent.engine import attachments
 from notebook_agent.engine.attachments import as_blocks
 from notebook_agent.engine.event_fields import Action, Call

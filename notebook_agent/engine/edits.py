@@ -5,7 +5,7 @@ from __future__ import annotations
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean, same
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.schema import Schema
+from notebook_agent.definitions.schemas.schema import Schema
 from notebook_agent.engine.event_fields import Draft, Edit
 
 

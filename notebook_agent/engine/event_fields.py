@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from notebook_agent.base.values import Data, as_text
-from notebook_agent.definitions.calling import Part
-from notebook_agent.definitions.functions import Effect
+from notebook_agent.definitions.code.calling import Part
+from notebook_agent.definitions.code.functions import Effect
 
 Action = Literal["approve", "skip", "adjust", "expire"]
 

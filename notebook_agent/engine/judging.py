@@ -11,9 +11,9 @@ from typing import Any
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import Data, same
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.functions import Function
+from notebook_agent.definitions.code.functions import Function
+from notebook_agent.definitions.code.reply_checks import Judge
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.definitions.reply_checks import Judge
 from notebook_agent.engine import asking
 from notebook_agent.engine.driver import Move
 from notebook_agent.engine.event_fields import Call, Edit

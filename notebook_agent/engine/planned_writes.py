@@ -6,7 +6,7 @@ from collections.abc import Container, Sequence
 from dataclasses import replace
 
 from notebook_agent.base.values import Data, untyped
-from notebook_agent.definitions.functions import Function
+from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.parts import Step
 from notebook_agent.engine.binding import arguments
 from notebook_agent.engine.event_fields import ShownWrite

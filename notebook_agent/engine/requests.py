@@ -7,8 +7,8 @@ from typing import Any
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
-from notebook_agent.definitions.calling import Returned
-from notebook_agent.definitions.functions import Function
+from notebook_agent.definitions.code.calling import Returned
+from notebook_agent.definitions.code.functions import Function
 from notebook_agent.engine.event_fields import NO_METER, Action, Call, Meter
 from notebook_agent.engine.events import Asked
 

@@ -8,25 +8,23 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import brief, clean, files_in
-from notebook_agent.checks import golden_rules
-from notebook_agent.checks.golden_rules import Played
-from notebook_agent.checks.history import ExpectedHistory
-from notebook_agent.definitions.code_reach import Sources
-from notebook_agent.definitions.fields import Fields
-from notebook_agent.definitions.functions import is_same_code
+from notebook_agent.definitions.code.functions import is_same_code
 from notebook_agent.definitions.parts import Agent, Variant
+from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.engine import commands, stream
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.conversation import Conversation, ProposalState
 from notebook_agent.engine.driver import Source, drive
 from notebook_agent.engine.events import Decided, Event, Heard, Started, of_type
 from notebook_agent.errors import CheckFailed, DecisionError, Place, RunFailed, UsageError
-from notebook_agent.offline import golden, matching
-from notebook_agent.offline.playback import Playback
 from notebook_agent.runtime import environment, interrupts
 from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.offline import golden, golden_rules, matching
+from notebook_agent.runtime.offline.golden_rules import Played
+from notebook_agent.runtime.offline.history import ExpectedHistory
+from notebook_agent.runtime.offline.playback import Playback
 from notebook_agent.runtime.session import Session
-from notebook_agent.views import advice
 
 Recorded = tuple[golden.Trace, golden.Turn]
 OnUpdate = Callable[[stream.Update], None]
@@ -80,7 +78,7 @@ class ChatSession(Session):
 
     def _refuse_restricted(self, agent: Agent) -> None:
         if self.live:
-            from notebook_agent.live import readiness
+            from notebook_agent.runtime.live import readiness
 
             readiness.refuse_restricted(self.context.workspace.settings, agent)
             if agent.write_tools:
@@ -89,20 +87,20 @@ class ChatSession(Session):
     def refuse_unready(self, agent: Agent) -> None:
         self._refuse_restricted(agent)
         if self.live:
-            from notebook_agent.live import readiness
+            from notebook_agent.runtime.live import readiness
 
             readiness.refuse_unready(self.context.workspace, self.context.client, [agent])
 
     def _source(self) -> Source | None:
         if not self.live:
             return self.playback
-        from notebook_agent.live.source import LiveSource
+        from notebook_agent.runtime.live.source import LiveSource
 
         return LiveSource(self.context.workspace.settings, self.context.client, self.context.traffic)
 
     def _recorded_next(self) -> list[Recorded]:
         """The recorded turns that could come next, the best match first."""
-        traces = [self.under_test[1]] if self.under_test else self.context.suite.shelf.folder(self.agent()).traces
+        traces = [self.under_test[1]] if self.under_test else self.context.shelf.folder(self.agent()).traces
         heard = [event.message for event in of_type(Heard, self.state.events)]
         earlier = [text.strip() for text in golden.said_by_user(self.state.start.history or []) + heard]
         files = files_in([self.state.start.history, *(event.blocks for event in of_type(Heard, self.state.events))])
@@ -159,7 +157,7 @@ class ChatSession(Session):
 
     def _after_interrupt(self) -> str:
         if self.state.status == "in_doubt":
-            return advice.in_doubt(self.state)
+            return interrupts.in_doubt(self.state)
         return f'The turn of "{self.name}" was cut short, and what its tools have done stands. Send the next message.'
 
     def _play(self, agent: Agent, message: str, files: Sequence[File], on_update: OnUpdate | None) -> Played:
@@ -189,7 +187,7 @@ class ChatSession(Session):
 
     def _refuse_in_doubt(self) -> None:
         if self.state.status == "in_doubt":
-            raise RunFailed(advice.in_doubt(self.state))
+            raise RunFailed(interrupts.in_doubt(self.state))
 
     def _apply_confirmed(self, agent: Agent) -> None:
         self._refuse_in_doubt()

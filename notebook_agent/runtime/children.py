@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import time
-from contextlib import nullcontext, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 
 from notebook_agent.base.faults import Fault
@@ -12,12 +13,13 @@ from notebook_agent.engine import commands, each
 from notebook_agent.engine.each import Child
 from notebook_agent.engine.requests import EachCall, Item
 from notebook_agent.errors import Busy, Overtaken, ProjectError
-from notebook_agent.offline.cases import cases_for_items
-from notebook_agent.runtime import progress, threads
+from notebook_agent.runtime import threads
+from notebook_agent.runtime.offline.cases import cases_for_items
 from notebook_agent.runtime.run_session import Pass, RunSession
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
 from notebook_agent.runtime.starting import open_run
 
+ProgressBar = Callable[[int, str], AbstractContextManager[Callable[[int, str], None]]]  # Takes a total and its unit.
 THREADS = 8
 _BUSY_SECONDS = 600.0
 
@@ -25,8 +27,8 @@ _BUSY_SECONDS = 600.0
 class ChildRuns:
     """For one pass of the parent. A child that it has met before is kept, whatever its key stands for by now."""
 
-    def __init__(self, parent: RunSession, setup: RunSetup, how: Pass) -> None:
-        self._parent, self._parent_setup, self._how = parent, setup, how
+    def __init__(self, bar: ProgressBar, parent: RunSession, setup: RunSetup, how: Pass) -> None:
+        self._bar, self._parent, self._parent_setup, self._how = bar, parent, setup, how
 
     def open(self, call: EachCall) -> list[Child]:
         parent, pipeline = self._parent, self._parent_setup.pipeline
@@ -86,7 +88,7 @@ class ChildRuns:
 
         # A row of a batch is one of many at a time already, and so is a child.
         is_alone = self._parent.live and self._parent.halted is None
-        with progress.bar(len(opened), "item") if is_alone else nullcontext(None) as update:
+        with self._bar(len(opened), "item") if is_alone else nullcontext(None) as update:
             threads.for_each(
                 opened,
                 advance,
@@ -141,6 +143,3 @@ class ChildRuns:
             session.halted = None
         if (failure := session.state.failure) and failure.fault.cause in each.STOPS_THE_REST:
             self._stopped = self._stopped or failure.fault
-
-
-RunSession.child_runs = ChildRuns

@@ -5,22 +5,24 @@ from __future__ import annotations
 import itertools
 import os
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
-from notebook_agent.checks.suite import Suite
 from notebook_agent.definitions import variants
-from notebook_agent.definitions.layout import Layout
 from notebook_agent.definitions.parts import Agent, Pipeline, Variant
-from notebook_agent.definitions.workspace import Workspace
+from notebook_agent.definitions.project.layout import Layout
+from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.engine.driver import Children
 from notebook_agent.errors import UsageError
-from notebook_agent.offline.memory import MemoryStore
 from notebook_agent.runtime import environment
+from notebook_agent.runtime.offline.folders import Shelf
+from notebook_agent.runtime.offline.memory import MemoryStore
 from notebook_agent.runtime.session import OpenStore, Session
 
 if TYPE_CHECKING:
-    from notebook_agent.providers.traffic import Traffic
+    from notebook_agent.models.traffic import Traffic
     from notebook_agent.store.database import Database
 
 S = TypeVar("S", bound="Session")
@@ -34,10 +36,12 @@ class Current(NamedTuple):
 
 
 class Context:
-    def __init__(self, layout: Layout, client: Any) -> None:
-        self.layout, self.client = layout, client
+    """`child_runs` makes what drives the items of an `each` step. They are runs too, so it is built above runs."""
+
+    def __init__(self, layout: Layout, client: Any, child_runs: Callable[..., Children]) -> None:
+        self.layout, self.client, self.child_runs = layout, client, child_runs
         self.workspace = Workspace(layout, environment.namespace())
-        self.suite = Suite(self.workspace)
+        self.shelf = Shelf(layout)
         self.offline: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self.started: list[Session] = []  # Keeps offline runs alive. A batch keeps its own rows.
         self.current: Current | None = None
@@ -78,7 +82,7 @@ class Context:
         environment.refuse_if_forced_offline()
         with self._lock:
             if self._live is None:
-                from notebook_agent.providers.traffic import Traffic
+                from notebook_agent.models.traffic import Traffic
                 from notebook_agent.store.database import Database
 
                 named = self.workspace.settings.store

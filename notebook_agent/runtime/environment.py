@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from notebook_agent.errors import UsageError
@@ -13,9 +13,6 @@ OFFLINE, INTERACTIVE = "NOTEBOOK_AGENT_OFFLINE", "NOTEBOOK_AGENT_INTERACTIVE"
 _YES, _NO = ("true", "1", "yes", "on"), ("false", "0", "no", "off", "none", "")
 BOOLEAN_WORDS = _YES + _NO
 
-# Set by the package, so that this layer need not import the one that draws widgets.
-show_widget: Callable[[object], bool]
-make_widget: Callable[[object], object | None]
 _last_allowed_stdin = False
 # Asked once, by the cell that imports us, because marimo answers no in any other thread.
 IN_MARIMO: bool = getattr(sys.modules.get("marimo"), "running_in_notebook", lambda: False)()

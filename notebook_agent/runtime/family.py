@@ -6,8 +6,8 @@ from typing import Self
 
 from notebook_agent.engine import each
 from notebook_agent.engine.events import Gathered, of_type
-from notebook_agent.offline.cases import Case
 from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.offline.cases import Case
 from notebook_agent.runtime.session import Session
 
 

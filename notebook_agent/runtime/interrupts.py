@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from notebook_agent.engine.events import WriteBegan
+from notebook_agent.engine.state import State
+
 
 @contextmanager
 def explained(next_step: Callable[[], str]) -> Iterator[None]:
@@ -21,3 +24,14 @@ def explained(next_step: Callable[[], str]) -> Iterator[None]:
             # IPython shows this in place of the traceback.
             vars(interrupt)["_render_traceback_"] = partial(list, [f"KeyboardInterrupt: {text}"])
         raise
+
+
+def in_doubt(state: State, prefix: str = "") -> str:
+    """Say how to settle the write that was cut short. `prefix` goes before each command."""
+    assert isinstance(state.open, WriteBegan)
+    run = state.start.id
+    return (
+        f"{state.open.call.name} started and never ended, so it may have had its effect. Find out, then "
+        f"say `{prefix}resolve {run} --done` if it did, or `{prefix}resolve {run} --retry` if it did not. "
+        "If a later step needs what it returns, give that to --done with --result JSON."
+    )

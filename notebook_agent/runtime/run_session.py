@@ -4,21 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import ClassVar, NamedTuple
+from typing import NamedTuple
 
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.wording import as_sentence, suggest
-from notebook_agent.checks import drift, dry_run
+from notebook_agent.definitions.changes import step_sentences
 from notebook_agent.definitions.outline import first_change
 from notebook_agent.engine import commands, judging, redefining
-from notebook_agent.engine.driver import Children, drive
+from notebook_agent.engine.driver import drive
 from notebook_agent.engine.events import Asked, Decided, Defined, Event, Failed, Started
 from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
 from notebook_agent.errors import DecisionError, ProjectError, RunFailed, StoreError, UsageError
-from notebook_agent.offline.source import FixtureSource
 from notebook_agent.runtime.family import FamilySession
+from notebook_agent.runtime.offline import golden_rules
+from notebook_agent.runtime.offline.source import FixtureSource
 from notebook_agent.runtime.run_setup import Decides, RunSetup
 
 
@@ -31,8 +32,6 @@ class Pass(NamedTuple):
 
 
 class RunSession(FamilySession):
-    # A child is a RunSession too, so what drives children lies above this module. `children.py` sets it.
-    child_runs: ClassVar[Callable[[RunSession, RunSetup, Pass], Children]]
     halted: Callable[[], bool] | None = None
 
     @classmethod
@@ -87,9 +86,15 @@ class RunSession(FamilySession):
             return
         source = setup.source(how.decides)
         drive(
-            self._walk(setup, until, again), self.journal, source, self.halted, RunSession.child_runs(self, setup, how)
+            self._walk(setup, until, again),
+            self.journal,
+            source,
+            self.halted,
+            self.context.child_runs(self, setup, how),
         )
-        if isinstance(source, FixtureSource) and (misses := dry_run.agent_misses(setup.pipeline, self.state, source)):
+        if isinstance(source, FixtureSource) and (
+            misses := golden_rules.agent_misses(setup.pipeline, self.state, source)
+        ):
             fault = Fault("\n".join(map(str, misses)), "test")
             self.journal.record([Failed(step=next(iter(source.playbacks)), fault=fault)])
 
@@ -100,7 +105,7 @@ class RunSession(FamilySession):
 
     def _drive_row_alone(self, setup: RunSetup, until: int | None, again: str | None, how: Pass) -> None:
         """Outside its batch too, a row collects the calls that are queued for it."""
-        from notebook_agent.live.model_caller import Fleet
+        from notebook_agent.runtime.live.model_caller import Fleet
 
         queue = setup.new_queue()
         self._drive(replace(setup, fleet=Fleet(queue=queue)), until, again, how)
@@ -148,7 +153,7 @@ class RunSession(FamilySession):
         at = redefining.first_changed_ahead(state.definitions, len(state.done), setup.steps)
         if self.live and at is not None:
             old, new = ([step.content for step in steps[at:]] for steps in (state.definitions, setup.steps))
-            changes = drift.step_sentences(old, new) or ["a helper or a constant that its code uses"]
+            changes = step_sentences(old, new) or ["a helper or a constant that its code uses"]
             raise ProjectError(
                 f"run {self.id} cannot go on, because what remains of it has changed since it started: "
                 f"{'; '.join(changes)}.",

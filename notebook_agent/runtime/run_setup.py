@@ -10,24 +10,24 @@ from typing import TYPE_CHECKING
 
 from notebook_agent.base.values import digest
 from notebook_agent.definitions import outline
-from notebook_agent.definitions.code_reach import Sources
+from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.outline import StepOutline
 from notebook_agent.definitions.parts import Pipeline, Settings, Step, Variant, trial_of
-from notebook_agent.definitions.template import Template
+from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.engine import history
 from notebook_agent.engine.driver import Source
 from notebook_agent.engine.event_fields import Target
 from notebook_agent.engine.events import Named
 from notebook_agent.engine.requests import EachCall, Item, Question
-from notebook_agent.offline.cases import Case, one_case
-from notebook_agent.offline.source import FixtureSource
 from notebook_agent.runtime import environment, shared_text
 from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.offline.cases import Case, one_case
+from notebook_agent.runtime.offline.source import FixtureSource
 
 if TYPE_CHECKING:
     from notebook_agent.engine.safety.recognition import Unplaced
-    from notebook_agent.live.call_queue import CallQueue
-    from notebook_agent.live.model_caller import Fleet
+    from notebook_agent.runtime.live.call_queue import CallQueue
+    from notebook_agent.runtime.live.model_caller import Fleet
     from notebook_agent.store.records import RecordId
 
 Decides = Callable[[Question | EachCall], bool]  # For an `each` step, it speaks of the gates of all its children.
@@ -110,21 +110,21 @@ class RunSetup:
         setup = replace(setup, keys=frozenset(item.key for item in items), parent_keys=self.keys)
         if self.case:
             return setup
-        from notebook_agent.live.model_caller import Fleet
+        from notebook_agent.runtime.live.model_caller import Fleet
 
         workers = self.fleet.workers if self.fleet else None
         shared = shared_text.of_steps(step.child, [item.data for item in items])
         return replace(setup, fleet=Fleet(workers, self.new_queue(), shared))
 
     def new_queue(self, defers: bool = False, again: bool = False) -> CallQueue:
-        from notebook_agent.live.call_queue import CallQueue
-        from notebook_agent.live.model_caller import patience
+        from notebook_agent.runtime.live.call_queue import CallQueue
+        from notebook_agent.runtime.live.model_caller import patience
 
         return CallQueue(self.context.database, self.context.traffic, patience(self.settings), defers, again)
 
     def with_scenario(self, scenario: str | None) -> RunSetup:
         """Offline, a step's fixture stands for the world, so an edit to it makes the step's result stale."""
-        case = one_case(self.pipeline, self.context.suite.shelf.folder(self.pipeline), scenario)
+        case = one_case(self.pipeline, self.context.shelf.folder(self.pipeline), scenario)
         steps = tuple(
             replace(outlined, content=outlined.content | {"fixture": digest(fixture.entries)})
             if (fixture := case.fixtures.get(step.name)) and step.type != "approval" and step.effect != "pure"
@@ -139,7 +139,7 @@ class RunSetup:
 
     def refuse_restricted(self) -> None:
         if self.case is None:
-            from notebook_agent.live import readiness
+            from notebook_agent.runtime.live import readiness
 
             readiness.refuse_restricted(self.settings, self.pipeline)
             if self.pipeline.can_write:
@@ -147,14 +147,14 @@ class RunSetup:
 
     def refuse_keyless_items(self) -> None:
         if self.case is None:
-            from notebook_agent.live import readiness
+            from notebook_agent.runtime.live import readiness
 
             readiness.refuse_keyless_items(self.pipeline)
 
     def refuse_unready(self, start: int = 0, end: int | None = None) -> None:
         self.refuse_restricted()
         if self.case is None:
-            from notebook_agent.live import readiness
+            from notebook_agent.runtime.live import readiness
 
             defers = bool(self.fleet and self.fleet.queue and self.fleet.queue.defers)
             readiness.refuse_unready(
@@ -164,7 +164,7 @@ class RunSetup:
     def source(self, decides: Decides | None) -> Source:
         if self.case:
             return FixtureSource(self.case, decides or _no_gate)
-        from notebook_agent.live.source import LiveSource
+        from notebook_agent.runtime.live.source import LiveSource
 
         fleet = self.fleet
         if fleet and "per_pipeline_tokens" in self.settings.budgets:

@@ -10,10 +10,10 @@ from itertools import takewhile
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data
+from notebook_agent.definitions.expressions.template import Filled, Template
 from notebook_agent.definitions.parts import Pipeline, Step
-from notebook_agent.definitions.template import Filled, Template
 from notebook_agent.engine import attachments
-from notebook_agent.providers.caching import Shared
+from notebook_agent.models.caching import Shared
 
 Parts = list[str | File]  # Texts and files by turns, with a text at each end.
 

@@ -18,7 +18,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from notebook_agent.base.values import digest
-from notebook_agent.definitions.template import ROOT
+from notebook_agent.definitions.expressions.template import ROOT
 from notebook_agent.engine import each
 from notebook_agent.engine.event_fields import Target
 from notebook_agent.engine.events import Started

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from notebook_agent.base.wording import count
-from notebook_agent.engine.events import Asked, Failed, WriteBegan
+from notebook_agent.engine.events import Asked, Failed
 from notebook_agent.engine.reopening import expired_request
 from notebook_agent.engine.safety.record import has_write_to_retry
 from notebook_agent.engine.state import State
+from notebook_agent.runtime.interrupts import in_doubt
 
 _NAMED = 3
 
@@ -88,16 +89,6 @@ def _how_to_decide_items(state: State, children: Sequence[State], audience: Audi
         f"{waits} In Python, use .children.pending and .children.decide(frame).\n"
         f"To go through them at a terminal: {say} resume {state.start.id}\n"
         f"To see the first: {say} use {ids[0]}\nTo list them: {say} runs"
-    )
-
-
-def in_doubt(state: State, prefix: str = "") -> str:
-    assert isinstance(state.open, WriteBegan)
-    run = state.start.id
-    return (
-        f"{state.open.call.name} started and never ended, so it may have had its effect. Find out, then "
-        f"say `{prefix}resolve {run} --done` if it did, or `{prefix}resolve {run} --retry` if it did not. "
-        "If a later step needs what it returns, give that to --done with --result JSON."
     )
 
 

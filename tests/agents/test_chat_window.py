@@ -6,8 +6,8 @@ import pytest
 from support.model_server import fails, says
 from support.shop import crm_rows
 
-from notebook_agent.cards import markdown
-from notebook_agent.jupyter.chat_presenters import presenter_for
+from notebook_agent.ui.cards import markdown
+from notebook_agent.ui.jupyter.chat_presenters import presenter_for
 
 
 class Window:

@@ -5,18 +5,19 @@ from dataclasses import replace
 import pytest
 
 import notebook_agent as na
-from notebook_agent.checks.golden_rules import Played
-from notebook_agent.checks.replay import LoopChat, replay
 from notebook_agent.engine import agent_loop, conversation, stream
 from notebook_agent.engine.events import Called, Proposed, of_type
-from notebook_agent.http.replay import HttpChat
-from notebook_agent.jupyter.chat_presenters import presenter_for
+from notebook_agent.runtime.offline.golden_rules import Played
+from notebook_agent.suite.replay.replay import LoopChat, replay
+from notebook_agent.suite.replay.suite import Suite
+from notebook_agent.ui.http.replay import HttpChat
+from notebook_agent.ui.jupyter.chat_presenters import presenter_for
 
 TRACES = ("lookup", "proposal", "refusal", "round-cap")
 
 
 def judged(example, name, surface=LoopChat):
-    agent, _, traces = example.load()._context.suite.load("orders")
+    agent, _, traces = Suite.of(example.load()._context).load("orders")
     return replay(agent, next(trace for trace in traces if trace.name == name), surface)
 
 

@@ -16,9 +16,9 @@ import pydantic
 import pytest
 
 import notebook_agent as na
-from notebook_agent.definitions.calling import Returned, call_function
-from notebook_agent.definitions.functions import mark_of
-from notebook_agent.definitions.user_code import invoke
+from notebook_agent.definitions.code.calling import Returned, call_function
+from notebook_agent.definitions.code.functions import mark_of
+from notebook_agent.definitions.code.user_code import invoke
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -220,7 +220,7 @@ def test_an_interrupt_cancels_the_function_and_waits_for_its_cleanup():
 def test_a_forked_process_gets_a_loop_of_its_own(folder):
     script = """
 import asyncio, os, signal
-from notebook_agent.definitions.user_code import invoke
+from notebook_agent.definitions.code.user_code import invoke
 async def loop(): return asyncio.get_running_loop()
 first = invoke(loop, {})
 if not os.fork():

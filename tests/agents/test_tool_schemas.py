@@ -7,7 +7,7 @@ import pytest
 from support.model_server import says
 
 import notebook_agent as na
-from notebook_agent.definitions import type_hints
+from notebook_agent.definitions.code import type_hints
 
 
 class Address(pydantic.BaseModel):

@@ -15,7 +15,7 @@ import notebook_agent as na
 TEXTS = [f"t{n}" for n in range(5)]
 ECHO = {"name": "echo", "type": "ai", "prompt": "{{text}}", "output_schema": {"echo": {"type": "string"}}}
 COMMAND = "map work rows.csv --out done.csv --key text --live --deferred"
-LIMITS = "notebook_agent.providers.message_batches"
+LIMITS = "notebook_agent.models.message_batches"
 
 
 def echo(request):
@@ -287,9 +287,7 @@ def test_a_batch_that_is_slow_to_be_listed_is_not_submitted_again(work, server):
 
 
 def test_killed_after_the_submit_and_again_while_collecting_nothing_is_lost(work, server):
-    code = (
-        "import os, sys; from notebook_agent.commands.console import main; main(sys.argv[1:]); os.kill(os.getpid(), 9)"
-    )
+    code = "import os, sys; from notebook_agent.ui.cli.console import main; main(sys.argv[1:]); os.kill(os.getpid(), 9)"
     assert (work.folder.python("-c", code, *COMMAND.split()).code, sizes(server)) == (-signal.SIGKILL, [4])
     server.batches.end()
     work.kill_at("before_results")

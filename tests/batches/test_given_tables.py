@@ -15,7 +15,7 @@ from support.model_server import prompt_of
 from support.post_room import GATE
 
 import notebook_agent as na
-from notebook_agent.batches.cells import odd_cell
+from notebook_agent.tables.cells import odd_cell
 
 WHEN = datetime.datetime(2026, 1, 31, 9, 30)
 RECORDS = [

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from support.model_server import prompt_of, says
 
-from notebook_agent.batches import table_files
+from notebook_agent.tables.files import table_files
 
 ROWS = [["zip", "text"], [1, "a"]]
 

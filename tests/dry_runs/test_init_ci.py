@@ -10,7 +10,7 @@ import yaml
 from support.folder import Folder
 
 import notebook_agent as na
-from notebook_agent.commands import ci_files
+from notebook_agent.ui.cli import ci_files
 
 
 def job(folder, name="pipelines"):

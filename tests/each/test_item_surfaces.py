@@ -9,8 +9,8 @@ from support.morning import EACH, decide
 from support.post_room import GATE
 
 import notebook_agent as na
-from notebook_agent.commands import prompting
 from notebook_agent.runtime import environment
+from notebook_agent.ui.cli import prompting
 
 
 def run_line(inbox, ids="AB"):

@@ -8,7 +8,7 @@ from support.desk import ANN, ASK, BOB, WEEK, Desk
 from support.model_server import says
 
 import notebook_agent as na
-from notebook_agent.recording.save.saving import save_fixture
+from notebook_agent.suite.save.saving import save_fixture
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from support.engine import act, ai, gate
 
 from notebook_agent import File, action
 from notebook_agent.base.values import as_text
-from notebook_agent.definitions.template import Template
+from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.engine import attachments
 from notebook_agent.engine.events import Replied
 

@@ -5,7 +5,7 @@ from support.engine import act, ai, send
 
 from notebook_agent import action
 from notebook_agent.base.faults import Unfit
-from notebook_agent.definitions.template import Template
+from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.engine.binding import once_key
 from notebook_agent.engine.events import Acted, Replied, WriteBegan, notified
 

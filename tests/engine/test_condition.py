@@ -7,7 +7,7 @@ import pytest
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
-from notebook_agent.definitions.condition import Condition
+from notebook_agent.definitions.expressions.condition import Condition
 
 DATA = clean(
     {

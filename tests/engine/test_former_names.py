@@ -3,7 +3,7 @@
 import pytest
 from support.engine import RAISES, Dies, act, agent, agent_step, ai, calls, gate, outlines, pipeline, use
 
-from notebook_agent.definitions.functions import action, tool
+from notebook_agent.definitions.code.functions import action, tool
 from notebook_agent.definitions.outline import first_change
 from notebook_agent.engine.events import Defined
 from notebook_agent.errors import ProjectError

@@ -5,7 +5,7 @@ from support.engine import Bench, Dies, act, ai, gate, send
 
 from notebook_agent import Refusal, action
 from notebook_agent.base.faults import Fault
-from notebook_agent.definitions.functions import mark_of
+from notebook_agent.definitions.code.functions import mark_of
 from notebook_agent.engine.event_fields import Meter
 from notebook_agent.engine.requests import Choice, Failure
 

@@ -6,7 +6,7 @@ from support.engine import act, ai
 
 from notebook_agent import action
 from notebook_agent.base.values import clean
-from notebook_agent.definitions.template import Leak, Template
+from notebook_agent.definitions.expressions.template import Leak, Template
 from notebook_agent.engine.events import Replied, WriteBegan
 
 DATA = {

@@ -9,7 +9,7 @@ from support.engine import Dies, act, agent, agent_step, calls, gate, send, use
 
 from notebook_agent import DecisionError, Refusal, tool
 from notebook_agent.base.values import digest
-from notebook_agent.definitions.calling import CHANGED
+from notebook_agent.definitions.code.calling import CHANGED
 from notebook_agent.engine import commands, planned_writes
 from notebook_agent.engine.events import Heard, Proposed
 from notebook_agent.engine.requests import Failure

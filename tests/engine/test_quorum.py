@@ -7,8 +7,8 @@ from support.post_room import GATE, approve
 
 import notebook_agent as na
 from notebook_agent.api.internals import control_of
-from notebook_agent.cards.run_card import RunCard
 from notebook_agent.engine import commands
+from notebook_agent.ui.cards.run_card import RunCard
 
 PANEL = "type: approval, approvers: [ann, Bob, cy], quorum: 2"
 SENT = [("A", 12.5, "Sorry.")]

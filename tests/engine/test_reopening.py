@@ -7,7 +7,7 @@ from notebook_agent import DecisionError, tool
 from notebook_agent.engine import commands, reopening
 from notebook_agent.engine.event_fields import CODE
 from notebook_agent.engine.state import State
-from notebook_agent.offline import as_fixtures
+from notebook_agent.runtime.offline import as_fixtures
 
 MAIL = ai(), gate(), act(send)
 

@@ -6,7 +6,7 @@ import pytest
 from notebook_agent.base import limits
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
-from notebook_agent.definitions.template import Template
+from notebook_agent.definitions.expressions.template import Template
 
 
 def rendered(source, **data):

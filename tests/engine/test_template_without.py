@@ -1,6 +1,6 @@
 """A template that has lost one name, as `mutate` makes it."""
 
-from notebook_agent.definitions.template import Template
+from notebook_agent.definitions.expressions.template import Template
 
 
 def test_each_use_is_dropped_wherever_it_stands_and_no_other_is():

@@ -10,7 +10,7 @@ from support.model_server import fails, prompt_of, says
 from support.sorting import LABELS, messages
 
 import notebook_agent as na
-from notebook_agent.jupyter.queue_presenters import presenter_for
+from notebook_agent.ui.jupyter.queue_presenters import presenter_for
 
 
 def test_variants_are_scored_compared_and_explained_in_order(sorting):
@@ -92,7 +92,7 @@ def test_a_read_runs_again_and_what_it_now_gives_is_asked(sorting):
 
 def test_a_mocks_replies_are_not_taken_for_a_providers(sorting, monkeypatch):
     assert "a local server" in repr(sorting.evaluate())
-    monkeypatch.setattr("notebook_agent.providers.endpoints._LOOPBACK", ())
+    monkeypatch.setattr("notebook_agent.models.endpoints._LOOPBACK", ())
     assert "a local server" not in repr(sorting.evaluate()) and sorting.calls == 24
 
 

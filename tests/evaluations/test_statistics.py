@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support.simulated_scores import simulate
 
-from notebook_agent.evaluations import statistics
+from notebook_agent.evals import statistics
 
 
 def paired(both, only_first, only_second, neither):

@@ -10,7 +10,7 @@ from support.model_server import says
 
 import notebook_agent as na
 from notebook_agent.base.faults import Unfit
-from notebook_agent.definitions.reply_json import extract
+from notebook_agent.definitions.schemas.reply_json import extract
 
 PIECES = [
     '"',

@@ -10,7 +10,7 @@ from support.post_room import ROW, approve
 
 import notebook_agent as na
 from notebook_agent.api.internals import context_of
-from notebook_agent.recording.rename.renaming import rename
+from notebook_agent.suite.rename.renaming import rename
 
 SEND = "name: send, type: deterministic, action: send"
 HEAD = "# Café ☕ 😀\npipelines:\n- name: p\n  steps:\n"

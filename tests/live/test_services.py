@@ -12,7 +12,7 @@ from support.post_room import ROW
 import notebook_agent as na
 from notebook_agent.api.internals import context_of
 from notebook_agent.definitions.parts import DEFAULT_MODEL, Model
-from notebook_agent.providers import endpoints, prices, structured_output
+from notebook_agent.models import endpoints, prices, structured_output
 
 TEXT = {"type": "string"}
 
@@ -90,7 +90,7 @@ def test_a_budget_allows_for_what_having_tools_adds(room, server):
 
 
 def test_a_host_that_never_answers_is_given_up_without_a_retry(room, monkeypatch):
-    monkeypatch.setattr("notebook_agent.providers.attempts._CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr("notebook_agent.models.attempts._CONNECT_SECONDS", 0.2)
     waits = []
 
     def silent(address, timeout, **options):

@@ -8,7 +8,7 @@ from support.model_server import prompt_of, says
 
 import notebook_agent as na
 from notebook_agent.api.internals import control_of, static_bundle
-from notebook_agent.cards.run_card import RunCard
+from notebook_agent.ui.cards.run_card import RunCard
 
 CHECK = """
 @na.action(effect="pure")

@@ -1,8 +1,8 @@
 import pytest
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.definitions import reply_json
-from notebook_agent.definitions.schema import Schema
+from notebook_agent.definitions.schemas import reply_json
+from notebook_agent.definitions.schemas.schema import Schema
 
 DRAFT_7 = {"$schema": "http://json-schema.org/draft-07/schema#"}
 DRAFT_4 = {"$schema": "http://json-schema.org/draft-04/schema#"}

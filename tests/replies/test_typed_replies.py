@@ -16,7 +16,7 @@ import pytest
 from support.model_server import says, schema_of
 
 import notebook_agent as na
-from notebook_agent.definitions.schema import Schema
+from notebook_agent.definitions.schemas.schema import Schema
 
 
 class Currency(enum.Enum):

@@ -6,9 +6,9 @@ from support.model_server import says
 from support.post_room import approve
 
 import notebook_agent as na
-from notebook_agent.definitions import formats
-from notebook_agent.recording.redact.redaction import Redactor
-from notebook_agent.recording.redact.stand_ins import stand_in
+from notebook_agent.definitions.schemas import formats
+from notebook_agent.suite.redact.redaction import Redactor
+from notebook_agent.suite.redact.stand_ins import stand_in
 
 EMAIL = "zoë.quill@cafe.example"
 ROW = {"id": "A", "amount": 12.5, "email": EMAIL}

@@ -4,7 +4,7 @@ import pytest
 
 import notebook_agent as na
 from notebook_agent.base.values import alike
-from notebook_agent.definitions.condition_meaning import meaning
+from notebook_agent.definitions.expressions.condition_meaning import meaning
 
 C, S = "config.yaml", "skills/answer.yaml"
 

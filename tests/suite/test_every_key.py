@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import notebook_agent as na
-from notebook_agent.definitions import parse
+from notebook_agent.definitions.project import parse
 
 ACTIONS = """\
 import notebook_agent as na

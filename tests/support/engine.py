@@ -5,10 +5,11 @@ import json
 from dataclasses import replace
 
 from notebook_agent.base.faults import Fault
-from notebook_agent.definitions import outline, parse
-from notebook_agent.definitions.calling import call_function
-from notebook_agent.definitions.functions import action, mark_of
+from notebook_agent.definitions import outline
+from notebook_agent.definitions.code.calling import call_function
+from notebook_agent.definitions.code.functions import action, mark_of
 from notebook_agent.definitions.parts import Settings
+from notebook_agent.definitions.project import parse
 from notebook_agent.engine import commands, history
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.driver import Journal, drive

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import nbformat
 
 import notebook_agent as na
-from notebook_agent.commands.console import main
+from notebook_agent.ui.cli.console import main
 
 TICKET = {"ticket_id": "T-1", "email": "orders@cafe.example", "text": "We cannot log in."}
 

@@ -14,8 +14,8 @@ from typing import Any
 
 import notebook_agent as na
 from notebook_agent.definitions.parts import Model
-from notebook_agent.providers import messages_api, prices
-from notebook_agent.providers.endpoints import Endpoint
+from notebook_agent.models import messages_api, prices
+from notebook_agent.models.endpoints import Endpoint
 from notebook_agent.runtime.session import Session
 from notebook_agent.store.database import FILE, Database
 from support.model_server import ModelServer

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from notebook_agent.evaluations import statistics
+from notebook_agent.evals import statistics
 
 
 def simulate(rows: int, share: float, repeats: int, trials: int) -> tuple[float, float]:

@@ -6,7 +6,7 @@ import yaml
 from jupyter_client.manager import start_new_kernel
 from support.folder import Folder
 
-from notebook_agent.recording.export import secret_literals
+from notebook_agent.suite.export import secret_literals
 
 START = "%load_ext notebook_agent\nimport notebook_agent as na"
 PIPELINE = "%%pipeline define quote\nsteps: [{name: price, type: deterministic, action: price}]"
@@ -114,7 +114,7 @@ def test_an_exported_notebook_passes_in_a_fresh_process_and_still_runs_under_nbv
     assert "pandas" not in module
     assert "# digits only" in module
     assert module.count("@refund.gate") == 2
-    test = ["-c", "from notebook_agent.commands.console import main; exit(main(['test', 'quote']))"]
+    test = ["-c", "from notebook_agent.ui.cli.console import main; exit(main(['test', 'quote']))"]
     assert folder.python(*test).code == 0
     checked = folder.nbval(name="out.ipynb")
     assert checked.code == 0, checked.output

@@ -4,7 +4,7 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 
 import notebook_agent as na
-from notebook_agent.jupyter.line import split
+from notebook_agent.ui.jupyter.line import split
 
 
 class Kernel:

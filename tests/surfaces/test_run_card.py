@@ -7,7 +7,7 @@ from support.folder import TICKET
 from support.model_server import says
 
 from notebook_agent.api.internals import control_of
-from notebook_agent.cards.run_card import RunCard
+from notebook_agent.ui.cards.run_card import RunCard
 
 
 def approval(run, **more):

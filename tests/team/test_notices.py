@@ -9,7 +9,7 @@ import pytest
 from support.morning import Inbox
 from support.post_room import GATE, approve
 
-from notebook_agent.jupyter.queue_presenters import presenter_for
+from notebook_agent.ui.jupyter.queue_presenters import presenter_for
 
 NOTICES = "notices: {urls_env: NOTIFY_URLS, link: 'https://inbox.example'}\nmodules:"
 

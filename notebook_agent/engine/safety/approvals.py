@@ -14,7 +14,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from notebook_agent.base.values import Data, same
-from notebook_agent.definitions.functions import is_same_code
+from notebook_agent.definitions.code.functions import is_same_code
 from notebook_agent.definitions.panel import ANYBODY, Panel
 from notebook_agent.engine.event_fields import ShownWrite
 from notebook_agent.engine.events import Asked, Decided, Proposed

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from notebook_agent.base.values import MISSING, Data, lookup
-from notebook_agent.definitions.template import ROOT
+from notebook_agent.definitions.expressions.template import ROOT
 from notebook_agent.engine.safety import keys, seals
 
 

@@ -8,8 +8,8 @@ from itertools import takewhile
 from typing import Literal
 
 from notebook_agent.base.values import Data
+from notebook_agent.definitions.expressions.template import ROOT
 from notebook_agent.definitions.panel import Panel
-from notebook_agent.definitions.template import ROOT
 from notebook_agent.engine.event_fields import Target, Write
 from notebook_agent.engine.events import Applied, Decided, Resolved, Stopped
 from notebook_agent.engine.history import Guard, Skip

@@ -1,1 +1,0 @@
-"""Verdicts on finished runs, and on the suite that makes them."""

@@ -1,0 +1,1 @@
+"""Finds the project, and reads and links its config, skills and cells."""

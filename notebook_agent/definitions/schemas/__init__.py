@@ -1,0 +1,1 @@
+"""JSON Schemas, and how a value is judged by one."""

@@ -1,0 +1,73 @@
+"""Reads what an evaluation needs out of a run."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+
+from notebook_agent.base.faults import Fault
+from notebook_agent.base.values import Data
+from notebook_agent.engine.each import STOPS_THE_REST
+from notebook_agent.engine.event_fields import Meter
+from notebook_agent.engine.events import Acted, Called, Event, ModelOutput, of_type
+from notebook_agent.engine.state import State
+from notebook_agent.evals import answers
+from notebook_agent.evals.results import Attempt, CallMade, Status
+from notebook_agent.tables.rows import Row
+
+
+def of_row(row: Row, field: str | None) -> Attempt:
+    if (session := row.session) is None:
+        return Attempt("failed", row.error, cost=0.0, seconds=0.0) if row.error and row.odd else Attempt("not run")
+    children = [child.state for child in session.descendants(of_every_step=True)]
+    state, events = session.state, [event for each in (session.state, *children) for event in each.current]
+    added: Data = {}
+    for done in state.done:
+        added |= getattr(done.event, "changes", {})
+    outputs, calls = [event.output for event in of_type(ModelOutput, state.current)], tuple(_calls(events))
+    fault = state.failure.fault if state.failure else None
+    cost, seconds = spent([event.meter for event in events])
+    return Attempt(
+        status=_status(state, fault),
+        error=fault.located() + _hint(state, calls) if fault else "",
+        output=outputs[-1] if outputs else None,
+        answer=None if fault else answers.answer_in(field, outputs, added, [it.name for it in calls if it.is_tool]),
+        calls=calls,
+        cost=cost,
+        seconds=seconds,
+        run_id=session.id,
+        data=added,
+    )
+
+
+def _hint(state: State, calls: Sequence[CallMade]) -> str:
+    at_hand = state.definitions[len(state.done) :][:1]
+    is_at_condition = state.failure and state.failure.input is None and any("when" in it.content for it in at_hand)
+    if is_at_condition and any(call.is_write and not call.is_tool for call in calls):
+        return " An evaluation makes no write. If the condition needs the result of one, give the rows that column."
+    return ""
+
+
+def _status(state: State, fault: Fault | None) -> Status:
+    """A bad key or a spent day's budget says nothing about the answers."""
+    if fault:
+        return "not run" if fault.cause in STOPS_THE_REST else "failed"
+    return "queued" if state.queued else "completed" if state.status == "completed" else "not run"
+
+
+def _calls(events: Sequence[Event]) -> Iterator[CallMade]:
+    for event in events:
+        is_write = event.meter.source == "stub"
+        if isinstance(event, Called) or (isinstance(event, Acted) and is_write):
+            yield CallMade(event.call.name or "", event.call.args, isinstance(event, Called), is_write)
+
+
+def spent(meters: Sequence[Meter]) -> tuple[float | None, float | None]:
+    """The cost at list price, and the seconds, that these model calls took when they were made."""
+    calls = [meter for meter in meters if (meter.is_paid or meter.reused) and not meter.of_children]
+    costs = [meter.list_cost for meter in calls]
+    seconds = [meter.first_seconds if meter.reused else meter.seconds for meter in calls]
+    return (
+        None if None in costs else math.fsum(filter(None, costs)),
+        None if None in seconds else math.fsum(filter(None, seconds)),
+    )

@@ -1,0 +1,187 @@
+"""Runs each variant over the rows, and scores what comes back."""
+
+from __future__ import annotations
+
+import datetime
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple
+
+import pandas as pd
+
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import brief
+from notebook_agent.base.wording import as_sentence, count
+from notebook_agent.definitions.code.functions import Function
+from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.definitions.used_columns import used_columns
+from notebook_agent.errors import Error, UsageError
+from notebook_agent.evals import answers, scorers
+from notebook_agent.evals.results import ACCURACY, Attempt, Example, Measured, Results
+from notebook_agent.evals.table_runs import How, TableRuns, as_table, models_of
+from notebook_agent.evals.task import Candidate, Subject, Task, fingerprint_of
+from notebook_agent.evals.trace_runs import INTERRUPTED, TraceRuns
+from notebook_agent.runtime.context import Context
+from notebook_agent.tables.mapper import refuse_bad_concurrency
+
+
+class Pass(NamedTuple):
+    """One variant's way through the rows. There is one for each repeat."""
+
+    variant: str
+    repeat: int
+
+
+class Evaluator:
+    """After `measure`, `stopped` says why it ended early, and `fault` is what to raise."""
+
+    def __init__(
+        self, context: Context, task: Task, candidates: Mapping[str, Candidate], table: pd.DataFrame, how: How
+    ) -> None:
+        """`table` holds the examples' data. What would stop it partway is refused here, before anything is spent."""
+        self._context, self._task, self._candidates, self.how = context, task, candidates, how
+        refuse_bad_concurrency(how.concurrency)
+        sources = Sources(context.workspace)
+        self._fingerprints = {
+            name: fingerprint_of(task, candidate, context.workspace, sources) for name, candidate in candidates.items()
+        }
+        passes = [Pass(name, repeat) for name in candidates for repeat in range(task.repeats)]
+        self._runs = {each: self._prepare(each, table) for each in passes}
+        self._judged: dict[tuple[Pass, str], TableRuns] = {}
+        for name, scorer in task.scorers.items():
+            if isinstance(scorer, Subject):
+                TableRuns(context, scorer, as_table([]), (), 0, how, name).refuse_unready()
+        self.stopped = ""
+        self.fault: BaseException | None = None
+
+    def _prepare(self, which: Pass, table: pd.DataFrame) -> TableRuns | TraceRuns:
+        task, subject = self._task, self._candidates[which.variant].subject
+        runs: TableRuns | TraceRuns
+        if task.traces:
+            runs = TraceRuns(self._context, subject, task.traces, which.repeat, self.how)
+        else:
+            runs = TableRuns(self._context, subject, table, task.key, which.repeat, self.how, which.variant)
+            self._refuse_missing_columns(runs, table)
+        runs.refuse_unready()
+        return runs
+
+    def _refuse_missing_columns(self, runs: TableRuns, table: pd.DataFrame) -> None:
+        truth = self._task.truth
+        runs.mapper.refuse_missing_columns(table.assign(**{truth: None}) if truth else table)
+        try:
+            runs.mapper.refuse_missing_columns(table)
+        except UsageError as error:
+            cause = f"{error.cause} It holds the labels, so it is hidden from the run."
+            raise UsageError(cause, next_step="The model must not be shown the right answer.") from None
+
+    def measure(self, seconds: float = 0, every: float = 30) -> Results:
+        """Go on as far as it can, and wait up to `seconds` for deferred calls."""
+        self.stopped, self.fault = "", None
+        self._deadline, self._every = time.monotonic() + seconds, every
+        self._errors: list[str] = []
+        found = {each: self._run(each, runs) for each, runs in self._runs.items()}
+        for each, attempts in found.items():
+            self._score(each, attempts)
+        self._score_failures([attempt for attempts in found.values() for attempt in attempts], list(found))
+        variants = {name: self._measured(name, found) for name in self._candidates}
+        if self._errors and not self.fault:
+            more = f" It is the first of {len(self._errors):,} such errors." if len(self._errors) > 1 else ""
+            self.fault = Error(
+                f"{as_sentence(self._errors[0])}{more}",
+                next_step="Those rows have no score. Mend it and evaluate again: the replies are kept.",
+            )
+        return Results(self._task.examples, self._task.metrics, variants, tuple(self._near_misses(found)))
+
+    def _run(self, which: Pass, runs: TableRuns | TraceRuns) -> list[Attempt]:
+        if isinstance(runs, TableRuns):
+            self._go_on(runs)
+            return runs.attempts(self._candidates[which.variant].field)
+        if not self.stopped and not all(each.has_run for each in runs.attempts) and (fault := runs.run()):
+            self.stopped = replace(fault, can_retry=False).text()
+            if fault.cause == "setup" and fault is not INTERRUPTED:
+                self.fault = Error(f"every row would fail: {as_sentence(self.stopped)}")
+        return runs.attempts
+
+    def _go_on(self, runs: TableRuns) -> None:
+        if not self.stopped:
+            self.fault = runs.go_on(max(0.0, self._deadline - time.monotonic()), self._every)
+            self.stopped = runs.mapper.stopped
+
+    def _score(self, which: Pass, attempts: list[Attempt]) -> None:
+        task = self._task
+        done = [pair for pair in zip(task.examples, attempts, strict=True) if pair[1].status == "completed"]
+        for example, attempt in done:
+            if task.truth and example.truth is not None:
+                attempt.scores[ACCURACY] = answers.is_right(attempt.answer, example.truth)
+        for name, scorer in task.scorers.items():
+            if isinstance(scorer, Function):
+                for example, attempt in done:
+                    try:
+                        attempt.scores[name] = scorers.call(scorer, scorers.scope(task, example, attempt))
+                    except Unfit as error:
+                        self._note_error(f'the scorer "{name}"', which, example, str(error))
+            elif done and all(attempt.has_run for attempt in attempts):  # Its table is made once.
+                self._judge(which, name, scorer, done)
+
+    def _judge(self, which: Pass, name: str, judge: Subject, done: list[tuple[Example, Attempt]]) -> None:
+        if (runs := self._judged.get((which, name))) is None:
+            runs = self._judged[which, name] = self._table_for_judge(which, name, judge, done)
+        self._go_on(runs)
+        for (example, attempt), verdict in zip(done, runs.attempts(scorers.SCORE), strict=True):
+            try:
+                if verdict.status == "failed":
+                    raise Unfit(verdict.error)
+                if verdict.status == "completed":
+                    attempt.scores[name] = scorers.as_score(verdict.answer)
+            except Unfit as error:
+                self._note_error(f'the judge "{name}"', which, example, str(error))
+
+    def _table_for_judge(
+        self, which: Pass, name: str, judge: Subject, done: list[tuple[Example, Attempt]]
+    ) -> TableRuns:
+        """It has only what the judge reads, so the same answer from two variants is judged once."""
+        scopes = [scorers.scope(self._task, *pair) for pair in done]
+        names = {key for scope in scopes for key in scope}
+        used = used_columns(self._context.pipeline(*judge), names)
+        table = as_table([{key: value for key, value in scope.items() if key in used} for scope in scopes])
+        runs = TableRuns(self._context, judge, table, (), which.repeat, self.how, f"{name} on {which.variant}")
+        try:
+            runs.mapper.refuse_missing_columns(as_table([dict.fromkeys(sorted(names))]))
+        except UsageError as error:
+            raise UsageError(f'the judge "{name}": {error.cause}', next_step=error.next_step) from None
+        return runs
+
+    def _note_error(self, scorer: str, which: Pass, example: Example, why: str) -> None:
+        self._errors.append(f'{scorer} failed on {example.name} of "{which.variant}": {why}')
+
+    def _score_failures(self, attempts: list[Attempt], passes: list[Pass]) -> None:
+        """A failed row is wrong. Where scores can be negative, that is the lowest that any row has."""
+        examples = list(self._task.examples) * len(passes)
+        for metric in self._task.metrics:
+            scores = [each.scores[metric] for each in attempts if each.status == "completed" and metric in each.scores]
+            wrong = False if all(isinstance(score, bool) for score in scores) else min(0, *scores)
+            for example, attempt in zip(examples, attempts, strict=True):
+                if attempt.status == "failed" and (metric != ACCURACY or example.truth is not None):
+                    attempt.scores[metric] = wrong
+
+    def _near_misses(self, found: dict[Pass, list[Attempt]]) -> Iterator[str]:
+        """Where no schema gave them away beforehand."""
+        for which, attempts in found.items() if self._task.truth else ():
+            pairs = [(it.answer, row.truth) for row, it in zip(self._task.examples, attempts, strict=True)]
+            near = [pair for pair in pairs if pair[1] is not None and answers.differs_only_in_form(*pair)]
+            if which.repeat or not near:
+                continue
+            said = (
+                f'"{which.variant}" is wrong on {count(len(near), "row")} only by type, case or spaces: it answered '
+                f"{brief(near[0][0], 40)} where the label is {brief(near[0][1], 40)}."
+            )
+            if not self.fault and not any(each.scores.get(ACCURACY) for each in attempts):
+                self.fault = UsageError(said, next_step="Convert the labels, or give the skill an enum.")
+            yield said
+
+    def _measured(self, name: str, found: dict[Pass, list[Attempt]]) -> Measured:
+        repeats = [attempts for which, attempts in found.items() if which.variant == name]
+        by_row = dict(zip((each.id for each in self._task.examples), zip(*repeats, strict=True), strict=True))
+        models = tuple(models_of(self._context, self._candidates[name].subject))
+        return Measured(self._fingerprints[name], by_row, models, datetime.date.today().isoformat())

@@ -1,0 +1,62 @@
+"""The rows of an evaluation: those of a table with their labels, or an agent's golden traces."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from notebook_agent.base.values import Data
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.errors import UsageError
+from notebook_agent.evals.results import Example
+from notebook_agent.runtime.offline.golden import Trace
+from notebook_agent.suite.replay.staged_cases import staged
+from notebook_agent.suite.replay.suite import Suite
+
+FEWEST_ROWS = 2
+
+
+def refuse_too_few(examples: Sequence[Example], has_labels: bool) -> None:
+    rows = sum(not has_labels or example.truth is not None for example in examples)
+    if rows < FEWEST_ROWS:
+        which = ("no", "only one")[rows] + (" labelled row" if has_labels else " row")
+        raise UsageError(
+            f"there is {which}, which is too few to tell how good the answers are.",
+            next_step="Give it more: 30 show a large difference, and some hundreds a small one.",
+        )
+
+
+def golden_traces(suite: Suite, name: str) -> list[Trace]:
+    """Without those that stage an error, which a live model cannot be asked to repeat."""
+    subject, _, found = suite.load(name)
+    assert isinstance(subject, Agent)
+    if traces := [trace for trace in found if isinstance(trace, Trace) and not staged(subject, trace)]:
+        return traces
+    raise UsageError(f'every golden trace of "{name}" stages an error.', next_step="Save a chat, or give it a table.")
+
+
+def of_trace(trace: Trace) -> Example:
+    """All that the agent is told in it. What the agent said when it was recorded is no part of that."""
+    turns = [
+        {
+            "message": turn.message,
+            "files": list(turn.files),
+            "calls": [
+                _call(call) | {"result": turn.results.get(call["id"]), "decision": turn.decisions.get(call["id"])}
+                for each in turn.script
+                for call in each.calls
+            ],
+        }
+        for turn in trace.turns
+    ]
+    data = {"trace": trace.name, "message": trace.turns[0].message, "history": trace.turns[0].history, "turns": turns}
+    return Example(trace.name, trace.label, data, expected_calls(trace))
+
+
+def expected_calls(trace: Trace) -> list[list[Data]]:
+    """For each turn."""
+    return [[_call(call) for each in turn.script for call in each.calls] for turn in trace.turns]
+
+
+def _call(block: Data) -> dict[str, Any]:
+    return {"name": block["name"], "arguments": block["input"]}

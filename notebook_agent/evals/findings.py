@@ -1,0 +1,124 @@
+"""What the scores say: each variant's estimate, and how each pair differs."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from functools import cached_property
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from notebook_agent.base.values import dumps
+from notebook_agent.evals import answers, statistics
+from notebook_agent.evals.results import Example, Measured, Results, spelt
+from notebook_agent.evals.statistics import SIGNIFICANT, Estimate
+
+
+class Pairing(NamedTuple):
+    """Two variants on the rows that both have a score for."""
+
+    first: str
+    second: str
+    metric: str
+    is_share: bool
+    rows: int
+    difference: Estimate  # The second less the first.
+    p_value: float
+    better: list[str]  # The ids of the rows in which the second is better.
+    worse: list[str]
+
+    def sentence(self, corrected_p: float | None = None) -> str:
+        if not self.rows:
+            return f'"{self.second}" and "{self.first}" have no scored row in common.'
+        if not (self.better or self.worse):
+            return f'"{self.second}" and "{self.first}" have the same {self.metric} in each of {self.rows:,} rows.'
+        p = self.p_value if corrected_p is None else corrected_p
+        mean, low, high = (f"{it * 100:+.1f}" if self.is_share else f"{it:+,.3g}" for it in self.difference)
+        return (
+            f'"{self.second}" against "{self.first}": {self.metric} {mean}{" points" * self.is_share} '
+            f"({low} to {high}), better in {len(self.better):,} of {self.rows:,} rows "
+            f"and worse in {len(self.worse):,}. "
+            f"That {'is unlikely to be' if p < SIGNIFICANT else 'could be'} chance "
+            f"({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})."
+        )
+
+
+def pair(first: tuple[str, Measured], second: tuple[str, Measured], metric: str) -> Pairing:
+    before, after = first[1].scores(metric), second[1].scores(metric)
+    rows = [row for row in after if row in before]
+    a, b = [before[row] for row in rows], [after[row] for row in rows]
+    return Pairing(
+        first=first[0],
+        second=second[0],
+        metric=metric,
+        is_share=first[1].is_share(metric) and second[1].is_share(metric),
+        rows=len(rows),
+        difference=statistics.difference(a, b),
+        p_value=statistics.p_value(a, b),
+        better=[row for row in rows if after[row] > before[row]],
+        worse=[row for row in rows if after[row] < before[row]],
+    )
+
+
+class Confusion(NamedTuple):
+    truth: Any
+    answer: Any
+    rows: int
+
+
+class Findings:
+    def __init__(self, results: Results) -> None:
+        self.results = results
+        self.examples: dict[str, Example] = {example.id: example for example in results.examples}
+        self._pairings: dict[tuple[str, str, str], Pairing] = {}
+
+    @cached_property
+    def estimates(self) -> dict[tuple[str, str], Estimate]:
+        """By variant and metric."""
+        return {
+            (name, metric): statistics.estimate(list(variant.scores(metric).values()), variant.is_share(metric))
+            for name, variant in self.results.variants.items()
+            for metric in self.results.metrics
+        }
+
+    def spelt(self, variant: str, metric: str) -> str:
+        mean, low, high = (spelt(it, self.results.is_share(metric)) for it in self.estimates[variant, metric])
+        return f"{mean} ({low} to {high})" if self.results.variants[variant].scores(metric) else "no score yet"
+
+    def ranking(self, metric: str) -> list[str]:
+        """The best first. Of two that tie, the one that was given first leads."""
+        means = {name: self.estimates[name, metric].mean for name in self.results.variants}
+        return sorted((name for name in means if not math.isnan(means[name])), key=lambda name: -means[name])
+
+    def pairing(self, first: str, second: str, metric: str) -> Pairing:
+        if (key := (first, second, metric)) not in self._pairings:
+            variants = self.results.variants
+            self._pairings[key] = pair((first, variants[first]), (second, variants[second]), metric)
+        return self._pairings[key]
+
+    @cached_property
+    def corrected(self) -> dict[tuple[frozenset[str], str], float]:
+        """Holm's correction over every pair and metric. The best was picked from all, so all were compared."""
+        variants, metrics = self.results.variants, self.results.metrics
+        tests = [(a, b, metric) for metric in metrics for a, b in combinations(variants, 2)]
+        p_values = statistics.holm([self.pairing(*test).p_value for test in tests])
+        return {(frozenset((a, b)), metric): p for (a, b, metric), p in zip(tests, p_values, strict=True)}
+
+    def corrected_p(self, pairing: Pairing) -> float:
+        return self.corrected[frozenset((pairing.first, pairing.second)), pairing.metric]
+
+    def correction(self) -> str:
+        n = len(self.corrected)
+        return f"Each p is corrected for {n} comparisons, by Holm's method. The intervals are not." if n > 1 else ""
+
+    def confusions(self, variant: str) -> list[Confusion]:
+        """The commonest first. A row with repeats counts once for each wrong answer that it got."""
+        found: Counter[str] = Counter()
+        pairs: dict[str, tuple[Any, Any]] = {}
+        for row, tries in self.results.variants[variant].attempts.items():
+            if (truth := self.examples[row].truth) is not None:
+                given = (each.answer for each in tries if each.status == "completed")
+                wrong = {dumps([truth, it]): (truth, it) for it in given if not answers.is_right(it, truth)}
+                found.update(wrong.keys())
+                pairs |= wrong
+        return [Confusion(*pairs[key], rows) for key, rows in found.most_common()]

@@ -1,0 +1,95 @@
+"""An evaluation as DataFrames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from notebook_agent.base.values import Data
+from notebook_agent.evals.findings import Findings, Pairing
+from notebook_agent.evals.results import Attempt, Results, mean_of
+from notebook_agent.tables import result_frame
+from notebook_agent.views import frames
+
+_SUMMARY = {
+    "variant": "string",
+    "metric": "string",
+    "n": "int64",
+    "mean": "float64",
+    "low": "float64",
+    "high": "float64",
+    "failed": "int64",
+    "not_run": "int64",
+    "cost": "Float64",
+    "seconds": "Float64",
+}
+
+
+def summary(findings: Findings) -> pd.DataFrame:
+    results, records = findings.results, []
+    for (name, metric), estimate in findings.estimates.items():
+        variant = results.variants[name]
+        counts = {"n": len(variant.scores(metric)), "failed": len(variant.failed)}
+        spent = {"not_run": results.unscored(name, metric), "cost": variant.cost, "seconds": variant.seconds}
+        records.append({"variant": name, "metric": metric} | estimate._asdict() | counts | spent)
+    return frames.Table(frames.from_records(records, _SUMMARY))
+
+
+def of_rows(results: Results, table: pd.DataFrame) -> pd.DataFrame:
+    records = []
+    for name, variant in results.variants.items():
+        scores = {metric: variant.scores(metric) for metric in results.metrics}
+        for example in results.examples:
+            record = {"variant": name} | _cells(variant.attempts[example.id])
+            records.append(record | {_column(metric): found.get(example.id) for metric, found in scores.items()})
+    outputs = dict.fromkeys(name for record in records for name in record if name.startswith(result_frame.OUTPUT))
+    columns = {"variant": "string", "status": "string", "error": "string"} | _typed(records, outputs)
+    columns |= {_column(metric): "Float64" for metric in results.metrics}
+    columns |= _typed(records, [name for name in ("answer", "answers", "calls") if any(name in it for it in records)])
+    columns |= {"cost": "Float64", "seconds": "Float64", "run_id": "string"}
+    return frames.Table(result_frame.beside(pd.concat([table] * len(results.variants)), records, columns))
+
+
+def _column(metric: str) -> str:
+    is_taken = metric in ("variant", "status", "error", "answer", "answers", "calls", "cost", "seconds", "run_id")
+    return f"score.{metric}" if is_taken or metric.startswith(result_frame.OUTPUT) else metric
+
+
+def _typed(records: list[Data], names: Iterable[str]) -> dict[str, str]:
+    return {name: result_frame.dtype_of(record.get(name) for record in records) for name in names}
+
+
+def _cells(tries: Sequence[Attempt]) -> Data:
+    """With repeats, the first that went wrong stands for the row."""
+    shown = next((each for each in tries if each.status != "completed"), tries[0])
+    cells: Data = {"status": shown.status, "error": shown.error or None, "run_id": shown.run_id}
+    cells |= result_frame.flat(shown.output, result_frame.OUTPUT)
+    cells |= {"answer": shown.answer} if len(tries) == 1 else {"answers": [each.answer for each in tries]}
+    cells |= {"calls": [call.as_data() for call in shown.calls]} if shown.calls else {}
+    return cells | {"cost": mean_of([it.cost for it in tries]), "seconds": mean_of([it.seconds for it in tries])}
+
+
+def of_pairing(results: Results, table: pd.DataFrame, pairing: Pairing) -> pd.DataFrame:
+    """The rows that got worse, and then those that got better."""
+    places = {example.id: at for at, example in enumerate(results.examples)}
+    changes = dict.fromkeys(pairing.worse, "worse") | dict.fromkeys(pairing.better, "better")
+    records: list[Data] = [{"change": change} for change in changes.values()]
+    columns = {"change": "string"}
+    for name in (pairing.first, pairing.second):
+        variant = results.variants[name]
+        scores = variant.scores(pairing.metric)
+        for record, row in zip(records, changes, strict=True):
+            record |= {f"{name}.answer": answer_shown(variant.attempts[row]), f"{name}.{pairing.metric}": scores[row]}
+        columns |= {f"{name}.answer": "object", f"{name}.{pairing.metric}": "Float64"}
+    return frames.Table(result_frame.beside(table.iloc[[places[row] for row in changes]], records, columns))
+
+
+def answer_shown(tries: Sequence[Attempt]) -> object:
+    given = [f"failed: {each.error}" if each.status == "failed" else each.answer for each in tries]
+    return given[0] if len(given) == 1 else given
+
+
+def confusions(findings: Findings, variant: str) -> pd.DataFrame:
+    records = [confusion._asdict() for confusion in findings.confusions(variant)]
+    return frames.Table(frames.from_records(records, _typed(records, ["truth", "answer"]) | {"rows": "int64"}))

@@ -1,0 +1,104 @@
+"""Turns the arguments of `evaluate` into a task, and refuses what could not be scored."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.errors import UsageError
+from notebook_agent.evals import answers, examples
+from notebook_agent.evals.results import Example, ids_of
+from notebook_agent.evals.task import Candidate, Scorer, Subject, Task
+from notebook_agent.runtime.context import Context
+from notebook_agent.suite.replay.suite import Suite
+from notebook_agent.tables import rows, truth
+from notebook_agent.tables.mapper import Mapper
+
+MOST_REPEATS = 100
+
+
+class Asked(NamedTuple):
+    subjects: Mapping[str, Subject]
+    truth: Any
+    field: str | None
+    scorers: dict[str, Scorer]
+    repeats: int
+    key: Any
+
+
+class Plan(NamedTuple):
+    task: Task
+    candidates: dict[str, Candidate]
+    given: pd.DataFrame  # What the runs get.
+    shown: pd.DataFrame  # With the labels.
+
+
+def plan(context: Context, asked: Asked, table: pd.DataFrame | None) -> Plan:
+    repeats = asked.repeats
+    if isinstance(repeats, bool) or not isinstance(repeats, int) or not 1 <= repeats <= MOST_REPEATS:
+        raise UsageError(f"repeats takes a whole number from 1 to {MOST_REPEATS}, not {repeats!r}.")
+    if not isinstance(asked.field, str | None) or (asked.field is not None and asked.truth is None):
+        raise UsageError("field names the output that truth is about.", next_step="Give both, and field as text.")
+    return _of_traces(context, asked) if table is None else _of_table(context, asked, table)
+
+
+def _of_traces(context: Context, asked: Asked) -> Plan:
+    name, *others = {subject.name for subject in asked.subjects.values()}
+    if others or not isinstance(context.workspace.subject(name), Agent):
+        raise UsageError(
+            "evaluate needs a table.", next_step="Only one agent and its variants can do with golden traces."
+        )
+    if asked.truth is not None or asked.key is not None:
+        raise UsageError("truth and key go with a table.", next_step="Give one, or leave them out.")
+    traces = examples.golden_traces(Suite.of(context), name)
+    task = Task(list(map(examples.of_trace, traces)), asked.scorers, repeats=asked.repeats, traces=traces)
+    shown = pd.DataFrame([{"trace": it.id, "message": it.data["message"], "truth": it.truth} for it in task.examples])
+    return Plan(task, {variant: Candidate(subject) for variant, subject in asked.subjects.items()}, shown, shown)
+
+
+def _of_table(context: Context, asked: Asked, table: pd.DataFrame) -> Plan:
+    if asked.truth is None and not asked.scorers:
+        raise UsageError(
+            "there are no labels and no scorers, so there is nothing to measure.",
+            next_step="Give truth=, the name of a column with the right answers, or scorers=.",
+        )
+    rows.read(table.iloc[:0])  # It refuses columns that have no name of their own.
+    labels, name, given, shown = [None] * len(table), None, table, table
+    if asked.truth is not None and len(table):
+        labels, column = truth.labels(table, asked.truth, asked.field), truth.column_of(table, asked.truth)
+        if column is not None and str(column) in rows.key_columns(asked.key):
+            raise UsageError(f'"{column}" cannot be both the key and the truth.')
+        name = _free_name(table) if column is None else str(column)
+        given = table if column is None else table.drop(columns=[column])
+        shown = table.assign(**{name: pd.Series(labels, table.index, object)}) if column is None else table
+    key = rows.key_columns(asked.key)
+    first = next(iter(asked.subjects.values())).linked(context.workspace)
+    read = rows.read(given, asked.key, None if isinstance(first, Agent) else first)
+    ids = ids_of([row.data for row in read], key)
+    names = [f'row "{row}"' for row in ids] if key else [f"row {label}" for label in table.index]
+    found = [Example(ids[at], names[at], row.data, labels[at], row.error or "") for at, row in enumerate(read)]
+    examples.refuse_too_few(found, has_labels=asked.truth is not None)
+    task = Task(found, asked.scorers, name, key, asked.repeats)
+    return Plan(task, _candidates(context, asked, task), given, shown)
+
+
+def _free_name(table: pd.DataFrame) -> str:
+    name = "truth"
+    while name in table.columns:
+        name = f"_{name}"
+    return name
+
+
+def _candidates(context: Context, asked: Asked, task: Task) -> dict[str, Candidate]:
+    labels = [example.truth for example in task.examples if example.truth is not None]
+    is_review = isinstance(asked.truth, Mapper)
+    field = asked.field or (truth.label_field(asked.truth.pipeline) if is_review else None)
+    hint = str(getattr(asked.truth, "name", task.truth))
+
+    def scored(subject: Subject) -> str | None:
+        return answers.field_of(subject.linked(context.workspace), field, hint, labels) if task.truth else None
+
+    return {variant: Candidate(subject, scored(subject)) for variant, subject in asked.subjects.items()}

@@ -1,0 +1,163 @@
+"""What an evaluation asks, and what it found."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from notebook_agent.base.values import Data, as_text, digest
+from notebook_agent.base.wording import suggest
+from notebook_agent.engine.safety import keys
+from notebook_agent.errors import UsageError
+from notebook_agent.evals.fingerprint import Fingerprint
+
+ACCURACY, SAME_TOOLS = "accuracy", "same_tools"
+Status = Literal["completed", "failed", "queued", "not run"]
+
+
+@dataclass(frozen=True)
+class Example:
+    """One row. `data` is what the run is given, and lacks the label."""
+
+    id: str
+    name: str  # By which a person finds it.
+    data: Data
+    truth: Any = None
+    error: str = ""  # Why it cannot be run.
+
+    @cached_property
+    def digest(self) -> str:
+        """A model reads the keys of a nested mapping in their order."""
+        nested = {name: as_text(value) for name, value in self.data.items() if isinstance(value, dict | list)}
+        return digest([self.data | nested, self.truth, sorted(nested)])
+
+
+def ids_of(rows: Sequence[Data], key: Sequence[str]) -> list[str]:
+    if not key:
+        return keys.keyless_rows(map(keys.content_key, rows))
+    return [keys.joined([row.get(name, "") for name in key]) for row in rows]
+
+
+class CallMade(NamedTuple):
+    """A call of a tool, or a write of a step. No write was really made."""
+
+    name: str
+    arguments: Data
+    is_tool: bool
+    is_write: bool
+
+    def as_data(self) -> Data:
+        return {"name": self.name, "arguments": self.arguments}
+
+
+@dataclass
+class Attempt:
+    """One run of one row. `cost` and `seconds` are of its model calls when they were first made."""
+
+    status: Status
+    error: str = ""
+    output: Any = None
+    answer: Any = None  # The part of the output that is compared with the label.
+    calls: tuple[CallMade, ...] = ()
+    cost: float | None = None
+    seconds: float | None = None
+    scores: dict[str, bool | float] = field(default_factory=dict)
+    run_id: str | None = None
+    data: Data = field(default_factory=dict)  # What its steps have added to the run data. No scorecard keeps it.
+
+    @property
+    def has_run(self) -> bool:
+        return self.status in ("completed", "failed")
+
+
+@dataclass(frozen=True)
+class Measured:
+    """One variant's attempts at each row, by the row's id."""
+
+    fingerprint: Fingerprint
+    attempts: dict[str, tuple[Attempt, ...]]
+    answered_by: tuple[str, ...]
+    scored_on: str
+
+    def scores(self, metric: str) -> dict[str, float]:
+        """For each row that has one, the mean of its repeats."""
+        return {
+            row: math.fsum(each.scores[metric] for each in tries) / len(tries)
+            for row, tries in self.attempts.items()
+            if all(metric in each.scores for each in tries)
+        }
+
+    def mean(self, metric: str) -> float:
+        scores = self.scores(metric)
+        return math.fsum(scores.values()) / len(scores) if scores else math.nan
+
+    def is_share(self, metric: str) -> bool:
+        scores = (each.scores.get(metric, False) for tries in self.attempts.values() for each in tries)
+        return all(isinstance(score, bool) for score in scores)
+
+    @property
+    def failed(self) -> list[str]:
+        return [row for row, tries in self.attempts.items() if any(each.status == "failed" for each in tries)]
+
+    @property
+    def not_run(self) -> list[str]:
+        return [row for row, tries in self.attempts.items() if not all(each.has_run for each in tries)]
+
+    @property
+    def cost(self) -> float | None:
+        return _total([mean_of([each.cost for each in tries]) for tries in self._finished()])
+
+    @property
+    def seconds(self) -> float | None:
+        return _total([mean_of([each.seconds for each in tries]) for tries in self._finished()])
+
+    def _finished(self) -> list[tuple[Attempt, ...]]:
+        return [tries for tries in self.attempts.values() if all(each.has_run for each in tries)]
+
+
+def _total(parts: Sequence[float | None]) -> float | None:
+    """Unknown if any part is."""
+    return None if not parts or None in parts else math.fsum(filter(None, parts))
+
+
+def mean_of(parts: Sequence[float | None]) -> float | None:
+    return None if (total := _total(parts)) is None else total / len(parts)
+
+
+def spelt(score: float, is_share: bool) -> str:
+    return "none" if math.isnan(score) else f"{score:.1%}" if is_share else f"{score:,.4g}"
+
+
+@dataclass(frozen=True)
+class Results:
+    examples: Sequence[Example]
+    metrics: tuple[str, ...]  # The first decides which variant is best.
+    variants: dict[str, Measured]
+    notes: tuple[str, ...] = ()
+
+    def variant(self, name: str | None) -> str:
+        """The name, checked. It may be left out where there is one variant."""
+        if name is None and len(self.variants) == 1:
+            return next(iter(self.variants))
+        if name is None:
+            choices = " or ".join(f'variant="{each}"' for each in self.variants)
+            raise UsageError("there are several variants.", next_step=f"Name one: {choices}.")
+        if not isinstance(name, str) or name not in self.variants:
+            raise UsageError(f'there is no variant "{name}".', next_step=suggest(name, self.variants))
+        return name
+
+    def metric(self, name: str | None) -> str:
+        if name is not None and name not in self.metrics:
+            raise UsageError(f'there is no metric "{name}".', next_step=suggest(name, self.metrics))
+        return name or self.metrics[0]
+
+    def is_share(self, metric: str) -> bool:
+        return all(variant.is_share(metric) for variant in self.variants.values())
+
+    def unscored(self, variant: str, metric: str) -> int:
+        """The rows that are still to get this score. A row with no label never has an accuracy."""
+        wanted = sum(metric != ACCURACY or example.truth is not None for example in self.examples)
+        return wanted - len(self.variants[variant].scores(metric))

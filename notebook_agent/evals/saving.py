@@ -1,0 +1,183 @@
+"""Writes a variant's result to `evals/NAME`, if it is of the definitions that the project has."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from notebook_agent.base.values import files_in
+from notebook_agent.base.wording import as_sentence, count
+from notebook_agent.definitions.code import callables
+from notebook_agent.definitions.code.functions import Function
+from notebook_agent.definitions.code.modules import file_of_module
+from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.errors import Error, ProjectError, UsageError
+from notebook_agent.evals import checking, examples, folder, scorecard, scorers
+from notebook_agent.evals.fingerprint import changed_parts
+from notebook_agent.evals.folder import EvalFolder, FunctionName, SavedDefinition
+from notebook_agent.evals.results import Measured, Results
+from notebook_agent.evals.task import Candidate, Subject, Task, fingerprint_of
+from notebook_agent.runtime import environment
+from notebook_agent.suite.case_writing import baselines
+from notebook_agent.suite.case_writing.baselines import Wanted
+from notebook_agent.suite.replay.suite import Suite
+
+_FEWEST_ROWS_TO_TELL = 6  # If five rows all get worse, p is still 0.06.
+
+
+def refuse_unfinished(results: Results, variant: str) -> None:
+    if unscored := max(results.unscored(variant, metric) for metric in results.metrics):
+        cause = f'nothing was saved, because "{variant}" has no score yet for {count(unscored, "row")}.'
+        raise UsageError(cause, next_step="Evaluate again to finish them, or call wait() if they are queued.")
+    if broken := next((example for example in results.examples if example.error), None):
+        raise UsageError(f"nothing was saved, because of {broken.name}: {broken.error}", next_step="Mend or drop it.")
+    tries = [each for tries in results.variants[variant].attempts.values() for each in tries]
+    if all(each.status == "failed" for each in tries):
+        raise UsageError(f"nothing was saved, because every row failed. The first: {tries[0].error}")
+    examples.refuse_too_few(results.examples, has_labels=False)
+
+
+def save(
+    workspace: Workspace,
+    name: str,
+    task: Task,
+    candidate: Candidate,
+    measured: Measured,
+    at_least: Any,
+    overwrite: bool,
+) -> list[str]:
+    target, definition = EvalFolder(workspace.layout, name), _definition(task, candidate, workspace)
+    as_saved = replace(task, scorers=_scorers(definition, workspace))
+    if changes := _differences(measured, as_saved, definition.candidate, workspace):
+        raise UsageError(
+            f"nothing was saved, because a scorecard is of the project's own definition, and here {changes}.",
+            next_step="Put the change into the project, and save again. If it has changed since, evaluate again.",
+        )
+    earlier = _earlier(target, definition, task, overwrite)
+    if at_least is None:
+        at_least = {metric: least for metric, least in earlier.items() if metric in task.metrics}
+    definition = replace(definition, at_least=_floors(at_least, task, measured))
+    wanted = [baselines.as_json(target.path(folder.DEFINITION), definition.as_data())]
+    if not task.traces:
+        text, referred = folder.rows_as_text(task), files_in(folder.rows_as_data(task))
+        wanted.append(Wanted(target.path(folder.ROWS), text, text.__eq__, files=referred))
+    wanted.append(wanted_scorecard(target, measured, task.metrics))
+    paths = baselines.write_all(target.layout, wanted, overwrite=True, quiet=True)
+    warn_unless_ci_passes(target)
+    for metric in task.metrics:
+        rows = len(measured.scores(metric))
+        if metric not in definition.at_least and measured.is_share(metric) and rows < _FEWEST_ROWS_TO_TELL:
+            environment.say(
+                f"With {count(rows, 'row')}, any fall in {metric} could be chance, so `eval` would never fail on it. "
+                "Add rows, or save with at_least."
+            )
+    return paths
+
+
+def wanted_scorecard(target: EvalFolder, measured: Measured, metrics: tuple[str, ...]) -> Wanted:
+    def agrees(text: str) -> bool:
+        """A result that has only been looked at again keeps its date."""
+        before, now = (scorecard.parse(each, folder.SCORECARD) for each in (text, written))
+        return before == replace(now, scored_on=before.scored_on)
+
+    written = scorecard.as_text(measured, metrics)
+    return Wanted(target.path(folder.SCORECARD), written, agrees)
+
+
+def _differences(measured: Measured, task: Task, candidate: Candidate, workspace: Workspace) -> str:
+    now = fingerprint_of(task, candidate, workspace, Sources(workspace))
+    return "; ".join(changed_parts(now.parts, measured.fingerprint.parts))
+
+
+def warn_unless_ci_passes(target: EvalFolder) -> None:
+    """CI has only the files, and none of a notebook's cells."""
+    if errors := checking.check(Suite(Workspace(target.layout, {})), target).errors:
+        advice = " If a cell defines it, say `%pipeline export`." if "at_least" not in errors[0] else ""
+        environment.say(f"It is saved, but `eval` would fail in CI: {as_sentence(errors[0])}{advice}")
+
+
+def _definition(task: Task, candidate: Candidate, workspace: Workspace) -> SavedDefinition:
+    def kept(subject: Subject) -> Subject:
+        return Subject.with_vars(subject.name, subject.vars)
+
+    named = {
+        name: kept(scorer) if isinstance(scorer, Subject) else _in_a_module(scorer, workspace)
+        for name, scorer in task.scorers.items()
+    }
+    candidate = candidate._replace(subject=kept(candidate.subject))
+    return SavedDefinition(candidate, bool(task.traces), task.key, task.truth, task.repeats, named)
+
+
+def _scorers(definition: SavedDefinition, workspace: Workspace) -> dict[str, Any]:
+    return {
+        name: scorer
+        if isinstance(scorer, Subject)
+        else Function(scorers.in_module(scorer.module, workspace)[scorer.name], name, "action", "pure")
+        for name, scorer in definition.scorers.items()
+    }
+
+
+def _in_a_module(scorer: Function, workspace: Workspace) -> FunctionName:
+    """Its own module, or for a cell's function the one that it has been exported to."""
+    name, own = callables.name_of(scorer.call), callables.underlying(scorer.call).__module__
+    sources = Sources(workspace)
+    for module in dict.fromkeys([own, *workspace.settings.modules]):
+        if module != "__main__" and file_of_module(workspace.layout.config.parent, module):
+            known, wanted = scorers.in_module(module, workspace), sources.digest(scorer.call)
+            # A partial has another name than its function. One that differs is named, and its change reported.
+            alike = (it for it, value in known.items() if callable(value) and sources.digest(value) == wanted)
+            if found := next(alike, name if name in known else ""):
+                return FunctionName(module, found)
+    raise UsageError(
+        f'nothing was saved, because CI could not find the scorer "{scorer.name}" in a module of the project.',
+        next_step=f"Define it with def in a .py file beside {workspace.layout.config.name}, and import it from there. "
+        'Or mark it with @na.action(effect="pure"), and say `%pipeline export NAME`.',
+    )
+
+
+def _earlier(target: EvalFolder, definition: SavedDefinition, task: Task, overwrite: bool) -> Mapping[str, float]:
+    """The floors that are saved under this name. Raises if saving would lose what somebody put there."""
+    if other := next((name for name in folder.names(target.layout) if name.casefold() == target.name.casefold()), None):
+        if other != target.name:
+            raise UsageError(f'"{other}" is saved already, and differs only by case.', next_step="Use that name.")
+    measured = checking.last_scorecard(target)
+    if not target.path(folder.DEFINITION).exists():
+        return {}
+    try:
+        before = target.definition()
+        why = _would_lose(target, before, definition, task, measured)
+    except scorecard.NewerFormat:
+        raise
+    except Error as error:
+        if overwrite:
+            return {}
+        why = f"what is there cannot be read ({error.cause.rstrip('.')})"
+    if why and not overwrite:
+        cause = f"nothing was saved to {target.label('')}, because {why}."
+        raise ProjectError(cause, next_step="Choose another name, or add overwrite=True.")
+    return before.at_least
+
+
+def _would_lose(
+    target: EvalFolder, before: SavedDefinition, now: SavedDefinition, task: Task, measured: Measured | None
+) -> str:
+    if before.candidate.subject.name != now.candidate.subject.name:
+        return f'it evaluates "{before.candidate.subject.name}"'
+    if dropped := [metric for metric in before.at_least if metric not in task.metrics]:
+        return f'it holds "{dropped[0]}" to a lowest score, and this evaluation does not measure that'
+    if before.has_traces or not target.path(folder.ROWS).exists():
+        return ""
+    known = {example.digest for example in task.examples} | set(measured.fingerprint.rows.values() if measured else ())
+    edited = [example for example in target.examples(before) if example.digest not in known]
+    return f"{edited[0].name} has been edited, and this evaluation lacks that edit" if edited else ""
+
+
+def _floors(at_least: Any, task: Task, measured: Measured) -> dict[str, float]:
+    floors = folder.floors(at_least, task.metrics)
+    for metric, least in floors.items():
+        if least > 1 and measured.is_share(metric):
+            cause = f'at_least: "{metric}" is a share, from 0 to 1, so it can never be {least:g}.'
+            raise UsageError(cause, next_step=f"For {least:g}%, write {least / 100:g}.")
+    return floors

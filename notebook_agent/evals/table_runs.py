@@ -1,0 +1,97 @@
+"""Runs a subject over rows as `map` would, but as a trial: nothing is written, and nothing waits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data, digest
+from notebook_agent.definitions.parts import Agent, Change, Variant
+from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.evals import attempts
+from notebook_agent.evals.fingerprint import parts_of
+from notebook_agent.evals.results import Attempt
+from notebook_agent.evals.task import Subject
+from notebook_agent.models import endpoints
+from notebook_agent.runtime.context import Context
+from notebook_agent.tables.mapper import Mapper, Options
+
+
+class How(NamedTuple):
+    concurrency: int = 8
+    deferred: bool = False
+    fresh: bool = False
+    executor: Any = None
+
+
+def as_table(records: Sequence[Data]) -> pd.DataFrame:
+    """With no dtypes, so that each value stays as it is."""
+    names = dict.fromkeys(name for record in records for name in record)
+    columns = {name: pd.Series([record.get(name) for record in records], dtype=object) for name in names}
+    return pd.DataFrame(columns, index=pd.RangeIndex(len(records)))
+
+
+def models_of(context: Context, subject: Subject) -> list[str]:
+    """Who would answer now."""
+    linked, settings = subject.linked(context.workspace), context.workspace.settings
+    steps = [] if isinstance(linked, Agent) else [step for each in linked.family() for step in each.steps]
+    speakers = [linked] if isinstance(linked, Agent) else [it.agent or it for it in steps if it.type in ("ai", "agent")]
+    found = []
+    for speaker in speakers:
+        with suppress(Unfit):  # Whoever checks that it can run says why not.
+            chosen = settings.model_for(speaker.role, speaker.model, speaker.effort)
+            model, endpoint = endpoints.locate(chosen, settings, context.client)
+            found.append(f"a local server in the name of {model.id}" if endpoint.is_local else model.id)
+    return list(dict.fromkeys(found))
+
+
+def trial_name(context: Context, subject: Subject) -> str:
+    """Only a run of the same definitions and models is found again."""
+    workspace = context.workspace
+    parts = parts_of(subject.linked(workspace), workspace.settings, Sources(workspace))
+    return digest([[part.digest for part in parts], models_of(context, subject)])
+
+
+def as_trial(context: Context, subject: Subject, repeat: int = 0) -> Variant:
+    return (*subject.variant, Change(trial=trial_name(context, subject), repeat=repeat))
+
+
+class TableRuns:
+    """One pass of one subject over a table."""
+
+    def __init__(
+        self,
+        context: Context,
+        subject: Subject,
+        table: pd.DataFrame,
+        key: tuple[str, ...],
+        repeat: int,
+        how: How,
+        title: str,
+    ) -> None:
+        name, variant = subject.name, as_trial(context, subject, repeat)
+        if isinstance(subject.linked(context.workspace), Agent):
+            name, variant = f"{name}.agent", (*variant[:-1], Change(prompt="{{message}}"), variant[-1])
+        self._how, self._has_begun = how, False
+        self.mapper = Mapper(
+            context, name, variant, table, Options(key, True, how.concurrency, how.fresh, deferred=how.deferred)
+        )
+        self.mapper.title = title
+
+    def refuse_unready(self) -> None:
+        self.mapper.setup(self._how.executor).refuse_unready()
+
+    def go_on(self, seconds: float, every: float) -> BaseException | None:
+        """Begin the rows, or wait so long for those that are queued. Returns the fault to raise, if there is one."""
+        if self._has_begun:
+            return self.mapper.wait(seconds, every)
+        self._has_begun = True
+        fault = self.mapper.start(self._how.executor)
+        return fault if fault or self.mapper.stopped or not seconds else self.mapper.wait(seconds, every)
+
+    def attempts(self, field: str | None) -> list[Attempt]:
+        return [attempts.of_row(row, field) for row in self.mapper.rows]

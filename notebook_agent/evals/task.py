@@ -1,0 +1,82 @@
+"""What is evaluated, on which rows, and by which measures."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from notebook_agent.base.values import Data
+from notebook_agent.definitions import variants
+from notebook_agent.definitions.code.functions import Function
+from notebook_agent.definitions.parts import Agent, Change, Pipeline, Variant
+from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.evals.fingerprint import Fingerprint, Part, parts_of
+from notebook_agent.evals.results import ACCURACY, SAME_TOOLS, Example
+from notebook_agent.runtime.offline.golden import Trace
+
+
+class Subject(NamedTuple):
+    """A skill, a pipeline or an agent, as `using` has changed it."""
+
+    name: str
+    variant: Variant = ()
+
+    def linked(self, workspace: Workspace) -> Pipeline | Agent:
+        found = workspace.subject(self.name)
+        if isinstance(found, Agent):
+            return variants.of_agent(found, self.variant)
+        return variants.of_pipeline(found, self.variant)
+
+    @property
+    def vars(self) -> dict[str, Data]:
+        """What its variant adds, by step."""
+        added: dict[str, Data] = {}
+        for change in self.variant:
+            if change.step and change.vars:
+                added[change.step] = added.get(change.step, {}) | change.vars
+        return added
+
+    @classmethod
+    def with_vars(cls, name: str, added: dict[str, Data]) -> Subject:
+        return cls(name, tuple(Change(step, vars=given) for step, given in added.items()))
+
+
+Scorer = Function | Subject  # The second is a judge.
+
+
+@dataclass(frozen=True)
+class Task:
+    examples: Sequence[Example]
+    scorers: dict[str, Scorer]
+    truth: str | None = None  # The name of the label, if the rows have labels.
+    key: tuple[str, ...] = ()
+    repeats: int = 1
+    traces: Sequence[Trace] = ()  # If an agent's golden traces are the rows.
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        own = (SAME_TOOLS,) if self.traces else (ACCURACY,) if self.truth else ()
+        return (*own, *self.scorers)
+
+
+class Candidate(NamedTuple):
+    subject: Subject
+    field: str | None = None  # The part of its output that is compared with the label. None is all of it.
+
+
+def fingerprint_of(task: Task, candidate: Candidate, workspace: Workspace, sources: Sources) -> Fingerprint:
+    settings = workspace.settings
+    parts = [
+        *parts_of(candidate.subject.linked(workspace), settings, sources),
+        Part.of("the evaluation", "scored field", candidate.field, shown=candidate.field or "the whole output"),
+        Part.of("the evaluation", "number of repeats", task.repeats, shown=str(task.repeats)),
+    ]
+    for name, scorer in sorted(task.scorers.items()):
+        if isinstance(scorer, Function):
+            parts.append(Part.of(f'scorer "{name}"', "code", [name, sources.digest(scorer.call)]))
+        else:
+            parts.append(Part.of(f'judge "{name}"', "name", name))
+            parts += parts_of(scorer.linked(workspace), settings, sources, f' of judge "{name}"')
+    return Fingerprint(tuple(parts), {example.id: example.digest for example in task.examples})

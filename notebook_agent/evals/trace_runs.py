@@ -1,0 +1,130 @@
+"""Asks an agent each of its golden traces again. The recorded results answer its tools, so none of them runs."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from notebook_agent.base.faults import Fault
+from notebook_agent.base.values import Data, digest
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.engine.conversation import tool_calls
+from notebook_agent.engine.events import Heard, Spoke
+from notebook_agent.engine.state import State
+from notebook_agent.evals import attempts, examples
+from notebook_agent.evals.results import SAME_TOOLS, Attempt, CallMade
+from notebook_agent.evals.table_runs import How, trial_name
+from notebook_agent.evals.task import Subject
+from notebook_agent.runtime import threads
+from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.live import readiness
+from notebook_agent.runtime.live.recording_model import RecordingModel
+from notebook_agent.runtime.offline import golden_rules
+from notebook_agent.runtime.offline.golden import Trace
+from notebook_agent.store.recording_account import RecordingAccount
+from notebook_agent.suite.record import playing
+from notebook_agent.views import progress
+
+INTERRUPTED = Fault("it was interrupted", "setup")
+
+
+class TraceRuns:
+    def __init__(self, context: Context, subject: Subject, traces: Sequence[Trace], repeat: int, how: How) -> None:
+        agent = subject.linked(context.workspace)
+        assert isinstance(agent, Agent)
+        self._context, self._agent, self._traces, self._how = context, agent, traces, how
+        self._reply_prefix = f"evaluation\n{trial_name(context, subject)}\n{repeat}"
+        self.attempts = [Attempt("not run") for _ in traces]
+
+    def refuse_unready(self) -> None:
+        readiness.refuse_restricted(self._context.workspace.settings, self._agent)
+        readiness.refuse_unready(self._context.workspace, self._context.client, [self._agent])
+
+    def run(self) -> Fault | None:
+        """Returns what stopped it early, if anything did."""
+        context, raised = self._context, list[BaseException]()
+        account = RecordingAccount(context.database, context.new_id(live=True), f"evaluate {self._agent.name}")
+        model = RecordingModel(
+            context.workspace.settings, context.client, context.traffic, account, not self._how.fresh
+        )
+
+        def halt() -> None:
+            model.stopped = model.stopped or INTERRUPTED
+
+        def attempt(at: int) -> None:
+            try:
+                self.attempts[at] = self._attempt(self._traces[at], model)
+            except KeyboardInterrupt:
+                halt()
+            except BaseException as error:
+                raised.append(error)
+                halt()
+
+        with account.held(), progress.bar(len(self._traces), "trace") as update:
+            threads.for_each(
+                range(len(self._traces)),
+                attempt,
+                threads=self._how.concurrency,
+                halted=lambda: model.stopped is not None,
+                halt=halt,
+                report=lambda: update(sum(each.has_run for each in self.attempts), ""),
+            )
+        if raised:
+            raise raised[0]
+        return model.stopped
+
+    def _attempt(self, trace: Trace, model: RecordingModel) -> Attempt:
+        state, _, fault, _ = playing.of_trace(self._agent, trace, model.ask, self._reply_prefix)
+        if fault and model.stopped and fault.cause == model.stopped.cause:
+            return Attempt("not run")
+        replies = _replies_by_turn(state)
+        turns = [self._calls(turn) for turn in replies]
+        made, expected = [[call.as_data() for call in turn] for turn in turns], examples.expected_calls(trace)
+        # A call that has no recording ends the conversation. That is another choice of tools, and no failure.
+        misspoken = "; ".join(self._wording_faults(replies))
+        has_failed = bool(misspoken) or (fault is not None and fault.cause != "test")
+        cost, seconds = attempts.spent([event.meter for event in state.events])
+        text = state.conversation.text if state.conversation else ""
+        return Attempt(
+            status="failed" if has_failed else "completed",
+            error=fault.message if fault and not misspoken else misspoken,
+            output=text,
+            answer=made,
+            calls=tuple(call for turn in turns for call in turn),
+            cost=cost,
+            seconds=seconds,
+            scores={SAME_TOOLS: not (fault or misspoken) and _unordered(made) == _unordered(expected)},
+            data={"ai_output": text},
+        )
+
+    def _wording_faults(self, replies: list[list[Spoke]]) -> Iterator[str]:
+        """By the agent's own `never_say` and `must_say_one_of`, in the last reply of each turn."""
+        for last in (turn[-1] for turn in replies if turn):
+            yield from golden_rules.wording_faults(self._agent, last.text, bool(tool_calls(last.blocks)))
+
+    def _calls(self, turn: list[Spoke]) -> list[CallMade]:
+        calls = (call for reply in turn for call in tool_calls(reply.blocks))
+        return [CallMade(it.name or "", it.args, True, it.name in self._agent.write_tools) for it in calls]
+
+
+def _replies_by_turn(state: State) -> list[list[Spoke]]:
+    turns: list[list[Spoke]] = []
+    for event in state.events:
+        if isinstance(event, Heard):
+            turns.append([])
+        elif isinstance(event, Spoke):
+            turns[-1].append(event)
+    return turns
+
+
+def _unordered(turns: list[list[Data]]) -> list[Counter[str]]:
+    return [Counter(digest(_with_whole_numbers(call)) for call in turn) for turn in turns]
+
+
+def _with_whole_numbers(value: object) -> object:
+    """12 and 12.0 are one amount."""
+    if isinstance(value, dict):
+        return {name: _with_whole_numbers(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_whole_numbers(item) for item in value]
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -1,0 +1,102 @@
+"""What the module of a model API provides. Requests and replies have the form of Anthropic's Messages API."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any, Protocol
+
+from notebook_agent.base.values import Data
+from notebook_agent.definitions.parts import Model
+from notebook_agent.models.endpoints import Endpoint
+
+
+class Broken(Exception):
+    """The server answered 200, but not with a whole reply."""
+
+
+@dataclass(frozen=True, slots=True)
+class ServiceError:
+    """An error in the server's own terms. The status is 200 for one that came inside a stream."""
+
+    status: int
+    words: str
+    kind: str = ""
+    code: str = ""
+    request_id: str | None = None
+    headers: Any = field(default_factory=dict)
+
+
+@dataclass
+class Reception:
+    """One reply as it arrives."""
+
+    deadline: float
+    on_text: Callable[[str], None] | None = None
+    deltas: list[str] = field(default_factory=list)
+
+    def emit(self, text: str | None) -> None:
+        if text:
+            self.deltas.append(text)
+            if self.on_text:
+                self.on_text(text)
+
+    def events(self, stream: Any) -> Iterator[Data]:
+        """The SDK's typed events as JSON.
+
+        The SDK's timeout is for each read, and it yields no event for a ping. So the deadline is kept on the bytes.
+        """
+        read = stream.response.iter_bytes
+        stream.response.iter_bytes = lambda *args, **options: self._in_time(read(*args, **options))
+        return (event.to_dict(warnings=False) for event in stream)
+
+    def _in_time(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            if time.monotonic() > self.deadline:
+                raise TimeoutError
+            yield chunk
+
+
+def whole_body(response: Any) -> Any:
+    """The JSON of a server that has ignored the request to stream, or None for a stream."""
+    kind = response.headers.get("content-type", "")
+    if "html" in kind:
+        raise Broken(
+            "the server answered 200 with an HTML page and not a message; check provider.base_url and any proxy"
+        )
+    if "json" not in kind:
+        return None
+    response.read()
+    return response.json()
+
+
+NOT_A_MESSAGE = "the server answered 200 with JSON that is not a message; check provider.base_url"
+CLOSED_EARLY = "the stream closed early, before the reply was whole"
+
+
+class Api(Protocol):
+    # What the service adds to the input, for having any tools or a schema.
+    TOOL_TOKENS: int
+    SCHEMA_TOKENS: int
+
+    def sdk(self) -> ModuleType:
+        """Both SDKs name their errors alike. Raises ProjectError if it is not installed."""
+
+    def connect(self, endpoint: Endpoint) -> Any:
+        """A client that never retries. Raises ProjectError."""
+
+    def why_unusable(self, model: Model) -> str | None:
+        """A setting of this model that the service would refuse."""
+
+    def enforceable(self, schema: Data) -> Data | None:
+        """The schema for structured output, or None if it must go into the prompt."""
+
+    def takes_cache_marks(self, endpoint: Endpoint, model: Model) -> bool: ...
+
+    def send(self, endpoint: Endpoint, params: Data, timeout: Any, reception: Reception) -> Data:
+        """The whole message. Raises Broken, or whatever the SDK raises."""
+
+    def service_error(self, error: Any) -> ServiceError:
+        """Reads an APIError of the SDK that is not about the connection."""

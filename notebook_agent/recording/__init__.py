@@ -1,1 +1,0 @@
-"""Writes runs, contracts and definitions into the files of the project."""

@@ -1,0 +1,188 @@
+"""Makes one run's model calls: plans each, reserves its budget, and sends or queues it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from notebook_agent.base.faults import Fault, Unfit
+from notebook_agent.base.values import digest
+from notebook_agent.definitions.parts import Settings
+from notebook_agent.engine import budgets
+from notebook_agent.engine.driver import OnText
+from notebook_agent.engine.event_fields import Meter, Reservation, Wanted
+from notebook_agent.engine.events import (
+    FIRST_KEYLESS_ROW,
+    Heard,
+    ModelCallBegan,
+    ModelOutput,
+    Retried,
+    Rewound,
+    Spoke,
+    of_type,
+)
+from notebook_agent.engine.requests import Failure, ModelCall, Reply
+from notebook_agent.engine.state import State
+from notebook_agent.models import attempts, file_blocks, history, message_batches, planning, prices, replies
+from notebook_agent.models.caching import Shared
+from notebook_agent.models.planning import Circumstances, Plan
+from notebook_agent.models.refusals import Outcome
+from notebook_agent.models.traffic import HeadStart, Traffic
+from notebook_agent.runtime.live.call_queue import CallQueue
+from notebook_agent.runtime.live.workers import Workers
+
+_CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
+_SHARED_BUDGETS = ("per_day_tokens", "per_day_cost", "per_pipeline_tokens", "per_pipeline_cost")
+_AFTER_PROBE = "Change the request. If only that row is at fault, map again"
+
+
+def patience(settings: Settings) -> float:
+    return settings.timeouts.get("rate_limit_wait", _RATE_LIMIT_SECONDS)
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """What the runs of one pass over a batch share. A lone run has an empty one."""
+
+    workers: Workers | None = None
+    queue: CallQueue | None = None
+    shared: Mapping[str, Shared] = field(default_factory=dict)  # By step.
+    head_start: HeadStart = field(default_factory=HeadStart)
+    family_tokens: Callable[[str], int] | None = None  # For a run's id, what it has spent together with its family.
+
+
+@dataclass(frozen=True, slots=True)
+class _Announced:
+    plan: Plan
+    began: ModelCallBegan
+    is_probe: bool = False
+    is_paid_for: bool = False  # It has been queued before.
+
+
+class ModelCaller:
+    def __init__(self, settings: Settings, client: Any, traffic: Traffic, fleet: Fleet) -> None:
+        self._settings, self._client, self._traffic, self._fleet = settings, client, traffic, fleet
+        self._announced: _Announced | None = None
+
+    def announce(self, call: ModelCall, state: State) -> ModelCallBegan | Failure:
+        if fault := file_blocks.too_large(call.messages):
+            return Failure(fault)
+        queue, limits = self._fleet.queue, self._settings.budgets
+        defers, shared = bool(queue and queue.defers), self._fleet.family_tokens
+        circumstances = Circumstances(
+            max(state.tokens, shared(state.start.id) if shared else 0),
+            _bindings(state),
+            self._fleet.shared.get(call.step),
+            defers,
+        )
+        plan = planning.plan(call, self._settings, self._client, circumstances)
+        if queue and any(name.startswith("per_day") for name in limits):
+            queue.release_reservations(plan.endpoint)
+        began = ModelCallBegan(step=call.step, reservation=self._reservation(plan))
+        has_cache = state.start.row or not (state.start.kind == "chat" or state.start.forked_from)
+        self._announced = announced = self._with_cache(plan, began, state) if has_cache else _Announced(plan, began)
+        over_budget = None if announced.is_paid_for else budgets.for_run(limits, state, announced.began.reservation)
+        return over_budget or announced.began
+
+    def _with_cache(self, plan: Plan, began: ModelCallBegan, state: State) -> _Announced:
+        """The call may be answered from the cache, be queued already, be deferred now, or go ahead as a probe."""
+        queue, queued, key = self._fleet.queue, state.queued, _reuse_key(plan, state)
+        if queue and queued and queued.reuse_key and queue.holds(queued.reuse_key):
+            return _Announced(plan, queued, is_paid_for=True)
+        # A step that is tried again wants another reply. So does a `run` with no key, which is new work each time.
+        is_second_try = any(isinstance(event, Retried | Rewound) for event in state.events)
+        is_keyless_run = state.start.row is None and state.start.record_key is None
+        fresh = (state.start.fresh or is_second_try or is_keyless_run) and not queued
+        began = replace(began, reuse_key=key, fresh=fresh, wanted=Wanted(plan.max_tokens, plan.endpoint.is_local))
+        if queue and queue.holds(key):
+            return _Announced(plan, self._deferred(began, plan), is_paid_for=True)
+        if not (queue and queue.defers):
+            return _Announced(plan, began)
+        has_waited = any(each.deferred for each in of_type(ModelCallBegan, state.events))
+        if not (has_waited or is_second_try or plan.call.visit) and queue.is_probe(began.step, key, began.fresh):
+            return _Announced(plan, began, is_probe=True)
+        return _Announced(plan, self._deferred(began, plan))
+
+    def _deferred(self, began: ModelCallBegan, plan: Plan) -> ModelCallBegan:
+        return replace(began, deferred=True, reservation=self._reservation(plan, is_deferred=True))
+
+    def _reservation(self, plan: Plan, is_deferred: bool = False) -> Reservation:
+        limits, cost = self._settings.budgets, None
+        if any(name.endswith("cost") for name in limits):
+            written = min(plan.written_tokens, plan.input_tokens)  # Writing to the cache costs more than plain input.
+            for_an_hour = written if plan.circumstances.is_deferred else 0
+            usage = prices.Usage(plan.input_tokens - written, plan.max_tokens, written, 0, for_an_hour)
+            cost = prices.cost(plan.model, plan.endpoint, usage, is_deferred)
+        tokens = plan.input_tokens + plan.max_tokens
+        return Reservation(tokens, cost or 0.0, *map(limits.get, _SHARED_BUDGETS))
+
+    def answer(self, on_text: OnText | None) -> Reply | Failure | None:
+        """The answer to the call that was last announced. None while it is queued."""
+        assert self._announced is not None
+        plan, began = self._announced.plan, self._announced.began
+        if began.deferred:
+            return self._collect(plan, began)
+        started = time.perf_counter()
+        send = partial(self._send, plan, on_text)
+        outcome = self._fleet.head_start.send(began.step, send) if plan.shared_tokens else send()
+        if self._announced.is_probe and outcome.fault and outcome.fault.cause == "request" and not outcome.is_too_long:
+            outcome = replace(outcome, fault=replace(outcome.fault, cause="setup", next_step=_AFTER_PROBE))
+        return replies.judge(outcome, plan, Meter("live", seconds=time.perf_counter() - started))
+
+    def _collect(self, plan: Plan, began: ModelCallBegan) -> Reply | Failure | None:
+        assert self._fleet.queue is not None and began.reuse_key is not None
+        if (result := self._fleet.queue.result(began.reuse_key, plan)) is None:
+            return None
+        outcome = message_batches.outcome_of(result, plan.endpoint)
+        if outcome.blames_schema and plan.schema_key:
+            self._traffic.refused_schemas.add(plan.schema_key)
+        return replies.judge(outcome, plan, Meter("live", deferred=True))
+
+    def _send(self, plan: Plan, on_text: OnText | None) -> Outcome:
+        refused, schema = self._traffic.refused_schemas, plan.schema_key
+        was_refused = schema in refused
+        outcome = self._persist(plan, was_refused, on_text)
+        if outcome.blames_schema and schema and not was_refused:
+            outcome = self._persist(plan, True, on_text)
+            if outcome.message:
+                refused.add(schema)
+        return outcome
+
+    def _persist(self, plan: Plan, schema_in_prompt: bool, on_text: OnText | None) -> Outcome:
+        try:
+            params = plan.params(schema_in_prompt)
+        except Unfit as error:
+            return Outcome(fault=Fault(str(error)))
+        workers, endpoint = self._fleet.workers, plan.endpoint
+        timeout = self._settings.timeouts.get("ai_call", _CALL_SECONDS)
+
+        def attempt() -> Outcome:
+            if workers:
+                return workers.call(attempts.call_model, endpoint, params, timeout)
+            return attempts.call_model(endpoint, params, timeout, on_text)
+
+        in_batch = self._fleet.queue is not None
+        return attempts.persist(attempt, self._traffic.throttle(endpoint), patience(self._settings), in_batch)
+
+
+def _reuse_key(plan: Plan, state: State) -> str:
+    """It must stay what release 1 stored, or every row would be paid for again."""
+    outputs = of_type(ModelOutput, (done.event for done in state.done))
+    before = sum(each.input == plan.call.prompt for each in outputs)  # Two steps that ask the same want two answers.
+    row = state.start.row or state.start.record_key or FIRST_KEYLESS_ROW
+    return digest([row, plan.endpoint.base_url, plan.plain, before])
+
+
+def _bindings(state: State) -> dict[str, str | None]:
+    """Release 1 kept no bindings. Of its thinking, only that of the turn under way is sent, which needs it."""
+    found: dict[str, str | None] = {}
+    for event in state.current if state.conversation else ():
+        if isinstance(event, Heard):
+            found = {signature: binding for signature, binding in found.items() if binding}
+        elif isinstance(event, Spoke):
+            thoughts = (block for block in event.blocks if block["type"] in history.THINKING)
+            found |= dict.fromkeys(map(history.signature, thoughts), event.meter.binding)
+    return found

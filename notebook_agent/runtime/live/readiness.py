@@ -1,0 +1,91 @@
+"""Refuses a live run that could not finish, or that a setting restricts, before it spends anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.wording import as_sentence
+from notebook_agent.definitions import gates
+from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
+from notebook_agent.definitions.project import draftcat
+from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.errors import Place, ProjectError
+from notebook_agent.models import endpoints, prices
+from notebook_agent.models.apis import api_of
+from notebook_agent.models.endpoints import Endpoint
+
+
+def refuse_restricted(settings: Settings, subject: Pipeline | Agent) -> None:
+    """Every step counts, also one that the run has passed: it may have passed it before the setting was there."""
+    restrictions = list(settings.restrictions)
+    if isinstance(subject, Pipeline):
+        for pipeline in subject.family():
+            restrictions += [*pipeline.restrictions, *(each for step in pipeline.steps for each in step.restrictions)]
+            if uncovered := gates.uncovered_child_write(pipeline):
+                cause = f'"{subject.name}" cannot run live: {uncovered}.'
+                raise ProjectError(cause, place=uncovered.step.place, next_step=uncovered.next_step)
+    for setting, place in restrictions:
+        cause = f'"{subject.name}" cannot run live, because "{setting}" would not be enforced.'
+        raise ProjectError(cause, place=place, next_step=draftcat.INSTEAD[setting])
+
+
+def refuse_keyless_items(pipeline: Pipeline) -> None:
+    for step in (step for each in pipeline.family() for step in each.steps):
+        if step.child and step.can_write and not step.key:
+            raise ProjectError(
+                f'step "{step.name}" can write, and has no key. Nothing would tell a changed item from a new one.',
+                place=step.place,
+                next_step="Give it the field that names an item, as in `key: id`. Items that were sent with no key are "
+                "recognised, and are not sent again.",
+            )
+
+
+def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Agent], deferred: bool = False) -> None:
+    """Raise for whatever would stop these steps, or this agent, partway."""
+    speakers: list[Step | Agent] = []
+    for part in parts:
+        if isinstance(part, Agent) or part.type == "ai":
+            speakers.append(part)
+        elif part.child:
+            if deferred and part.calls_model:
+                cause = f'step "{part.name}" cannot be deferred, because its items call a model.'
+                raise ProjectError(
+                    cause, place=part.place, next_step=f'Map "{part.child.name}" over the items instead.'
+                )
+            refuse_unready(workspace, client, part.child.steps)
+        elif part.agent:
+            speakers.append(part.agent)
+        elif part.effect == "write" and part.function is None:
+            cause = f'step "{part.name}" cannot run live: "{part.action}" has no function.'
+            raise ProjectError(
+                cause, place=part.place, next_step=workspace.why_no_function("action", part.action or "")
+            )
+    for endpoint in [_endpoint_of(speaker, workspace, client, deferred) for speaker in speakers]:
+        api_of(endpoint).connect(endpoint)
+
+
+def _endpoint_of(speaker: Step | Agent, workspace: Workspace, client: Any, deferred: bool) -> Endpoint:
+    settings, config = workspace.settings, Place(workspace.layout.label(workspace.layout.config))
+    try:
+        chosen = settings.model_for(speaker.role, speaker.model, speaker.effort)
+        model, endpoint = endpoints.locate(chosen, settings, client)
+    except Unfit as error:
+        raise ProjectError(as_sentence(f'"{speaker.name}": {error}'), place=speaker.place) from None
+    for name, tool in speaker.tools.items() if isinstance(speaker, Agent) else ():
+        if why := tool.why_unsendable(name):
+            raise ProjectError(as_sentence(f'"{speaker.name}" cannot run live: {why}'), place=speaker.place)
+    if why := api_of(endpoint).why_unusable(model):
+        raise ProjectError(f'the model "{model.id}" cannot be called: {why}.', place=None if speaker.effort else config)
+    if deferred and not endpoint.service.has_batches:
+        cause = f'"{speaker.name}" cannot be deferred, because {endpoint.service.name} has no Message Batches.'
+        raise ProjectError(cause, place=speaker.place, next_step="Map it without deferred.")
+    budget = next((name for name in settings.budgets if name.endswith("cost")), None)
+    if budget and prices.cost(model, endpoint, prices.Usage(1, 1)) is None:
+        raise ProjectError(
+            f'budgets.{budget} cannot be kept, because the price of "{model.id}" is unknown.',
+            place=config,
+            next_step="Give its cost_per_1k_input and cost_per_1k_output under models:, or remove that budget.",
+        )
+    return endpoint

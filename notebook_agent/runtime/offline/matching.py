@@ -1,0 +1,60 @@
+"""Recognises the data that a case was saved from, although the case has fewer columns or holds stand-ins."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from notebook_agent.base.values import Data, digest, same, untyped
+from notebook_agent.definitions.project.fields import Fields
+from notebook_agent.errors import Place
+from notebook_agent.runtime.offline.golden import Trace
+
+
+class Match(NamedTuple):
+    """How a case was saved: its `_match.json`, or the "match" of a row or a trace."""
+
+    columns: tuple[str, ...] | None = None  # None if no column was left out.
+    redact: tuple[str, ...] = ()
+    originals: tuple[str, ...] = ()  # Fingerprints of the input, or of each message, before the redaction.
+
+    def as_data(self) -> Data:
+        """Empty for a case that was saved whole."""
+        found: Data = {} if self.columns is None else {"columns": list(self.columns)}
+        return found | ({"redact": list(self.redact), "originals": list(self.originals)} if self.redact else {})
+
+    def is_redaction_of(self, data: Data) -> bool:
+        return bool(self.originals) and fingerprint(narrowed(data, self.columns)) in self.originals
+
+
+def read(value: Any, label: str) -> Match:
+    fields = Fields(value, "match", Place(label))
+    fields.only(Match._fields, ("_comment", "$comment"))
+    columns = tuple(fields.texts("columns")) if "columns" in fields.given else None
+    return Match(columns, tuple(fields.texts("redact")), tuple(fields.texts("originals")))
+
+
+def narrowed(data: Data, columns: Iterable[str] | None) -> Data:
+    kept = data.keys() if columns is None else set(columns)
+    return {name: value for name, value in data.items() if name in kept}
+
+
+def fingerprint(value: Data | str) -> str:
+    return digest(value.strip() if isinstance(value, str) else untyped(value))
+
+
+def playable(data: Data, saved_input: Data, match: Match) -> Data:
+    """The input to play. Redacted fixtures fit only the input that has the same stand-ins."""
+    return saved_input if match.is_redaction_of(data) and not same(data, saved_input) else data
+
+
+def of_trace(trace: Trace) -> Match:
+    return read(trace.raw["match"], trace.label) if "match" in trace.raw else Match()
+
+
+def as_recorded(trace: Trace, message: str) -> str:
+    """The message with the stand-ins that this trace has for it."""
+    if not (originals := of_trace(trace).originals):
+        return message
+    last = trace.turns[-1]
+    return dict(zip(originals, [*last.earlier, last.message], strict=False)).get(fingerprint(message), message)

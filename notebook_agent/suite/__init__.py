@@ -1,0 +1,1 @@
+"""Judges and keeps the tests: replay, validate, coverage, mutate, save, record, rename and export."""

@@ -1,0 +1,1 @@
+"""`coverage`: what no case reaches, and the files that would reach it."""

@@ -1,0 +1,171 @@
+"""The files that would reach what `coverage` missed. Each proposal is replayed before it is given."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import chain, count, islice
+from typing import NamedTuple
+
+from notebook_agent.base.values import Data, dumps, same
+from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.errors import ProjectError
+from notebook_agent.runtime.offline import as_fixtures, cases, golden, item_lines
+from notebook_agent.runtime.offline.folders import DEFAULT, Folder, Raw, RawCase
+from notebook_agent.suite.coverage import coverage, missing_scenarios, missing_traces
+from notebook_agent.suite.coverage.coverage import Target
+from notebook_agent.suite.coverage.missing_scenarios import Files
+from notebook_agent.suite.replay import dry_run
+from notebook_agent.suite.replay.replay import replay
+from notebook_agent.suite.replay.verdict import Verdict
+
+_MOST_TRIES, _MOST_STARTS = 200, 3
+
+
+class Addition(NamedTuple):
+    files: Data  # The content of each, by its path.
+    reaches: set[coverage.Key]  # Empty if the user must still change it.
+
+
+def advise(subject: Pipeline | Agent, folder: Folder, verdicts: list[Verdict], targets: list[Target]) -> list[Target]:
+    """The targets, with advice on each that was missed. One new case may serve several.
+
+    A child gets a scenario of its own, which is shorter than one of its parent with a line for every item.
+    """
+    missed = [target for target in targets if not target.cases]
+    taken = {path.name.casefold().removesuffix(".json") for path in folder.path.glob("*")}
+    advice: dict[coverage.Key, str] = {}
+    for target in missed:
+        if target.key in advice:
+            continue
+        name = _free_name(target, taken)
+        if isinstance(subject, Agent):
+            addition = _trace(subject, target, f"{folder.label}/{name}.json", verdicts)
+        else:
+            addition = _scenario(subject, target, folder, name, verdicts)
+        listing = "".join(f"\n{path}: {dumps(content)}" for path, content in addition.files.items())
+        opening = "add" if addition.reaches else f"add this, and change its values so that {_goal(subject, target)}"
+        advice = dict.fromkeys(addition.reaches or [target.key], f"{opening}:{listing}") | advice
+    return [target if target.cases else target._replace(advice=advice[target.key]) for target in targets]
+
+
+def _free_name(target: Target, taken: set[str]) -> str:
+    ending = {"step": "runs", "tool": "works", "refusal": "refuses", "check": "refuses"}.get(target.kind)
+    stem = re.sub(r"\W+", "_", "_".join(filter(None, [target.step, target.branch, ending]))).strip("_")
+    name = next(each for each in chain([stem], (f"{stem}_{n}" for n in count(2))) if each.casefold() not in taken)
+    taken.add(name.casefold())
+    return name
+
+
+def _goal(subject: Pipeline | Agent, target: Target) -> str:
+    if isinstance(subject, Pipeline) and target.kind in ("step", "when"):
+        if when := subject.steps[subject.index[target.step]].when:
+            return f"`{when.source}` is {target.branch or 'true'}"
+    return target.describe()
+
+
+def _reached(verdict: Verdict, target: Target) -> set[coverage.Key]:
+    reached = coverage.reached(verdict)
+    return reached if verdict.ok and target.key in reached else set()
+
+
+def _trace(agent: Agent, target: Target, label: str, verdicts: list[Verdict]) -> Addition:
+    turns = list(islice(missing_traces.turns(agent, target.step, target.kind == "refusal", verdicts), _MOST_TRIES))
+    for turn in turns:
+        verdict = replay(agent, golden.Trace(label, label, golden.parse(turn, label), turn))
+        if reached := _reached(verdict, target):
+            return Addition({label: missing_traces.with_result(turn, verdict)}, reached)
+    return Addition({label: turns[0]}, set())
+
+
+def _scenario(pipeline: Pipeline, target: Target, folder: Folder, name: str, verdicts: list[Verdict]) -> Addition:
+    label, inherited = f"{folder.label}/{name}", _contents(folder.cases[DEFAULT])
+    default = cases.one_case(pipeline, folder, None)
+
+    def own(files: Files) -> Files:
+        return {key: value for key, value in files.items() if key not in inherited or not same(value, inherited[key])}
+
+    def play(files: Files) -> Verdict:
+        """Adds a fixture to `files` for each step that the run meets without one."""
+        raws = {key: Raw(f"{label}/{key}.json", value) for key, value in own(files).items()}
+        verdict = dry_run.play(pipeline, cases.bind(pipeline, name, RawCase(label, raws, [], name), default))
+        if supplied := _with_placeholder(files, verdict):
+            files |= supplied
+            return play(files)
+        return verdict
+
+    def at_paths(files: Files) -> Data:
+        return {f"{label}/{key}.json": value for key, value in files.items()}
+
+    first: Files | None = None
+    for start in islice(_starts(pipeline, target, folder, verdicts), _MOST_STARTS):
+        for files in islice(missing_scenarios.scenarios(pipeline, target, inherited | start, verdicts), _MOST_TRIES):
+            first = files if first is None else first
+            try:
+                verdict = play(files := dict(files))
+            except ProjectError:
+                continue
+            if reached := _reached(verdict, target):
+                return Addition(at_paths(_recorded(pipeline, own(files), verdict)), reached)
+    return Addition(at_paths({"_input": (first or {}).get("_input", {})} | own(first or {})), set())
+
+
+def _with_placeholder(files: Files, verdict: Verdict) -> Files | None:
+    """The files with a fixture for the step that failed for lack of one, in each item too."""
+    assert isinstance(verdict.subject, Pipeline) and verdict.state is not None
+    if (failure := verdict.state.failure) is None:
+        return None
+    step = verdict.subject.steps[verdict.subject.index[failure.step]]
+    if not step.child:
+        fixture = None if step.name in files else missing_scenarios.placeholder(step)
+        return files | {step.name: fixture} if fixture else None
+    played = verdict.children.get(step.name, [])
+    lines = list(files[step.name]["items"]) if step.name in files else [{} for _ in played]
+    is_changed = False
+    for n, item in enumerate(played):
+        at = n if item.line is None else item.line
+        if supplied := _with_placeholder(item_lines.files_of(lines[at]), item):
+            lines[at], is_changed = item_lines.with_files(lines[at], supplied), True
+    return files | {step.name: {"items": lines}} if is_changed else None
+
+
+def _as_scenario(child: Pipeline, item: Verdict) -> Files:
+    """Its input also holds the vars that it had from the `each` step."""
+    assert isinstance(item.subject, Pipeline) and item.state is not None
+    pairs = zip(item.subject.steps, child.steps, strict=True)
+    given = {name: value for step, own in pairs for name, value in step.vars.items() if name not in own.vars}
+    return as_fixtures.fixtures(item.state, set()) | {"_input": item.state.start.data | given}
+
+
+def _contents(case: RawCase) -> Files:
+    return {key: raw.value for key, raw in case.files.items() if key not in ("_expect", "_match")}
+
+
+def _starts(pipeline: Pipeline, target: Target, folder: Folder, verdicts: list[Verdict]) -> Iterator[Files]:
+    """The saved cases, with those first that come to the target's step, and of them those that run it."""
+
+    def distance(verdict: Verdict) -> tuple[bool, bool]:
+        steps = {step for _, step, _ in coverage.reached(verdict)}
+        return target.step not in steps, ("step", target.step, "") not in coverage.reached(verdict)
+
+    for verdict in sorted(verdicts, key=distance):
+        if verdict.item:
+            yield _as_scenario(pipeline, verdict)
+        elif verdict.case in folder.cases:
+            yield _contents(folder.cases[verdict.case])
+
+
+def _recorded(pipeline: Pipeline, files: Files, verdict: Verdict) -> Files:
+    """With the route and the results of tools, so that the case fails once it no longer does what it is for."""
+    assert verdict.state is not None
+    turns = {
+        step.name: missing_traces.with_result(files[step.name], verdict, step.name)
+        for step in pipeline.steps
+        if step.agent and "script" in files.get(step.name, {})
+    }
+    route = verdict.state.route()
+    read = {name: value for name, value in (files | turns).items() if name in route or name not in pipeline.index}
+    expect: Data = {"outcome": verdict.state.status, "route": route}
+    if failure := verdict.state.failure:
+        expect["error_contains"] = failure.fault.text()
+    return read | {"_expect": expect}

@@ -1,0 +1,1 @@
+"""`mutate`: the changes that no case notices."""

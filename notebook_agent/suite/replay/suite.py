@@ -1,0 +1,236 @@
+"""Every case of a project, and the verdict on each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from notebook_agent.base import files
+from notebook_agent.base.wording import did_you_mean, suggest
+from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.project import families
+from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.engine import stream
+from notebook_agent.errors import ProjectError
+from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.offline.cases import Case
+from notebook_agent.runtime.offline.fixture_files import FOLDER as FILES_FOLDER
+from notebook_agent.runtime.offline.folders import Folder, Shelf, is_note
+from notebook_agent.runtime.offline.golden import Trace
+from notebook_agent.runtime.offline.misses import RECORD, Miss
+from notebook_agent.runtime.offline.survey import Entry, all_cases, survey
+from notebook_agent.suite.replay import contract, drift, dry_run, only_children
+from notebook_agent.suite.replay.replay import LoopChat, Surface, replay
+from notebook_agent.suite.replay.staged_cases import staged
+from notebook_agent.suite.replay.verdict import Verdict
+
+CONTRACT_CASE = "_contract"
+FILES_CASE = "_unread"  # The verdict on what a folder holds beside its cases.
+
+
+class Options(NamedTuple):
+    scenario: str | None = None
+    reject: bool = False
+    strict: bool = False
+    surface: Surface = LoopChat
+    contract: bool = True
+
+
+class Suite:
+    def __init__(self, workspace: Workspace, shelf: Shelf | None = None) -> None:
+        self.workspace, self.shelf = workspace, shelf or Shelf(workspace.layout)
+
+    @classmethod
+    def of(cls, context: Context) -> Suite:
+        """A project's suite, which shares the files that the project has already read."""
+        return cls(context.workspace, context.shelf)
+
+    def names(self) -> list[str]:
+        """Every pipeline and agent but the only children, and each skill or agent that has fixtures as a pipeline."""
+        workspace = self.workspace
+        workspace.refresh()
+        alone = [
+            *map(workspace.skill_subject, workspace.all("skill")),
+            *(f"{it}.agent" for it in workspace.all("agent")),
+        ]
+        tested = [name for name in alone if (workspace.layout.fixtures / name).is_dir()]
+        left_out = only_children.names(workspace)
+        return [name for name in (*workspace.all("pipeline"), *workspace.all("agent"), *tested) if name not in left_out]
+
+    def parents(self, child: str) -> list[str]:
+        """The tested pipelines that run this one for their items, at any depth."""
+        return [name for name in self.names() if child in families.below(self.workspace, [name])]
+
+    def tested(self, names: Sequence[str]) -> list[str]:
+        """The pipelines and agents whose cases test these, or all. An only child is tested by its parents."""
+        self.workspace.refresh()
+        left_out = only_children.names(self.workspace)
+        parents = {parent: None for name in names if name in left_out for parent in self.parents(name)}
+        return [*(name for name in names if name not in (*left_out, *parents)), *parents] or self.names()
+
+    def orphans(self) -> dict[str, str]:
+        """Each folder of fixtures that nothing would play, with a note on it."""
+        layout, agents = self.workspace.layout, list(self.workspace.all("agent"))
+        pipelines = [name for name in self.names() if name not in agents]
+        notes, ours = {}, ("golden", FILES_FOLDER)
+        for parent, kind, known in (
+            (layout.fixtures, "pipeline", pipelines),
+            (layout.fixtures / "golden", "agent", agents),
+        ):
+            for path in sorted(parent.iterdir()) if parent.is_dir() else ():
+                label = layout.label(path)
+                if path.is_dir() and path.name not in (*known, *ours) and not files.is_litter(path.name):
+                    hint = did_you_mean(path.name, known) + " If a notebook defines it, run `%pipeline export` there."
+                    notes[label] = f"{label} matches no {kind}, so nothing in it is tested.{hint}"
+                elif _is_stray(path, kind):
+                    notes[label] = f"{label} matches no {kind}, so it is not read. Move it into the folder of one."
+        return notes
+
+    def load(self, name: str) -> tuple[Pipeline | Agent, Folder, Sequence[Case | Trace]]:
+        """Raises on the first broken file."""
+        subject = self.workspace.subject(name)
+        folder = self.shelf.folder(subject)
+        self.entries(subject, folder)
+        return subject, folder, all_cases(subject, folder)
+
+    @staticmethod
+    def entries(
+        subject: Pipeline | Agent, folder: Folder, scenario: str | None = None, named: bool = True
+    ) -> list[Entry]:
+        """The cases of one scenario, or all. A pipeline that was `named` must have that scenario."""
+        entries = survey(subject, folder)
+        if not entries:
+            cause = "".join(
+                [
+                    f'agent "{subject.name}" has no golden traces in {folder.label}.',
+                    *map("\n{}.".format, folder.warnings),
+                ]
+            )
+            raise ProjectError(cause, next_step="Record one with chat.save(name).")
+        if scenario is None:
+            return entries
+        chosen = [entry for entry in entries if scenario in (entry.group, entry.name)]
+        if named and not chosen:
+            groups = {entry.group: None for entry in entries}
+            raise ProjectError(f'"{subject.name}" has no scenario "{scenario}".', next_step=suggest(scenario, groups))
+        return chosen + [entry for entry in entries if entry.name == CONTRACT_CASE and entry not in chosen]
+
+    def test(self, names: Sequence[str], options: Options) -> list[Verdict]:
+        if names:
+            verdicts = [verdict for name in self.tested(names) for verdict in self.test_one(name, options, named=True)]
+            children = [name for name in only_children.names(self.workspace) if name in names]
+            return verdicts + _unplayed(children, verdicts, options)
+        verdicts = [verdict for name in self.names() for verdict in self.test_one(name, options, named=False)]
+        if not any(verdict.case not in (CONTRACT_CASE, FILES_CASE) for verdict in verdicts):
+            why = "no pipeline or agent is defined. Start with `notebook-agent init`, or %%pipeline define"
+            why += self.workspace.misnamed_config()
+            if self.names():
+                why = (
+                    f'nothing has the scenario "{options.scenario}"'
+                    if options.scenario is not None
+                    else "no case reaches a gate"
+                )
+            verdicts.append(Verdict("project", "", [Miss(f"nothing was tested: {why}")]))
+        verdicts += _unplayed(only_children.names(self.workspace), verdicts, options)
+        if notes := self.orphans():
+            verdicts.append(_harden(Verdict("project", "fixtures", [], warnings=list(notes.values())), options))
+        return verdicts
+
+    def test_one(self, name: str, options: Options, named: bool = True) -> list[Verdict]:
+        try:
+            subject = self.workspace.subject(name)
+            folder = self.shelf.reading(subject)
+            entries = self.entries(subject, folder, options.scenario, named)
+            verdicts = [verdict for entry in entries for verdict in self.judge_entry(subject, entry, options)]
+            if options.reject and named and not verdicts:
+                raise ProjectError(
+                    f'"{name}" reaches no gate, so --reject has nothing to reject.', next_step="Add an approval step."
+                )
+        except ProjectError as error:
+            return [Verdict(name, "", [Miss.of(error)])]
+        if folder.contract and options.contract:
+            verdicts.append(self.judge_contract(subject, folder))
+        if folder.warnings:
+            verdicts.append(_harden(Verdict(name, FILES_CASE, [], warnings=list(folder.warnings)), options))
+        return verdicts
+
+    @staticmethod
+    def unplayable(subject: Pipeline | Agent, entry: Entry) -> Verdict:
+        misses = [*_stray_misses(entry), *map(Miss.of, entry.errors)]
+        place = entry.errors[0].place if entry.errors and entry.is_row else None
+        return Verdict(subject.name, entry.name, misses, str(place or ""), is_row=entry.is_row)
+
+    def judge_entry(self, subject: Pipeline | Agent, entry: Entry, options: Options) -> list[Verdict]:
+        verdicts = self.judge(subject, entry.case, options) if entry.case else []
+        if not verdicts and (entry.errors or entry.strays):
+            return [self.unplayable(subject, entry)]
+        for verdict in verdicts if entry.strays else ():
+            verdict.misses[:0] = _stray_misses(entry)
+        return verdicts
+
+    @staticmethod
+    def judge(subject: Pipeline | Agent, case: Case | Trace, options: Options) -> list[Verdict]:
+        if isinstance(case, Trace):
+            assert isinstance(subject, Agent)
+            verdict = replay(subject, case, options.surface, options.reject)
+            assert verdict.state is not None
+            if (
+                (talk := verdict.state.conversation)
+                and talk.fault
+                and talk.fault.cause == "test"
+                and not staged(subject, case)
+            ):
+                verdict.misses = [replace(miss, remedy=miss.remedy or RECORD) for miss in verdict.misses]
+            if any(tool.gates for tool in subject.tools.values()):
+                played = zip(case.turns, stream.turns(verdict.state.current), strict=False)
+                found = (
+                    text for turn, record in played for text in dry_run.unrecorded_gates(subject, turn, record.events)
+                )
+                verdict.warnings += [f"{case.label}: {text}" for text in dict.fromkeys(found)]
+            return [] if options.reject and verdict.ok and not verdict.state.requests else [_harden(verdict, options)]
+        assert isinstance(subject, Pipeline)
+        verdicts = dry_run.play_rejections(subject, case) if options.reject else [dry_run.play(subject, case)]
+        return [_harden(verdict, options) for verdict in verdicts]
+
+    def judge_contract(self, subject: Pipeline | Agent, folder: Folder) -> Verdict:
+        assert folder.contract is not None
+        known, settings = folder.derived.get("contract"), self.workspace.settings
+        # A tool's gate can be set after linking, so an agent is compared each time.
+        if (
+            known is None
+            or known[0] is not subject
+            or isinstance(subject, Agent)
+            or any(step.agent for each in subject.family() for step in each.steps)
+        ):
+            known = folder.derived["contract"] = subject, drift.misses(subject, settings, folder.contract)
+        verdict = Verdict(subject.name, CONTRACT_CASE, list(known[1]), folder.contract.label, subject)
+        if verdict.ok and folder.contract.value["format"] < contract.FORMAT:
+            lacks = "the names in templates, most vars or the approval timeout"
+            verdict.notes.append(f"It has format 1, which does not hold {lacks}. Run `pin {subject.name}` to add them")
+        return verdict
+
+
+def _unplayed(children: list[str], verdicts: list[Verdict], options: Options) -> list[Verdict]:
+    """Where cases fail or are passed over, that may be why a child had no item."""
+    if options.scenario is not None or options.reject or not all(verdict.ok for verdict in verdicts):
+        return []
+    return [verdict for name in children if not (verdict := only_children.judge(name, verdicts)).ok]
+
+
+def _is_stray(path: Path, kind: str) -> bool:
+    """Other files in the top folder may belong to other tests."""
+    name = path.name.lower()
+    is_ours = kind == "agent" or (name.startswith("_") and ".json" in name) or name.endswith((".jsonl", ".ndjson"))
+    return is_ours and path.is_file() and not files.is_litter(name) and not is_note(name)
+
+
+def _stray_misses(entry: Entry) -> list[Miss]:
+    return [Miss(str(stray.error), topic=f"the fixture {stray.step} matches no step") for stray in entry.strays]
+
+
+def _harden(verdict: Verdict, options: Options) -> Verdict:
+    if options.strict:
+        verdict.misses += [Miss(f"--strict fails on a warning: {warning}", "strict") for warning in verdict.warnings]
+    return verdict

@@ -1,0 +1,1 @@
+"""`validate`: what is wrong or unsafe in the definitions, found without running them."""

@@ -1,0 +1,171 @@
+"""The steps of two runs, or the rows of two batches, that differ."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from notebook_agent.base.values import Data, as_text, same
+from notebook_agent.base.wording import count, suggest
+from notebook_agent.engine.each import STOPS_THE_REST
+from notebook_agent.engine.safety import keys
+from notebook_agent.engine.state import State
+from notebook_agent.errors import UsageError
+from notebook_agent.tables import result_frame
+from notebook_agent.tables import truth as truths
+from notebook_agent.tables.columns import is_spending
+from notebook_agent.tables.mapper import Mapper
+from notebook_agent.tables.result_frame import OUTPUT, Outcome
+from notebook_agent.tables.rows import Row
+from notebook_agent.views import frames, trace
+
+Names = tuple[str, str]
+_CHANGES = {1: "better", 0: "same", -1: "worse"}
+
+
+class Comparison(NamedTuple):
+    frame: pd.DataFrame
+    title: str
+    accuracy: dict[str, float] | None = None
+    inputs: int = 0  # How many of the frame's columns are the input's.
+
+
+def _last_attempts(state: State) -> dict[str, Data]:
+    found = {}
+    for step in state.definitions:
+        rows = trace.rows([event for event in state.current if event.step == step.name], {step.name: step.type})
+        last = rows[-1] if rows else trace.TraceRow("not run")
+        status = "completed" if last.status == "reused" else last.status
+        found[step.name] = {"status": status, "input": last.input, "output": last.output, "error": last.error}
+    return found
+
+
+def of_runs(a: State, b: State, names: Names) -> Comparison:
+    left, right = _last_attempts(a), _last_attempts(b)
+    steps = [step for step in left | right if not same(left.get(step), right.get(step))]
+    records = [
+        _paired(left.get(step, {"status": "absent"}), right.get(step, {"status": "absent"}), names) for step in steps
+    ]
+    columns = {f"{side}.{key}": "object" for key in ("status", "input", "output", "error") for side in names}
+    table = frames.from_records(records, columns)
+    table.index = pd.Index(steps, name="step")
+    return Comparison(table, f"{len(steps)} of {count(len(left | right), 'step')} differ.")
+
+
+def _paired(left: Data, right: Data, names: Names) -> Data:
+    return {
+        f"{side}.{key}": value for side, cells in zip(names, (left, right), strict=True) for key, value in cells.items()
+    }
+
+
+def _keys(mapper: Mapper) -> list[str]:
+    return [row.key for row in mapper.rows]
+
+
+def _contents(mapper: Mapper) -> list[str]:
+    return keys.keyless_rows(keys.content_key(_without_spending(row.data)) for row in mapper.rows)
+
+
+def _without_spending(data: Data) -> Data:
+    return {name: value for name, value in data.items() if not is_spending(name)}
+
+
+def _aligned(a: Mapper, b: Mapper) -> list[int]:
+    """For each row of `a`, the position of the same row in `b`."""
+    for identities in (_keys, _contents):
+        left, places = identities(a), {identity: at for at, identity in enumerate(identities(b))}
+        if places.keys() == set(left):
+            return [places[identity] for identity in left]
+    raise UsageError(
+        "the two batches do not have the same rows.", next_step="Map both over the same table, or with the same key=."
+    )
+
+
+def _cells(outcome: Outcome) -> Data:
+    """The model's own values: a person's correction is no credit to the prompt."""
+    cells = {"status": outcome.status}
+    for name, value in result_frame.flat(outcome.model_output, OUTPUT).items():
+        short = name.removeprefix(f"{OUTPUT}.")
+        cells[name if short == "status" else short] = value
+    return cells
+
+
+def _has_run(row: Row) -> bool:
+    """A bad key or a spent day's budget says nothing about the answers, and nor does an interrupt."""
+    if row.session is None:
+        return False
+    if failure := row.session.state.failure:
+        return failure.fault.cause not in STOPS_THE_REST
+    return result_frame.outcome(row).status not in ("ready", "running", "queued")
+
+
+def _field(given: str | None, fields: list[str]) -> str | None:
+    if given is None:
+        return None
+    field = f"{OUTPUT}.status" if given == "status" else given if given in fields else given.removeprefix(f"{OUTPUT}.")
+    if field not in fields:
+        raise UsageError(f'the output has no field "{field}".', next_step=suggest(field, fields))
+    return field
+
+
+def of_batches(a: Mapper, b: Mapper, truth: Any, field: str | None, names: Names) -> Comparison:
+    pairs = zip(a.rows, (b.rows[at] for at in _aligned(a, b)), strict=True)
+    ran = {at: pair for at, pair in enumerate(pairs) if all(map(_has_run, pair))}
+    left, right = ({at: _cells(result_frame.outcome(pair[side])) for at, pair in ran.items()} for side in (0, 1))
+    outputs = [*left.values(), *right.values()]
+    fields = list({name: None for cells in outputs for name in cells if name != "status"})
+    if a.rows and not fields and (error := result_frame.outcome(a.rows[0]).error):
+        raise UsageError(f"no row of either batch has an output to compare. The first failed with: {error}")
+    if a.rows and not ran:
+        raise UsageError("no row has run in both batches.", next_step="Resume them first.")
+    compared = [field] if (field := _field(field, fields)) else fields
+
+    def seen(cells: Data) -> list[Any]:
+        return [cells["status"] == "failed", *(cells.get(name) for name in compared)]
+
+    differing = [at for at in ran if not same(seen(left[at]), seen(right[at]))]
+    records, accuracy = [_paired(left[at], right[at], names) for at in differing], None
+    columns = {f"{side}.{name}": "object" for name in (*compared, "status") for side in names}
+    title = f"{len(differing):,} of {count(len(ran), 'row')} differ."
+    if truth is not None:
+        labels = truths.labels(a.table, truth, field)
+        scored = field or _labelled_field(fields, truth, labels, outputs)
+        if not (labelled := [at for at in ran if labels[at] is not None]):
+            raise UsageError("no labelled row has run in both batches.", next_step="Resume them first.")
+        marks = [{at: _is_right(side[at], scored, labels[at]) for at in labelled} for side in (left, right)]
+        accuracy = {name: sum(side.values()) / len(side) for name, side in zip(names, marks, strict=True)}
+        changes = {at: _CHANGES[marks[1][at] - marks[0][at]] for at in labelled}
+        records = [
+            record | {"change": changes.get(at), "truth": labels[at]}
+            for record, at in zip(records, differing, strict=True)
+        ]
+        columns |= ({} if pd.api.types.is_scalar(truth) else {"truth": "object"}) | {"change": "string"}
+        tally = Counter(changes.values())
+        title += f" {names[1]} is better in {tally['better']:,}, and worse in {tally['worse']:,}."
+    if unrun := len(a.rows) - len(ran):
+        title += f" Left out, for not having run on both sides: {count(unrun, 'row')}."
+    joined = result_frame.beside(a.table.iloc[differing], records, columns)
+    return Comparison(joined, title, accuracy, a.table.shape[1])
+
+
+def _matches(value: Any, label: Any) -> bool:
+    return value is not None and (same(value, label) or as_text(value).strip() == as_text(label).strip())
+
+
+def _labelled_field(fields: list[str], truth: Any, labels: list[Any], outputs: list[Data]) -> str:
+    name = truths.label_field(truth.pipeline) if isinstance(truth, Mapper) else getattr(truth, "name", truth)
+    if isinstance(name, str) and name in fields:
+        return name
+    known = {as_text(label) for label in labels if label is not None}
+    likely = (
+        fields if len(fields) == 1 else [f for f in fields if any(as_text(cells.get(f)) in known for cells in outputs)]
+    )
+    if len(likely) != 1:
+        raise UsageError(f"say which output truth labels, with field=. The outputs are: {', '.join(fields) or 'none'}.")
+    return likely[0]
+
+
+def _is_right(cells: Data, field: str, label: Any) -> bool:
+    return bool(cells["status"] != "failed" and _matches(cells.get(field), label))

@@ -1,0 +1,106 @@
+"""Reads the changed cells of a filled-in `pending` frame. Each is used as an edit or refused, and none is dropped."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from notebook_agent.base import jsondoc
+from notebook_agent.base.readings import number_in
+from notebook_agent.base.values import MISSING, Data, as_text, clean, same, untyped
+from notebook_agent.base.wording import nearest, storable, suggest
+from notebook_agent.engine.events import Asked
+from notebook_agent.errors import DecisionError, ProjectError
+from notebook_agent.tables import result_frame
+from notebook_agent.tables.cells import listed
+from notebook_agent.tables.columns import SPENT
+from notebook_agent.tables.result_frame import MODEL_OUTPUT, OUTPUT
+from notebook_agent.tables.rows import Row
+from notebook_agent.tables.spreadsheet_trip import could_become
+from notebook_agent.views.requests import shown_writes
+
+# Our columns that only inform. They may differ from one `map` of the same rows to the next.
+_INFORMING = ("status", "error", "edited", "step", "warning", "request", "decision", "note", *SPENT)
+
+
+@dataclass
+class Corrections:
+    edit: Any  # None if there is none.
+    respelt: list[str]  # Columns whose text a spreadsheet seems to have rewritten.
+    unread: list[str]  # Columns that the person has added for themselves.
+
+
+def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
+    """`inputs` are the row's cells in the table's own columns, and `ours` the rest, by our names for them."""
+    assert row.session is not None
+    output, model_output = result_frame.outputs(row.session.state)
+    outputs = result_frame.flat(output, OUTPUT)
+    if asked.drafted and asked.drafted.schema and isinstance(output, dict):
+        outputs = {f"{OUTPUT}.{name}": None for name in asked.drafted.schema.get("properties", ())} | outputs
+    fixed = {"draft": asked.draft, "writes": shown_writes(asked)} | result_frame.flat(model_output, MODEL_OUTPUT)
+    was_in_a_file = not isinstance(ours.get("writes"), list)
+    for name, cell in inputs.items():
+        if not could_become(row.data[name], _value(cell, name)):
+            cause = f'its "{name}" was changed, and a decision cannot change the input.'
+            raise DecisionError(cause, next_step="Put it back, or skip the row and map a corrected table.")
+    changed, found = {}, Corrections(None, [], [])
+    for name, cell in ours.items():
+        if name in _INFORMING:
+            continue
+        value = _value(cell, name)
+        if name in outputs:
+            if (new := _new_value(value, outputs[name], was_in_a_file)) is not MISSING:
+                changed[name.removeprefix(f"{OUTPUT}.")] = new
+            elif _is_respelt(outputs[name], value):
+                found.respelt.append(name)
+        elif name in fixed:
+            if value is not None and not could_become(fixed[name], value):
+                cause = f'its "{name}" was changed, and would be ignored.'
+                raise DecisionError(cause, next_step=f"Make the edit in the {OUTPUT} columns.")
+        elif value not in (None, ""):
+            _refuse_near_miss(name, outputs)
+            found.unread.append(name)
+    if changed and not (asked.drafted and same(output, asked.drafted.output)):
+        raise DecisionError(f"this gate does not show {OUTPUT}, so it cannot take an edit of it.")
+    if changed:
+        found.edit = changed if isinstance(output, dict) else "" if changed[OUTPUT] is None else changed[OUTPUT]
+    return found
+
+
+def _is_respelt(old: Any, cell: Any) -> bool:
+    if isinstance(old, str) and isinstance(cell, str):
+        return cell != storable(old)
+    number = number_in(old)
+    return number is not None and number == number.to_integral_value() and number != number_in(cell)
+
+
+def _value(cell: Any, column: str) -> Any:
+    return clean(listed(cell), column)
+
+
+def _refuse_near_miss(name: str, outputs: Data) -> None:
+    columns = {column.removeprefix(f"{OUTPUT}."): column for column in outputs} | {
+        c: c for c in (*outputs, "note", "decision")
+    }
+    meant = nearest(name, columns, 0.8)
+    if meant or name.lower().startswith(OUTPUT):
+        next_step = f'Did you mean "{columns[meant]}"?' if meant else suggest(name, outputs)
+        raise DecisionError(f'nothing reads the column "{name}", so what it holds would be lost.', next_step=next_step)
+
+
+def _new_value(cell: Any, old: Any, was_in_a_file: bool) -> Any:
+    """The cell in the type of the old value, or MISSING if it is no correction."""
+    if isinstance(old, str) and isinstance(cell, str) and not was_in_a_file:
+        return MISSING if cell == storable(old) else cell
+    is_number = {type(old), type(cell)} <= {int, float}
+    if old == cell if is_number and not was_in_a_file else could_become(old, cell):
+        return MISSING
+    if isinstance(old, str):
+        return cell if isinstance(cell, str | None) else as_text(untyped(cell))
+    if isinstance(cell, str):
+        with suppress(ProjectError):
+            cell = jsondoc.load(cell.lower() if isinstance(old, bool) else cell, "the cell")
+    if same(cell, old):
+        return MISSING
+    return int(cell) if type(old) is not float and type(cell) is float and cell.is_integer() else cell

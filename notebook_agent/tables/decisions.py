@@ -1,0 +1,160 @@
+"""The waiting rows of a batch as a frame, and that frame, filled in, as decisions."""
+
+from __future__ import annotations
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from notebook_agent.base.faults import Unfit
+from notebook_agent.base.values import Data, clean
+from notebook_agent.base.wording import count, suggest
+from notebook_agent.engine import commands
+from notebook_agent.engine.event_fields import Action
+from notebook_agent.engine.events import Asked, of_type
+from notebook_agent.errors import DecisionError, UsageError
+from notebook_agent.runtime import environment, many_decisions, spent_keys
+from notebook_agent.tables import corrections, result_frame
+from notebook_agent.tables.mapper import Mapper
+from notebook_agent.tables.result_frame import column_name
+from notebook_agent.tables.returned_cells import ReturnedCells
+from notebook_agent.tables.rows import Row
+from notebook_agent.views import requests
+from notebook_agent.views.frames import Table
+
+_COLUMNS = {
+    "step": "string",
+    "draft": "object",
+    "writes": "object",
+    "warning": "string",
+    "request": "string",
+    "decision": "object",
+    "note": "string",
+}
+_WORDS: dict[str, Action] = {
+    "approve": "approve",
+    "skip": "skip",
+    "reject": "skip",
+    "adjust": "adjust",
+    "true": "approve",
+    "false": "skip",
+}
+
+
+class Decision(NamedTuple):
+    row: Row
+    prepared: many_decisions.Prepared
+
+
+def waiting(mapper: Mapper) -> list[int]:
+    unfinished = [
+        (at, row.session) for at, row in enumerate(mapper.rows) if row.session and not row.session.state.ending
+    ]
+    return [at for at, session in unfinished if session.look() == "waiting" and session.state.pending]
+
+
+def pending(mapper: Mapper) -> pd.DataFrame:
+    cells: dict[int, Data] = {}
+    for at in waiting(mapper):
+        if (session := mapper.rows[at].session) and (asked := session.request_to_show()):
+            cells[at] = {"step": asked.step, "draft": asked.draft, "writes": requests.shown_writes(asked)}
+            warnings = [*requests.warnings(asked), *spent_keys.warnings(session, asked)]
+            said = " ".join([*warnings, requests.panel_line(session.state, asked)]).strip()
+            cells[at] |= {"request": asked.id, "warning": said or None}
+    return Table(result_frame.build(mapper, list(cells), list(cells.values()), _COLUMNS))
+
+
+def decide(mapper: Mapper, frame: pd.DataFrame) -> BaseException | None:
+    """Record every decision, and then go on with those rows. Returns the fault that stopped that, if any."""
+    decisions, setup = _Reader(mapper).read(frame), mapper.setup()
+    if any(decision.prepared.choice.action == "approve" for decision in decisions) and mapper.live:
+        setup.refuse_restricted()
+    # All are recorded before any row goes on, so that none is lost if the batch then stops.
+    refusals = many_decisions.record([decision.prepared for decision in decisions])
+    for session, refusal in refusals.items():
+        environment.say(f"The run {session.id} was not decided: {refusal}")
+    decided = [row for row, prepared in decisions if prepared.session not in refusals]
+    for row in decided:
+        row.error = None
+    return mapper.work(decided, setup, lambda row: mapper.resume(row, setup))
+
+
+class _Reader:
+    """Checks every row of the frame first, so that a mistake in one leaves all of them undecided."""
+
+    def __init__(self, mapper: Mapper) -> None:
+        self._table = mapper.table
+        self._inputs = {str(name) for name in mapper.table.columns}
+        self._rows = {
+            asked.id: (row, row.session, asked)
+            for row in mapper.rows
+            if row.session
+            for asked in of_type(Asked, row.session.state.events)
+        }
+        self._returned = ReturnedCells(mapper)
+        self._remarks: Counter[str] = Counter()
+
+    def read(self, frame: pd.DataFrame) -> list[Decision]:
+        request, decision = (column_name(self._table, name) for name in ("request", "decision"))
+        shown = result_frame.name_in_pending(self._table, "decision")
+        if not isinstance(frame, pd.DataFrame) or not {request, decision} <= set(frame.columns):
+            raise UsageError(f'decide takes batch.pending, with its "{request}" kept and its "{shown}" filled in.')
+        if not frame.columns.is_unique:
+            twice = frame.columns[frame.columns.duplicated()][0]
+            raise UsageError(f'two columns are called "{twice}", and only one could count.', next_step="Drop one.")
+        found: dict[str, Decision] = {}
+        for label, cells in zip(frame.index, frame.to_dict("records"), strict=True):
+            try:
+                if (made := self._decision(cells)) and found.setdefault(made.prepared.request, made) is not made:
+                    raise DecisionError("its request is there twice.", next_step="Take batch.pending again.")
+            except (DecisionError, Unfit) as error:
+                raise DecisionError(f"no decision was made, because of the row {label!r}: {error}") from None
+        if not found and len(frame):
+            raise UsageError(f'the column "{shown}" is empty.', next_step="Fill it in with approve, skip or adjust.")
+        for remark, rows in self._remarks.items():
+            environment.say(f"In {count(rows, 'row')}, {remark}.")
+        return list(found.values())
+
+    def _decision(self, cells: dict[Any, Any]) -> Decision | None:
+        inputs, ours = self._split(cells)
+        word, note = (str(it).strip() if (it := clean(ours.get(n))) is not None else "" for n in ("decision", "note"))
+        if (action := _WORDS.get(word.lower())) is None and word:
+            raise DecisionError(f'unknown decision "{word}".', next_step=suggest(word, ("approve", "skip", "adjust")))
+        if (known := self._rows.get(str(ours["request"]))) is None:
+            if action is None:
+                return None
+            raise DecisionError("its request is not one of this batch.", next_step="Take batch.pending again.")
+        row, session, asked = known
+        if action is None and session.state.pending is not asked:  # Left empty, and since decided elsewhere.
+            return None
+        session.look()
+        try:
+            asked = commands.find_request(session.state, asked.id) if action else asked
+        except DecisionError as error:
+            raise DecisionError(error.cause, next_step="Empty its decision, or take batch.pending again.") from None
+        changed = corrections.read(row, asked, *self._returned.to_read(row, inputs, ours))
+        self._remarks.update(f'the column "{name}" is not read' for name in changed.unread)
+        self._remarks.update(
+            f'"{name}" differs only as a spreadsheet would spell it, and is no edit' for name in changed.respelt
+        )
+        if changed.edit is not None and action != "approve":
+            cause = f"its {result_frame.OUTPUT} was edited, and only an approval can use an edit."
+            raise DecisionError(cause, next_step="Approve the row, or put the value back.")
+        if action is None:
+            self._remarks.update(["a note has no decision beside it, and is not kept"] if note else [])
+            return None
+        choice = session.choice(action, "code", note, changed.edit)
+        return Decision(row, many_decisions.prepare(session, asked.id, choice))
+
+    def _split(self, cells: dict[Any, Any]) -> tuple[Data, Data]:
+        """The cells of the input's columns, and the others by our own names. A saved index is neither."""
+        inputs, ours = {}, {}
+        for column, cell in cells.items():
+            if (name := str(column)) in self._inputs:
+                inputs[name] = cell
+            elif not (name.startswith("Unnamed: ") or name == "index" or name in self._table.index.names):
+                while name.startswith("run.") and name.removeprefix("run.") in self._inputs:
+                    name = name.removeprefix("run.")
+                ours[name] = cell
+        return inputs, ours

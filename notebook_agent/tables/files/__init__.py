@@ -1,0 +1,1 @@
+"""Reads and writes table files: CSV, workbooks, JSON Lines and Parquet."""

@@ -1,0 +1,260 @@
+"""Works through the rows of a batch, many at a time, and stops for what would hit them all."""
+
+from __future__ import annotations
+
+import math
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from notebook_agent.base.wording import as_sentence
+from notebook_agent.definitions.outline import first_change
+from notebook_agent.definitions.parts import Variant, trial_of
+from notebook_agent.engine import commands
+from notebook_agent.engine.state import State
+from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, Raced, UsageError
+from notebook_agent.runtime import announcing, environment, parents, shared_text, threads, unsent_files
+from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.live.model_caller import Fleet
+from notebook_agent.runtime.live.workers import Workers
+from notebook_agent.runtime.offline.matching import playable
+from notebook_agent.runtime.row_runs import RowRuns
+from notebook_agent.runtime.run_setup import RunSetup, every_gate
+from notebook_agent.runtime.starting import open_run
+from notebook_agent.store import queries
+from notebook_agent.tables import rows
+from notebook_agent.tables.recorded_rows import RecordedRows
+from notebook_agent.tables.rows import Row
+from notebook_agent.tables.spending import Spending
+from notebook_agent.views import progress
+
+_INTERRUPTED = "it was interrupted"
+_ONLY_COLLECTING = (
+    "The definitions have changed since these rows were queued. Their calls are paid for, so this map only collects "
+    "them, and its results are those of the earlier definitions. Once none is queued, map again to use the new ones."
+)
+
+
+class Options(NamedTuple):
+    key: Any
+    live: bool
+    concurrency: int
+    fresh: bool = False
+    scenario: str | None = None
+    deferred: bool = False
+    redo: bool = False
+
+
+class QueueTrouble(Error):
+    """Deferred calls could not be sent or collected. Their rows stay queued."""
+
+
+def refuse_bad_concurrency(concurrency: object) -> None:
+    if isinstance(concurrency, bool) or not isinstance(concurrency, int) or not 1 <= concurrency <= 1000:
+        raise UsageError(f"concurrency takes a whole number from 1 to 1000, not {concurrency!r}.")
+
+
+def refuse_bad_wait(timeout: object, every: object) -> None:
+    for name, seconds in (("timeout", 0 if timeout is None else timeout), ("every", every)):
+        if isinstance(seconds, bool) or not isinstance(seconds, int | float) or not seconds >= 0:
+            raise UsageError(f"{name} takes a number of seconds, not {seconds!r}.")
+
+
+class Mapper:
+    title = ""  # For the progress bar.
+
+    def __init__(self, context: Context, name: str, variant: Variant, table: pd.DataFrame, options: Options) -> None:
+        refuse_bad_concurrency(options.concurrency)
+        self.context, self.name, self.live = context, name, options.live
+        self._variant, self._options = variant, options
+        self.key_columns = rows.key_columns(options.key)
+        self.has_key, self.is_trial = bool(self.key_columns), trial_of(variant) is not None
+        self.pipeline = context.pipeline(name, variant)
+        self.rows, self.table = rows.read(table, options.key, self.pipeline), table.copy()
+        self.stopped = ""  # Why the last piece of work ended before its last row.
+        self._fault: BaseException | None = None
+
+    @property
+    def description(self) -> str:
+        return " ".join([self.name, *(f"with {change}" for change in self._variant)])
+
+    def setup(self, executor: Any = None, again: bool = False) -> RunSetup:
+        """For one pass over the rows."""
+        setup = RunSetup.of_definitions(self.context, self.name, self._variant)
+        workers = None if executor is None else Workers(executor, setup.settings.modules)
+        if not self.live:
+            return setup
+        queue = setup.new_queue(self._options.deferred, again)
+        shared = shared_text.of_steps(setup.pipeline, [row.data for row in self.rows if not row.error])
+        return replace(setup, fleet=Fleet(workers, queue, shared), keys=frozenset(row.key for row in self.rows))
+
+    def start(self, executor: Any = None, again: bool = False) -> BaseException | None:
+        """Begin the rows that have no run yet."""
+        if not (chosen := [row for row in self.rows if row.session is None and not row.is_finished]):
+            return None
+        setup = self.setup(executor, again)
+        self.refuse_missing_columns(self.table)
+        if not self.live:
+            recorded = RecordedRows(setup, self._options.scenario, self.rows)
+            return self.work(chosen, setup, lambda row: self._start_offline(setup, row, recorded))
+        if not self.has_key:
+            rows.refuse_keyless_writes(setup.pipeline)
+        setup.refuse_keyless_items()
+        setup.refuse_unready()
+        unsent_files.point_out(setup.pipeline, chosen[0].data)
+        rows.warn_of_single_braces(setup.pipeline, self.table)
+        row_runs = RowRuns(setup, {row.key: row.data for row in self.rows}, self.key_columns)
+        if queued := self._a_queued_run(row_runs):  # The same map again collects, even with `fresh` or `redo`.
+            if self._options.fresh or self._options.redo:
+                environment.say("Rows are still queued, so this map collects them, and runs no finished row again.")
+                self._options = self._options._replace(fresh=False, redo=False)
+            paid_for = len(queued.done) + 1
+            if first_change(queued.definitions[:paid_for], setup.steps[:paid_for]) is not None:
+                environment.say(_ONLY_COLLECTING)
+                return self.work(chosen, setup, lambda row: self._collect(setup, row, row_runs))
+        return self.work(chosen, setup, lambda row: self._start_live(setup, row, row_runs))
+
+    def refuse_missing_columns(self, table: pd.DataFrame) -> None:
+        """It goes by the steps as they are written, since a trial hides what its gates and writes give."""
+        as_written = tuple(change for change in self._variant if not change.trial)
+        rows.refuse_missing_columns(self.context.pipeline(self.name, as_written), table)
+
+    def _a_queued_run(self, row_runs: RowRuns) -> State | None:
+        keys = queries.queued_keys(self.context.database, self.pipeline.names)
+        return next(filter(None, (row_runs.queued_run(row.key) for row in self.rows if row.key in keys)), None)
+
+    def _collect(self, setup: RunSetup, row: Row, row_runs: RowRuns) -> None:
+        if not row.error and (session := row_runs.as_it_is(row.key).session):
+            row.session, row.since = session, len(session.state.events)
+            if session.state.queued:
+                self.resume(row, setup)
+
+    def _start_offline(self, setup: RunSetup, row: Row, recorded: RecordedRows) -> None:
+        if not row.error and (case := recorded.case_for(row)):
+            data = playable(row.data, case.input, case.match)
+            row.session = open_run(replace(setup, case=case), data).session
+            row.session.row = case
+            self.resume(row, setup)
+
+    def _start_live(self, setup: RunSetup, row: Row, row_runs: RowRuns) -> None:
+        if row.error and row.status != "held":
+            return
+        while True:
+            found = row_runs.open(row.key, self._options.redo, self._options.fresh)
+            row.is_finished, row.error = found.is_finished, found.fault.text() if found.fault else None
+            row.session, row.status = None, "held" if found.fault else found.erased_ending
+            if (session := found.session) is None:
+                return
+            row.session, row.since = self.context.one_copy(session), len(session.state.events)
+            with suppress(Raced):
+                if found.is_new or commands.is_worth_resuming(session.state, setup.limits):
+                    self.resume(row, setup)
+                return
+
+    def resume(self, row: Row, setup: RunSetup, fixtures_decide: bool = False) -> None:
+        if (session := row.session) is None:
+            return
+        session.halted = self._is_stopped
+        try:
+            session.resume(replace(setup, case=session.row), decides=every_gate if fixtures_decide else None)
+        finally:
+            session.halted = None
+        if failure := session.state.failure:
+            if failure.fault.cause == "setup":
+                self._stop(failure.fault.text(), Error(failure.fault.text()))
+            elif failure.fault.cause == "day_budget":
+                self._stop(replace(failure.fault, can_retry=False).text(), None)
+
+    def resume_all(self, again: bool = False) -> BaseException | None:
+        setup, unattended = self.setup(again=again), environment.fixtures_decide(self.live)
+        chosen = [row for row in self.rows if row.session and row.session.state.status not in ("completed", "skipped")]
+        fault = self.work(chosen, setup, lambda row: self.resume(row, setup, unattended))
+        return fault if self.stopped else self.start(again=again)
+
+    def wait(self, timeout: float | None, every: float) -> BaseException | None:
+        deadline, pause = time.monotonic() + (math.inf if timeout is None else timeout), min(every, 0.5)
+        self.stopped = ""
+        try:
+            while queued := self.queued():
+                setup = self.setup()
+                fault = self.work(queued, setup, partial(self.resume, setup=setup))
+                if self.stopped or not self.queued() or time.monotonic() >= deadline:
+                    return fault
+                time.sleep(max(0.0, min(pause, deadline - time.monotonic())))
+                pause = min(every, pause * 2)
+        except KeyboardInterrupt:
+            self._stop(_INTERRUPTED, None)
+        return None
+
+    def how_to_go_on(self) -> str:
+        if self.live and self._options.redo and not self._options.fresh:
+            return "Call .resume() on this batch to go on from here."
+        if not (self.live and self._options.fresh):
+            return "Call map again to go on from here."
+        return (
+            "Call .resume() on this batch to go on from here. Mapping with fresh again would pay for the finished rows "
+            "twice. Mapping without it keeps them too, but the other rows may then reuse earlier replies."
+        )
+
+    def queued(self) -> list[Row]:
+        return [row for row in self.rows if row.session and row.session.state.queued]
+
+    def _is_stopped(self) -> bool:
+        return bool(self.stopped)
+
+    def _stop(self, why: str, fault: BaseException | None) -> None:
+        if not self.stopped:
+            self.stopped, self._fault = why, fault
+
+    def work(self, chosen: Sequence[Row], setup: RunSetup, work_on: Callable[[Row], None]) -> BaseException | None:
+        """Work on each row, and send what that has queued. Returns the fault to raise, if there is one."""
+        self.stopped, self._fault = "", None
+        self._for_each(chosen, work_on)
+        if (queue := setup.fleet and setup.fleet.queue) and self._fault is None and self.stopped != _INTERRUPTED:
+            queue.submit()
+            if fault := queue.trouble:
+                self.stopped, self._fault = fault.message, QueueTrouble(as_sentence(fault.text()))
+        with announcing.gathered():
+            if not self.stopped:
+                self.take_parents_on(chosen)
+            announcing.announce(row.session for row in chosen if row.session)
+        return self._fault
+
+    def take_parents_on(self, rows: Sequence[Row]) -> None:
+        """A row can be an item of an `each` step, so a run may be waiting for it."""
+        moved = (row.session for row in rows if row.session and len(row.session.state.events) > row.since)
+        announcing.announce(parents.go_on_after(moved))
+
+    def _for_each(self, chosen: Sequence[Row], work_on: Callable[[Row], None]) -> None:
+        lock, spending = threading.Lock(), Spending()
+        done = failures = 0
+
+        def take(row: Row) -> None:
+            nonlocal done, failures
+            try:
+                work_on(row)
+            except (Busy, Overtaken, DecisionError) as error:
+                row.error = str(error)
+            except BaseException as error:
+                is_interrupt = isinstance(error, KeyboardInterrupt)
+                self._stop(_INTERRUPTED if is_interrupt else str(error), None if is_interrupt else error)
+            with lock:
+                done += 1
+                failures += bool((row.error and not row.status) or (row.session and row.session.state.failure))
+                spending.add(row)
+
+        with progress.bar(len(chosen), "row", self.title) as update:
+            threads.for_each(
+                chosen,
+                take,
+                threads=self._options.concurrency if self.live else 1,
+                halted=self._is_stopped,
+                halt=lambda: self._stop(_INTERRUPTED, None),
+                report=lambda: update(done, f"{failures:,} failed, {spending}".rstrip(", ")),
+            )

@@ -1,0 +1,90 @@
+"""Finds the saved line that answers a row of an offline batch."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from notebook_agent.base.values import digest
+from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.used_columns import used_columns
+from notebook_agent.errors import ProjectError
+from notebook_agent.runtime.offline.cases import Case, row_cases
+from notebook_agent.runtime.offline.matching import fingerprint, narrowed
+from notebook_agent.runtime.run_setup import RunSetup
+from notebook_agent.tables.columns import is_spending
+from notebook_agent.tables.rows import Row
+
+
+class _Line(NamedTuple):
+    case: Case
+    columns: tuple[str, ...] | None  # Those in which a row must equal it. None for all.
+
+
+class RecordedRows:
+    """The saved lines of a pipeline, found by the columns that they have, as those were before any redaction."""
+
+    def __init__(self, setup: RunSetup, scenario: str | None, rows: Sequence[Row]) -> None:
+        pipeline = setup.pipeline
+        folder = setup.context.shelf.folder(pipeline)
+        cases = row_cases(pipeline, folder)
+        files = dict.fromkeys(case.group for case in cases)
+        if scenario is not None and scenario not in files:
+            raise ProjectError(f"there is no {folder.label}/{scenario}.jsonl.", next_step=suggest(scenario, files))
+        self._label, self._gates = folder.label, {step.name for step in pipeline.steps if step.type == "approval"}
+        self._needs_none = all(
+            step.type != "ai" and not step.agent and step.effect in (None, "pure")
+            for each in pipeline.family()
+            for step in each.steps
+        )
+        if not cases and not self._needs_none:
+            raise ProjectError(
+                f"{folder.label} has no recorded rows to answer from.",
+                file=folder.label,
+                next_step="Map with live=True, then batch.save(name).",
+            )
+        cases = [case for case in cases if scenario in (None, case.group)]
+        self._found = _lines_for(rows, [_Line(case, case.match.columns) for case in cases])
+        if lost := [row for row in rows if row not in self._found and "run_id" in row.data]:
+            # An earlier batch's run ids and costs are others offline.
+            ignored = {name for name in lost[0].data if is_spending(name)} - used_columns(pipeline, lost[0].data)
+            whole = (case for case in cases if not case.match.originals)
+            self._found |= _lines_for(lost, [_Line(case, tuple(sorted(case.input.keys() - ignored))) for case in whole])
+
+    def case_for(self, row: Row) -> Case | None:
+        found = list(self._found.get(row, {}).values())
+        if not found:
+            if self._needs_none:
+                return Case(row.key, "", self._label, row.data, {}, {}, True)
+            row.error = f"this row is not recorded in {self._label}. Map it with live=True, then batch.save(name)."
+            return None
+        if len(found) == 1:
+            return found[0]
+        answers = {
+            digest({step: it.entries for step, it in case.fixtures.items() if step not in self._gates})
+            for case in found
+        }
+        if len(answers) > 1:
+            places = " and ".join(case.label for case in found)
+            row.error = f"this row is recorded differently in {places}. Choose one with scenario=."
+            return None
+        return found[0]
+
+
+def _lines_for(rows: Sequence[Row], saved_lines: list[_Line]) -> dict[Row, dict[str, Case]]:
+    """For each row, its line in each file. Rows that are equal in the saved columns take their lines in order."""
+    saved: dict[tuple[str, ...] | None, dict[str, dict[str, list[Case]]]] = {}  # By columns, input and file.
+    for case, columns in saved_lines:
+        # A stand-in may be another row's value.
+        for content in case.match.originals or [fingerprint(narrowed(case.input, columns))]:
+            saved.setdefault(columns, {}).setdefault(content, {}).setdefault(case.group, []).append(case)
+    found: dict[Row, dict[str, Case]] = {}
+    for columns, by_content in saved.items():
+        seen: Counter[str] = Counter()
+        for row in rows:
+            content = row.content if columns is None else fingerprint(narrowed(row.data, columns))
+            for file, lines in by_content.get(content, {}).items():
+                found.setdefault(row, {}).setdefault(file, lines[min(seen[content], len(lines) - 1)])
+            seen[content] += 1
+    return found

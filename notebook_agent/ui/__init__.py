@@ -1,0 +1,1 @@
+"""What people see and type. The magics and the console script share `cli`."""

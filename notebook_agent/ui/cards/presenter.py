@@ -1,0 +1,127 @@
+"""The base of every screen: its state as JSON, the messages that it takes, and what it tells its host."""
+
+from __future__ import annotations
+
+import json
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import Any, ClassVar
+
+from notebook_agent.base.values import Data
+from notebook_agent.base.wording import printable
+from notebook_agent.definitions.code.user_code import describe
+from notebook_agent.errors import Error, UsageError
+from notebook_agent.ui.cards import printing
+
+Bundle = dict[str, str]  # Static output, by MIME type.
+_MOST_PRINTED = 20_000
+# Jupyter drops messages that come too fast, so after these first lines a flood of prints is redrawn at intervals.
+_LINES_AT_ONCE, _REDRAW_SECONDS = 20, 0.25
+
+
+def as_json(value: object) -> str:
+    """Dataclasses may lie anywhere in the value."""
+    return json.dumps(value, default=_as_data, separators=(",", ":"))
+
+
+def _as_data(instance: Any) -> Data:
+    return {field.name: getattr(instance, field.name) for field in fields(instance)}
+
+
+def error_text(error: BaseException) -> str:
+    return printable(str(error) if isinstance(error, Error) else describe(error))
+
+
+class Presenter:
+    """A subclass gives `state` and `handle`. A host calls `screen`, `receive` and `fetch`, from any thread."""
+
+    kind: ClassVar[str]  # Names the module in front/ that draws it.
+
+    def __init__(self) -> None:
+        self.busy = self.error = self.printed = ""
+        self._printed_at = 0.0
+        self.lock = threading.RLock()
+        self.watchers: tuple[Callable[[], None], ...] = ()
+
+    def state(self) -> Data:
+        """All that the screen shows. It may hold dataclasses."""
+        raise NotImplementedError
+
+    def handle(self, message: Data) -> None:
+        """Do what a person asks. Whatever it raises or prints reaches the screen."""
+        raise NotImplementedError
+
+    def replaces_outcome(self, message: Data) -> bool:
+        """Whether this message clears the error and the prints of the last."""
+        return True
+
+    def fetch(self, query: Data) -> Data:
+        """Something too large to be in the state. It changes nothing."""
+        raise UsageError("this card has nothing more to show.")
+
+    def refresh(self) -> None:
+        """Catch up with what was done elsewhere. A notebook calls it after each cell, so it must be cheap."""
+
+    def way_back(self) -> str:
+        """The id, and how to open this again after a restart. It is shown in an output of its own."""
+        return ""
+
+    def fallback(self) -> Bundle:
+        """For a reader without a kernel."""
+        return {}
+
+    def ending(self) -> Bundle | None:
+        """Once nothing is left to do, the static output that takes the screen's place."""
+        return None
+
+    def screen(self) -> str:
+        """The state as JSON, with `busy`, `error` and `printed`."""
+        return as_json({"busy": self.busy, "error": self.error, "printed": printable(self.printed)} | self.state())
+
+    def changed(self) -> None:
+        for watcher in self.watchers:
+            watcher()
+
+    def receive(self, message: Data) -> None:
+        with self.lock:
+            if self.replaces_outcome(message):
+                self.error = self.printed = ""
+            try:
+                with printing.diverted(self._keep_printed):
+                    self.handle(message)
+            except (Exception, KeyboardInterrupt) as error:
+                self.error = error_text(error)
+            self.busy = ""
+            self.changed()
+
+    def answer(self, envelope: Data) -> Data:
+        """The reply to a host's `{id, message}` or `{id, query}`."""
+        reply: Data = {"id": envelope.get("id")}
+        try:
+            if "query" in envelope:
+                reply["result"] = self.fetch(envelope["query"])
+            else:
+                self.receive(envelope["message"])
+        except Exception as error:
+            reply["error"] = error_text(error)
+        return reply
+
+    @contextmanager
+    def working(self, text: str) -> Iterator[None]:
+        """Say what is happening now."""
+        self.busy = text
+        self.changed()
+        try:
+            yield
+        finally:
+            self.busy = ""
+
+    def _keep_printed(self, text: str) -> None:
+        self.printed = (self.printed + text)[-_MOST_PRINTED:]
+        is_due = self.printed.count("\n") <= _LINES_AT_ONCE and len(self.printed) < _MOST_PRINTED
+        if "\n" in text and (is_due or time.monotonic() - self._printed_at > _REDRAW_SECONDS):
+            self._printed_at = time.monotonic()
+            self.changed()

@@ -1,0 +1,56 @@
+"""One proposal of a chat on the approval card, for somebody who does not have the chat before them."""
+
+from __future__ import annotations
+
+from notebook_agent.base.values import Data
+from notebook_agent.base.wording import printable
+from notebook_agent.runtime.chat_session import ChatSession
+from notebook_agent.ui.cards.presenter import Presenter
+from notebook_agent.ui.cards.proposals import Proposals
+from notebook_agent.views import html
+
+
+class ProposalCard(Presenter):
+    kind = "card"
+
+    def __init__(self, session: ChatSession, proposal: str, via: str) -> None:
+        super().__init__()
+        self._session, self._id, self._proposals = session, proposal, Proposals(session, via)
+        self._view = self._proposals.view(proposal)
+
+    def state(self) -> Data:
+        view = self._view
+        return {
+            "name": printable(self._session.name),
+            "live": self._session.live,
+            "phase": "open" if view.status == "pending" else "ended",
+            "request": view.request,
+            "outcomes": [view.outcome] if view.outcome else [],
+            "streamed": "",
+            "status": view.status,
+            "tone": html.tone_of(view.status),
+            "steps": [],
+            "notes": [],
+            "advice": "",
+        }
+
+    def handle(self, message: Data) -> None:
+        try:
+            with self.working("Sending…"):
+                self._proposals.decide(message)
+        finally:
+            self._read()
+
+    def fetch(self, query: Data) -> Data:
+        return self._proposals.fetch(query)
+
+    def refresh(self) -> None:
+        if self.lock.acquire(blocking=False):
+            try:
+                self._read()
+            finally:
+                self.lock.release()
+
+    def _read(self) -> None:
+        self._session.look()
+        self._view = self._proposals.view(self._id)

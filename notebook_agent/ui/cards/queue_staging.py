@@ -1,0 +1,51 @@
+"""Reads what a queue's screen stages, and says what becomes of it when its request has gone."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from notebook_agent.engine.events import Asked, Decided, of_type
+from notebook_agent.errors import DecisionError
+from notebook_agent.runtime.staging import Staged
+from notebook_agent.ui.cards.queue_rows import Row
+
+_WHAT = {"approve": "approval", "skip": "skip", "adjust": "rewrite", None: "edit or note"}
+
+
+def read(sent: Any) -> Staged:
+    """Raises DecisionError."""
+    match sent:
+        case {
+            "request": str(request),
+            "action": "approve" | "skip" | "adjust" | None as action,
+            "text": str(text),
+            "fields": dict() | None as fields,
+        }:
+            return Staged(request, action, text, fields)
+    raise DecisionError("a staged row needs its request, an action (approve, adjust or skip), its text and its fields.")
+
+
+def is_current(row: Row, entry: Staged) -> bool:
+    """An expired request keeps its entry, for when it is reopened."""
+    return row.phase != "closed" and entry.request == row.line.request
+
+
+def was_overtaken(row: Row, entry: Staged) -> bool:
+    """Whether its request has had another answer than the one that was staged."""
+    answers = (each for each in of_type(Decided, row.session.state.events) if each.request.id == entry.request)
+    return entry.action is not None and any(each.action not in (entry.action, "expire") for each in answers)
+
+
+def carried_over(row: Row, entry: Staged) -> tuple[Staged | None, str]:
+    """What is left of an entry that is not current, and what to tell. A decision never passes to another request."""
+    old = next((each for each in of_type(Asked, row.session.state.events) if each.id == entry.request), None)
+    if old is None and row.phase == "label":
+        return None, "What was staged here was not sent, because the row was labelled elsewhere meanwhile."
+    lost = f"The {_WHAT[entry.action]} that was staged here was not sent, because"
+    if row.phase != "open" or row.asked is None:
+        return None, f"{lost} the request had been closed meanwhile."
+    if old is None or (old.step, old.hash) != (row.asked.step, row.asked.hash):
+        return None, f"{lost} the row now asks about something else. Read it, and decide again."
+    kept = replace(entry, request=row.asked.id, action=None) if entry.text or entry.fields else None
+    return kept, f"{lost} the request was asked anew. Read it, and decide again." if entry.action else ""

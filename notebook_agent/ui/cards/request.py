@@ -1,0 +1,177 @@
+"""One request as a screen shows it, and the decision that comes back."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from notebook_agent.base.values import Data, as_text, preview, same
+from notebook_agent.base.wording import printable
+from notebook_agent.engine.commands import PAST_TENSE
+from notebook_agent.engine.event_fields import Action, ShownWrite
+from notebook_agent.engine.events import Asked, Decided, ModelOutput, of_type
+from notebook_agent.engine.state import State
+from notebook_agent.errors import DecisionError
+from notebook_agent.runtime import spent_keys
+from notebook_agent.runtime.chat_session import ChatSession
+from notebook_agent.runtime.run_session import RunSession
+from notebook_agent.ui.cards import fields
+from notebook_agent.ui.cards.shown_values import Layout, Shown, Text
+from notebook_agent.views import file_previews, requests, word_changes
+
+
+@dataclass(frozen=True, slots=True)
+class WriteView:
+    title: str
+    terms: str
+    arguments: Shown
+    preview: Shown | None
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """What a rewrite did to one field, as runs of words."""
+
+    name: str
+    words: list[word_changes.Words]
+
+
+@dataclass(frozen=True, slots=True)
+class RequestView:
+    id: str
+    step: str
+    is_proposal: bool
+    actions: tuple[Action, ...]
+    warnings: list[str]
+    about: Shown | None  # What the model was asked about.
+    prompt: str
+    draft: Shown | None
+    fields: tuple[fields.Field, ...]  # Empty if the draft cannot be edited.
+    changes: list[Change] | None  # None unless the draft is a rewrite.
+    writes: list[WriteView]
+    files: list[str]  # Names. Their pages are fetched.
+    expires_at: float | None
+    panel: str  # Who must approve, and who has.
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    request: str
+    action: Action
+    text: str
+    edit: Any
+
+
+def view(session: RunSession | ChatSession, asked: Asked, layout: Layout | None = None) -> RequestView:
+    state, layout, draft = session.state, layout or Layout(), asked.drafted
+    prompt = _prompt(state, asked)
+    about, before = _about(state, prompt), requests.earlier_draft(state, asked)
+    can_rewrite = draft is not None and draft.adjusted < draft.max_adjust
+    return RequestView(
+        id=asked.id,
+        step=asked.step,
+        is_proposal=asked.proposal is not None,
+        actions=("approve", "adjust", "skip") if can_rewrite else ("approve", "skip"),
+        warnings=_warnings(session, asked),
+        about=layout.show(about) if about else None,
+        prompt=printable(prompt),
+        draft=None if asked.draft is None else layout.show(asked.draft),
+        fields=fields.of_draft(draft) if draft else (),
+        changes=None if before is None else _changes(before, asked.draft),
+        writes=[_write(write, asked, layout) for write in asked.writes],
+        files=[printable(file.name) for file in file_previews.of_request(asked, state.data)],
+        expires_at=asked.expires_at,
+        panel=printable(requests.panel_line(state, asked)),
+    )
+
+
+def fetch(session: RunSession | ChatSession, asked: Asked, query: Data) -> Data:
+    """Answers `{request}` with `{type: "page", file, page}`, `{type: "rows", table, start}` or `{type: "warnings"}`."""
+    if query.get("request") != asked.id:
+        raise DecisionError("this request is no longer on the card.")
+    if query.get("type") == "warnings":
+        return {"warnings": _warnings(session, asked)}
+    if query.get("type") == "rows":
+        view(session, asked, layout := Layout())
+        return {"rows": layout.rows(int(query["table"]), int(query["start"]))}
+    file = file_previews.of_request(asked, session.state.data)[int(query["file"])]
+    return asdict(file_previews.preview(file, int(query["page"])))
+
+
+def decision(asked: Asked, message: Data) -> Decision:
+    """Reads `{type: "decide", request, action, text, fields}`. Only an approval has an edit. Raises DecisionError."""
+    action, text, entered = message.get("action"), message.get("text", ""), message.get("fields") or {}
+    if message.get("request") != asked.id:
+        raise DecisionError("this decision is about another request, so nothing was done.")
+    if action not in ("approve", "adjust", "skip") or not isinstance(text, str) or not isinstance(entered, dict):
+        raise DecisionError("a decision needs an action (approve, adjust or skip), its text and its fields.")
+    if action == "adjust" and entered:
+        cause = "Adjust rewrites the model's draft, so your edit would be lost."
+        raise DecisionError(cause, next_step="Approve the edit, or undo it first.")
+    if action != "approve" or not entered:
+        return Decision(asked.id, action, text, None)
+    if asked.drafted is None:
+        raise DecisionError("no ai step wrote this draft, so it cannot be edited.")
+    return Decision(asked.id, action, text, fields.edit(asked.drafted, entered))
+
+
+def refuse_unseen_warnings(session: RunSession | ChatSession, asked: Asked, approval: Data) -> None:
+    """The approval lists the `warnings` that were on the screen. Another run may have spent a `once` key since."""
+    if set(_warnings(session, asked)) - set(approval.get("warnings", ())):
+        raise DecisionError("this request has a new warning, so nothing was done.", next_step="Read it first.")
+
+
+def who_did_what(decided: Decided) -> str:
+    who = requests.by_whom(decided)
+    said = f"{decided.step} {PAST_TENSE[decided.action]}{who}{' with an edit' if decided.edit else ''}"
+    if decided.action == "approve" and len(decided.people) < (quorum := decided.request.panel.quorum):
+        said += f", towards a quorum of {quorum}" + " that starts again" * bool(decided.edit)
+    return printable(f"{said}: {decided.text}" if decided.text else said)
+
+
+def _warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
+    return [printable(text) for text in (*requests.warnings(asked), *spent_keys.warnings(session, asked))]
+
+
+def _prompt(state: State, asked: Asked) -> str:
+    outputs = of_type(ModelOutput, (done.event for done in state.done))
+    behind = [each for each in outputs if asked.drafted is None or each.step == asked.drafted.step]
+    return behind[-1].input if behind else ""
+
+
+def _about(state: State, prompt: str) -> Data:
+    """The run's input, and whatever else of its data the prompt quotes."""
+    drafts = {"ai_output", "ai_raw", *(each.save_as for each in of_type(ModelOutput, state.current))}
+    quoted = {name: value for name, value in state.data.items() if name not in drafts and _is_quoted(value, prompt)}
+    return state.start.data | quoted
+
+
+def _is_quoted(value: Any, prompt: str) -> bool:
+    if isinstance(value, dict | list):
+        return any(_is_quoted(item, prompt) for item in (value.values() if isinstance(value, dict) else value))
+    return isinstance(value, str | int | float) and len(text := as_text(value)) > 2 and text in prompt
+
+
+def _write(write: ShownWrite, asked: Asked, layout: Layout) -> WriteView:
+    arguments = requests.write_arguments(write)
+    if isinstance(asked.draft, dict):
+        above = Text("the draft above", "remark")
+        arguments = {name: above if same(value, asked.draft) else value for name, value in arguments.items()}
+    return WriteView(
+        printable(requests.write_title(write)),
+        printable(requests.write_terms(write)),
+        layout.show(arguments or Text("no arguments", "remark")),
+        None if write.preview is None else layout.show(write.preview),
+    )
+
+
+def _changes(old: Any, new: Any) -> list[Change]:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        old, new = {"": old}, {"": new}
+    pairs = {name: (old.get(name, ""), new.get(name, "")) for name in new | old}
+    return [_change(name, *pair) for name, pair in pairs.items() if not same(*pair)]
+
+
+def _change(name: str, old: Any, new: Any) -> Change:
+    texts = (printable(it if isinstance(it, str) else preview(it)) for it in (old, new))
+    return Change(printable(name), word_changes.between(*texts))

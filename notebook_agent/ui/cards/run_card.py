@@ -1,0 +1,214 @@
+"""The approval card of a waiting run."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from notebook_agent.api.run_control import RunControl
+from notebook_agent.base.values import Data, preview
+from notebook_agent.base.wording import printable, shorten
+from notebook_agent.engine.events import Asked, Decided, of_type
+from notebook_agent.engine.reopening import expired_request
+from notebook_agent.engine.stream import MessageDelta
+from notebook_agent.errors import DecisionError, UsageError
+from notebook_agent.ui.cards import request
+from notebook_agent.ui.cards.presenter import Bundle, Presenter
+from notebook_agent.ui.cards.shown_values import Parts, Text
+from notebook_agent.views import html, requests, runs
+
+_REDRAW_SECONDS = 0.08
+
+
+@dataclass(frozen=True, slots=True)
+class StepView:
+    name: str
+    status: str
+    tone: str
+    spent: str
+
+
+class RunCard(Presenter):
+    """It follows the run to a next request only after its own click. Otherwise nobody has asked to see that one."""
+
+    kind = "card"
+    _request: request.RequestView
+
+    def __init__(self, control: RunControl, via: str = "card") -> None:
+        super().__init__()
+        self._via = via
+        self._control, self._session = control, control.session
+        self._phase: Literal["open", "expired", "ended"] = "open"
+        self._past: list[tuple[html.Markup, html.Markup]] = []  # What was shown, and what became of it.
+        self._outcomes: list[str] = []
+        self._streamed, self._streamed_at, self._is_moving = "", 0.0, False
+        self._show_request()
+        self._session.watchers += (self.refresh,)
+
+    def state(self) -> Data:
+        return {
+            "name": printable(self._session.name),
+            "live": self._session.live,
+            "phase": self._phase,
+            "request": self._request,
+            "outcomes": self._outcomes,
+            "streamed": printable(self._streamed),
+            "status": self._view.status,
+            "tone": html.tone_of(self._view.status),
+            "steps": self._steps,
+            "notes": [(tone, printable(text)) for tone, text in self._view.notes(with_panel=False)],
+            "advice": printable(self._advice()),
+        }
+
+    def handle(self, message: Data) -> None:
+        if message.get("request") != self._asked.id or self._phase == "ended":
+            raise DecisionError("that request is no longer on this card, so nothing more was done.")
+        self._is_moving, has_worked = True, False
+        try:
+            if message.get("type") == "reopen":
+                self._reopen()
+            else:
+                self._decide(message)
+            has_worked = True
+        finally:
+            self._streamed = ""
+            try:
+                self._catch_up(may_follow=has_worked)
+            finally:
+                self._is_moving = False
+
+    def fetch(self, query: Data) -> Data:
+        if query.get("type") != "step":
+            return request.fetch(self._session, self._asked, query)
+        rows = next(rows for name, _, rows in self._view.steps() if name == query["name"])
+        return {"attempts": [_parts(runs.details(row)) for row in rows]}
+
+    def refresh(self) -> None:
+        if self._is_moving or self._phase == "ended" or not self.lock.acquire(blocking=False):
+            return
+        self._is_moving, before = True, (self._phase, self._request)
+        try:
+            self._catch_up(may_follow=False)
+        finally:
+            self._is_moving = False
+            self.lock.release()
+        if before != (self._phase, self._request):
+            self.error = ""
+            self.changed()
+
+    def way_back(self) -> str:
+        if not self._session.live:
+            return f"This run of {self._session.name} is from fixtures. After a restart, run the cell again."
+        return f"Run {self._session.id}. After a restart, open it with `%pipeline use {self._session.id}`"
+
+    def fallback(self) -> Bundle:
+        return {"text/plain": self._view.as_text(), "text/html": str(self._view.as_html())}
+
+    def ending(self) -> Bundle | None:
+        if self._phase != "ended":
+            return None
+        *earlier, (shown, outcome) = self._past
+        boxes = [html.tag("div", html.fold(["What was shown"], it), then, cls="na-box") for it, then in earlier]
+        last = html.tag("div", html.fold(["What was shown"], shown, unfolded=True), cls="na-box")
+        said = [html.note(text, tone) for text, tone in ((self.error, "bad"), (self.printed, "plain")) if text]
+        end = html.tag("div", outcome, self._view.steps_html(), *said, html.dim(self._advice()), cls="na-outcome")
+        return {
+            "text/plain": f"{self._session.name}: {self._view.status}",
+            "text/html": str(html.page(*boxes, last, end)),
+        }
+
+    def _decide(self, message: Data) -> None:
+        if message.get("type") != "decide":
+            raise UsageError("a card takes only a decision, or the word to reopen its request.")
+        decision = request.decision(self._asked, message)
+        self._session.look()
+        if decision.action == "approve" and (pending := self._session.state.pending) and pending.id == decision.request:
+            request.refuse_unseen_warnings(self._session, pending, message)
+        doing = {"adjust": "Rewriting…", "skip": "Skipping…"}.get(decision.action)
+        with self.working(doing or ("Sending…" if self._asked.writes else "Going on…")):
+            with self._session.listening(self._hear):
+                self._control.decide(
+                    decision.action, via=self._via, text=decision.text, edit=decision.edit, request=decision.request
+                )
+
+    def _reopen(self) -> None:
+        with self.working("Reopening…"):
+            self._session.look()
+            if self._has_expired():  # Else somebody has reopened it, and it only remains to show that.
+                self._control.reopen(self._via)
+
+    def _hear(self, update: object) -> None:
+        self._streamed = self._streamed + update.text if isinstance(update, MessageDelta) else ""
+        if time.monotonic() - self._streamed_at > _REDRAW_SECONDS:
+            self._streamed_at = time.monotonic()
+            self.changed()
+
+    def _has_expired(self) -> bool:
+        expired, answer = expired_request(self._session.state), self._answer()
+        return expired is not None and answer is not None and expired.id == answer.request.id
+
+    def _answer(self) -> Decided | None:
+        """What became of the request on the card. If it expired and was reopened, what became of it then."""
+        found: Decided | None = None
+        for each in of_type(Decided, self._session.state.events):
+            is_reopened = found is not None and found.action == "expire" and each.request.hash == self._asked.hash
+            if is_reopened or each.request.id == self._asked.id:
+                found = each
+        return found
+
+    def _catch_up(self, may_follow: bool) -> None:
+        self._session.look()
+        pending = self._session.state.pending
+        if pending and pending.id == self._asked.id:
+            self._request = replace(self._request, panel=printable(requests.panel_line(self._session.state, pending)))
+            return
+        answer = self._answer()
+        if self._has_expired():
+            self._phase = "expired"
+        elif pending and pending.hash == self._asked.hash and (answer is None or answer.action == "expire"):
+            self._show_request()  # Reopened, or with more to tell of its key. Nobody has answered it.
+        else:
+            self._close_request(answer or self._edit_under_quorum())
+            if may_follow and pending:
+                self._show_request()
+            else:
+                self._phase = "ended"
+                self._session.watchers = tuple(each for each in self._session.watchers if each != self.refresh)
+        self._read_run()
+
+    def _edit_under_quorum(self) -> Decided | None:
+        approvals = (each.approval for each in self._session.state.endorsements)
+        return next((each for each in approvals if each.edit and each.request.id == self._asked.id), None)
+
+    def _close_request(self, decided: Decided | None) -> None:
+        shown = requests.as_html(self._asked, self._before, self._session.state.data)
+        said = request.who_did_what(decided) if decided else f"The request of {self._asked.step} was withdrawn."
+        self._outcomes.append(said)
+        self._past.append((shown, requests.decision_html(decided) if decided else html.note(said)))
+
+    def _show_request(self) -> None:
+        if (asked := self._control.show_request()) is None:
+            raise DecisionError(f'the run of "{self._session.name}" no longer waits.', next_step="Look at it again.")
+        self._asked: Asked = asked
+        self._phase = "open"
+        self._request = request.view(self._session, asked)
+        self._before = requests.earlier_draft(self._session.state, asked)
+        self._read_run()
+
+    def _read_run(self) -> None:
+        """Not in `state`, which is also read while the run is being driven."""
+        self._view = self._control.view()
+        self._steps = [
+            StepView(name, status, html.tone_of(status), runs.spent(rows)) for name, status, rows in self._view.steps()
+        ]
+
+    def _advice(self) -> str:
+        if pending := self._session.state.pending:
+            return f"The run now waits at {pending.step}. Open it again to see that."
+        return "" if self._view.advice in self.error else self._view.advice
+
+
+def _parts(details: Data) -> Parts:
+    texts = {label: value if isinstance(value, str) else preview(value, 2) for label, value in details.items()}
+    return Parts([(label, Text(printable(shorten(text, html.MOST_CHARS)))) for label, text in texts.items()])

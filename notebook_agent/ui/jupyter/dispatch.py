@@ -1,0 +1,53 @@
+"""Chooses the screen for something that is displayed while a person is there."""
+
+from __future__ import annotations
+
+from notebook_agent.api.chat import Chat, Proposal, Turn
+from notebook_agent.api.internals import control_of
+from notebook_agent.api.run import Run
+from notebook_agent.ui.cards.presenter import Presenter
+from notebook_agent.ui.cards.run_card import RunCard
+from notebook_agent.ui.jupyter.widget import Output, Widget
+
+
+def show(subject: object) -> bool:
+    """Display it under the running cell. False if static output will do."""
+    if (presenter := _presenter(subject)) is None:
+        return False
+    Output(presenter).display()
+    return True
+
+
+def widget_for(subject: object) -> Widget | None:
+    """For marimo, which shows the value of a cell and has no display handles. None if static output will do."""
+    presenter = _presenter(subject)
+    return None if presenter is None else Widget(presenter)
+
+
+def _presenter(subject: object) -> Presenter | None:
+    if isinstance(subject, Run):
+        return _for_run(subject)
+    if isinstance(subject, Chat | Turn | Proposal):
+        return _for_chat(subject)
+    if type(subject).__name__ == "Review":  # Its module imports pandas.
+        return _for_queue(subject)
+    return None
+
+
+def _for_run(run: Run) -> Presenter | None:
+    if run.status != "waiting":
+        return None
+    waits_for_children = run.pending is None
+    return _for_queue(run) if waits_for_children else RunCard(control_of(run))
+
+
+def _for_queue(subject: object) -> Presenter | None:
+    from notebook_agent.ui.jupyter import queue_presenters
+
+    return queue_presenters.presenter_for(subject)
+
+
+def _for_chat(subject: Chat | Turn | Proposal) -> Presenter | None:
+    from notebook_agent.ui.jupyter import chat_presenters
+
+    return chat_presenters.presenter_for(subject)

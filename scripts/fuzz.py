@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["notebook_agent"]):
     from notebook_agent.base import files, jsondoc, values, yamldoc
     from notebook_agent.base.faults import Unfit
     from notebook_agent.definitions.expressions import condition, template
-    from notebook_agent.definitions.parts import Step
+    from notebook_agent.definitions.parts import ActionStep, AiStep, GateStep
     from notebook_agent.definitions.project import fields, parse
     from notebook_agent.definitions.schemas import reply_json
     from notebook_agent.errors import Error, Place
@@ -44,9 +44,9 @@ def definitions(text: str) -> None:
 
 def fixture(text: str) -> None:
     value = jsondoc.load(text, "fuzz")
-    for kind in ("ai", "approval", "deterministic"):
+    for kind in (AiStep, GateStep, ActionStep):
         with suppress(Error):
-            entries.for_step(Step("s", kind, PLACE), value, "fuzz")
+            entries.for_step(kind(name="s", place=PLACE), value, "fuzz")
     with suppress(Error):
         entries.expectation(value, "fuzz")
     golden.parse(value, "fuzz")

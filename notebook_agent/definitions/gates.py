@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import GateStep, Pipeline, Step
 
 
 class Uncovered(NamedTuple):
@@ -29,7 +29,7 @@ class Uncovered(NamedTuple):
 def uncovered_child_write(pipeline: Pipeline) -> Uncovered | None:
     gate = None
     for step in pipeline.steps:
-        if step.type == "approval":
+        if isinstance(step, GateStep):
             gate = step
         elif gate and step.child and (found := _ungated_write(step.child)):
             return Uncovered(gate, step, *found)
@@ -45,7 +45,7 @@ def _ungated_write(pipeline: Pipeline) -> tuple[str, Step] | None:
     """A gate with a condition counts only for the steps that directly follow it under that same condition."""
     asked_if = None
     for step in pipeline.steps:
-        if step.type == "approval":
+        if isinstance(step, GateStep):
             if not (asked_if := condition_of(step)):
                 break
         elif asked_if and condition_of(step) == asked_if:

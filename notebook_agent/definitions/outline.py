@@ -16,7 +16,17 @@ from notebook_agent.base.secrets import SECRET, masked_like
 from notebook_agent.base.values import Data, digest, same
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
+from notebook_agent.definitions.parts import (
+    ActionStep,
+    Agent,
+    AgentStep,
+    AiStep,
+    EachStep,
+    GateStep,
+    Pipeline,
+    Settings,
+    Step,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,29 +102,37 @@ def _signature(function: Function) -> list[str]:
 
 def step_behaviour(step: Step) -> Data:
     """What the step does, without the prose that may be reworded freely."""
-    is_action, is_gate = step.type == "deterministic", step.type == "approval"
-    return _present(
-        name=step.name,
-        type=step.type,
-        when=step.when.canonical if step.when else None,
-        save_as=step.save_as,
-        action=step.action,
-        effect=step.effect,
-        arguments=_signature(step.function) if step.function else None,
-        vars=step.vars if is_action and step.vars else None,
-        once=_source(step.once),
-        schema=step.schema.behaviour() if step.schema else None,
-        validators=(step.reply_type.validators or None) if step.reply_type else None,
-        checks={name: _signature(check) for name, check in step.checks.items()} or None,
-        retries=step.retries if step.type == "ai" else None,
-        max_adjust=step.max_adjust if is_gate else None,
-        quorum=step.panel.quorum if step.panel.quorum > 1 else None,
-        agent=agent_behaviour(step.agent) if step.agent else None,
-        over=step.over,
-        key=step.key_as_written,
-        pipeline=step.child.name if step.child else None,
-        steps=[step_behaviour(each) for each in step.child.steps] if step.child else None,
-    )
+    when = step.when.canonical if step.when else None
+    return _present(name=step.name, type=step.type, when=when, save_as=step.save_as, **_behaviour_of_kind(step))
+
+
+def _behaviour_of_kind(step: Step) -> Data:
+    if isinstance(step, ActionStep):
+        return {
+            "action": step.action,
+            "effect": step.effect,
+            "arguments": _signature(step.function) if step.function else None,
+            "vars": step.vars or None,
+            "once": _source(step.once),
+        }
+    if isinstance(step, AiStep):
+        return {
+            "schema": step.schema.behaviour() if step.schema else None,
+            "validators": (step.reply_type.validators or None) if step.reply_type else None,
+            "checks": {name: _signature(check) for name, check in step.checks.items()} or None,
+            "retries": step.retries,
+        }
+    if isinstance(step, GateStep):
+        return {"max_adjust": step.max_adjust, "quorum": step.panel.quorum if step.panel.quorum > 1 else None}
+    if isinstance(step, EachStep):
+        return {
+            "over": step.over,
+            "key": step.key_as_written,
+            "pipeline": step.child.name if step.child else None,
+            "steps": [step_behaviour(each) for each in step.child.steps] if step.child else None,
+        }
+    assert isinstance(step, AgentStep)
+    return {"agent": agent_behaviour(step.agent) if step.agent else None}
 
 
 def agent_behaviour(agent: Agent) -> Data:
@@ -138,7 +156,7 @@ def agent_behaviour(agent: Agent) -> Data:
     }
 
 
-def _code_of_judges(step: Step) -> str | None:
+def _code_of_judges(step: AiStep) -> str | None:
     codes = [step.reply_type.code] if step.reply_type else []
     codes += [check.own_code for check in step.checks.values()]
     return digest(codes) if codes else None
@@ -146,26 +164,29 @@ def _code_of_judges(step: Step) -> str | None:
 
 def step_content(step: Step, settings: Settings) -> Data:
     """Everything whose change makes an earlier result of the step stale."""
-    speaker = step.agent or (step if step.type == "ai" else None)
-    model = None
-    if speaker:
-        with suppress(Unfit):  # A dry run needs no model, so an unknown role is no fault here.
-            chosen = settings.model_for(speaker.role, speaker.model, speaker.effort)
-            model = [chosen.id, chosen.thinking, *filter(None, [chosen.effort, chosen.provider.base_url])]
-    return step_behaviour(step) | _present(
-        vars=step.vars or None,
-        prompt=_source(step.prompt),
-        system=step.agent.system if step.agent else _source(step.system),
-        schema=step.schema.json if step.schema else None,
-        draft=_source(step.draft),
-        approvers=sorted(step.panel.approvers) or None,
-        model=model,
-        steps=[step_content(each, settings) for each in step.child.steps] if step.child else None,
-        code=step.function.own_code if step.function else _code_of_judges(step),
-        tools=[[tool.description, tool.own_code_with_gates()] for tool in step.agent.tools.values()]
-        if step.agent
-        else None,
-    )
+    templates = {key: template.source for key, template in step.templates.items()}
+    return step_behaviour(step) | _present(vars=step.vars or None, **templates, **_content_of_kind(step, settings))
+
+
+def _content_of_kind(step: Step, settings: Settings) -> Data:
+    if isinstance(step, ActionStep):
+        return {"code": step.function.own_code if step.function else None}
+    if isinstance(step, AiStep):
+        schema = step.schema.json if step.schema else None
+        return {"schema": schema, "model": _model(step, settings), "code": _code_of_judges(step)}
+    if isinstance(step, GateStep):
+        return {"approvers": sorted(step.panel.approvers) or None}
+    if step.agent:
+        tools = [[tool.description, tool.own_code_with_gates()] for tool in step.agent.tools.values()]
+        return {"system": step.agent.system, "model": _model(step.agent, settings), "tools": tools}
+    return {"steps": [step_content(each, settings) for each in step.child.steps] if step.child else None}
+
+
+def _model(speaker: AiStep | Agent, settings: Settings) -> list[object] | None:
+    with suppress(Unfit):  # A dry run needs no model, so an unknown role is no fault here.
+        chosen = settings.model_for(speaker.role, speaker.model, speaker.effort)
+        return [chosen.id, chosen.thinking, *filter(None, [chosen.effort, chosen.provider.base_url])]
+    return None
 
 
 def pipeline_content(pipeline: Pipeline, settings: Settings) -> tuple[StepOutline, ...]:

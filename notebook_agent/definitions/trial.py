@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 from notebook_agent.definitions.code.functions import NOT_APPLIED, Function, StandIn
-from notebook_agent.definitions.parts import Change, Pipeline, Step
+from notebook_agent.definitions.parts import ActionStep, AgentStep, Change, EachStep, GateStep, Pipeline, Step
 
 _DONE = {"ok": True}  # What an agent hears of a write that needs no confirmation.
 NOT_MADE = "a trial makes no write"
@@ -38,16 +38,16 @@ def of_pipeline(pipeline: Pipeline, mark: Change) -> Pipeline:
 
 
 def _of_step(step: Step, mark: Change) -> Step:
-    if step.child:
+    if isinstance(step, EachStep) and step.child:
         return replace(step, child=of_pipeline(step.child, mark), child_variant=(*step.child_variant, mark))
-    if step.agent:
+    if isinstance(step, AgentStep) and step.agent:
         tools = {name: _of_tool(tool) for name, tool in step.agent.tools.items()}
         return replace(step, agent=replace(step.agent, tools=tools))
-    if step.type == "approval":
+    if isinstance(step, GateStep):
         approved = StandIn(dict.fromkeys(filter(None, ("approved", step.save_as)), True), is_write=False)
         passed = replace(_empty_action("passed over"), stand_in=approved)
-        return Step(step.name, "deterministic", step.place, when=step.when, action=passed.name, function=passed)
-    if step.effect == "write":
+        return ActionStep(name=step.name, place=step.place, when=step.when, action=passed.name, function=passed)
+    if isinstance(step, ActionStep) and step.effect == "write":
         action = step.function or _empty_action(step.action or "")
         return replace(step, once=None, function=replace(action, effect="pure", stand_in=StandIn(None)))
     return step

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from notebook_agent.base.values import dotted
 from notebook_agent.definitions.expressions.template import ROOT
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import ActionStep, EachStep, GateStep, ModelStep, Pipeline, Step
 
 
 def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:
@@ -20,9 +20,9 @@ def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:
 
 def _always_set_by(step: Step) -> set[str]:
     """The columns in whose place later steps read what this one has produced."""
-    if step.when or (step.type == "deterministic" and step.effect == "write"):  # A trial has no result of a write.
+    if step.when or step.effect == "write":  # A trial has no result of a write.
         return set()
-    if step.type not in ("ai", "agent"):
+    if not isinstance(step, ModelStep):
         return {step.save_as} if step.save_as else set()
     fields = step.schema.json.get("required", ()) if step.schema else ()
     return {"ai_raw", *step.output_names, *(f"{name}.{field}" for name in step.output_names for field in fields)}
@@ -31,17 +31,18 @@ def _always_set_by(step: Step) -> set[str]:
 def _reads(step: Step, column: str) -> bool:
     if column in step.vars:
         return False
-    functions = filter(None, [step.function, *step.checks.values()])
-    if any(function.takes_everything or column in function.parameters for function in functions):
+    if any(function.takes_everything or column in function.parameters for function in step.functions.values()):
         return True
-    if column == "ai_output" and (step.type == "approval" or step.action == "notify"):
+    if column == "ai_output" and (
+        isinstance(step, GateStep) or (isinstance(step, ActionStep) and step.action == "notify")
+    ):
         return True
-    templates = [each for each in (None if step.child else step.prompt, step.system, step.once, step.draft) if each]
-    uses = [use for template in templates for use in template.uses()]
+    uses = [use for template in step.filled_templates.values() for use in template.uses()]
     if {".", "#.", "^."} & set(uses):  # Outside every section, {{.}} is the whole row.
         return True
     names = [name for use in uses for name in (use, use.rpartition(" > ")[2])]
     names = [name.lstrip("#^") for name in names] + (step.when.paths if step.when else [])
-    names += [dotted(step.over)] if step.over else []
-    names += [dotted(name.removeprefix(ROOT)) for name in step.key if name.startswith(ROOT)]
+    if isinstance(step, EachStep):
+        names.append(dotted(step.over))
+        names += [dotted(name.removeprefix(ROOT)) for name in step.key if name.startswith(ROOT)]
     return any(f"{name}.".startswith(f"{dotted(column).lstrip('#^')}.") for name in names)

@@ -10,10 +10,20 @@ from notebook_agent.base.values import clean
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions import trial
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import EFFORTS, Agent, Change, Pipeline, Step, Variant
+from notebook_agent.definitions.parts import (
+    EFFORTS,
+    Agent,
+    AgentStep,
+    AiStep,
+    Change,
+    EachStep,
+    Pipeline,
+    Step,
+    Variant,
+)
 from notebook_agent.errors import UsageError
 
-Speaker = TypeVar("Speaker", Step, Agent)
+Speaker = TypeVar("Speaker", AiStep, Agent)
 
 
 def checked(change: Change) -> Change:
@@ -75,26 +85,29 @@ def _with_model(speaker: Speaker, change: Change) -> Speaker:
     return replace(speaker, model=change.model or speaker.model, effort=change.effort or speaker.effort)
 
 
-def of_child(step: Step, change: Change) -> Step:
+def of_child(step: EachStep, change: Change) -> EachStep:
     """An `each` step whose child has this change too."""
     assert step.child is not None
     return replace(step, child=of_pipeline(step.child, (change,)), child_variant=(*step.child_variant, change))
 
 
 def _with_vars(step: Step, change: Change) -> Step:
-    return of_child(step, change) if step.child else replace(step, vars=step.vars | (change.vars or {}))
+    if isinstance(step, EachStep) and step.child:
+        return of_child(step, change)
+    return replace(step, vars=step.vars | (change.vars or {}))
 
 
 def _step(step: Step, change: Change) -> Step:
-    if step.child:
+    if isinstance(step, EachStep) and step.child:
         is_wording = change.prompt is not None or change.system is not None
         if is_wording and len(model_steps(step.child)) > 1:
             cause = f'using: "{step.name}" runs "{step.child.name}", which has several model steps.'
             raise UsageError(cause, next_step="Vary that pipeline itself.")
         return of_child(step, replace(change, step=None))
+    assert isinstance(step, AiStep | AgentStep)
     step = replace(step, prompt=_template(change.prompt, step.prompt), vars=step.vars | (change.vars or {}))
-    if step.agent:
-        return replace(step, agent=of_agent(step.agent, (change,)))
+    if isinstance(step, AgentStep):
+        return replace(step, agent=step.agent and of_agent(step.agent, (change,)))
     return replace(_with_model(step, change), system=_template(change.system, step.system))
 
 

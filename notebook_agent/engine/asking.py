@@ -11,7 +11,7 @@ from dataclasses import replace
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, brief, same
 from notebook_agent.base.wording import times
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import AiStep, GateStep, Pipeline, Step
 from notebook_agent.engine import edits, planned_writes
 from notebook_agent.engine.binding import Binder
 from notebook_agent.engine.event_fields import Draft
@@ -32,9 +32,9 @@ from notebook_agent.engine.safety.record import Record, World
 from notebook_agent.engine.state import State
 
 
-def ask(pipeline: Pipeline, state: State, binder: Binder, world: World) -> Asked:
+def ask(gate: GateStep, pipeline: Pipeline, state: State, binder: Binder, world: World) -> Asked:
     """A gate's request."""
-    gate, later_steps = binder.step, pipeline.steps[len(state.done) + 1 :]
+    later_steps = pipeline.steps[len(state.done) + 1 :]
     draft = binder.text(gate.draft) if gate.draft else state.data.get("ai_output")
     asked = Asked(
         step=gate.name,
@@ -49,12 +49,12 @@ def ask(pipeline: Pipeline, state: State, binder: Binder, world: World) -> Asked
         follows_edit=bool(state.edits) and gate.name in state.visits,
         panel=gate.panel,
     )
-    record, gates = world.record(), [step.name for step in pipeline.steps if step.type == "approval"]
+    record, gates = world.record(), [step.name for step in pipeline.steps_of(GateStep)]
     changed = notices.of_changed_approvers(asked, state, record, gates)
     return notices.as_request(replace(asked, warnings=asked.warnings + changed), state, record)
 
 
-def _drafted(pipeline: Pipeline, state: State, gate: Step) -> Draft | None:
+def _drafted(pipeline: Pipeline, state: State, gate: GateStep) -> Draft | None:
     """The output behind the draft: of the last model step, or of the last whose `save_as` the draft's template uses."""
     outputs = of_type(ModelOutput, (done.event for done in state.done))
     used = {name.partition(".")[0] for name in gate.draft.names()} if gate.draft else {"ai_output"}
@@ -62,17 +62,18 @@ def _drafted(pipeline: Pipeline, state: State, gate: Step) -> Draft | None:
     candidates = saved or [output for output in outputs if not output.only_saves]
     if not candidates or not isinstance(reply := candidates[-1], Replied):
         return None
-    drafter = pipeline.steps[pipeline.index[reply.step]]
+    drafter = pipeline.step(reply.step)
+    judges = drafter.judges if isinstance(drafter, AiStep) else ()
     schema = drafter.schema.json if drafter.schema else None
     adjusted = sum(each.step == gate.name and each.action == "adjust" for each in of_type(Decided, state.current))
-    return Draft(reply.step, reply.output, schema, reply.save_as, adjusted, gate.max_adjust, drafter.judges)
+    return Draft(reply.step, reply.output, schema, reply.save_as, adjusted, gate.max_adjust, judges)
 
 
 def ask_after_refusal(pipeline: Pipeline, state: State, decided: Decided, why: str, world: World) -> Asked:
     """The request anew, since the edit that came with its approval has not passed the checks."""
     asked, draft, edit = decided.request, decided.request.drafted, decided.edit
     assert draft is not None and edit is not None
-    judges = tuple(name for step in pipeline.steps if step.name == draft.step for name in step.judges)
+    judges = tuple(name for step in pipeline.steps_of(AiStep) if step.name == draft.step for name in step.judges)
     changed = edit.value
     if isinstance(changed, dict) and isinstance(edit.original, dict):
         changed = {name: value for name, value in changed.items() if not same(value, edit.original.get(name))}

@@ -10,7 +10,7 @@ from notebook_agent.base.file_value import File
 from notebook_agent.base.values import MISSING, Data, dotted, lookup, untyped
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.expressions.template import ROOT, Template
-from notebook_agent.definitions.parts import Step
+from notebook_agent.definitions.parts import ActionStep, Step
 from notebook_agent.engine import attachments
 from notebook_agent.engine.events import Acted, of_type
 from notebook_agent.engine.state import State
@@ -20,7 +20,7 @@ _ENCODED_FILE = re.compile(r"(?:JVBERi0|iVBORw0KGgo|/9j/)[A-Za-z0-9+/\n]{60}")
 _AS_TEXT = "the prompt holds a file as base64 text, which a model cannot see. Pass na.File(path) instead"
 
 
-def arguments(step: Step, data: Data) -> tuple[Data, list[str]]:
+def arguments(step: ActionStep, data: Data) -> tuple[Data, list[str]]:
     """The arguments of the step's action, and the required ones that nothing supplies."""
     if step.function is None:
         if step.action == "notify":
@@ -61,10 +61,11 @@ class Binder:
         if template is None:
             return ""
         text, missing, leaks, parts = template.fill(self.scope)
-        if template is self.step.prompt:
+        templates = self.step.templates
+        if template is templates.get("prompt"):
             self.blocks = attachments.blocks(parts)
             self.warnings += (_AS_TEXT,) if _ENCODED_FILE.search(text) else ()
-        elif template is self.step.system and (file := next((it for it in parts if isinstance(it, File)), None)):
+        elif template is templates.get("system") and (file := next((it for it in parts if isinstance(it, File)), None)):
             raise Unfit(f'the system prompt holds the file "{file.name}", but takes only text. Move it to the prompt')
         for name in missing:
             self._lack(name, f"the template needs {{{{{name}}}}}")
@@ -87,18 +88,18 @@ class Binder:
             self._lack(name, f'{key} needs "{name}"', fatal=True)
         return found
 
-    def arguments(self) -> Data:
-        args, missing = arguments(self.step, self.state.data)
+    def arguments(self, step: ActionStep) -> Data:
+        args, missing = arguments(step, self.state.data)
         for name in missing:
-            self._lack(name, f'{self.step.action} needs the argument "{name}"', fatal=self.step.effect == "pure")
+            self._lack(name, f'{step.action} needs the argument "{name}"', fatal=step.effect == "pure")
         return args
 
-    def once(self) -> str | None:
-        if self.step.once is None:
+    def once(self, step: ActionStep) -> str | None:
+        if step.once is None:
             return None
         guesses = self._guesses
-        self.text(self.step.once)
-        return once_key(self.step.once, self.scope) if self._guesses == guesses else None
+        self.text(step.once)
+        return once_key(step.once, self.scope) if self._guesses == guesses else None
 
     def _lack(self, name: str, need: str, fatal: bool = False) -> None:
         if name.endswith(".text") and isinstance(file := lookup(self.scope, name.removesuffix(".text")), File):
@@ -117,7 +118,7 @@ class Binder:
             hint = suggest(last, within) if isinstance(within, dict) else ""
             raise Unfit(f"{need}, which nothing supplies.{hint or ' Add it to the input, or to the vars of the step.'}")
         if self.state.start.live:  # A trial, in which no write gives a result.
-            if self.step.function and self.step.function.stand_in:
+            if any(function.stand_in for function in self.step.functions.values()):
                 return
             raise Unfit(f'{need}, and a trial does not make the write "{stubs[-1]}". Give the rows a "{root}"')
         guess = f'{need}, which is missing; step "{stubs[-1]}" has no fixture and might have supplied it'

@@ -16,7 +16,7 @@ from notebook_agent.base.faults import Cause, Fault, Unfit
 from notebook_agent.base.values import MISSING, Data, Frame, brief, lookup
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.definitions.expressions.template import ROOT
-from notebook_agent.definitions.parts import Step
+from notebook_agent.definitions.parts import EachStep
 from notebook_agent.engine.event_fields import NO_METER, ChildRef, Meter
 from notebook_agent.engine.events import Event, Failed, Gathered, Spawned
 from notebook_agent.engine.requests import EachCall, Item
@@ -51,7 +51,7 @@ class Child:
         return self.fault or (self.state.failure.fault if self.state and self.state.failure else None)
 
 
-def items(step: Step, found: Any, parent: Data) -> tuple[Item, ...]:
+def items(step: EachStep, found: Any, parent: Data) -> tuple[Item, ...]:
     """The items in the value of `over`. Raises Unfit, before any child has started."""
     if not isinstance(found, list | Frame):
         raise Unfit(f'over: "{step.over}" must be a list or a DataFrame, but is {brief(found, 60)}')

@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from notebook_agent.definitions.outline import StepOutline
 from notebook_agent.definitions.panel import ANYBODY, Panel
-from notebook_agent.definitions.parts import write_names
+from notebook_agent.definitions.parts import AgentStep, write_names
 from notebook_agent.engine.event_fields import Call, ShownWrite, Target, Write
 from notebook_agent.engine.events import (
     Acted,
@@ -155,7 +155,9 @@ class History:
 def targets(pipeline_names: Sequence[str], steps: Sequence[StepOutline], others: Sequence[str]) -> list[Target]:
     """Each write of a pipeline. `others` are the names of the other pipelines' writes."""
     own = {
-        (step.name, action): write_names(pipeline_names, (step.name, *step.was), action if step.type == "agent" else "")
+        (step.name, action): write_names(
+            pipeline_names, (step.name, *step.was), action if step.type == AgentStep.type else ""
+        )
         for step in steps
         for action in step.writes
     }

@@ -13,7 +13,7 @@ from notebook_agent.base.values import Data, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.code.reply_checks import Judge
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import AiStep, Pipeline
 from notebook_agent.engine import asking
 from notebook_agent.engine.driver import Move
 from notebook_agent.engine.event_fields import Call, Edit
@@ -23,7 +23,7 @@ from notebook_agent.engine.safety.record import World
 from notebook_agent.engine.state import State
 
 
-def scope_of_checks(step: Step, data: Data) -> Data:
+def scope_of_checks(step: AiStep, data: Data) -> Data:
     """All that the step's checks take, apart from the output. Raises Unfit if that is not there."""
     known = {name: value for name, value in data.items() if name not in (*step.output_names, "ai_raw")} | step.vars
     names = [*step.output_names, "ai_raw", *known]
@@ -35,7 +35,7 @@ def scope_of_checks(step: Step, data: Data) -> Data:
     return {name: it for name, it in known.items() if any(f.takes_everything or name in f.parameters for f in checks)}
 
 
-def request(step: Step, data: Data, **judged: Any) -> FunctionCall:
+def request(step: AiStep, data: Data, **judged: Any) -> FunctionCall:
     """`judged` is the rest of what a `Judge` takes."""
     name, judge = " or ".join(step.judges), Judge(step.name, step.reply_type, step.checks, step.output_names)
     call = Call("judge", name, judged | {"scope": scope_of_checks(step, data)}, "pure")
@@ -50,8 +50,8 @@ def request_for_edit(pipeline: Pipeline, state: State, decided: Decided) -> Func
     """None if these definitions have nothing to run, or lack a check that the draft passed. Raises Unfit."""
     draft, edit = decided.request.drafted, decided.edit
     assert draft is not None and edit is not None
-    step = pipeline.steps[pipeline.index[draft.step]] if draft.step in pipeline.index else None
-    if step is None or not step.judges or not set(draft.judges) <= set(step.judges):
+    step = pipeline.step(draft.step) if draft.step in pipeline.index else None
+    if not isinstance(step, AiStep) or not step.judges or not set(draft.judges) <= set(step.judges):
         return None
     data = next(done.before for done in state.done if done.step == draft.step)
     return request(step, data, output=edit.value, text=None, original=edit.original)

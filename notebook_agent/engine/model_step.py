@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import Data, as_text, digest
-from notebook_agent.definitions.parts import Step
+from notebook_agent.definitions.parts import AiStep, Step
 from notebook_agent.definitions.schemas.reply_json import extract, without_thinking
 from notebook_agent.engine import asking, judging
 from notebook_agent.engine.binding import Binder
@@ -24,7 +24,7 @@ _RETRY = "That reply was refused: {}\n\nReply again with only JSON that fits thi
 _RETRY_TEXT = "That reply was refused: {}\n\nWrite the whole reply again, with that put right."
 
 
-def plan(step: Step, state: State, binder: Binder, inherited: Callable[[Step, str], list[Event] | None]) -> Move:
+def plan(step: AiStep, state: State, binder: Binder, inherited: Callable[[Step, str], list[Event] | None]) -> Move:
     """`inherited` gives the step's earlier result for a prompt, if there is one."""
     if received := state.received:
         return judging.request(step, state.data, output=received.output, text=received.text)
@@ -62,7 +62,7 @@ def plan(step: Step, state: State, binder: Binder, inherited: Callable[[Step, st
     )
 
 
-def replied(step: Step, state: State, request: ModelCall, reply: Reply) -> Event:
+def replied(step: AiStep, state: State, request: ModelCall, reply: Reply) -> Event:
     meter, warnings = reply.meter, request.warnings
     output: object = without_thinking(reply.text)
     if not step.schema and reply.text and not output:
@@ -101,7 +101,7 @@ def replied(step: Step, state: State, request: ModelCall, reply: Reply) -> Event
     )
 
 
-def judged(step: Step, state: State, received: ReplyReceived, answer: Answer) -> Event:
+def judged(step: AiStep, state: State, received: ReplyReceived, answer: Answer) -> Event:
     """What the validators and the checks make of a reply. If one breaks, the reply is kept for the next try."""
     if isinstance(answer, Failure):
         return Failed(step=step.name, fault=answer.fault, prompt=received.input)
@@ -124,7 +124,7 @@ def judged(step: Step, state: State, received: ReplyReceived, answer: Answer) ->
     )
 
 
-def _checked_with(step: Step, state: State) -> str | None:
+def _checked_with(step: AiStep, state: State) -> str | None:
     """An earlier reply to the same prompt stands only if its checks saw the same values."""
     return digest(judging.scope_of_checks(step, state.data)) if step.checks else None
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from notebook_agent.base.values import Data, untyped
 from notebook_agent.definitions.code.functions import Function
-from notebook_agent.definitions.parts import Step
+from notebook_agent.definitions.parts import ActionStep, GateStep, ModelStep, Step
 from notebook_agent.engine.binding import arguments
 from notebook_agent.engine.event_fields import ShownWrite
 from notebook_agent.engine.events import Proposed
@@ -21,22 +21,22 @@ def after_gate(steps: Sequence[Step], data: Data, passed: Container[str] = ()) -
     replaced: dict[str, str] = {}  # Names that a step on the way sets, and that step.
     opaque = ""  # The last step on the way that could set any name.
     for step in steps:
-        if step.type == "approval" and step.when is None and step.name not in passed:
+        if isinstance(step, GateStep) and step.when is None and step.name not in passed:
             break
-        if step.effect == "write":
+        if isinstance(step, ActionStep) and step.effect == "write":
             found.append(_planned_action(step, data, replaced, opaque))
         if step.agent:
             found += [_planned_tool(step, name, tool) for name, tool in step.agent.write_tools.items()]
-        if step.type in ("ai", "agent"):
+        if isinstance(step, ModelStep):
             replaced["ai_output"] = replaced["ai_raw"] = step.name
         if step.save_as:
             replaced[step.save_as] = step.name
-        elif step.type == "deterministic":
+        elif isinstance(step, ActionStep):
             opaque = step.name
     return tuple(found)
 
 
-def of_action(step: Step, args: Data) -> ShownWrite:
+def of_action(step: ActionStep, args: Data) -> ShownWrite:
     function = step.function
     defaults = function.shown_defaults if function else {}
     return ShownWrite(
@@ -51,7 +51,7 @@ def of_action(step: Step, args: Data) -> ShownWrite:
     )
 
 
-def _planned_action(step: Step, data: Data, replaced: dict[str, str], opaque: str) -> ShownWrite:
+def _planned_action(step: ActionStep, data: Data, replaced: dict[str, str], opaque: str) -> ShownWrite:
     args, missing = arguments(step, data)
     names = step.function.parameters if step.function else {}
     takes_everything = bool(step.function and step.function.takes_everything)

@@ -6,7 +6,16 @@ from dataclasses import replace
 
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import brief, same
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import (
+    ActionStep,
+    AgentStep,
+    AiStep,
+    EachStep,
+    GateStep,
+    KindOfStep,
+    Pipeline,
+    Step,
+)
 from notebook_agent.engine import asking, each, judging, model_step, planned_writes
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.binding import Binder
@@ -65,7 +74,7 @@ class Walk:
     def __init__(
         self, pipeline: Pipeline, state: State, world: World, until: int | None = None, again: str | None = None
     ) -> None:
-        panels = {step.name: step.panel for step in pipeline.steps if step.panel.approvers}
+        panels = {step.name: step.panel for step in pipeline.steps_of(GateStep) if step.panel.approvers}
         self.pipeline, self.state, self.again = pipeline, state, again
         self.world = replace(world, panels=panels) if panels else world
         self.until = len(pipeline.steps) if until is None else until
@@ -74,6 +83,12 @@ class Walk:
     @property
     def _step(self) -> Step:
         return self.pipeline.steps[len(self.state.done)]
+
+    def _step_as(self, kind: type[KindOfStep]) -> KindOfStep:
+        """The step at hand, whose kind follows from what the run is in the middle of."""
+        step = self._step
+        assert isinstance(step, kind)
+        return step
 
     def next(self) -> Move | None:
         state = self.state
@@ -96,28 +111,36 @@ class Walk:
     def _plan(self, step: Step, binder: Binder) -> Move:
         state, when = self.state, step.when.source if step.when else ""
         kept = state.kept.get(step.name)
-        if kept and (kept.is_edited or step.type in ("approval", "agent") or step.can_write):
-            return self._keep(kept, binder)
+        if kept and (kept.is_edited or isinstance(step, GateStep | AgentStep) or step.can_write):
+            return self._keep(step, kept, binder)
         if step.when and not step.when.holds(binder.scope):
             return [Bypassed(step=step.name, when=when)]
-        if step.type == "deterministic":
+        if isinstance(step, ActionStep):
             return self._act(step, binder)
-        if step.type == "approval":
-            return [asking.ask(self.pipeline, state, binder, self.world)]
+        if isinstance(step, GateStep):
+            return [asking.ask(step, self.pipeline, state, binder, self.world)]
         if (edited := asking.edited_names(state, step)) and (not step.save_as or step.save_as in edited):
             return [Bypassed(step=step.name, when=when, keeps_edit=True)]
-        if step.type == "each":
+        if isinstance(step, EachStep):
             return self._spawn(step, binder)
-        if step.type == "ai":
+        if isinstance(step, AiStep):
             return model_step.plan(step, state, binder, self._inherited)
-        return self._begin_turn(step, binder)
+        return self._begin_turn(self._step_as(AgentStep), binder)
 
-    def _keep(self, kept: Done, binder: Binder) -> list[Event]:
+    def _keep(self, step: Step, kept: Done, binder: Binder) -> list[Event]:
         assert not isinstance(ending := kept.event, Bypassed)
         warnings: tuple[str, ...] = ()
-        if isinstance(ending, Acted) and not same(binder.arguments(), ending.input):
-            warnings = (f"{binder.step.action} ran before the draft was revised, and is not repeated",)
-        if isinstance(ending, Gathered) and not same([item.data for item in self._items(binder)], ending.input):
+        if (
+            isinstance(ending, Acted)
+            and isinstance(step, ActionStep)
+            and not same(binder.arguments(step), ending.input)
+        ):
+            warnings = (f"{step.action} ran before the draft was revised, and is not repeated",)
+        if (
+            isinstance(ending, Gathered)
+            and isinstance(step, EachStep)
+            and not same([item.data for item in self._items(step, binder)], ending.input)
+        ):
             warnings = ("its items ran before the draft was revised, and are not repeated",)
         return [Kept(step=kept.step, changes=ending.changes, warnings=warnings)]
 
@@ -132,8 +155,8 @@ class Walk:
                 return None if any(each.step == step.name for each in state.events) else [event]
         return None
 
-    def _act(self, step: Step, binder: Binder) -> Move:
-        args, once = binder.arguments(), binder.once()
+    def _act(self, step: ActionStep, binder: Binder) -> Move:
+        args, once = binder.arguments(step), binder.once(step)
         return self._inherited(step, args) or FunctionCall(
             step=step.name,
             call=Call("action", step.action, args, step.effect, save_as=step.save_as),
@@ -147,21 +170,21 @@ class Walk:
     def admit(self, request: FunctionCall, facts: writes.Facts) -> Verdict:
         if self.state.conversation:
             return self._agent_loop(self._step).admit(request, facts)
-        write = planned_writes.of_action(self._step, request.call.args)
+        write = planned_writes.of_action(self._step_as(ActionStep), request.call.args)
         return admission.admit(request, write, None, self.state, facts, self.world)
 
     @staticmethod
-    def _items(binder: Binder) -> tuple[Item, ...]:
-        return each.items(binder.step, binder.value(binder.step.over or "", "over"), binder.state.data)
+    def _items(step: EachStep, binder: Binder) -> tuple[Item, ...]:
+        return each.items(step, binder.value(step.over, "over"), binder.state.data)
 
-    def _spawn(self, step: Step, binder: Binder) -> Move:
-        state, items = self.state, self._items(binder)
+    def _spawn(self, step: EachStep, binder: Binder) -> Move:
+        state, items = self.state, self._items(step, binder)
         fresh = state.start.fresh or (self.again == step.name and not state.spawned)
         return self._inherited(step, [item.data for item in items]) or EachCall(
             step=step.name, items=items, save_as=step.save_as or step.name, redo=state.start.redo, fresh=fresh
         )
 
-    def _begin_turn(self, step: Step, binder: Binder) -> Move:
+    def _begin_turn(self, step: AgentStep, binder: Binder) -> Move:
         message = binder.text(step.prompt)
         if inherited := self._inherited(step, message):
             return inherited
@@ -205,7 +228,7 @@ class Walk:
         if self.state.unjudged_edit:
             return judging.accept_for_edit(self.pipeline, self.state, self.world, answer)
         if self.state.received:
-            return [model_step.judged(self._step, self.state, self.state.received, answer)]
+            return [model_step.judged(self._step_as(AiStep), self.state, self.state.received, answer)]
         if self.state.conversation:
             return self._agent_loop(self._step).accept(request, answer)
         if isinstance(answer, Failure):
@@ -215,7 +238,7 @@ class Walk:
             self.again = None if request.again else self.again
             return [acted(request.step, request.call, answer, request.warnings)]
         assert isinstance(answer, Reply)
-        return [model_step.replied(self._step, self.state, request, answer)]
+        return [model_step.replied(self._step_as(AiStep), self.state, request, answer)]
 
 
 def _answered(asked: Asked, answer: Answer) -> list[Event]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from notebook_agent.base.values import MISSING, Data, alike, as_text, brief, dumps, lookup, untyped
 from notebook_agent.base.wording import count, suggest
-from notebook_agent.definitions.parts import Agent, Pipeline, Step
+from notebook_agent.definitions.parts import Agent, ModelStep, Pipeline, Step
 from notebook_agent.definitions.schemas.schema import Schema
 from notebook_agent.errors import UsageError
 
@@ -18,7 +18,7 @@ _LABELS_NAMED = 5
 
 def field_of(subject: Pipeline | Agent, given: str | None, truth: str, labels: Sequence[Any]) -> str | None:
     """None stands for the whole output. Raises unless the labels can be compared with it."""
-    steps = [] if isinstance(subject, Agent) else [step for step in subject.steps if step.type in ("ai", "agent")]
+    steps = [] if isinstance(subject, Agent) else subject.steps_of(ModelStep)
     rules = {name: schema for step in steps for name, schema in _fields(step).items()}
     field = _inferred(subject, rules, truth, labels) if given is None else given.removeprefix("ai_output.")
     if field is not None and field in rules:

@@ -13,7 +13,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import as_text, digest
 from notebook_agent.base.wording import as_sentence, count, shorten
 from notebook_agent.definitions.code.functions import Function
-from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
+from notebook_agent.definitions.parts import ActionStep, Agent, AiStep, EachStep, Pipeline, Settings, Step
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.errors import ProjectError
 
@@ -52,7 +52,7 @@ def parts_of(subject: Pipeline | Agent, settings: Settings, sources: Sources, wi
             yield from _of_agent(step.agent, owner, settings, sources)
         elif step.child:
             yield from parts_of(step.child, settings, sources, f" in the items of {owner}")
-        elif step.type == "ai":
+        elif isinstance(step, AiStep):
             yield from _of_model(step, owner, settings)
 
 
@@ -62,22 +62,26 @@ def _present(owner: str, values: Mapping[str, Any]) -> Iterator[Part]:
 
 def _of_step(step: Step, sources: Sources) -> dict[str, Any]:
     """A model reads the keys of a mapping in their order, so that counts too."""
-    rules = step.reply_type.rules if step.reply_type else []
-    return {
+    parts: dict[str, Any] = {
         "type": step.type,
         "condition": step.when.canonical if step.when else None,
-        "save_as": step.save_as or (step.name if step.child else None),
+        "save_as": step.save_as,
         "vars": {name: [value, as_text(value)] for name, value in step.vars.items()} or None,
-        "prompt": step.prompt.canonical() if step.prompt else None,
-        "system prompt": step.system.canonical() if step.system else None,
-        "schema": json.dumps(step.schema.json) if step.schema else None,
-        "validators": [sources.digest(rule) if callable(rule) else rule for rule in rules] or None,
-        "checks": [[name, sources.digest(check.call)] for name, check in step.checks.items()] or None,
-        "retries": step.retries or None,
-        "action": [step.action, step.effect] if step.action else None,
-        "code": _code(step.function, sources) if step.function else None,
-        "items": [step.over, step.key_as_written, len(step.child.steps)] if step.child else None,
+        "prompt": prompt.canonical() if (prompt := step.templates.get("prompt")) else None,
     }
+    if isinstance(step, AiStep):
+        rules = step.reply_type.rules if step.reply_type else []
+        parts["system prompt"] = step.system.canonical() if step.system else None
+        parts["schema"] = json.dumps(step.schema.json) if step.schema else None
+        parts["validators"] = [sources.digest(rule) if callable(rule) else rule for rule in rules] or None
+        parts["checks"] = [[name, sources.digest(check.call)] for name, check in step.checks.items()] or None
+        parts["retries"] = step.retries or None
+    elif isinstance(step, ActionStep):
+        parts["action"] = [step.action, step.effect] if step.action else None
+        parts["code"] = _code(step.function, sources) if step.function else None
+    elif isinstance(step, EachStep) and step.child:
+        parts["items"] = [step.over, step.key_as_written, len(step.child.steps)]
+    return parts
 
 
 def _code(function: Function, sources: Sources) -> Any:
@@ -102,7 +106,7 @@ def _of_agent(agent: Agent, owner: str, settings: Settings, sources: Sources) ->
         yield from _present(f'tool "{offered["name"]}" of {owner}', values)
 
 
-def _of_model(speaker: Step | Agent, owner: str, settings: Settings) -> Iterator[Part]:
+def _of_model(speaker: AiStep | Agent, owner: str, settings: Settings) -> Iterator[Part]:
     try:
         model = settings.model_for(speaker.role, speaker.model, speaker.effort)
     except Unfit as error:

@@ -15,7 +15,7 @@ from notebook_agent.definitions.code import callables
 from notebook_agent.definitions.code.functions import Function, mark_of
 from notebook_agent.definitions.code.modules import Modules, file_of_module
 from notebook_agent.definitions.code.user_code import describe, file_of, invoke, locate
-from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.parts import Agent, AiStep
 from notebook_agent.definitions.project.workspace import Workspace
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.evals.results import ACCURACY, SAME_TOOLS, Attempt, Example
@@ -37,7 +37,7 @@ def checked(given: Mapping[str, Any], workspace: Workspace) -> dict[str, Scorer]
 
 def _judge(name: str, judge: Subject, workspace: Workspace) -> Subject:
     linked = judge.linked(workspace)
-    schemas = [] if isinstance(linked, Agent) else [step.schema for step in linked.steps if step.type == "ai"]
+    schemas = [] if isinstance(linked, Agent) else [step.schema for step in linked.steps_of(AiStep)]
     rule = schemas[-1].json.get("properties", {}).get(SCORE) if schemas and schemas[-1] else None
     if not isinstance(rule, dict) or rule.get("type") in ("string", "array", "object"):
         raise UsageError(

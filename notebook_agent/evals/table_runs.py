@@ -10,7 +10,7 @@ import pandas as pd
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, digest
-from notebook_agent.definitions.parts import Agent, Change, Variant
+from notebook_agent.definitions.parts import Agent, AiStep, Change, Variant
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.evals import attempts
 from notebook_agent.evals.fingerprint import parts_of
@@ -38,8 +38,8 @@ def as_table(records: Sequence[Data]) -> pd.DataFrame:
 def models_of(context: Context, subject: Subject) -> list[str]:
     """Who would answer now."""
     linked, settings = subject.linked(context.workspace), context.workspace.settings
-    steps = [] if isinstance(linked, Agent) else [step for each in linked.family() for step in each.steps]
-    speakers = [linked] if isinstance(linked, Agent) else [it.agent or it for it in steps if it.type in ("ai", "agent")]
+    parts = [linked] if isinstance(linked, Agent) else [it.agent or it for each in linked.family() for it in each.steps]
+    speakers = [part for part in parts if isinstance(part, AiStep | Agent)]
     found = []
     for speaker in speakers:
         with suppress(Unfit):  # Whoever checks that it can run says why not.

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import same
+from notebook_agent.definitions.parts import EachStep
 from notebook_agent.engine import commands, each
 from notebook_agent.engine.each import Child
 from notebook_agent.engine.requests import EachCall, Item
@@ -32,7 +33,8 @@ class ChildRuns:
 
     def open(self, call: EachCall) -> list[Child]:
         parent, pipeline = self._parent, self._parent_setup.pipeline
-        step, spawned = pipeline.steps[pipeline.index[call.step]], parent.state.spawned
+        step, spawned = pipeline.step(call.step), parent.state.spawned
+        assert isinstance(step, EachStep)
         self._setup = self._parent_setup.for_children(step, call.items)
         refs = spawned.children if spawned else ()
         self._known = {child.key: child.run for child in refs}

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import Data, digest
 from notebook_agent.base.wording import count
-from notebook_agent.definitions.parts import Pipeline, trial_of
+from notebook_agent.definitions.parts import AiStep, Pipeline, trial_of
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.engine import each
 from notebook_agent.engine.events import FIRST_KEYLESS_ROW, Started
@@ -196,6 +196,6 @@ def _first_request(pipeline: Pipeline, data: Data) -> list[object] | None:
     """The filled prompts of a pipeline that begins with an ai step. Others depend on what their first steps give."""
     step = pipeline.steps[0]
     with suppress(Unfit):  # That row fails when it runs.
-        if step.type == "ai" and step.when is None:
+        if isinstance(step, AiStep) and step.when is None:
             return [list(template.fill(data | step.vars).parts) for template in (step.system, step.prompt) if template]
     return None

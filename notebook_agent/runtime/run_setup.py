@@ -12,7 +12,7 @@ from notebook_agent.base.values import digest
 from notebook_agent.definitions import outline
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.outline import StepOutline
-from notebook_agent.definitions.parts import Pipeline, Settings, Step, Variant, trial_of
+from notebook_agent.definitions.parts import AiStep, EachStep, GateStep, Pipeline, Settings, Variant, trial_of
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.engine import history
 from notebook_agent.engine.driver import Source
@@ -77,7 +77,7 @@ class RunSetup:
 
     @cached_property
     def can_leave_footprints(self) -> bool:
-        return self.pipeline.can_write or any(step.type == "approval" for step in self.pipeline.steps)
+        return self.pipeline.can_write or bool(self.pipeline.steps_of(GateStep))
 
     @cached_property
     def login(self) -> str:
@@ -91,9 +91,10 @@ class RunSetup:
     def with_wording_of(self, stored: StepOutline) -> RunSetup:
         """With the prompts and the model that this ai step had, so that a call that is paid for can be collected."""
         at, was = self.pipeline.index.get(stored.name), stored.content
-        if at is None or stored.type != "ai" or self.steps[at].content == was:
+        if at is None or stored.type != AiStep.type or self.steps[at].content == was:
             return self
-        step = self.pipeline.steps[at]
+        if not isinstance(step := self.pipeline.steps[at], AiStep):
+            return self
         step = replace(
             step, prompt=Template(was["prompt"]), system=Template(was["system"]) if "system" in was else None
         )
@@ -102,7 +103,7 @@ class RunSetup:
         pipeline = replace(self.pipeline, steps=(*self.pipeline.steps[:at], step, *self.pipeline.steps[at + 1 :]))
         return replace(self, pipeline=pipeline, steps=outline.pipeline_content(pipeline, self.settings))
 
-    def for_children(self, step: Step, items: Sequence[Item]) -> RunSetup:
+    def for_children(self, step: EachStep, items: Sequence[Item]) -> RunSetup:
         """The setup that the children of this `each` step share. Offline, each still needs its case."""
         assert step.child is not None
         steps = outline.pipeline_content(step.child, self.settings)
@@ -127,7 +128,7 @@ class RunSetup:
         case = one_case(self.pipeline, self.context.shelf.folder(self.pipeline), scenario)
         steps = tuple(
             replace(outlined, content=outlined.content | {"fixture": digest(fixture.entries)})
-            if (fixture := case.fixtures.get(step.name)) and step.type != "approval" and step.effect != "pure"
+            if (fixture := case.fixtures.get(step.name)) and not isinstance(step, GateStep) and step.effect != "pure"
             else outlined
             for step, outlined in zip(self.pipeline.steps, self.steps, strict=True)
         )

@@ -11,7 +11,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.expressions.template import Filled, Template
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import ModelStep, Pipeline
 from notebook_agent.engine import attachments
 from notebook_agent.models.caching import Shared
 
@@ -20,11 +20,13 @@ Parts = list[str | File]  # Texts and files by turns, with a text at each end.
 
 def of_steps(pipeline: Pipeline, rows: Sequence[Data]) -> dict[str, Shared]:
     """One row shares nothing, and writing to the cache would only cost more."""
-    return {step.name: _of_step(step, rows) for step in pipeline.steps if step.prompt and len(rows) > 1}
+    return {step.name: _of_step(step, rows) for step in pipeline.steps_of(ModelStep) if step.prompt and len(rows) > 1}
 
 
-def _of_step(step: Step, rows: Sequence[Data]) -> Shared:
-    parts, is_whole = ([step.agent.system], True) if step.agent else _common_start(step.system, step.vars, rows)
+def _of_step(step: ModelStep, rows: Sequence[Data]) -> Shared:
+    parts, is_whole = (
+        ([step.agent.system], True) if step.agent else _common_start(step.templates.get("system"), step.vars, rows)
+    )
     system = str(parts[0])
     if not is_whole:
         return Shared(system, "")

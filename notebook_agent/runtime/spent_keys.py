@@ -8,7 +8,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.definitions.parts import Step
+from notebook_agent.definitions.parts import ActionStep, Step
 from notebook_agent.engine.binding import once_key
 from notebook_agent.engine.event_fields import Call, OnceClaim, ShownWrite
 from notebook_agent.engine.events import Asked, Proposed, of_type
@@ -45,7 +45,7 @@ def _action(session: RunSession | ChatSession, write: ShownWrite) -> FunctionCal
     if write.once is None or (write.later and write.once_key is None):  # A later step may give the key.
         return None
     step = next((step for step in _steps(session) if step.name == write.step), None)
-    if step is None or step.once is None:
+    if not isinstance(step, ActionStep) or step.once is None:
         return None
     key = write.once_key.strip() if write.once_key else once_key(step.once, session.state.data | step.vars)
     call = Call("action", write.action, write.args, "write")

@@ -6,7 +6,7 @@ import os
 
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, lookup
-from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.definitions.parts import EachStep, ModelStep, Pipeline
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.runtime import environment
 
@@ -20,14 +20,15 @@ def point_out(pipeline: Pipeline, data: Data) -> None:
 
 
 def _point_out_unread(pipeline: Pipeline, data: Data) -> None:
-    if any(step.prompt for step in pipeline.steps) and not any(step.child for step in pipeline.steps):
+    if pipeline.steps_of(ModelStep) and not pipeline.steps_of(EachStep):
         files = [name for name, value in data.items() if isinstance(value, File)]
         for name in sorted(set(files) - used_columns(pipeline, files)):
             environment.say(f'No step reads the file in "{name}". To send it, put {{{{{name}}}}} in the prompt.')
 
 
 def _point_out_paths(pipeline: Pipeline, data: Data) -> None:
-    values = {name: lookup(data, name) for step in pipeline.steps if step.prompt for name in step.prompt.names()}
+    prompts = filter(None, (step.prompt for step in pipeline.steps_of(ModelStep)))
+    values = {name: lookup(data, name) for prompt in prompts for name in prompt.names()}
     for name, value in values.items():
         if isinstance(value, str) and value.lower().endswith(_SUFFIXES) and _may_be_a_path(value):
             environment.say(

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from notebook_agent.base.values import thaw
+from notebook_agent.definitions.parts import EachStep
 from notebook_agent.engine import each
 from notebook_agent.engine.events import Asked, Gathered, Spawned, of_type
 from notebook_agent.engine.safety.record import ending_of
@@ -32,7 +33,9 @@ class ChildRows(Mapper):
         else:
             setup = parent.setup()
             step = setup.pipeline.steps[parent.index(setup, latest.step)]
-            name, variant = step.child.name if step.child else parent.name, step.child_variant
+            name, variant = parent.name, ()
+            if isinstance(step, EachStep) and step.child:
+                name, variant = step.child.name, step.child_variant
         options = Options(key=None, live=parent.live, concurrency=THREADS)
         super().__init__(parent.context, name, variant, pd.DataFrame(), options)
         self.rows, self.table = rows, pd.DataFrame([thaw(row.data) for row in rows], index=range(len(rows)))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import MISSING, Data, dotted, lookup
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import Agent, AiStep, EachStep, ModelStep, Pipeline
 from notebook_agent.engine import attachments, each
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError
@@ -45,10 +45,11 @@ class _Prices(NamedTuple):
     deferred: float | None
 
 
-def _call(step: Step, data: Data) -> ModelCall:
-    assert step.prompt is not None
-    prompt, system = step.prompt.fill(data | step.vars), step.system.fill(data | step.vars).text if step.system else ""
+def _call(step: ModelStep, data: Data) -> ModelCall:
+    filled = {key: template.fill(data | step.vars) for key, template in step.templates.items()}
+    prompt, system = filled["prompt"], filled["system"].text if "system" in filled else ""
     speaker, agent = step.agent or step, step.agent
+    assert isinstance(speaker, AiStep | Agent)
     return ModelCall(
         step=step.name,
         role=speaker.role,
@@ -104,11 +105,11 @@ def estimate(context: Context, pipeline: Pipeline, table: pd.DataFrame) -> Total
     return Totals(len(table), len(priced), sent, most, plain, cached, deferred, labels, list(uncounted), unusable)
 
 
-def _model_steps(pipeline: Pipeline, runs: Runs, uncounted: dict[str, None]) -> Iterator[tuple[Step, Runs]]:
+def _model_steps(pipeline: Pipeline, runs: Runs, uncounted: dict[str, None]) -> Iterator[tuple[ModelStep, Runs]]:
     """Each model step at any depth, with the runs that meet it. Adds each step whose items are not known."""
     made: set[str | None] = set()  # An earlier step may replace a column.
     for step in pipeline.steps:
-        if step.child and step.calls_model and step.over:
+        if isinstance(step, EachStep) and step.child and step.calls_model:
             items: Runs = []
             for at, data in runs:
                 is_made = dotted(step.over).partition(".")[0] in made - step.vars.keys()
@@ -118,9 +119,9 @@ def _model_steps(pipeline: Pipeline, runs: Runs, uncounted: dict[str, None]) -> 
                 with suppress(Unfit):  # That row fails before any item starts.
                     items += [(at, item.data) for item in each.items(step, found, data)]
             yield from _model_steps(step.child, items, uncounted)
-        elif step.prompt:
+        elif isinstance(step, ModelStep):
             yield step, runs
-        made |= {step.save_as, "ai_output" if step.type in ("ai", "agent") else None}
+        made |= {step.save_as, "ai_output" if isinstance(step, ModelStep) else None}
 
 
 def _total(costs: list[float | None]) -> float | None:

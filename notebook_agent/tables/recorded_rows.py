@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import digest
 from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.parts import GateStep, ModelStep
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.offline.cases import Case, row_cases
@@ -32,9 +33,9 @@ class RecordedRows:
         files = dict.fromkeys(case.group for case in cases)
         if scenario is not None and scenario not in files:
             raise ProjectError(f"there is no {folder.label}/{scenario}.jsonl.", next_step=suggest(scenario, files))
-        self._label, self._gates = folder.label, {step.name for step in pipeline.steps if step.type == "approval"}
+        self._label, self._gates = folder.label, {step.name for step in pipeline.steps_of(GateStep)}
         self._needs_none = all(
-            step.type != "ai" and not step.agent and step.effect in (None, "pure")
+            not isinstance(step, ModelStep) and step.effect in (None, "pure")
             for each in pipeline.family()
             for step in each.steps
         )

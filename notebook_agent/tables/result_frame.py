@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from notebook_agent.base.values import Data, same, thaw
-from notebook_agent.definitions.parts import Step
+from notebook_agent.definitions.parts import ModelStep
 from notebook_agent.engine import labels
 from notebook_agent.engine.events import unmade
 from notebook_agent.engine.state import State
@@ -105,18 +105,14 @@ def dtype_of(values: Iterable[Any], promised: Any = None) -> str:
     return _DTYPES.get(kinds.pop(), "object") if len(kinds) == 1 else "object"
 
 
-def _model_steps(mapper: Mapper) -> list[Step]:
-    return [step for step in mapper.pipeline.steps if step.type in ("ai", "agent")]
-
-
 def output_fields(mapper: Mapper) -> Data:
     """The schema of each field of the last model step's reply."""
-    spoken = _model_steps(mapper)
+    spoken = mapper.pipeline.steps_of(ModelStep)
     return dict(spoken[-1].schema.json.get("properties", {})) if spoken and spoken[-1].schema else {}
 
 
 def _output_columns(mapper: Mapper, records: list[Data], prefix: str) -> dict[str, str]:
-    spoken, fields = _model_steps(mapper), output_fields(mapper)
+    spoken, fields = mapper.pipeline.steps_of(ModelStep), output_fields(mapper)
     declared = {
         f"{prefix}.{name}": rule.get("type") if isinstance(rule, dict) else None for name, rule in fields.items()
     }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from notebook_agent.base.values import Data
+from notebook_agent.definitions.parts import GateStep
 from notebook_agent.engine.events import Asked, Bypassed, Decided, ModelOutput, of_type
 from notebook_agent.engine.state import Done
 from notebook_agent.tables.mapper import Mapper
@@ -33,14 +34,14 @@ def _set_by(done: Done) -> list[str]:
 
 def names(mapper: Mapper) -> list[str]:
     """Those that the steps declare, even if no row has reached them, and those that any row has."""
-    declared = [step.save_as or step.name for step in mapper.pipeline.steps if step.save_as or step.over]
+    declared = [step.save_as for step in mapper.pipeline.steps if step.save_as]
     found = [name for row in mapper.rows for name in of_row(row)]
     return list(dict.fromkeys([*found, *(name for name in declared if name != "ai_output")]))
 
 
 def can_be_decided(mapper: Mapper) -> bool:
     steps = mapper.pipeline.steps
-    if any(step.type == "approval" or (step.agent and step.agent.write_tools) for step in steps):
+    if any(isinstance(step, GateStep) or (step.agent and step.agent.write_tools) for step in steps):
         return True
     return any(row.session and row.session.state.has_asked for row in mapper.rows)
 

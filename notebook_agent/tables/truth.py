@@ -10,7 +10,7 @@ import pandas as pd
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import count, suggest
-from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.definitions.parts import AiStep, Pipeline
 from notebook_agent.engine.safety.keys import content_key
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment
@@ -29,7 +29,7 @@ def column_of(table: pd.DataFrame, truth: Any) -> Any:
 
 def label_field(pipeline: Pipeline) -> str | None:
     """The field that a review queue offers as the label: the first with choices, or else the first boolean."""
-    schemas = [step.schema for step in pipeline.steps if step.type == "ai"]
+    schemas = [step.schema for step in pipeline.steps_of(AiStep)]
     if not (schemas and (schema := schemas[-1])):
         return None
     parts = {name: schema.part(name) for name in schema.json.get("properties", {})}

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from notebook_agent.base.wording import printable
-from notebook_agent.definitions.parts import Agent, Pipeline, Step
+from notebook_agent.definitions.parts import ActionStep, Agent, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
 from notebook_agent.views import html
 
 
@@ -18,19 +18,19 @@ class _Node(NamedTuple):
 
 
 def _detail(step: Step) -> str:
-    if step.type == "approval":
+    if isinstance(step, GateStep):
         return "a person approves, adjusts or skips" if step.max_adjust else "a person approves or skips"
-    if step.type == "each":
+    if isinstance(step, EachStep):
         inner = " → ".join(each.name for each in step.child.steps) if step.child else ""
-        runs = step.pipeline_name or step.skill or step.agent_name
         by_key = f", by {' and '.join(step.key)}" if step.key else ""
-        return f"{runs} for each of {step.over}{by_key}: {inner}"
-    if step.type == "agent":
+        return f"{step.runs} for each of {step.over}{by_key}: {inner}"
+    if isinstance(step, AgentStep):
         return f"agent {step.agent_name}"
-    if step.type == "ai":
+    if isinstance(step, AiStep):
         fields = ", ".join(step.schema.json.get("properties", ())) if step.schema else "text"
         checked = f", checked by {', '.join(step.checks)}" if step.checks else ""
         return f"{f'skill {step.skill}' if step.skill else 'prompt'} → {fields or 'JSON'}{checked}"
+    assert isinstance(step, ActionStep)
     unknown = " (no function here)" if step.effect == "write" and not step.function else ""
     return (step.action or "data from its fixture") + unknown + (f", once per {step.once.source}" if step.once else "")
 

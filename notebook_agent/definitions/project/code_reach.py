@@ -24,7 +24,7 @@ from notebook_agent.base.values import digest
 from notebook_agent.definitions.code import callables, cell_code
 from notebook_agent.definitions.code.code_digest import code_digest, constant, syntax_digest
 from notebook_agent.definitions.code.modules import file_of_module
-from notebook_agent.definitions.parts import Agent, Pipeline, Step
+from notebook_agent.definitions.parts import ActionStep, Agent, AgentStep, AiStep, EachStep, Pipeline, Step
 from notebook_agent.definitions.project.workspace import Workspace
 
 _Import = ast.Import | ast.ImportFrom
@@ -56,17 +56,19 @@ class Sources:
         return replace(agent, tools={name: tool.reaching(self.code(tool.call)) for name, tool in agent.tools.items()})
 
     def _step_with_reach(self, step: Step) -> Step:
-        calls = [check.call for check in step.checks.values()]
-        calls += filter(callable, step.reply_type.rules) if step.reply_type else ()
+        calls: list[Any] = []
         reached = []
-        if step.function:
+        if isinstance(step, AiStep):
+            calls += [check.call for check in step.checks.values()]
+            calls += filter(callable, step.reply_type.rules) if step.reply_type else ()
+        elif isinstance(step, ActionStep) and step.function:
             step = replace(step, function=(function := step.function.reaching(self.code(step.function.call))))
             reached = [function.reach]
-        elif step.agent:
+        elif isinstance(step, AgentStep) and step.agent:
             step = replace(step, agent=(agent := self.agent_with_reach(step.agent)))
             reached = [tool.reach for tool in agent.tools.values()]
             calls += [gate for tool in agent.tools.values() for gate in tool.gates]
-        elif step.child:
+        elif isinstance(step, EachStep) and step.child:
             step = replace(step, child=(child := self.with_reach(step.child)))
             reached = [each.reach for each in child.steps if each.reach]
         reached += map(self.code, calls)

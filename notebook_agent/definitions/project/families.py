@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from notebook_agent.definitions.parts import EachStep
 from notebook_agent.definitions.project.workspace import Workspace
 from notebook_agent.errors import ProjectError
 
@@ -21,7 +22,7 @@ def descents(workspace: Workspace, name: str, parents: tuple[str, ...] = ()) -> 
     pipeline = workspace.all("pipeline").get(name)
     for step in pipeline.steps if pipeline else ():
         with suppress(ProjectError):
-            if step.type == "each" and (child := workspace.child_name(step)) not in (*parents, name):
+            if isinstance(step, EachStep) and (child := workspace.child_name(step)) not in (*parents, name):
                 yield Descent((step.name,), child)
                 for steps, below in descents(workspace, child, (*parents, name)):
                     yield Descent((step.name, *steps), below)

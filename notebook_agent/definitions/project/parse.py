@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypedDict
 
-from notebook_agent.base.values import clean
+from notebook_agent.base.values import Data, clean
 from notebook_agent.base.wording import nearest, suggest
 from notebook_agent.definitions.code.reply_types import ModelName, is_model
 from notebook_agent.definitions.expressions.condition import Condition
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.parts import (
     EFFORTS,
+    ActionStep,
     Agent,
+    AgentStep,
+    AiStep,
+    EachStep,
+    GateStep,
     Ignored,
     Model,
     Pipeline,
     Provider,
+    Restriction,
     Settings,
     Skill,
     Step,
@@ -28,13 +35,6 @@ from notebook_agent.errors import Place
 
 _TOP = ("modules", "provider", "models", "roles", "budgets", "timeouts", "pipelines", "agents")
 _EVERY_STEP = ("name", "type", "vars", "when", "save_as", "description")
-_STEP_KEYS = {
-    "deterministic": ("action", "once", "was"),
-    "ai": ("skill", "prompt", "output_schema", "system", "role", "model", "retries", "check"),
-    "approval": ("draft", "max_adjust", "quorum"),
-    "agent": ("agent", "prompt", "was"),
-    "each": ("over", "key", "pipeline", "skill", "agent", "prompt"),
-}
 _BUDGETS = ("per_step_tokens", "per_pipeline_tokens", "per_day_tokens", "per_pipeline_cost", "per_day_cost")
 _TIMEOUTS = ("ai_call", "operator_approval", "rate_limit_wait")
 _SKILL_KEYS = ("name", "description", "role", "system", "prompt", "output_schema", "check", "retries")
@@ -214,29 +214,59 @@ def _refuse_shared_names(steps: list[Step], what: str) -> None:
                 )
 
 
+class _Common(TypedDict):
+    """The fields of `Step`, which every kind has."""
+
+    name: str
+    place: Place
+    vars: Data
+    when: Condition | None
+    save_as: str | None
+    was: tuple[str, ...]
+    restrictions: tuple[Restriction, ...]
+    ignored: tuple[Ignored, ...]
+
+
+class _Kind(NamedTuple):
+    keys: tuple[str, ...]  # Beside those of every step.
+    read: Callable[[Fields, _Common], Step]
+
+
 def _step(given: Any, place: Place) -> Step:
     fields, name = _named(given, "step", place)
-    fields.only((*_EVERY_STEP, *(key for keys in _STEP_KEYS.values() for key in keys)), draftcat.STEP.keys)
-    kind = fields.needed("type").strip().lower()
-    if kind not in _STEP_KEYS:
-        raise fields.fault("type", f'unknown type "{kind}".', next_step=suggest(kind, _STEP_KEYS))
+    fields.only((*_EVERY_STEP, *(key for each in _KINDS.values() for key in each.keys)), draftcat.STEP.keys)
+    word = fields.needed("type").strip().lower()
+    if (kind := _KINDS.get(word)) is None:
+        raise fields.fault("type", f'unknown type "{word}".', next_step=suggest(word, _KINDS))
     for key in fields.given:
-        if key not in (*_EVERY_STEP, *_STEP_KEYS[kind], *draftcat.STEP.keys):
+        if key not in (*_EVERY_STEP, *kind.keys, *draftcat.STEP.keys):
             raise fields.fault(
-                key, f'"{key}" has no effect on a step of type {kind}.', next_step="Remove it, or change the type."
+                key, f'"{key}" has no effect on a step of type {word}.', next_step="Remove it, or change the type."
             )
     when = fields.given.get("when")
-    panel, unenforced = parse_team.panel(fields, is_gate=kind == "approval")
-    step = Step(
-        name,
-        kind,
-        fields.place,
+    common = _Common(
+        name=name,
+        place=fields.place,
         vars=fields.parsed("vars", clean, fields.section("vars", f"{fields.what}: vars").given) or {},
         when=fields.parsed("when", Condition, str(when) if isinstance(when, bool) else fields.text("when")),
-        save_as=fields.word("save_as") or (name if kind == "each" else None),
-        action=fields.word("action"),
-        once=_template(fields, "once"),
+        save_as=fields.word("save_as"),
         was=_former_names(fields),
+        restrictions=draftcat.STEP.restrictions(fields),
+        ignored=draftcat.STEP.ignored(fields),
+    )
+    return kind.read(fields, common)
+
+
+def _action_step(fields: Fields, common: _Common) -> Step:
+    step = ActionStep(**common, action=fields.word("action"), once=_template(fields, "once"))
+    if step.once and not step.action:
+        raise fields.fault("once", '"once" guards an action, and this step has none.', next_step='Add "action".')
+    return step
+
+
+def _ai_step(fields: Fields, common: _Common) -> Step:
+    step = AiStep(
+        **common,
         skill=fields.word("skill"),
         prompt=_template(fields, "prompt"),
         system=_template(fields, "system"),
@@ -247,40 +277,59 @@ def _step(given: Any, place: Place) -> Step:
         sets_retries=fields.given.get("retries") is not None,
         model_name=_model_name(fields),
         check_names=_check_names(fields),
-        draft=_template(fields, "draft"),
-        max_adjust=fields.number("max_adjust", 0, 3),
-        panel=panel,
-        restrictions=unenforced,
-        ignored=draftcat.STEP.ignored(fields),
-        agent_name=fields.word("agent"),
-        over=_path(fields, "over", fields.word("over") or "") or None,
-        key=tuple(_path(fields, "key", name.strip()) for name in fields.texts("key") if name.strip()),
-        pipeline_name=fields.word("pipeline"),
     )
-    if kind == "each":
-        _check_each(step, fields)
-    if kind == "ai" and bool(step.skill) == bool(step.prompt):
+    if bool(step.skill) == bool(step.prompt):
         raise fields.fault(None, 'an ai step takes either "skill" or "prompt".', next_step="Give exactly one.")
-    if kind == "agent" and not (step.agent_name and step.prompt):
-        raise fields.fault(None, 'an agent step needs both "agent" and "prompt".', next_step="Add the missing one.")
-    if step.once and not step.action:
-        raise fields.fault("once", '"once" guards an action, and this step has none.', next_step='Add "action".')
     return step
 
 
-def _path(fields: Fields, key: str, path: str) -> str:
-    if "{" in path:
-        raise fields.fault(key, f'"{key}" takes a name, not a template.', next_step="Remove the braces.")
-    return path
+def _gate_step(fields: Fields, common: _Common) -> Step:
+    panel, common["restrictions"] = parse_team.panel(fields)
+    return GateStep(
+        **common, draft=_template(fields, "draft"), max_adjust=fields.number("max_adjust", 0, 3), panel=panel
+    )
 
 
-def _check_each(step: Step, fields: Fields) -> None:
+def _agent_step(fields: Fields, common: _Common) -> Step:
+    prompt, agent_name = _template(fields, "prompt"), fields.word("agent")
+    if not (agent_name and prompt):
+        raise fields.fault(None, 'an agent step needs both "agent" and "prompt".', next_step="Add the missing one.")
+    return AgentStep(**common, agent_name=agent_name, prompt=prompt)
+
+
+def _each_step(fields: Fields, common: _Common) -> Step:
+    common["save_as"] = common["save_as"] or common["name"]
+    step = EachStep(
+        **common,
+        skill=fields.word("skill"),
+        prompt=_template(fields, "prompt"),
+        agent_name=fields.word("agent"),
+        over=_path(fields, "over", fields.word("over") or ""),
+        key=tuple(_path(fields, "key", name.strip()) for name in fields.texts("key") if name.strip()),
+        pipeline_name=fields.word("pipeline"),
+    )
     if not step.over:
         raise fields.fault(None, '"over" is missing.', next_step="Name the list or the DataFrame to go through.")
     if sum(map(bool, (step.pipeline_name, step.skill, step.agent_name))) != 1:
         raise fields.fault(None, 'an each step takes "pipeline", "skill" or "agent".', next_step="Give exactly one.")
     if step.prompt and not step.agent_name:
         raise fields.fault("prompt", 'here "prompt" is the message for an agent.', next_step="Put it in a skill.")
+    return step
+
+
+_KINDS = {
+    ActionStep.type: _Kind(("action", "once", "was"), _action_step),
+    AiStep.type: _Kind(("skill", "prompt", "output_schema", "system", "role", "model", "retries", "check"), _ai_step),
+    GateStep.type: _Kind(("draft", "max_adjust", "quorum"), _gate_step),
+    AgentStep.type: _Kind(("agent", "prompt", "was"), _agent_step),
+    EachStep.type: _Kind(("over", "key", "pipeline", "skill", "agent", "prompt"), _each_step),
+}
+
+
+def _path(fields: Fields, key: str, path: str) -> str:
+    if "{" in path:
+        raise fields.fault(key, f'"{key}" takes a name, not a template.', next_step="Remove the braces.")
+    return path
 
 
 def agent(given: Any, place: Place) -> Agent:

@@ -5,16 +5,13 @@ from __future__ import annotations
 from urllib.parse import urlsplit
 
 from notebook_agent.base.values import brief
-from notebook_agent.definitions.panel import ANYBODY, Panel
+from notebook_agent.definitions.panel import Panel
 from notebook_agent.definitions.parts import Notices, Restriction
-from notebook_agent.definitions.project import draftcat
 from notebook_agent.definitions.project.fields import Fields
 
 
-def panel(fields: Fields, is_gate: bool) -> tuple[Panel, tuple[Restriction, ...]]:
-    """With the settings that cannot be enforced. Those still load for a dry run."""
-    if not is_gate:
-        return ANYBODY, draftcat.STEP.restrictions(fields)
+def panel(fields: Fields) -> tuple[Panel, tuple[Restriction, ...]]:
+    """A gate's approvers, and the settings that cannot be enforced. Those still load for a dry run."""
     given = fields.given.get("approvers") or []
     listed = given if isinstance(given, list | tuple) else [given]
     if not all(isinstance(name, str | int) and not isinstance(name, bool) and str(name).strip() for name in listed):

@@ -10,7 +10,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.wording import did_you_mean
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.code.reply_types import Typed, is_model, of_model
-from notebook_agent.definitions.parts import Skill, Step
+from notebook_agent.definitions.parts import ActionStep, AiStep, Skill, Step
 from notebook_agent.definitions.schemas import labels
 from notebook_agent.errors import ProjectError
 
@@ -32,7 +32,7 @@ def as_written(schema: Any) -> Any:
     return schema.__name__ if is_model(schema) else labels.listed(schema)
 
 
-def with_skill(step: Step, skill: Skill) -> Step:
+def with_skill(step: AiStep, skill: Skill) -> AiStep:
     """What the step sets wins, except that its checks come after the skill's."""
     shaper = step if step.schema or step.model_name else skill
     return replace(
@@ -47,7 +47,7 @@ def with_skill(step: Step, skill: Skill) -> Step:
     )
 
 
-def with_model(step: Step, found: list[type], known: Collection[str]) -> Step:
+def with_model(step: AiStep, found: list[type], known: Collection[str]) -> AiStep:
     """`found` are the classes that have the name which the step gives."""
     assert step.model_name is not None
     name, what = step.model_name.name, f'step "{step.name}": output_schema'
@@ -63,7 +63,7 @@ def with_model(step: Step, found: list[type], known: Collection[str]) -> Step:
         raise ProjectError(f"{what}: {error}.", place=step.place, next_step="Correct its fields.") from None
 
 
-def with_check(step: Step, name: str, check: Function | str) -> Step:
+def with_check(step: AiStep, name: str, check: Function | str) -> AiStep:
     """`check` is the action, or else advice. A missing one is never stubbed, since every reply would then pass."""
     if isinstance(check, str):
         advice = check.replace("@na.action", '@na.action(effect="pure")')
@@ -76,19 +76,21 @@ def with_check(step: Step, name: str, check: Function | str) -> Step:
 
 def with_instances(steps: Iterable[Step]) -> tuple[Step, ...]:
     """The linked steps, whose actions and checks now know which of their parameters get an instance."""
-    typed_steps: list[Step] = []
+    typed_steps: list[AiStep] = []
     found = []
     for step in steps:
-        typed_steps += [step] if step.reply_type else []
-        if typed_steps:
+        if isinstance(step, AiStep):
+            typed_steps += [step] if step.reply_type else []
+        if typed_steps and isinstance(step, AiStep):
             checks = {name: replace(it, typed=_typed(it, step, typed_steps)) for name, it in step.checks.items()}
-            typed = _typed(step.function, step, typed_steps) if step.function else ()
-            step = replace(step, checks=checks, typed=typed)
+            step = replace(step, checks=checks)
+        elif typed_steps and isinstance(step, ActionStep) and step.function:
+            step = replace(step, typed=_typed(step.function, step, typed_steps))
         found.append(step)
     return tuple(found)
 
 
-def _typed(function: Function, step: Step, typed_steps: list[Step]) -> tuple[Typed, ...]:
+def _typed(function: Function, step: Step, typed_steps: list[AiStep]) -> tuple[Typed, ...]:
     found = []
     for name in function.parameters:
         givers = [each for each in typed_steps if each.reply_type and each.reply_type.annotates(function.call, name)]

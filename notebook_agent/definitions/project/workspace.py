@@ -17,7 +17,18 @@ from notebook_agent.definitions.code import callables, reply_types
 from notebook_agent.definitions.code.functions import Function, mark_of
 from notebook_agent.definitions.code.modules import Modules
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import Agent, Change, Pipeline, Settings, Step, write_names
+from notebook_agent.definitions.parts import (
+    ActionStep,
+    Agent,
+    AgentStep,
+    AiStep,
+    Change,
+    EachStep,
+    Pipeline,
+    Settings,
+    Step,
+    write_names,
+)
 from notebook_agent.definitions.project import parse, typed_steps
 from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.definitions.project.layout import Layout
@@ -252,17 +263,17 @@ class Workspace:
             function = self.function(kind, name)
             return function.effect == "write" if function else name != "notify"
 
-        if step.type == "agent" and (agent := self.all("agent").get(step.agent_name or "")):
+        if isinstance(step, AgentStep) and (agent := self.all("agent").get(step.agent_name)):
             return [name for name in agent.tool_names if may_write("tool", name)]
-        return [""] if step.action and may_write("action", step.action) else []
+        return [""] if isinstance(step, ActionStep) and step.action and may_write("action", step.action) else []
 
     def unlinked(self, name: str) -> Pipeline:
         """The pipeline of this name as it is written, or a skill or an agent as a pipeline of one step."""
         pipeline: Pipeline | None = self.all("pipeline").get(name)
         if pipeline is None and (skill := self.all("skill").get(name.removesuffix(".skill"))):
-            pipeline = Pipeline(name, skill.place, (Step(skill.name, "ai", skill.place, skill=skill.name),))
+            pipeline = Pipeline(name, skill.place, (AiStep(name=skill.name, place=skill.place, skill=skill.name),))
         if pipeline is None and (agent := self.all("agent").get(name.removesuffix(".agent"))):
-            step = Step(agent.name, "agent", agent.place, agent_name=agent.name, prompt=Template(_WHOLE_ITEM))
+            step = AgentStep(name=agent.name, place=agent.place, agent_name=agent.name, prompt=Template(_WHOLE_ITEM))
             pipeline = Pipeline(name, agent.place, (step,))
         if pipeline is None:
             known = [*self.all("pipeline"), *self.all("agent")]
@@ -273,15 +284,28 @@ class Workspace:
 
     def link_step(self, step: Step, used: list[Any], parents: tuple[str, ...] = ()) -> Step:
         """`parents` are the pipelines through which the step was reached, with its own last."""
-        if step.type == "each":
+        if isinstance(step, EachStep):
             return self._link_each(step, used, parents)
-        if step.action:
-            used.append(("action", step.action, function := self.function("action", step.action)))
-            step = replace(step, function=function)
-            if step.once and step.effect != "write":
-                raise ProjectError(
-                    f'step "{step.name}": "once" guards a write, and "{step.action}" is none.', place=step.place
-                )
+        if isinstance(step, ActionStep):
+            return self._link_action(step, used)
+        if isinstance(step, AiStep):
+            return self._link_ai(step, used)
+        if isinstance(step, AgentStep):
+            return replace(step, agent=self._link_agent(self._known("agent", step.agent_name, step), used))
+        return step
+
+    def _link_action(self, step: ActionStep, used: list[Any]) -> Step:
+        if not step.action:
+            return step
+        function = self.function("action", step.action)
+        used.append(("action", step.action, function))
+        step = replace(step, function=function)
+        if step.once and step.effect != "write":
+            cause = f'step "{step.name}": "once" guards a write, and "{step.action}" is none.'
+            raise ProjectError(cause, place=step.place)
+        return step
+
+    def _link_ai(self, step: AiStep, used: list[Any]) -> Step:
         if step.skill:
             step = typed_steps.with_skill(step, self._known("skill", step.skill, step))
         if named := step.model_name:
@@ -290,11 +314,9 @@ class Workspace:
         for name in step.check_names:
             used.append(("action", name, check := self.function("action", name)))
             step = typed_steps.with_check(step, name, check or self.why_no_function("action", name))
-        if step.agent_name:
-            step = replace(step, agent=self._link_agent(self._known("agent", step.agent_name, step), used))
         return step
 
-    def child_name(self, step: Step) -> str:
+    def child_name(self, step: EachStep) -> str:
         """The name of the pipeline that an `each` step runs. A skill or an agent is a pipeline of one step."""
         name = step.pipeline_name or ""
         if step.agent_name or name in self.all("agent"):
@@ -303,7 +325,7 @@ class Workspace:
             return self.skill_subject(self._known("skill", step.skill or name, step).name)
         return str(self._known("pipeline", name, step).name)
 
-    def _link_each(self, step: Step, used: list[Any], parents: tuple[str, ...]) -> Step:
+    def _link_each(self, step: EachStep, used: list[Any], parents: tuple[str, ...]) -> Step:
         if (name := self.child_name(step)) in parents:
             circle = " → ".join([*parents[parents.index(name) :], name])
             cause = f'step "{step.name}": "{name}" reaches itself through each ({circle}).'

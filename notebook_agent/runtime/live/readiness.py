@@ -8,7 +8,7 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions import gates
-from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
+from notebook_agent.definitions.parts import ActionStep, Agent, AiStep, EachStep, Pipeline, Settings, Step
 from notebook_agent.definitions.project import draftcat
 from notebook_agent.definitions.project.workspace import Workspace
 from notebook_agent.errors import Place, ProjectError
@@ -32,8 +32,8 @@ def refuse_restricted(settings: Settings, subject: Pipeline | Agent) -> None:
 
 
 def refuse_keyless_items(pipeline: Pipeline) -> None:
-    for step in (step for each in pipeline.family() for step in each.steps):
-        if step.child and step.can_write and not step.key:
+    for step in (step for each in pipeline.family() for step in each.steps_of(EachStep)):
+        if step.can_write and not step.key:
             raise ProjectError(
                 f'step "{step.name}" can write, and has no key. Nothing would tell a changed item from a new one.',
                 place=step.place,
@@ -44,9 +44,9 @@ def refuse_keyless_items(pipeline: Pipeline) -> None:
 
 def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Agent], deferred: bool = False) -> None:
     """Raise for whatever would stop these steps, or this agent, partway."""
-    speakers: list[Step | Agent] = []
+    speakers: list[AiStep | Agent] = []
     for part in parts:
-        if isinstance(part, Agent) or part.type == "ai":
+        if isinstance(part, Agent | AiStep):
             speakers.append(part)
         elif part.child:
             if deferred and part.calls_model:
@@ -57,7 +57,7 @@ def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Age
             refuse_unready(workspace, client, part.child.steps)
         elif part.agent:
             speakers.append(part.agent)
-        elif part.effect == "write" and part.function is None:
+        elif isinstance(part, ActionStep) and part.effect == "write" and part.function is None:
             cause = f'step "{part.name}" cannot run live: "{part.action}" has no function.'
             raise ProjectError(
                 cause, place=part.place, next_step=workspace.why_no_function("action", part.action or "")
@@ -66,7 +66,7 @@ def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Age
         api_of(endpoint).connect(endpoint)
 
 
-def _endpoint_of(speaker: Step | Agent, workspace: Workspace, client: Any, deferred: bool) -> Endpoint:
+def _endpoint_of(speaker: AiStep | Agent, workspace: Workspace, client: Any, deferred: bool) -> Endpoint:
     settings, config = workspace.settings, Place(workspace.layout.label(workspace.layout.config))
     try:
         chosen = settings.model_for(speaker.role, speaker.model, speaker.effort)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, same, untyped
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import EachStep, Pipeline, Step
 from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.engine.requests import Item
 from notebook_agent.errors import Place, ProjectError
@@ -87,7 +87,7 @@ def bind(pipeline: Pipeline, name: str, raw: RawCase, base: Case | None) -> Case
 
 
 def fixture_of(step: Step, raw: Raw, group: str = "") -> Fixture:
-    if step.type != "each":
+    if not isinstance(step, EachStep):
         return Fixture(raw.label, entries.for_step(step, raw.value, raw.label))
     rows, items = item_lines.rows(raw, group), []
     for n, (line, row) in enumerate(zip(raw.value["items"], rows, strict=True), 1):

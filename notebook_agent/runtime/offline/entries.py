@@ -6,7 +6,7 @@ from typing import Any
 
 from notebook_agent.base.values import Data, brief, dumps
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.parts import Step
+from notebook_agent.definitions.parts import AgentStep, AiStep, GateStep, Step
 from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.errors import Place, ProjectError
 from notebook_agent.runtime.offline import golden
@@ -26,7 +26,7 @@ class FixturePlace(Place):
 
 def for_step(step: Step, value: Any, label: str) -> list[Any]:
     """One entry for each visit to the step."""
-    if step.type == "agent":
+    if isinstance(step, AgentStep):
         turns = golden.parse(value, label)
         if len(turns) != 1:
             raise ProjectError(
@@ -40,11 +40,16 @@ def for_step(step: Step, value: Any, label: str) -> list[Any]:
             "the array is empty.", place=FixturePlace(label), next_step="Add an entry, or remove the file."
         )
     listed = value if isinstance(value, list) else [value]
-    read = {"ai": _reply, "approval": _decision, "deterministic": _result}[step.type]
     return [
-        read(Fields(entry, f"entry {n}" if len(listed) > 1 else "", FixturePlace(label)), step)
+        _entry(Fields(entry, f"entry {n}" if len(listed) > 1 else "", FixturePlace(label)), step)
         for n, entry in enumerate(listed, 1)
     ]
+
+
+def _entry(fields: Fields, step: Step) -> Data:
+    if isinstance(step, GateStep):
+        return _decision(fields, step)
+    return _reply(fields) if isinstance(step, AiStep) else _result(fields, step)
 
 
 def _error(fields: Fields) -> Data | None:
@@ -52,7 +57,7 @@ def _error(fields: Fields) -> Data | None:
     return {"error": fields.needed("error")} if keys == ["error"] and isinstance(fields.given["error"], str) else None
 
 
-def _reply(fields: Fields, _: Step) -> Data:
+def _reply(fields: Fields) -> Data:
     if error := _error(fields):
         return error
     text = fields.given.get("text")
@@ -65,7 +70,7 @@ def _reply(fields: Fields, _: Step) -> Data:
     return {"text": text}
 
 
-def _decision(fields: Fields, step: Step) -> Data:
+def _decision(fields: Fields, step: GateStep) -> Data:
     fields.only(("action", "text", "edit", "by"), COMMENTS)
     given = fields.needed("action")
     if (action := _DECISIONS.get(given.strip().lower())) is None:

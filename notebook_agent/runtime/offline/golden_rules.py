@@ -68,7 +68,7 @@ def agent_misses(pipeline: Pipeline, state: State, source: FixtureSource) -> lis
     """The golden checks on each agent step that `source` played."""
     misses: list[Miss] = []
     for name, playback in source.playbacks.items():
-        agent = pipeline.steps[pipeline.index[name]].agent
+        agent = pipeline.step(name).agent
         if agent is None or 0 not in playback.sent:  # The turn was played earlier, and judged then.
             continue
         record = stream.turns(event for event in state.current if event.step == name)[0]

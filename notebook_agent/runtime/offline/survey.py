@@ -111,7 +111,7 @@ def strays_in(pipeline: Pipeline, raw: RawCase) -> Iterator[Stray]:
             fix = f"Did you mean {meant}{suffix}?" if meant else "Rename it after a step, or remove it."
             cause = f'{file.label} matches no step of "{pipeline.name}".'
             yield Stray(name, ProjectError(cause, file=file.label, next_step=fix))
-        elif name in pipeline.index and (child := pipeline.steps[pipeline.index[name]].child):
+        elif name in pipeline.index and (child := pipeline.step(name).child):
             found: dict[str, ProjectError] = {}  # The items mostly have the same ones.
             with suppress(ProjectError):  # A fixture of the wrong shape is reported when it is bound.
                 for stray in (stray for row in item_lines.rows(file) for stray in strays_in(child, row)):

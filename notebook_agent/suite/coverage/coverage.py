@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from notebook_agent.definitions.code import callables
 from notebook_agent.definitions.code.functions import Function
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent, AiStep, GateStep, ModelStep, Pipeline
 from notebook_agent.engine.events import Bypassed, Called, Decided, Event, Failed, ReplyRejected
 from notebook_agent.errors import Refusal
 from notebook_agent.suite.replay.verdict import Verdict
@@ -80,17 +80,18 @@ def _possible(subject: Pipeline | Agent) -> Iterator[Key]:
         yield "step", step.name, ""
         if step.when:
             yield from (("when", step.name, branch) for branch in ("true", "false"))
-        yield from (("check", step.name, name) for name in step.checks)
+        if isinstance(step, AiStep):
+            yield from (("check", step.name, name) for name in step.checks)
         if step.agent:
             yield from _of_tools(step.agent, step.name)
-        if step.type == "approval" or (step.agent and any(tool.confirm for tool in step.agent.tools.values())):
+        if isinstance(step, GateStep) or (step.agent and any(tool.confirm for tool in step.agent.tools.values())):
             yield from (("decision", step.name, branch) for branch in ("approve", "skip"))
-        if 1 < step.panel.quorum <= len(step.panel.approvers):
+        if isinstance(step, GateStep) and 1 < step.panel.quorum <= len(step.panel.approvers):
             yield "quorum", step.name, ""
-        if step.type == "approval" and drafted and step.max_adjust:
+        if isinstance(step, GateStep) and drafted and step.max_adjust:
             yield "decision", step.name, "adjust"
-        if step.type in ("ai", "agent"):
-            drafted = step.type == "ai"
+        if isinstance(step, ModelStep):
+            drafted = isinstance(step, AiStep)
 
 
 def _reached(event: Event) -> Iterator[Key]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, dumps
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import ActionStep, AiStep, GateStep, Pipeline, Step
 from notebook_agent.definitions.schemas.reply_json import extract
 from notebook_agent.suite.coverage import made_up, missing_traces
 from notebook_agent.suite.coverage.coverage import Target
@@ -24,7 +24,7 @@ def placeholder(step: Step) -> Data | None:
     """A fixture for a step that cannot do without one."""
     if step.agent:
         return {"message": "Example message.", "script": [missing_traces.answer(step.agent)]}
-    if step.type == "ai":
+    if isinstance(step, AiStep):
         return {"text": dumps(made_up.fitting(step.schema.json)) if step.schema else "Example reply."}
     return None
 
@@ -45,7 +45,7 @@ def _listed(fixture: Any) -> list[Any]:
 
 
 def _stops(step: Step, files: Files) -> bool:
-    return step.type == "approval" and step.name in files and _listed(files[step.name])[-1]["action"] != "approve"
+    return isinstance(step, GateStep) and step.name in files and _listed(files[step.name])[-1]["action"] != "approve"
 
 
 def _answers(
@@ -54,9 +54,9 @@ def _answers(
     """The files, with what the step itself must say."""
     if target.kind in ("step", "when"):
         yield files
-    elif target.kind == "check":
+    elif target.kind == "check" and isinstance(step, AiStep):
         yield from _refusals(step, files)
-    elif target.kind == "quorum":
+    elif target.kind == "quorum" and isinstance(step, GateStep):
         yield files | {step.name: {"action": "approve", "by": list(step.panel.approvers[: step.panel.quorum])}}
     elif step.agent:
         asking = [name for name, tool in step.agent.tools.items() if tool.confirm]
@@ -67,18 +67,20 @@ def _answers(
     elif target.branch != "adjust":
         yield files | {step.name: {"action": target.branch}}
     else:
-        drafter = next(each for each in reversed(earlier) if each.type == "ai")
+        drafter = next(each for each in reversed(earlier) if isinstance(each, AiStep))
         replies = _listed(files.get(drafter.name) or placeholder(drafter))
         between = earlier[earlier.index(drafter) + 1 :]
         # The gates between ask again about the rewrite.
         again = {
-            each.name: _listed(files[each.name]) for each in between if each.type == "approval" and each.name in files
+            each.name: _listed(files[each.name])
+            for each in between
+            if isinstance(each, GateStep) and each.name in files
         }
         changes = {name: [*entries, entries[-1]] for name, entries in (again | {drafter.name: replies}).items()}
         yield files | changes | {step.name: [{"action": "adjust", "text": "Shorter, please."}, {"action": "approve"}]}
 
 
-def _refusals(step: Step, files: Files) -> Iterator[Files]:
+def _refusals(step: AiStep, files: Files) -> Iterator[Files]:
     """The files with a changed reply first. The model then mends it, or with no retry left the step fails."""
     replies = _listed(files.get(step.name) or placeholder(step))
     hints = made_up.constants(check.call for check in step.checks.values())
@@ -107,7 +109,7 @@ def _routes(step: Step, earlier: tuple[Step, ...], files: Files) -> Iterator[Fil
     nodes = list(ast.walk(ast.parse(step.when.canonical)))
     hints = [node.value for node in nodes if isinstance(node, ast.Constant)]
     words = {*hints, *(getattr(node, "attr", None) or getattr(node, "id", None) for node in nodes)}
-    hints += made_up.constants(each.function.call for each in earlier if each.function and each.effect == "pure")
+    hints += made_up.constants(it.call for each in earlier if each.effect == "pure" for it in each.functions.values())
     hints += made_up.choices([each.schema.json for each in earlier if each.schema])
     values = _values(earlier, files)
     fields = [(path, old, made_up.around(old, hints)) for path, old in made_up.leaves(values)]
@@ -117,7 +119,7 @@ def _routes(step: Step, earlier: tuple[Step, ...], files: Files) -> Iterator[Fil
         options = [[(path, new) for new in (old, *news[:6])] for path, old, news in named]
         tries += map(list, islice(product(*options), _MOST_COMBINATIONS))
     tries += [[(path, new)] for path, _, news in fields if path[-1] not in words for new in news]
-    replying = {each.name for each in earlier if each.type == "ai"}
+    replying = {each.name for each in earlier if isinstance(each, AiStep)}
     for changes in tries:
         varied = values
         for path, new in changes:
@@ -135,9 +137,9 @@ def _values(earlier: tuple[Step, ...], files: Files) -> Data:
     values = {"_input": files.get("_input", {})}
     for step in (each for each in earlier if each.name in files):
         entry = _listed(files[step.name])[-1]
-        if step.type == "deterministic" and step.effect != "pure":
+        if isinstance(step, ActionStep) and step.effect != "pure":
             values[step.name] = entry
-        elif step.type == "ai" and "text" in entry:
+        elif isinstance(step, AiStep) and "text" in entry:
             values[step.name] = entry["text"]
             with suppress(Unfit):
                 if step.schema:

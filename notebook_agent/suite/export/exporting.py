@@ -14,7 +14,7 @@ from notebook_agent.base import files, limits, yamldoc
 from notebook_agent.base.values import Data, files_in, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.code.functions import Function
-from notebook_agent.definitions.parts import Agent, Step
+from notebook_agent.definitions.parts import ActionStep, Agent, AgentStep, AiStep, EachStep, Step
 from notebook_agent.definitions.project import families
 from notebook_agent.definitions.project.workspace import Subject, Workspace
 from notebook_agent.errors import ProjectError, UsageError
@@ -69,7 +69,9 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
     paths = baselines.write_all(layout, wanted + code.wanted, overwrite)
     for note in code.notes:
         environment.say(note)
-    for step in (step for kind, name, _ in chosen if kind == "pipeline" for step in context.pipeline(name).steps):
+    for step in (
+        step for kind, name, _ in chosen if kind == "pipeline" for step in context.pipeline(name).steps_of(ActionStep)
+    ):
         if step.effect == "write" and step.function is None:
             environment.say(
                 f'The action "{step.action}" has no function. List its module under modules: in the config.'
@@ -99,7 +101,8 @@ def _chosen(
         raise UsageError("no cell has defined anything, so there is nothing to export.")
     children, pipelines = families.below(workspace, names), workspace.all("pipeline")
     steps = [step for name in (*names, *children) if name in pipelines for step in pipelines[name].steps]
-    used = {("skill", step.skill) for step in steps} | {("agent", step.agent_name) for step in steps}
+    used = {("skill", step.skill) for step in steps if isinstance(step, AiStep | EachStep)}
+    used |= {("agent", step.agent_name) for step in steps if isinstance(step, AgentStep | EachStep)}
     used |= {(kind, name) for name in children for kind in ("pipeline", "agent")}
     used |= {("skill", name) for name in workspace.all("skill") if workspace.skill_subject(name) in children}
     return [(kind, name, given) for kind, name, given in cells if not names or name in names or (kind, name) in used]
@@ -127,7 +130,7 @@ def _models(workspace: Workspace, names: Sequence[str]) -> Models:
     """The notebook's pydantic models that are named, or that the named pipelines and skills use."""
     found = {name: model for name in names for model in workspace.models(name)}
     for step in (step for subject in _subjects(workspace, names) for step in _steps(subject)):
-        if step.model_name and step.reply_type:
+        if isinstance(step, AiStep) and step.model_name and step.reply_type:
             found[step.model_name.name] = step.reply_type.model
     return {name: model for name, model in found.items() if model not in workspace.modules.models.get(name, [])}
 
@@ -147,11 +150,9 @@ def _used_by(subject: Subject) -> Iterator[tuple[str, Function]]:
         yield from subject.tools.items()
         return
     for step in _steps(subject):
-        yield from step.checks.items()
+        yield from step.functions.items()
         if step.agent:
             yield from _used_by(step.agent)
-        if step.action and step.function:
-            yield step.action, step.function
 
 
 def _config(context: Context, subjects: list[tuple[str, str, Data]], modules: Sequence[str] = ()) -> Wanted:

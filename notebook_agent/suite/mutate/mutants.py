@@ -14,7 +14,7 @@ from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.code.user_code import invoke
 from notebook_agent.definitions.expressions.condition import Condition
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import Agent, Pipeline, Step
+from notebook_agent.definitions.parts import ActionStep, Agent, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
 from notebook_agent.definitions.schemas.reply_json import extract
 from notebook_agent.runtime.offline.cases import Case, Fixture
 from notebook_agent.runtime.offline.golden import Trace
@@ -44,7 +44,7 @@ def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
     for at, step in enumerate(steps):
         before, after = steps[:at], steps[at + 1 :]
         unreached = f"add a scenario that reaches {step.name}"
-        if step.type == "approval":
+        if isinstance(step, GateStep):
             without = replace(pipeline, steps=before + after)
             yield Mutant(
                 "gate", f"drop the gate {step.name}", without, [_ungated(c, step, before) for c in cases], unreached
@@ -53,18 +53,14 @@ def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
             flipped = replace(step, when=Condition(f"not ({step.when.canonical})"))
             changed = replace(pipeline, steps=(*before, flipped, *after))
             yield Mutant("condition", f"flip the condition of {step.name}", changed, cases, unreached)
-        for name in step.checks:
-            unchecked = replace(step, checks={other: it for other, it in step.checks.items() if other != name})
-            changed = replace(pipeline, steps=(*before, unchecked, *after))
-            ending = ", and then a good one" if step.retries else ', and which expects "outcome": "failed"'
-            advice = (
-                f"add a scenario whose {step.name}.json has a reply that {name} refuses{ending}. `coverage` gives one"
-            )
-            yield Mutant("check", f"drop the check {name} from {step.name}", changed, cases, advice)
-        if step.key:
+        if isinstance(step, AiStep):
+            for name, unchecked, advice in _dropped_checks(step):
+                changed = replace(pipeline, steps=(*before, unchecked, *after))
+                yield Mutant("check", f"drop the check {name} from {step.name}", changed, cases, advice)
+        if isinstance(step, EachStep) and step.key:
             changed = replace(pipeline, steps=(*before, replace(step, key=()), *after))
             yield Mutant("key", f"drop the key of {step.name}", changed, cases)
-        for what, lacking in () if step.child else _dropped_names(step):
+        for what, lacking in _dropped_names(step):
             changed = replace(pipeline, steps=(*before, lacking, *after))
             yield Mutant("name", f"drop {what} of {step.name}", changed, cases)
         if after:
@@ -77,9 +73,18 @@ def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
                 yield from _of_fixture(pipeline, step, fixture, [case] if case.is_row else cases)
 
 
+def _dropped_checks(step: AiStep) -> Iterator[tuple[str, Step, str]]:
+    """Each check's name, the step without it, and advice on a scenario that would miss it."""
+    ending = ", and then a good one" if step.retries else ', and which expects "outcome": "failed"'
+    for name in step.checks:
+        unchecked = replace(step, checks={other: it for other, it in step.checks.items() if other != name})
+        advice = f"add a scenario whose {step.name}.json has a reply that {name} refuses{ending}. `coverage` gives one"
+        yield name, unchecked, advice
+
+
 def _dropped_names(step: Step) -> Iterator[tuple[str, Step]]:
-    for part in ("prompt", "system", "draft", "once"):
-        for name, template in _lacking(getattr(step, part)):
+    for part, whole in step.filled_templates.items():
+        for name, template in _lacking(whole):
             changes: Data = {part: template}
             yield f"{name} from the {'once key' if part == 'once' else part}", replace(step, **changes)
 
@@ -112,12 +117,12 @@ def _of_fixture(pipeline: Pipeline, step: Step, fixture: Fixture, cases: list[Ca
 
 
 def _entries(step: Step, entry: Any) -> Iterator[tuple[str, Data]]:
-    if step.type in ("agent", "each") or "error" in entry:
+    if isinstance(step, AgentStep | EachStep) or "error" in entry:
         return
-    if step.type == "approval":
+    if isinstance(step, GateStep):
         other = "skip" if entry["action"] == "approve" else "approve"
         yield f"{entry['action']} to {other}", {"action": other, "text": "", "edit": None}
-    elif step.type == "deterministic":
+    elif isinstance(step, ActionStep):
         yield from ((what, {"data": value}) for what, value in _variants(entry["data"], lambda _: True, {}))
     elif (schema := step.schema) is None:
         yield "the reply", {"text": f"(changed) {entry['text'][::-1]}"}

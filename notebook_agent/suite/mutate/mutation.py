@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from notebook_agent.base.values import MISSING, Data, differences, preview, same
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import ActionStep, Agent, AiStep, Pipeline
 from notebook_agent.engine import stream
 from notebook_agent.engine.events import Called, ReplyRejected, of_type
 from notebook_agent.errors import ProjectError
@@ -154,7 +154,7 @@ def _expectation(mutant: Mutant, before: Data, after: Data) -> str:
     if not (differing := [key for key in before if not same(before[key], after.get(key))]):
         return ""
     free = mutant.steps and all(
-        step.type in ("ai", "deterministic") and step.effect != "write" for step in mutant.steps
+        isinstance(step, AiStep | ActionStep) and step.effect != "write" for step in mutant.steps
     )
     if differing == ["route"] and free:  # Two steps that touch nothing and ignore each other may run in any order.
         return ""

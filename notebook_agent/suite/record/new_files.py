@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import MISSING, Data, differences, same
-from notebook_agent.definitions.parts import Agent, Pipeline, Step
+from notebook_agent.definitions.parts import Agent, AgentStep, Pipeline, Step
 from notebook_agent.definitions.schemas.reply_json import extract
 from notebook_agent.engine import stream
 from notebook_agent.engine.requests import ModelCall
@@ -93,7 +93,7 @@ def _changes(
     files: Data = {}
     found: list[Difference] = []
     for name, value in as_fixtures.fixtures(take.state, pure).items():
-        step = pipeline.steps[pipeline.index[name]]
+        step = pipeline.step(name)
         if name not in take.asked and name not in pure:
             continue
         if isinstance(value, list) and any(done.step == name for done in take.state.done):
@@ -110,7 +110,7 @@ def _changes(
         own = raw.files.get(name)
         played = own.value if own else inherited[name].entries[0] if name in inherited else None
         if played or any(taken.take.asked for taken in takes):
-            value, differing = _items(pipeline.steps[pipeline.index[name]], played or {"items": []}, takes)
+            value, differing = _items(pipeline.step(name), played or {"items": []}, takes)
             found += differing
             if own or differing or not played:
                 files[name] = value
@@ -164,7 +164,7 @@ def of_trace(agent: Agent, old: Trace, take: Take, accepts: bool) -> Renewal:
 
 def _in_place_of(old: Any, step: Step, new: Any) -> Any:
     """The new fixture, with the comments of the old one."""
-    if step.type == "agent":
+    if isinstance(step, AgentStep):
         return _with_turns(old, [new])
     first = old[0] if isinstance(old, list) else old
     comments = {key: first[key] for key in _COMMENTS if key in first}
@@ -183,7 +183,7 @@ def _with_turns(old: Data, turns: list[Data]) -> Data:
 
 def _meaning(step: Step, recorded: list[Any]) -> Any:
     """A fixture as a person would compare it: field by field, and without call ids or times."""
-    if step.type == "agent":
+    if isinstance(step, AgentStep):
         return _turn_meaning(recorded[0])
     entry = recorded[-1]
     if step.schema and "text" in entry:

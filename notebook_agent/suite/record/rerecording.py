@@ -10,7 +10,7 @@ from typing import NamedTuple
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import as_sentence, count, suggest
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent, ModelStep, Pipeline
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError, RunFailed
 from notebook_agent.runtime.context import Context
@@ -123,7 +123,7 @@ def _refuse_unready(context: Context, subject: Pipeline | Agent) -> None:
     if isinstance(subject, Agent):
         readiness.refuse_unready(context.workspace, context.client, [subject])
     else:
-        speakers = [step for each in subject.family() for step in each.steps if step.type in ("ai", "agent")]
+        speakers = [step for each in subject.family() for step in each.steps_of(ModelStep)]
         readiness.refuse_unready(context.workspace, context.client, speakers)
 
 

@@ -11,7 +11,7 @@ from notebook_agent.definitions import outline
 from notebook_agent.definitions.changes import TEMPLATES
 from notebook_agent.definitions.expressions.condition_meaning import meaning
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
+from notebook_agent.definitions.parts import Agent, GateStep, Pipeline, Settings, Step
 
 FORMAT = 2
 _LARGEST_VAR = 500  # Characters of JSON. A larger one is pinned by its digest.
@@ -32,17 +32,17 @@ def build(subject: Pipeline | Agent, settings: Settings, version: int = FORMAT) 
 def _can_ask(step: Step) -> bool:
     if step.child:
         return any(map(_can_ask, step.child.steps))
-    return step.type == "approval" or step.effect == "write" or step.agent is not None
+    return isinstance(step, GateStep) or step.effect == "write" or step.agent is not None
 
 
 def _step(step: Step) -> Data:
-    templates = dict(zip(TEMPLATES, (step.prompt, step.system, step.draft), strict=True))
+    templates = {key: template for key, template in step.templates.items() if key in TEMPLATES}
     added: Data = {
         "vars": {name: _var(value) for name, value in step.vars.items()},
         # A gate with no draft shows the model's reply, so a draft that has no name in it still counts.
-        "templates": {key: _uses(it) for key, it in templates.items() if it and (it.uses() or key == "draft")},
+        "templates": {key: _uses(it) for key, it in templates.items() if it.uses() or key == "draft"},
         "was": sorted(step.was),
-        "approvers": sorted(step.panel.approvers),
+        "approvers": sorted(step.panel.approvers) if isinstance(step, GateStep) else None,
         "restrictions": sorted(restriction.setting for restriction in step.restrictions),
         "agent": step.agent and _agent(step.agent),
         "steps": step.child and list(map(_step, step.child.steps)),

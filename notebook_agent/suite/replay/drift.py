@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import Data, alike
 from notebook_agent.definitions import changes, outline
-from notebook_agent.definitions.parts import Agent, Pipeline, Settings, Step
+from notebook_agent.definitions.parts import ActionStep, Agent, Pipeline, Settings, Step
 from notebook_agent.runtime.offline.folders import Raw
 from notebook_agent.runtime.offline.item_lines import INSIDE
 from notebook_agent.runtime.offline.misses import PIN, Miss, Remedy, renaming
@@ -76,7 +76,7 @@ def forgotten_names(pinned: Data, subject: Pipeline | Agent) -> list[str]:
         for old, step in _survivors(level):
             names = [*(old["was"] if isinstance(old.get("was"), list) else []), old["name"]]
             lost = [str(name) for name in names if name not in (step.name, *step.was)]
-            if lost and step.once and old.get("once"):
+            if lost and "once" in step.templates and old.get("once"):
                 risk = f"step {level.within}{step.name} could repeat what it sent under another name"
                 lines.append(f"{risk}. Keep `was: [{', '.join(lost)}]` on it")
     return lines
@@ -103,9 +103,10 @@ def _successors(level: _Level) -> Iterator[tuple[str, str]]:
     added = [step for step in level.pipeline.steps if step.name not in before]
     for at, old in enumerate(level.pinned):
         for new in added if old["name"] not in index else ():
-            is_alike = (old.get("type"), old.get("action")) == (new.type, new.action)
-            has_same_keys = new.once and contract.by_meaning(old).get("once") == new.once.canonical()
-            if old["name"] in new.was or has_same_keys or (is_alike and (new.action or index[new.name] == at)):
+            action, once = (new.action, new.once) if isinstance(new, ActionStep) else (None, None)
+            is_alike = (old.get("type"), old.get("action")) == (new.type, action)
+            has_same_keys = once and contract.by_meaning(old).get("once") == once.canonical()
+            if old["name"] in new.was or has_same_keys or (is_alike and (action or index[new.name] == at)):
                 yield old["name"], new.name
                 added.remove(new)
                 break

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from notebook_agent.base.wording import times
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import ActionStep, Agent, ModelStep, Pipeline
 from notebook_agent.engine.driver import Journal, drive
 from notebook_agent.engine.events import Acted, Asked, Called, Event, Failed, Started, of_type
 from notebook_agent.engine.safety.record import World
@@ -53,7 +53,7 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None, *, may_fail:
     verdict.warnings += items.warnings()
     for name, playback in source.playbacks.items():
         events = (event for event in state.current if event.step == name)
-        verdict.warnings += unrecorded_gates(pipeline.steps[pipeline.index[name]].agent, playback.turn, events)
+        verdict.warnings += unrecorded_gates(pipeline.step(name).agent, playback.turn, events)
     if not misses and not reject:
         labels = (case.fixtures[step].label for step in unreached(case, verdict))
         verdict.warnings += [f"fixture {label} is not read, since the run never reaches that step" for label in labels]
@@ -65,8 +65,8 @@ def play(pipeline: Pipeline, case: Case, reject: str | None = None, *, may_fail:
 
 
 def failure_miss(pipeline: Pipeline, case: Case, failure: Failed) -> Miss:
-    step, cause = pipeline.steps[pipeline.index[failure.step]], failure.fault.cause
-    is_stale_reply = step.type in ("ai", "agent") and cause in ("test", "invalid")
+    step, cause = pipeline.step(failure.step), failure.fault.cause
+    is_stale_reply = isinstance(step, ModelStep) and cause in ("test", "invalid")
     if is_stale_reply and (what := staged(pipeline, case)):
         next_step = f"This case stages {what}, so `record` leaves it alone. Mend its reply by hand, or save it again"
         return Miss(
@@ -126,7 +126,7 @@ def warnings(pipeline: Pipeline, event: Event) -> list[str]:
     # A proposal's request can only tell of a rejection that the same trace records.
     found = [] if isinstance(event, Asked) and event.proposal else list(event.warnings)
     if isinstance(event, Acted) and event.call.effect == "write":
-        step = pipeline.steps[pipeline.index[event.step]]
-        if step.function is None:
+        step = pipeline.step(event.step)
+        if isinstance(step, ActionStep) and step.function is None:
             found.append(f'the action "{step.action}" has no function here, so it is stubbed and cannot run live')
     return [f'step "{event.step}": {text}' for text in found]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent, AiStep, GateStep, Pipeline
 from notebook_agent.runtime.offline.cases import Case
 from notebook_agent.runtime.offline.golden import Trace, Turn
 from notebook_agent.suite.replay.expectations import foresees_failure
@@ -15,7 +15,7 @@ def staged(subject: Pipeline | Agent, case: Case | Trace) -> str | None:
         return "an error" if any(_stages_error(subject, turn) for turn in case.turns) else None
     assert isinstance(subject, Pipeline)
     recorded = [(step, case.fixtures[step.name].entries) for step in subject.steps if step.name in case.fixtures]
-    decisions = [entry for step, entries in recorded if step.type == "approval" for entry in entries]
+    decisions = [entry for step, entries in recorded if isinstance(step, GateStep) for entry in entries]
     if any(entry["action"] == "adjust" for entry in decisions):
         return "a rewrite"
     if any(entry["edit"] is not None for entry in decisions):
@@ -26,7 +26,7 @@ def staged(subject: Pipeline | Agent, case: Case | Trace) -> str | None:
         for entry in entries
     ):
         return "an error"
-    if any(step.type == "ai" and len(entries) > 1 for step, entries in recorded):
+    if any(isinstance(step, AiStep) and len(entries) > 1 for step, entries in recorded):
         return "a retry"
     in_items = (
         staged(step.child, line.case) for step, _ in recorded if step.child for line in case.fixtures[step.name].items

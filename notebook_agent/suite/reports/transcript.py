@@ -139,7 +139,7 @@ def _steps(pipeline: Pipeline, verdict: Verdict) -> Iterator[str]:
     for event in verdict.state.current:
         if event.step and event.step != step:
             step = event.step
-            yield f"[step:{step}] type={pipeline.steps[pipeline.index[step]].type}"
+            yield f"[step:{step}] type={pipeline.step(step).type}"
             yield from (f"  {text}" for item in items.pop(step, ()) for text in _item(item))
         yield from (line("warn", warning) for warning in dry_run.warnings(pipeline, event))
         yield from _step(event)

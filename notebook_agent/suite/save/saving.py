@@ -12,7 +12,7 @@ from notebook_agent.base import jsondoc
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, dumps, files_in, same
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import AgentStep, AiStep, EachStep, Pipeline, Step
 from notebook_agent.engine import stream
 from notebook_agent.engine.events import Closed, of_type
 from notebook_agent.engine.safety import keys
@@ -60,7 +60,7 @@ def _meaning(step: Step, value: Any) -> list[Any]:
         item_lines.rows(Raw(step.name, value))
         return [_line_meaning(child, line) for line in value["items"]]
     found = entries.for_step(step, value, step.name)
-    return [_turn_meaning(turn) for turn in found] if step.type == "agent" else found
+    return [_turn_meaning(turn) for turn in found] if isinstance(step, AgentStep) else found
 
 
 def _line_meaning(pipeline: Pipeline, line: Any) -> Any:
@@ -99,7 +99,7 @@ def save_run(session: RunSession, scenario: str | None, options: Options) -> lis
     wanted = (
         [baselines.as_json(path / "_input.json", saved.input)] if saved.input or "_input" in present or base else []
     )
-    wanted += [_wanted_fixture(path, pipeline.steps[pipeline.index[step]], it) for step, it in saved.fixtures.items()]
+    wanted += [_wanted_fixture(path, pipeline.step(step), it) for step, it in saved.fixtures.items()]
     wanted += [baselines.as_json(path / "_expect.json", saved.expect)]
     wanted += [baselines.as_json(path / "_match.json", saved.match)] if saved.match else []
     wanted += [wanted_contract(context, pipeline)]
@@ -212,8 +212,8 @@ def save_fixture(
         cases.bind(pipeline, scenario, RawCase(source, {step_name: Raw(source, value)}, [], scenario), None)
         wanted = baselines.as_json(folder / f"{step_name}.json", value)
     elif step_name in pipeline.index:
-        step = pipeline.steps[pipeline.index[step_name]]
-        value = {"text": body.strip("\n")} if step.type == "ai" else jsondoc.load(body, source)
+        step = pipeline.step(step_name)
+        value = {"text": body.strip("\n")} if isinstance(step, AiStep) else jsondoc.load(body, source)
         cases.fixture_of(step, raw := Raw(f"in {source}", value))
         for stray in survey.strays_in(pipeline, RawCase(source, {step_name: raw}, [], scenario)):
             raise stray.error
@@ -221,7 +221,7 @@ def save_fixture(
         case = saved.get(scenario) or (saved.get(DEFAULT) if (visit or 1) > 1 else None)  # A new scenario inherits.
         present = case.files[step_name].value if case and step_name in case.files else []
         listed = present if isinstance(present, list) else [present]
-        is_whole = isinstance(value, list) or step.type in ("agent", "each")
+        is_whole = isinstance(value, list) or isinstance(step, AgentStep | EachStep)
         at = (visit or 1) - 1
         if not 0 <= at <= (0 if is_whole else len(listed)):
             raise UsageError(

@@ -12,7 +12,19 @@ from notebook_agent.base.values import dotted
 from notebook_agent.base.wording import as_sentence, suggest
 from notebook_agent.definitions import variants
 from notebook_agent.definitions.expressions.template import ROOT, Template
-from notebook_agent.definitions.parts import Agent, Change, Pipeline, Settings, Skill, Step
+from notebook_agent.definitions.parts import (
+    ActionStep,
+    Agent,
+    AgentStep,
+    AiStep,
+    Change,
+    EachStep,
+    ModelStep,
+    Pipeline,
+    Settings,
+    Skill,
+    Step,
+)
 from notebook_agent.definitions.project import families
 from notebook_agent.definitions.project.tolerant_workspace import Survey
 from notebook_agent.definitions.used_columns import used_columns
@@ -72,7 +84,7 @@ def _subject(survey: Survey, suite: Suite, name: str) -> Iterator[Problem]:
     elif name.removesuffix(".skill") in survey.all("skill") or not any(survey.may_be_broken(k, name) for k in _KINDS):
         alone = survey.subject(name)  # A skill, as a pipeline of one step. Its role is the skill's to answer for.
         assert isinstance(alone, Pipeline)
-        yield from _pipeline(survey, suite, replace(alone, steps=(replace(alone.steps[0], role=None),)))
+        yield from _pipeline(survey, suite, replace(alone, steps=(replace(alone.steps_of(AiStep)[0], role=None),)))
 
 
 def _foreign_settings(settings: Settings, pipelines: Sequence[Pipeline]) -> Iterator[Problem]:
@@ -88,15 +100,16 @@ def _foreign_settings(settings: Settings, pipelines: Sequence[Pipeline]) -> Iter
     yield from (Problem("note", *place, f'"{setting}" has no effect here.') for setting, place in ignored.items())
 
 
-def _role(settings: Settings, speaker: Step | Agent | Skill, level: str = "error") -> Iterator[Problem]:
+def _role(settings: Settings, speaker: AiStep | Agent | Skill, level: str = "error") -> Iterator[Problem]:
     try:
         settings.model_for(speaker.role, getattr(speaker, "model", None))
     except Unfit as error:
         if defined_at := dict(settings.role_places).get(speaker.role or "default"):
             yield Problem(level, *defined_at, str(error))
         else:
+            noun = "step" if isinstance(speaker, Step) else type(speaker).__name__.lower()
             place = speaker.role_place if isinstance(speaker, Skill) else speaker.place
-            yield Problem(level, *place, f'{type(speaker).__name__.lower()} "{speaker.name}": {error}')
+            yield Problem(level, *place, f'{noun} "{speaker.name}": {error}')
 
 
 def _agent(survey: Survey, suite: Suite, agent: Agent) -> Iterator[Problem]:
@@ -160,7 +173,7 @@ def _linked(
 ) -> tuple[Pipeline, list[Problem]]:
     steps, problems = [], []
     for step in pipeline.steps:
-        if step.type == "each":
+        if isinstance(step, EachStep):
             step, found = _link_each(survey, suite, step, (*parents, pipeline.name))
         else:
             step, found = _link(survey, suite, step)
@@ -169,19 +182,18 @@ def _linked(
     return replace(pipeline, steps=tuple(steps)), problems
 
 
-def _link_each(survey: Survey, suite: Suite, step: Step, parents: tuple[str, ...]) -> tuple[Step, list[Problem]]:
+def _link_each(survey: Survey, suite: Suite, step: EachStep, parents: tuple[str, ...]) -> tuple[Step, list[Problem]]:
     """The child is linked step by step, so that one fault in it hides no other."""
     try:
         name = survey.child_name(step)
         if name in parents:
             survey.link_step(step, [], parents)  # It raises, and names the circle.
     except ProjectError as error:
-        meant = step.pipeline_name or step.skill or step.agent_name or ""
-        is_lost = any(survey.may_be_broken(kind, meant) for kind in _KINDS) and meant not in parents
+        is_lost = any(survey.may_be_broken(kind, step.runs) for kind in _KINDS) and step.runs not in parents
         return step, [] if is_lost else [from_error(error, step.place)]
     child, problems = _linked(survey, suite, survey.unlinked(name), parents)
     if step.prompt:
-        child = replace(child, steps=(replace(child.steps[0], prompt=step.prompt, place=step.place),))
+        child = replace(child, steps=(replace(child.steps_of(ModelStep)[0], prompt=step.prompt, place=step.place),))
     used = {need.name.partition(".")[0] for need in missing_names.needs(step)}
     used |= {name for each in child.family() for name in used_columns(each, step.vars)}
     for var in [] if problems else [var for var in step.vars if var not in used]:
@@ -194,23 +206,26 @@ def _link_each(survey: Survey, suite: Suite, step: Step, parents: tuple[str, ...
 def _link(survey: Survey, suite: Suite, step: Step) -> tuple[Step, list[Problem]]:
     """The step, linked as far as it can be. What it refers to is not called unknown if that did not load."""
     problems: list[Problem] = []
-    skill, agent = survey.all("skill").get(step.skill or ""), survey.all("agent").get(step.agent_name or "")
-    if step.type == "ai":
+    if isinstance(step, AgentStep):
+        if agent := survey.all("agent").get(step.agent_name):
+            return step, list(_agent(survey, suite, agent))
+        if survey.may_be_broken("agent", step.agent_name):
+            return step, []
+    if isinstance(step, AiStep):
+        skill = survey.all("skill").get(step.skill or "")
         problems += _role(survey.settings, skill if skill and not (step.role or step.model) else step)
-    if agent:
-        problems += _agent(survey, suite, agent)
-        return step, problems
-    for kind, name in (("skill", step.skill), ("agent", step.agent_name)):
-        if name and not skill and survey.may_be_broken(kind, name):
+        if step.skill and not skill and survey.may_be_broken("skill", step.skill):
             return step, problems
-    owners: list[Step | Skill] = [step, skill] if skill else [step]
-    if any(each.check_names or each.model_name for each in owners) and survey.may_be_broken("function", ""):
-        return step, problems
+        owners: list[AiStep | Skill] = [step, skill] if skill else [step]
+        if any(each.check_names or each.model_name for each in owners) and survey.may_be_broken("function", ""):
+            return step, problems
     try:
         step = survey.link_step(step, [])
     except ProjectError as error:
         return step, [*problems, from_error(error, step.place)]
-    if step.action and step.effect == "write" and not (step.function or survey.may_be_broken("function", step.action)):
+    if not (isinstance(step, ActionStep) and step.action and step.effect == "write"):
+        return step, problems
+    if not (step.function or survey.may_be_broken("function", step.action)):
         message = f'step "{step.name}": unknown action "{step.action}", so it cannot run live.'
         problems.append(Problem("warning", *step.place, f"{message} {survey.why_no_function('action', step.action)}"))
     return step, problems
@@ -232,7 +247,7 @@ def _names(
         message = f"{written} has single braces, so it is not filled in. Write {{{{{name}}}}}."
         yield warning(step, template, rf"(?<!\{{){re.escape(written)}", message)
     for step, scope in missing_names.scopes(pipeline, recorded.inputs, recorded.results):
-        if step.child and step.over:
+        if isinstance(step, EachStep) and step.child:
             items = recorded.items.get(step.name, RecordedNames())
             fields = items.inputs | missing_names.fields_of_items(step.over, scope)
             for name in (name for name in step.key if fields and not name.startswith(ROOT)):
@@ -243,11 +258,14 @@ def _names(
 
 def _slips(step: Step) -> Iterator[str]:
     """What loads and runs, but is unlikely to be what was meant."""
+    if isinstance(step, AiStep):
+        for name, check in step.checks.items():
+            if not (check.takes_everything or check.parameters.keys() & {*step.output_names, "ai_raw"}):
+                yield f"the check {name} never sees the reply. Give it the argument ai_output."
+    if not isinstance(step, ActionStep):
+        return
     if step.once and not step.once.names():
         yield f'once "{step.once.source}" is the same for every run. Name data in it, as in "{{{{ticket_id}}}}".'
-    for name, check in step.checks.items():
-        if not (check.takes_everything or check.parameters.keys() & {*step.output_names, "ai_raw"}):
-            yield f"the check {name} never sees the reply. Give it the argument ai_output."
     if function := step.function:
         used = {need.name.partition(".")[0] for need in missing_names.needs(step)} | function.parameters.keys()
         for key, value in step.vars.items():

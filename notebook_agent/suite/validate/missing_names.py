@@ -12,7 +12,7 @@ from notebook_agent.base.values import Data, dotted
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import ActionStep, AiStep, EachStep, GateStep, ModelStep, Pipeline, Step
 from notebook_agent.engine.each import ITEM
 
 Scope = dict[str, list[Data | None]]  # Each name, and the schemas that it may have. "*" stands for any name.
@@ -35,20 +35,20 @@ class Lack(NamedTuple):
 
 
 def needs(step: Step) -> Iterator[Need]:
-    for part in () if step.type == "each" else ("prompt", "system", "draft", "once"):
-        if template := getattr(step, part):
-            yield from (Need(name, f"its {part} needs {{{{{name}}}}}", template) for name in template.names())
-    if step.over:
+    for part, template in step.filled_templates.items():
+        yield from (Need(name, f"its {part} needs {{{{{name}}}}}", template) for name in template.names())
+    if isinstance(step, EachStep):
         yield Need(dotted(step.over), f'over needs "{step.over}"')
     if step.when:
         yield from (Need(path, f"its condition needs {path}") for path in step.when.paths)
-    if step.function:
+    if isinstance(step, ActionStep) and step.function:
         required = [name for name, needed in step.function.parameters.items() if needed]
         yield from (Need(name, f'{step.action} needs the argument "{name}"') for name in required)
-    for check, function in step.checks.items():
-        wanted = [name for name, needed in function.parameters.items() if needed]
-        others = [name for name in wanted if name not in (*step.output_names, "ai_raw")]
-        yield from (Need(name, f'its check {check} needs the argument "{name}"') for name in others)
+    if isinstance(step, AiStep):
+        for check, function in step.checks.items():
+            wanted = [name for name, needed in function.parameters.items() if needed]
+            others = [name for name in wanted if name not in (*step.output_names, "ai_raw")]
+            yield from (Need(name, f'its check {check} needs the argument "{name}"') for name in others)
 
 
 def lacks(pipeline: Pipeline, given: Iterable[str]) -> Iterator[Lack]:
@@ -73,15 +73,17 @@ def scopes(pipeline: Pipeline, given: Iterable[str], results: Results) -> Iterat
 
 def gives(step: Step, known: Scope, results: Results) -> dict[str, Data | None]:
     """The names that the step leaves in the run data, each with its schema if it has one."""
-    speaks = step.type in ("ai", "agent")
-    is_text = speaks and step.prompt is not None  # A step whose skill is missing has no prompt, and an unknown schema.
+    speaks = isinstance(step, ModelStep)
+    is_text = (
+        speaks and "prompt" in step.templates
+    )  # A step whose skill is missing has no prompt, and an unknown schema.
     schema = step.schema.json if step.schema else _TEXT if is_text else None
     saved: dict[str, Data | None] = {step.save_as: schema} if step.save_as else {}
     if speaks:
         return saved | {"ai_output": schema, "ai_raw": _TEXT}
-    if step.type == "approval":
+    if isinstance(step, GateStep):
         return saved | {"approved": None}
-    if step.save_as or (step.action == "notify" and not step.function):
+    if step.save_as or not isinstance(step, ActionStep) or (step.action == "notify" and not step.function):
         return saved
     keys = _returned_keys(step.function) if step.function else {"*"}
     if (recorded := results.get(step.name)) is not None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from notebook_agent.base.values import Frame, lookup
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import ActionStep, EachStep, Pipeline, Step
 from notebook_agent.engine.each import ITEM
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.offline import entries, item_lines
@@ -37,7 +37,7 @@ def _read(pipeline: Pipeline, cases: list[RawCase], has_lost_rows: bool) -> Reco
         if (expected := case.files.get("_expect")) and isinstance(expected.value, dict):
             found.final |= {path.partition(".")[0] for path in _keys(expected.value.get("data"))}
         for step in pipeline.steps:
-            if step.type == "deterministic" and (raw := case.files.get(step.name)):
+            if isinstance(step, ActionStep) and (raw := case.files.get(step.name)):
                 with suppress(ProjectError):
                     for entry in entries.for_step(step, raw.value, raw.label):
                         if "data" in entry:
@@ -48,7 +48,7 @@ def _read(pipeline: Pipeline, cases: list[RawCase], has_lost_rows: bool) -> Reco
         found.inputs.add("*")
     for name in unreadable:
         found.results.setdefault(name, set()).add("*")
-    for step in pipeline.steps:
+    for step in pipeline.steps_of(EachStep):
         if step.child:
             found.items[step.name] = _read(step.child, list(_lines(step, cases)), False)
             found.items[step.name].inputs.update(name for case in cases for name in _fields_of_items(step, case))
@@ -61,11 +61,11 @@ def _lines(step: Step, cases: list[RawCase]) -> Iterator[RawCase]:
             yield from item_lines.rows(case.files[step.name])
 
 
-def _fields_of_items(step: Step, case: RawCase) -> Iterator[str]:
+def _fields_of_items(step: EachStep, case: RawCase) -> Iterator[str]:
     """The list may be in the vars, the input, an action's result or the expected data."""
     values = [step.vars, *(raw.value for raw in case.files.values())]
     values += [value["data"] for value in values[1:] if isinstance(value, dict) and "data" in value]
-    for listed in (lookup(value, step.over or "") for value in values):
+    for listed in (lookup(value, step.over) for value in values):
         for item in listed.records() if isinstance(listed, Frame) else listed if isinstance(listed, list) else ():
             yield from item if isinstance(item, dict) else [ITEM]
 

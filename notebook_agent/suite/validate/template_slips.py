@@ -29,9 +29,7 @@ def single_braces(pipeline: Pipeline, recorded: RecordedNames) -> Iterator[tuple
     untraced = (recorded.final | needed) - traced
     for step, scope in scopes:
         fields = _fields(scope)
-        for template in filter(
-            None, (None if step.type == "each" else step.prompt, step.system, step.draft, step.once)
-        ):
+        for template in step.filled_templates.values():
             for match in _SINGLE.finditer(template.source):
                 name, root = match[1], match[2]
                 if root in scope or root in untraced or root == "ai_output":

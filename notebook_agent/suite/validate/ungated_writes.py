@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
 from notebook_agent.definitions import gates
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.parts import ActionStep, GateStep, ModelStep, Pipeline, Step
 from notebook_agent.errors import Place
 
 
@@ -27,16 +27,16 @@ def _after_models(pipeline: Pipeline, speaker: Step | None) -> Generator[Ungated
     conditional: Step | None = None
     shared = None  # A condition under which the gate just before was certainly asked.
     for step in pipeline.steps:
-        if step.type == "approval":
+        if isinstance(step, GateStep):
             speaker, conditional = (speaker, step) if step.when else (None, None)
             shared = gates.condition_of(step)
-        elif step.type in ("ai", "agent"):
+        elif isinstance(step, ModelStep):
             speaker, conditional, shared = step, None, None
         elif step.child:  # A gate of the child approves nothing of its parent's.
             speaker, shared = (yield from _after_models(step.child, speaker)) or speaker, None
         else:
             covered = shared and gates.condition_of(step) == shared
-            if speaker and step.function and step.effect == "write" and not covered:
+            if speaker and isinstance(step, ActionStep) and step.function and step.effect == "write" and not covered:
                 why = (
                     f'the gate "{conditional.name}" has a condition and may be bypassed'
                     if conditional

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from notebook_agent.base import files, limits
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent, GateStep, Pipeline
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.definitions.project.workspace import Workspace
 from notebook_agent.errors import ProjectError
@@ -72,7 +72,7 @@ def _asks(subject: Pipeline | Agent) -> bool:
     if isinstance(subject, Agent):
         return any(tool.confirm for tool in subject.tools.values())
     steps = (step for each in subject.family() for step in each.steps)
-    return any(step.type == "approval" or (step.agent and _asks(step.agent)) for step in steps)
+    return any(isinstance(step, GateStep) or (step.agent and _asks(step.agent)) for step in steps)
 
 
 def for_project(layout: Layout, flags: Sequence[str], contents: Contents) -> dict[Path, str]:

@@ -10,6 +10,7 @@ from IPython.core import completer
 
 from notebook_agent.api.internals import context_of
 from notebook_agent.api.project import load
+from notebook_agent.definitions.parts import GateStep
 from notebook_agent.errors import Error
 from notebook_agent.runtime import environment
 from notebook_agent.ui.cli.parser import MAGIC_COMMANDS, flags
@@ -66,5 +67,7 @@ def _candidates(before: list[str], word: str) -> list[str]:
     if before[0] in ("step", "approve", "skip") or (before[0] == "fixture" and named):
         pipeline = workspace.all("pipeline").get(named or (context.current.session.name if context.current else ""))
         wants_gate = before[0] in ("approve", "skip")
-        return [step.name for step in pipeline.steps if step.type == "approval" or not wants_gate] if pipeline else []
+        return (
+            [step.name for step in pipeline.steps if isinstance(step, GateStep) or not wants_gate] if pipeline else []
+        )
     return names

@@ -22,7 +22,7 @@ from notebook_agent.definitions.outline import first_change
 from notebook_agent.definitions.parts import Variant, trial_of
 from notebook_agent.engine import commands
 from notebook_agent.engine.state import State
-from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, Raced, UsageError
+from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, ProjectError, Raced, UsageError
 from notebook_agent.live.model_caller import Fleet
 from notebook_agent.live.workers import Workers
 from notebook_agent.offline.matching import playable
@@ -228,7 +228,10 @@ class Mapper:
     def take_parents_on(self, rows: Sequence[Row]) -> None:
         """A row can be an item of an `each` step, so a run may be waiting for it."""
         moved = (row.session for row in rows if row.session and len(row.session.state.events) > row.since)
-        announcing.announce(parents.go_on_after(moved))
+        try:
+            announcing.announce(parents.go_on_after(moved))
+        except ProjectError as error:  # It is about another run, so this batch still has its result.
+            environment.say(str(error))
 
     def _for_each(self, chosen: Sequence[Row], work_on: Callable[[Row], None]) -> None:
         lock, spending = threading.Lock(), Spending()

@@ -25,7 +25,7 @@ class FamilySession(Session):
         """One of its children, up to date. None if it was never stored."""
         if session := self.children.get(run):
             session.catch_up()
-            return session
+            return session if session.is_stored else None
         if not (self.live and run):
             return None
         from notebook_agent.store import queries

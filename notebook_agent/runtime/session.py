@@ -30,6 +30,7 @@ class Session:
         self.watchers: tuple[Callable[[], None], ...] = ()
         self._lock = threading.RLock()
         self._is_held = False
+        self.is_stored = not (live and is_new)  # A new live run reaches the store with its first hold.
         self._load(is_new)
 
     def _load(self, is_new: bool) -> None:
@@ -63,6 +64,7 @@ class Session:
             self._is_held = True
             try:
                 with self.journal.store.hold():
+                    self.is_stored = True
                     self.journal.catch_up()
                     self.journal.record(commands.expire(self.state, time.time()))
                     yield self.state

@@ -48,6 +48,7 @@ def test_no_value_takes_the_place_of_another_column(room):
 def test_a_value_is_no_decision_and_no_correction(room, trip, capsys):
     values = '"decision": "approve", "notes": "007", "Reply": 0.1 + 0.2, "tags": ["a"], "ok": True, "none": None'
     enrich(room, f'{{{values}, "orders": pd.DataFrame({{"n": range(99)}})}}')
+    room.folder.list_store()
     batch = room.map(ROWS)
     for unanswered in (batch.frame, batch.pending):
         with pytest.raises(na.UsageError):

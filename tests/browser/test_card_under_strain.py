@@ -52,6 +52,7 @@ def test_the_card_says_what_is_happening_and_shows_what_the_action_printed(lab, 
     rewrite = says({"urgency": 4, "reply": "Short."})._replace(pause=0.4)
     server.script = [says({"urgency": 4, "reply": "Long."}), rewrite]
     before_sending(tickets, f'print("calling the mail server")\n    {UNTIL_RELEASED}')
+    tickets.list_store()
     with lab.open(tickets.path, [first_cell, LIVE]) as nb:
         card = nb.run(0, 1)
         card.get_by_label("Note").fill("Shorter")

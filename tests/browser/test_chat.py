@@ -26,6 +26,7 @@ def proposal(chat):
 
 def test_a_live_proposal_is_applied_once_and_the_chat_is_saved(lab, example, server, first_cell):
     example.edit("orders.py", BODY, f"    print('booked', order_id)\n{BODY}")
+    example.list_store()
     words = "One <i>moment</i>: **$5 or $6** ![logo](http://127.0.0.1:SERVER/logo.png)"
     server.script = [*proposes(words=words.replace("SERVER", str(server.server_port))), *proposes(amount=5)]
     with lab.open(example.path, [first_cell, LIVE]) as nb:
@@ -121,6 +122,7 @@ def test_a_chat_outlasts_a_reload_and_names_its_way_back_after_a_restart(lab, ex
 def test_a_slow_write_says_so_and_its_failure_shows_where_the_person_clicked(lab, example, server, first_cell):
     hold = "    import time\n    while not Path('go').exists():\n        time.sleep(0.05)\n"
     example.edit("orders.py", BODY, f"{hold}    raise OSError('the ledger is down')\n{BODY}")
+    example.list_store()
     server.script = [proposes()[0], says("A long answer.\n\n" * 60)]
     with lab.open(example.path, [first_cell, LIVE]) as nb:
         send(chat := nb.run(0, 1), "Refund A104")

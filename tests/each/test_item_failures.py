@@ -161,6 +161,29 @@ def test_an_interrupt_stops_the_children_and_resume_goes_on_from_there(inbox):
     assert (inbox.mailed, len(inbox.server.requests), len(inbox.digests)) == (ids, 20, 1)
 
 
+def test_after_an_interrupt_an_item_that_never_started_shows_no_run(inbox):
+    inbox.config(GATE, "      - {name: look, type: deterministic, action: look}\n")
+    inbox.add_code('@na.action(effect="read")\ndef look(id):\n    raise KeyboardInterrupt')
+    project = inbox.folder.load()
+    with pytest.raises(KeyboardInterrupt):
+        project.pipeline("morning").run({"emails": inbox.emails("ABCDEFGHIJKLMNOPQRST")}, live=True)
+    shown = project.open("morning").children.frame["run_id"].dropna()
+    assert 0 < len(shown) <= THREADS
+    assert set(shown) <= set(project.runs()["run_id"])
+
+
+def test_a_map_gives_its_rows_when_the_parent_of_one_cannot_go_on(inbox, capsys):
+    inbox.config(GATE, "      - {name: look, type: deterministic, action: look}\n")
+    inbox.folder.write("broken", "")
+    inbox.add_code('@na.action(effect="read")\ndef look():\n    assert not Path(__file__).with_name("broken").exists()')
+    run = inbox.morning("A")
+    inbox.folder.remove("broken")
+    inbox.config("action: digest}", "action: digest, when: 'true'}")
+    batch = inbox.folder.load().pipeline("mail").map(inbox.emails("A"), live=True, key="id")
+    assert (list(batch.frame["status"]), inbox.mailed, inbox.digests) == (["completed"], "A", [])
+    assert f"did not go on: run {run.id}" in capsys.readouterr().err
+
+
 def test_a_decision_stands_when_the_parent_cannot_go_on(inbox):
     run = inbox.morning("A")
     inbox.code('note("digest"', 'note( "dig" "est".lower()')

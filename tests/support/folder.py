@@ -75,6 +75,10 @@ class Folder:
         with chdir(self.path), redirect_stdout(output := StringIO()), redirect_stderr(output):
             return Ran(main(shlex.split(line)), output.getvalue())
 
+    def list_store(self):
+        """As in a project that has written before, so that the next write brings no notice."""
+        assert self.cli("store new").code == 0
+
     def spawn(self, *words, **more):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         return subprocess.Popen([sys.executable, *words], cwd=self.path, **streams | more)

@@ -72,6 +72,7 @@ def test_a_stepped_run_in_a_script(tickets):
 
 def test_an_interrupted_write_says_how_to_resolve_it(room):
     room.code('note(id, amount, ai_output["reply"])', "raise KeyboardInterrupt")
+    room.folder.list_store()
     ran = room.folder.cli(f"approve {room.run().id}")
     assert (ran.code, ran.output.count("\n")) == (130, 1)
     assert ": completed" in room.folder.cli(re.search(r"resolve \w+ --done", ran.output)[0]).output

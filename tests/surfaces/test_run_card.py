@@ -44,6 +44,7 @@ def test_a_malformed_decision_does_nothing_and_leaves_the_card_open(tickets, ser
 
 def test_a_flood_of_prints_keeps_its_end_and_does_not_flood_the_page(tickets, server):
     tickets.edit("actions.py", "    with Path(", "    for n in range(20_000): print('line', n)\n    with Path(")
+    tickets.list_store()
     server.script = [says({"urgency": 4, "reply": "Hello"})]
     card, redraws = RunCard(control_of(run := tickets.load().pipeline("tickets").run(TICKET, live=True))), []
     card.watchers += (lambda: redraws.append(card.printed),)

@@ -210,8 +210,10 @@ class Oracle:
         self.runs[run].may_repeat.update(names)
 
     def resolved(self, run: str, done: bool) -> None:
-        """The person has said whether the run's last call that did not return has happened."""
-        for attempt in self.unsettled(run)[-1:]:
+        """The person has said whether the run's last write that did not return has happened, at any of its tries."""
+        unsettled = self.unsettled(run)
+        is_action = unsettled and unsettled[-1].name not in (NEEDS_CONFIRMATION, MODEL_GIVES_ARGUMENTS)
+        for attempt in [each for each in unsettled if each.name == unsettled[-1].name] if is_action else unsettled[-1:]:
             attempt.is_settled = True
             if not done:
                 self._attempts.remove(attempt)

@@ -66,7 +66,7 @@ class Change(NamedTuple):
         old = files.decode_loosely(self.old)
         if self.path.suffix == ".jsonl":
             return _diff_of_rows(self.label, old, self.new)
-        return _diff(self.label, old, self.new, _MOST_DIFF_LINES)
+        return _diff(self.label, old, self.new.removeprefix("\ufeff"), _MOST_DIFF_LINES)
 
 
 def _diff(label: str, old: str, new: str, most: int) -> str:

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
-import textwrap
+import codecs
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-import yaml
-
-from notebook_agent.base import files, limits, yamldoc
+from notebook_agent.base import files, limits, yaml_edit, yamldoc
+from notebook_agent.base.source_text import SourceText
 from notebook_agent.base.values import Data, files_in, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.code.functions import Function
@@ -24,27 +22,6 @@ from notebook_agent.suite.case_writing import baselines
 from notebook_agent.suite.case_writing.baselines import Wanted
 from notebook_agent.suite.export import function_export
 from notebook_agent.suite.export.function_export import Models, Named
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
-        super().increase_indent(flow, False)
-
-    def represent_text(self, text: str) -> yaml.ScalarNode:
-        # PyYAML quotes by the rules of YAML 1.1, and we read 1.2.
-        style = "|" if "\n" in text else None if isinstance(yamldoc.plain_value(text), str) else '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-
-
-def _dump(value: Any, flow: bool = False) -> str:
-    text = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=10**6, default_flow_style=flow)
-    return text.removesuffix("...\n")
 
 
 def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]:
@@ -62,7 +39,7 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
         if kind == "skill":
             filed = workspace.in_files("skill").get(name)
             path = layout.root / filed.place.file if filed else layout.skills / f"{name}.yaml"
-            wanted.append(_wanted(path, _dump(given), given))
+            wanted.append(_wanted(path, yaml_edit.dump(given), given))
     subjects = [(kind, name, given) for kind, name, given in chosen if kind != "skill"]
     if subjects or functions or models:
         wanted.append(_config(context, subjects, code.modules_to_list))
@@ -78,7 +55,7 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
 
 
 def _wanted(path: Any, text: str, value: Any, is_addition: bool = False) -> Wanted:
-    if not same(yamldoc.load(text, path.name), value):
+    if not same(yamldoc.load(files.tidy(text, path.name), path.name), value):
         raise ProjectError(
             f"{path.name} is laid out in a way that export cannot edit safely.",
             file=path.name,
@@ -157,66 +134,22 @@ def _used_by(subject: Subject) -> Iterator[tuple[str, Function]]:
 def _config(context: Context, subjects: list[tuple[str, str, Data]], modules: Sequence[str] = ()) -> Wanted:
     path = context.layout.config
     label = context.layout.label(path)
-    text = files.decode(files.read_bytes(path, label, limits.YAML_BYTES), label) if path.exists() else ""
-    value, is_addition = dict(yamldoc.load(text, label) or {}), True
+    source = SourceText.read(path, label, limits.YAML_BYTES) if path.exists() else None
+    text = source.text if source else ""
+    value = dict(yamldoc.load(files.tidy(text, label), label) or {})
+    is_addition = True
     for module in modules:
         present = value.get("modules") or []
         value["modules"] = [*([present] if isinstance(present, str) else present), module]
-        with suppress(yaml.YAMLError, IndexError, ValueError):
-            text = _list_module(text if text.endswith("\n") or not text else f"{text}\n", value["modules"])
+        with suppress(yaml_edit.CannotEdit):  # The check on the result then refuses it.
+            text = yaml_edit.with_names(text, "modules", value["modules"])
     for kind, name, given in subjects:
         listed = list(value.get(section := f"{kind}s") or [])
         at = next((n for n, item in enumerate(listed) if item["name"].strip() == name), len(listed))
         if at == len(listed) or not same(listed[at], given):
             is_addition &= at == len(listed)
-            with suppress(yaml.YAMLError, IndexError, ValueError):  # The check on the result then refuses it.
-                text = _splice(text if text.endswith("\n") or not text else f"{text}\n", section, at, given)
+            with suppress(yaml_edit.CannotEdit):
+                text = yaml_edit.with_item(text, section, at, given)
             value[section] = [*listed[:at], given, *listed[at + 1 :]]
-    return _wanted(path, text, value, is_addition)
-
-
-def _list_module(text: str, modules: list[str]) -> str:
-    """The config with the last of these modules added."""
-    root = yaml.compose(text, yaml.SafeLoader)
-    line = f"modules: {_dump(modules, flow=True).strip()}"
-    if not isinstance(root, yaml.MappingNode):
-        return f"{text}{line}\n"
-    key, listed = next(((key, value) for key, value in root.value if key.value == "modules"), (None, None))
-    if key is None or listed is None:
-        if root.flow_style:
-            return f"{text[: root.start_mark.index + 1]}{line}, {text[root.start_mark.index + 1 :]}"
-        at = root.start_mark.index
-        return f"{text[:at]}{line}\n{' ' * root.start_mark.column}{text[at:]}"
-    if isinstance(listed, yaml.SequenceNode) and listed.value:
-        return _splice(text, "modules", len(listed.value), modules[-1])
-    return text[: key.start_mark.index] + line + text[_end(listed) :]
-
-
-def _end(node: Any) -> int:
-    """Where the node's own text ends. A block collection's mark takes in the comments after it."""
-    if isinstance(node, yaml.ScalarNode) or node.flow_style:
-        return int(node.end_mark.index)
-    return _end(node.value[-1][1] if isinstance(node, yaml.MappingNode) else node.value[-1])
-
-
-def _splice(text: str, section: str, at: int, item: Data | str) -> str:
-    """Put `item` at place `at` of the section's list, in the place of what is there."""
-    root = yaml.compose(text, yaml.SafeLoader)
-    pairs = root.value if isinstance(root, yaml.MappingNode) else []
-    key, listed = next(((key, value) for key, value in pairs if key.value == section), (None, None))
-    if key is None or listed is None:
-        return text + _dump({section: [item]})
-    if not isinstance(listed, yaml.SequenceNode) or not listed.value:
-        return text[: key.start_mark.index] + _dump({section: [item]}).removesuffix("\n") + text[_end(listed) :]
-    old = listed.value[min(at, len(listed.value) - 1)]
-    end, is_new = _end(old), at == len(listed.value)
-    if listed.flow_style:
-        return (
-            text[: end if is_new else old.start_mark.index]
-            + ", " * is_new
-            + _dump(item, flow=True).strip()
-            + text[end:]
-        )
-    end = text.index("\n", end - 1) + 1
-    dash = list(re.finditer(r"^( *)-\s", text[: old.start_mark.index], re.MULTILINE))[-1]
-    return text[: end if is_new else dash.start()] + textwrap.indent(_dump([item]), dash[1]) + text[end:]
+    mark = "\ufeff" if source and source.mark == codecs.BOM_UTF8 else ""
+    return _wanted(path, mark + text, value, is_addition)

@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from notebook_agent.base import files, limits
+from notebook_agent.base.source_text import SourceText
 from notebook_agent.base.wording import suggest
+from notebook_agent.base.yaml_edit import spelt
 from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.definitions.project import families
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
@@ -20,7 +22,6 @@ from notebook_agent.suite.case_writing import baselines
 from notebook_agent.suite.rename import renaming_config
 from notebook_agent.suite.rename.renaming_cases import CaseChanges, Edit, Move, former_names
 from notebook_agent.suite.rename.renaming_items import ItemChanges
-from notebook_agent.suite.rename.source_text import SourceText
 
 
 def rename(context: Context, pipeline: str, old: str, new: str) -> list[str]:
@@ -98,7 +99,6 @@ def _refuse_misspelling(pipeline: Pipeline, step: Step, old: str, named: set[str
 
 def _by_hand(step: Step, new: str, was: list[str]) -> str:
     """What a person must change in the step's definition, if anything."""
-    spelt = renaming_config.spelt
     name = [f"change `name: {spelt(step.name)}` to `name: {spelt(new)}`"] if step.name != new else []
     former = [f'give step "{new}" `was: {spelt(was)}`'] if was != list(step.was) else []
     output = [f"give it `save_as: {spelt(step.name)}`"] if name and step.child and step.save_as == step.name else []

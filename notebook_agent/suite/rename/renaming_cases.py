@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from notebook_agent.base import files, jsondoc, limits
 from notebook_agent.base.snapshot import Snapshot
+from notebook_agent.base.source_text import JsonString, SourceText, json_strings, line_end, spliced
 from notebook_agent.base.values import dumps
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.offline.folders import CONTRACT
-from notebook_agent.suite.rename.source_text import JsonString, SourceText, json_strings, line_end, spliced
 from notebook_agent.suite.replay import contract
 
 # Where a saved row names a step, as a path and whether the name is a key there. `_expect.json` is a row's "expect".

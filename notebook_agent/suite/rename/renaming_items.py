@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from notebook_agent.base import jsondoc
+from notebook_agent.base.source_text import JsonString, json_strings, line_end, spliced
 from notebook_agent.base.values import Data, dumps
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.errors import ProjectError
 from notebook_agent.suite.rename.renaming_cases import ITEMS_FAILED, NAMED_AT, CaseChanges, former_names
-from notebook_agent.suite.rename.source_text import JsonString, json_strings, line_end, spliced
 from notebook_agent.suite.replay import contract
 
 Steps = tuple[str, ...]

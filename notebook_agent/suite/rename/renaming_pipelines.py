@@ -6,8 +6,10 @@ import json
 from collections.abc import Iterator
 
 from notebook_agent.base import jsondoc, limits
+from notebook_agent.base.source_text import SourceText, json_strings, line_end, spliced
 from notebook_agent.base.values import dumps
 from notebook_agent.base.wording import suggest
+from notebook_agent.base.yaml_edit import spelt
 from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.definitions.project.workspace import Workspace
@@ -18,7 +20,6 @@ from notebook_agent.runtime.offline.folders import CONTRACT
 from notebook_agent.suite.case_writing import baselines
 from notebook_agent.suite.rename import renaming, renaming_config
 from notebook_agent.suite.rename.renaming_cases import Edit, Move, former_names
-from notebook_agent.suite.rename.source_text import SourceText, json_strings, line_end, spliced
 
 
 def rename(context: Context, old: str, new: str) -> list[str]:
@@ -38,7 +39,7 @@ def rename(context: Context, old: str, new: str) -> list[str]:
     if pipeline.name in workspace.cells["pipeline"]:
         environment.say(
             f'"{pipeline.name}" is defined in a cell ({pipeline.place}). There, call it "{new}" and give it '
-            f"`was: {renaming_config.spelt(was)}`. Then restart the kernel, and run that cell again."
+            f"`was: {spelt(was)}`. Then restart the kernel, and run that cell again."
         )
     return labels
 
@@ -68,7 +69,7 @@ def _config_edits(workspace: Workspace, old: str, new: str, was: list[str]) -> l
         raise ProjectError(
             f'nothing was renamed, because "{old}" cannot be edited without changing what shares its text.',
             file=label,
-            next_step=f'By hand, call it "{new}" and give it `was: {renaming_config.spelt(was)}`. Then run this again.',
+            next_step=f'By hand, call it "{new}" and give it `was: {spelt(was)}`. Then run this again.',
         )
     return [Edit(path, source.raw, source.encode(text))] if text != source.text else []
 

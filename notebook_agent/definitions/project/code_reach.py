@@ -13,7 +13,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -23,6 +23,7 @@ from notebook_agent.base import files, limits
 from notebook_agent.base.values import digest
 from notebook_agent.definitions.code import callables, cell_code
 from notebook_agent.definitions.code.code_digest import code_digest, constant, syntax_digest
+from notebook_agent.definitions.code.dependency_walk import walk
 from notebook_agent.definitions.code.modules import file_of_module
 from notebook_agent.definitions.parts import Agent, Pipeline, Step
 from notebook_agent.definitions.project.workspace import Workspace
@@ -102,6 +103,27 @@ class Sources:
         return file_of_module(folder, name) if name else file_of_module(folder.parent, folder.name)
 
 
+@dataclass(slots=True, unsafe_hash=True)
+class _Function:
+    """A function counts once, with the arguments that are bound where it is first met."""
+
+    function: Callable[..., Any]
+    call: Callable[..., Any] = field(compare=False)
+
+
+class _Statement(NamedTuple):
+    node: ast.stmt
+    home: Path | None
+
+
+class _Name(NamedTuple):
+    name: str
+    home: Path | None
+
+
+_Dependency = _Function | _Statement | _Name
+
+
 class _Reach:
     """All that one function reaches. A `home` is a module's file, or None for the notebook."""
 
@@ -109,20 +131,28 @@ class _Reach:
         self._sources = sources
         self.digests: set[str] = set()
         self.variables: set[str] = set()  # Digests of held values that can change while the code stays the same.
-        self._seen: set[object] = set()
-        self.add_function(call, is_entry=True)
+        self._entry = _Function(callables.underlying(call), call)
+        walk([self._entry], self._visit)
 
-    def add_function(self, call: Callable[..., Any], is_entry: bool = False) -> None:
-        if not self._is_new(function := callables.underlying(call)) or not isinstance(function, FunctionType):
+    def _visit(self, dependency: _Dependency) -> Iterator[_Dependency]:
+        """Note what it adds to the digest, and yield what it needs."""
+        if isinstance(dependency, _Name):
+            return self._visit_name(dependency.name, dependency.home)
+        if isinstance(dependency, _Statement):
+            return self._visit_statement(dependency.node, dependency.home)
+        return self._visit_function(dependency.function, dependency.call, dependency is self._entry)
+
+    def _visit_function(self, function: object, call: Callable[..., Any], is_entry: bool) -> Iterator[_Dependency]:
+        if not isinstance(function, FunctionType):
             return
         if found := self._holder(function.__code__):
-            self._add_statement(*found)
+            yield found
         # The holder may be a class or a factory, and have other functions too. A library's source differs by version.
         self.digests.add(code_digest(function) if is_entry and not found else digest(function.__name__))
         held = inspect.getclosurevars(function).nonlocals if found or is_entry else {}
         for name, value in (dict(held) | callables.bound_arguments(call)).items():
             if isinstance(value, FunctionType | partial):
-                self.add_function(value)
+                yield _Function(callables.underlying(value), value)
             else:
                 is_variable = isinstance(value, list | dict | set) or name in _assigned_nonlocals(function.__code__)
                 (self.variables if is_variable else self.digests).add(digest([name, self._held_value(value)]))
@@ -137,12 +167,7 @@ class _Reach:
             return [self._held_value(item) for item in items]
         return value.pattern if isinstance(value, re.Pattern) and isinstance(value.pattern, str) else constant(value)
 
-    def _is_new(self, thing: object) -> bool:
-        is_new = thing not in self._seen
-        self._seen.add(thing)
-        return is_new
-
-    def _holder(self, code: CodeType) -> tuple[ast.stmt, Path | None] | None:
+    def _holder(self, code: CodeType) -> _Statement | None:
         """The outermost statement around the function. For a lambda that is only passed to a call, it is the lambda."""
         if cell := next((each for each in self._sources.cells if each.holds(code)), None):
             node, home = cell.node, None
@@ -155,32 +180,28 @@ class _Reach:
             return None
         if code.co_name == "<lambda>" and not isinstance(node, _Definition):
             lambdas = [it for it in ast.walk(node) if isinstance(it, ast.Lambda) and it.lineno == code.co_firstlineno]
-            return ast.Expr(ast.Tuple(list(lambdas), ast.Load())), home
-        return node, home
+            return _Statement(ast.Expr(ast.Tuple(list(lambdas), ast.Load())), home)
+        return _Statement(node, home)
 
-    def _add_statement(self, node: ast.stmt, home: Path | None) -> None:
-        if not self._is_new(node):
-            return
+    def _visit_statement(self, node: ast.stmt, home: Path | None) -> Iterator[_Dependency]:
         read = _read(node)
         self.digests.add(read.digest)
         for name in read.names:
-            self._add_name(name, home)
+            yield _Name(name, home)
         for imported in read.imports:
             for alias in imported.names:
-                self._add_import(imported, alias, home)
+                yield from self._visit_import(imported, alias, home)
 
-    def _add_name(self, name: str, home: Path | None) -> None:
-        if not self._is_new((name, home)):
-            return
+    def _visit_name(self, name: str, home: Path | None) -> Iterator[_Dependency]:
         bindings = list(_module_bindings(name, self._sources.statements(home)) if home else self._cell_bindings(name))
         self._add_if_reassigned(name, bindings, home)
         for node in bindings:
             if isinstance(node, _Import):
                 for alias in node.names:
                     if name == (alias.asname or alias.name.partition(".")[0]) or alias.name == "*":
-                        self._add_import(node, alias, home, name)
+                        yield from self._visit_import(node, alias, home, name)
             else:
-                self._add_statement(node, home)
+                yield _Statement(node, home)
 
     def _cell_bindings(self, name: str) -> Iterator[ast.stmt]:
         """In a notebook, only the last assignment counts, and what has changed the value since."""
@@ -201,19 +222,19 @@ class _Reach:
                 if not any(cell_code.changes(node, name) for node in nodes):  # Otherwise it is a counter.
                     self.digests.add(digest([name, constant(now)]))
 
-    def _add_import(self, node: _Import, alias: ast.alias, home: Path | None, wanted: str = "") -> None:
+    def _visit_import(
+        self, node: _Import, alias: ast.alias, home: Path | None, wanted: str = ""
+    ) -> Iterator[_Dependency]:
         module, level = (node.module or "", node.level) if isinstance(node, ast.ImportFrom) else ("", 0)
         if whole := self._sources.module(".".join(filter(None, [module, alias.name])), level, home):
-            self._add_module(whole)
+            for statement in self._sources.statements(whole):
+                is_docstring = isinstance(statement, ast.Expr) and isinstance(statement.value, ast.Constant)
+                if not is_docstring:
+                    yield _Statement(statement, whole)
         elif isinstance(node, ast.ImportFrom) and (origin := self._sources.module(module, level, home)):
-            self._add_name(wanted if alias.name == "*" else alias.name, origin)
+            yield _Name(wanted if alias.name == "*" else alias.name, origin)
         elif alias.name != "*":
             self.digests.add(digest([module, alias.name, alias.asname]))
-
-    def _add_module(self, module: Path) -> None:
-        for node in self._sources.statements(module):
-            if not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):  # A docstring.
-                self._add_statement(node, module)
 
 
 # Each run asks for its digests, so what follows from a text alone is worked out once.

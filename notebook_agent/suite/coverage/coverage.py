@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import FunctionType
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from notebook_agent.definitions.code import callables
+from notebook_agent.definitions.code.dependency_walk import walk
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine.events import Bypassed, Called, Decided, Event, Failed, ReplyRejected
@@ -47,17 +48,22 @@ def can_refuse(tool: Function) -> bool:
 
     A confirm tool's body runs after the turn.
     """
-    waiting, seen = [*tool.gates, *([] if tool.confirm else [tool.call])], set()
-    while waiting:
-        if not isinstance(call := callables.underlying(waiting.pop()), FunctionType) or call in seen:
-            continue
-        seen.add(call)
+    refusing: list[FunctionType] = []
+
+    def helpers(call: FunctionType) -> list[FunctionType]:
         names = (*call.__code__.co_names, *call.__code__.co_freevars)
         used = [call.__globals__.get(name) for name in names]
         if "Refusal" in names or any(isinstance(each, type) and issubclass(each, Refusal) for each in used):
-            return True
-        waiting += [each for each in used if isinstance(each, FunctionType)]
-    return False
+            refusing.append(call)
+        return _functions(each for each in used if isinstance(each, FunctionType))
+
+    walk(_functions([*tool.gates, *([] if tool.confirm else [tool.call])]), helpers)
+    return bool(refusing)
+
+
+def _functions(calls: Iterable[Any]) -> list[FunctionType]:
+    """The functions under these calls' decorators and bound arguments."""
+    return [function for function in map(callables.underlying, calls) if isinstance(function, FunctionType)]
 
 
 def _tool_key(kind: str, step: str, tool: str) -> Key:

@@ -15,6 +15,7 @@ from typing import Any
 
 from notebook_agent.definitions.code import cell_code
 from notebook_agent.definitions.code.cell_code import Def, Statement
+from notebook_agent.definitions.code.dependency_walk import walk
 from notebook_agent.definitions.code.functions import Function, mark_of
 from notebook_agent.suite.export import constants, secret_literals
 
@@ -30,6 +31,15 @@ class Piece:
     is_import: bool = False
     gate_of: str | None = None
     uses: dict[str, bool] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Use:
+    """A name of the notebook that the module needs. `chain` says through what it was first needed."""
+
+    name: str
+    value: Any = field(compare=False)
+    chain: list[str] = field(compare=False)
 
 
 class Obstacle(Exception):
@@ -48,45 +58,39 @@ class Gatherer:
         self.obstacles: list[str] = []
         self.left_to_module: list[str] = []
         self._pieces: list[Piece] = []
-        self._seen: set[str] = set()
 
-    def add(self, name: str, function: Function) -> None:
-        self._visit(name, function.call, [f"the {function.kind} {name}"])
+    def gather(self, models: Mapping[str, type], functions: Mapping[tuple[str, str], Function]) -> list[Piece]:
+        """The pieces for these and for all that they use. Functions are given by kind and name."""
+        roots = [Use(name, model, [f"the model {name}"]) for name, model in models.items()]
+        roots += [Use(name, it.call, [f"the {it.kind} {name}"]) for (_, name), it in functions.items()]
+        walk(roots, self._visit)
+        return self._in_order()
 
-    def add_model(self, name: str, model: type) -> None:
-        self._visit(name, model, [f"the model {name}"])
-
-    def pieces(self) -> list[Piece]:
-        """Each comes after what it needs at import, even where functions call each other."""
+    def _in_order(self) -> list[Piece]:
+        """Each piece comes after what it needs at import, even where functions call each other."""
         ordered: list[Piece] = []
-        entered: set[int] = set()
 
-        def place(piece: Piece) -> None:
-            if id(piece) not in entered:
-                entered.add(id(piece))
-                for other in self._pieces:
-                    if piece.uses.get(other.name) and not other.gate_of:
-                        place(other)
-                ordered.append(piece)
+        def place(at: int) -> Iterator[int]:
+            piece = self._pieces[at]
+            yield from (n for n, other in enumerate(self._pieces) if piece.uses.get(other.name) and not other.gate_of)
+            ordered.append(piece)
 
-        for piece in self._pieces:
-            place(piece)
+        walk(range(len(self._pieces)), place)
         lazy_hints = "from __future__ import annotations\n"
         if any(line == lazy_hints for each in self.statements for _, line in cell_code.single_imports(each.node)):
             ordered.insert(0, Piece("annotations", lazy_hints, is_import=True))
         return ordered
 
-    def _visit(self, name: str, value: Any, chain: list[str]) -> None:
-        if name in self._seen:
-            return
-        self._seen.add(name)
-        self._take(name, partial(self._definition, name, value), chain)
+    def _visit(self, use: Use) -> Iterator[Use]:
+        """Take the name's definition and its gates, and yield what they use."""
+        name, value, chain = use.name, use.value, use.chain
+        yield from self._take(name, partial(self._definition, name, value), chain)
         if mark := mark_of(value, "tool"):
             for gate in mark.gates:
                 if getattr(gate, "__module__", None) == "__main__" or self._imports(name, value) is None:
-                    self._take(None, partial(self._gate, name, gate), [*chain, f"the gate {_name_of(gate)}"])
+                    yield from self._take(None, partial(self._gate, name, gate), [*chain, f"the gate {_name_of(gate)}"])
 
-    def _take(self, name: str | None, find: Callable[[], list[Piece]], chain: list[str]) -> None:
+    def _take(self, name: str | None, find: Callable[[], list[Piece]], chain: list[str]) -> Iterator[Use]:
         try:
             found = find()
             for piece in found:
@@ -100,7 +104,7 @@ class Gatherer:
         for piece in found:
             for used in piece.uses:
                 if used in self.namespace and not _is_ipythons_open(used, self.namespace[used]):
-                    self._visit(used, self.namespace[used], [*chain, used])
+                    yield Use(used, self.namespace[used], [*chain, used])
                 elif used == "display":
                     self._pieces.append(Piece(used, "from IPython.display import display\n", is_import=True))
                 elif used not in _BUILT_IN and used not in self.present:

@@ -84,11 +84,7 @@ def _plan_module(workspace: Workspace, module: str, named: Named, models: Models
         raise ProjectError(f"SyntaxError: {error.msg}.", place=place, next_step="Correct that line.") from None
     namespace = workspace.namespace
     gatherer = Gatherer(namespace, module, label, target.names)
-    for name, model in models.items():
-        gatherer.add_model(name, model)
-    for (_, name), function in named.items():
-        gatherer.add(name, function)
-    pieces = gatherer.pieces()
+    pieces = gatherer.gather(models, named)
     text = target.merged(pieces)
     obstacles = [*gatherer.obstacles, *target.clashes, *_unreachable_imports(workspace, pieces)]
     if not obstacles and text != old:

@@ -73,7 +73,8 @@ class Node:
 
 def parse(text: str) -> Node | None:
     """The mapping at the top of the text. None if it has only comments."""
-    from ruamel.yaml import YAML, YAMLError, events
+    from ruamel.yaml import YAML, events
+    from ruamel.yaml.error import YAMLError
 
     try:
         # Unlike our reader, ruamel.yaml refuses a tab between values. A space keeps every position.

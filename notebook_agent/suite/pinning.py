@@ -10,13 +10,14 @@ from notebook_agent.engine.events import Event
 from notebook_agent.errors import CheckFailed, ProjectError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
-from notebook_agent.runtime.offline import as_fixtures, item_lines
+from notebook_agent.runtime.offline import as_fixtures
 from notebook_agent.runtime.offline.cases import Case
 from notebook_agent.runtime.offline.folders import Folder
 from notebook_agent.runtime.offline.golden import Trace
 from notebook_agent.suite.case_writing import baselines
 from notebook_agent.suite.case_writing.baselines import Wanted
 from notebook_agent.suite.case_writing.contracts import wanted_contract
+from notebook_agent.suite.replay import children
 from notebook_agent.suite.replay.suite import Options, Suite
 from notebook_agent.suite.replay.verdict import Verdict
 
@@ -72,20 +73,16 @@ def _with_new_results(context: Context, folder: Folder, case: Case | Trace, verd
 
 
 def _items_with_results(fixture: Data, played: list[Verdict]) -> Data:
-    lines = list(fixture["items"])
-    for verdict in played:
-        assert verdict.state is not None and verdict.line is not None
-        files = item_lines.files_of(lines[verdict.line])
-        for turn in stream.turns(verdict.state.current):
-            step = turn.heard.step
-            files[step] = as_fixtures.with_results(
-                files[step], [[event for event in turn.events if event.step == step]]
-            )
-        files |= {
-            step: _items_with_results(files[step], its) for step, its in verdict.children.items() if step in files
-        }
-        lines[verdict.line] = item_lines.with_files(lines[verdict.line], files)
-    return fixture | {"items": lines}
+    return fixture | {"items": children.rewritten_lines(fixture["items"], played, _item_with_results)}
+
+
+def _item_with_results(files: Data, verdict: Verdict) -> Data:
+    assert verdict.state is not None
+    for turn in stream.turns(verdict.state.current):
+        step = turn.heard.step
+        files[step] = as_fixtures.with_results(files[step], [[event for event in turn.events if event.step == step]])
+    below = {step: _items_with_results(files[step], its) for step, its in verdict.children.items() if step in files}
+    return files | below
 
 
 def _updated(context: Context, label: str, raw: Data, turns: list[list[Event]]) -> Wanted:

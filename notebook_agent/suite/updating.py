@@ -21,7 +21,7 @@ from notebook_agent.runtime.offline.survey import Entry, survey
 from notebook_agent.suite.case_writing import baselines, case_files, renewed_files
 from notebook_agent.suite.case_writing.baselines import Wanted
 from notebook_agent.suite.case_writing.contracts import wanted_contract
-from notebook_agent.suite.replay import contract, drift, dry_run, expectations, played_items
+from notebook_agent.suite.replay import contract, drift, dry_run, expectations
 from notebook_agent.suite.replay.suite import CONTRACT_CASE, Options, Suite
 from notebook_agent.suite.replay.verdict import Verdict
 
@@ -144,7 +144,7 @@ class _Planner:
                 else case.fixtures[step].items[item.line].case
             )
             judged.append(item.failing(self._failure(item.subject, item, own, is_known and not own.expect)))
-        return list(played_items.by_cause(step, judged))
+        return list(dry_run.by_cause(step, judged))
 
     def _bound(self, pipeline: Pipeline, name: str, given: Data) -> Case:
         """The case with these files, on top of the default case as it will be."""

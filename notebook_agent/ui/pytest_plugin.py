@@ -54,8 +54,7 @@ class ProjectFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         from notebook_agent.definitions.project.workspace import Workspace
         from notebook_agent.evals import folder as evals
-        from notebook_agent.suite.replay import only_children
-        from notebook_agent.suite.replay.suite import CONTRACT_CASE, Suite
+        from notebook_agent.suite.replay.suite import CONTRACT_CASE, Suite, only_children
 
         try:
             suite = Suite(Workspace(self.config.stash[_LAYOUT], {}))
@@ -77,7 +76,7 @@ class ProjectFile(pytest.File):
                 listed = [None]  # Its one test fails with the reason.
             for case in listed:
                 yield CaseItem.from_parent(self, name=f"{name}[{case or 'load'}]", suite=suite, subject=name, case=case)
-        for name in only_children.names(suite.workspace):
+        for name in only_children(suite.workspace):
             yield ChildItem.from_parent(self, name=f"{name}[_items]", suite=suite, subject=name, case=None)
         for name in evals.names(suite.workspace.layout):
             yield ScorecardItem.from_parent(self, name=f"eval[{name}]", suite=suite, subject=name, case=None)
@@ -118,12 +117,11 @@ class ChildItem(CaseItem):
     """Whether any item plays a pipeline that has no cases of its own. Its parents' tests judge those items."""
 
     def runtest(self) -> None:
-        from notebook_agent.suite.replay import only_children
-        from notebook_agent.suite.replay.suite import Options
+        from notebook_agent.suite.replay.suite import Options, judge_only_child
 
         suite, name = self._suite, self._subject
         played = (verdict for parent in suite.parents(name) for verdict in suite.test_one(parent, Options()))
-        if errors := only_children.judge(name, played).errors:
+        if errors := judge_only_child(name, played).errors:
             raise CheckFailed(errors[0])
 
 

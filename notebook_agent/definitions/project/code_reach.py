@@ -132,7 +132,8 @@ class _Reach:
         self.digests: set[str] = set()
         self.variables: set[str] = set()  # Digests of held values that can change while the code stays the same.
         self._entry = _Function(callables.underlying(call), call)
-        walk([self._entry], self._visit)
+        roots: list[_Dependency] = [self._entry]
+        walk(roots, self._visit)
 
     def _visit(self, dependency: _Dependency) -> Iterator[_Dependency]:
         """Note what it adds to the digest, and yield what it needs."""

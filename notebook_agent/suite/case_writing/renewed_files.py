@@ -12,7 +12,7 @@ from notebook_agent.runtime.offline import as_fixtures, cases, item_lines
 from notebook_agent.runtime.offline.cases import Case, Fixture
 from notebook_agent.runtime.offline.item_lines import INSIDE
 from notebook_agent.suite.case_writing import expecting
-from notebook_agent.suite.replay import dry_run
+from notebook_agent.suite.replay import children, dry_run
 from notebook_agent.suite.replay.verdict import Verdict
 
 
@@ -59,11 +59,16 @@ def of_case(given: Data, case: Case, played: Verdict) -> Data:
 
 def _lines(fixture: Fixture, played: list[Verdict]) -> Iterator[tuple[int, Data]]:
     """The lines that an item took, each with its former place."""
-    for at, verdict in {verdict.line: verdict for verdict in played}.items():
+
+    def renewed(files: Data, verdict: Verdict) -> Data:
+        assert verdict.line is not None
+        return of_case(files, fixture.items[verdict.line].case, verdict)
+
+    latest = {verdict.line: verdict for verdict in played}
+    lines = children.rewritten_lines(fixture.entries[0]["items"], latest.values(), renewed)
+    for at, verdict in latest.items():
         assert at is not None and verdict.item is not None
-        line = fixture.entries[0]["items"][at]
-        files = of_case(item_lines.files_of(line), fixture.items[at].case, verdict)
-        yield at, item_lines.for_item(item_lines.with_files(line, files), verdict.item)
+        yield at, item_lines.for_item(lines[at], verdict.item)
 
 
 def _listed(value: Any) -> list[Any]:

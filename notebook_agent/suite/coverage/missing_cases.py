@@ -10,12 +10,12 @@ from typing import NamedTuple
 from notebook_agent.base.values import Data, dumps, same
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.errors import ProjectError
-from notebook_agent.runtime.offline import as_fixtures, cases, golden, item_lines
+from notebook_agent.runtime.offline import as_fixtures, cases, golden
 from notebook_agent.runtime.offline.folders import DEFAULT, Folder, Raw, RawCase
 from notebook_agent.suite.coverage import coverage, missing_scenarios, missing_traces
 from notebook_agent.suite.coverage.coverage import Target
 from notebook_agent.suite.coverage.missing_scenarios import Files
-from notebook_agent.suite.replay import dry_run
+from notebook_agent.suite.replay import children, dry_run
 from notebook_agent.suite.replay.replay import replay
 from notebook_agent.suite.replay.verdict import Verdict
 
@@ -121,12 +121,8 @@ def _with_placeholder(files: Files, verdict: Verdict) -> Files | None:
         return files | {step.name: fixture} if fixture else None
     played = verdict.children.get(step.name, [])
     lines = list(files[step.name]["items"]) if step.name in files else [{} for _ in played]
-    is_changed = False
-    for n, item in enumerate(played):
-        at = n if item.line is None else item.line
-        if supplied := _with_placeholder(item_lines.files_of(lines[at]), item):
-            lines[at], is_changed = item_lines.with_files(lines[at], supplied), True
-    return files | {step.name: {"items": lines}} if is_changed else None
+    supplied = children.rewritten_lines(lines, played, _with_placeholder)
+    return files | {step.name: {"items": supplied}} if supplied != lines else None
 
 
 def _as_scenario(child: Pipeline, item: Verdict) -> Files:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import wraps
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from notebook_agent.base.faults import Unfit
@@ -20,6 +20,7 @@ from notebook_agent.runtime.offline.cases import Case, Fixture
 from notebook_agent.runtime.offline.golden import Trace
 from notebook_agent.suite.coverage import made_up
 from notebook_agent.suite.coverage.coverage import can_refuse
+from notebook_agent.suite.replay import children
 
 MOST_VALUES, MOST_ROWS = 20, 20
 
@@ -40,6 +41,47 @@ class Mutant(NamedTuple):
 
 
 def of_pipeline(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
+    """The changes to a pipeline and to its children. A child's are tried through the pipeline, on its items."""
+    for level in children.levels(children.Level(pipeline, cases)):
+        found = _of_steps(level.pipeline, level.cases)
+        for mutant in chain(found, _of_agent_child(level.pipeline)) if level.above else found:
+            for parent, step in level.above:
+                mutant = _in_parent(mutant, parent, step)
+            yield mutant
+
+
+def _of_agent_child(child: Pipeline) -> Iterator[Mutant]:
+    """The changes to an agent that an `each` step runs, as changes to its pipeline of one step."""
+    if agent := child.steps[0].agent if child.name.endswith(".agent") else None:
+        for mutant in of_agent(agent, []):
+            assert isinstance(mutant.subject, Agent)
+            subject = replace(child, steps=(replace(child.steps[0], agent=mutant.subject),))
+            yield mutant._replace(subject=subject, child=agent.name)
+
+
+def _in_parent(mutant: Mutant, parent: children.Level, step: Step) -> Mutant:
+    """A change to the child of this step, as a change to the parent."""
+    assert isinstance(mutant.subject, Pipeline)
+    steps = (replace(step, child=mutant.subject) if each is step else each for each in parent.pipeline.steps)
+    subject = replace(parent.pipeline, steps=tuple(steps))
+    return mutant._replace(subject=subject, cases=_holding(mutant, step.name, parent.cases), child=mutant.name)
+
+
+def _holding(mutant: Mutant, step: str, parents: list[Case]) -> list[Case]:
+    """The parent's cases, with the mutant's items in the place of their own."""
+    changed = {case.label: case for case in mutant.cases if isinstance(case, Case)}
+    is_in_fixture, found = mutant.kind == "value" and bool(changed), []
+    for parent in parents:
+        fixture = parent.fixtures.get(step)
+        if fixture and any(line.case.label in changed for line in fixture.items):
+            items = tuple(line._replace(case=changed.get(line.case.label, line.case)) for line in fixture.items)
+            found.append(parent._replace(fixtures=parent.fixtures | {step: fixture._replace(items=items)}))
+        elif not is_in_fixture:
+            found.append(parent)
+    return found
+
+
+def _of_steps(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
     steps = pipeline.steps
     for at, step in enumerate(steps):
         before, after = steps[:at], steps[at + 1 :]

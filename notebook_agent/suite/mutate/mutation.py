@@ -15,7 +15,7 @@ from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.offline import as_fixtures
 from notebook_agent.runtime.offline.cases import Case
 from notebook_agent.runtime.offline.golden import Trace
-from notebook_agent.suite.mutate import child_mutants, mutants
+from notebook_agent.suite.mutate import mutants
 from notebook_agent.suite.mutate.mutants import Mutant
 from notebook_agent.suite.replay import expectations
 from notebook_agent.suite.replay.replay import replay
@@ -46,7 +46,7 @@ class Baseline:
 def generate(subject: Pipeline | Agent, cases: Sequence[Case | Trace]) -> list[Mutant]:
     if isinstance(subject, Agent):
         return list(mutants.of_agent(subject, [case for case in cases if isinstance(case, Trace)]))
-    return list(child_mutants.of_family(subject, [case for case in cases if isinstance(case, Case)]))
+    return list(mutants.of_pipeline(subject, [case for case in cases if isinstance(case, Case)]))
 
 
 def try_mutant(mutant: Mutant, baseline: Baseline) -> Finding:

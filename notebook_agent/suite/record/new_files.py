@@ -17,7 +17,7 @@ from notebook_agent.runtime.offline.cases import Case, Fixture
 from notebook_agent.runtime.offline.folders import DEFAULT, Raw, RawCase, row_case
 from notebook_agent.runtime.offline.golden import Trace, Turn
 from notebook_agent.suite.case_writing.expecting import renewed
-from notebook_agent.suite.record.recorded_items import ItemTake, Take
+from notebook_agent.suite.record.playing import ItemTake, Take
 from notebook_agent.suite.replay import dry_run
 from notebook_agent.suite.replay.replay import replay
 

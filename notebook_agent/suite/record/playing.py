@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,22 +13,55 @@ from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.engine import commands
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.driver import Journal, OnText, drive
+from notebook_agent.engine.each import Child
 from notebook_agent.engine.event_fields import Call, Meter
 from notebook_agent.engine.events import Closed, Proposed, Started, of_type
-from notebook_agent.engine.requests import Answer, Choice, Failure, FunctionCall, ModelCall, Reply, Request
+from notebook_agent.engine.requests import (
+    Answer,
+    Choice,
+    EachCall,
+    Failure,
+    FunctionCall,
+    Item,
+    ModelCall,
+    Reply,
+    Request,
+)
 from notebook_agent.engine.safety.record import World
 from notebook_agent.engine.safety.verdicts import Duplicate
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
 from notebook_agent.runtime.offline.cases import Case
 from notebook_agent.runtime.offline.golden import Trace, Turn
+from notebook_agent.runtime.offline.item_lines import INSIDE
 from notebook_agent.runtime.offline.memory import MemoryStore
 from notebook_agent.runtime.offline.network_guard import run_pure
 from notebook_agent.runtime.offline.playback import Playback
 from notebook_agent.runtime.offline.source import FixtureSource
-from notebook_agent.suite.record.recorded_items import RecordedItems, Requests, Take
+from notebook_agent.suite.replay import children
 
 Ask = Callable[[ModelCall, State], Reply | Failure]
+Requests = Mapping[str, ModelCall]  # By step. That of an item is under STEP/KEY/NAME.
+
+
+class Take(NamedTuple):
+    state: State
+    asked: dict[str, ModelCall]
+    fault: Fault | None
+    items: Mapping[str, list[ItemTake]] = {}
+
+    def faults(self) -> Iterator[Fault]:
+        """Those of its items first, since their parent's own does not say of what kind they are."""
+        for taken in (taken for each in self.items.values() for taken in each):
+            yield from (replace(fault, message=f"{taken.item.label}: {fault.message}") for fault in taken.take.faults())
+        yield from filter(None, [self.fault])
+
+
+class ItemTake(NamedTuple):
+    item: Item
+    line: Data | None  # What the fixture had for it.
+    case: Case
+    take: Take
 
 
 def _unrecorded(message: str, next_step: str) -> Failure:
@@ -138,6 +171,54 @@ class _CaseSource:
             self._turns[call.step] = _TurnSource(self._ask, self._state, self._case.file(call.step), old)
 
 
+class _RecordedItems:
+    """The children of a case. They are played one after another, on their parent's budget."""
+
+    def __init__(
+        self,
+        pipeline: Pipeline,
+        case: Case,
+        parent: State,
+        inherited: Requests,
+        play: Callable[[Pipeline, Case, State, Requests], Take],
+    ) -> None:
+        self._pipeline, self._case, self._parent, self._inherited, self._play = pipeline, case, parent, inherited, play
+        self.takes: dict[str, list[ItemTake]] = {}
+        self.asked: dict[str, ModelCall] = {}
+
+    def open(self, call: EachCall) -> list[Child]:
+        start, child = self._parent.start, self._pipeline.steps[self._pipeline.index[call.step]].child
+        assert child is not None
+        opened = []
+        for item in call.items:
+            own = f"{INSIDE}{call.step}{INSIDE}{item.key}"
+            began = replace(start, id=start.id + own, name=child.name, row=f"{start.row}{own}", data=item.data)
+            opened.append(Child(item, State([began])))
+        return opened
+
+    def drive(self, call: EachCall, opened: list[Child]) -> list[Child]:
+        step, fixture = self._pipeline.steps[self._pipeline.index[call.step]], self._case.fixtures.get(call.step)
+        takes = self.takes.setdefault(step.name, [])
+        last = self._parent
+        matches = children.matches(step, self._case, call.items)
+        for child, (item, case, _, at) in zip(opened, matches, strict=True):
+            state = child.state
+            assert state is not None and step.child is not None
+            line = None
+            if fixture and at is not None:
+                line = fixture.entries[0]["items"][at]
+                shared = {name: its._replace(own=fixture.own) for name, its in case.fixtures.items()}
+                case = case._replace(fixtures=shared)
+            within = f"{step.name}{INSIDE}{item.key}{INSIDE}"
+            inherited = {
+                name.removeprefix(within): it for name, it in self._inherited.items() if name.startswith(within)
+            }
+            state.tokens, state.cost, last = last.tokens, last.cost, state
+            takes.append(ItemTake(item, line, case, take := self._play(step.child, case, state, inherited)))
+            self.asked |= {within + name: request for name, request in take.asked.items()}
+        return opened
+
+
 def _start(name: str, case: str, purpose: str = "record") -> Started:
     return Started(id=case, name=name, row=f"{purpose}\n{name}\n{case}")  # No batch's key holds a line break.
 
@@ -145,7 +226,7 @@ def _start(name: str, case: str, purpose: str = "record") -> Started:
 def of_case(pipeline: Pipeline, case: Case, ask: Ask, inherited: Mapping[str, ModelCall]) -> Take:
     def play(pipeline: Pipeline, case: Case, state: State, inherited: Requests) -> Take:
         source = _CaseSource(ask, state, case, inherited)
-        items = RecordedItems(pipeline, case, state, inherited, play)
+        items = _RecordedItems(pipeline, case, state, inherited, play)
         drive(Walk(pipeline, state, World(time.time)), Journal(MemoryStore(), state), source, children=items)
         return Take(state, source.asked | items.asked, state.failure.fault if state.failure else None, items.takes)
 

@@ -20,8 +20,7 @@ from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.offline.folders import folder_of
 from notebook_agent.suite.case_writing import baselines
 from notebook_agent.suite.rename import renaming_config
-from notebook_agent.suite.rename.renaming_cases import CaseChanges, Edit, Move, former_names
-from notebook_agent.suite.rename.renaming_items import ItemChanges
+from notebook_agent.suite.rename.renaming_cases import CaseChanges, Edit, ItemChanges, Move, former_names
 
 
 def rename(context: Context, pipeline: str, old: str, new: str) -> list[str]:

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from notebook_agent.base import files, jsondoc, limits
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.base.source_text import JsonString, SourceText, json_strings, line_end, spliced
-from notebook_agent.base.values import dumps
+from notebook_agent.base.values import Data, dumps
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.offline.folders import CONTRACT
 from notebook_agent.suite.replay import contract
 
 # Where a saved row names a step, as a path and whether the name is a key there. `_expect.json` is a row's "expect".
-NAMED_AT = {
+_NAMED_AT = {
     (("fixtures",), True),
     (("expect", "calls"), True),
     (("expect", "route"), False),
@@ -27,7 +27,9 @@ NAMED_AT = {
 }
 # How the engine's errors name a step. A bare name may as well be that of an action or a field.
 _IN_ERRORS = r'(?<=step "){0}(?="|$)|(?<=wrote what "){0}(?=")|(?<="){0}(?=" (?:was adjusted|shows))|^{0}(?=": )'
-ITEMS_FAILED = re.compile(r'step "(?P<step>[^"]*)": [\d,]+ of [\d,]+ items? failed')
+_ITEMS_FAILED = re.compile(r'step "(?P<step>[^"]*)": [\d,]+ of [\d,]+ items? failed')
+Steps = tuple[str, ...]
+_OWN: Sequence[Steps] = ((),)
 
 
 class Edit(NamedTuple):
@@ -47,10 +49,15 @@ def former_names(was: Sequence[str], old: str, new: str) -> list[str]:
 
 
 class CaseChanges:
-    """The edits and moves for one folder. `was` is the step's, as it will be. Nothing is written here."""
+    """The edits and moves for one folder. `was` is the step's, as it will be. Nothing is written here.
 
-    def __init__(self, layout: Layout, folder: Path, old: str, new: str, was: Sequence[str]) -> None:
-        self._layout, self._old, self._new, self._was = layout, old, new, was
+    Each of `ways` holds the `each` steps that lead to the step's pipeline. Its own folder needs none.
+    """
+
+    def __init__(
+        self, layout: Layout, folder: Path, old: str, new: str, was: Sequence[str], ways: Sequence[Steps] = _OWN
+    ) -> None:
+        self._layout, self._old, self._new, self._was, self._ways = layout, old, new, was, ways
         self.edits: list[Edit] = []
         self.moves: list[Move] = []
         self.named: set[str] = set()  # Every step that the files name.
@@ -114,24 +121,42 @@ class CaseChanges:
                 text = (dumps(pinned, 2, is_sorted) + "\n").replace("\n", line_end(text))
         self._note(path, source, text)
 
-    def _renamed(self, text: str, label: str, within: tuple[str, ...], fixtures: Sequence[Path] = ()) -> str:
+    def _renamed(self, text: str, label: str, within: Steps, fixtures: Sequence[Path] = ()) -> str:
         strings = [each._replace(path=within + each.path) for each in json_strings(text)]
-        names = [each for each in strings if (each.path, each.is_key) in NAMED_AT]
-        self.named |= (named := {each.value.strip() for each in names})
+        places = {(_line_at(way) + path, is_key) for way in self._ways for path, is_key in _NAMED_AT}
+        names = [each for each in strings if (each.path, each.is_key) in places]
+        self.named |= {each.value.strip() for each in names}
         ours = [each for each in names if each.value.strip() == self._old]
-        if self._new in named and {each.path for each in ours} & {e.path for e in names if e.value == self._new}:
+        if {each.path for each in ours} & {each.path for each in names if each.value == self._new}:
             raise self._clash(label, f'"{self._old}" and "{self._new}"')
         splices = [each.becomes(self._new) for each in ours]
-        for each in strings:
-            if each.path == ("expect", "error_contains"):
-                error = self._in_own_error(each.value)
-                if error != each.value and not any(each.value in it for it in self._staged_errors(strings, fixtures)):
-                    splices.append(each.becomes(error))
+        errors = [each for each in strings if each.path[-2:] == ("expect", "error_contains")]
+        if self._ways == _OWN:  # The fixtures are read only if need be, since a broken one stops the rename.
+            errors = [each for each in errors if self._in_own_error(each.value) != each.value]
+        staged = self._staged_errors(strings, fixtures) if errors else []
+        for each in errors:
+            if (error := self._in_error(each, staged)) != each.value:
+                splices.append(each.becomes(error))
         return spliced(text, splices)
+
+    def _in_error(self, error: JsonString, staged: list[str]) -> str:
+        """The error of an item, or that of a parent, which quotes its items' after a first line of its own."""
+        line, text = error.path[:-2], error.value
+        if any(text in each for each in staged):
+            return text
+        if line in map(_line_at, self._ways):
+            return self._in_own_error(text)
+        failed = [way[n] for way in self._ways for n in range(len(way)) if _line_at(way[:n]) == line]
+        if not (head := _ITEMS_FAILED.match(text)) or head["step"] not in failed:
+            return text
+        # What a fixture stages is replayed word for word, and the first line of a nested `each` names that step.
+        fixed = "|".join([*map(re.escape, filter(None, staged)), r'step "[^"]*": [\d,]+ of [\d,]+ items? failed'])
+        parts = re.split(f"({fixed})", text)
+        return "".join(part if n % 2 else self._in_own_error(part) for n, part in enumerate(parts))
 
     def _in_own_error(self, error: str) -> str:
         """After its first line, the error of an `each` step names the steps of its child."""
-        end = head.end() if (head := ITEMS_FAILED.match(error)) else len(error)
+        end = head.end() if (head := _ITEMS_FAILED.match(error)) else len(error)
         return re.sub(_IN_ERRORS.format(re.escape(self._old)), lambda _: self._new, error[:end]) + error[end:]
 
     def _staged_errors(self, row: list[JsonString], fixtures: Sequence[Path]) -> list[str]:
@@ -161,6 +186,46 @@ class CaseChanges:
                     file=label,
                     next_step="Replace the link with a copy.",
                 )
+
+
+class ItemChanges(CaseChanges):
+    """The edits for the folder of a parent, whose lines and contract hold the steps of its children."""
+
+    def _case(self, paths: list[Path]) -> None:
+        for path in paths:
+            if path.stem == "_expect" or any(path.stem == way[0] for way in self._ways):
+                source, label = self._read(path)
+                jsondoc.load(source.text, label)
+                within = ("expect",) if path.stem == "_expect" else ("fixtures", path.stem)
+                self._note(path, source, self._renamed(source.text, label, within, [*paths, *self._base]))
+
+    def _contract(self, path: Path) -> None:
+        source, label = self._read(path)
+        if why := contract.unreadable(jsondoc.load(source.text, label)):
+            raise ProjectError(f"{label} {why}.", file=label)
+        pinned = json.loads(source.text)
+        for step in (step for way in self._ways for step in _steps_at(pinned, way)):
+            self.named.add(str(step.get("name")))
+            if step.get("name") in (self._old, self._new):
+                step["name"] = self._new
+                if self._old in self._was:  # Only this rename is accepted. Any other change to `was` is a drift.
+                    step["was"] = sorted(former_names(step.get("was") or (), self._old, self._new))
+        if pinned != json.loads(source.text):
+            self._note(path, source, (dumps(pinned, 2, True) + "\n").replace("\n", line_end(source.text)))
+
+
+def _line_at(way: Steps) -> Steps:
+    """Where in a saved row the lines of these steps' items are."""
+    return tuple(part for step in way for part in ("fixtures", step, "items"))
+
+
+def _steps_at(pinned: Data, way: Steps) -> Iterator[Data]:
+    steps = pinned.get("steps")
+    for step in (step for step in steps if isinstance(step, dict)) if isinstance(steps, list) else ():
+        if not way:
+            yield step
+        elif step.get("name") == way[0]:
+            yield from _steps_at(step, way[1:])
 
 
 def _with_suffix(paths: Iterable[Path], suffix: str) -> list[Path]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from notebook_agent.definitions.parts import Agent, Pipeline
 from notebook_agent.runtime.offline.cases import Case
 from notebook_agent.runtime.offline.golden import Trace, Turn
+from notebook_agent.suite.replay import children
 from notebook_agent.suite.replay.expectations import foresees_failure
 
 
@@ -29,7 +30,7 @@ def staged(subject: Pipeline | Agent, case: Case | Trace) -> str | None:
     if any(step.type == "ai" and len(entries) > 1 for step, entries in recorded):
         return "a retry"
     in_items = (
-        staged(step.child, line.case) for step, _ in recorded if step.child for line in case.fixtures[step.name].items
+        staged(step.child, line) for step, _ in recorded if step.child for line in children.item_cases(step, case)
     )
     return next(filter(None, in_items), None)
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -21,12 +21,13 @@ from notebook_agent.runtime.offline.folders import Folder, Shelf, is_note
 from notebook_agent.runtime.offline.golden import Trace
 from notebook_agent.runtime.offline.misses import RECORD, Miss
 from notebook_agent.runtime.offline.survey import Entry, all_cases, survey
-from notebook_agent.suite.replay import contract, drift, dry_run, only_children
+from notebook_agent.suite.replay import contract, drift, dry_run
 from notebook_agent.suite.replay.replay import LoopChat, Surface, replay
 from notebook_agent.suite.replay.staged_cases import staged
 from notebook_agent.suite.replay.verdict import Verdict
 
 CONTRACT_CASE = "_contract"
+_ITEMS_CASE = "_items"
 FILES_CASE = "_unread"  # The verdict on what a folder holds beside its cases.
 
 
@@ -56,7 +57,7 @@ class Suite:
             *(f"{it}.agent" for it in workspace.all("agent")),
         ]
         tested = [name for name in alone if (workspace.layout.fixtures / name).is_dir()]
-        left_out = only_children.names(workspace)
+        left_out = only_children(workspace)
         return [name for name in (*workspace.all("pipeline"), *workspace.all("agent"), *tested) if name not in left_out]
 
     def parents(self, child: str) -> list[str]:
@@ -66,7 +67,7 @@ class Suite:
     def tested(self, names: Sequence[str]) -> list[str]:
         """The pipelines and agents whose cases test these, or all. An only child is tested by its parents."""
         self.workspace.refresh()
-        left_out = only_children.names(self.workspace)
+        left_out = only_children(self.workspace)
         parents = {parent: None for name in names if name in left_out for parent in self.parents(name)}
         return [*(name for name in names if name not in (*left_out, *parents)), *parents] or self.names()
 
@@ -120,7 +121,7 @@ class Suite:
     def test(self, names: Sequence[str], options: Options) -> list[Verdict]:
         if names:
             verdicts = [verdict for name in self.tested(names) for verdict in self.test_one(name, options, named=True)]
-            children = [name for name in only_children.names(self.workspace) if name in names]
+            children = [name for name in only_children(self.workspace) if name in names]
             return verdicts + _unplayed(children, verdicts, options)
         verdicts = [verdict for name in self.names() for verdict in self.test_one(name, options, named=False)]
         if not any(verdict.case not in (CONTRACT_CASE, FILES_CASE) for verdict in verdicts):
@@ -133,7 +134,7 @@ class Suite:
                     else "no case reaches a gate"
                 )
             verdicts.append(Verdict("project", "", [Miss(f"nothing was tested: {why}")]))
-        verdicts += _unplayed(only_children.names(self.workspace), verdicts, options)
+        verdicts += _unplayed(only_children(self.workspace), verdicts, options)
         if notes := self.orphans():
             verdicts.append(_harden(Verdict("project", "fixtures", [], warnings=list(notes.values())), options))
         return verdicts
@@ -212,11 +213,31 @@ class Suite:
         return verdict
 
 
+def only_children(workspace: Workspace) -> list[str]:
+    """The pipelines and agents that have no cases but the items of an `each` step.
+
+    Each is below a pipeline that is tested itself, so pipelines that only run each other are not among them.
+    """
+    fixtures, pipelines = workspace.layout.fixtures, workspace.all("pipeline")
+    children = families.below(workspace, pipelines)
+    bare = [name for name in children if not (fixtures / name).is_dir() and not (fixtures / "golden" / name).is_dir()]
+    reached = families.below(workspace, (name for name in pipelines if name not in bare))
+    return [name for name in reached if name in bare and (name in pipelines or name in workspace.all("agent"))]
+
+
+def judge_only_child(name: str, verdicts: Iterable[Verdict]) -> Verdict:
+    """Fails unless one of these cases gives the child an item."""
+    if any(played.name in (name, f"{name}.agent") for verdict in verdicts for played in verdict.family()):
+        return Verdict(name, _ITEMS_CASE, [])
+    cause = f'nothing tests "{name}": it has no cases of its own, and no case gives it an item'
+    return Verdict(name, _ITEMS_CASE, [Miss(cause, next_step="Save a run that has items, or a run of it alone")])
+
+
 def _unplayed(children: list[str], verdicts: list[Verdict], options: Options) -> list[Verdict]:
     """Where cases fail or are passed over, that may be why a child had no item."""
     if options.scenario is not None or options.reject or not all(verdict.ok for verdict in verdicts):
         return []
-    return [verdict for name in children if not (verdict := only_children.judge(name, verdicts)).ok]
+    return [verdict for name in children if not (verdict := judge_only_child(name, verdicts)).ok]
 
 
 def _is_stray(path: Path, kind: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Protocol, cast
 
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data
@@ -16,7 +16,9 @@ from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.suite.replay.suite import Options, Suite
 from notebook_agent.ui.cards import turn
 from notebook_agent.ui.cards.chat_screen import ChatScreen
+from notebook_agent.ui.cards.messages import SaveChat, Say
 from notebook_agent.ui.cards.presenter import Bundle, error_text
+from notebook_agent.ui.cards.states import ChatWindowState
 
 _REDRAW_SECONDS = 0.08
 
@@ -43,8 +45,9 @@ class ChatWindow(ChatScreen):
         self._earlier, self._drawn_at = "", 0.0
         super().__init__(session)
 
-    def state(self) -> Data:
-        return super().state() | {
+    def state(self) -> ChatWindowState:
+        return {
+            **super().state(),
             "turns": [*self._turns, self._running] if self._running else self._turns,
             "recorded": self._recorded,
             "trouble": self._trouble,
@@ -68,9 +71,9 @@ class ChatWindow(ChatScreen):
         if kind == "new":
             self._begin_again()
         elif kind == "save":
-            self._save(str(message.get("name", "")).strip(), message.get("overwrite") is True)
+            self._save(cast("SaveChat", message))
         else:
-            self._send(message)
+            self._send(cast("Say", message))
 
     def _read(self) -> None:
         super()._read()
@@ -87,7 +90,7 @@ class ChatWindow(ChatScreen):
         last = stream.turns(self._session.state.events)[-1]
         return None if of_type(WriteBegan, last.events) else last
 
-    def _send(self, message: Data) -> None:
+    def _send(self, message: Say) -> None:
         with self._session.held() as state:
             if message.get("turns") != (before := state.turns):
                 raise UsageError("the chat has moved on, so this was not sent.", next_step="Read it, and send again.")
@@ -129,7 +132,9 @@ class ChatWindow(ChatScreen):
         self._unfollow()
         self._follow(new)
 
-    def _save(self, name: str, overwrite: bool) -> None:
+    def _save(self, message: SaveChat) -> None:
+        name = str(message.get("name", "")).strip()
+        overwrite = message.get("overwrite") is True
         with self.working("Saving and testing…"):
             path = self._owner.save(self._session, name, overwrite)[0]
             self._saved = "warn", printable(f"Saved {path}, but it could not be tested.")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import cast
 
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable
@@ -11,8 +12,10 @@ from notebook_agent.errors import UsageError
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.interrupts import in_doubt
 from notebook_agent.ui.cards import turn
+from notebook_agent.ui.cards.messages import Decide
 from notebook_agent.ui.cards.presenter import Bundle, Presenter
 from notebook_agent.ui.cards.proposals import Proposals, ProposalView
+from notebook_agent.ui.cards.states import ChatState
 from notebook_agent.views import html
 
 
@@ -25,7 +28,7 @@ class ChatScreen(Presenter):
         self._place = ""  # Where the last click was, and so where its outcome belongs: a proposal's id, or a form.
         self._follow(session)
 
-    def state(self) -> Data:
+    def state(self) -> ChatState:
         return {
             "name": printable(self._session.name),
             "chat": self._session.id,
@@ -46,7 +49,7 @@ class ChatScreen(Presenter):
             finally:
                 self._is_moving = False
 
-    def fetch(self, query: Data) -> Data:
+    def fetch(self, query: Data) -> Mapping[str, object]:
         return self._proposals.fetch(query)
 
     def refresh(self) -> None:
@@ -84,7 +87,7 @@ class ChatScreen(Presenter):
         self._place = str(message.get("request"))
         try:
             with self.working("Applying…" if message.get("action") == "approve" else "Rejecting…"):
-                self._proposals.decide(message)
+                self._proposals.decide(cast("Decide", message))
         finally:
             if self.printed:  # It stays with its proposal, where the next click does not clear it.
                 self._proposals.printed[self._place], self.printed = self.printed, ""
@@ -111,7 +114,7 @@ class TurnCard(ChatScreen):
         self._ids, self._with_turn, self._static = ids, with_turn, static
         super().__init__(session)
 
-    def state(self) -> Data:
+    def state(self) -> ChatState:
         whole = next(each for each in self._turns if self._ids[0] in each.proposals)
         said = whole if self._with_turn else turn.TurnView("", [], [], self._ids, "")
         return super().state() | {"turns": [said], "proposals": {key: self._proposal_views[key] for key in self._ids}}

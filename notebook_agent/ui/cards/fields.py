@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict
 
 from notebook_agent.base import jsondoc
 from notebook_agent.base.values import MISSING, Data, dumps, same
@@ -16,17 +16,20 @@ Kind = Literal["text", "number", "boolean", "choice", "json", "records"]
 WHOLE = "reply"  # The one field of a draft that is no mapping.
 
 
+class FieldRow(TypedDict):
+    """One row of a field of records."""
+
+    origin: int | None  # Its place in the draft. None for a new row.
+    cells: dict[str, str]  # The text of each column.
+
+
 @dataclass(frozen=True, slots=True)
 class Field:
-    """Every value travels as text, since JavaScript would round a long number.
-
-    `value` comes back in the same shape: text, or for records a list of `{origin, cells}`. There `origin` is the
-    row's place in the draft (null for a new row), and `cells` has the text of each column.
-    """
+    """One part of a draft. Its value travels as text both ways, since JavaScript would round a long number."""
 
     name: str
     kind: Kind
-    value: str | list[Data] = ""
+    value: str | list[FieldRow] = ""
     choices: tuple[str, ...] = ()
     columns: tuple[Field, ...] = ()
 
@@ -107,7 +110,7 @@ def _field(name: str, value: Any, rule: _Rule, is_cell: bool = False) -> Field:
     if kind == "records" and not is_cell:
         samples, items = _columns(value, rule), rule.of_items()
         columns = tuple(replace(_field(key, it, items.of(key), True), value="") for key, it in samples.items())
-        rows = [
+        rows: list[FieldRow] = [
             {"origin": at, "cells": {each.name: _spelt(row.get(each.name), each.kind) for each in columns}}
             for at, row in enumerate(value)
         ]

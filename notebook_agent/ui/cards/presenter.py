@@ -5,21 +5,30 @@ from __future__ import annotations
 import json
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict
 
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable
 from notebook_agent.definitions.code.user_code import describe
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.ui.cards import printing
+from notebook_agent.ui.cards.messages import Reply
 
 Bundle = dict[str, str]  # Static output, by MIME type.
 _MOST_PRINTED = 20_000
 # Jupyter drops messages that come too fast, so after these first lines a flood of prints is redrawn at intervals.
 _LINES_AT_ONCE, _REDRAW_SECONDS = 20, 0.25
+
+
+class Activity(TypedDict):
+    """The part of the state that every screen has."""
+
+    busy: str
+    error: str
+    printed: str
 
 
 def as_json(value: object) -> str:
@@ -46,8 +55,8 @@ class Presenter:
         self.lock = threading.RLock()
         self.watchers: tuple[Callable[[], None], ...] = ()
 
-    def state(self) -> Data:
-        """All that the screen shows. It may hold dataclasses."""
+    def state(self) -> Mapping[str, object]:
+        """All that the screen shows, as one of the types in `states`."""
         raise NotImplementedError
 
     def handle(self, message: Data) -> None:
@@ -58,7 +67,7 @@ class Presenter:
         """Whether this message clears the error and the prints of the last."""
         return True
 
-    def fetch(self, query: Data) -> Data:
+    def fetch(self, query: Data) -> Mapping[str, object]:
         """Something too large to be in the state. It changes nothing."""
         raise UsageError("this card has nothing more to show.")
 
@@ -78,8 +87,9 @@ class Presenter:
         return None
 
     def screen(self) -> str:
-        """The state as JSON, with `busy`, `error` and `printed`."""
-        return as_json({"busy": self.busy, "error": self.error, "printed": printable(self.printed)} | self.state())
+        """The state as JSON, with the `Activity`."""
+        activity = Activity(busy=self.busy, error=self.error, printed=printable(self.printed))
+        return as_json({**activity, **self.state()})
 
     def changed(self) -> None:
         for watcher in self.watchers:
@@ -97,9 +107,9 @@ class Presenter:
             self.busy = ""
             self.changed()
 
-    def answer(self, envelope: Data) -> Data:
-        """The reply to a host's `{id, message}` or `{id, query}`."""
-        reply: Data = {"id": envelope.get("id")}
+    def answer(self, envelope: Data) -> Reply:
+        """Handle the message or the query in an `Envelope`, and return the reply."""
+        reply = Reply(id=envelope.get("id"))
         try:
             if "query" in envelope:
                 reply["result"] = self.fetch(envelope["query"])

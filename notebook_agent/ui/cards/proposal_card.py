@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import cast
+
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable
 from notebook_agent.runtime.chat_session import ChatSession
+from notebook_agent.ui.cards.messages import Decide
 from notebook_agent.ui.cards.presenter import Presenter
 from notebook_agent.ui.cards.proposals import Proposals
+from notebook_agent.ui.cards.states import CardState
 from notebook_agent.views import html
 
 
@@ -18,7 +23,7 @@ class ProposalCard(Presenter):
         self._session, self._id, self._proposals = session, proposal, Proposals(session, via)
         self._view = self._proposals.view(proposal)
 
-    def state(self) -> Data:
+    def state(self) -> CardState:
         view = self._view
         return {
             "name": printable(self._session.name),
@@ -37,11 +42,11 @@ class ProposalCard(Presenter):
     def handle(self, message: Data) -> None:
         try:
             with self.working("Sending…"):
-                self._proposals.decide(message)
+                self._proposals.decide(cast("Decide", message))
         finally:
             self._read()
 
-    def fetch(self, query: Data) -> Data:
+    def fetch(self, query: Data) -> Mapping[str, object]:
         return self._proposals.fetch(query)
 
     def refresh(self) -> None:

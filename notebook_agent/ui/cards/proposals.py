@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import cast
 
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable
@@ -12,6 +14,7 @@ from notebook_agent.engine.events import Asked, Decided, of_type
 from notebook_agent.errors import DecisionError, RunFailed
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.ui.cards import request
+from notebook_agent.ui.cards.messages import Decide, RowsQuery
 from notebook_agent.ui.cards.shown_values import Layout, Shown
 
 
@@ -47,15 +50,15 @@ class Proposals:
             printed=printable(self.printed.get(proposal_id, "")),
         )
 
-    def fetch(self, query: Data) -> Data:
+    def fetch(self, query: Data) -> Mapping[str, object]:
         """Answers what `request.fetch` does, and with `of: "result"` gives the rows of the tool's result."""
         proposal = self._find(query.get("request"))
         if query.get("of") != "result":
             return request.fetch(self._session, _asked(proposal), query)
         (layout := Layout()).show(proposal.result)
-        return {"rows": layout.rows(int(query["table"]), int(query["start"]))}
+        return request.more_rows(layout, cast("RowsQuery", query))
 
-    def decide(self, message: Data) -> None:
+    def decide(self, message: Decide) -> None:
         """Reads a decision, with the `warnings` that were on the screen. Raises unless the decision was recorded."""
         self._session.look()
         proposal = self._find(message.get("request"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 from notebook_agent.api.run_control import RunControl
 from notebook_agent.base.values import Data
@@ -16,8 +16,10 @@ from notebook_agent.runtime import announcing, environment, staging
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.staging import Staged
 from notebook_agent.ui.cards import queue_staging, request
+from notebook_agent.ui.cards.messages import Answer, QueueMessage, ViewsQuery
 from notebook_agent.ui.cards.presenter import Bundle, Presenter, error_text
 from notebook_agent.ui.cards.queue_rows import Row
+from notebook_agent.ui.cards.states import QueueState, StagedRows, ViewsResult
 from notebook_agent.views import html
 
 _AT_HAND = 100  # So many rows come with the screen, and can be read though the kernel is busy from the start.
@@ -51,6 +53,7 @@ class Queue(Presenter):
     """
 
     kind = "queue"
+    _state: QueueState
 
     def __init__(self, source: Source, via: str = "card", who: str | None = None) -> None:
         super().__init__()
@@ -61,13 +64,15 @@ class Queue(Presenter):
         self._heard: dict[str, int] = {}
         self._revision, self._sent = 0, ""
         self._staged = self._read_staged()
-        self._state: Data = {}
         self._publish()
 
-    def state(self) -> Data:
+    def state(self) -> QueueState:
         return self._state
 
     def handle(self, message: Data) -> None:
+        self._act(cast("QueueMessage", message))
+
+    def _act(self, message: QueueMessage) -> None:
         kind, entries = message.get("type"), message.get("rows")
         if kind not in ("stage", "send", "reopen") or not isinstance(entries, dict):
             raise UsageError("a queue takes rows to stage, to send or to reopen.")
@@ -90,16 +95,16 @@ class Queue(Presenter):
     def replaces_outcome(self, message: Data) -> bool:
         return message.get("type") != "stage"  # A person goes on staging while a slow Send is under way.
 
-    def fetch(self, query: Data) -> Data:
+    def fetch(self, query: Data) -> Mapping[str, object]:
         with self.lock:
             if query.get("type") == "staged":
                 return self._snapshot()
             if query.get("type") == "views":
-                rows = [self._row(run) for run in query["rows"]]
+                rows = [self._row(run) for run in cast("ViewsQuery", query)["rows"]]
                 if [row for row in rows if row.look_closely()]:
                     self._publish()
                     self.changed()
-                return {"views": {row.id: row.view() for row in rows}}
+                return ViewsResult(views={row.id: row.view() for row in rows})
             row = self._row(query.get("row"))
             if row.asked is None:
                 raise DecisionError("this row has nothing more to show.")
@@ -168,7 +173,7 @@ class Queue(Presenter):
                 return False
             self._keep({row: None})  # First, so that after a crash no decision that was made passes for unsent.
             try:
-                row.answer(asdict(entry), self._via)
+                row.answer(cast("Answer", asdict(entry)), self._via)
             except BaseException:
                 if _answers(row) == answers:
                     self._keep({row: entry})
@@ -225,7 +230,7 @@ class Queue(Presenter):
                 row.look()
         return bool(moved) or before != self._staged
 
-    def _snapshot(self) -> Data:
+    def _snapshot(self) -> StagedRows:
         return {"entries": dict(self._staged), "heard": dict(self._heard)}
 
     def _publish(self) -> None:

@@ -18,6 +18,7 @@ from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.ui.cards import request
+from notebook_agent.ui.cards.messages import Answer
 
 # It waits at a gate; its output can be confirmed or corrected; it can be reopened; there is nothing to answer.
 Phase = Literal["open", "label", "expired", "closed"]
@@ -95,7 +96,7 @@ class Row:
             else replace(view, warnings=[], changes=None, expires_at=None, panel="")
         )
 
-    def answer(self, message: Data, via: str) -> None:
+    def answer(self, message: Answer, via: str) -> None:
         """Raises DecisionError unless the message names what is on show."""
         if self.asked is None or self.phase not in ("open", "label"):
             raise DecisionError("this row no longer waits, so nothing was done.")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from notebook_agent.base.values import Data, as_text, preview, same
 from notebook_agent.base.wording import printable
@@ -16,6 +17,7 @@ from notebook_agent.runtime import spent_keys
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.ui.cards import fields
+from notebook_agent.ui.cards.messages import Answer, Decide, PageQuery, RowsQuery
 from notebook_agent.ui.cards.shown_values import Layout, Shown, Text
 from notebook_agent.views import file_previews, requests, word_changes
 
@@ -62,6 +64,14 @@ class Decision:
     edit: Any
 
 
+class WarningsResult(TypedDict):
+    warnings: list[str]
+
+
+class RowsResult(TypedDict):
+    rows: list[list[str]]
+
+
 def view(session: RunSession | ChatSession, asked: Asked, layout: Layout | None = None) -> RequestView:
     state, layout, draft = session.state, layout or Layout(), asked.drafted
     prompt = _prompt(state, asked)
@@ -85,21 +95,26 @@ def view(session: RunSession | ChatSession, asked: Asked, layout: Layout | None 
     )
 
 
-def fetch(session: RunSession | ChatSession, asked: Asked, query: Data) -> Data:
-    """Answers `{request}` with `{type: "page", file, page}`, `{type: "rows", table, start}` or `{type: "warnings"}`."""
+def fetch(session: RunSession | ChatSession, asked: Asked, query: Data) -> Mapping[str, object]:
+    """Answer a `WarningsQuery`, a `RowsQuery` or a `PageQuery`."""
     if query.get("request") != asked.id:
         raise DecisionError("this request is no longer on the card.")
     if query.get("type") == "warnings":
-        return {"warnings": _warnings(session, asked)}
+        return WarningsResult(warnings=_warnings(session, asked))
     if query.get("type") == "rows":
         view(session, asked, layout := Layout())
-        return {"rows": layout.rows(int(query["table"]), int(query["start"]))}
-    file = file_previews.of_request(asked, session.state.data)[int(query["file"])]
-    return asdict(file_previews.preview(file, int(query["page"])))
+        return more_rows(layout, cast("RowsQuery", query))
+    wanted = cast("PageQuery", query)
+    file = file_previews.of_request(asked, session.state.data)[int(wanted["file"])]
+    return asdict(file_previews.preview(file, int(wanted["page"])))
 
 
-def decision(asked: Asked, message: Data) -> Decision:
-    """Reads `{type: "decide", request, action, text, fields}`. Only an approval has an edit. Raises DecisionError."""
+def more_rows(layout: Layout, query: RowsQuery) -> RowsResult:
+    return {"rows": layout.rows(int(query["table"]), int(query["start"]))}
+
+
+def decision(asked: Asked, message: Answer) -> Decision:
+    """Check a screen's answer, and return it as a decision. Only an approval has an edit. Raises DecisionError."""
     action, text, entered = message.get("action"), message.get("text", ""), message.get("fields") or {}
     if message.get("request") != asked.id:
         raise DecisionError("this decision is about another request, so nothing was done.")
@@ -115,7 +130,7 @@ def decision(asked: Asked, message: Data) -> Decision:
     return Decision(asked.id, action, text, fields.edit(asked.drafted, entered))
 
 
-def refuse_unseen_warnings(session: RunSession | ChatSession, asked: Asked, approval: Data) -> None:
+def refuse_unseen_warnings(session: RunSession | ChatSession, asked: Asked, approval: Decide) -> None:
     """The approval lists the `warnings` that were on the screen. Another run may have spent a `once` key since."""
     if set(_warnings(session, asked)) - set(approval.get("warnings", ())):
         raise DecisionError("this request has a new warning, so nothing was done.", next_step="Read it first.")

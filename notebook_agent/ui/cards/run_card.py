@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import time
-from dataclasses import dataclass, replace
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Literal, cast
 
 from notebook_agent.api.run_control import RunControl
 from notebook_agent.base.values import Data, preview
@@ -14,19 +15,13 @@ from notebook_agent.engine.reopening import expired_request
 from notebook_agent.engine.stream import MessageDelta
 from notebook_agent.errors import DecisionError, UsageError
 from notebook_agent.ui.cards import request
+from notebook_agent.ui.cards.messages import Decide, StepQuery
 from notebook_agent.ui.cards.presenter import Bundle, Presenter
 from notebook_agent.ui.cards.shown_values import Parts, Text
+from notebook_agent.ui.cards.states import CardState, StepResult, StepView
 from notebook_agent.views import html, requests, runs
 
 _REDRAW_SECONDS = 0.08
-
-
-@dataclass(frozen=True, slots=True)
-class StepView:
-    name: str
-    status: str
-    tone: str
-    spent: str
 
 
 class RunCard(Presenter):
@@ -46,7 +41,7 @@ class RunCard(Presenter):
         self._show_request()
         self._session.watchers += (self.refresh,)
 
-    def state(self) -> Data:
+    def state(self) -> CardState:
         return {
             "name": printable(self._session.name),
             "live": self._session.live,
@@ -69,7 +64,7 @@ class RunCard(Presenter):
             if message.get("type") == "reopen":
                 self._reopen()
             else:
-                self._decide(message)
+                self._decide(cast("Decide", message))
             has_worked = True
         finally:
             self._streamed = ""
@@ -78,11 +73,12 @@ class RunCard(Presenter):
             finally:
                 self._is_moving = False
 
-    def fetch(self, query: Data) -> Data:
+    def fetch(self, query: Data) -> Mapping[str, object]:
         if query.get("type") != "step":
             return request.fetch(self._session, self._asked, query)
-        rows = next(rows for name, _, rows in self._view.steps() if name == query["name"])
-        return {"attempts": [_parts(runs.details(row)) for row in rows]}
+        wanted = cast("StepQuery", query)
+        rows = next(rows for name, _, rows in self._view.steps() if name == wanted["name"])
+        return StepResult(attempts=[_parts(runs.details(row)) for row in rows])
 
     def refresh(self) -> None:
         if self._is_moving or self._phase == "ended" or not self.lock.acquire(blocking=False):
@@ -118,7 +114,7 @@ class RunCard(Presenter):
             "text/html": str(html.page(*boxes, last, end)),
         }
 
-    def _decide(self, message: Data) -> None:
+    def _decide(self, message: Decide) -> None:
         if message.get("type") != "decide":
             raise UsageError("a card takes only a decision, or the word to reopen its request.")
         decision = request.decision(self._asked, message)

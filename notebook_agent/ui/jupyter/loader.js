@@ -1,22 +1,47 @@
+// @ts-check
 // The widget's own module. It links the front end's modules, which arrive as text, and joins a Host to the model.
 
-/** Gives a module an address of its own, with its relative imports pointed at theirs. */
+/** @import { Envelope } from "../cards/front/types.js" */
+
+/**
+ * @typedef {object} Model The part of anywidget's model that is used here. Its traits are those of widget.py.
+ * @property {((trait: "kind" | "screen") => string) & ((trait: "modules") => Record<string, string>)} get
+ * @property {(envelope: Envelope) => void} send
+ * @property {(event: string, listener: (reply: {json: string}) => void) => void} on
+ */
+
+/**
+ * Gives a module an address of its own, with its relative imports pointed at theirs.
+ * @param {string} name
+ * @param {Record<string, string>} sources
+ * @param {Record<string, string>} linked
+ * @returns {string}
+ */
 function link(name, sources, linked) {
+  /** @param {string} path */
   const resolve = (path) => new URL(path, `file:///${name}`).pathname.slice(1);
+  /**
+   * @param {string} _
+   * @param {string} before
+   * @param {string} path
+   */
   const relink = (_, before, path) => `${before}"${link(resolve(path), sources, linked)}"`;
   linked[name] ??= URL.createObjectURL(
-    new Blob([sources[name].replace(/(\bfrom\s+)"(\.\.?\/[^"]+)"/g, relink)], { type: "text/javascript" }),
+    new Blob([sources[name].replace(/^(import [^"]+)"(\.\.?\/[^"]+)"/gm, relink)], { type: "text/javascript" }),
   );
   return linked[name];
 }
 
-/** Static output of another height takes the place of a card that ends. Its outcome must stay where the person looks. */
+/**
+ * Static output of another height takes the place of a card that ends. Its outcome must stay where the person looks.
+ * @param {Element} element
+ */
 function followOutcome(element) {
   const area = element.closest(".jp-OutputArea");
   if (!area) return;
   const moved = new AbortController();
   const observer = new MutationObserver(() => {
-    const outcome = area.querySelector(".na-outcome");
+    const outcome = /** @type {HTMLElement | null} */ (area.querySelector(".na-outcome"));
     if (!outcome) return;
     outcome.scrollIntoView({ block: "nearest" });
     if (document.activeElement !== document.body) return;
@@ -33,9 +58,12 @@ function followOutcome(element) {
   }
 }
 
+/** @param {{model: Model, el: HTMLElement}} widget */
 async function render({ model, el }) {
   const [sources, linked] = [model.get("modules"), {}];
+  /** @param {string} name */
   const load = (name) => import(link(name, sources, linked));
+  /** @type {[typeof import("../cards/front/host.js"), {mount: (element: HTMLElement, host: unknown) => void}]} */
   const [{ Host }, { mount }] = await Promise.all([load("host.js"), load(`${model.get("kind")}.js`)]);
   for (const address of Object.values(linked)) URL.revokeObjectURL(address);
 

@@ -16,11 +16,12 @@ from IPython.display import DisplayHandle
 from notebook_agent.base.values import Data
 from notebook_agent.errors import Error
 from notebook_agent.runtime import environment
+from notebook_agent.ui.cards.messages import Reply
 from notebook_agent.ui.cards.presenter import Bundle, Presenter, as_json
 from notebook_agent.views import html
 
 _FRONT = files("notebook_agent.ui.cards") / "front"
-_IMPORT = re.compile(r'\bfrom\s+"(\.\.?/[^"]+)"')
+_IMPORT = re.compile(r'^import [^"]+"(\.\.?/[^"]+)"', re.MULTILINE)  # As in loader.js. JSDoc's @import is not one.
 
 
 @cache
@@ -60,7 +61,7 @@ class Widget(anywidget.AnyWidget):
 
     def _hear(self, _: object, envelope: Data, buffers: object) -> None:
         if "message" in envelope:
-            self.send({"json": as_json({"id": envelope["id"], "began": True})})
+            self.send({"json": as_json(Reply(id=envelope["id"], began=True))})
         self.send({"json": as_json(self.presenter.answer(envelope))})
 
 

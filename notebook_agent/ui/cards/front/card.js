@@ -1,9 +1,18 @@
+// @ts-check
 // The approval card of one run (cards/run_card.py).
-import { badge, button, fill, h, modeBadge, newId, note, root, statusLine } from "./dom.js";
+import { badge, button, controlsIn, fill, focusAround, h, modeBadge, newId, note, root, statusLine } from "./dom.js";
 import { requestView } from "./request.js";
 import { settling } from "./settling.js";
 import { valueView } from "./values.js";
 
+/** @import { Attributes } from "./dom.js" */
+/** @import { Fetch, Host } from "./host.js" */
+/** @import { CardState, Decide, Reopen, RequestView, StepView } from "./types.js" */
+
+/**
+ * @param {HTMLElement} element
+ * @param {Host<CardState, Decide | Reopen>} host
+ */
 export function mount(element, host) {
   root(element, `Approval card of ${host.state.name}`);
   const [steps, title, body, buttons] = [
@@ -20,11 +29,18 @@ export function mount(element, host) {
   const answer = h("div", { class: "nc-answer" }, remarkField, buttons, finality, outcome, statusLine(host), streamed);
   fill(element, steps, h("div", { class: "nc-box" }, title, body, answer));
 
-  let [request, view, phase, drawnRun] = [];
+  /** @type {RequestView & {answered: number}} */
+  let request;
+  /** @type {ReturnType<typeof requestView>} */
+  let view;
+  /** @type {CardState["phase"]} */
+  let phase;
+  let drawnRun = "";
   let [isEditing, isSending] = [false, false];
   const pause = settling(draw);
   const isLocked = () => isSending || pause.isOn || Boolean(host.state.busy) || host.connection === "lost";
 
+  /** @param {Decide | Reopen} message */
   async function send(message) {
     isSending = true;
     await host.send(message);
@@ -33,10 +49,16 @@ export function mount(element, host) {
     if (host.state.error && phase === "open") view.recheck();
   }
 
+  /**
+   * @param {string} label
+   * @param {() => unknown} work
+   * @param {Attributes} [attributes]
+   */
   function act(label, work, attributes) {
     return button(label, (event) => !isLocked() && event.detail < 2 && work(), attributes);
   }
 
+  /** @param {boolean} isOn */
   function setEditing(isOn) {
     isEditing = isOn;
     const editor = view.edit(isOn);
@@ -45,6 +67,7 @@ export function mount(element, host) {
   }
 
   function choices() {
+    /** @param {Decide["action"]} action */
     const decide = (action) => () => send(view.decision(action, remark.value));
     const primary = { class: "nc-primary" };
     if (phase === "ended") return [];
@@ -60,7 +83,7 @@ export function mount(element, host) {
   }
 
   function drawButtons() {
-    const hadFocus = buttons.contains(element.getRootNode().activeElement);
+    const hadFocus = buttons.contains(focusAround(element));
     fill(buttons, choices());
     finality.hidden = phase !== "open" || isEditing;
     fill(finality, request.is_proposal ? "Reject refuses this call for good." : "Skip ends the run for good.");
@@ -68,6 +91,7 @@ export function mount(element, host) {
     if (hadFocus) element.focus({ preventScroll: true });
   }
 
+  /** @param {RequestView} next */
   function showRequest(next) {
     // A request that is asked again unanswered keeps what was typed.
     const isSame = request && next.step === request.step && host.state.outcomes.length === request.answered;
@@ -82,6 +106,7 @@ export function mount(element, host) {
     fill(body, view.element);
   }
 
+  /** @param {CardState} state */
   function drawRun(state) {
     const heading = { open: "waits for a decision", expired: "has expired", ended: "is closed" }[phase];
     fill(title, h("span", { class: "nc-title" }, `${request.step || "A proposal"} ${heading}`), modeBadge(state.live));
@@ -128,34 +153,45 @@ export function mount(element, host) {
     drawnRun = run;
     remarkField.hidden = phase === "ended";
     fill(streamed, state.streamed);
-    for (const each of buttons.children) each.setAttribute("aria-disabled", isLocked());
+    for (const each of buttons.children) each.setAttribute("aria-disabled", String(isLocked()));
     // What is typed after a decision has left would not be part of it.
     const isFrozen = isSending || phase === "ended";
-    for (const each of element.querySelectorAll(".nc-field :is(input, select, textarea, button)"))
-      each.disabled = isFrozen;
+    for (const each of controlsIn(element)) each.disabled = isFrozen;
     if (wasLookedAt) answer.scrollIntoView({ block: "nearest" });
   }
-  for (const approach of ["pointerenter", "focusin"]) {
+  for (const approach of /** @type {const} */ (["pointerenter", "focusin"])) {
     element.addEventListener(approach, (event) => {
-      if (phase === "open" && !isLocked() && !element.contains(event.relatedTarget)) view.recheck();
+      const from = /** @type {Node | null} */ (event.relatedTarget);
+      if (phase === "open" && !isLocked() && !element.contains(from)) view.recheck();
     });
   }
   host.onChange(draw);
   draw();
 }
 
+/** @param {Element} element */
 function isInView(element) {
   const { top, bottom } = element.getBoundingClientRect();
   return bottom > 0 && top < window.innerHeight;
 }
 
+/**
+ * @param {StepView} step
+ * @param {{fetch: Fetch}} host
+ */
 function stepView({ name, status, tone, spent }, host) {
   const inner = h("div");
   const load = () =>
     host.fetch({ type: "step", name }).then(
-      ({ attempts }) => fill(inner, attempts.length ? attempts.map((each) => valueView(each)) : "Nothing yet."),
+      ({ attempts }) =>
+        fill(
+          inner,
+          attempts.length ? attempts.map((each) => valueView(each, (query) => host.fetch(query))) : "Nothing yet.",
+        ),
       (error) => fill(inner, note(error.message, "bad")),
     );
   const summary = h("summary", {}, name, " ", badge(status, tone), " ", h("span", { class: "nc-dim" }, spent));
-  return h("details", { class: "nc-step", ontoggle: (event) => event.target.open && load() }, summary, inner);
+  const details = h("details", { class: "nc-step" }, summary, inner);
+  details.addEventListener("toggle", () => details.open && load());
+  return details;
 }

@@ -1,11 +1,25 @@
+// @ts-check
 // The chat window (cards/chat.py).
 import { button, fill, h, modeBadge, newId, note, root } from "./dom.js";
 import { keepingInView, sender } from "./sender.js";
 import { messageView, transcript } from "./turn.js";
 
+/** @import { Host } from "./host.js" */
+/** @import { Sender } from "./sender.js" */
+/** @import { ChatWindowState, Decide, NewChat, SaveChat, Say } from "./types.js" */
+
+/** @typedef {Host<ChatWindowState, Decide | Say | NewChat | SaveChat>} ChatHost */
+/** @typedef {"chat" | "turns"} Seen What was on the screen. A `Post` adds it to the message. */
+/** @typedef {(place: string, message: Omit<Say, Seen> | Omit<NewChat, Seen> | Omit<SaveChat, Seen>) => Promise<void>} Post */
+
+/**
+ * @param {HTMLElement} element
+ * @param {ChatHost} host
+ */
 export function mount(element, host) {
   root(element, `Chat with ${host.state.name}`);
   const sending = sender(host, draw);
+  /** @type {Post} */
   const post = (place, message) =>
     sending.send(place, { chat: host.state.chat, turns: host.state.turns.length, ...message });
   const writing = composer(host, sending, post, draw);
@@ -49,7 +63,7 @@ export function mount(element, host) {
           ),
       );
       opening.hidden = turns.length > 0;
-      anew.setAttribute("aria-disabled", sending.isLocked() || !turns.length);
+      anew.setAttribute("aria-disabled", String(sending.isLocked() || !turns.length));
       for (const part of [log, writing, saving]) part.draw();
       sending.placeStatus((log.proposalAt(place) ?? form).slot);
     });
@@ -60,6 +74,12 @@ export function mount(element, host) {
   draw();
 }
 
+/**
+ * @param {ChatHost} host
+ * @param {Sender} sending
+ * @param {Post} post
+ * @param {() => void} redraw
+ */
 function composer(host, sending, post, redraw) {
   const entry = h("textarea", {
     rows: 2,
@@ -90,8 +110,13 @@ function composer(host, sending, post, redraw) {
   );
   const focus = () => entry.focus({ preventScroll: true });
   const waiting = () => Object.values(host.state.proposals).filter((each) => each.status === "pending");
-  let [outgoing, askedAbout, drawn] = [];
+  /** @type {{text?: string, turns: number} | null} */
+  let outgoing = null;
+  /** @type {string | undefined} */
+  let askedAbout;
+  let drawn = "";
 
+  /** @param {KeyboardEvent} event */
   function onkeydown(event) {
     if (event.key === "Escape") dismiss();
     if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
@@ -103,7 +128,10 @@ function composer(host, sending, post, redraw) {
     if (entry.value.trim()) ask(sendTypedNow);
   }
 
-  /** The box is free at once for the next message. One that does not become a turn comes back into it. */
+  /**
+   * The box is free at once for the next message. One that does not become a turn comes back into it.
+   * @param {string[]} expiring
+   */
   async function sendTypedNow(expiring) {
     const [text, token] = [entry.value, newId()];
     if (!text.trim()) return;
@@ -112,6 +140,7 @@ function composer(host, sending, post, redraw) {
     if (host.state.heard !== token) entry.value = [text, entry.value].filter(Boolean).join("\n");
   }
 
+  /** @param {Omit<Say, Seen>} message */
   async function send(message) {
     outgoing = { text: message.text, turns: host.state.turns.length };
     focus();
@@ -120,7 +149,10 @@ function composer(host, sending, post, redraw) {
     redraw();
   }
 
-  /** Calls `go` with the ids of the proposals that the person has agreed to let expire. */
+  /**
+   * Calls `go` with the ids of the proposals that the person has agreed to let expire.
+   * @param {(expiring: string[]) => unknown} go
+   */
   function ask(go) {
     const open = waiting();
     if (!open.length) return go([]);
@@ -142,7 +174,9 @@ function composer(host, sending, post, redraw) {
     focus();
   }
 
+  /** @param {ChatWindowState} state */
   function drawOffers({ recorded, can_retry, doubt, trouble, live }) {
+    /** @param {[string, string]} recorded */
     const offer = ([label, text]) =>
       sending.act(label, () => ask((expiring) => send({ type: "send", text, expiring })));
     const retry = sending.act("Retry", () => ask((expiring) => send({ type: "retry", expiring })));
@@ -171,9 +205,10 @@ function composer(host, sending, post, redraw) {
       open.length ? "Decide first: a message expires what waits above." : "Enter sends. Shift+Enter begins a new line.",
     );
     for (const each of [sendButton, ...offers.querySelectorAll("button")])
-      each.setAttribute("aria-disabled", sending.isLocked());
+      each.setAttribute("aria-disabled", String(sending.isLocked()));
   }
 
+  /** @param {string} text */
   function suggest(text) {
     entry.value = [entry.value, text].filter(Boolean).join("\n");
     entry.focus();
@@ -181,9 +216,16 @@ function composer(host, sending, post, redraw) {
   return { element, slot, draw, focus, suggest };
 }
 
+/**
+ * @param {ChatHost} host
+ * @param {Sender} sending
+ * @param {Post} post
+ */
 function saveForm(host, sending, post) {
   const save = () => post("save", { type: "save", name: name.value, overwrite: overwrite.checked });
+  /** @param {KeyboardEvent} event */
   const onkeydown = (event) => event.key === "Enter" && !event.isComposing && !sending.isLocked() && save();
+  /** @type {HTMLInputElement} */
   const name = h("input", { id: newId(), autocomplete: "off", onkeydown });
   const overwrite = h("input", { type: "checkbox" });
   const saveButton = sending.act("Save", save);
@@ -197,14 +239,16 @@ function saveForm(host, sending, post) {
     saveButton,
   );
   const element = h("details", { class: "nc-save" }, h("summary", {}, "Save as a golden trace"), fields, saved, slot);
-  let [drawn, chat] = [];
+  let drawn = "";
+  /** @type {string | undefined} */
+  let chat;
 
   function draw() {
     const state = host.state;
     // The next chat must not replace this one's trace by oversight.
     if (state.chat !== chat) [chat, name.value, overwrite.checked] = [state.chat, "", false];
     element.hidden = !state.turns.length;
-    saveButton.setAttribute("aria-disabled", sending.isLocked());
+    saveButton.setAttribute("aria-disabled", String(sending.isLocked()));
     if (String(state.saved) !== drawn) fill(saved, state.saved && note(state.saved[1], state.saved[0]));
     drawn = String(state.saved);
   }

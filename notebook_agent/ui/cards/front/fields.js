@@ -1,25 +1,51 @@
+// @ts-check
 // The fields in which a person corrects a draft. Every value is text, and cards/fields.py gives it its type.
 import { button, h, newId } from "./dom.js";
 
+/** @import { Decide, Field, FieldRow } from "./types.js" */
+
+/** @typedef {NonNullable<Decide["fields"]>} Entered */
+
 const MOST_IN_A_MENU = 12;
 
-/** `entered` holds earlier values to start from. `values()` reads every field as it is on the screen. */
+/**
+ * @param {Element} element
+ * @returns {HTMLElement | null}
+ */
+const firstControl = (element) => element.querySelector("input, select, textarea");
+
+/**
+ * `entered` holds earlier values to start from. `values()` reads every field as it is on the screen.
+ * @param {Field[]} fields
+ * @param {Entered | null} entered
+ * @param {(values: Entered) => void} onInput
+ */
 export function fieldsEditor(fields, entered = {}, onInput = () => {}) {
   const controls = fields.map((field) => {
-    const value = Object.hasOwn(entered ?? {}, field.name) ? entered[field.name] : field.value;
-    return field.kind === "records" ? records(field, value) : control(field, value, field.name);
+    const value = entered && Object.hasOwn(entered, field.name) ? entered[field.name] : field.value;
+    return typeof value === "string" ? control(field, value, field.name) : records(field, value);
   });
+  /**
+   * @param {{element: HTMLElement, id?: string}} control
+   * @param {number} at
+   */
   const labelled = ({ element, id }, at) =>
     h("div", { class: "nc-field" }, h("label", { for: id }, fields[at].name), element);
   const values = () => Object.fromEntries(fields.map((field, at) => [field.name, controls[at].read()]));
   const element = h("div", { class: "nc-fields", oninput: () => onInput(values()) }, controls.map(labelled));
-  return { element, values, focus: () => element.querySelector("input, select, textarea")?.focus() };
+  return { element, values, focus: () => firstControl(element)?.focus() };
 }
 
+/**
+ * @param {Field} field
+ * @param {string} value
+ * @param {string} label
+ */
 function control({ kind, choices }, value, label) {
   const id = newId();
   const common = { id, "aria-label": label };
   if (choices.length > MOST_IN_A_MENU) return search(common, choices, value);
+  /** @type {HTMLSelectElement | HTMLInputElement | HTMLTextAreaElement} */
   let element;
   if (choices.length) {
     const all = choices.includes(value) ? choices : [value, ...choices];
@@ -38,7 +64,12 @@ function control({ kind, choices }, value, label) {
   return { id, element, read: () => element.value };
 }
 
-/** The browser's own search among the choices. The kernel refuses any other text. */
+/**
+ * The browser's own search among the choices. The kernel refuses any other text.
+ * @param {{id: string}} common
+ * @param {string[]} choices
+ * @param {string} value
+ */
 function search(common, choices, value) {
   const list = h(
     "datalist",
@@ -46,6 +77,7 @@ function search(common, choices, value) {
     choices.map((choice) => h("option", { value: choice })),
   );
   const placeholder = `Search ${choices.length} choices`;
+  /** @type {HTMLInputElement} */
   const input = h("input", {
     ...common,
     type: "search",
@@ -62,11 +94,17 @@ function search(common, choices, value) {
   };
 }
 
+/**
+ * @param {Field} field
+ * @param {FieldRow[]} rows
+ */
 function records({ name, columns }, rows) {
   const body = h("tbody");
+  /** @type {Map<Element, () => FieldRow>} */
   const readers = new Map();
   const tell = () => body.dispatchEvent(new Event("input", { bubbles: true }));
   let made = 0;
+  /** @param {FieldRow} record */
   function add({ origin, cells }) {
     const number = ++made;
     const controls = columns.map((column) =>
@@ -92,7 +130,7 @@ function records({ name, columns }, rows) {
     return row;
   }
   const adding = button("Add a row", () => {
-    add({ origin: null, cells: {} }).querySelector("input, select, textarea").focus();
+    firstControl(add({ origin: null, cells: {} }))?.focus();
     tell();
   });
   rows.forEach(add);
@@ -112,5 +150,5 @@ function records({ name, columns }, rows) {
     h("div", { class: "nc-scroll" }, h("table", { "aria-label": name }, head, body)),
     adding,
   );
-  return { element, read: () => [...body.rows].map((row) => readers.get(row)()) };
+  return { element, read: () => [...body.rows].flatMap((row) => readers.get(row)?.() ?? []) };
 }

@@ -1,8 +1,16 @@
+// @ts-check
 // What a screen knows of the page that it is on: the state, a way to send, and whether anybody is listening.
 
+/** @import { Activity, Envelope, Message, Query, Reply, Results } from "./types.js" */
+
+/** @typedef {<Q extends Query>(query: Q) => Promise<Results[Q["type"]]>} Fetch */
+/** @typedef {{resolve: (result: unknown) => void, reject: (error: Error) => void, isMessage: boolean, isWaiting: boolean}} Call */
+
 /**
- * `post(envelope)` carries `{id, message}` or `{id, query}` to the presenter, and may throw.
- * The page calls `update(state)`, `lose()`, and `hear(reply)` with `{id, began}` and then `{id, result, error}`.
+ * `post(envelope)` carries a message or a query to the presenter, and may throw.
+ * The page calls `update(state)`, `lose()`, and `hear(reply)` for each reply.
+ * @template State
+ * @template {Message} Sent
  */
 export class Host {
   words = {
@@ -10,10 +18,16 @@ export class Host {
     lost: "The kernel has restarted or is out of reach, so this card cannot act. Open it again as the line below says.",
   };
   #post;
+  /** @type {(() => void)[]} */
   #listeners = [];
+  /** @type {Map<string, Call>} */
   #open = new Map();
   #isLost = false;
 
+  /**
+   * @param {State & Activity} state
+   * @param {(envelope: Envelope) => void} post
+   */
   constructor(state, post) {
     this.state = state;
     this.#post = post;
@@ -25,25 +39,37 @@ export class Host {
     return [...this.#open.values()].some((call) => call.isWaiting) ? "waiting" : "ok";
   }
 
+  /** @param {() => void} listener */
   onChange(listener) {
     this.#listeners.push(listener);
   }
 
-  /** Resolves when the message has been handled, or cannot be. The outcome is in the state. */
+  /**
+   * Resolves when the message has been handled, or cannot be. The outcome is in the state.
+   * @param {Sent} message
+   */
   send(message) {
     return this.#call({ message }, true).catch(() => undefined);
   }
 
+  /**
+   * @template {Query} Q
+   * @param {Q} query
+   * @returns {Promise<Results[Q["type"]]>}
+   */
   fetch(query) {
     return this.#call({ query }, false);
   }
 
+  /** @param {State & Activity} state */
   update(state) {
     this.state = state;
     this.#tell();
   }
 
+  /** @param {Reply} reply */
   hear({ id, began, result, error }) {
+    if (id === null) return;
     const call = this.#open.get(id);
     if (!call) return;
     call.isWaiting = false;
@@ -62,6 +88,11 @@ export class Host {
     this.#tell();
   }
 
+  /**
+   * @param {{message: Message} | {query: Query}} body
+   * @param {boolean} isMessage
+   * @returns {Promise<any>}
+   */
   #call(body, isMessage) {
     return new Promise((resolve, reject) => {
       const id = Math.random().toString(36).slice(2);
@@ -76,6 +107,6 @@ export class Host {
   }
 
   #tell() {
-    for (const listener of this.#listeners) listener(this.state);
+    for (const listener of this.#listeners) listener();
   }
 }

@@ -1,7 +1,12 @@
+// @ts-check
 // One proposal (cards/proposals.py): what would run, Confirm and Reject, and what became of it.
-import { badge, fill, h, modeBadge, newId, note } from "./dom.js";
+import { badge, fill, focusAround, h, modeBadge, newId, note } from "./dom.js";
 import { requestView } from "./request.js";
 import { valueView } from "./values.js";
+
+/** @import { Fetch, Host } from "./host.js" */
+/** @import { Sender } from "./sender.js" */
+/** @import { ChatState, Decide, ProposalView } from "./types.js" */
 
 const TONES = {
   pending: "warn",
@@ -12,7 +17,12 @@ const TONES = {
   expired: "plain",
 };
 
-/** `sender` comes from sender.js. `askAgain(tool)`, if there is one, is offered once the proposal has expired. */
+/**
+ * `sender` comes from sender.js. `askAgain(tool)`, if there is one, is offered once the proposal has expired.
+ * @param {Host<ChatState, never>} host
+ * @param {Sender} sender
+ * @param {false | ((tool: string) => void)} [askAgain]
+ */
 export function proposalView(host, sender, askAgain) {
   const [title, body, outcome, slot] = [
     h("div", { class: "nc-row" }),
@@ -21,6 +31,7 @@ export function proposalView(host, sender, askAgain) {
     h("div"),
   ];
   const remark = h("textarea", { id: newId(), rows: 1, placeholder: "Optional. If you reject, the agent reads it" });
+  /** @param {Decide["action"]} action */
   const decide = (action) => () => {
     if (!sender.mayDecide()) return;
     const { id, warnings } = proposal.request;
@@ -34,10 +45,15 @@ export function proposalView(host, sender, askAgain) {
   const form = h("div", {}, field, h("div", { class: "nc-row" }, buttons));
   const answer = h("div", { class: "nc-answer" }, form, outcome, slot);
   const element = h("section", { class: "nc-box nc-proposal", tabindex: -1 }, title, body, answer);
-  let [proposal, view, drawn] = [];
+  /** @type {ProposalView} */
+  let proposal;
+  /** @type {ReturnType<typeof requestView>} */
+  let view;
+  let drawn = "";
 
   function drawContent() {
     const { tool, status, request, result, printed } = proposal;
+    /** @type {Fetch} */
     const rows = (query) => host.fetch({ ...query, request: request.id, of: "result" });
     element.setAttribute("aria-label", `Proposal of ${tool}`);
     element.dataset.status = status;
@@ -50,8 +66,7 @@ export function proposalView(host, sender, askAgain) {
     view = requestView(request, host);
     fill(body, view.element);
     // Not to a button, which a key that is held down would press.
-    if (status !== "pending" && form.contains(element.getRootNode().activeElement))
-      element.focus({ preventScroll: true });
+    if (status !== "pending" && form.contains(focusAround(element))) element.focus({ preventScroll: true });
     form.hidden = status !== "pending";
     fill(
       outcome,
@@ -62,12 +77,13 @@ export function proposalView(host, sender, askAgain) {
     );
   }
 
+  /** @param {ProposalView} next */
   function draw(next) {
     proposal = next;
     const key = JSON.stringify(next);
     if (key !== drawn) drawContent();
     drawn = key;
-    for (const each of buttons) each.setAttribute("aria-disabled", !sender.mayDecide());
+    for (const each of buttons) each.setAttribute("aria-disabled", String(!sender.mayDecide()));
     remark.readOnly = sender.isLocked(); // What is typed after a decision has left would not be part of it.
   }
   return { element, answer, slot, draw };

@@ -1,56 +1,88 @@
+// @ts-check
 // Chooses a row's label: one key each for a few, and a search among many.
-import { button, fill, h, newId } from "./dom.js";
+import { button, fill, focusAround, h, newId } from "./dom.js";
+
+/** @import { Field, RequestView } from "./types.js" */
 
 const MOST_WITH_KEYS = 9;
 const MOST_MATCHES = 50;
+/** @param {string} choice */
 const spelt = (choice) => choice || "(none)";
 
+/** @param {string | number} key */
 export const keyHint = (key) => h("kbd", { "aria-hidden": "true" }, key);
 
+/** @param {RequestView | null | undefined} view */
 export function labelField(view) {
+  /** @param {Field["kind"]} kind */
   const ofKind = (kind) => view?.fields.find((field) => field.kind === kind);
   return ofKind("choice") ?? ofKind("boolean");
 }
 
-/** `show(field, value, isLocked)` draws it for a row. `press(key)` is true if the key was one of its own. */
+/**
+ * `show(field, value, isLocked)` draws it for a row. `press(key)` is true if the key was one of its own.
+ * @param {(choice: string) => void} onChoose
+ * @param {() => void} leave
+ */
 export function labelBar(onChoose, leave) {
   const element = h("div", { class: "nq-labels", role: "group", "aria-label": "Label" });
-  let [field, drawn, buttons, search] = [undefined, "", []];
+  /** @type {Field | undefined} */
+  let field;
+  let drawn = "";
+  /** @type {HTMLButtonElement[]} */
+  let buttons = [];
+  /** @type {ReturnType<typeof searchBox> | null} */
+  let search = null;
 
+  /**
+   * @param {Field | undefined} next
+   * @param {string} value
+   * @param {boolean} isLocked
+   */
   function show(next, value, isLocked) {
     field = next;
     element.hidden = !field;
-    if (!field) return;
-    const key = JSON.stringify([field.name, field.choices]);
+    if (!next) return;
+    const key = JSON.stringify([next.name, next.choices]);
     if (key !== drawn) {
-      if (element.contains(element.getRootNode().activeElement)) leave();
+      if (element.contains(focusAround(element))) leave();
       drawn = key;
-      search = field.choices.length > MOST_WITH_KEYS ? searchBox(field, onChoose, leave) : null;
-      buttons = search ? [] : field.choices.map(choiceButton);
-      fill(element, h("span", { class: "nc-dim" }, field.name), buttons, search?.element);
+      search = next.choices.length > MOST_WITH_KEYS ? searchBox(next, onChoose, leave) : null;
+      buttons = search ? [] : next.choices.map(choiceButton);
+      fill(element, h("span", { class: "nc-dim" }, next.name), buttons, search?.element);
     }
     search?.show(value, isLocked);
     buttons.forEach((each, at) => {
-      each.setAttribute("aria-pressed", field.choices[at] === value);
-      each.setAttribute("aria-disabled", isLocked);
+      each.setAttribute("aria-pressed", String(next.choices[at] === value));
+      each.setAttribute("aria-disabled", String(isLocked));
     });
   }
 
+  /**
+   * @param {string} choice
+   * @param {number} at
+   */
   function choiceButton(choice, at) {
     return button([spelt(choice), keyHint(at + 1)], (event) => event.detail < 2 && onChoose(choice), {
       "aria-keyshortcuts": at + 1,
     });
   }
 
+  /** @param {string} key */
   function press(key) {
     if (field && search && key === "/") search.focus();
-    else if (field && /^[1-9]$/.test(key) && buttons[key - 1]) onChoose(field.choices[key - 1]);
+    else if (field && /^[1-9]$/.test(key) && buttons[Number(key) - 1]) onChoose(field.choices[Number(key) - 1]);
     else return false;
     return true;
   }
   return { element, show, press };
 }
 
+/**
+ * @param {Field} field
+ * @param {(choice: string) => void} onChoose
+ * @param {() => void} leave
+ */
 function searchBox({ name, choices }, onChoose, leave) {
   const list = h("div", {
     class: "nq-matches",
@@ -73,15 +105,20 @@ function searchBox({ name, choices }, onChoose, leave) {
     placeholder: `Press / to search ${choices.length} labels`,
   });
   const current = h("b");
-  let [matches, at, chosen] = [[], 0, undefined];
+  /** @type {string[]} */
+  let matches = [];
+  let at = 0;
+  let chosen = "";
 
   function find() {
+    /** @param {string} text */
     const plain = (text) =>
       text
         .toLowerCase()
         .replace(/[_\s-]+/g, " ")
         .trim();
     const wanted = plain(input.value);
+    /** @param {string} choice */
     const rank = (choice) => (plain(choice) === wanted ? 0 : plain(choice).startsWith(wanted) ? 1 : 2);
     const found = choices.filter((choice) => wanted.split(" ").every((word) => plain(spelt(choice)).includes(word)));
     matches = found.sort((a, b) => rank(a) - rank(b)).slice(0, wanted ? MOST_MATCHES : undefined);
@@ -90,6 +127,10 @@ function searchBox({ name, choices }, onChoose, leave) {
   }
 
   function draw() {
+    /**
+     * @param {string} choice
+     * @param {number} n
+     */
     const option = (choice, n) =>
       h(
         "div",
@@ -102,12 +143,14 @@ function searchBox({ name, choices }, onChoose, leave) {
     list.children[at]?.scrollIntoView({ block: "nearest" });
   }
 
+  /** @param {boolean} isOpen */
   function setOpen(isOpen) {
     list.hidden = !isOpen;
-    input.setAttribute("aria-expanded", isOpen);
+    input.setAttribute("aria-expanded", String(isOpen));
     if (!isOpen) input.value = "";
   }
 
+  /** @param {string} choice */
   function choose(choice) {
     leave();
     onChoose(choice);
@@ -128,6 +171,10 @@ function searchBox({ name, choices }, onChoose, leave) {
     draw();
   });
 
+  /**
+   * @param {string} value
+   * @param {boolean} isLocked
+   */
   function show(value, isLocked) {
     chosen = value;
     fill(current, spelt(value));

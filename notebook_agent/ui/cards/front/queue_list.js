@@ -1,9 +1,13 @@
+// @ts-check
 // The list of the queue's rows. Only those near the view are drawn, so its length costs nothing.
 import { badge, fill, h, newId } from "./dom.js";
 import { labelField } from "./queue_labels.js";
 
+/** @import { Row, Store } from "./queue_store.js" */
+
 const HEIGHT = 46; // Of a line, as in queue.css.
 const DRAWN = 40;
+/** @type {Record<string, string | undefined>} */
 const TONES = {
   approved: "good",
   confirmed: "good",
@@ -13,7 +17,11 @@ const TONES = {
   expired: "warn",
 };
 
-/** A row's state in a few words, as a badge. What is only staged says "will". */
+/**
+ * A row's state in a few words, as a badge. What is only staged says "will".
+ * @param {Store} store
+ * @param {Row} row
+ */
 export function stateBadge(store, row) {
   const [action, entry] = [store.action(row), store.entry(row)];
   if (store.sending.has(row.id)) return badge(row.phase === "expired" ? "reopening" : "sending", "info");
@@ -24,10 +32,14 @@ export function stateBadge(store, row) {
       row.problem ? "bad" : TONES[row.status],
     );
   if (action !== "approve") return badge(action === "skip" ? "will skip" : "will rewrite", "info");
-  if (row.phase === "label") return badge(entry.fields ? "will correct" : "will confirm", "info");
-  return badge(entry.fields ? "will approve ✎" : "will approve", "info");
+  if (row.phase === "label") return badge(entry?.fields ? "will correct" : "will confirm", "info");
+  return badge(entry?.fields ? "will approve ✎" : "will approve", "info");
 }
 
+/**
+ * @param {Store} store
+ * @param {(at: number) => void} onChoose
+ */
 export function rowList(store, onChoose) {
   const prefix = newId();
   const lines = h("div", { class: "nq-lines", role: "presentation" });
@@ -38,10 +50,14 @@ export function rowList(store, onChoose) {
   );
   // By place, since a line may be drawn anew between the press and the release.
   lines.addEventListener("pointerdown", (event) => {
-    const at = event.target.closest("[role=option]")?.getAttribute("aria-posinset");
-    if (at && event.pointerType !== "touch") onChoose(at - 1);
+    const at = /** @type {Element} */ (event.target).closest("[role=option]")?.getAttribute("aria-posinset");
+    if (at && event.pointerType !== "touch") onChoose(Number(at) - 1);
   });
 
+  /**
+   * @param {Row} row
+   * @param {number} at
+   */
   function line(row, at) {
     const field = labelField(store.view(row));
     const label = field && (store.entry(row)?.fields?.[field.name] ?? field.value);
@@ -50,6 +66,7 @@ export function rowList(store, onChoose) {
       "aria-setsize": store.rows.length,
       "aria-selected": String(at === store.cursor),
     };
+    /** @param {PointerEvent} event */
     const tap = (event) => event.pointerType === "touch" && onChoose(at);
     return h(
       "div",

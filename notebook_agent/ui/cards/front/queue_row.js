@@ -1,13 +1,34 @@
+// @ts-check
 // The row beside the list: its request, and the fields in which it is corrected.
-import { fill, h } from "./dom.js";
+import { controlsIn, fill, h } from "./dom.js";
 import { requestView } from "./request.js";
 
-/** `onEdit(fields)` hears typing: the fields that differ from the draft, or null. `leave()` takes the focus out. */
+/** @import { Entered } from "./fields.js" */
+/** @import { Fetch } from "./host.js" */
+/** @import { QueueHost, Row, Store } from "./queue_store.js" */
+/** @import { Field, RequestView } from "./types.js" */
+
+/**
+ * `onEdit(fields)` hears typing: the fields that differ from the draft, or null. `leave()` takes the focus out.
+ * @param {Store} store
+ * @param {QueueHost} host
+ * @param {(fields: Entered | null) => void} onEdit
+ * @param {() => void} leave
+ */
 export function rowPane(store, host, onEdit, leave) {
   const element = h("div", { class: "nq-pane", role: "region", "aria-label": "Row", tabindex: 0 });
-  let [drawn, drawnRow, drawnFields, opened] = [];
+  let drawn = "";
+  let drawnRow = "";
+  let drawnFields = "";
+  /** @type {string | undefined} */
+  let opened;
 
+  /**
+   * @param {RequestView} view
+   * @param {Entered} values
+   */
   function typed(view, values) {
+    /** @param {Field} field */
     const differs = ({ name, value }) => JSON.stringify(values[name]) !== JSON.stringify(value);
     const changed = view.fields.filter(differs).map(({ name }) => [name, values[name]]);
     const fields = changed.length ? Object.fromEntries(changed) : null;
@@ -15,8 +36,13 @@ export function rowPane(store, host, onEdit, leave) {
     onEdit(fields);
   }
 
+  /** @param {Row} row */
   const isEditing = (row) => row.phase !== "closed" && (opened === row.request || Boolean(store.entry(row)?.fields));
 
+  /**
+   * @param {Row} row
+   * @param {boolean} isLocked
+   */
   function draw(row, isLocked) {
     const view = store.view(row);
     const entered = store.entry(row)?.fields ?? null;
@@ -25,25 +51,28 @@ export function rowPane(store, host, onEdit, leave) {
     const key = JSON.stringify([row.id, shown, isEditing(row), !view && store.loadError]);
     if (key !== drawn || JSON.stringify(entered) !== drawnFields) {
       if (element.querySelector(":focus")) leave();
+      /** @type {{fetch: Fetch}} */
       const rowHost = { fetch: (query) => host.fetch({ ...query, row: row.id }) };
-      const options = { editing: isEditing(row), entered, onInput: (values) => typed(view, values) };
+      /** @type {Parameters<typeof requestView>[2]} */
+      const options = { editing: isEditing(row), entered, onInput: (values) => view && typed(view, values) };
       const absent = view === null ? "Nobody was asked about this row." : store.loadError || host.words.waiting;
       fill(element, shown ? requestView(shown, rowHost, options).element : h("p", { class: "nc-busy" }, absent));
       if (row.id !== drawnRow) element.scrollTop = 0;
       [drawn, drawnRow, drawnFields] = [key, row.id, JSON.stringify(entered)];
     }
     element.classList.toggle("nq-ungated", row.phase === "label");
-    for (const each of element.querySelectorAll(".nc-field :is(input, select, textarea, button)"))
-      each.disabled = isLocked;
+    for (const each of controlsIn(element)) each.disabled = isLocked;
   }
 
   return {
     element,
     draw,
     isEditing,
+    /** @param {Row | null} row */
     open: (row) => {
       opened = row?.request;
     },
-    focus: () => element.querySelector(".nc-field :is(input, select, textarea)")?.focus(),
+    focus: () =>
+      /** @type {HTMLElement | null} */ (element.querySelector(".nc-field :is(input, select, textarea)"))?.focus(),
   };
 }

@@ -1,12 +1,24 @@
+// @ts-check
 // What the queue knows without asking the kernel: its rows, their requests, and what is staged (cards/queue.py).
+
+/** @import { Host } from "./host.js" */
+/** @import { LineFields, LineNames, QueueMessage, QueueState, RequestView, Staged, StagedRows } from "./types.js" */
+
+/** @typedef {Host<QueueState, QueueMessage>} QueueHost */
+/** @typedef {LineFields} Row */
 
 const AT_ONCE = 100;
 const TYPING_MS = 300;
-const COLUMNS = ["id", "name", "title", "isGated", "phase", "request", "status", "outcome", "problem"];
+/** @type {LineNames} */
+const COLUMNS = ["id", "name", "title", "is_gated", "phase", "request", "status", "outcome", "problem"];
 
 export class Store {
+  /** @type {Row[]} */
   rows = [];
-  /** The rows of a message that is on its way. Until it is handled they cannot be changed. */
+  /**
+   * The rows of a message that is on its way. Until it is handled they cannot be changed.
+   * @type {Set<string>}
+   */
   sending = new Set();
   cursor = 0;
   loadError = "";
@@ -14,18 +26,29 @@ export class Store {
   knowsStaged = false;
   #host;
   #tell;
+  /** @type {number | undefined} */
   #revision;
+  /** @type {Map<string, {view: RequestView | null, phase: Row["phase"], revision: number | undefined}>} */
   #views = new Map();
   #isLoading = false;
+  /** @type {Map<string, Staged>} */
   #staged = new Map();
   #screen = Math.random().toString(36).slice(2);
   #number = 0;
+  /** @type {Map<string, number>} */
   #touched = new Map(); // For each row, the number of the last message that changed it.
+  /** @type {Set<string>} */
   #untold = new Set();
+  /** @type {number | undefined} */
   #timer;
 
+  /**
+   * @param {QueueHost} host
+   * @param {() => void} tell
+   */
   constructor(host, tell) {
-    [this.#host, this.#tell] = [host, tell];
+    this.#host = host;
+    this.#tell = tell;
   }
 
   /** Takes in the kernel's state, if it is new. */
@@ -33,30 +56,45 @@ export class Store {
     const { revision, lines, views, staged } = this.#host.state;
     if (revision === this.#revision) return;
     this.#revision = revision;
-    this.rows = lines.map((line) => Object.fromEntries(COLUMNS.map((name, at) => [name, line[at]])));
+    this.rows = lines.map(
+      (line) => /** @type {Row} */ (Object.fromEntries(COLUMNS.map((name, at) => [name, line[at]]))),
+    );
     this.#keepViews(views, revision);
     if (staged) this.#adopt(staged);
     else this.#fetchStaged();
   }
 
-  /** The row's request: null if it has none, and undefined until it has come. */
+  /**
+   * The row's request: null if it has none, and undefined until it has come.
+   * @param {Row} row
+   */
   view(row) {
     const kept = this.#views.get(row.id);
     // A row that has been answered keeps its request's id, and shows the edit that was sent in place of the draft.
     return kept?.phase === row.phase && (kept.view?.id ?? "") === row.request ? kept.view : undefined;
   }
 
-  /** What is staged for the request that the row has now. */
+  /**
+   * What is staged for the request that the row has now.
+   * @param {Row} row
+   */
   entry(row) {
     const entry = this.#staged.get(row.id);
     return entry?.request === row.request && row.phase !== "closed" ? entry : undefined;
   }
 
-  /** The decision that Send would send. */
+  /**
+   * The decision that Send would send.
+   * @param {Row} row
+   */
   action(row) {
     return (row.phase !== "expired" && this.entry(row)?.action) || null;
   }
 
+  /**
+   * @param {Row} row
+   * @param {Partial<Staged>} change
+   */
   stage(row, change, { isTyping = false } = {}) {
     const entry = { action: null, text: "", fields: null, ...this.entry(row), ...change, request: row.request };
     if (entry.action || entry.text || entry.fields) this.#staged.set(row.id, entry);
@@ -73,7 +111,11 @@ export class Store {
     if (ids.length) this.#post("stage", ids);
   }
 
-  /** `type` is "send" or "reopen". One message holds every row as it is on the screen. */
+  /**
+   * One message holds every row as it is on the screen.
+   * @param {"send" | "reopen"} type
+   * @param {Row[]} rows
+   */
   async submit(type, rows) {
     this.flush();
     this.sending = new Set(rows.map((row) => row.id));
@@ -93,7 +135,7 @@ export class Store {
         this.#tell();
       }
     } catch (error) {
-      this.loadError = error.message;
+      this.loadError = /** @type {Error} */ (error).message;
       this.#tell();
     }
     this.#isLoading = false;
@@ -112,12 +154,20 @@ export class Store {
     return wanted;
   }
 
+  /**
+   * @param {QueueState["views"]} views
+   * @param {number | undefined} revision
+   */
   #keepViews(views, revision) {
     for (const { id, phase } of this.rows) {
       if (Object.hasOwn(views, id)) this.#views.set(id, { view: views[id], phase, revision });
     }
   }
 
+  /**
+   * @param {QueueMessage["type"]} type
+   * @param {string[]} ids
+   */
   #post(type, ids) {
     const number = ++this.#number;
     for (const id of ids) this.#touched.set(id, number);
@@ -132,7 +182,10 @@ export class Store {
     this.#tell();
   }
 
-  /** The kernel's word counts, except for a row that was changed here since it last heard from us. */
+  /**
+   * The kernel's word counts, except for a row that was changed here since it last heard from us.
+   * @param {StagedRows} staged
+   */
   #adopt({ entries, heard }) {
     this.knowsStaged = true;
     for (const { id } of this.rows) {

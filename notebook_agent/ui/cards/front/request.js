@@ -1,22 +1,42 @@
+// @ts-check
 // Draws one request (cards/request.py): what the model was asked about, beside the draft and the writes that follow.
 import { fill, fold, h, note } from "./dom.js";
 import { fieldsEditor } from "./fields.js";
 import { filesView, valueView } from "./values.js";
 
+/** @import { Child } from "./dom.js" */
+/** @import { Entered } from "./fields.js" */
+/** @import { Fetch } from "./host.js" */
+/** @import { Change, Decide, RequestView, Shown, WriteView } from "./types.js" */
+
+/**
+ * @param {Child} title
+ * @param {Child[]} children
+ */
 const section = (title, ...children) => h("section", {}, h("div", { class: "nc-head" }, title), children);
 
 /**
  * Options: `editing` starts with the fields open, `entered` holds earlier values, and `onInput(values)` hears typing.
  * It has no buttons. `decision(action, text)` is the message to send, with every field as it is on the screen.
  * `recheck()` brings its warnings up to date.
+ * @param {RequestView} request
+ * @param {{fetch: Fetch}} host
+ * @param {{editing?: boolean, entered?: Entered | null, onInput?: (values: Entered) => void}} options
  */
 export function requestView(request, host, { editing = false, entered = {}, onInput } = {}) {
+  /** @type {Fetch} */
   const fetch = (query) => host.fetch({ ...query, request: request.id });
+  /** @param {Shown} value */
   const show = (value) => valueView(value, fetch);
   const draft = h("div");
   const caution = h("div", { class: "nc-dim" }, "The write will use your edit in place of the draft.");
+  /** @type {ReturnType<typeof fieldsEditor> | null} */
   let editor = null;
 
+  /**
+   * @param {boolean} isOn
+   * @param {Entered | null} start
+   */
   function edit(isOn, start = {}) {
     editor = isOn && request.fields.length ? fieldsEditor(request.fields, start, onInput) : null;
     caution.hidden = !editor || !request.writes.length;
@@ -25,6 +45,7 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
   }
   edit(editing, entered);
 
+  /** @param {WriteView} write */
   const write = ({ title, terms, arguments: given, preview }) =>
     section(
       [title, terms && h("span", { class: "nc-dim" }, ` (${terms})`)],
@@ -41,9 +62,11 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
     : h("p", { class: "nc-dim" }, "No write follows this gate.");
   const warnings = h("div", { "aria-live": "polite" });
   const panel = h("div", { "aria-live": "polite" });
+  /** @param {string} text */
   const showPanel = (text) => text !== panel.textContent && fill(panel, text && note(text, "info"));
   showPanel(request.panel);
-  let warned;
+  let warned = request.warnings;
+  /** @param {string[]} texts */
   function warn(texts) {
     warned = texts;
     if (texts.join("") !== warnings.textContent)
@@ -73,6 +96,11 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
     warnings, // Last, and so beside the buttons.
   );
   const values = () => editor?.values() ?? {};
+  /**
+   * @param {Decide["action"]} action
+   * @param {string} text
+   * @returns {Decide}
+   */
   const decision = (action, text = "") => ({
     type: "decide",
     request: request.id,
@@ -86,7 +114,10 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
 
 const LONGEST_TIMER_MS = 2 ** 31 - 1;
 
-/** It goes by this browser's clock, so it only informs. The kernel judges each click by its own. */
+/**
+ * It goes by this browser's clock, so it only informs. The kernel judges each click by its own.
+ * @param {number} at
+ */
 function deadlineView(at) {
   const when = new Date(at).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
   const element = h("div", { class: "nc-dim nc-hint" }, `Open until ${when}.`);
@@ -95,8 +126,11 @@ function deadlineView(at) {
   return element;
 }
 
+/** @param {Change[]} changes */
 function changesView(changes) {
+  /** @param {Change} change */
   const words = (change) => change.words.map(([tag, text]) => h(tag, {}, text));
+  /** @param {Change} change */
   const line = (change) => h("div", { class: "nc-text" }, change.name && h("b", {}, `${change.name}: `), words(change));
   return section("What the rewrite changed", changes.length ? changes.map(line) : "The rewrite is the same.");
 }

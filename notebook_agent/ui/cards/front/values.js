@@ -1,14 +1,28 @@
+// @ts-check
 // Draws what cards/shown_values.py has laid out, and the pages of a file. `fetch(query)` gets what is not at hand.
 import { button, fill, h, note } from "./dom.js";
 
+/** @import { Fetch } from "./host.js" */
+/** @import { Shown, Table } from "./types.js" */
+
+/**
+ * @param {Shown} shown
+ * @param {Fetch} fetch
+ * @returns {HTMLElement}
+ */
 export function valueView(shown, fetch) {
   if (shown.kind === "table") return tableView(shown, fetch);
   if (shown.kind !== "parts") return h("div", { class: shown.kind === "remark" ? "nc-dim" : "nc-text" }, shown.text);
+  /** @param {[string, Shown]} part */
   const part = ([name, value]) =>
     h("div", { class: value.kind === "table" && "nc-whole" }, h("dt", {}, name), h("dd", {}, valueView(value, fetch)));
   return h("dl", { class: "nc-parts" }, shown.parts.map(part));
 }
 
+/**
+ * @param {Table} table
+ * @param {Fetch} fetch
+ */
 function tableView({ columns, rows, total, number }, fetch) {
   const body = h("tbody");
   const count = h("span", { class: "nc-dim" });
@@ -17,10 +31,11 @@ function tableView({ columns, rows, total, number }, fetch) {
     try {
       add((await fetch({ type: "rows", table: number, start: body.rows.length })).rows);
     } catch (error) {
-      fill(count, error.message);
+      fill(count, /** @type {Error} */ (error).message);
     }
     more.disabled = false;
   });
+  /** @param {string[][]} added */
   function add(added) {
     body.append(
       ...added.map((row) =>
@@ -53,10 +68,15 @@ function tableView({ columns, rows, total, number }, fetch) {
   );
 }
 
+/**
+ * @param {string[]} names
+ * @param {Fetch} fetch
+ */
 export function filesView(names, fetch) {
   let [file, page, pages, latest] = [0, 1, 1, 0];
   const sheet = h("div", { class: "nc-sheet", tabindex: 0 }, h("span", { class: "nc-dim" }, "Loading…"));
   const place = h("span", { "aria-live": "polite" });
+  /** @param {number} by */
   const turn = (by) => () => page + by >= 1 && page + by <= pages && show(file, page + by);
   const turning = h(
     "span",
@@ -67,7 +87,8 @@ export function filesView(names, fetch) {
   );
   const zoom = button("Enlarge", () => fill(zoom, element.classList.toggle("nc-large") ? "Shrink" : "Enlarge"));
   const options = names.map((name, at) => h("option", { value: at }, name));
-  const choose = (event) => show(Number(event.target.value), 1);
+  /** @param {Event} event */
+  const choose = (event) => show(Number(/** @type {HTMLSelectElement} */ (event.target).value), 1);
   const title =
     names.length > 1 ? h("select", { "aria-label": "File", onchange: choose }, options) : h("b", {}, names[0]);
   const element = h(
@@ -77,11 +98,17 @@ export function filesView(names, fetch) {
     sheet,
   );
 
+  /**
+   * @param {number} wantedFile
+   * @param {number} wantedPage
+   */
   async function show(wantedFile, wantedPage) {
     const call = ++latest;
     [file, page] = [wantedFile, wantedPage];
     const got = await fetch({ type: "page", file, page }).catch((error) => ({
       error: error.message,
+      image: "",
+      excerpt: "",
       page: 1,
       pages: 1,
     }));

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from importlib.resources import files
 from typing import Any, cast, get_args
 from urllib.parse import quote, urlencode
@@ -14,7 +15,6 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from notebook_agent.base.values import Data
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.runtime.context import Context
@@ -74,7 +74,7 @@ def _file(request: Request) -> Response:
     return Response(file.bytes, headers={"Content-Disposition": disposition}, media_type="application/octet-stream")
 
 
-def _with_state(presenter: Presenter, reply: Data) -> Response:
+def _with_state(presenter: Presenter, reply: Mapping[str, object]) -> Response:
     return Response(f'{{"state":{presenter.screen()},{as_json(reply)[1:]}', media_type="application/json")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 from starlette.exceptions import HTTPException
 
@@ -29,9 +29,49 @@ Held = RunSession | ChatSession
 _GOES_ON = "The decision is recorded. The run goes on at the next resume."
 
 
+class WaitingName(TypedDict):
+    name: str
+    kind: str
+    waiting: int
+
+
+class Overview(TypedDict):
+    you: str
+    names: list[WaitingName]
+
+
+class WaitingRequest(TypedDict):
+    id: str
+    run_id: str
+    name: str
+    step: str
+    draft: object
+    writes: list[Data]
+    warnings: list[str]
+    title: str
+    since: float
+    approvers: list[str]
+    quorum: int
+    approved_by: list[str]
+    is_up_to_you: bool
+
+
+class PastDecision(TypedDict):
+    request: str
+    run_id: str
+    name: str
+    step: str
+    decision: Action
+    who: str | None
+    via: str | None
+    when: float | None
+    said: str
+    title: str
+
+
 @dataclass(frozen=True, slots=True)
 class Page:
-    requests: list[Data]
+    requests: list[WaitingRequest]
     after: int | None  # Where the next page begins, if there is one.
 
 
@@ -56,7 +96,7 @@ class Desk:
         """Whether this reviewer's approval could count."""
         return asked.panel.includes(self.reviewer) and not quorum.has_approved(session.state, asked, self.reviewer)
 
-    def overview(self) -> Data:
+    def overview(self) -> Overview:
         names = queries.waiting_by_name(self._database)
         return {"you": self.reviewer, "names": [{"name": it, "kind": kind, "waiting": n} for it, kind, n in names]}
 
@@ -67,7 +107,7 @@ class Desk:
             found += [self._entry(session, asked, row) for asked in commands.open_requests(session.state)]
         return Page(found, rows[most - 1].place if len(rows) > most else None)
 
-    def _entry(self, session: Held, asked: Asked, row: queries.Waiting) -> Data:
+    def _entry(self, session: Held, asked: Asked, row: queries.Waiting) -> WaitingRequest:
         state = session.state
         return {
             "id": asked.id,
@@ -85,7 +125,7 @@ class Desk:
             "is_up_to_you": self.is_up_to(session, asked),
         }
 
-    def decisions(self, before: float | None, most: int) -> list[Data]:
+    def decisions(self, before: float | None, most: int) -> list[PastDecision]:
         """The latest first."""
         return [
             {

@@ -1,4 +1,7 @@
+// @ts-check
 // Talks to the inbox's routes with the reviewer's token. There is no cookie, so no other site can send the token.
+
+/** @import { Overview } from "../../../cards/front/types.js" */
 
 const KEY = "notebook-agent-token";
 
@@ -19,7 +22,11 @@ export function signOut() {
 
 export class Refused extends Error {}
 
-/** Throws Refused if the inbox says no, and any other error if it cannot be reached. */
+/**
+ * Throws Refused if the inbox says no, and any other error if it cannot be reached.
+ * @param {string} path
+ * @param {object} [body]
+ */
 export async function call(path, body) {
   const response = await fetch(`inbox/${path}`, {
     method: body ? "POST" : "GET",
@@ -32,9 +39,21 @@ export async function call(path, body) {
   throw new Refused(error[0].toUpperCase() + error.slice(1));
 }
 
+/**
+ * @param {string} path
+ * @param {object} [body]
+ * @returns {Promise<unknown>}
+ */
 export const json = async (path, body) => (await call(path, body)).json();
 
-/** Calls `look` now, and again a moment after each time that it ends, until `signal` aborts. */
+export const overview = async () => /** @type {Overview} */ (await json("overview"));
+
+/**
+ * Calls `look` now, and again a moment after each time that it ends, until `signal` aborts.
+ * @param {AbortSignal} signal
+ * @param {number} milliseconds
+ * @param {() => Promise<unknown>} look
+ */
 export async function poll(signal, milliseconds, look) {
   while (!signal.aborted) {
     if (!document.hidden) await look();

@@ -1,13 +1,23 @@
+// @ts-check
 // The inbox's page: signing in, and which view the address asks for.
 import { button, fill, h, note } from "../../../cards/front/dom.js";
-import { isSignedIn, json, Refused, signOut, takeTokenFromLink } from "./api.js";
+import { isSignedIn, overview, Refused, signOut, takeTokenFromLink } from "./api.js";
 import { link, showDecided, showName, showWaiting } from "./lists.js";
 import { showScreen } from "./screen.js";
 
-const [header, main] = ["header", "main"].map((tag) => document.querySelector(tag));
+const [header, main] = ["header", "main"].map((tag) => document.getElementsByTagName(tag)[0]);
 let showing = new AbortController();
 
+/**
+ * @param {string | null} you
+ * @param {URLSearchParams} place
+ */
 function drawHeader(you, place) {
+  /**
+   * @param {Record<string, string>} to
+   * @param {string} text
+   * @param {boolean} isCurrent
+   */
   const tab = (to, text, isCurrent) => link(to, text, { "aria-current": isCurrent && "page" });
   const tabs = [tab({}, "Waiting", !place.has("decided")), tab({ decided: "" }, "Decided", place.has("decided"))];
   const person = h("span", { class: "ni-you nc-row" }, you, button("Sign out", signOut));
@@ -26,11 +36,11 @@ async function route() {
   }
   const back = h("p", {}, link({}, "Back to what waits"));
   try {
-    const { you } = await json("overview");
+    const { you } = await overview();
     if (signal.aborted) return;
     drawHeader(you, place);
     if (place.has("decided")) return showDecided(main, signal, place.get("decided"));
-    if (place.has("name")) return showName(main, signal, place.get("name"), place.get("after") ?? 0);
+    if (place.has("name")) return showName(main, signal, place.get("name") ?? "", place.get("after") ?? "0");
     const kind = ["request", "queue"].find((each) => place.has(each));
     if (!kind) return showWaiting(main, signal);
     const holder = h("div", {}, h("p", { class: "nc-busy" }, "Opening…"));

@@ -1,3 +1,4 @@
+// @ts-check
 // Shows a card or a queue of the notebook's front end, with HTTP in the place of a kernel (http/inbox/screens.py).
 import { mount as mountCard } from "../../../cards/front/card.js";
 import { button, fill, h, note } from "../../../cards/front/dom.js";
@@ -5,19 +6,31 @@ import { Host } from "../../../cards/front/host.js";
 import { mount as mountQueue } from "../../../cards/front/queue.js";
 import { call, json, poll, Refused } from "./api.js";
 
+/** @import { Activity, CardState, Envelope, QueueState, Reply, RequestView } from "../../../cards/front/types.js" */
+
 const LOOK_MS = 1500;
 const LOST = "The inbox restarted or is out of reach, so this page cannot act. Reload it to see where things stand.";
 
-/** `what` is `{request}` or `{queue}`. */
+/** @typedef {Activity & CardState & QueueState} State It is that of a card or of a queue, as `what` asks. */
+
+/**
+ * Opens the card of a request, or the queue of a name, and keeps it up to date until `signal` aborts.
+ * @param {Element} main
+ * @param {{request?: string | null, queue?: string | null}} what
+ * @param {AbortSignal} signal
+ */
 export async function showScreen(main, what, signal) {
-  const { screen, state } = await json("screens", what);
+  const { screen, state } = /** @type {{screen: string, state: State}} */ (await json("screens", what));
   if (signal.aborted) return;
   let [line, asked, shown, drawn] = [Promise.resolve(), 0, 0, JSON.stringify(state)];
 
-  /** An answer that was overtaken by a later one is old news. */
+  /**
+   * An answer that was overtaken by a later one is old news.
+   * @param {Envelope} [envelope]
+   */
   async function exchange(envelope) {
     const number = ++asked;
-    const reply = await json(`screens/${screen}`, envelope);
+    const reply = /** @type {Reply & {state: State}} */ (await json(`screens/${screen}`, envelope));
     const text = JSON.stringify(reply.state);
     if (envelope?.message) shown = ++asked;
     else if (number < shown) return reply;
@@ -28,6 +41,7 @@ export async function showScreen(main, what, signal) {
   }
 
   // Messages go one at a time, so that they arrive in the order in which they were made.
+  /** @param {Envelope} envelope */
   function post(envelope) {
     const send = () =>
       exchange(envelope).then(
@@ -47,15 +61,20 @@ export async function showScreen(main, what, signal) {
   poll(signal, LOOK_MS, () => exchange().catch((error) => error instanceof Refused && host.lose()));
 }
 
+/** @param {RequestView} request */
 function downloads({ id, files }) {
   const trouble = h("div");
+  /**
+   * @param {string} name
+   * @param {number} number
+   */
   async function save(name, number) {
     try {
       const address = URL.createObjectURL(await (await call(`requests/${id}/files/${number}`)).blob());
       h("a", { href: address, download: name }).click();
       URL.revokeObjectURL(address);
     } catch (error) {
-      fill(trouble, note(error.message, "bad"));
+      fill(trouble, note(/** @type {Error} */ (error).message, "bad"));
     }
   }
   const buttons = files.map((name, number) => button(`Download ${name}`, () => save(name, number)));

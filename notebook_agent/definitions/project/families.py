@@ -20,9 +20,9 @@ class Descent(NamedTuple):
 
 def descents(workspace: Workspace, name: str, parents: tuple[str, ...] = ()) -> Iterator[Descent]:
     pipeline = workspace.all("pipeline").get(name)
-    for step in pipeline.steps if pipeline else ():
+    for step in pipeline.steps_of(EachStep) if pipeline else ():
         with suppress(ProjectError):
-            if isinstance(step, EachStep) and (child := workspace.child_name(step)) not in (*parents, name):
+            if (child := workspace.child_name(step)) not in (*parents, name):
                 yield Descent((step.name,), child)
                 for steps, below in descents(workspace, child, (*parents, name)):
                     yield Descent((step.name, *steps), below)

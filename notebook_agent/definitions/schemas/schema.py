@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -10,7 +10,7 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, clean, dumps, lookup
 from notebook_agent.base.wording import did_you_mean, shorten, suggest
-from notebook_agent.definitions.schemas import jsonschema_import, labels, patterns, schema_errors
+from notebook_agent.definitions.schemas import jsonschema_import, labels, patterns, quick_fit, schema_errors
 
 _SHORT_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string", "list": "array"}
 _SHORT_TYPES |= {name: name for name in (*_SHORT_TYPES.values(), "object")}
@@ -37,13 +37,11 @@ _NEEDS = {  # Each of these does nothing without one of its partners.
     "minContains": ("contains",),
     "maxContains": ("contains",),
 }
-_LONGEST_REMEMBERED = 10_000
 
 
 class Schema:
     def __init__(self, json: Data, *, checks_formats: bool = True) -> None:
         self.json = json
-        self._fitting: deque[str] = deque(maxlen=16)
         self._checks_formats = checks_formats  # Pydantic checks the formats of type hints, by its own rules.
 
     def part(self, name: str) -> Schema:
@@ -95,15 +93,14 @@ class Schema:
         bare = rewrite(self.json, lambda node: {key: node[key] for key in node if key != "$schema"}, _ALL_MAPS)
         return kind(bare, registry=referencing.Registry())  # An empty registry fetches nothing.
 
-    def faults(self, value: Any) -> list[str]:
-        """A replay judges each call's arguments twice, and `mutate` replays each reply many times."""
-        if (text := dumps(value)) in tuple(self._fitting):
-            return []
-        if not (found := self._faults(value)) and len(text) <= _LONGEST_REMEMBERED:
-            self._fitting.append(text)
-        return found
+    @cached_property
+    def _plainly_fits(self) -> quick_fit.Fits:
+        return quick_fit.compiled(self.json)
 
-    def _faults(self, value: Any) -> list[str]:
+    def faults(self, value: Any) -> list[str]:
+        """A sentence for each way in which the value does not fit."""
+        if self._plainly_fits(value):
+            return []
         from referencing.exceptions import Unresolvable
 
         try:

@@ -55,13 +55,13 @@ def _of_agent_child(child: Pipeline) -> Iterator[Mutant]:
     if agent := child.steps[0].agent if child.name.endswith(".agent") else None:
         for mutant in of_agent(agent, []):
             assert isinstance(mutant.subject, Agent)
-            subject = replace(child, steps=(replace(child.steps[0], agent=mutant.subject),))
+            subject = replace(child, steps=(replace(child.steps_of(AgentStep)[0], agent=mutant.subject),))
             yield mutant._replace(subject=subject, child=agent.name)
 
 
 def _in_parent(mutant: Mutant, parent: children.Level, step: Step) -> Mutant:
     """A change to the child of this step, as a change to the parent."""
-    assert isinstance(mutant.subject, Pipeline)
+    assert isinstance(mutant.subject, Pipeline) and isinstance(step, EachStep)
     steps = (replace(step, child=mutant.subject) if each is step else each for each in parent.pipeline.steps)
     subject = replace(parent.pipeline, steps=tuple(steps))
     return mutant._replace(subject=subject, cases=_holding(mutant, step.name, parent.cases), child=mutant.name)

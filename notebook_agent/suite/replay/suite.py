@@ -219,7 +219,8 @@ def only_children(workspace: Workspace) -> list[str]:
     Each is below a pipeline that is tested itself, so pipelines that only run each other are not among them.
     """
     fixtures, pipelines = workspace.layout.fixtures, workspace.all("pipeline")
-    children = families.below(workspace, pipelines)
+    if not (children := families.below(workspace, pipelines)):
+        return []
     bare = [name for name in children if not (fixtures / name).is_dir() and not (fixtures / "golden" / name).is_dir()]
     reached = families.below(workspace, (name for name in pipelines if name not in bare))
     return [name for name in reached if name in bare and (name in pipelines or name in workspace.all("agent"))]

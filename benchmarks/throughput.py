@@ -52,11 +52,7 @@ def bare_sdk(table: pd.DataFrame) -> float:
     client = anthropic.Anthropic()
 
     def call(text: str) -> None:
-        list(
-            client.messages.create(
-                model="example", max_tokens=99, messages=[{"role": "user", "content": text}], stream=True
-            )
-        )
+        client.messages.create(model="example", max_tokens=99, messages=[{"role": "user", "content": text}])
 
     started = time.perf_counter()
     with ThreadPoolExecutor(CONCURRENCY) as pool:

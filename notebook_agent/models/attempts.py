@@ -20,17 +20,31 @@ from notebook_agent.models.protocol import Broken, Reception
 from notebook_agent.models.refusals import Outcome, lost
 
 _TRIES, _CONNECT_SECONDS, _NOTICE_SECONDS = 3, 5.0, 30.0
+_SURELY_BEGUN_SECONDS = 10.0
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "UnsupportedProtocol", "ProxyError")
 _CREDENTIAL_LIBRARIES = ("botocore", "google.auth", "azure.")
 
 
 def call_model(
-    endpoint: Endpoint, params: Data, timeout: float, on_text: Callable[[str], None] | None = None
+    endpoint: Endpoint, params: Data, timeout: float, streams: bool, on_text: Callable[[str], None] | None = None
 ) -> Outcome:
-    reception = Reception(time.monotonic() + timeout, on_text)
-    return attempt(
+    """Send one request for a reply."""
+    started = time.monotonic()
+    reception = Reception(started + timeout, streams, on_text)
+    outcome = attempt(
         endpoint, timeout, lambda limit: api_of(endpoint).send(endpoint, params, limit, reception), reception
     )
+    if not streams and time.monotonic() - started > _SURELY_BEGUN_SECONDS:
+        return _after_long_silence(outcome)
+    return outcome
+
+
+def _after_long_silence(outcome: Outcome) -> Outcome:
+    """Count a late fault as a stream that broke off: the reply may be paid for, so it is not asked for again."""
+    fault = outcome.fault
+    if fault is None or fault.cause != "provider" or outcome.is_rate_limit or outcome.is_overload:
+        return outcome
+    return lost(fault.message, fault.next_step, outcome.status)
 
 
 def attempt(

@@ -12,7 +12,7 @@ from notebook_agent.definitions.parts import Model
 from notebook_agent.errors import ProjectError
 from notebook_agent.models import chat_format, services, structured_output
 from notebook_agent.models.endpoints import Endpoint
-from notebook_agent.models.protocol import NOT_A_MESSAGE, Broken, Reception, ServiceError, whole_body
+from notebook_agent.models.protocol import NOT_A_MESSAGE, Broken, Reception, ServiceError, events_of
 
 TOOL_TOKENS, SCHEMA_TOKENS = 300, 50
 _OPENAI_HOSTS = ("api.openai.com", ".openai.azure.com")
@@ -76,10 +76,13 @@ def send(endpoint: Endpoint, params: Data, timeout: Any, reception: Reception) -
     # OpenAI's reasoning models refuse max_tokens, and many other servers know nothing else.
     is_openai = endpoint.url is None or endpoint.host.endswith(_OPENAI_HOSTS)
     request = chat_format.request(params, "max_completion_tokens" if is_openai else "max_tokens")
-    create, reply = connect(endpoint).chat.completions.create, chat_format.Assembly(reception)
-    with create(**request, stream=True, stream_options={"include_usage": True}, timeout=timeout) as stream:
-        if (whole := whole_body(stream.response)) is None:
-            for chunk in reception.events(stream):
+    request["timeout"] = timeout
+    if reception.streams:
+        request["stream_options"] = {"include_usage": True}
+    client, reply = connect(endpoint), chat_format.Assembly(reception)
+    with reception.open(sdk(), client, client.chat.completions, request) as stream:
+        if (whole := reception.whole_body(stream.response)) is None:
+            for chunk in events_of(stream):
                 reply.add(chunk)
         elif isinstance(whole, dict) and whole.get("choices"):
             reply.add(whole)

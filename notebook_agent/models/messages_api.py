@@ -15,7 +15,7 @@ from notebook_agent.definitions.parts import Model
 from notebook_agent.errors import ProjectError
 from notebook_agent.models import structured_output
 from notebook_agent.models.endpoints import Endpoint
-from notebook_agent.models.protocol import CLOSED_EARLY, NOT_A_MESSAGE, Broken, Reception, ServiceError, whole_body
+from notebook_agent.models.protocol import CLOSED_EARLY, NOT_A_MESSAGE, Broken, Reception, ServiceError, events_of
 
 TOOL_TOKENS, SCHEMA_TOKENS = 600, 150
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
@@ -88,10 +88,13 @@ def service_error(error: Any) -> ServiceError:
 
 
 def send(endpoint: Endpoint, params: Data, timeout: Any, reception: Reception) -> Data:
-    with connect(endpoint).messages.create(**params, stream=True, timeout=timeout) as stream:
+    client = connect(endpoint)
+    with reception.open(sdk(), client, client.messages, params | {"timeout": timeout}) as stream:
         request_id = {"request_id": stream.response.headers.get("request-id")}
-        if (whole := whole_body(stream.response)) is None:
-            return _assemble(reception.events(stream), reception) | request_id
+        if (whole := reception.whole_body(stream.response)) is None:
+            return _assemble(events_of(stream), reception) | request_id
+    if isinstance(whole, dict) and whole.get("type") == "error":
+        raise sdk().APIStatusError("", response=stream.response, body=whole)
     if not isinstance(whole, dict) or not isinstance(whole.get("content"), list):
         raise Broken(NOT_A_MESSAGE)
     for block in whole["content"]:

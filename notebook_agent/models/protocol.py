@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Protocol
@@ -34,6 +35,7 @@ class Reception:
     """One reply as it arrives."""
 
     deadline: float
+    streams: bool  # Whether the server is asked for the reply in pieces.
     on_text: Callable[[str], None] | None = None
     deltas: list[str] = field(default_factory=list)
 
@@ -43,14 +45,38 @@ class Reception:
             if self.on_text:
                 self.on_text(text)
 
-    def events(self, stream: Any) -> Iterator[Data]:
-        """The SDK's typed events as JSON.
+    @contextmanager
+    def open(self, sdk: ModuleType, client: Any, resource: Any, request: Data) -> Iterator[Any]:
+        """Send the request, and give the SDK's stream over the unread response.
 
-        The SDK's timeout is for each read, and it yields no event for a ping. So the deadline is kept on the bytes.
+        It is a stream even if none was asked for, since a server may answer in either form.
         """
-        read = stream.response.iter_bytes
-        stream.response.iter_bytes = lambda *args, **options: self._in_time(read(*args, **options))
-        return (event.to_dict(warnings=False) for event in stream)
+        if self.streams:
+            with resource.create(**request, stream=True) as stream:
+                self._keep_deadline(stream.response)
+                yield stream
+        else:
+            with resource.with_streaming_response.create(**request) as unread:
+                self._keep_deadline(unread.http_response)
+                yield sdk.Stream(cast_to=sdk.BaseModel, response=unread.http_response, client=client)
+
+    def whole_body(self, response: Any) -> Any:
+        """The JSON of a reply that comes in one piece, or None for a stream."""
+        kind = response.headers.get("content-type", "")
+        if "html" in kind:
+            raise Broken(
+                "the server answered 200 with an HTML page and not a message; check provider.base_url and any proxy"
+            )
+        is_stream = "json" not in kind if self.streams else "event-stream" in kind
+        if is_stream:
+            return None
+        response.read()
+        return response.json()
+
+    def _keep_deadline(self, response: Any) -> None:
+        """Check the deadline as bytes arrive. The SDK's timeout is for each read, and it yields no event for a ping."""
+        read = response.iter_bytes
+        response.iter_bytes = lambda *args, **options: self._in_time(read(*args, **options))
 
     def _in_time(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
         for chunk in chunks:
@@ -59,17 +85,9 @@ class Reception:
             yield chunk
 
 
-def whole_body(response: Any) -> Any:
-    """The JSON of a server that has ignored the request to stream, or None for a stream."""
-    kind = response.headers.get("content-type", "")
-    if "html" in kind:
-        raise Broken(
-            "the server answered 200 with an HTML page and not a message; check provider.base_url and any proxy"
-        )
-    if "json" not in kind:
-        return None
-    response.read()
-    return response.json()
+def events_of(stream: Any) -> Iterator[Data]:
+    """The SDK's typed events as JSON."""
+    return (event.to_dict(warnings=False) for event in stream)
 
 
 NOT_A_MESSAGE = "the server answered 200 with JSON that is not a message; check provider.base_url"

@@ -71,6 +71,40 @@ def test_a_reply_streams_in_the_pieces_that_were_sent(desk, server):
     assert (prompt_of(server.requests[0]), system_of(server.requests[0])) == ("Hello", "Be brief.")
 
 
+def streamed(server):
+    return [bool(request.get("stream")) for request in server.requests]
+
+
+def test_a_reply_that_nobody_watches_streams_only_if_it_may_be_long_or_is_an_agents(desk, server):
+    desk.ask()
+    desk.skill().map(ROWS[:1], live=True)
+    project = desk.folder.load()
+    steps = [{"name": "sum", "type": "agent", "agent": "sums", "prompt": "Hello"}]
+    project.define(agents=[{"name": "sums", "system": "Be brief."}], pipelines=[{"name": "p", "steps": steps}])
+    project.pipeline("p").run({}, live=True)
+    desk.configure(max_tokens=30_000)
+    assert desk.ask().status == "completed"
+    assert streamed(server) == [False, False, True, True]
+
+
+def test_a_reply_that_is_watched_streams(desk, server, monkeypatch):
+    monkeypatch.setattr("notebook_agent.views.progress._is_watched", lambda: True)
+    assert (desk.ask().status, streamed(server)) == ("completed", [True])
+
+
+def test_a_fault_after_a_long_silence_is_not_paid_for_twice_and_resuming_streams(desk, server, monkeypatch):
+    monkeypatch.setattr("notebook_agent.models.attempts._SURELY_BEGUN_SECONDS", 0)
+    server.script = [fails(504, "The gateway gave up")]
+    run = desk.ask()
+    assert "The gateway gave up" in run.error
+    assert (run.resume().status, streamed(server)) == ("completed", [False, True])
+
+
+def test_an_error_inside_a_whole_200_keeps_the_servers_words(desk, server):
+    server.script = [fails(200, "The kettle broke", kind="invalid_request_error")]
+    assert "The kettle broke" in desk.ask().error
+
+
 def test_parallel_tool_calls_are_run_and_answered(desk, server):
     calls = ("c1", "add", {"a": 700, "b": 77}), ("c2", "add", {"a": 887})
     server.script = [says("Adding.", *calls, thinking="Two sums."), says("Done."), says("Bye.")]
@@ -295,7 +329,7 @@ def test_one_model_can_have_its_own_provider_which_gets_no_other_key(folder, ser
     models = {"hosted": {"model": "claude-haiku-4-5"}, "local": local}
     folder.write("config.yaml", {"models": models, "pipelines": [{"name": "both", "steps": steps}]})
     assert folder.load().pipeline("both").run({}, live=True).status == "completed"
-    assert ["stream_options" in request for request in server.requests] == [False, True]
+    assert ["OpenAI/Python" in str(headers) for headers in server.headers] == [False, True]
     assert ["key-for-loopback-only" in str(headers) for headers in server.headers] == [True, False]
 
 

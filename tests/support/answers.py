@@ -74,6 +74,12 @@ def as_json(body: Json) -> Answer:
     return Answer(json.dumps(body), kind="application/json")
 
 
+def in_one_piece(answer: Answer, body: Json) -> Answer:
+    """The answer to a request that does not stream. A slow one comes after blank lines, as OpenRouter's does."""
+    padding = "\n" * answer.body.count("\n\n") if answer.pause else ""
+    return answer._replace(body=padding + json.dumps(body), kind="application/json")
+
+
 def halves(whole: str) -> tuple[str, str]:
     return whole[: len(whole) // 2], whole[len(whole) // 2 :]
 

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 
 from support import file_rules
-from support.answers import Answer, Json, halves
+from support.answers import Answer, Json, halves, in_one_piece
 from support.schema_rules import strict_faults
 from support.service_rules import TOOL_NAME, cacheable, encoding_faults
 
@@ -60,6 +60,8 @@ def _message_faults(messages: list[Json]) -> Iterator[str]:
 def render(answer: Answer, request: Json) -> Answer:
     """Anything that `says` or `fails` did not make is sent as it is."""
     headers = tuple(("x-request-id" if name == "request-id" else name, value) for name, value in answer.headers)
+    if answer.message and not request.get("stream"):
+        return in_one_piece(answer._replace(headers=headers), _completion(answer.message))
     if answer.message:
         body = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in _chunks(answer.message, request))
         return answer._replace(body=body + "data: [DONE]\n\n", headers=headers)
@@ -70,13 +72,34 @@ def render(answer: Answer, request: Json) -> Answer:
     return answer
 
 
+def _finish_reason(message: Json) -> str:
+    """A model that gives its reason for refusing ends as usual."""
+    stop = "end_turn" if "stop_details" in message else message["stop_reason"]
+    return _FINISH_REASONS.get(stop, stop)
+
+
+def _completion(message: Json) -> Json:
+    said: Json = {"role": "assistant", "content": None}
+    if details := message.get("stop_details"):
+        said["refusal"] = details["explanation"]
+    for block in message["content"]:
+        if block["type"] == "text":
+            said["content"] = block["text"]
+        elif block["type"] == "thinking":
+            said["reasoning_content"] = block["thinking"]
+        else:
+            function = {"name": block["name"], "arguments": json.dumps(block["input"])}
+            said.setdefault("tool_calls", []).append({"id": block["id"], "type": "function", "function": function})
+    choice = {"index": 0, "message": said, "finish_reason": _finish_reason(message)}
+    completion = {"id": "chatcmpl-1", "object": "chat.completion", "created": 1, "model": message["model"]}
+    return completion | {"choices": [choice], "usage": _usage(message)}
+
+
 def _chunks(message: Json, request: Json) -> Iterator[Json]:
     chunk = {"id": "chatcmpl-1", "object": "chat.completion.chunk", "created": 1, "model": message["model"]}
     for delta in _deltas(message):
         yield chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-    # A model that gives its reason for refusing ends as usual.
-    stop = "end_turn" if "stop_details" in message else message["stop_reason"]
-    yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": _FINISH_REASONS.get(stop, stop)}]}
+    yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": _finish_reason(message)}]}
     if request.get("stream_options", {}).get("include_usage"):
         yield chunk | {"choices": [], "usage": _usage(message)}
 

@@ -19,6 +19,7 @@ from support.answers import (
     event,
     fails,
     fitting,
+    in_one_piece,
     invalid,
     prompt_of,
     says,
@@ -103,7 +104,8 @@ class ModelServer(ThreadingHTTPServer):
     def answer(self, request: Json, headers: dict[str, str]) -> Answer:
         answer = self._choose(request, headers, next(self._rules.faults(request), None))
         self._rules.note_signatures(request, answer)
-        return self._begin(request, answer)
+        answer = self._begin(request, answer)
+        return in_one_piece(answer, answer.message) if answer.message and not request.get("stream") else answer
 
     def complete(self, request: Json, headers: dict[str, str]) -> Answer:
         answer = self._choose(request, headers, next(chat_completions.faults(request), None))

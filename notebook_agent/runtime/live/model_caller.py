@@ -35,6 +35,7 @@ from notebook_agent.runtime.live.call_queue import CallQueue
 from notebook_agent.runtime.live.workers import Workers
 
 _CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
+_MOST_UNSTREAMED_TOKENS = 8192  # The lowest limit that the anthropic SDK sets for any model.
 _SHARED_BUDGETS = ("per_day_tokens", "per_day_cost", "per_pipeline_tokens", "per_pipeline_cost")
 _AFTER_PROBE = "Change the request. If only that row is at fault, map again"
 
@@ -66,10 +67,12 @@ class ModelCaller:
     def __init__(self, settings: Settings, client: Any, traffic: Traffic, fleet: Fleet) -> None:
         self._settings, self._client, self._traffic, self._fleet = settings, client, traffic, fleet
         self._announced: _Announced | None = None
+        self._is_second_try = False
 
     def announce(self, call: ModelCall, state: State) -> ModelCallBegan | Failure:
         if fault := file_blocks.too_large(call.messages):
             return Failure(fault)
+        self._is_second_try = any(isinstance(event, Retried | Rewound) for event in state.events)
         queue, limits = self._fleet.queue, self._settings.budgets
         defers, shared = bool(queue and queue.defers), self._fleet.family_tokens
         circumstances = Circumstances(
@@ -93,16 +96,15 @@ class ModelCaller:
         if queue and queued and queued.reuse_key and queue.holds(queued.reuse_key):
             return _Announced(plan, queued, is_paid_for=True)
         # A step that is tried again wants another reply. So does a `run` with no key, which is new work each time.
-        is_second_try = any(isinstance(event, Retried | Rewound) for event in state.events)
         is_keyless_run = state.start.row is None and state.start.record_key is None
-        fresh = (state.start.fresh or is_second_try or is_keyless_run) and not queued
+        fresh = (state.start.fresh or self._is_second_try or is_keyless_run) and not queued
         began = replace(began, reuse_key=key, fresh=fresh, wanted=Wanted(plan.max_tokens, plan.endpoint.is_local))
         if queue and queue.holds(key):
             return _Announced(plan, self._deferred(began, plan), is_paid_for=True)
         if not (queue and queue.defers):
             return _Announced(plan, began)
         has_waited = any(each.deferred for each in of_type(ModelCallBegan, state.events))
-        if not (has_waited or is_second_try or plan.call.visit) and queue.is_probe(began.step, key, began.fresh):
+        if not (has_waited or self._is_second_try or plan.call.visit) and queue.is_probe(began.step, key, began.fresh):
             return _Announced(plan, began, is_probe=True)
         return _Announced(plan, self._deferred(began, plan))
 
@@ -158,14 +160,24 @@ class ModelCaller:
             return Outcome(fault=Fault(str(error)))
         workers, endpoint = self._fleet.workers, plan.endpoint
         timeout = self._settings.timeouts.get("ai_call", _CALL_SECONDS)
+        streams = self._streams(plan, is_watched=on_text is not None and workers is None)
 
         def attempt() -> Outcome:
             if workers:
-                return workers.call(attempts.call_model, endpoint, params, timeout)
-            return attempts.call_model(endpoint, params, timeout, on_text)
+                return workers.call(attempts.call_model, endpoint, params, timeout, streams)
+            return attempts.call_model(endpoint, params, timeout, streams, on_text)
 
         in_batch = self._fleet.queue is not None
         return attempts.persist(attempt, self._traffic.throttle(endpoint), patience(self._settings), in_batch)
+
+    def _streams(self, plan: Plan, is_watched: bool) -> bool:
+        """Whether to ask for the reply in pieces, which costs more CPU.
+
+        An agent's pieces are stored. A proxy may drop a connection that stays silent, so a reply that may be long
+        streams too, and so does a run that is tried again.
+        """
+        is_agent = plan.call.tools is not None
+        return is_watched or is_agent or plan.max_tokens > _MOST_UNSTREAMED_TOKENS or self._is_second_try
 
 
 def _reuse_key(plan: Plan, state: State) -> str:

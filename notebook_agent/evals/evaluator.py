@@ -21,8 +21,9 @@ from notebook_agent.evals import answers, scorers
 from notebook_agent.evals.results import ACCURACY, Attempt, Example, Measured, Results
 from notebook_agent.evals.table_runs import How, TableRuns, as_table, models_of
 from notebook_agent.evals.task import Candidate, Subject, Task, fingerprint_of
-from notebook_agent.evals.trace_runs import INTERRUPTED, TraceRuns
+from notebook_agent.evals.trace_runs import TraceRuns
 from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.live.recording_model import INTERRUPTED
 from notebook_agent.tables.mapper import refuse_bad_concurrency
 
 

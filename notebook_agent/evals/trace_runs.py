@@ -15,7 +15,6 @@ from notebook_agent.evals import attempts, examples
 from notebook_agent.evals.results import SAME_TOOLS, Attempt, CallMade
 from notebook_agent.evals.table_runs import How, trial_name
 from notebook_agent.evals.task import Subject
-from notebook_agent.runtime import threads
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.live import readiness
 from notebook_agent.runtime.live.recording_model import RecordingModel
@@ -24,8 +23,6 @@ from notebook_agent.runtime.offline.golden import Trace
 from notebook_agent.store.recording_account import RecordingAccount
 from notebook_agent.suite.record import playing
 from notebook_agent.views import progress
-
-INTERRUPTED = Fault("it was interrupted", "setup")
 
 
 class TraceRuns:
@@ -42,35 +39,17 @@ class TraceRuns:
 
     def run(self) -> Fault | None:
         """Returns what stopped it early, if anything did."""
-        context, raised = self._context, list[BaseException]()
+        context = self._context
         account = RecordingAccount(context.database, context.new_id(live=True), f"evaluate {self._agent.name}")
         model = RecordingModel(
             context.workspace.settings, context.client, context.traffic, account, not self._how.fresh
         )
 
-        def halt() -> None:
-            model.stopped = model.stopped or INTERRUPTED
-
         def attempt(at: int) -> None:
-            try:
-                self.attempts[at] = self._attempt(self._traces[at], model)
-            except KeyboardInterrupt:
-                halt()
-            except BaseException as error:
-                raised.append(error)
-                halt()
+            self.attempts[at] = self._attempt(self._traces[at], model)
 
         with account.held(), progress.bar(len(self._traces), "trace") as update:
-            threads.for_each(
-                range(len(self._traces)),
-                attempt,
-                threads=self._how.concurrency,
-                halted=lambda: model.stopped is not None,
-                halt=halt,
-                report=lambda: update(sum(each.has_run for each in self.attempts), ""),
-            )
-        if raised:
-            raise raised[0]
+            model.for_each(range(len(self._traces)), attempt, self._how.concurrency, lambda done: update(done, ""))
         return model.stopped
 
     def _attempt(self, trace: Trace, model: RecordingModel) -> Attempt:

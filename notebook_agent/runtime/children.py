@@ -13,7 +13,7 @@ from notebook_agent.engine import commands, each
 from notebook_agent.engine.each import Child
 from notebook_agent.engine.requests import EachCall, Item
 from notebook_agent.errors import Busy, Overtaken, ProjectError
-from notebook_agent.runtime import threads
+from notebook_agent.runtime import scheduler
 from notebook_agent.runtime.offline.cases import cases_for_items
 from notebook_agent.runtime.run_session import Pass, RunSession
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
@@ -74,28 +74,24 @@ class ChildRuns:
         return self._rows.has_used_values(item.key, given) if session.live else same(given, item.data)
 
     def drive(self, call: EachCall, opened: list[Child]) -> list[Child]:
-        driven, done = list(opened), []
+        driven = list(opened)
 
         def advance(child: Child) -> None:
-            try:
-                driven[child.item.number - 1] = self._advance(call, child)
-            except BaseException as error:
-                self._raised = self._raised or error
-            done.append(child)
+            driven[child.item.number - 1] = self._advance(call, child)
 
-        def halt() -> None:
-            self._raised = self._raised or KeyboardInterrupt()
+        def halt(error: BaseException) -> None:
+            self._raised = self._raised or error
 
         # A row of a batch is one of many at a time already, and so is a child.
         is_alone = self._parent.live and self._parent.halted is None
         with self._bar(len(opened), "item") if is_alone else nullcontext(None) as update:
-            threads.for_each(
+            scheduler.for_each(
                 opened,
                 advance,
                 threads=THREADS if is_alone else 1,
                 halted=self._is_halted,
                 halt=halt,
-                report=lambda: update(len(done), call.step) if update else None,
+                report=lambda done: update(done, call.step) if update else None,
             )
         if self._raised:
             raise self._raised

@@ -81,7 +81,7 @@ class RunSession(FamilySession):
         return setup.pipeline.index[step]
 
     def _drive(self, setup: RunSetup, until: int | None, again: str | None = None, how: Pass = Pass()) -> None:  # noqa: B008
-        if self.live and self.state.start.row and setup.fleet is None:
+        if self.live and self.state.start.row and setup.shared_calls is None:
             self._drive_row_alone(setup, until, again, how)
             return
         source = setup.source(how.decides)
@@ -105,10 +105,10 @@ class RunSession(FamilySession):
 
     def _drive_row_alone(self, setup: RunSetup, until: int | None, again: str | None, how: Pass) -> None:
         """Outside its batch too, a row collects the calls that are queued for it."""
-        from notebook_agent.runtime.live.model_caller import Fleet
+        from notebook_agent.runtime.live.model_caller import SharedCalls
 
         queue = setup.new_queue()
-        self._drive(replace(setup, fleet=Fleet(queue=queue)), until, again, how)
+        self._drive(replace(setup, shared_calls=SharedCalls(queue=queue)), until, again, how)
         self.journal.store.flush()
         queue.submit()
         if queue.trouble:

@@ -27,7 +27,7 @@ from notebook_agent.runtime.offline.source import FixtureSource
 if TYPE_CHECKING:
     from notebook_agent.engine.safety.recognition import Unplaced
     from notebook_agent.runtime.live.call_queue import CallQueue
-    from notebook_agent.runtime.live.model_caller import Fleet
+    from notebook_agent.runtime.live.model_caller import SharedCalls
     from notebook_agent.store.records import RecordId
 
 Decides = Callable[[Question | EachCall], bool]  # For an `each` step, it speaks of the gates of all its children.
@@ -50,7 +50,7 @@ class RunSetup:
     limits: str  # Changes with whatever decides how long a reply may be.
     case: Case | None = None  # None in a live run.
     variant: Variant = ()
-    fleet: Fleet | None = None
+    shared_calls: SharedCalls | None = None
     is_experiment: bool = False  # `using` has changed it, or its parent.
     keys: frozenset[str] = frozenset()  # Of the rows or items that it is for.
     parent_keys: frozenset[str] = frozenset()  # Of the rows of their parent's batch.
@@ -110,11 +110,11 @@ class RunSetup:
         setup = replace(setup, keys=frozenset(item.key for item in items), parent_keys=self.keys)
         if self.case:
             return setup
-        from notebook_agent.runtime.live.model_caller import Fleet
+        from notebook_agent.runtime.live.model_caller import SharedCalls
 
-        workers = self.fleet.workers if self.fleet else None
+        workers = self.shared_calls.workers if self.shared_calls else None
         shared = shared_text.of_steps(step.child, [item.data for item in items])
-        return replace(setup, fleet=Fleet(workers, self.new_queue(), shared))
+        return replace(setup, shared_calls=SharedCalls(workers, self.new_queue(), shared))
 
     def new_queue(self, defers: bool = False, again: bool = False) -> CallQueue:
         from notebook_agent.runtime.live.call_queue import CallQueue
@@ -156,7 +156,7 @@ class RunSetup:
         if self.case is None:
             from notebook_agent.runtime.live import readiness
 
-            defers = bool(self.fleet and self.fleet.queue and self.fleet.queue.defers)
+            defers = bool(self.shared_calls and self.shared_calls.queue and self.shared_calls.queue.defers)
             readiness.refuse_unready(
                 self.context.workspace, self.context.client, self.pipeline.steps[start:end], defers
             )
@@ -166,12 +166,12 @@ class RunSetup:
             return FixtureSource(self.case, decides or _no_gate)
         from notebook_agent.runtime.live.source import LiveSource
 
-        fleet = self.fleet
-        if fleet and "per_pipeline_tokens" in self.settings.budgets:
+        shared_calls = self.shared_calls
+        if shared_calls and "per_pipeline_tokens" in self.settings.budgets:
             from notebook_agent.store import families
 
-            fleet = replace(fleet, family_tokens=partial(families.shared_tokens, self.context.database))
-        return LiveSource(self.settings, self.context.client, self.context.traffic, fleet)
+            shared_calls = replace(shared_calls, family_tokens=partial(families.shared_tokens, self.context.database))
+        return LiveSource(self.settings, self.context.client, self.context.traffic, shared_calls)
 
 
 def every_gate(question: Question | EachCall) -> bool:

@@ -19,9 +19,9 @@ from notebook_agent.definitions.parts import Variant, trial_of
 from notebook_agent.engine import commands
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, Raced, UsageError
-from notebook_agent.runtime import announcing, environment, parents, shared_text, threads, unsent_files
+from notebook_agent.runtime import announcing, environment, parents, scheduler, shared_text, unsent_files
 from notebook_agent.runtime.context import Context
-from notebook_agent.runtime.live.model_caller import Fleet
+from notebook_agent.runtime.live.model_caller import SharedCalls
 from notebook_agent.runtime.live.workers import Workers
 from notebook_agent.runtime.offline.matching import playable
 from notebook_agent.runtime.row_runs import RowRuns
@@ -92,7 +92,8 @@ class Mapper:
             return setup
         queue = setup.new_queue(self._options.deferred, again)
         shared = shared_text.of_steps(setup.pipeline, [row.data for row in self.rows if not row.error])
-        return replace(setup, fleet=Fleet(workers, queue, shared), keys=frozenset(row.key for row in self.rows))
+        keys = frozenset(row.key for row in self.rows)
+        return replace(setup, shared_calls=SharedCalls(workers, queue, shared), keys=keys)
 
     def start(self, executor: Any = None, again: bool = False) -> BaseException | None:
         """Begin the rows that have no run yet."""
@@ -212,11 +213,18 @@ class Mapper:
         if not self.stopped:
             self.stopped, self._fault = why, fault
 
+    def _halt(self, error: BaseException) -> None:
+        if isinstance(error, KeyboardInterrupt):
+            self._stop(_INTERRUPTED, None)
+        else:
+            self._stop(str(error) or type(error).__name__, error)
+
     def work(self, chosen: Sequence[Row], setup: RunSetup, work_on: Callable[[Row], None]) -> BaseException | None:
         """Work on each row, and send what that has queued. Returns the fault to raise, if there is one."""
         self.stopped, self._fault = "", None
         self._for_each(chosen, work_on)
-        if (queue := setup.fleet and setup.fleet.queue) and self._fault is None and self.stopped != _INTERRUPTED:
+        queue = setup.shared_calls.queue if setup.shared_calls else None
+        if queue and self._fault is None and self.stopped != _INTERRUPTED:
             queue.submit()
             if fault := queue.trouble:
                 self.stopped, self._fault = fault.message, QueueTrouble(as_sentence(fault.text()))
@@ -233,28 +241,24 @@ class Mapper:
 
     def _for_each(self, chosen: Sequence[Row], work_on: Callable[[Row], None]) -> None:
         lock, spending = threading.Lock(), Spending()
-        done = failures = 0
+        failures = 0
 
         def take(row: Row) -> None:
-            nonlocal done, failures
+            nonlocal failures
             try:
                 work_on(row)
             except (Busy, Overtaken, DecisionError) as error:
                 row.error = str(error)
-            except BaseException as error:
-                is_interrupt = isinstance(error, KeyboardInterrupt)
-                self._stop(_INTERRUPTED if is_interrupt else str(error), None if is_interrupt else error)
             with lock:
-                done += 1
                 failures += bool((row.error and not row.status) or (row.session and row.session.state.failure))
                 spending.add(row)
 
         with progress.bar(len(chosen), "row", self.title) as update:
-            threads.for_each(
+            scheduler.for_each(
                 chosen,
                 take,
                 threads=self._options.concurrency if self.live else 1,
                 halted=self._is_stopped,
-                halt=lambda: self._stop(_INTERRUPTED, None),
-                report=lambda: update(done, f"{failures:,} failed, {spending}".rstrip(", ")),
+                halt=self._halt,
+                report=lambda done: update(done, f"{failures:,} failed, {spending}".rstrip(", ")),
             )

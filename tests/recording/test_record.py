@@ -1,6 +1,8 @@
 """`record` asks the model again for saved cases, and touches nothing else."""
 
+import _thread
 import json
+import signal
 import threading
 
 import pandas as pd
@@ -301,3 +303,26 @@ def test_each_turn_of_a_trace_is_asked_again_after_the_decisions_before_it(folde
     first, second = folder.json(file)["turns"]
     assert (first["history"], second["results"]["y"]["data"]) == (history, {"total": 12})
     assert_green(folder, name)
+
+
+def test_an_interrupt_writes_nothing_and_keeps_the_replies_under_way(tickets, server):
+    save_rows(tickets, 12)
+    add_field(tickets)
+    before, asked = fixtures(tickets), len(server.requests)
+
+    def interrupting(request):
+        if "Ticket 1\n" in prompt_of(request) + "\n":
+            _thread.interrupt_main()
+        return fitting(request)._replace(delay=0.3)
+
+    server.otherwise, handler = interrupting, signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            tickets.load().pipeline("tickets").record(live=True, overwrite=True)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert fixtures(tickets) == before
+    server.otherwise = fitting
+    assert tickets.cli(WRITE).code == 0
+    prompts = [prompt_of(request) for request in server.requests[asked:]]
+    assert [sum(f"Ticket {n}\n" in prompt + "\n" for prompt in prompts) for n in range(12)] == [1] * 12

@@ -45,12 +45,12 @@ def patience(settings: Settings) -> float:
 
 
 @dataclass(frozen=True)
-class Fleet:
+class SharedCalls:
     """What the runs of one pass over a batch share. A lone run has an empty one."""
 
     workers: Workers | None = None
     queue: CallQueue | None = None
-    shared: Mapping[str, Shared] = field(default_factory=dict)  # By step.
+    texts: Mapping[str, Shared] = field(default_factory=dict)  # What the prompts have in common, by step.
     head_start: HeadStart = field(default_factory=HeadStart)
     family_tokens: Callable[[str], int] | None = None  # For a run's id, what it has spent together with its family.
 
@@ -64,8 +64,8 @@ class _Announced:
 
 
 class ModelCaller:
-    def __init__(self, settings: Settings, client: Any, traffic: Traffic, fleet: Fleet) -> None:
-        self._settings, self._client, self._traffic, self._fleet = settings, client, traffic, fleet
+    def __init__(self, settings: Settings, client: Any, traffic: Traffic, shared_calls: SharedCalls) -> None:
+        self._settings, self._client, self._traffic, self._shared = settings, client, traffic, shared_calls
         self._announced: _Announced | None = None
         self._is_second_try = False
 
@@ -73,12 +73,12 @@ class ModelCaller:
         if fault := file_blocks.too_large(call.messages):
             return Failure(fault)
         self._is_second_try = any(isinstance(event, Retried | Rewound) for event in state.events)
-        queue, limits = self._fleet.queue, self._settings.budgets
-        defers, shared = bool(queue and queue.defers), self._fleet.family_tokens
+        queue, limits = self._shared.queue, self._settings.budgets
+        defers, family_tokens = bool(queue and queue.defers), self._shared.family_tokens
         circumstances = Circumstances(
-            max(state.tokens, shared(state.start.id) if shared else 0),
+            max(state.tokens, family_tokens(state.start.id) if family_tokens else 0),
             _bindings(state),
-            self._fleet.shared.get(call.step),
+            self._shared.texts.get(call.step),
             defers,
         )
         plan = planning.plan(call, self._settings, self._client, circumstances)
@@ -92,7 +92,7 @@ class ModelCaller:
 
     def _with_cache(self, plan: Plan, began: ModelCallBegan, state: State) -> _Announced:
         """The call may be answered from the cache, be queued already, be deferred now, or go ahead as a probe."""
-        queue, queued, key = self._fleet.queue, state.queued, _reuse_key(plan, state)
+        queue, queued, key = self._shared.queue, state.queued, _reuse_key(plan, state)
         if queue and queued and queued.reuse_key and queue.holds(queued.reuse_key):
             return _Announced(plan, queued, is_paid_for=True)
         # A step that is tried again wants another reply. So does a `run` with no key, which is new work each time.
@@ -129,14 +129,14 @@ class ModelCaller:
             return self._collect(plan, began)
         started = time.perf_counter()
         send = partial(self._send, plan, on_text)
-        outcome = self._fleet.head_start.send(began.step, send) if plan.shared_tokens else send()
+        outcome = self._shared.head_start.send(began.step, send) if plan.shared_tokens else send()
         if self._announced.is_probe and outcome.fault and outcome.fault.cause == "request" and not outcome.is_too_long:
             outcome = replace(outcome, fault=replace(outcome.fault, cause="setup", next_step=_AFTER_PROBE))
         return replies.judge(outcome, plan, Meter("live", seconds=time.perf_counter() - started))
 
     def _collect(self, plan: Plan, began: ModelCallBegan) -> Reply | Failure | None:
-        assert self._fleet.queue is not None and began.reuse_key is not None
-        if (result := self._fleet.queue.result(began.reuse_key, plan)) is None:
+        assert self._shared.queue is not None and began.reuse_key is not None
+        if (result := self._shared.queue.result(began.reuse_key, plan)) is None:
             return None
         outcome = message_batches.outcome_of(result, plan.endpoint)
         if outcome.blames_schema and plan.schema_key:
@@ -158,7 +158,7 @@ class ModelCaller:
             params = plan.params(schema_in_prompt)
         except Unfit as error:
             return Outcome(fault=Fault(str(error)))
-        workers, endpoint = self._fleet.workers, plan.endpoint
+        workers, endpoint = self._shared.workers, plan.endpoint
         timeout = self._settings.timeouts.get("ai_call", _CALL_SECONDS)
         streams = self._streams(plan, is_watched=on_text is not None and workers is None)
 
@@ -167,7 +167,7 @@ class ModelCaller:
                 return workers.call(attempts.call_model, endpoint, params, timeout, streams)
             return attempts.call_model(endpoint, params, timeout, streams, on_text)
 
-        in_batch = self._fleet.queue is not None
+        in_batch = self._shared.queue is not None
         return attempts.persist(attempt, self._traffic.throttle(endpoint), patience(self._settings), in_batch)
 
     def _streams(self, plan: Plan, is_watched: bool) -> bool:

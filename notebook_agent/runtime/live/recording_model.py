@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.definitions.parts import Settings
@@ -11,8 +12,12 @@ from notebook_agent.engine.event_fields import Meter
 from notebook_agent.engine.requests import Failure, ModelCall, Reply
 from notebook_agent.engine.state import State
 from notebook_agent.models.traffic import Traffic
-from notebook_agent.runtime.live.model_caller import Fleet, ModelCaller
+from notebook_agent.runtime import scheduler
+from notebook_agent.runtime.live.model_caller import ModelCaller, SharedCalls
 from notebook_agent.store.recording_account import RecordingAccount
+
+T = TypeVar("T")
+INTERRUPTED = Fault("it was interrupted", "setup")
 
 
 class RecordingModel:
@@ -27,6 +32,21 @@ class RecordingModel:
         self.meters: list[Meter] = []
         self.stopped: Fault | None = None
 
+    def for_each(
+        self, cases: Sequence[T], play: Callable[[T], None], threads: int, report: Callable[[int], None]
+    ) -> None:
+        """Play the cases until the model is stopped. An error stops it and is raised. An interrupt only stops it."""
+        errors: list[BaseException] = []
+
+        def halt(error: BaseException) -> None:
+            self.stopped = self.stopped or INTERRUPTED
+            if not isinstance(error, KeyboardInterrupt):
+                errors.append(error)
+
+        scheduler.for_each(cases, play, threads=threads, halted=lambda: bool(self.stopped), halt=halt, report=report)
+        if errors:
+            raise errors[0]
+
     def ask(self, call: ModelCall, state: State) -> Reply | Failure:
         """The state's id is the name of its case, up to any "/". Its `row` keeps its replies apart from all others."""
         if self.stopped:
@@ -38,7 +58,7 @@ class RecordingModel:
         return answer
 
     def _answer(self, call: ModelCall, state: State) -> Reply | Failure:
-        caller = ModelCaller(self._settings, self._client, self._traffic, Fleet())
+        caller = ModelCaller(self._settings, self._client, self._traffic, SharedCalls())
         if isinstance(began := caller.announce(call, state), Failure):
             return began
         assert began.reuse_key is not None

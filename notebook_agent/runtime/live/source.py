@@ -20,7 +20,7 @@ from notebook_agent.engine.safety.verdicts import Duplicate
 from notebook_agent.engine.state import State
 from notebook_agent.models import endpoints
 from notebook_agent.models.traffic import Traffic
-from notebook_agent.runtime.live.model_caller import Fleet, ModelCaller
+from notebook_agent.runtime.live.model_caller import ModelCaller, SharedCalls
 from notebook_agent.runtime.live.workers import WorkerTrouble
 
 
@@ -33,9 +33,11 @@ def _unreadable_file(request: Request, state: State) -> str | None:
 
 
 class LiveSource:
-    def __init__(self, settings: Settings, client: Any, traffic: Traffic, fleet: Fleet | None = None) -> None:
-        fleet = fleet or Fleet()
-        self._model, self._workers = ModelCaller(settings, client, traffic, fleet), fleet.workers
+    def __init__(
+        self, settings: Settings, client: Any, traffic: Traffic, shared_calls: SharedCalls | None = None
+    ) -> None:
+        shared_calls = shared_calls or SharedCalls()
+        self._model, self._workers = ModelCaller(settings, client, traffic, shared_calls), shared_calls.workers
         self._endpoint = endpoints.of_project(settings, client)
         self._is_trial = False
 

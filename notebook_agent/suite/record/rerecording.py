@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import as_sentence, count, suggest
 from notebook_agent.definitions.parts import Agent, Pipeline
@@ -15,7 +13,7 @@ from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError, RunFailed
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.live import readiness
-from notebook_agent.runtime.live.recording_model import RecordingModel
+from notebook_agent.runtime.live.recording_model import INTERRUPTED, RecordingModel
 from notebook_agent.runtime.offline import cases
 from notebook_agent.runtime.offline.cases import Case
 from notebook_agent.runtime.offline.folders import DEFAULT, Folder
@@ -144,24 +142,22 @@ class _Recording:
 
         That also puts the folder's own case, which comes first, before the scenarios that inherit from it.
         """
-        done: list[Renewal] = []
-        with progress.bar(len(chosen), "case") as update, ThreadPoolExecutor(_CONCURRENCY) as pool:
-            try:
-                while len(done) < len(chosen) and not self._model.meters:
-                    done.append(self._renew(chosen[len(done)]))
-                for renewal in pool.map(self._renew, chosen[len(done) :]):
-                    done.append(renewal)
-                    update(len(done), "")
-            except BaseException:
-                self._model.stopped = Fault("it was interrupted", "setup")  # Calls in flight end, and are kept.
-                pool.shutdown(cancel_futures=True)
-                raise
-        return done
+        done: dict[int, Renewal] = {}
+
+        def renew(at: int) -> None:
+            done[at] = self._renew(chosen[at])
+
+        with progress.bar(len(chosen), "case") as update:
+            while len(done) < len(chosen) and not self._model.meters:
+                renew(len(done))
+            rest = range(len(done), len(chosen))
+            self._model.for_each(rest, renew, _CONCURRENCY, lambda _: update(len(done), ""))
+        if self._model.stopped is INTERRUPTED:
+            raise KeyboardInterrupt
+        return [done[at] for at in sorted(done)]
 
     def _renew(self, case: Case | Trace) -> Renewal:
         subject, ask = self._subject, self._model.ask
-        if self._model.stopped:
-            return Renewal(case, failure=self._model.stopped.message)
         if isinstance(case, Trace):
             assert isinstance(subject, Agent)
             return new_files.of_trace(subject, case, playing.of_trace(subject, case, ask), self._accepts)

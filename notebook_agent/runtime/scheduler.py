@@ -1,0 +1,76 @@
+"""Works through rows, items, cases or traces, several at a time."""
+
+from __future__ import annotations
+
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import TypeVar
+
+T = TypeVar("T")
+_REPORT_SECONDS = 0.1
+
+
+def for_each(
+    items: Sequence[T],
+    work_on: Callable[[T], None],
+    *,
+    threads: int,
+    halted: Callable[[], bool],
+    halt: Callable[[BaseException], None],
+    report: Callable[[int], None],
+) -> None:
+    """Call `work_on` for each item in order, until `halted` is true.
+
+    An interrupt, and whatever `work_on` raises, goes to `halt`, which must make `halted` true. Work that is under way
+    is paid for, so it is let finish, unless a second interrupt comes. `report` is given the number of items done, now
+    and then, in the calling thread. With one thread or one item, the work is done in that thread too.
+    """
+    waiting, lock, done = deque(items), threading.Lock(), 0
+
+    def work_on_next() -> bool:
+        """Whether there was an item to work on."""
+        nonlocal done
+        with lock:
+            if not waiting or halted():
+                return False
+            item = waiting.popleft()
+        try:
+            work_on(item)
+        except BaseException as error:
+            halt(error)
+        with lock:
+            done += 1
+        return True
+
+    threads = min(threads, len(items))
+    try:
+        if threads > 1:
+            _in_threads(threads, work_on_next, halt, lambda: report(done))
+        else:
+            while work_on_next():
+                report(done)
+    except KeyboardInterrupt as interrupt:
+        halt(interrupt)
+
+
+def _in_threads(
+    threads: int, work_on_next: Callable[[], bool], halt: Callable[[BaseException], None], report: Callable[[], None]
+) -> None:
+    def keep_working() -> None:
+        while work_on_next():
+            pass
+
+    pool = ThreadPoolExecutor(threads, "notebook-agent-row")
+    tasks = []
+    try:
+        for _ in range(threads):
+            tasks.append(pool.submit(keep_working))
+        while wait(tasks, _REPORT_SECONDS).not_done:
+            report()
+    except KeyboardInterrupt as interrupt:
+        halt(interrupt)
+        wait(tasks)
+    finally:
+        pool.shutdown(wait=False)

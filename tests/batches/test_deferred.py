@@ -381,7 +381,7 @@ def test_two_variants_are_queued_side_by_side_and_compared_once_collected(work, 
         na.diff(*both)
     server.batches.end()
     assert [statuses(batch.resume()) for batch in both] == [{"completed": 5}] * 2
-    assert sum(batch.frame["cost"].sum() for batch in both) == pytest.approx(work.billing.total)
+    assert sum(batch.frame["cost"].sum() for batch in both) == pytest.approx(server.billing.total)
 
 
 def test_a_fresh_map_collects_its_own_rows(work, server):

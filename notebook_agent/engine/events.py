@@ -244,7 +244,7 @@ class Asked(Event):
     call_id: str = ""  # Of the proposal.
     repeats: bool = False  # A person said --again.
     follows_edit: bool = False  # The gate had approved the draft before it was edited.
-    is_format_1: bool = False  # Release 1 showed no agent's tools.
+    covers_unlisted_tools: bool = False  # Approving it also approves the agents' tools that `writes` lacks.
     panel: Panel = ANYBODY
     edit: Edit | None = None  # Under a quorum, the edit that the draft already holds.
 

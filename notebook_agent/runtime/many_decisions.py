@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import time
 from collections.abc import Sequence
-from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from notebook_agent.engine import commands
 from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.safety import quorum
 from notebook_agent.errors import Busy, DecisionError
 from notebook_agent.runtime.run_session import RunSession
-
-if TYPE_CHECKING:
-    import sqlite3
 
 _RUNS_IN_A_COMMIT = 500  # Other processes cannot write meanwhile.
 
@@ -45,8 +39,8 @@ def record(decisions: Sequence[Prepared]) -> dict[RunSession, Busy | DecisionErr
     refusals: dict[RunSession, Busy | DecisionError] = {}
     for at in range(0, len(decisions), _RUNS_IN_A_COMMIT):
         left = some = decisions[at : at + _RUNS_IN_A_COMMIT]
-        if (first := some[0].session).live:
-            left = first.context.database.write(partial(_write_unchanged, some))
+        if some[0].session.live:
+            left = _write_unchanged(some)
         for decision in left:
             try:
                 decision.session.record_decision(decision.request, decision.choice)
@@ -57,13 +51,14 @@ def record(decisions: Sequence[Prepared]) -> dict[RunSession, Busy | DecisionErr
     return refusals
 
 
-def _write_unchanged(decisions: Sequence[Prepared], connection: sqlite3.Connection) -> list[Prepared]:
-    """Returns those that it has not written."""
-    from notebook_agent.store.run_store import RunStore
+def _write_unchanged(decisions: Sequence[Prepared]) -> list[Prepared]:
+    """Write those whose runs are unchanged, in one commit, and return the others."""
+    from notebook_agent.store.run_store import Addition, RunStore, add_where_unchanged
 
-    def is_written(decision: Prepared) -> bool:
-        store, has_expired = decision.session.journal.store, commands.expire(decision.session.state, time.time())
+    additions = []
+    for decision in decisions:
+        store = decision.session.journal.store
         assert isinstance(store, RunStore)
-        return not has_expired and store.add_if_unchanged(connection, decision.seen, decision.events)
-
-    return [decision for decision in decisions if not is_written(decision)]
+        additions.append(Addition(store, decision.seen, decision.events))
+    written = add_where_unchanged(decisions[0].session.context.database, additions)
+    return [decision for decision, is_written in zip(decisions, written, strict=True) if not is_written]

@@ -18,6 +18,7 @@ from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.engine import each
 from notebook_agent.engine.events import FIRST_KEYLESS_ROW, Started
 from notebook_agent.engine.safety import keys, recognition, rows
+from notebook_agent.engine.safety.record import Record
 from notebook_agent.engine.safety.rows import Candidate, EarlierRun
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Raced
@@ -47,12 +48,18 @@ class RowRuns:
     parent: RunSession | None = None
     _reply_keys: dict[str, str] = field(init=False)
     _twins: dict[str, tuple[str, ...]] = field(init=False)
+    _new_keys: set[str] = field(init=False, default_factory=set)  # They had no run when this pass began.
+    _opened: set[str] = field(init=False, default_factory=set)
 
     def __post_init__(self) -> None:
         self._twins = keys.twins(self.table) if self.key_columns else {}
         self._reply_keys = {} if self.key_columns else self._places_among_equals()
         if self.key_columns and not trial_of(self.setup.variant):
             self._recognise()
+        if self.parent is None:  # An item is not opened again if another process has started it first.
+            self._new_keys = records.keys_without_runs(
+                self.setup.context.database, self.setup.pipeline.names, self.table
+            )
 
     def _places_among_equals(self) -> dict[str, str]:
         """What keyless rows keep their replies under, so that a column that nothing uses costs no call."""
@@ -77,7 +84,7 @@ class RowRuns:
             table = {key: each.with_parent(data, parent) for key, data in self.table.items()}
             used = partial(used_columns, pipeline)
             if found := list(recognition.recognise(known[which], table, self.key_columns, used, self._has_runs)):
-                database.write(lambda connection: records.place(connection, pipeline.name, self.key_columns, found))
+                database.write(lambda it: records.place(it, pipeline.name, self.key_columns, found))
                 self._tell_of({match.key for match in found if match.is_final and not match.by_columns})
                 placed = {match.run for match in found if match.is_final}
                 known[which] = [run for run in known[which] if run.run not in placed]
@@ -117,7 +124,7 @@ class RowRuns:
 
     def _open(self, key: str, redo: bool, fresh: bool) -> RowRun:
         starting.keep_files(self.setup, self.table[key])
-        choice, earlier = self._choose(key, redo or fresh, fresh)
+        choice, earlier = self._choose(key, redo or fresh, fresh, seems_new=self._seems_new(key))
         if fault := self._taken_by_sibling(key, earlier):
             return RowRun(fault=fault)
         match choice:
@@ -143,10 +150,23 @@ class RowRuns:
         )
         return RowRun(starting.start_run(self.setup, start, earlier), is_new=True)
 
+    def _seems_new(self, key: str) -> bool:
+        """Whether the key had no run when this pass began, and has not been opened since.
+
+        That may be out of date. The store looks again as it creates the run, before any effect, and raises Raced. The
+        row is then opened a second time, and from there on every key is looked up.
+        """
+        if key in self._opened:
+            self._new_keys = set()
+        self._opened.add(key)
+        return key in self._new_keys
+
     def _record_id(self, key: str) -> records.RecordId:
         return self.setup.record_id(key, self._twins.get(key, ()), self.key_columns)
 
-    def _choose(self, key: str, redo: bool, fresh: bool) -> tuple[rows.Choice, list[EarlierRun]]:
+    def _choose(
+        self, key: str, redo: bool, fresh: bool, seems_new: bool = False
+    ) -> tuple[rows.Choice, list[EarlierRun]]:
         setup, which = self.setup, self._record_id(key)
         row = Candidate(
             data=self.table[key],
@@ -161,10 +181,14 @@ class RowRuns:
             fresh=fresh,
             how_to_redo=f"say `resume {self.parent.id} --again`" if self.parent else Candidate.how_to_redo,
         )
+        if seems_new and not self._footprints(which):
+            return rows.for_row(row, [], (), time.time()), []
         earlier = records.runs(setup.context.database, which)
-        # Second, so that no run that is being erased slips between the two.
-        record = records.footprints(setup.context.database, which) if setup.can_leave_footprints else ()
+        record = self._footprints(which)  # Second, so that no run that is being erased slips between the two.
         return rows.for_row(row, earlier, record, time.time()), earlier
+
+    def _footprints(self, which: records.RecordId) -> Record:
+        return records.footprints(self.setup.context.database, which) if self.setup.can_leave_footprints else ()
 
     def _reply_key(self, key: str, earlier: Sequence[EarlierRun]) -> str:
         """A record keeps its replies, also under a key by which it has been recognised."""

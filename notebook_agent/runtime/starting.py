@@ -48,7 +48,7 @@ def keep_files(setup: RunSetup, data: Data) -> None:
     if setup.case is None and (files := files_in(data)):
         from notebook_agent.store import kept_files
 
-        kept_files.keep(setup.context.database.path, files)
+        kept_files.keep(setup.context.database, files)
 
 
 def start_run(setup: RunSetup, start: Started, earlier: Sequence[EarlierRun]) -> RunSession:

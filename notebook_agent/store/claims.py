@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import sqlite3
 from typing import Any
 
 from notebook_agent.engine.event_fields import OnceClaim, Target
@@ -11,7 +10,7 @@ from notebook_agent.engine.history import Outcome
 from notebook_agent.engine.safety import once
 from notebook_agent.engine.safety.once import HeldClaim
 from notebook_agent.store import codec, liveness, payloads
-from notebook_agent.store.location import Reader
+from notebook_agent.store.transaction import Reader, Transaction
 
 _STORED: dict[Outcome, str] = {"in_doubt": "started", "raised": "raised", "made": "done"}
 _OUTCOMES = {stored: outcome for outcome, stored in _STORED.items()}
@@ -32,23 +31,23 @@ def holder(database: Reader, claim: OnceClaim, target: Target) -> HeldClaim | No
     return once.holder(claim, target, claimants, find)
 
 
-def take(connection: sqlite3.Connection, run: str, claim: OnceClaim) -> None:
+def take(transaction: Transaction, run: str, claim: OnceClaim) -> None:
     rows = [(name, claim.arguments, run, _STORED["in_doubt"]) for name in claim.names]
-    connection.executemany("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, NULL)", rows)
+    transaction.execute_many("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, NULL)", rows)
 
 
-def settle(connection: sqlite3.Connection, run: str, claim: OnceClaim, outcome: Outcome | None, result: Any) -> None:
+def settle(transaction: Transaction, run: str, claim: OnceClaim, outcome: Outcome | None, result: Any) -> None:
     """With no outcome the write did not happen, and the key is free again."""
     ours = "claim = ? AND run = ? AND state != 'done'"
     if outcome is None:
-        connection.executemany(f"DELETE FROM claims WHERE {ours}", [(name, run) for name in claim.names])
+        transaction.execute_many(f"DELETE FROM claims WHERE {ours}", [(name, run) for name in claim.names])
     else:
-        packed = payloads.pack(connection, result)
+        packed = payloads.pack(transaction, result)
         rows = [(_STORED[outcome], packed, name, run) for name in claim.names]
-        connection.executemany(f"UPDATE claims SET state = ?, result = ? WHERE {ours}", rows)
+        transaction.execute_many(f"UPDATE claims SET state = ?, result = ? WHERE {ours}", rows)
 
 
-def note_claimant(connection: sqlite3.Connection, target: Target) -> None:
+def note_claimant(transaction: Transaction, target: Target) -> None:
     """The store knows each step that has taken a key, so that its keys are found once it is gone."""
     row = target.names[0], json.dumps(codec.encode_target(target))
-    connection.execute("INSERT OR IGNORE INTO claimants VALUES (?, ?)", row)
+    transaction.execute("INSERT OR IGNORE INTO claimants VALUES (?, ?)", row)

@@ -20,10 +20,10 @@ from notebook_agent.engine.events import Event
 from notebook_agent.engine.requests import Reply
 from notebook_agent.engine.safety.record import Footprint
 from notebook_agent.errors import StoreError
-from notebook_agent.store import codec_format_1
 from notebook_agent.store.location import FILE, damaged
 
 FORMAT = 2
+MALFORMED = (KeyError, TypeError, AttributeError, ValueError)  # What reading a damaged body raises.
 KINDS: dict[str, type[Event]] = {
     "started": events.Started,
     "defined": events.Defined,
@@ -76,25 +76,18 @@ def encode(event: Event) -> Row:
     return Row(FORMAT, body.pop("kind"), body.pop("step", ""), body)
 
 
-class Decoder:
-    """Reads one run's rows, in order. A row of format 1 may need what earlier ones said."""
-
-    def __init__(self) -> None:
-        self._format_1 = codec_format_1.Reader()
-
-    def decode(self, row: Row) -> Event:
-        try:
-            if row.format == FORMAT:
-                return _decode_event(row.body | {"kind": row.kind, "step": row.step})
-            if row.format == 1 and (event := self._format_1.read(row.kind, row.step, row.body)):
-                return event
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
-            raise damaged(f'an event "{row.kind}" is malformed ({type(error).__name__}: {error})') from None
+def decode(row: Row) -> Event:
+    if row.format < FORMAT and row.kind in KINDS:  # The migration has rewritten every row that it could read.
+        raise damaged(f'an event "{row.kind}" is malformed')
+    if row.format != FORMAT:
         raise _unknown(f'an event of the kind "{row.kind}", in format {row.format}')
+    try:
+        return _decode_event(row.body | {"kind": row.kind, "step": row.step})
+    except MALFORMED as error:
+        raise damaged(f'an event "{row.kind}" is malformed ({type(error).__name__}: {error})') from None
 
 
 def encode_reply(reply: Reply) -> list[Any]:
-    """The form is that of format 1."""
     return [reply.text, _encode(reply.meter), reply.blocks, reply.deltas, reply.stop_reason]
 
 

@@ -1,7 +1,4 @@
-"""The part of the codec that reads release 1's rows, in which the keys of a body told an event's meaning.
-
-Those rows are never rewritten. They are read as today's events each time that their run is opened.
-"""
+"""Reads release 1's rows, in which the keys of a body told an event's meaning. Only `migration_4` uses it."""
 
 from __future__ import annotations
 
@@ -33,7 +30,9 @@ from notebook_agent.engine.events import Asked, Event
 _DIGEST_CHARS = 32
 
 
-class Reader:
+class Decoder:
+    """Reads one run's rows, in order. A row may need what earlier ones said."""
+
     def __init__(self) -> None:
         self._code: dict[str, str] = {}  # Of each tool, as it was last defined.
         self._requests: dict[str, Asked] = {}
@@ -109,7 +108,7 @@ class Reader:
             before=body.get("before"),
             proposal=body["id"] if "call" in body else None,
             call_id=body.get("call", ""),
-            is_format_1=True,
+            covers_unlisted_tools=True,  # Release 1 showed no agent's tools.
         )
 
     def _shown(self, write: Data) -> ShownWrite:

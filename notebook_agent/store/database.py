@@ -12,13 +12,14 @@ from typing import Any, TypeVar
 from notebook_agent.errors import StoreError
 from notebook_agent.store import liveness, migrations
 from notebook_agent.store.location import FILE, FOLDER, damaged
+from notebook_agent.store.transaction import Decoded, Transaction
 
 T = TypeVar("T")
 _EMPTIED = "it is empty, but there was a store here"
 
 
 class _Work:
-    def __init__(self, work: Callable[[sqlite3.Connection], Any]) -> None:
+    def __init__(self, work: Callable[[Transaction], Any]) -> None:
         self.work = work
         self.finished = False
         self.result: Any = None
@@ -44,6 +45,7 @@ class Database:
                 raise StoreError(cause, next_step=f"Name another checkout's {FOLDER}, or an empty folder.")
         # Written once the tables exist, so it also tells a store that has been emptied from one that is being made.
         self._gitignore = self.path.with_name(".gitignore")
+        self.decoded = Decoded()
         self._lock = threading.RLock()
         self._turn, self._is_committing = threading.Condition(), False
         self._queue: list[_Work] = []
@@ -96,23 +98,31 @@ class Database:
             raise damaged(_EMPTIED)
         if version == migrations.FORMAT:
             return
-        if version and (run := liveness.driven_run(connection)):  # It could not record the end of its effect.
-            cause = f"the state store {FILE} must be upgraded, but an earlier notebook_agent is driving run {run}."
-            raise StoreError(cause, file=FILE, next_step="Wait for that run to pause, and try again.")
-        migrations.upgrade(connection, version)
+        with Transaction(connection, self.path, self.decoded) as transaction:
+            if version and (run := liveness.driven_run(transaction)):  # It could not record the end of its effect.
+                cause = f"the state store {FILE} must be upgraded, but an earlier notebook_agent is driving run {run}."
+                raise StoreError(cause, file=FILE, next_step="Wait for that run to pause, and try again.")
+            migrations.upgrade(transaction, version)
 
     def read(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        """Read what has been committed. The work of a `write` reads through its transaction instead."""
         with self._lock:
             try:
                 connection = self._open_connection() or (self._connect() if self.exists() else None)
+                if connection and connection.in_transaction:  # Under the lock, it can only be this thread's.
+                    raise RuntimeError("the work of a transaction read the store from outside that transaction")
                 return connection.execute(query, parameters).fetchall() if connection else []
             except (sqlite3.Error, OSError) as error:
                 if self.exists() and self.path.stat().st_size == 0 and self._gitignore.exists():
                     raise damaged(_EMPTIED) from None
                 raise _trouble(error) from None
 
-    def write(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        """Do `work` atomically and durably. Threads that arrive together share one commit, and so one disk flush."""
+    def write(self, work: Callable[[Transaction], T]) -> T:
+        """Do `work` atomically and durably, while nobody else writes.
+
+        Threads that arrive together share one commit, and so one disk flush. So `work` may run on another thread, and
+        is rolled back and run again if the work of another is refused.
+        """
         item, leads = _Work(work), False
         try:
             with self._turn:
@@ -148,12 +158,13 @@ class Database:
         connection.execute("BEGIN IMMEDIATE")
         if connection.execute("PRAGMA user_version").fetchone() != (migrations.FORMAT,):
             self._upgrade(connection)  # The file has been written over since it was opened.
-        for item in items:
-            try:
-                item.result = item.work(connection)
-            except StoreError as error:
-                item.error = error
-                return False
+        with Transaction(connection, self.path, self.decoded) as transaction:
+            for item in items:
+                try:
+                    item.result = item.work(transaction)
+                except StoreError as error:
+                    item.error = error
+                    return False
         connection.execute("COMMIT")
         return True
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import os
-import sqlite3
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -18,28 +17,29 @@ from notebook_agent.engine.event_fields import Meter, Reservation
 from notebook_agent.engine.requests import Failure
 from notebook_agent.store import ledger, liveness
 from notebook_agent.store.database import Database
+from notebook_agent.store.transaction import Transaction
 
 _LONGEST_SUBMIT = 1200.0
 
 
-def enqueue(connection: sqlite3.Connection, key: str, wanted: Reservation) -> Failure | None:
+def enqueue(transaction: Transaction, key: str, wanted: Reservation) -> Failure | None:
     """The day is charged the whole reservation until the result comes."""
-    if connection.execute("SELECT 1 FROM deferred_calls WHERE key = ?", (key,)).fetchone():
+    if transaction.read_one("SELECT 1 FROM deferred_calls WHERE key = ?", (key,)):
         return None
-    if failure := ledger.refusal(connection, wanted):
+    if failure := ledger.refusal(transaction, wanted):
         return failure
-    ledger.charge(connection, day := ledger.today(), budgets.Amount(wanted.tokens, wanted.cost))
+    ledger.charge(transaction, day := ledger.today(), budgets.Amount(wanted.tokens, wanted.cost))
     query = "INSERT INTO deferred_calls (key, day, tokens, cost) VALUES (?, ?, ?, ?)"
-    connection.execute(query, (key, day, wanted.tokens, wanted.cost))
+    transaction.execute(query, (key, day, wanted.tokens, wanted.cost))
     return None
 
 
-def settle(connection: sqlite3.Connection, key: str, meter: Meter) -> None:
+def settle(transaction: Transaction, key: str, meter: Meter) -> None:
     query = "SELECT day, tokens, cost FROM deferred_calls WHERE key = ? AND result IS NOT NULL"
-    for day, tokens, cost in connection.execute(query, (key,)).fetchall():
-        connection.execute("DELETE FROM deferred_calls WHERE key = ?", (key,))
+    for day, tokens, cost in transaction.read(query, (key,)):
+        transaction.execute("DELETE FROM deferred_calls WHERE key = ?", (key,))
         if not meter.unmetered:
-            ledger.charge(connection, day, budgets.Amount(meter.tokens - tokens, (meter.cost or 0.0) - cost))
+            ledger.charge(transaction, day, budgets.Amount(meter.tokens - tokens, (meter.cost or 0.0) - cost))
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,14 +110,14 @@ class DeferredCalls:
         """None if another process has sent one of these calls first."""
         made = Submission(os.urandom(8).hex(), time.time(), len(keys), total_bytes, account)
 
-        def work(connection: sqlite3.Connection) -> bool:
-            unsent = {key for (key,) in connection.execute("SELECT key FROM deferred_calls WHERE submission IS NULL")}
+        def work(transaction: Transaction) -> bool:
+            unsent = {key for (key,) in transaction.read("SELECT key FROM deferred_calls WHERE submission IS NULL")}
             if not unsent.issuperset(keys):
                 return False
             row = (made.id, made.at, made.size, made.bytes, account, made.id, liveness.host(), os.getpid())
-            connection.execute("INSERT INTO submissions VALUES (?, ?, ?, ?, ?, NULL, ?, ?, ?)", row)
+            transaction.execute("INSERT INTO submissions VALUES (?, ?, ?, ?, ?, NULL, ?, ?, ?)", row)
             query = "UPDATE deferred_calls SET submission = ? WHERE key = ?"
-            connection.executemany(query, [(made.id, key) for key in keys])
+            transaction.execute_many(query, [(made.id, key) for key in keys])
             return True
 
         liveness.HELD_HERE.add(made.id)
@@ -126,30 +126,30 @@ class DeferredCalls:
     def end_submission(self, submission: str, batch: str | None) -> None:
         liveness.HELD_HERE.discard(submission)
         query = "UPDATE submissions SET batch = ?, holder = NULL WHERE id = ?"
-        self._database.write(lambda connection: connection.execute(query, (batch, submission)).rowcount)
+        self._database.write(lambda transaction: transaction.execute(query, (batch, submission)))
 
     def withdraw(self, submission: str) -> None:
         """Its calls are unsent again."""
 
-        def work(connection: sqlite3.Connection) -> None:
+        def work(transaction: Transaction) -> None:
             query = "UPDATE deferred_calls SET submission = NULL WHERE submission = ? AND result IS NULL"
-            connection.execute(query, (submission,))
+            transaction.execute(query, (submission,))
 
         self._database.write(work)
 
     def keep_results(self, submission: str, results: Mapping[str, Data], tokens: Mapping[str, int]) -> None:
         """Each reservation shrinks to the share of its `tokens` that was used. No run may ever take the result."""
 
-        def work(connection: sqlite3.Connection) -> None:
+        def work(transaction: Transaction) -> None:
             query = "SELECT key, day, tokens, cost FROM deferred_calls WHERE submission = ? AND result IS NULL"
-            for key, day, reserved, cost in connection.execute(query, (submission,)).fetchall():
+            for key, day, reserved, cost in transaction.read(query, (submission,)):
                 if key not in results:
                     continue
                 used = min(tokens.get(key, 0), reserved)
                 share = cost * used / reserved
-                ledger.charge(connection, day, budgets.Amount(used - reserved, share - cost))
+                ledger.charge(transaction, day, budgets.Amount(used - reserved, share - cost))
                 row = (json.dumps(results[key]), used, share, key)
-                connection.execute("UPDATE deferred_calls SET result = ?, tokens = ?, cost = ? WHERE key = ?", row)
+                transaction.execute("UPDATE deferred_calls SET result = ?, tokens = ?, cost = ? WHERE key = ?", row)
 
         self._database.write(work)
 
@@ -159,4 +159,4 @@ class DeferredCalls:
     def keep_refused_schemas(self, keys: set[str]) -> None:
         """A row that is sent again by another process must not meet the same refusal a day later."""
         query, rows = "INSERT OR IGNORE INTO refused_schemas VALUES (?)", [(key,) for key in keys]
-        self._database.write(lambda connection: connection.executemany(query, rows).rowcount)
+        self._database.write(lambda transaction: transaction.execute_many(query, rows))

@@ -2,16 +2,11 @@
 
 from __future__ import annotations
 
-from weakref import WeakKeyDictionary
-
 from notebook_agent.engine.events import Defined, Event, Named, Started
 from notebook_agent.engine.state import State
 from notebook_agent.store import codec
-from notebook_agent.store.location import Reader
 from notebook_agent.store.payloads import Unpacker
-
-# By their stored text. The rows of a batch have the same definitions, and keep one copy of them in memory.
-_DEFINITIONS: WeakKeyDictionary[Reader, dict[str, Event]] = WeakKeyDictionary()
+from notebook_agent.store.transaction import Reader
 
 
 class EventLog:
@@ -19,7 +14,7 @@ class EventLog:
 
     def __init__(self, database: Reader, run: str) -> None:
         self._database, self._run = database, run
-        self._decoder, self._unpacker = codec.Decoder(), Unpacker(database)
+        self._unpacker = Unpacker(database)
         self.count = 0
 
     def fetch(self, most: int = -1) -> list[Event]:
@@ -30,9 +25,9 @@ class EventLog:
 
     def _event(self, version: int, kind: str, step: str, body: str) -> Event:
         is_shared = version == codec.FORMAT and codec.KINDS.get(kind) in (Defined, Named)
-        known = _DEFINITIONS.setdefault(self._database, {}) if is_shared else {}
+        known = self._database.decoded.definitions if is_shared else {}
         if body not in known:
-            known[body] = self._decoder.decode(codec.Row(version, kind, step, self._unpacker.unpack(body)))
+            known[body] = codec.decode(codec.Row(version, kind, step, self._unpacker.unpack(body)))
         return known[body]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sqlite3
 import time
 from collections.abc import Iterable
 
@@ -11,15 +10,16 @@ from notebook_agent.engine.events import Gathered
 from notebook_agent.store import codec, liveness
 from notebook_agent.store.database import Database
 from notebook_agent.store.payloads import Unpacker
+from notebook_agent.store.transaction import Transaction
 
 _PARENT = "SELECT parent FROM children WHERE child = ? ORDER BY at DESC LIMIT 1"
 
 
-def set_children(connection: sqlite3.Connection, parent: str, children: Iterable[str]) -> None:
+def set_children(transaction: Transaction, parent: str, children: Iterable[str]) -> None:
     """A child may be named here before it is in `runs`."""
     now = time.time()
-    connection.execute("DELETE FROM children WHERE parent = ?", (parent,))
-    connection.executemany("INSERT INTO children VALUES (?, ?, ?)", [(parent, child, now) for child in children])
+    transaction.execute("DELETE FROM children WHERE parent = ?", (parent,))
+    transaction.execute_many("INSERT INTO children VALUES (?, ?, ?)", [(parent, child, now) for child in children])
 
 
 def parent(database: Database, run: str) -> str | None:
@@ -34,40 +34,40 @@ def gathered_since(database: Database, since: float) -> dict[str, str]:
         "WHERE run IN (SELECT id FROM runs WHERE updated >= ?) AND kind = 'gathered' AND at >= ?"
     )
     found: dict[str, str] = {}
-    decoder, unpacker = codec.Decoder(), Unpacker(database)
+    unpacker = Unpacker(database)
     for run, version, step, body in database.read(query, (since, since)):
-        event = decoder.decode(codec.Row(version, "gathered", step, unpacker.unpack(body)))
+        event = codec.decode(codec.Row(version, "gathered", step, unpacker.unpack(body)))
         assert isinstance(event, Gathered)
         found |= {child.run: run for child in event.children}
     return found
 
 
-def ancestors(connection: sqlite3.Connection, run: str) -> list[str]:
+def ancestors(transaction: Transaction, run: str) -> list[str]:
     """From its parent up."""
     found: list[str] = []
-    while (row := connection.execute(_PARENT, (run,)).fetchone()) and row[0] not in found:
+    while (row := transaction.read_one(_PARENT, (run,))) and row[0] not in found:
         found.append(run := row[0])
     return found
 
 
-def charge(connection: sqlite3.Connection, run: str, amount: Amount) -> None:
+def charge(transaction: Transaction, run: str, amount: Amount) -> None:
     query = "UPDATE runs SET child_tokens = child_tokens + ?, child_cost = child_cost + ? WHERE id = ?"
-    for ancestor in ancestors(connection, run):
-        connection.execute(query, (*amount, ancestor))
+    for ancestor in ancestors(transaction, run):
+        transaction.execute(query, (*amount, ancestor))
 
 
-def spent(connection: sqlite3.Connection, run: str) -> Amount:
+def spent(transaction: Transaction, run: str) -> Amount:
     """By this run and its descendants."""
     query = "SELECT input_tokens + output_tokens + child_tokens, coalesce(cost, 0) + child_cost FROM runs WHERE id = ?"
-    return Amount(*connection.execute(query, (run,)).fetchone())
+    return Amount(*transaction.read_one(query, (run,)))
 
 
 def shared_tokens(database: Database, run: str) -> int:
     """What has been spent of the budget that this run shares as a child. Nothing, if it is no child."""
 
-    def read(connection: sqlite3.Connection) -> int:
-        above = ancestors(connection, run)
-        return int(spent(connection, above[-1]).tokens) if above else 0
+    def read(transaction: Transaction) -> int:
+        above = ancestors(transaction, run)
+        return int(spent(transaction, above[-1]).tokens) if above else 0
 
     return database.write(read) if parent(database, run) else 0
 

@@ -11,30 +11,31 @@ from notebook_agent.base import files, limits
 from notebook_agent.errors import ProjectError, StoreError
 from notebook_agent.store.database import Database
 from notebook_agent.store.location import FOLDER
+from notebook_agent.store.transaction import Reader, Transaction
 
 LIST = "notebook-agent-stores.txt"
 _HEADER = "# The stores that may make this project's writes. Commit this file.\n"
 
 
-def _list_of(database: Database) -> Path:
-    return database.root / LIST
-
-
-def _text(database: Database) -> str:
-    path = _list_of(database)
+def _text(root: Path) -> str:
+    path = root / LIST
     return files.decode(files.read_bytes(path, LIST, limits.YAML_BYTES), LIST) if path.exists() else ""
 
 
-def _listed(database: Database) -> list[str]:
-    return [word for line in _text(database).splitlines() for word in line.partition("#")[0].split()]
+def _listed(root: Path) -> list[str]:
+    return [word for line in _text(root).splitlines() for word in line.partition("#")[0].split()]
 
 
-def _own_id(database: Database) -> str | None:
-    return next((str(found) for (found,) in database.read("SELECT id FROM identity")), None)
+def _own_id(reader: Reader) -> str | None:
+    return next((str(found) for (found,) in reader.read("SELECT id FROM identity")), None)
 
 
 def refuse_unlisted(database: Database) -> None:
-    if (listed := _listed(database)) and _own_id(database) not in listed:
+    _refuse_unless_among(_listed(database.root), database)
+
+
+def _refuse_unless_among(listed: list[str], reader: Reader) -> None:
+    if listed and _own_id(reader) not in listed:
         raise StoreError(
             "this project has made writes from another store, so the one here does not know what has been sent.",
             file=LIST,
@@ -43,23 +44,25 @@ def refuse_unlisted(database: Database) -> None:
         )
 
 
-def note_first_write(database: Database) -> None:
-    """Call it before each write, once the store exists. Raises StoreError if the store may not write."""
-    if _listed(database):
-        refuse_unlisted(database)
+def note_first_write(database: Database, transaction: Transaction) -> None:
+    """List the store if none is listed. Call it before each write. Raises StoreError if the store may not write."""
+    if listed := _listed(database.root):
+        _refuse_unless_among(listed, transaction)
         return
     try:
-        add(database)
+        _add(database.root, _own_id(transaction))
     except ProjectError as error:
         raise StoreError(f"nothing was written, because {error.cause}", next_step=error.next_step) from None
     database.say(f"This is the project's first write. Commit {LIST}, so that no other checkout repeats its writes.")
 
 
 def add(database: Database) -> bool:
-    """False if the store was listed already."""
-    if (own := _own_id(database)) is None:  # Only a write makes the store.
-        own = database.write(lambda connection: connection.execute("SELECT id FROM identity").fetchone()[0])
-    if own in _listed(database):
+    """List the store. False if it was listed already."""
+    return _add(database.root, _own_id(database) or database.write(_own_id))  # Only a write makes the store.
+
+
+def _add(root: Path, own: str | None) -> bool:
+    if own in _listed(root):
         return False
-    files.write_atomically(_list_of(database), f"{(_text(database) or _HEADER).rstrip()}\n{own}\n", LIST)
+    files.write_atomically(root / LIST, f"{(_text(root) or _HEADER).rstrip()}\n{own}\n", LIST)
     return True

@@ -10,15 +10,16 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_value import File, reading
 from notebook_agent.errors import ProjectError, StoreError
 from notebook_agent.store.location import FOLDER
+from notebook_agent.store.transaction import Reader
 
 _NAME = "files"
 
 
-def folder_beside(database: Path) -> Path:
-    return database.with_name(_NAME)
+def folder_beside(database: Reader) -> Path:
+    return database.path.with_name(_NAME)
 
 
-def keep(database: Path, found: Iterable[File]) -> None:
+def keep(database: Reader, found: Iterable[File]) -> None:
     """A copy is durable before any record refers to it.
 
     A file that has changed on disk gets no copy. Its record is written all the same, since it may be the end of an
@@ -26,7 +27,7 @@ def keep(database: Path, found: Iterable[File]) -> None:
     """
     for file in found:
         try:
-            database.parent.mkdir(mode=0o700, exist_ok=True)
+            database.path.parent.mkdir(mode=0o700, exist_ok=True)
             with suppress(Unfit), reading(file) as content:
                 content.keep_in(folder_beside(database), f"{FOLDER}/{_NAME}")
         except (ProjectError, OSError) as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sqlite3
 import threading
 import time
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from functools import partial
 from notebook_agent.errors import StoreError
 from notebook_agent.store import liveness
 from notebook_agent.store.database import Database
+from notebook_agent.store.transaction import Transaction
 
 SECONDS = 60.0
 _kept: set[Lease] = set()
@@ -24,29 +24,37 @@ class Lease:
     def __init__(self, database: Database, run: str) -> None:
         self.database, self._run, self._token = database, run, os.urandom(8).hex()
 
-    def take(self, connection: sqlite3.Connection) -> bool:
+    def take(self, transaction: Transaction) -> bool:
+        """Hold the run until `release`. False if another holder is alive."""
+        return self._take(transaction, self.columns())
+
+    def take_briefly(self, transaction: Transaction) -> bool:
+        """Hold the run for this transaction only, after which nobody holds it. False if another holder is alive."""
+        return self._take(transaction, (None, *self.columns()[1:]))
+
+    def _take(self, transaction: Transaction, columns: tuple[object, ...]) -> bool:
         taking = "UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?"
-        values = *self.columns(), self._run
-        if connection.execute(f"{taking} AND (holder IS NULL OR holder = ?)", (*values, self._token)).rowcount:
+        values = *columns, self._run
+        if transaction.execute(f"{taking} AND (holder IS NULL OR holder = ?)", (*values, self._token)):
             return True
-        row = connection.execute("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self._run,)).fetchone()
+        row = transaction.read_one("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self._run,))
         if row is None:
             raise StoreError(f"run {self._run} is no longer in the state store.", next_step="Start a new run.")
         if liveness.is_alive(*row):
             return False
-        connection.execute(taking, values)
+        transaction.execute(taking, values)
         return True
 
     def columns(self) -> tuple[str, str, int, float]:
         """The holder, host, pid and until of a run that this process has taken."""
         return self._token, liveness.host(), os.getpid(), time.time() + SECONDS
 
-    def renew(self, connection: sqlite3.Connection) -> None:
+    def renew(self, transaction: Transaction) -> None:
         renewal = time.time() + SECONDS, self._run, self._token
-        connection.execute("UPDATE runs SET until = ? WHERE id = ? AND holder = ?", renewal)
+        transaction.execute("UPDATE runs SET until = ? WHERE id = ? AND holder = ?", renewal)
 
-    def release(self, connection: sqlite3.Connection) -> None:
-        connection.execute("UPDATE runs SET holder = NULL WHERE id = ? AND holder = ?", (self._run, self._token))
+    def release(self, transaction: Transaction) -> None:
+        transaction.execute("UPDATE runs SET holder = NULL WHERE id = ? AND holder = ?", (self._run, self._token))
 
     def is_held_by_anybody(self) -> bool:
         rows = self.database.read("SELECT holder, host, pid, until FROM runs WHERE id = ?", (self._run,))
@@ -78,6 +86,6 @@ def _renew_forever() -> None:
                 database.write(partial(_renew, [lease for lease in kept if lease.database is database]))
 
 
-def _renew(leases: list[Lease], connection: sqlite3.Connection) -> None:
+def _renew(leases: list[Lease], transaction: Transaction) -> None:
     for lease in leases:
-        lease.renew(connection)
+        lease.renew(transaction)

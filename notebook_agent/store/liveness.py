@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import socket
-import sqlite3
 import time
 from contextlib import suppress
 from functools import cache
+
+from notebook_agent.store.transaction import Transaction
 
 HELD_HERE: set[str] = set()  # The tokens of the leases that this process holds.
 
@@ -44,11 +45,11 @@ def _is_running(pid: int) -> bool:
     return True
 
 
-def is_driven(connection: sqlite3.Connection, run: str) -> bool:
-    row = connection.execute("SELECT holder, host, pid, until FROM runs WHERE id = ?", (run,)).fetchone()
+def is_driven(transaction: Transaction, run: str) -> bool:
+    row = transaction.read_one("SELECT holder, host, pid, until FROM runs WHERE id = ?", (run,))
     return bool(row) and is_alive(*row)
 
 
-def driven_run(connection: sqlite3.Connection) -> str | None:
-    rows = connection.execute("SELECT id, holder, host, pid, until FROM runs WHERE holder IS NOT NULL").fetchall()
+def driven_run(transaction: Transaction) -> str | None:
+    rows = transaction.read("SELECT id, holder, host, pid, until FROM runs WHERE holder IS NOT NULL")
     return next((str(run) for run, *lease in rows if is_alive(*lease)), None)

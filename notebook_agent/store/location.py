@@ -2,22 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from pathlib import Path
-from typing import Any, Protocol
-
 from notebook_agent.errors import StoreError
 
 FOLDER = ".notebook-agent"
 FILE = f"{FOLDER}/state.db"
-
-
-class Reader(Protocol):
-    """The database, or during a migration its open transaction."""
-
-    path: Path
-
-    def read(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]: ...
 
 
 def damaged(reason: str) -> StoreError:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import json
-import sqlite3
 
 from notebook_agent.engine.safety import keys
 from notebook_agent.store import migration_4
+from notebook_agent.store.transaction import Transaction
 
 APPLICATION = 0x6E626167
 _FORMAT_1 = (
@@ -71,6 +71,8 @@ _FORMAT_4 = (
     "DROP TABLE names_before_format_3",
     "ALTER TABLE runs RENAME COLUMN job_key TO record_key",
     "ALTER TABLE runs ADD COLUMN superseded_by TEXT",
+    "ALTER TABLE runs ADD COLUMN predates_receipts INTEGER NOT NULL DEFAULT 0",
+    "UPDATE runs SET predates_receipts = 1 WHERE id IN (SELECT run FROM events WHERE seq = 0 AND format = 1)",
     "UPDATE runs SET kind = 'trial' WHERE kind = 'evaluation'",
     """CREATE TABLE record_keys (
         form TEXT NOT NULL, run TEXT NOT NULL, key TEXT NOT NULL, PRIMARY KEY (form, run, key)) WITHOUT ROWID""",
@@ -86,29 +88,29 @@ _FORMAT_4 = (
 FORMAT = 4
 
 
-def upgrade(connection: sqlite3.Connection, version: int) -> None:
-    """The caller holds the transaction."""
+def upgrade(transaction: Transaction, version: int) -> None:
+    """Bring a store of this version to today's format."""
     for number, statements in enumerate((_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)[version:], version + 1):
         for statement in statements:
-            connection.execute(statement)
+            transaction.execute(statement)
         if number == 2:
-            _give_forks_their_keys(connection)
+            _give_forks_their_keys(transaction)
         elif number == 4:
-            migration_4.Migration(connection).run()
-            connection.execute("DROP TABLE erased")
-    connection.execute(f"PRAGMA user_version = {FORMAT}")
+            migration_4.Migration(transaction).run()
+            transaction.execute("DROP TABLE erased")
+    transaction.execute(f"PRAGMA user_version = {FORMAT}")
 
 
-def _give_forks_their_keys(connection: sqlite3.Connection) -> None:
+def _give_forks_their_keys(transaction: Transaction) -> None:
     """In format 1 a fork had no key. Parents come first, so a fork of a fork finds its parent's."""
     first_events = "SELECT id, body FROM runs JOIN events ON run = id AND seq = 0 WHERE json_valid(body) AND "
     forks = f"{first_events} json_extract(body, '$.forked_from') IS NOT NULL ORDER BY runs.rowid"
-    for fork, body in connection.execute(forks).fetchall():
+    for fork, body in transaction.read(forks):
         start = json.loads(body)
-        for _, parent_body in connection.execute(f"{first_events} id = ?", (start["forked_from"],)).fetchall():
+        for _, parent_body in transaction.read(f"{first_events} id = ?", (start["forked_from"],)):
             parent = json.loads(parent_body)
             parent_key = parent.get("job_key") or parent.get("row") or parent.get("key")
             if key := keys.key_for_fork(parent_key, parent.get("row"), parent["data"]):
-                connection.execute("UPDATE runs SET job_key = ? WHERE id = ?", (key, fork))
+                transaction.execute("UPDATE runs SET job_key = ? WHERE id = ?", (key, fork))
                 query = "UPDATE events SET body = ? WHERE run = ? AND seq = 0"
-                connection.execute(query, (json.dumps(start | {"job_key": key}), fork))
+                transaction.execute(query, (json.dumps(start | {"job_key": key}), fork))

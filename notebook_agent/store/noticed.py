@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import sqlite3
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from notebook_agent.store.database import Database
+from notebook_agent.store.transaction import Transaction
 
 
 class Claim(NamedTuple):
@@ -17,15 +17,13 @@ class Claim(NamedTuple):
 def claim(database: Database, wanted: Sequence[Claim]) -> list[Claim]:
     """Those that nobody had."""
 
-    def work(connection: sqlite3.Connection) -> list[Claim]:
-        return [
-            each for each in wanted if connection.execute("INSERT OR IGNORE INTO noticed VALUES (?, ?)", each).rowcount
-        ]
+    def work(transaction: Transaction) -> list[Claim]:
+        return [each for each in wanted if transaction.execute("INSERT OR IGNORE INTO noticed VALUES (?, ?)", each)]
 
     return database.write(work)
 
 
 def release(database: Database, claims: Sequence[Claim]) -> None:
     database.write(
-        lambda connection: connection.executemany("DELETE FROM noticed WHERE run = ? AND notice = ?", claims)
+        lambda transaction: transaction.execute_many("DELETE FROM noticed WHERE run = ? AND notice = ?", claims)
     )

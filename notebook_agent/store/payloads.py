@@ -15,18 +15,17 @@ import hashlib
 import json
 import os
 import re
-import sqlite3
 import zlib
 from collections.abc import Iterator
 from functools import lru_cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from notebook_agent.base import file_value
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import FRAME_KEY, Data, Frame, digest
 from notebook_agent.store import kept_files
-from notebook_agent.store.location import Reader, damaged
+from notebook_agent.store.location import damaged
+from notebook_agent.store.transaction import Reader, Transaction
 
 PIECE_MARK = "\x1f"
 _FILE_AS_STORED, _FILE_IN_MEMORY = '{"\\u0024file":', f"$file {os.urandom(16).hex()}"
@@ -39,13 +38,16 @@ class _Cut(NamedTuple):
     pieces: str  # A JSON object, by digest.
 
 
-def pack(connection: sqlite3.Connection, value: Any, is_shared: bool = False) -> str:
-    """`is_shared` says that the whole value is likely to be stored again as it is."""
-    text = _as_json(connection, value)
+def pack(transaction: Transaction, value: Any, is_shared: bool = False) -> str:
+    """Return the text to store for a value. `is_shared` says that the whole value is likely to be stored again."""
+    text = _as_json(transaction, value)
     if len(text) < (_SHORTEST_PIECE if is_shared else _LONG):
         return text
     cut = _cut_shared(text) if is_shared else _cut(text)
-    connection.execute("INSERT OR IGNORE INTO texts SELECT key, value FROM json_each(?)", (cut.pieces,))
+    if cut.text != text and cut.pieces not in transaction.stored_pieces:
+        transaction.execute("INSERT OR IGNORE INTO texts SELECT key, value FROM json_each(?)", (cut.pieces,))
+        if is_shared:  # The rows that share a commit have the same definitions.
+            transaction.stored_pieces.add(cut.pieces)
     return cut.text
 
 
@@ -71,15 +73,14 @@ def _cut_shared(text: str) -> _Cut:
     return _cut(text, is_shared=True)
 
 
-def _as_json(connection: sqlite3.Connection, whole: Any) -> str:
+def _as_json(transaction: Transaction, whole: Any) -> str:
     def reference(value: Frame | File) -> Data:
         if isinstance(value, File):
-            _, _, database = connection.execute("PRAGMA database_list").fetchone()
-            kept_files.keep(Path(database), [value])
+            kept_files.keep(transaction, [value])
             return {_FILE_IN_MEMORY: file_value.reference(value)}
         key = _frame_key(value)
-        if not connection.execute("SELECT 1 FROM frames WHERE digest = ?", (key,)).fetchone():
-            connection.execute("INSERT INTO frames VALUES (?, ?)", (key, _as_json(connection, value.body)))
+        if not transaction.read_one("SELECT 1 FROM frames WHERE digest = ?", (key,)):
+            transaction.execute("INSERT INTO frames VALUES (?, ?)", (key, _as_json(transaction, value.body)))
         return {FRAME_KEY: key}
 
     text = json.dumps(whole, default=reference, separators=(",", ":"))
@@ -147,7 +148,7 @@ class Unpacker:
     def _revived(self, value: Data) -> Any:
         if _FILE_IN_MEMORY in value:
             with file_value.reading(file := file_value.referred_to(value[_FILE_IN_MEMORY])) as content:
-                content.look_in(kept_files.folder_beside(self._database.path))
+                content.look_in(kept_files.folder_beside(self._database))
             return file
         if (key := value.get(FRAME_KEY)) is None:
             return value

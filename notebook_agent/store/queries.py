@@ -64,8 +64,9 @@ def queued_keys(database: Database, names: Sequence[str]) -> set[str]:
     return {key for name in names for (key,) in database.read(query, (name,))}
 
 
-def runs_of_format_1(database: Database) -> set[str]:
-    return {run for (run,) in database.read("SELECT id FROM runs JOIN events ON run = id AND seq = 0 WHERE format = 1")}
+def runs_before_receipts(database: Database) -> set[str]:
+    """Return the runs whose batches kept no receipt for a file of results."""
+    return {run for (run,) in database.read("SELECT id FROM runs WHERE predates_receipts")}
 
 
 def runs(database: Database) -> list[RunSummary]:
@@ -97,7 +98,7 @@ def openings(database: Database) -> Iterator[tuple[str, Started | Heard]]:
     unpacker = Unpacker(database)
     for run, version, kind, body in rows:
         with suppress(StoreError):
-            event = codec.Decoder().decode(codec.Row(version, kind, "", unpacker.unpack(body)))
+            event = codec.decode(codec.Row(version, kind, "", unpacker.unpack(body)))
             if isinstance(event, Started | Heard):
                 yield run, event
 
@@ -109,9 +110,9 @@ def decisions(database: Database, most: int = -1, before: float | None = None) -
         "WHERE events.kind IN ('decided', 'endorsed') AND at < coalesce(?, 1e99) ORDER BY at DESC, seq DESC LIMIT ?",
         (before, most),
     )
-    found, decoder, unpacker = [], codec.Decoder(), Unpacker(database)
+    found, unpacker = [], Unpacker(database)
     for run, name, version, kind, step, at, body in reversed(rows):
-        event = decoder.decode(codec.Row(version, kind, step, unpacker.unpack(body)))
+        event = codec.decode(codec.Row(version, kind, step, unpacker.unpack(body)))
         assert isinstance(event, Decided | Endorsed)
         found.append(Decision(run, name, event.approval if isinstance(event, Endorsed) else event, at))
     return found

@@ -6,7 +6,6 @@ The cases themselves are never stored. Their gates were answered by fixtures, so
 from __future__ import annotations
 
 import itertools
-import sqlite3
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -20,6 +19,7 @@ from notebook_agent.engine.state import State
 from notebook_agent.store import codec, ledger, payloads
 from notebook_agent.store.database import Database
 from notebook_agent.store.run_store import RunStore
+from notebook_agent.store.transaction import Transaction
 
 _BUDGET_WAIT = 600.0
 
@@ -45,7 +45,7 @@ class RecordingAccount:
     def reserve(self, wanted: Reservation) -> str | Failure:
         """The name of the reservation, or why the day's budget refuses it."""
         name, deadline = f"{self._run}{ledger.PART}{next(self._numbers)}", time.monotonic() + _BUDGET_WAIT
-        while failure := self._database.write(lambda connection: ledger.reserve(connection, name, wanted)):
+        while failure := self._database.write(lambda transaction: ledger.reserve(transaction, name, wanted)):
             if not failure.may_pass or time.monotonic() > deadline:
                 return failure
             time.sleep(0.05)
@@ -55,15 +55,15 @@ class RecordingAccount:
         """With no answer, the call was interrupted, and what it cost is not known."""
         meter = answer.meter if answer else ledger.UNKNOWN
 
-        def work(connection: sqlite3.Connection) -> None:
-            ledger.settle(connection, reservation, meter)
+        def work(transaction: Transaction) -> None:
+            ledger.settle(transaction, reservation, meter)
             if meter.is_paid:
-                ledger.add_to_run(connection, self._run, meter)
+                ledger.add_to_run(transaction, self._run, meter)
             if isinstance(answer, Reply):
-                body = payloads.pack(connection, codec.encode_reply(answer))
-                connection.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, body))
+                body = payloads.pack(transaction, codec.encode_reply(answer))
+                transaction.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, body))
             else:  # An older reply is not what this recording has shown.
-                connection.execute("DELETE FROM replies WHERE key = ?", (key,))
+                transaction.execute("DELETE FROM replies WHERE key = ?", (key,))
 
         self._database.write(work)
 
@@ -75,4 +75,4 @@ class RecordingAccount:
 
     def drop_replies(self, keys: Iterable[str]) -> None:
         rows = [(key,) for key in keys]
-        self._database.write(lambda connection: connection.executemany("DELETE FROM replies WHERE key = ?", rows))
+        self._database.write(lambda transaction: transaction.execute_many("DELETE FROM replies WHERE key = ?", rows))

@@ -10,12 +10,10 @@ is that key, and its old one does not count for those columns: customer 7 is not
 from __future__ import annotations
 
 import json
-import sqlite3
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from notebook_agent.base.values import digest
 from notebook_agent.definitions.expressions.template import ROOT
@@ -29,12 +27,11 @@ from notebook_agent.engine.safety.record import Footprint, Record
 from notebook_agent.engine.safety.rows import EarlierRun
 from notebook_agent.errors import StoreError
 from notebook_agent.store import codec, event_log, liveness, payloads
-from notebook_agent.store.location import Reader
+from notebook_agent.store.transaction import Reader, Transaction
 
 # Release 2 kept no pipeline's name with an erased run. It is only inside the hash of its key.
 UNKNOWN_PIPELINE = ""
 _MOST_DECODED = 2000
-_DECODED: WeakKeyDictionary[Reader, dict[str, Footprint]] = WeakKeyDictionary()  # By their stored text.
 _IN = "IN (SELECT value FROM json_each(?))"
 
 
@@ -46,16 +43,16 @@ class RecordId(NamedTuple):
     is_trial: bool = False  # Trials are kept under their keys too, and apart from the record.
 
 
-def add_key(connection: sqlite3.Connection, run: str, key: str) -> str:
+def add_key(transaction: Transaction, run: str, key: str) -> str:
     """Returns the form by which it is looked up."""
     form = keys.loose(key)
-    connection.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (form, run, key))
+    transaction.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (form, run, key))
     return form
 
 
-def keep_footprint(connection: sqlite3.Connection, left: Footprint, key_columns: Sequence[str], began: float) -> None:
-    body = payloads.pack(connection, codec.encode_footprint(left))
-    connection.execute(
+def keep_footprint(transaction: Transaction, left: Footprint, key_columns: Sequence[str], began: float) -> None:
+    body = payloads.pack(transaction, codec.encode_footprint(left))
+    transaction.execute(
         "INSERT INTO footprints VALUES (?, ?, ?, ?, ?, NULL) ON CONFLICT (run) DO UPDATE SET body = excluded.body",
         (left.run, left.pipeline, _keyed_by(left.pipeline, key_columns), began, body),
     )
@@ -81,6 +78,14 @@ def runs(reader: Reader, which: RecordId) -> list[EarlierRun]:
         EarlierRun(run, status, fingerprint, liveness.is_alive(*lease), partial(event_log.state_of, reader, run))
         for run, status, fingerprint, *lease in rows
     ]
+
+
+def keys_without_runs(reader: Reader, pipeline_names: Sequence[str], wanted: Iterable[str]) -> set[str]:
+    """Return keys for which `runs` would find nothing now, by one look-up."""
+    forms = {key: keys.loose(key) for key in wanted}
+    query = f"SELECT DISTINCT form FROM record_keys CROSS JOIN runs ON id = run WHERE form {_IN} AND name {_IN}"
+    taken = {form for (form,) in reader.read(query, (json.dumps([*forms.values()]), json.dumps(pipeline_names)))}
+    return {key for key, form in forms.items() if form not in taken}
 
 
 def footprints(reader: Reader, which: RecordId, of_others_than: str | None = None) -> Record:
@@ -119,7 +124,7 @@ def _forms(salt: str, pipeline_names: Sequence[str], key: str) -> list[str]:
 
 
 def _decoded(reader: Reader, body: str) -> Footprint:
-    known = _DECODED.setdefault(reader, {})
+    known = reader.decoded.footprints
     if (left := known.get(body)) is None:
         if len(known) >= _MOST_DECODED:
             known.clear()
@@ -186,22 +191,24 @@ def _has_any(left: Footprint, targets: Sequence[Target]) -> bool:
     return any(old.action == now.action and record.is_same_write(old, now) for old in known for now in targets)
 
 
-def place(connection: sqlite3.Connection, pipeline: str, key_columns: Sequence[str], matches: Iterable[Match]) -> None:
+def place(transaction: Transaction, pipeline: str, key_columns: Sequence[str], matches: Iterable[Match]) -> None:
     """Put each run under the keys by which it has been recognised, unless another process just has."""
-    (salt,), keyed_by = connection.execute("SELECT value FROM salt").fetchone(), _keyed_by(pipeline, key_columns)
+    (salt,), keyed_by = transaction.read_one("SELECT value FROM salt"), _keyed_by(pipeline, key_columns)
     for run, key, _, is_final in matches:
         query = "SELECT pipeline, run IN (SELECT id FROM runs) FROM footprints WHERE run = ? AND keyed_by != ?"
-        for stored_name, is_whole in connection.execute(query, (run, keyed_by)).fetchall():
+        for stored_name, is_whole in transaction.read(query, (run, keyed_by)):
             only_for = [pipeline] if stored_name == UNKNOWN_PIPELINE else []
-            form = add_key(connection, run, key) if is_whole else _add_erased_key(connection, run, key, salt, only_for)
+            form = (
+                add_key(transaction, run, key) if is_whole else _add_erased_key(transaction, run, key, salt, only_for)
+            )
             if is_final:
                 query = "UPDATE footprints SET keyed_by = ?, recognised_as = ? WHERE run = ?"
-                connection.execute(query, (keyed_by, form, run))
+                transaction.execute(query, (keyed_by, form, run))
 
 
-def _add_erased_key(connection: sqlite3.Connection, run: str, key: str, salt: str, only_for: Sequence[str]) -> str:
+def _add_erased_key(transaction: Transaction, run: str, key: str, salt: str, only_for: Sequence[str]) -> str:
     form = digest([salt, *only_for, keys.loose(key)])
-    connection.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (form, run, digest([salt, key])))
+    transaction.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (form, run, digest([salt, key])))
     return form
 
 
@@ -209,15 +216,15 @@ def keys_of(reader: Reader, run: str) -> list[str]:
     return [key for (key,) in reader.read("SELECT key FROM record_keys WHERE run = ?", (run,))]
 
 
-def erase(connection: sqlite3.Connection, left: Footprint, key_columns: Sequence[str], began: float) -> None:
+def erase(transaction: Transaction, left: Footprint, key_columns: Sequence[str], began: float) -> None:
     """Put the run's erased footprint under hashes of its keys. Nothing stays of a run that neither wrote nor asked."""
-    own_keys = connection.execute("SELECT key FROM record_keys WHERE run = ?", (left.run,)).fetchall()
-    connection.execute("DELETE FROM record_keys WHERE run = ?", (left.run,))
+    own_keys = transaction.read("SELECT key FROM record_keys WHERE run = ?", (left.run,))
+    transaction.execute("DELETE FROM record_keys WHERE run = ?", (left.run,))
     if not (own_keys and (left.writes or left.guards)):
-        connection.execute("DELETE FROM footprints WHERE run = ?", (left.run,))
+        transaction.execute("DELETE FROM footprints WHERE run = ?", (left.run,))
         return
-    keep_footprint(connection, left, key_columns, began)
-    (salt,) = connection.execute("SELECT value FROM salt").fetchone()
+    keep_footprint(transaction, left, key_columns, began)
+    (salt,) = transaction.read_one("SELECT value FROM salt")
     for (key,) in own_keys:
         query = "UPDATE footprints SET recognised_as = ? WHERE run = ? AND recognised_as = ?"
-        connection.execute(query, (_add_erased_key(connection, left.run, key, salt, []), left.run, keys.loose(key)))
+        transaction.execute(query, (_add_erased_key(transaction, left.run, key, salt, []), left.run, keys.loose(key)))

@@ -24,12 +24,12 @@ def add(database: Database, name: str) -> str:
     """A new token, which takes the place of any that this person had."""
     token = secrets.token_urlsafe(32)
     row = (name, _hash(token.encode()), time.time())
-    database.write(lambda connection: connection.execute("INSERT OR REPLACE INTO reviewers VALUES (?, ?, ?)", row))
+    database.write(lambda transaction: transaction.execute("INSERT OR REPLACE INTO reviewers VALUES (?, ?, ?)", row))
     return token
 
 
 def remove(database: Database, name: str) -> bool:
-    return database.write(lambda it: it.execute("DELETE FROM reviewers WHERE name = ?", (name,)).rowcount > 0)
+    return database.write(lambda transaction: transaction.execute("DELETE FROM reviewers WHERE name = ?", (name,)) > 0)
 
 
 def listed(database: Database) -> list[Reviewer]:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import sqlite3
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from notebook_agent.engine import commands, history
 from notebook_agent.engine.events import (
@@ -40,9 +39,26 @@ from notebook_agent.store import claims, codec, deferred_calls, families, identi
 from notebook_agent.store.database import Database
 from notebook_agent.store.event_log import EventLog
 from notebook_agent.store.leases import Lease
+from notebook_agent.store.transaction import Reader, Transaction
 
 T = TypeVar("T")
 _LEASE_WAIT, _EFFECT_WAIT = 2.0, 600.0
+_EVENTS_AT_ONCE = 100  # An older SQLite takes at most 999 parameters.
+
+
+class Addition(NamedTuple):
+    """Events that hold for a run whose events are `seen`."""
+
+    store: RunStore
+    seen: list[Event]
+    events: list[Event]
+
+
+def add_where_unchanged(database: Database, additions: Sequence[Addition]) -> list[bool]:
+    """Write them in one commit, and say of each whether it was written. See `RunStore.add_if_unchanged`."""
+    return database.write(
+        lambda transaction: [store.add_if_unchanged(transaction, seen, events) for store, seen, events in additions]
+    )
 
 
 class RunStore:
@@ -67,28 +83,29 @@ class RunStore:
             self._commit(lambda _: None)
 
     def begin(self, event: ModelCallBegan | ReadBegan) -> Reply | Failure | None:
-        def instead(connection: sqlite3.Connection) -> Reply | Failure | None:
+        def instead(transaction: Transaction) -> Reply | Failure | None:
             if isinstance(event, ReadBegan):
                 return None
-            if stored := self._stored_reply(connection, event):
+            if stored := self._stored_reply(transaction, event):
                 return stored
+            if not self._is_new:
+                ledger.settle(transaction, self._run, ledger.UNKNOWN)  # A call that was killed may have been billed.
             if event.deferred and event.reuse_key:
-                ledger.settle(connection, self._run, ledger.UNKNOWN)  # Of an ordinary call that was killed.
-                return deferred_calls.enqueue(connection, event.reuse_key, event.reservation)
-            return ledger.reserve(connection, self._run, event.reservation)
+                return deferred_calls.enqueue(transaction, event.reuse_key, event.reservation)
+            return ledger.reserve(transaction, self._run, event.reservation)
 
         if event is self._state.open:  # It is queued already.
             self._under_way = event
             return None
         return self._begin(event, instead)
 
-    def _stored_reply(self, connection: sqlite3.Connection, call: ModelCallBegan) -> Reply | None:
+    def _stored_reply(self, transaction: Transaction, call: ModelCallBegan) -> Reply | None:
         if call.fresh or not call.reuse_key:
             return None
-        row = connection.execute("SELECT body FROM replies WHERE key = ?", (call.reuse_key,)).fetchone()
+        row = transaction.read_one("SELECT body FROM replies WHERE key = ?", (call.reuse_key,))
         if row is None:
             return None
-        reply = codec.decode_reply(payloads.Unpacker(self._database).unpack(row[0]))
+        reply = codec.decode_reply(payloads.Unpacker(transaction).unpack(row[0]))
         if call.wanted and not call.wanted.is_met_by(reply.meter):
             return None
         return replace(reply, meter=reply.meter.when_reused())
@@ -98,34 +115,34 @@ class RunStore:
         state, claim = self._state, event.claim
         write = state.history.in_doubt(event)
 
-        def objection(connection: sqlite3.Connection) -> Verdict | None:
-            held = claims.holder(self._database, claim, write.target) if claim else None
-            verdict = admit(writes.Facts(self.record(), held))
+        def objection(transaction: Transaction) -> Verdict | None:
+            held = claims.holder(transaction, claim, write.target) if claim else None
+            verdict = admit(writes.Facts(self._record(transaction), held))
             # A duplicate takes the key too, if `once` is newer than the write.
             if claim and (isinstance(verdict, Allow) or (held is None and isinstance(verdict, Duplicate))):
-                claims.take(connection, self._run, claim)
+                claims.take(transaction, self._run, claim)
                 if event.call.part == "action":
-                    claims.note_claimant(connection, write.target)
+                    claims.note_claimant(transaction, write.target)
                 if isinstance(verdict, Duplicate):
-                    claims.settle(connection, self._run, claim, "made", verdict.result)
+                    claims.settle(transaction, self._run, claim, "made", verdict.result)
             if not isinstance(verdict, Allow):
                 return verdict
-            identity.note_first_write(self._database)
+            identity.note_first_write(self._database, transaction)
             if state.start.record_key:
                 left = record.footprint(state)
-                self._keep_footprint(connection, replace(left, writes=(*left.writes, write)))
+                self._keep_footprint(transaction, replace(left, writes=(*left.writes, write)))
             return None
 
         return self._begin(event, objection) or Allow()
 
-    def _begin(self, event: Began, instead: Callable[[sqlite3.Connection], T | None]) -> T | None:
-        def work(connection: sqlite3.Connection) -> T | None:
-            if (answer := instead(connection)) is None:
-                self._insert(connection, self._log.count + len(self._waiting), [event])
+    def _begin(self, event: Began, instead: Callable[[Transaction], T | None]) -> T | None:
+        def work(transaction: Transaction) -> T | None:
+            if (answer := instead(transaction)) is None:
+                self._insert(transaction, self._log.count + len(self._waiting), [event])
                 is_queued = isinstance(event, ModelCallBegan) and event.deferred
                 status = "in_doubt" if isinstance(event, WriteBegan) else "queued" if is_queued else "ready"
                 query = "UPDATE runs SET status = ?, step = ? WHERE id = ?"
-                connection.execute(query, (status, event.step or None, self._run))
+                transaction.execute(query, (status, event.step or None, self._run))
             return answer
 
         self._under_way, deadline = None, time.monotonic() + _EFFECT_WAIT
@@ -141,135 +158,153 @@ class RunStore:
         return records.RecordId(self._state.history.pipeline_names, key, start.apart, start.key_columns, start.is_trial)
 
     def record(self) -> Record:
+        return self._record(self._database)
+
+    def _record(self, reader: Reader) -> Record:
         key = self._state.start.record_key
-        return records.footprints(self._database, self._record_id(key), self._run) if key else ()
+        return records.footprints(reader, self._record_id(key), self._run) if key else ()
 
     def superseded_by(self) -> str | None:
         found = self._database.read("SELECT superseded_by FROM runs WHERE id = ?", (self._run,))
         return next((run for (run,) in found), None)
 
-    def _commit(self, then: Callable[[sqlite3.Connection], T]) -> T:
-        def work(connection: sqlite3.Connection) -> T:
+    def _commit(self, then: Callable[[Transaction], T], lets_go: bool = False) -> T:
+        """Write the events that wait and do `then`, in one transaction and under the lease."""
+        take = self._lease.take_briefly if lets_go else self._lease.take
+
+        def work(transaction: Transaction) -> T:
             if self._is_new:
-                self._create(connection)
-            elif not self._lease.take(connection):
+                self._create(transaction)
+                if lets_go:
+                    self._lease.release(transaction)
+            elif not take(transaction):
                 cause = f"another process took over run {self._run}, so this one stopped."
                 raise Overtaken(cause, next_step="Look at its status.")
             if self._waiting:
-                self._write_waiting(connection)
-            return then(connection)
+                self._write_waiting(transaction)
+            return then(transaction)
 
         result = self._database.write(work)
         self._log.count += len(self._waiting)
         self._waiting, self._ended, self._is_new = [], [], False
         return result
 
-    def _create(self, connection: sqlite3.Connection) -> None:
+    def _create(self, transaction: Transaction) -> None:
         start, now = self._state.start, time.time()
         if start.key and start.record_key:
-            latest = records.runs(self._database, self._record_id(start.record_key))[:1]
+            latest = records.runs(transaction, self._record_id(start.record_key))[:1]
             if latest and latest[0].id != start.follows:
                 cause = f'another process has just started "{start.name}" with the same key.'
                 raise Raced(cause, next_step="Run this again.")
         names = self._run, "trial" if start.is_trial else start.kind, start.name, start.key, start.record_key
-        connection.execute(
-            "INSERT INTO runs (id, kind, name, key, record_key, fingerprint, status, created, updated, holder, host, "
-            "pid, until) VALUES (?, ?, ?, ?, ?, ?, 'ready', ?, ?, ?, ?, ?, ?)",
-            (*names, rows.fingerprint_of(self._state), now, now, *self._lease.columns()),
+        transaction.execute(
+            "INSERT INTO runs (id, kind, name, key, record_key, fingerprint, status, step, expires_at, created, "
+            "updated, holder, host, pid, until) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (*names, rows.fingerprint_of(self._state), *self._progress(), now, now, *self._lease.columns()),
         )
         if start.record_key:
-            inherited = records.keys_of(self._database, start.forked_from) if start.forked_from else []
+            inherited = records.keys_of(transaction, start.forked_from) if start.forked_from else []
             for key in (start.record_key, *inherited):
-                records.add_key(connection, self._run, key)
+                records.add_key(transaction, self._run, key)
             if any(step.writes for step in self._state.definitions):  # So that it is recognised before it writes.
-                self._keep_footprint(connection, record.footprint(self._state))
+                self._keep_footprint(transaction, record.footprint(self._state))
         for older in start.supersedes:
-            connection.execute("UPDATE runs SET superseded_by = ? WHERE id = ?", (self._run, older))
+            transaction.execute("UPDATE runs SET superseded_by = ? WHERE id = ?", (self._run, older))
 
-    def _insert(self, connection: sqlite3.Connection, first: int, events: list[Event]) -> None:
-        query = "INSERT OR IGNORE INTO events (run, seq, at, format, kind, step, body) VALUES (?, ?, ?, ?, ?, ?, ?)"
-        for seq, event in enumerate(events, first):
-            row = codec.encode(event)
-            body = payloads.pack(connection, row.body, is_shared=isinstance(event, Defined | Named))
-            if not connection.execute(
-                query, (self._run, seq, time.time(), row.format, row.kind, row.step, body)
-            ).rowcount:
+    def _insert(self, transaction: Transaction, first: int, events: list[Event]) -> None:
+        for at in range(0, len(events), _EVENTS_AT_ONCE):
+            some = events[at : at + _EVENTS_AT_ONCE]
+            values: list[object] = []
+            for seq, event in enumerate(some, first + at):
+                row = codec.encode(event)
+                body = payloads.pack(transaction, row.body, is_shared=isinstance(event, Defined | Named))
+                values += self._run, seq, time.time(), row.format, row.kind, row.step, body
+            places = ", ".join(["(?, ?, ?, ?, ?, ?, ?)"] * len(some))
+            statement = f"INSERT OR IGNORE INTO events (run, seq, at, format, kind, step, body) VALUES {places}"
+            if transaction.execute(statement, values) != len(some):
                 cause = f"another process changed run {self._run} first, so this one stopped."
                 raise Overtaken(cause, next_step="Look at its status.")
 
-    def _write_waiting(self, connection: sqlite3.Connection) -> None:
+    def _write_waiting(self, transaction: Transaction) -> None:
         for began, ending in self._ended:
-            self._settle(connection, began, ending)
-        self._insert(connection, self._log.count, self._waiting)
+            self._settle(transaction, began, ending)
+        self._insert(transaction, self._log.count, self._waiting)
         for event in self._waiting:
             if isinstance(event, Asked | Proposed):
-                connection.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (event.id, self._run))
+                transaction.execute("INSERT OR IGNORE INTO requests VALUES (?, ?)", (event.id, self._run))
             elif isinstance(event, Resolved) and event.claim:
-                claims.settle(connection, self._run, event.claim, *history.outcome_of(event))
+                claims.settle(transaction, self._run, event.claim, *history.outcome_of(event))
             if (meter := event.meter).is_paid and not meter.of_children:
-                ledger.add_to_run(connection, self._run, meter)
-        state = self._state
-        self._keep_in_record(connection)
-        if state.charged:
-            self._keep_children(connection)
-        at, requests = state.pending or state.ending or state.queued or state.spawned, commands.open_requests(state)
-        step, expires_at = (at.step or None) if at else None, requests[0].expires_at if requests else None
-        connection.execute(
-            "UPDATE runs SET status = ?, step = ?, expires_at = ?, updated = ? WHERE id = ?",
-            (state.status, step, expires_at, time.time(), self._run),
-        )
+                ledger.add_to_run(transaction, self._run, meter)
+        self._keep_in_record(transaction)
+        if self._state.charged:
+            self._keep_children(transaction)
+        if not self._is_new:  # `_create` has just written these.
+            statement = "UPDATE runs SET status = ?, step = ?, expires_at = ?, updated = ? WHERE id = ?"
+            transaction.execute(statement, (*self._progress(), time.time(), self._run))
 
-    def _keep_in_record(self, connection: sqlite3.Connection) -> None:
+    def _progress(self) -> tuple[str, str | None, float | None]:
+        """Return the run's status, the step that it is at, and when its request expires."""
+        state = self._state
+        at = state.pending or state.ending or state.queued or state.spawned
+        requests = commands.open_requests(state)
+        return state.status, (at.step or None) if at else None, requests[0].expires_at if requests else None
+
+    def _keep_in_record(self, transaction: Transaction) -> None:
         state = self._state
         if state.start.record_key is None:
             return
         if state.is_superseded or (not self._is_new and any(isinstance(event, Defined) for event in self._waiting)):
-            connection.execute(
+            transaction.execute(
                 "UPDATE runs SET fingerprint = ? WHERE id = ?", (rows.fingerprint_of(self._state), self._run)
             )
         has_ended_a_write = any(isinstance(began, WriteBegan) for began, _ in self._ended)
         if has_ended_a_write or any(
             isinstance(event, Asked | Decided | Proposed | Resolved) for event in self._waiting
         ):
-            self._keep_footprint(connection, record.footprint(state))
+            self._keep_footprint(transaction, record.footprint(state))
 
-    def _keep_footprint(self, connection: sqlite3.Connection, left: Footprint) -> None:
-        (began,) = connection.execute("SELECT created FROM runs WHERE id = ?", (self._run,)).fetchone()
-        records.keep_footprint(connection, left, self._state.start.key_columns, began)
+    def _keep_footprint(self, transaction: Transaction, left: Footprint) -> None:
+        (began,) = transaction.read_one("SELECT created FROM runs WHERE id = ?", (self._run,))
+        records.keep_footprint(transaction, left, self._state.start.key_columns, began)
 
-    def _keep_children(self, connection: sqlite3.Connection) -> None:
+    def _keep_children(self, transaction: Transaction) -> None:
         spawned = None if self._state.status == "skipped" else self._state.spawned
         if spawned is None or any(isinstance(event, Spawned) for event in self._waiting):
             children = spawned.children if spawned else ()
-            families.set_children(connection, self._run, [child.run for child in children if child.run])
+            families.set_children(transaction, self._run, [child.run for child in children if child.run])
 
-    def _settle(self, connection: sqlite3.Connection, began: Began, ending: Event) -> None:
+    def _settle(self, transaction: Transaction, began: Began, ending: Event) -> None:
         if isinstance(began, ModelCallBegan):
             if not began.deferred:
                 # After an interrupt, the next event is not the call's own, and what the call cost is not known.
-                ledger.settle(connection, self._run, ending.meter if ending.meter.source == "live" else ledger.UNKNOWN)
+                ledger.settle(transaction, self._run, ending.meter if ending.meter.source == "live" else ledger.UNKNOWN)
             elif began.reuse_key and ending.meter.deferred:
-                deferred_calls.settle(connection, began.reuse_key, ending.meter)
+                deferred_calls.settle(transaction, began.reuse_key, ending.meter)
             if began.reuse_key and (reply := _reply_in(ending)):
-                body = payloads.pack(connection, codec.encode_reply(reply))
-                connection.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (began.reuse_key, body))
+                body = payloads.pack(transaction, codec.encode_reply(reply))
+                transaction.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (began.reuse_key, body))
         elif isinstance(began, WriteBegan) and began.claim:
             assert isinstance(ending, history.WriteEnding | Resolved)
-            claims.settle(connection, self._run, began.claim, *history.outcome_of(ending))
+            claims.settle(transaction, self._run, began.claim, *history.outcome_of(ending))
 
-    def add_if_unchanged(self, connection: sqlite3.Connection, seen: list[Event], events: list[Event]) -> bool:
-        """Write them as another process would, so that `fetch` gives them. False if the run has gone on, or is held."""
-        (stored,) = connection.execute("SELECT count(*) FROM events WHERE run = ?", (self._run,)).fetchone()
+    def add_if_unchanged(self, transaction: Transaction, seen: list[Event], events: list[Event]) -> bool:
+        """Write them as another process would, so that `fetch` gives them.
+
+        False if the run has gone on, has expired or is held.
+        """
+        if commands.expire(self._state, time.time()):
+            return False
+        (stored,) = transaction.read_one("SELECT count(*) FROM events WHERE run = ?", (self._run,))
         if not (stored == self._log.count == len(seen) and seen == self._state.events):
             return False
         writer = RunStore(self._database, self._run, State([*seen, *events]), is_new=False)
-        return writer._write_alone(connection, stored, events)
+        return writer._write_alone(transaction, stored, events)
 
-    def _write_alone(self, connection: sqlite3.Connection, first: int, events: list[Event]) -> bool:
-        if is_free := self._lease.take(connection):
+    def _write_alone(self, transaction: Transaction, first: int, events: list[Event]) -> bool:
+        if is_free := self._lease.take_briefly(transaction):
             self._log.count, self._waiting = first, events
-            self._write_waiting(connection)
-            self._lease.release(connection)
+            self._write_waiting(transaction)
         return is_free
 
     def fetch(self) -> list[Event]:
@@ -291,7 +326,7 @@ class RunStore:
                 if not self._is_new:
                     self.flush()  # What an earlier failure of the store left unwritten.
                 yield
-                self._commit(self._lease.release)
+                self._commit(lambda _: None, lets_go=True)
             except Overtaken:
                 with suppress(StoreError):
                     self._database.write(self._lease.release)
@@ -299,7 +334,7 @@ class RunStore:
             except BaseException as error:
                 if not isinstance(error, StoreError):
                     with suppress(StoreError):
-                        self._commit(self._lease.release)
+                        self._commit(lambda _: None, lets_go=True)
                 raise
 
     def is_held(self) -> bool:

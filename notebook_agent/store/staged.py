@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from notebook_agent.base.values import Data
 from notebook_agent.store.database import Database
+from notebook_agent.store.transaction import Transaction
 
 
 def read(database: Database, runs: Sequence[str], who: str | None) -> dict[str, Data]:
@@ -19,9 +20,9 @@ def write(database: Database, entries: Mapping[str, Data | None], who: str) -> N
     """By the run's id. None forgets its entry."""
     rows = [(run, who, json.dumps(entry)) for run, entry in entries.items() if entry is not None]
     forgotten = [(run, who) for run, entry in entries.items() if entry is None]
-    database.write(
-        lambda connection: (
-            connection.executemany("INSERT OR REPLACE INTO staged VALUES (?, ?, ?)", rows),
-            connection.executemany("DELETE FROM staged WHERE run = ? AND who = ?", forgotten),
-        )
-    )
+
+    def work(transaction: Transaction) -> None:
+        transaction.execute_many("INSERT OR REPLACE INTO staged VALUES (?, ?, ?)", rows)
+        transaction.execute_many("DELETE FROM staged WHERE run = ? AND who = ?", forgotten)
+
+    database.write(work)

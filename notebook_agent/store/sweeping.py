@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-import sqlite3
 from collections.abc import Iterable, Sequence
 
 from notebook_agent.store import ledger
 from notebook_agent.store.payloads import PIECE_MARK
+from notebook_agent.store.transaction import Transaction
 
 _DIGEST = re.compile(r"(?<![0-9a-f])(?:[0-9a-f]{64}|[0-9a-f]{32})(?![0-9a-f])")  # Of a file, or of a frame.
 _BODIES = (
@@ -16,9 +16,9 @@ _BODIES = (
 )
 
 
-def delete_run(connection: sqlite3.Connection, run: str, reply_keys: Sequence[str]) -> None:
+def delete_run(transaction: Transaction, run: str, reply_keys: Sequence[str]) -> None:
     """Its `once` keys stay spent."""
-    ledger.settle(connection, run, ledger.UNKNOWN)
+    ledger.settle(transaction, run, ledger.UNKNOWN)
     for table, column in (
         ("runs", "id"),
         ("events", "run"),
@@ -26,19 +26,19 @@ def delete_run(connection: sqlite3.Connection, run: str, reply_keys: Sequence[st
         ("staged", "run"),
         ("noticed", "run"),
     ):
-        connection.execute(f"DELETE FROM {table} WHERE {column} = ?", (run,))
-    connection.execute("DELETE FROM children WHERE parent = ?", (run,))
-    connection.execute("UPDATE claims SET result = NULL WHERE run = ?", (run,))
-    delete_replies(connection, reply_keys)
+        transaction.execute(f"DELETE FROM {table} WHERE {column} = ?", (run,))
+    transaction.execute("DELETE FROM children WHERE parent = ?", (run,))
+    transaction.execute("UPDATE claims SET result = NULL WHERE run = ?", (run,))
+    delete_replies(transaction, reply_keys)
 
 
-def delete_replies(connection: sqlite3.Connection, keys: Iterable[str]) -> None:
+def delete_replies(transaction: Transaction, keys: Iterable[str]) -> None:
     for key in keys:
-        connection.execute("DELETE FROM replies WHERE key = ?", (key,))
-        connection.execute("DELETE FROM deferred_calls WHERE key = ? AND result IS NOT NULL", (key,))
+        transaction.execute("DELETE FROM replies WHERE key = ?", (key,))
+        transaction.execute("DELETE FROM deferred_calls WHERE key = ? AND result IS NOT NULL", (key,))
 
 
-def sweep(connection: sqlite3.Connection) -> set[str]:
+def sweep(transaction: Transaction) -> set[str]:
     """Returns digests that something still refers to. Those of the files that are needed are among them."""
     pieces: set[str] = set()
     digests: set[str] = set()
@@ -46,16 +46,17 @@ def sweep(connection: sqlite3.Connection) -> set[str]:
     def mark(body: str) -> None:
         for piece in set(body.split(PIECE_MARK)[1::2]) - pieces:
             pieces.add(piece)
-            for (text,) in connection.execute("SELECT body FROM texts WHERE digest = ?", (piece,)).fetchall():
+            for (text,) in transaction.read("SELECT body FROM texts WHERE digest = ?", (piece,)):
                 mark(text)
         for found in set(_DIGEST.findall(body)) - digests if "frame" in body or "file" in body else ():
             digests.add(found)
-            for (frame,) in connection.execute("SELECT body FROM frames WHERE digest = ?", (found,)).fetchall():
+            for (frame,) in transaction.read("SELECT body FROM frames WHERE digest = ?", (found,)):
                 mark(frame)
 
-    for (body,) in connection.execute(_BODIES):
+    for (body,) in transaction.scan(_BODIES):
         mark(body)
     for table, needed in (("texts", pieces), ("frames", digests)):
-        unused = [row for row in connection.execute(f"SELECT digest FROM {table}") if row[0] not in needed]
-        connection.executemany(f"DELETE FROM {table} WHERE digest = ?", unused)
+        unused = [row for row in transaction.scan(f"SELECT digest FROM {table}") if row[0] not in needed]
+        transaction.execute_many(f"DELETE FROM {table} WHERE digest = ?", unused)
+    transaction.stored_pieces.clear()
     return digests

@@ -32,7 +32,7 @@ def _checksum_of(path: Path) -> str:
 def is_ours(context: Context, path: Path) -> bool:
     if (receipt := _receipt(context, path)).exists():
         return _checksum_of(path) in receipt.read_text().split()
-    return _is_from_release_1(context, path)
+    return _predates_receipts(context, path)
 
 
 def write(context: Context, path: Path, content: bytes, overwrite: bool) -> bool:
@@ -55,9 +55,9 @@ def _keep_receipt(context: Context, path: Path, checksums: list[str]) -> None:
         files.write_atomically(receipt, " ".join(checksums), FOLDER)
 
 
-def _is_from_release_1(context: Context, path: Path) -> bool:
-    """It kept no receipts. Its results end in its columns, and name only offline runs, or those that it made here."""
-    if table_files.kind_of(path) == "xlsx":  # It wrote none.
+def _predates_receipts(context: Context, path: Path) -> bool:
+    """Whether these are results from before receipts: by their last columns, and by the runs that they name."""
+    if table_files.kind_of(path) == "xlsx":  # Those have always had receipts.
         return False
     try:
         table = table_files.read(path, table_files.Flags()).typed
@@ -69,4 +69,4 @@ def _is_from_release_1(context: Context, path: Path) -> bool:
     runs = set(map(str, table.iloc[:, -1].dropna()))
     if runs and all(re.fullmatch(r"offline-\d+", run) for run in runs):
         return True
-    return bool(runs) and not environment.is_forced_offline() and runs <= queries.runs_of_format_1(context.database)
+    return bool(runs) and not environment.is_forced_offline() and runs <= queries.runs_before_receipts(context.database)

@@ -189,11 +189,11 @@ def test_a_gate_does_not_cover_a_tool_that_it_showed_as_asking_first(bench):
     assert (asks_about(run), bench.written) == (("review", "help"), [])
 
 
-@pytest.mark.parametrize(("is_format_1", "status"), [(True, "completed"), (False, "waiting")])
-def test_only_a_request_of_release_1_covers_tools_that_it_did_not_list(bench, is_format_1, status):
+@pytest.mark.parametrize(("covers_unlisted_tools", "status"), [(True, "completed"), (False, "waiting")])
+def test_only_a_request_of_release_1_covers_tools_that_it_did_not_list(bench, covers_unlisted_tools, status):
     bench.replies = [calls(use("log", line="a"))]
     run = bench.start(gate(), agent_step(agent(log)))
-    run.record([Asked(step="review", id="old", hash="", is_format_1=is_format_1)])
+    run.record([Asked(step="review", id="old", hash="", covers_unlisted_tools=covers_unlisted_tools)])
     assert run.approve().status == status
 
 

@@ -18,7 +18,7 @@ def post(to):
 
 
 def as_of_release_1(run):
-    return run.record([replace(run.state.pending, warnings=(), told=(), is_format_1=True)])
+    return run.record([replace(run.state.pending, warnings=(), told=(), covers_unlisted_tools=True)])
 
 
 def test_the_next_request_tells_of_a_skip_in_another_run(bench):

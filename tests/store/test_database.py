@@ -1,5 +1,6 @@
 import itertools
 import os
+import re
 import shutil
 import signal
 import sqlite3
@@ -11,7 +12,8 @@ from support import racers
 from support.killing import PROCESSES
 
 import notebook_agent as na
-from notebook_agent.store import migrations
+from notebook_agent.store import migrations, queries, records
+from notebook_agent.store.database import Database
 from notebook_agent.store.run_store import RunStore
 
 RELEASED = Path(__file__).parents[1] / "released/format-1-unfinished"
@@ -30,8 +32,8 @@ def everything(path):
     runs = project.runs()
     traces = [project.open(run).trace.to_json() for run in runs.query("kind == 'pipeline'")["run_id"]]
     query = "SELECT id, record_key, fingerprint, body FROM runs LEFT JOIN footprints ON run = id"
-    records = sqlite3.connect(path / FILE).execute(query).fetchall()
-    return runs.to_csv(), project.approvals().to_csv(), traces, records
+    footprints = sqlite3.connect(path / FILE).execute(query).fetchall()
+    return runs.to_csv(), project.approvals().to_csv(), traces, footprints
 
 
 DYING = """
@@ -41,16 +43,17 @@ from notebook_agent.store import migrations
 
 upgrade, statements = migrations.upgrade, itertools.count()
 
-def die_at_a_statement(connection, version):
+def die_at_a_statement(transaction, version):
+    connection = transaction._connection
     connection.execute("PRAGMA cache_size = 1")  # So that changed pages reach the file before the commit.
 
     def count(statement):
-        is_a_read = connection.in_transaction and statement.startswith(("SELECT", "PRAGMA database_list"))
+        is_a_read = connection.in_transaction and statement.startswith("SELECT")
         if not is_a_read and next(statements) == int(sys.argv[1]):
             signal.raise_signal(9)
 
     connection.set_trace_callback(count)
-    upgrade(connection, version)
+    upgrade(transaction, version)
 
 migrations.upgrade = die_at_a_statement
 na.load().open("mail")
@@ -67,6 +70,49 @@ def test_a_kill_at_each_statement_of_the_migration_leaves_a_store_that_opens_who
         formats += sqlite3.connect(victim.path / FILE).execute("PRAGMA user_version").fetchone()
         assert everything(victim.path) == whole, statement
     assert formats == sorted(formats) and formats.count(1) > 10 and formats[-1] == 4
+
+
+def test_the_migration_rewrites_each_row_of_format_1_and_leaves_a_damaged_one_to_stop_its_own_run(folder):
+    with sqlite3.connect(released(folder.path) / FILE) as store:
+        ((run,),) = store.execute("SELECT id FROM runs WHERE key = 'doubt'")
+        store.execute("UPDATE events SET body = '{}' WHERE run = ? AND seq = 1", (run,))
+    project = folder.load()
+    with pytest.raises(na.StoreError, match='"defined" is malformed. Restore it'):
+        project.open(run)
+    assert all(project.open(other).id for other in project.runs()["run_id"] if other != run)
+    assert store.execute("SELECT run, seq FROM events WHERE format = 1").fetchall() == [(run, 1)]
+
+
+def test_a_request_of_release_1_that_release_2_stored_again_still_covers_unlisted_tools(folder):
+    (folder.path / FILE).parent.mkdir()
+    shutil.copy(RELEASED.with_name("release-2") / "state.db", folder.path / FILE)
+    with sqlite3.connect(folder.path / FILE) as store:
+        store.execute("""UPDATE events SET body = replace(body, '"request":{', '"request":{"is_format_1":true,')""")
+    decisions = queries.decisions(Database(folder.path))
+    assert decisions and all(decision.event.request.covers_unlisted_tools for decision in decisions)
+
+
+def test_work_reads_only_through_its_transaction_which_ends_with_it(folder):
+    database = Database(folder.path)
+    with pytest.raises(RuntimeError, match="from outside that transaction"):
+        database.write(lambda _: database.read("SELECT 1"))
+    with pytest.raises(RuntimeError, match="after its end"):
+        database.write(lambda transaction: transaction).execute("DELETE FROM runs")
+
+
+def test_no_sql_is_written_outside_the_store():
+    package = Path(na.__file__).parent
+    sql = re.compile(r"""["'](SELECT|INSERT|UPDATE|DELETE FROM|PRAGMA|CREATE TABLE) |database\.read\(""")
+    outside = [path for path in package.rglob("*.py") if not path.is_relative_to(package / "store")]
+    assert [path for path in outside if sql.search(path.read_text())] == []
+
+
+def test_a_row_that_was_started_after_the_table_was_looked_up_gets_no_second_run(room, monkeypatch):
+    table = [{"id": name, "amount": 1} for name in "ABC"]
+    first = room.map(table).frame["run_id"].tolist()
+    monkeypatch.setattr(records, "keys_without_runs", lambda reader, names, keys: set(keys))
+    monkeypatch.setattr(records, "footprints", lambda *_: ())
+    assert (room.map(table).frame["run_id"].tolist(), len(room.server.requests)) == (first, 3)
 
 
 def test_processes_that_meet_an_old_store_together_upgrade_it_once(folder):
@@ -119,7 +165,7 @@ def test_a_decision_that_is_interrupted_in_its_commit_is_still_stored(room, monk
     (proposal,) = (chat := room.chat()).send("Refund 7").proposals
     write = RunStore._write_waiting
 
-    def interrupted(store, connection):
+    def interrupted(store, transaction):
         monkeypatch.setattr(RunStore, "_write_waiting", write)
         raise KeyboardInterrupt
 

@@ -55,7 +55,7 @@ def verdict(
 
 
 def _is_about(approval: Decided, write: ShownWrite) -> bool:
-    is_unlisted_tool = write.kind == "call" and approval.request.is_format_1
+    is_unlisted_tool = write.kind == "call" and approval.request.covers_unlisted_tools
     return is_unlisted_tool or _as_shown_in(approval, write) is not None
 
 

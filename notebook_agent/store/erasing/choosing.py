@@ -16,6 +16,7 @@ from notebook_agent.store import liveness, records
 from notebook_agent.store.database import Database
 from notebook_agent.store.erasing.searching import Search
 from notebook_agent.store.event_log import state_of
+from notebook_agent.store.transaction import Reader
 
 
 class Stored(NamedTuple):
@@ -50,7 +51,7 @@ class Found:
     children: frozenset[str]
 
 
-def read(database: Database, run: str) -> Stored | None:
+def read(database: Reader, run: str) -> Stored | None:
     query = "SELECT created, updated, holder, host, pid, until FROM runs WHERE id = ?"
     for began, updated, *lease in database.read(query, (run,)):
         return Stored(

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sqlite3
 import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -19,6 +18,7 @@ from notebook_agent.store.erasing.searching import Search
 from notebook_agent.store.event_log import state_of
 from notebook_agent.store.location import FOLDER
 from notebook_agent.store.payloads import Unpacker
+from notebook_agent.store.transaction import Transaction
 
 _RUNS_AT_ONCE = 200  # Others can use the store between two transactions.
 _NEW_FILE_SECONDS = 3600  # A file is copied before its run is stored.
@@ -29,11 +29,9 @@ def erase(database: Database, doomed: Sequence[Found], search: Search | None) ->
     moved, their_files, waiting = list[str](), set[str](), iter(doomed)
     parents = {run.id: state_of(database, run.id).data for run in doomed if run.children}  # They go before their items.
     while some := list(islice(waiting, _RUNS_AT_ONCE)):
-        moved += database.write(
-            lambda connection: _erase_runs(database, connection, some, their_files, parents, search)
-        )
-    needed = database.write(lambda connection: _erase_the_rest(database, connection, search))
-    for path in kept_files.folder_beside(database.path).glob("*"):
+        moved += database.write(lambda transaction: _erase_runs(transaction, some, their_files, parents, search))
+    needed = database.write(lambda transaction: _erase_the_rest(transaction, search))
+    for path in kept_files.folder_beside(database).glob("*"):
         is_abandoned = path.name in their_files or time.time() - path.stat().st_mtime > _NEW_FILE_SECONDS
         if path.stem not in needed and (is_abandoned or (search and search.in_path(path))):
             path.unlink(missing_ok=True)
@@ -45,8 +43,7 @@ def erase(database: Database, doomed: Sequence[Found], search: Search | None) ->
 
 
 def _erase_runs(
-    database: Database,
-    connection: sqlite3.Connection,
+    transaction: Transaction,
     runs: list[Found],
     files: set[str],
     parents: dict[str, Data],
@@ -54,37 +51,37 @@ def _erase_runs(
 ) -> list[str]:
     moved, salt = [], os.urandom(8).hex()
     for found in runs:
-        if (run := choosing.read(database, found.id)) is None:
+        if (run := choosing.read(transaction, found.id)) is None:
             continue
         awaited = "SELECT 1 FROM children JOIN runs ON id = parent WHERE child = ? AND status != 'failed'"
-        is_awaited = connection.execute(awaited, (run.id,)).fetchone()
+        is_awaited = transaction.read_one(awaited, (run.id,))
         if len(run.state.events) != found.events or choosing.why_spared(run) or is_awaited:
             moved.append(run.id)
             continue
         parent = parents.get(run.state.start.parent or "", {})
         left = record.erased_footprint(run.state, parent, salt, lambda name: bool(search and search.in_text(name)))
-        records.erase(connection, left, run.state.start.key_columns, run.began)
+        records.erase(transaction, left, run.state.start.key_columns, run.began)
         files |= {facts(file).stored_name for event in run.state.events for file in files_in(codec.encode(event).body)}
-        sweeping.delete_run(connection, run.id, run.reply_keys)
+        sweeping.delete_run(transaction, run.id, run.reply_keys)
     return moved
 
 
-def _erase_the_rest(database: Database, connection: sqlite3.Connection, search: Search | None) -> set[str]:
+def _erase_the_rest(transaction: Transaction, search: Search | None) -> set[str]:
     if search:
-        sweeping.delete_replies(connection, list(_replies_with(database, search)))
-        for claim, body in database.read("SELECT claim, result FROM claims WHERE result IS NOT NULL"):
-            if search.in_value(Unpacker(database).unpack(body)):
-                connection.execute("UPDATE claims SET result = NULL WHERE claim = ?", (claim,))
-        for run, who, body in database.read("SELECT run, who, body FROM staged"):
+        sweeping.delete_replies(transaction, list(_replies_with(transaction, search)))
+        for claim, body in transaction.read("SELECT claim, result FROM claims WHERE result IS NOT NULL"):
+            if search.in_value(Unpacker(transaction).unpack(body)):
+                transaction.execute("UPDATE claims SET result = NULL WHERE claim = ?", (claim,))
+        for run, who, body in transaction.read("SELECT run, who, body FROM staged"):
             if search.in_text(body):
-                connection.execute("DELETE FROM staged WHERE run = ? AND who = ?", (run, who))
-    return sweeping.sweep(connection)
+                transaction.execute("DELETE FROM staged WHERE run = ? AND who = ?", (run, who))
+    return sweeping.sweep(transaction)
 
 
-def _replies_with(database: Database, search: Search) -> Iterator[str]:
-    for key, body in database.read("SELECT key, body FROM replies"):
-        if search.in_value(Unpacker(database).unpack(body)):
+def _replies_with(transaction: Transaction, search: Search) -> Iterator[str]:
+    for key, body in transaction.read("SELECT key, body FROM replies"):
+        if search.in_value(Unpacker(transaction).unpack(body)):
             yield key
-    for key, body in database.read("SELECT key, result FROM deferred_calls WHERE result IS NOT NULL"):
+    for key, body in transaction.read("SELECT key, result FROM deferred_calls WHERE result IS NOT NULL"):
         if search.in_text(body):
             yield key

@@ -375,8 +375,8 @@ def test_a_passing_fault_while_collecting_loses_nothing(work, server, hook):
 
 
 def test_two_variants_are_queued_side_by_side_and_compared_once_collected(work, server):
-    work, table = work.folder.load().pipeline("work"), pd.DataFrame({"text": TEXTS})
-    both = [each.map(table, live=True, deferred=True) for each in (work, work.using(effort="low"))]
+    pipeline, table = work.folder.load().pipeline("work"), pd.DataFrame({"text": TEXTS})
+    both = [each.map(table, live=True, deferred=True) for each in (pipeline, pipeline.using(effort="low"))]
     with pytest.raises(na.UsageError, match="still queued"):
         na.diff(*both)
     server.batches.end()

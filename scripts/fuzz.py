@@ -17,9 +17,9 @@ with atheris.instrument_imports(include=["notebook_agent"]):
     from notebook_agent.base import files, jsondoc, values, yamldoc
     from notebook_agent.base.faults import Unfit
     from notebook_agent.definitions.expressions import condition, template
-    from notebook_agent.definitions.parts import ActionStep, AiStep, GateStep
     from notebook_agent.definitions.project import fields, parse
     from notebook_agent.definitions.schemas import reply_json
+    from notebook_agent.definitions.steps import ActionStep, AiStep, GateStep
     from notebook_agent.errors import Error, Place
     from notebook_agent.runtime.offline import entries, golden
     from notebook_agent.tables.files import table_files

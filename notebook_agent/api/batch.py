@@ -191,7 +191,7 @@ class Batch(Shown):
             >>> batch.save("reviewed", rows=batch.frame["status"] == "completed")
         """
         mapper, ended = self._mapper, []
-        options = saving.Options.of(overwrite, redact, accept_failures)
+        options = saving.SaveOptions.of(overwrite, redact, accept_failures)
         if not isinstance(columns, str) or columns not in ("all", "used"):
             raise UsageError(f'columns takes "all" or "used", not {columns!r}.')
         if not mapper.rows:

@@ -330,7 +330,7 @@ class Chat(Shown):
         session = self._session
         session.look()
         session.let_traces_decide()
-        return saving.save_chat(session, name, saving.Options.of(overwrite, redact))
+        return saving.save_chat(session, name, saving.SaveOptions.of(overwrite, redact))
 
     def _text(self) -> str:
         lines = [f"{turns.chat_title(self.name, self.id, self.live)}: {'LIVE' if self.live else 'from fixtures'}"]

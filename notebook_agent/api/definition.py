@@ -9,7 +9,8 @@ from notebook_agent.api.display import Shown
 from notebook_agent.api.report import Report
 from notebook_agent.base.wording import printable
 from notebook_agent.definitions import trial, variants
-from notebook_agent.definitions.parts import Agent, Change, Pipeline, Variant
+from notebook_agent.definitions.parts import Agent, Change, Variant
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
@@ -119,7 +120,7 @@ class Definition(Shown):
         if not environment.boolean(live, "live"):
             cause = "record asks the model again, which costs money, so nothing was done."
             raise UsageError(cause, next_step="Add --live (live=True).")
-        options = rerecording.Options(
+        options = rerecording.RecordOptions(
             scenario,
             environment.boolean(overwrite, "overwrite"),
             environment.boolean(accept_failures, "accept_failures"),

@@ -23,7 +23,7 @@ class Diff(Shown):
         >>> na.diff(run, run.fork(at="triage")).frame
     """
 
-    def __init__(self, found: comparison.Comparison, names: comparison.Names, sides: str = "") -> None:
+    def __init__(self, found: comparison.RunComparison, names: comparison.Names, sides: str = "") -> None:
         self._frame, self._title, self._accuracy, self._inputs = found
         self._names, self._sides = names, sides
 

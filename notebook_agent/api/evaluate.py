@@ -76,19 +76,21 @@ def evaluate(
     from notebook_agent.api.batch import Batch
     from notebook_agent.api.evaluation import Evaluation
     from notebook_agent.evals import planning
-    from notebook_agent.evals.table_runs import How
+    from notebook_agent.evals.table_runs import RunOptions
     from notebook_agent.tables.given_table import as_frame
 
     named = _named_variants(variants)
     context = next(iter(named.values()))._context
-    how = How(concurrency, environment.boolean(deferred, "deferred"), environment.boolean(fresh, "fresh"), executor)
+    how = RunOptions(
+        concurrency, environment.boolean(deferred, "deferred"), environment.boolean(fresh, "fresh"), executor
+    )
     if df is None and (how.deferred or executor is not None):
         raise UsageError("deferred and executor go with a table.", next_step="Leave them out for golden traces.")
     given = {
         name: _subject(it, context) if isinstance(it, Definition) else it
         for name, it in _named_scorers(scorers).items()
     }
-    asked = planning.Asked(
+    asked = planning.EvalRequest(
         subjects={name: _subject(definition, context) for name, definition in named.items()},
         truth=truth._mapper if isinstance(truth, Batch) else truth,
         field=field,

@@ -13,8 +13,8 @@ from notebook_agent.errors import Error, RunFailed, UsageError
 from notebook_agent.evals import display, frames, recalling, saving
 from notebook_agent.evals.evaluator import Evaluator
 from notebook_agent.evals.findings import Findings, Pairing
-from notebook_agent.evals.planning import Plan
-from notebook_agent.evals.table_runs import How
+from notebook_agent.evals.planning import EvalPlan
+from notebook_agent.evals.table_runs import RunOptions
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.suite.case_writing import baselines
@@ -31,7 +31,7 @@ class Evaluation(Shown):
         >>> ev.summary
     """
 
-    def __init__(self, context: Context, plan: Plan, how: How | None) -> None:
+    def __init__(self, context: Context, plan: EvalPlan, how: RunOptions | None) -> None:
         self._context, self._plan = context, plan
         self._evaluator = how and Evaluator(context, plan.task, plan.candidates, plan.given, how)
         if self._evaluator:

@@ -36,7 +36,9 @@ def runs(context: Context, status: str | None, name: str | None) -> pd.DataFrame
     rows += [run._asdict() | {"live": False} for run in lookup.offline_runs(context)]
     if status is not None and status not in _STATUSES:
         raise UsageError(f'there is no status "{status}".', next_step=suggest(status, _STATUSES))
-    rows = [row for row in rows if status in (None, row["status"]) and name in (None, row["name"])]
+    pipeline = context.workspace.all("pipeline").get(name or "")
+    names = pipeline.names if pipeline else (name,)
+    rows = [row for row in rows if status in (None, row["status"]) and (name is None or row["name"] in names)]
     given = lookup.inputs(context)
     lines = inputs.lines((row["name"], given.get(row["run_id"], {})) for row in rows)
     rows = [row | {"input": line or None} for row, line in zip(rows, lines, strict=True)]

@@ -201,11 +201,11 @@ class Pipeline(Definition):
         """
         from notebook_agent.api.batch import Batch
         from notebook_agent.tables.given_table import as_frame
-        from notebook_agent.tables.mapper import Mapper, Options
+        from notebook_agent.tables.mapper import MapOptions, Mapper
 
         live, fresh = self._goes_live(live), environment.boolean(fresh, "fresh")
         deferred, redo = environment.boolean(deferred, "deferred"), environment.boolean(redo, "redo")
-        options = Options(key, live, concurrency, fresh, scenario, deferred, redo)
+        options = MapOptions(key, live, concurrency, fresh, scenario, deferred, redo)
         mapper = Mapper(self._context, self.name, self._variant_for(trial, live), as_frame(df), options)
         return Batch(mapper)._finish(mapper.start(executor))
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from notebook_agent.api.display import Shown
 from notebook_agent.base.values import Data, thaw
-from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.errors import CheckFailed
 from notebook_agent.runtime import environment
 from notebook_agent.suite.replay.verdict import Verdict

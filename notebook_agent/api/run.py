@@ -376,7 +376,7 @@ class Run(Shown):
         """
         self._require_end()
         self._session.descendants(of_every_step=True)
-        return saving.save_run(self._session, scenario, saving.Options.of(overwrite, redact, accept_failures))
+        return saving.save_run(self._session, scenario, saving.SaveOptions.of(overwrite, redact, accept_failures))
 
     def _require_end(self) -> None:
         self._control.finish_from_fixtures()

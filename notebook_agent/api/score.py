@@ -14,7 +14,7 @@ from notebook_agent.errors import CheckFailed, ProjectError, UsageError
 from notebook_agent.runtime.context import Context
 from notebook_agent.suite.coverage import coverage, missing_cases
 from notebook_agent.suite.mutate import mutation
-from notebook_agent.suite.replay.suite import Options, Suite
+from notebook_agent.suite.replay.suite import Suite, SuiteOptions
 from notebook_agent.suite.replay.verdict import Verdict
 from notebook_agent.suite.reports import scores
 from notebook_agent.suite.reports.scores import ScoreView
@@ -89,13 +89,13 @@ def _scope(context: Context, names: Sequence[str], kind: str) -> _Scope:
     if not (names := names or listed):
         raise ProjectError(f"no pipeline or agent is defined, so {kind} has nothing to measure.")
     tested = suite.tested(names)
-    found = {name: suite.test_one(name, Options(contract=False)) for name in tested}
+    found = {name: suite.test_one(name, SuiteOptions(contract=False)) for name in tested}
     children = families.below(workspace, names)
     measured = list(dict.fromkeys([*names, *children, *(f"{name}.agent" for name in names if name not in tested)]))
     measured = [name for name in measured if name in (*tested, *families.below(workspace, tested))]
     for name in (name for name in listed if name not in found):
         if not {name, *families.below(workspace, [name])}.isdisjoint(measured):
-            found[name] = suite.test_one(name, Options(contract=False))
+            found[name] = suite.test_one(name, SuiteOptions(contract=False))
     if broken := [verdict for verdicts in found.values() for verdict in verdicts if not verdict.ok]:
         report = Report(broken)
         raise CheckFailed(f"{kind} needs a suite that passes. Mend this first:\n{report._text()}", report)

@@ -8,17 +8,17 @@ from notebook_agent.base.wording import printable
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
-from notebook_agent.suite.replay.suite import Options, Suite
+from notebook_agent.suite.replay.suite import Suite, SuiteOptions
 from notebook_agent.suite.replay.verdict import Verdict
 from notebook_agent.suite.reports import causes
 
 
-def options(scenario: str | None, reject: object, strict: object) -> Options:
-    return Options(scenario, environment.boolean(reject, "reject"), environment.boolean(strict, "strict"))
+def options(scenario: str | None, reject: object, strict: object) -> SuiteOptions:
+    return SuiteOptions(scenario, environment.boolean(reject, "reject"), environment.boolean(strict, "strict"))
 
 
 def verdicts(
-    context: Context, names: Sequence[str], options: Options, update: object, accept_failures: object
+    context: Context, names: Sequence[str], options: SuiteOptions, update: object, accept_failures: object
 ) -> list[Verdict]:
     """After an update, the cases are tested as they now stand. A refused update gives its reasons."""
     accepts = environment.boolean(accept_failures, "accept_failures")

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from notebook_agent.base import file_formats, files, pdf, pictures
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.file_formats import Facts
+from notebook_agent.base.file_formats import FileFacts
 from notebook_agent.base.pdf import Page
 
 _Stamp = tuple[int, int, int, int]
@@ -58,7 +58,7 @@ def _read(path: Path) -> bytes:
 class Content:
     """Each method raises Unfit, with words that follow the file's name."""
 
-    def __init__(self, facts: Facts, raw: bytes | None = None, lets_go: bool = True) -> None:
+    def __init__(self, facts: FileFacts, raw: bytes | None = None, lets_go: bool = True) -> None:
         self.facts = facts
         self._raw, self._lets_go = raw, lets_go
         self._places: tuple[Path, ...] = ()

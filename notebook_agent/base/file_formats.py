@@ -40,7 +40,7 @@ _CONVERT = "Convert it to a PDF, a PNG, JPEG, GIF or WebP image, or UTF-8 text"
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
-class Facts(NamedTuple):
+class FileFacts(NamedTuple):
     """What is known of a file without its bytes. The store and the fixtures keep it under these names."""
 
     sha256: str
@@ -69,7 +69,7 @@ def too_large(size: int, most: int) -> Unfit:
     return Unfit(f"has {size:,} bytes, more than the limit of {most // limits.MIB} MiB. Split it or make it smaller")
 
 
-def examine(raw: bytes, name: str) -> Facts:
+def examine(raw: bytes, name: str) -> FileFacts:
     """Raises Unfit, with words that follow the file's name."""
     if not raw:
         raise Unfit("is empty. Download or export it again")
@@ -77,7 +77,7 @@ def examine(raw: bytes, name: str) -> Facts:
     found = FORMATS[media_type]
     if len(raw) > found.most_bytes:
         raise too_large(len(raw), found.most_bytes)
-    facts = Facts(sha256(raw), media_type, len(raw))
+    facts = FileFacts(sha256(raw), media_type, len(raw))
     if found.kind == "pdf":
         return facts._replace(pages=pdf.count_pages(raw))
     if found.kind == "image":

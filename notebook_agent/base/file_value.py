@@ -13,7 +13,7 @@ from typing import Any
 from notebook_agent.base import quotations
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_content import Content
-from notebook_agent.base.file_formats import FORMATS, Facts
+from notebook_agent.base.file_formats import FORMATS, FileFacts
 from notebook_agent.base.wording import count, printable, shorten
 from notebook_agent.errors import UsageError
 
@@ -209,7 +209,7 @@ def _for_users(file: File) -> Iterator[Content]:
         raise UsageError(f"{error}.") from None
 
 
-def facts(file: File) -> Facts:
+def facts(file: File) -> FileFacts:
     with reading(file) as content:
         return content.facts
 
@@ -241,7 +241,9 @@ def summary(file: File) -> str:
 
 def reference(file: File) -> dict[str, Any]:
     """All but the bytes, as JSON."""
-    known = {name: value for name, value in facts(file)._asdict().items() if value != Facts._field_defaults.get(name)}
+    known = {
+        name: value for name, value in facts(file)._asdict().items() if value != FileFacts._field_defaults.get(name)
+    }
     return {"name": file.name} | known
 
 
@@ -253,7 +255,7 @@ def is_reference(value: Any) -> bool:
 def referred_to(given: dict[str, Any]) -> File:
     """A file whose bytes have no place yet. Raises Unfit."""
     with suppress(TypeError, KeyError):
-        known = Facts(**{name: value for name, value in given.items() if name != "name"})
+        known = FileFacts(**{name: value for name, value in given.items() if name != "name"})
         is_hash = re.fullmatch("[0-9a-f]{64}", known.sha256)  # It becomes part of a path.
         are_counts = all(type(n) is int and n >= 0 for n in (known.size, known.pages, known.width, known.height))
         if is_hash and are_counts and known.media_type in FORMATS and isinstance(given["name"], str):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from notebook_agent.definitions.parts import GateStep, Pipeline, Step
+from notebook_agent.definitions.steps import GateStep, Pipeline, Step
 
 
 class Uncovered(NamedTuple):

@@ -16,17 +16,8 @@ from notebook_agent.base.secrets import SECRET, masked_like
 from notebook_agent.base.values import Data, digest, same
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import (
-    ActionStep,
-    Agent,
-    AgentStep,
-    AiStep,
-    EachStep,
-    GateStep,
-    Pipeline,
-    Settings,
-    Step,
-)
+from notebook_agent.definitions.parts import Agent, Settings
+from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
 
 
 @dataclass(frozen=True, slots=True)

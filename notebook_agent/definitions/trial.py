@@ -12,7 +12,8 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 from notebook_agent.definitions.code.functions import NOT_APPLIED, Function, StandIn
-from notebook_agent.definitions.parts import ActionStep, AgentStep, Change, EachStep, GateStep, Pipeline, Step
+from notebook_agent.definitions.parts import Change
+from notebook_agent.definitions.steps import ActionStep, AgentStep, EachStep, GateStep, Pipeline, Step
 
 _DONE = {"ok": True}  # What an agent hears of a write that needs no confirmation.
 NOT_MADE = "a trial makes no write"

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from notebook_agent.base.values import dotted
 from notebook_agent.definitions.expressions.template import ROOT
-from notebook_agent.definitions.parts import ActionStep, EachStep, GateStep, ModelStep, Pipeline, Step
+from notebook_agent.definitions.steps import ActionStep, EachStep, GateStep, ModelStep, Pipeline, Step
 
 
 def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:

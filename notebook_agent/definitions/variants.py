@@ -10,17 +10,8 @@ from notebook_agent.base.values import clean
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions import trial
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import (
-    EFFORTS,
-    Agent,
-    AgentStep,
-    AiStep,
-    Change,
-    EachStep,
-    Pipeline,
-    Step,
-    Variant,
-)
+from notebook_agent.definitions.parts import EFFORTS, Agent, Change, Variant
+from notebook_agent.definitions.steps import AgentStep, AiStep, EachStep, Pipeline, Step
 from notebook_agent.errors import UsageError
 
 Speaker = TypeVar("Speaker", AiStep, Agent)

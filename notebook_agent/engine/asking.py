@@ -11,7 +11,7 @@ from dataclasses import replace
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, brief, same
 from notebook_agent.base.wording import times
-from notebook_agent.definitions.parts import AiStep, GateStep, Pipeline, Step
+from notebook_agent.definitions.steps import AiStep, GateStep, Pipeline, Step
 from notebook_agent.engine import edits, planned_writes
 from notebook_agent.engine.binding import Binder
 from notebook_agent.engine.event_fields import Draft

@@ -10,7 +10,7 @@ from notebook_agent.base.file_value import File
 from notebook_agent.base.values import MISSING, Data, dotted, lookup, untyped
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.expressions.template import ROOT, Template
-from notebook_agent.definitions.parts import ActionStep, Step
+from notebook_agent.definitions.steps import ActionStep, Step
 from notebook_agent.engine import attachments
 from notebook_agent.engine.events import Acted, of_type
 from notebook_agent.engine.state import State

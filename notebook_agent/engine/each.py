@@ -16,7 +16,7 @@ from notebook_agent.base.faults import Cause, Fault, Unfit
 from notebook_agent.base.values import MISSING, Data, Frame, brief, lookup
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.definitions.expressions.template import ROOT
-from notebook_agent.definitions.parts import EachStep
+from notebook_agent.definitions.steps import EachStep
 from notebook_agent.engine.event_fields import NO_METER, ChildRef, Meter
 from notebook_agent.engine.events import Event, Failed, Gathered, Spawned
 from notebook_agent.engine.requests import EachCall, Item

@@ -182,7 +182,7 @@ class ShownWrite:
 
 
 @dataclass(frozen=True, slots=True)
-class Told:
+class ShownFact:
     """A fact that a request has told: how many `writes` of an action a run made, or which of its skips this is."""
 
     run: str

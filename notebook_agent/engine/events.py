@@ -21,8 +21,8 @@ from notebook_agent.engine.event_fields import (
     Meter,
     OnceClaim,
     Reservation,
+    ShownFact,
     ShownWrite,
-    Told,
     Wanted,
     Write,
     model_changes,
@@ -235,7 +235,7 @@ class Asked(Event):
     hash: str
     draft: Any = None
     writes: tuple[ShownWrite, ...] = ()
-    told: tuple[Told, ...] = ()
+    told: tuple[ShownFact, ...] = ()
     drafted: Draft | None = None
     save_as: str | None = None
     expires_at: float | None = None

@@ -11,7 +11,8 @@ from typing import Any, Literal
 
 from notebook_agent.definitions.outline import StepOutline
 from notebook_agent.definitions.panel import ANYBODY, Panel
-from notebook_agent.definitions.parts import AgentStep, write_names
+from notebook_agent.definitions.parts import write_names
+from notebook_agent.definitions.steps import AgentStep
 from notebook_agent.engine.event_fields import Call, ShownWrite, Target, Write
 from notebook_agent.engine.events import (
     Acted,

@@ -13,7 +13,7 @@ from notebook_agent.base.values import Data, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.code.reply_checks import Judge
-from notebook_agent.definitions.parts import AiStep, Pipeline
+from notebook_agent.definitions.steps import AiStep, Pipeline
 from notebook_agent.engine import asking
 from notebook_agent.engine.driver import Move
 from notebook_agent.engine.event_fields import Call, Edit

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import Data, as_text, digest
-from notebook_agent.definitions.parts import AiStep, Step
 from notebook_agent.definitions.schemas.reply_json import extract, without_thinking
+from notebook_agent.definitions.steps import AiStep, Step
 from notebook_agent.engine import asking, judging
 from notebook_agent.engine.binding import Binder
 from notebook_agent.engine.driver import Move

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from notebook_agent.base.values import Data, untyped
 from notebook_agent.definitions.code.functions import Function
-from notebook_agent.definitions.parts import ActionStep, GateStep, ModelStep, Step
+from notebook_agent.definitions.steps import ActionStep, GateStep, ModelStep, Step
 from notebook_agent.engine.binding import arguments
 from notebook_agent.engine.event_fields import ShownWrite
 from notebook_agent.engine.events import Proposed

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import brief, same
-from notebook_agent.definitions.parts import (
+from notebook_agent.definitions.steps import (
     ActionStep,
     AgentStep,
     AiStep,

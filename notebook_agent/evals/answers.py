@@ -8,8 +8,9 @@ from typing import Any
 
 from notebook_agent.base.values import MISSING, Data, alike, as_text, brief, dumps, lookup, untyped
 from notebook_agent.base.wording import count, suggest
-from notebook_agent.definitions.parts import Agent, ModelStep, Pipeline, Step
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.schemas.schema import Schema
+from notebook_agent.definitions.steps import ModelStep, Pipeline, Step
 from notebook_agent.errors import UsageError
 
 TOOLS = "tools"  # As a field, the names of the tools that were called.

@@ -19,15 +19,15 @@ from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.evals import answers, scorers
 from notebook_agent.evals.results import ACCURACY, Attempt, Example, Measured, Results
-from notebook_agent.evals.table_runs import How, TableRuns, as_table, models_of
-from notebook_agent.evals.task import Candidate, Subject, Task, fingerprint_of
+from notebook_agent.evals.table_runs import RunOptions, TableRuns, as_table, models_of
+from notebook_agent.evals.task import Contender, Subject, Task, fingerprint_of
 from notebook_agent.evals.trace_runs import TraceRuns
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.live.recording_model import INTERRUPTED
 from notebook_agent.tables.mapper import refuse_bad_concurrency
 
 
-class Pass(NamedTuple):
+class VariantRun(NamedTuple):
     """One variant's way through the rows. There is one for each repeat."""
 
     variant: str
@@ -38,7 +38,7 @@ class Evaluator:
     """After `measure`, `stopped` says why it ended early, and `fault` is what to raise."""
 
     def __init__(
-        self, context: Context, task: Task, candidates: Mapping[str, Candidate], table: pd.DataFrame, how: How
+        self, context: Context, task: Task, candidates: Mapping[str, Contender], table: pd.DataFrame, how: RunOptions
     ) -> None:
         """`table` holds the examples' data. What would stop it partway is refused here, before anything is spent."""
         self._context, self._task, self._candidates, self.how = context, task, candidates, how
@@ -47,16 +47,16 @@ class Evaluator:
         self._fingerprints = {
             name: fingerprint_of(task, candidate, context.workspace, sources) for name, candidate in candidates.items()
         }
-        passes = [Pass(name, repeat) for name in candidates for repeat in range(task.repeats)]
+        passes = [VariantRun(name, repeat) for name in candidates for repeat in range(task.repeats)]
         self._runs = {each: self._prepare(each, table) for each in passes}
-        self._judged: dict[tuple[Pass, str], TableRuns] = {}
+        self._judged: dict[tuple[VariantRun, str], TableRuns] = {}
         for name, scorer in task.scorers.items():
             if isinstance(scorer, Subject):
                 TableRuns(context, scorer, as_table([]), (), 0, how, name).refuse_unready()
         self.stopped = ""
         self.fault: BaseException | None = None
 
-    def _prepare(self, which: Pass, table: pd.DataFrame) -> TableRuns | TraceRuns:
+    def _prepare(self, which: VariantRun, table: pd.DataFrame) -> TableRuns | TraceRuns:
         task, subject = self._task, self._candidates[which.variant].subject
         runs: TableRuns | TraceRuns
         if task.traces:
@@ -94,7 +94,7 @@ class Evaluator:
             )
         return Results(self._task.examples, self._task.metrics, variants, tuple(self._near_misses(found)))
 
-    def _run(self, which: Pass, runs: TableRuns | TraceRuns) -> list[Attempt]:
+    def _run(self, which: VariantRun, runs: TableRuns | TraceRuns) -> list[Attempt]:
         if isinstance(runs, TableRuns):
             self._go_on(runs)
             return runs.attempts(self._candidates[which.variant].field)
@@ -109,7 +109,7 @@ class Evaluator:
             self.fault = runs.go_on(max(0.0, self._deadline - time.monotonic()), self._every)
             self.stopped = runs.mapper.stopped
 
-    def _score(self, which: Pass, attempts: list[Attempt]) -> None:
+    def _score(self, which: VariantRun, attempts: list[Attempt]) -> None:
         task = self._task
         done = [pair for pair in zip(task.examples, attempts, strict=True) if pair[1].status == "completed"]
         for example, attempt in done:
@@ -125,7 +125,7 @@ class Evaluator:
             elif done and all(attempt.has_run for attempt in attempts):  # Its table is made once.
                 self._judge(which, name, scorer, done)
 
-    def _judge(self, which: Pass, name: str, judge: Subject, done: list[tuple[Example, Attempt]]) -> None:
+    def _judge(self, which: VariantRun, name: str, judge: Subject, done: list[tuple[Example, Attempt]]) -> None:
         if (runs := self._judged.get((which, name))) is None:
             runs = self._judged[which, name] = self._table_for_judge(which, name, judge, done)
         self._go_on(runs)
@@ -139,7 +139,7 @@ class Evaluator:
                 self._note_error(f'the judge "{name}"', which, example, str(error))
 
     def _table_for_judge(
-        self, which: Pass, name: str, judge: Subject, done: list[tuple[Example, Attempt]]
+        self, which: VariantRun, name: str, judge: Subject, done: list[tuple[Example, Attempt]]
     ) -> TableRuns:
         """It has only what the judge reads, so the same answer from two variants is judged once."""
         scopes = [scorers.scope(self._task, *pair) for pair in done]
@@ -153,10 +153,10 @@ class Evaluator:
             raise UsageError(f'the judge "{name}": {error.cause}', next_step=error.next_step) from None
         return runs
 
-    def _note_error(self, scorer: str, which: Pass, example: Example, why: str) -> None:
+    def _note_error(self, scorer: str, which: VariantRun, example: Example, why: str) -> None:
         self._errors.append(f'{scorer} failed on {example.name} of "{which.variant}": {why}')
 
-    def _score_failures(self, attempts: list[Attempt], passes: list[Pass]) -> None:
+    def _score_failures(self, attempts: list[Attempt], passes: list[VariantRun]) -> None:
         """A failed row is wrong. Where scores can be negative, that is the lowest that any row has."""
         examples = list(self._task.examples) * len(passes)
         for metric in self._task.metrics:
@@ -166,7 +166,7 @@ class Evaluator:
                 if attempt.status == "failed" and (metric != ACCURACY or example.truth is not None):
                     attempt.scores[metric] = wrong
 
-    def _near_misses(self, found: dict[Pass, list[Attempt]]) -> Iterator[str]:
+    def _near_misses(self, found: dict[VariantRun, list[Attempt]]) -> Iterator[str]:
         """Where no schema gave them away beforehand."""
         for which, attempts in found.items() if self._task.truth else ():
             pairs = [(it.answer, row.truth) for row, it in zip(self._task.examples, attempts, strict=True)]
@@ -181,7 +181,7 @@ class Evaluator:
                 self.fault = UsageError(said, next_step="Convert the labels, or give the skill an enum.")
             yield said
 
-    def _measured(self, name: str, found: dict[Pass, list[Attempt]]) -> Measured:
+    def _measured(self, name: str, found: dict[VariantRun, list[Attempt]]) -> Measured:
         repeats = [attempts for which, attempts in found.items() if which.variant == name]
         by_row = dict(zip((each.id for each in self._task.examples), zip(*repeats, strict=True), strict=True))
         models = tuple(models_of(self._context, self._candidates[name].subject))

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from notebook_agent.base.values import dumps
 from notebook_agent.evals import answers, statistics
 from notebook_agent.evals.results import Example, Measured, Results, spelt
-from notebook_agent.evals.statistics import SIGNIFICANT, Estimate
+from notebook_agent.evals.statistics import SIGNIFICANT, Interval
 
 
 class Pairing(NamedTuple):
@@ -22,7 +22,7 @@ class Pairing(NamedTuple):
     metric: str
     is_share: bool
     rows: int
-    difference: Estimate  # The second less the first.
+    difference: Interval  # The second less the first.
     p_value: float
     better: list[str]  # The ids of the rows in which the second is better.
     worse: list[str]
@@ -73,7 +73,7 @@ class Findings:
         self._pairings: dict[tuple[str, str, str], Pairing] = {}
 
     @cached_property
-    def estimates(self) -> dict[tuple[str, str], Estimate]:
+    def estimates(self) -> dict[tuple[str, str], Interval]:
         """By variant and metric."""
         return {
             (name, metric): statistics.estimate(list(variant.scores(metric).values()), variant.is_share(metric))

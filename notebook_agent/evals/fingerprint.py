@@ -13,8 +13,9 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import as_text, digest
 from notebook_agent.base.wording import as_sentence, count, shorten
 from notebook_agent.definitions.code.functions import Function
-from notebook_agent.definitions.parts import ActionStep, Agent, AiStep, EachStep, Pipeline, Settings, Step
+from notebook_agent.definitions.parts import Agent, Settings
 from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.definitions.steps import ActionStep, AiStep, EachStep, Pipeline, Step
 from notebook_agent.errors import ProjectError
 
 _ROWS_NAMED = 3

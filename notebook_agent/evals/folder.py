@@ -19,7 +19,7 @@ from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.errors import Place, ProjectError, UsageError
 from notebook_agent.evals import examples, scorecard, scorers
 from notebook_agent.evals.results import Example, Measured, ids_of
-from notebook_agent.evals.task import Candidate, Subject, Task
+from notebook_agent.evals.task import Contender, Subject, Task
 from notebook_agent.runtime.offline.fixture_files import FixtureFiles
 from notebook_agent.suite.replay.suite import Suite
 
@@ -35,7 +35,7 @@ class FunctionName(NamedTuple):
 
 @dataclass(frozen=True)
 class SavedDefinition:
-    candidate: Candidate
+    candidate: Contender
     has_traces: bool
     key: tuple[str, ...]
     truth: str | None
@@ -103,7 +103,7 @@ class EvalFolder:
             raise top.fault("rows", f'"rows" must be "{ROWS}" or "{GOLDEN_TRACES}", but is {brief(rows, 60)}.')
         listed = top.section("scorers")
         return SavedDefinition(
-            candidate=Candidate(_subject(top, "evaluates"), top.text("field")),
+            candidate=Contender(_subject(top, "evaluates"), top.text("field")),
             has_traces=rows == GOLDEN_TRACES,
             key=top.texts("key"),
             truth=top.text("truth"),

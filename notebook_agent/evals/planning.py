@@ -11,7 +11,7 @@ from notebook_agent.definitions.parts import Agent
 from notebook_agent.errors import UsageError
 from notebook_agent.evals import answers, examples
 from notebook_agent.evals.results import Example, ids_of
-from notebook_agent.evals.task import Candidate, Scorer, Subject, Task
+from notebook_agent.evals.task import Contender, Scorer, Subject, Task
 from notebook_agent.runtime.context import Context
 from notebook_agent.suite.replay.suite import Suite
 from notebook_agent.tables import rows, truth
@@ -20,7 +20,7 @@ from notebook_agent.tables.mapper import Mapper
 MOST_REPEATS = 100
 
 
-class Asked(NamedTuple):
+class EvalRequest(NamedTuple):
     subjects: Mapping[str, Subject]
     truth: Any
     field: str | None
@@ -29,14 +29,14 @@ class Asked(NamedTuple):
     key: Any
 
 
-class Plan(NamedTuple):
+class EvalPlan(NamedTuple):
     task: Task
-    candidates: dict[str, Candidate]
+    candidates: dict[str, Contender]
     given: pd.DataFrame  # What the runs get.
     shown: pd.DataFrame  # With the labels.
 
 
-def plan(context: Context, asked: Asked, table: pd.DataFrame | None) -> Plan:
+def plan(context: Context, asked: EvalRequest, table: pd.DataFrame | None) -> EvalPlan:
     repeats = asked.repeats
     if isinstance(repeats, bool) or not isinstance(repeats, int) or not 1 <= repeats <= MOST_REPEATS:
         raise UsageError(f"repeats takes a whole number from 1 to {MOST_REPEATS}, not {repeats!r}.")
@@ -45,7 +45,7 @@ def plan(context: Context, asked: Asked, table: pd.DataFrame | None) -> Plan:
     return _of_traces(context, asked) if table is None else _of_table(context, asked, table)
 
 
-def _of_traces(context: Context, asked: Asked) -> Plan:
+def _of_traces(context: Context, asked: EvalRequest) -> EvalPlan:
     name, *others = {subject.name for subject in asked.subjects.values()}
     if others or not isinstance(context.workspace.subject(name), Agent):
         raise UsageError(
@@ -56,10 +56,10 @@ def _of_traces(context: Context, asked: Asked) -> Plan:
     traces = examples.golden_traces(Suite.of(context), name)
     task = Task(list(map(examples.of_trace, traces)), asked.scorers, repeats=asked.repeats, traces=traces)
     shown = pd.DataFrame([{"trace": it.id, "message": it.data["message"], "truth": it.truth} for it in task.examples])
-    return Plan(task, {variant: Candidate(subject) for variant, subject in asked.subjects.items()}, shown, shown)
+    return EvalPlan(task, {variant: Contender(subject) for variant, subject in asked.subjects.items()}, shown, shown)
 
 
-def _of_table(context: Context, asked: Asked, table: pd.DataFrame) -> Plan:
+def _of_table(context: Context, asked: EvalRequest, table: pd.DataFrame) -> EvalPlan:
     if asked.truth is None and not asked.scorers:
         raise UsageError(
             "there are no labels and no scorers, so there is nothing to measure.",
@@ -82,7 +82,7 @@ def _of_table(context: Context, asked: Asked, table: pd.DataFrame) -> Plan:
     found = [Example(ids[at], names[at], row.data, labels[at], row.error or "") for at, row in enumerate(read)]
     examples.refuse_too_few(found, has_labels=asked.truth is not None)
     task = Task(found, asked.scorers, name, key, asked.repeats)
-    return Plan(task, _candidates(context, asked, task), given, shown)
+    return EvalPlan(task, _candidates(context, asked, task), given, shown)
 
 
 def _free_name(table: pd.DataFrame) -> str:
@@ -92,7 +92,7 @@ def _free_name(table: pd.DataFrame) -> str:
     return name
 
 
-def _candidates(context: Context, asked: Asked, task: Task) -> dict[str, Candidate]:
+def _candidates(context: Context, asked: EvalRequest, task: Task) -> dict[str, Contender]:
     labels = [example.truth for example in task.examples if example.truth is not None]
     is_review = isinstance(asked.truth, Mapper)
     field = asked.field or (truth.label_field(asked.truth.pipeline) if is_review else None)
@@ -101,4 +101,4 @@ def _candidates(context: Context, asked: Asked, task: Task) -> dict[str, Candida
     def scored(subject: Subject) -> str | None:
         return answers.field_of(subject.linked(context.workspace), field, hint, labels) if task.truth else None
 
-    return {variant: Candidate(subject, scored(subject)) for variant, subject in asked.subjects.items()}
+    return {variant: Contender(subject, scored(subject)) for variant, subject in asked.subjects.items()}

@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter
 
 from notebook_agent.base.wording import printable
 from notebook_agent.evals.findings import Findings
-from notebook_agent.evals.statistics import Estimate
+from notebook_agent.evals.statistics import Interval
 
 _COLOUR = "#1b66d2"
 
@@ -27,7 +27,7 @@ def figure(findings: Findings, metrics: tuple[str, ...]) -> Figure:
     return drawn
 
 
-def _whiskers(estimate: Estimate) -> list[list[float]]:
+def _whiskers(estimate: Interval) -> list[list[float]]:
     return [[max(0.0, estimate.mean - estimate.low)], [max(0.0, estimate.high - estimate.mean)]]
 
 

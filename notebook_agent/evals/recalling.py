@@ -10,12 +10,12 @@ from notebook_agent.errors import CheckFailed, ProjectError
 from notebook_agent.evals import checking, folder
 from notebook_agent.evals.folder import EvalFolder
 from notebook_agent.evals.results import Measured, Results
-from notebook_agent.evals.task import Candidate, Task, fingerprint_of
+from notebook_agent.evals.task import Contender, Task, fingerprint_of
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 
 
-def recall(context: Context, task: Task, candidates: Mapping[str, Candidate]) -> Results:
+def recall(context: Context, task: Task, candidates: Mapping[str, Contender]) -> Results:
     layout, cards, broken = context.layout, dict[str, Measured](), []
     for name in folder.names(layout):
         try:
@@ -36,7 +36,7 @@ def recall(context: Context, task: Task, candidates: Mapping[str, Candidate]) ->
 
 
 def _none_fits(
-    context: Context, variant: str, candidate: Candidate, changes: Mapping[str, list[str]], broken: list[str]
+    context: Context, variant: str, candidate: Contender, changes: Mapping[str, list[str]], broken: list[str]
 ) -> CheckFailed:
     lines, related = [f'"{variant}" has not been measured as it is now, so there is no scorecard to answer from.'], []
     for name in changes:

@@ -14,7 +14,7 @@ from notebook_agent.evals.findings import Findings
 from notebook_agent.evals.folder import EvalFolder
 from notebook_agent.evals.results import Attempt, Measured, Results
 from notebook_agent.evals.statistics import SIGNIFICANT
-from notebook_agent.evals.table_runs import How, as_table
+from notebook_agent.evals.table_runs import RunOptions, as_table
 from notebook_agent.evals.task import Task
 from notebook_agent.runtime.context import Context
 from notebook_agent.store.location import FOLDER
@@ -37,7 +37,7 @@ def measure(context: Context, target: EvalFolder, concurrency: int, accepts: boo
         answers.field_of(candidate.subject.linked(context.workspace), candidate.field, task.truth, labels)
     _unaccepted(target).unlink(missing_ok=True)
     table = as_table([example.data for example in task.examples])
-    evaluator = Evaluator(context, task, {_NOW: candidate}, table, How(concurrency, fresh=True))
+    evaluator = Evaluator(context, task, {_NOW: candidate}, table, RunOptions(concurrency, fresh=True))
     results = evaluator.measure()
     if evaluator.fault:
         raise evaluator.fault

@@ -18,10 +18,10 @@ from notebook_agent.evals import checking, examples, folder, scorecard, scorers
 from notebook_agent.evals.fingerprint import changed_parts
 from notebook_agent.evals.folder import EvalFolder, FunctionName, SavedDefinition
 from notebook_agent.evals.results import Measured, Results
-from notebook_agent.evals.task import Candidate, Subject, Task, fingerprint_of
+from notebook_agent.evals.task import Contender, Subject, Task, fingerprint_of
 from notebook_agent.runtime import environment
 from notebook_agent.suite.case_writing import baselines
-from notebook_agent.suite.case_writing.baselines import Wanted
+from notebook_agent.suite.case_writing.baselines import WantedFile
 from notebook_agent.suite.replay.suite import Suite
 
 _FEWEST_ROWS_TO_TELL = 6  # If five rows all get worse, p is still 0.06.
@@ -43,7 +43,7 @@ def save(
     workspace: Workspace,
     name: str,
     task: Task,
-    candidate: Candidate,
+    candidate: Contender,
     measured: Measured,
     at_least: Any,
     overwrite: bool,
@@ -62,7 +62,7 @@ def save(
     wanted = [baselines.as_json(target.path(folder.DEFINITION), definition.as_data())]
     if not task.traces:
         text, referred = folder.rows_as_text(task), files_in(folder.rows_as_data(task))
-        wanted.append(Wanted(target.path(folder.ROWS), text, text.__eq__, files=referred))
+        wanted.append(WantedFile(target.path(folder.ROWS), text, text.__eq__, files=referred))
     wanted.append(wanted_scorecard(target, measured, task.metrics))
     paths = baselines.write_all(target.layout, wanted, overwrite=True, quiet=True)
     warn_unless_ci_passes(target)
@@ -76,17 +76,17 @@ def save(
     return paths
 
 
-def wanted_scorecard(target: EvalFolder, measured: Measured, metrics: tuple[str, ...]) -> Wanted:
+def wanted_scorecard(target: EvalFolder, measured: Measured, metrics: tuple[str, ...]) -> WantedFile:
     def agrees(text: str) -> bool:
         """A result that has only been looked at again keeps its date."""
         before, now = (scorecard.parse(each, folder.SCORECARD) for each in (text, written))
         return before == replace(now, scored_on=before.scored_on)
 
     written = scorecard.as_text(measured, metrics)
-    return Wanted(target.path(folder.SCORECARD), written, agrees)
+    return WantedFile(target.path(folder.SCORECARD), written, agrees)
 
 
-def _differences(measured: Measured, task: Task, candidate: Candidate, workspace: Workspace) -> str:
+def _differences(measured: Measured, task: Task, candidate: Contender, workspace: Workspace) -> str:
     now = fingerprint_of(task, candidate, workspace, Sources(workspace))
     return "; ".join(changed_parts(now.parts, measured.fingerprint.parts))
 
@@ -98,7 +98,7 @@ def warn_unless_ci_passes(target: EvalFolder) -> None:
         environment.say(f"It is saved, but `eval` would fail in CI: {as_sentence(errors[0])}{advice}")
 
 
-def _definition(task: Task, candidate: Candidate, workspace: Workspace) -> SavedDefinition:
+def _definition(task: Task, candidate: Contender, workspace: Workspace) -> SavedDefinition:
     def kept(subject: Subject) -> Subject:
         return Subject.with_vars(subject.name, subject.vars)
 

@@ -15,8 +15,9 @@ from notebook_agent.definitions.code import callables
 from notebook_agent.definitions.code.functions import Function, mark_of
 from notebook_agent.definitions.code.modules import Modules, file_of_module
 from notebook_agent.definitions.code.user_code import describe, file_of, invoke, locate
-from notebook_agent.definitions.parts import Agent, AiStep
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.definitions.steps import AiStep
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.evals.results import ACCURACY, SAME_TOOLS, Attempt, Example
 from notebook_agent.evals.task import Scorer, Subject, Task

@@ -17,16 +17,16 @@ _MOST_ROWS_FOR_EXACT_FLIPS = 15
 _CELLS_AT_ONCE = 2_000_000
 
 
-class Estimate(NamedTuple):
+class Interval(NamedTuple):
     mean: float
     low: float
     high: float
 
 
-UNKNOWN = Estimate(math.nan, math.nan, math.nan)
+UNKNOWN = Interval(math.nan, math.nan, math.nan)
 
 
-def estimate(scores: Sequence[float], is_share: bool = False) -> Estimate:
+def estimate(scores: Sequence[float], is_share: bool = False) -> Interval:
     """In a share, each score is the part of a row's repeats that were right."""
     if not scores:
         return UNKNOWN
@@ -34,10 +34,10 @@ def estimate(scores: Sequence[float], is_share: bool = False) -> Estimate:
         return _bootstrap(scores)
     right, rows = math.fsum(scores), len(scores)
     below, above, part = _wilson(math.floor(right), rows), _wilson(math.ceil(right), rows), right % 1
-    return Estimate(right / rows, *(a + (b - a) * part for a, b in zip(below[1:], above[1:], strict=True)))
+    return Interval(right / rows, *(a + (b - a) * part for a, b in zip(below[1:], above[1:], strict=True)))
 
 
-def difference(first: Sequence[float], second: Sequence[float]) -> Estimate:
+def difference(first: Sequence[float], second: Sequence[float]) -> Interval:
     """The second less the first, on the same rows."""
     if not first:
         return UNKNOWN
@@ -85,15 +85,15 @@ def _batch(values: Sequence[float]) -> int:
     return max(1, _CELLS_AT_ONCE // len(values))
 
 
-def _wilson(right: int, rows: int) -> Estimate:
+def _wilson(right: int, rows: int) -> Interval:
     low, high = stats.binomtest(right, rows).proportion_ci(method="wilson")
-    return Estimate(right / rows, float(low), float(high))
+    return Interval(right / rows, float(low), float(high))
 
 
-def _bootstrap(values: Sequence[float]) -> Estimate:
+def _bootstrap(values: Sequence[float]) -> Interval:
     mean = math.fsum(values) / len(values)
     if math.isclose(min(values), max(values)):
-        return Estimate(mean, min(mean, *values), max(mean, *values))
+        return Interval(mean, min(mean, *values), max(mean, *values))
     found = stats.bootstrap(
         (np.sort(values),),  # So that the order of the rows does not count.
         _mean,
@@ -103,10 +103,10 @@ def _bootstrap(values: Sequence[float]) -> Estimate:
         method="BCa" if len(values) <= _MOST_ROWS_FOR_BCA else "percentile",
         rng=np.random.default_rng(_SEED),
     )
-    return Estimate(mean, float(found.confidence_interval.low), float(found.confidence_interval.high))
+    return Interval(mean, float(found.confidence_interval.low), float(found.confidence_interval.high))
 
 
-def _newcombe(first: Sequence[float], second: Sequence[float]) -> Estimate:
+def _newcombe(first: Sequence[float], second: Sequence[float]) -> Interval:
     """Joins the two Wilson intervals: method 10 of Newcombe (1998), Statistics in Medicine 17, 2635-2650."""
     rows, in_first, in_second = len(first), int(sum(first)), int(sum(second))
     both = sum(bool(a and b) for a, b in zip(first, second, strict=True))
@@ -120,6 +120,6 @@ def _newcombe(first: Sequence[float], second: Sequence[float]) -> Estimate:
 
     a, b = _wilson(in_first, rows), _wilson(in_second, rows)
     change = (in_second - in_first) / rows
-    return Estimate(
+    return Interval(
         change, change - joined(b.mean - b.low, a.high - a.mean), change + joined(b.high - b.mean, a.mean - a.low)
     )

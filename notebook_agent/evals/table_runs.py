@@ -10,18 +10,19 @@ import pandas as pd
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, digest
-from notebook_agent.definitions.parts import Agent, AiStep, Change, Variant
+from notebook_agent.definitions.parts import Agent, Change, Variant
 from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.definitions.steps import AiStep
 from notebook_agent.evals import attempts
 from notebook_agent.evals.fingerprint import parts_of
 from notebook_agent.evals.results import Attempt
 from notebook_agent.evals.task import Subject
 from notebook_agent.models import endpoints
 from notebook_agent.runtime.context import Context
-from notebook_agent.tables.mapper import Mapper, Options
+from notebook_agent.tables.mapper import MapOptions, Mapper
 
 
-class How(NamedTuple):
+class RunOptions(NamedTuple):
     concurrency: int = 8
     deferred: bool = False
     fresh: bool = False
@@ -70,7 +71,7 @@ class TableRuns:
         table: pd.DataFrame,
         key: tuple[str, ...],
         repeat: int,
-        how: How,
+        how: RunOptions,
         title: str,
     ) -> None:
         name, variant = subject.name, as_trial(context, subject, repeat)
@@ -78,7 +79,7 @@ class TableRuns:
             name, variant = f"{name}.agent", (*variant[:-1], Change(prompt="{{message}}"), variant[-1])
         self._how, self._has_begun = how, False
         self.mapper = Mapper(
-            context, name, variant, table, Options(key, True, how.concurrency, how.fresh, deferred=how.deferred)
+            context, name, variant, table, MapOptions(key, True, how.concurrency, how.fresh, deferred=how.deferred)
         )
         self.mapper.title = title
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from notebook_agent.base.values import Data
 from notebook_agent.definitions import variants
 from notebook_agent.definitions.code.functions import Function
-from notebook_agent.definitions.parts import Agent, Change, Pipeline, Variant
+from notebook_agent.definitions.parts import Agent, Change, Variant
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.evals.fingerprint import Fingerprint, Part, parts_of
 from notebook_agent.evals.results import ACCURACY, SAME_TOOLS, Example
 from notebook_agent.runtime.offline.golden import Trace
@@ -61,12 +62,12 @@ class Task:
         return (*own, *self.scorers)
 
 
-class Candidate(NamedTuple):
+class Contender(NamedTuple):
     subject: Subject
     field: str | None = None  # The part of its output that is compared with the label. None is all of it.
 
 
-def fingerprint_of(task: Task, candidate: Candidate, workspace: Workspace, sources: Sources) -> Fingerprint:
+def fingerprint_of(task: Task, candidate: Contender, workspace: Workspace, sources: Sources) -> Fingerprint:
     settings = workspace.settings
     parts = [
         *parts_of(candidate.subject.linked(workspace), settings, sources),

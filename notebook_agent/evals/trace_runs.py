@@ -13,7 +13,7 @@ from notebook_agent.engine.events import Heard, Spoke
 from notebook_agent.engine.state import State
 from notebook_agent.evals import attempts, examples
 from notebook_agent.evals.results import SAME_TOOLS, Attempt, CallMade
-from notebook_agent.evals.table_runs import How, trial_name
+from notebook_agent.evals.table_runs import RunOptions, trial_name
 from notebook_agent.evals.task import Subject
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.live import readiness
@@ -26,7 +26,9 @@ from notebook_agent.views import progress
 
 
 class TraceRuns:
-    def __init__(self, context: Context, subject: Subject, traces: Sequence[Trace], repeat: int, how: How) -> None:
+    def __init__(
+        self, context: Context, subject: Subject, traces: Sequence[Trace], repeat: int, how: RunOptions
+    ) -> None:
         agent = subject.linked(context.workspace)
         assert isinstance(agent, Agent)
         self._context, self._agent, self._traces, self._how = context, agent, traces, how

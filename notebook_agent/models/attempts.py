@@ -17,7 +17,7 @@ from notebook_agent.models import refusals
 from notebook_agent.models.apis import api_of
 from notebook_agent.models.endpoints import Endpoint
 from notebook_agent.models.protocol import Broken, Reception
-from notebook_agent.models.refusals import Outcome, lost
+from notebook_agent.models.refusals import CallAttempt, lost
 
 _TRIES, _CONNECT_SECONDS, _NOTICE_SECONDS = 3, 5.0, 30.0
 _SURELY_BEGUN_SECONDS = 10.0
@@ -27,7 +27,7 @@ _CREDENTIAL_LIBRARIES = ("botocore", "google.auth", "azure.")
 
 def call_model(
     endpoint: Endpoint, params: Data, timeout: float, streams: bool, on_text: Callable[[str], None] | None = None
-) -> Outcome:
+) -> CallAttempt:
     """Send one request for a reply."""
     started = time.monotonic()
     reception = Reception(started + timeout, streams, on_text)
@@ -39,7 +39,7 @@ def call_model(
     return outcome
 
 
-def _after_long_silence(outcome: Outcome) -> Outcome:
+def _after_long_silence(outcome: CallAttempt) -> CallAttempt:
     """Count a late fault as a stream that broke off: the reply may be paid for, so it is not asked for again."""
     fault = outcome.fault
     if fault is None or fault.cause != "provider" or outcome.is_rate_limit or outcome.is_overload:
@@ -49,17 +49,17 @@ def _after_long_silence(outcome: Outcome) -> Outcome:
 
 def attempt(
     endpoint: Endpoint, timeout: float, call: Callable[[Any], Data], reception: Reception | None = None
-) -> Outcome:
+) -> CallAttempt:
     """`call` is given the timeout in the SDK's own form."""
     api = api_of(endpoint)
     try:
         sdk = api.sdk()
         api.connect(endpoint)
     except ProjectError as error:
-        return Outcome(fault=Fault(str(error), "setup"))
+        return CallAttempt(fault=Fault(str(error), "setup"))
     try:
         message = call(sdk.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)))
-        return Outcome(message, tuple(reception.deltas) if reception else ())
+        return CallAttempt(message, tuple(reception.deltas) if reception else ())
     except sdk.APIConnectionError as error:
         return _unreached(error, endpoint) or _late(timeout)
     except sdk.APIResponseValidationError as error:
@@ -72,11 +72,11 @@ def attempt(
         return _late(timeout) if "Timeout" in type(error).__name__ else _unreadable(error, endpoint)
 
 
-def _late(timeout: float) -> Outcome:
+def _late(timeout: float) -> CallAttempt:
     return lost(f"the call timed out after {timeout:g}s", "If calls need longer, raise timeouts.ai_call")
 
 
-def _unreached(error: Exception, endpoint: Endpoint) -> Outcome | None:
+def _unreached(error: Exception, endpoint: Endpoint) -> CallAttempt | None:
     """None for a timeout after the request was sent."""
     kind = type(error.__cause__).__name__
     if kind not in _NEVER_SENT and "Timeout" in type(error).__name__:
@@ -84,18 +84,20 @@ def _unreached(error: Exception, endpoint: Endpoint) -> Outcome | None:
     message = f"the model's server cannot be reached ({endpoint.scrub(str(error.__cause__ or error))})"
     fault = Fault(message, "provider", next_step="Check the network and provider.base_url", can_retry=True)
     if kind not in _NEVER_SENT:
-        return Outcome(fault=fault, wait=0, billed=True)
-    return Outcome(fault=replace(fault, cause="setup"), wait=None if kind == "ConnectTimeout" else 0)
+        return CallAttempt(fault=fault, wait=0, billed=True)
+    return CallAttempt(fault=replace(fault, cause="setup"), wait=None if kind == "ConnectTimeout" else 0)
 
 
-def _unreadable(error: Exception, endpoint: Endpoint) -> Outcome:
+def _unreadable(error: Exception, endpoint: Endpoint) -> CallAttempt:
     reason = shorten(endpoint.scrub(f"{type(error).__name__}: {error}"))
     kinds = [cls.__name__ for cls in type(error).__mro__]
     is_library_missing = isinstance(error, ImportError)
     is_login = type(error).__module__.startswith(_CREDENTIAL_LIBRARIES) or "CredentialsError" in kinds
     if is_login or is_library_missing or (isinstance(error, RuntimeError) and "credentials" in reason):
         advice = "Install that package" if is_library_missing else endpoint.credentials_advice
-        return Outcome(fault=Fault(f"the client cannot sign in ({reason})", "setup", next_step=advice, can_retry=True))
+        return CallAttempt(
+            fault=Fault(f"the client cannot sign in ({reason})", "setup", next_step=advice, can_retry=True)
+        )
     return lost(f"the reply broke off or could not be read ({reason})")
 
 
@@ -123,7 +125,9 @@ class Throttle:
             time.sleep(left + random.uniform(0, min(0.25, left)))
 
 
-def persist(attempt: Callable[[], Outcome], throttle: Throttle, patience: float, in_batch: bool = False) -> Outcome:
+def persist(
+    attempt: Callable[[], CallAttempt], throttle: Throttle, patience: float, in_batch: bool = False
+) -> CallAttempt:
     """Try until the call works or waiting is no use.
 
     A rate limit is waited out for as long as other calls get through. So is an overload, by a batch: nobody is watching
@@ -154,7 +158,7 @@ def persist(attempt: Callable[[], Outcome], throttle: Throttle, patience: float,
             time.sleep(pause)
 
 
-def _given_up(outcome: Outcome, patience: float, stops_batch: bool) -> Outcome:
+def _given_up(outcome: CallAttempt, patience: float, stops_batch: bool) -> CallAttempt:
     if not outcome.status or outcome.fault is None:
         return outcome
     message, wait = outcome.fault.message, outcome.wait or 0

@@ -12,7 +12,7 @@ from notebook_agent.base.values import Data
 from notebook_agent.models import attempts, messages_api, refusals
 from notebook_agent.models.endpoints import Endpoint
 from notebook_agent.models.protocol import ServiceError
-from notebook_agent.models.refusals import Outcome
+from notebook_agent.models.refusals import CallAttempt
 
 T = TypeVar("T")
 MOST_REQUESTS, MOST_BYTES = 100_000, 255_000_000
@@ -45,7 +45,7 @@ class Part:
 
 
 class Trouble(Exception):
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: CallAttempt) -> None:
         assert outcome.fault is not None
         super().__init__(outcome.fault.message)
         self.fault, self.status = outcome.fault, outcome.status
@@ -77,7 +77,7 @@ class Batches:
         def send(timeout: Any) -> Data:
             return {"answer": call(messages_api.connect(self._endpoint).messages.batches, timeout)}
 
-        def attempt() -> Outcome:
+        def attempt() -> CallAttempt:
             outcome = attempts.attempt(self._endpoint, _SECONDS, send)
             if not may_repeat and outcome.fault and (trouble := Trouble(outcome)).may_have_arrived:
                 raise trouble
@@ -123,11 +123,11 @@ def tokens_of(result: Data) -> int:
     return sum(number for name, number in usage.items() if name.endswith("put_tokens") and type(number) is int)
 
 
-def outcome_of(result: Data, endpoint: Endpoint) -> Outcome:
+def outcome_of(result: Data, endpoint: Endpoint) -> CallAttempt:
     """Only a request that succeeded is paid for."""
     if result["type"] == "succeeded":
         message = result["message"]
-        return Outcome(message, tuple(block["text"] for block in message["content"] if block["type"] == "text"))
+        return CallAttempt(message, tuple(block["text"] for block in message["content"] if block["type"] == "text"))
     if result["type"] == "errored":
         envelope = result.get("error") or {}
         error = envelope.get("error") or envelope
@@ -137,6 +137,6 @@ def outcome_of(result: Data, endpoint: Endpoint) -> Outcome:
         assert outcome.fault is not None
         # It says how things stood when the batch ran, so it stops no other row from being collected.
         fault = Fault(f"the deferred call failed: {outcome.fault.message}", "provider", can_retry=True)
-        return Outcome(fault=fault, blames_schema=outcome.blames_schema)
+        return CallAttempt(fault=fault, blames_schema=outcome.blames_schema)
     how = {"expired": "expired before it ran", "canceled": "was cancelled"}.get(result["type"], "has no result")
-    return Outcome(fault=Fault(f"the deferred call {how}", "provider", can_retry=True))
+    return CallAttempt(fault=Fault(f"the deferred call {how}", "provider", can_retry=True))

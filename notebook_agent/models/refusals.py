@@ -25,7 +25,7 @@ _MOST_WORDS = 600
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class CallAttempt:
     """One attempt at a call."""
 
     message: Data | None = None
@@ -46,11 +46,13 @@ class Outcome:
         return self.status in (503, 529)
 
 
-def lost(message: str, next_step: str = "", status: int = 0) -> Outcome:
-    return Outcome(fault=Fault(message, "provider", next_step=next_step, can_retry=True), status=status, billed=True)
+def lost(message: str, next_step: str = "", status: int = 0) -> CallAttempt:
+    return CallAttempt(
+        fault=Fault(message, "provider", next_step=next_step, can_retry=True), status=status, billed=True
+    )
 
 
-def outcome_of(error: ServiceError, endpoint: Endpoint, has_begun: bool = False) -> Outcome:
+def outcome_of(error: ServiceError, endpoint: Endpoint, has_begun: bool = False) -> CallAttempt:
     """`has_begun` says that some of the reply had arrived, and so has been shown and paid for."""
     said = shorten(endpoint.scrub(error.words), _MOST_WORDS).rstrip(".")
     said += f" (request {error.request_id})" if error.request_id else ""
@@ -59,18 +61,18 @@ def outcome_of(error: ServiceError, endpoint: Endpoint, has_begun: bool = False)
         status = _STATUS_OF.get(error.kind) or _STATUS_OF.get(error.code, 0)
         text = f"the server sent an error in mid-stream: {said}"
     if advice := _advice_if_all_would_fail(error, endpoint):
-        return Outcome(fault=Fault(text, "setup", next_step=advice, can_retry=True), status=status)
+        return CallAttempt(fault=Fault(text, "setup", next_step=advice, can_retry=True), status=status)
     if error.status == 200 and (has_begun or not status):
         return lost(text, status=status)
     is_passing = status in (408, 409, 429) or status >= 500
     if {"true": True, "false": False}.get(error.headers.get("x-should-retry"), is_passing):
-        return Outcome(fault=Fault(text, "provider"), status=status, wait=_asked_wait(error.headers))
+        return CallAttempt(fault=Fault(text, "provider"), status=status, wait=_asked_wait(error.headers))
     if is_passing:
-        return Outcome(fault=Fault(text, "setup" if status == 429 else "provider", can_retry=True), status=status)
+        return CallAttempt(fault=Fault(text, "setup" if status == 429 else "provider", can_retry=True), status=status)
     is_too_long = status == 413 or bool(_ABOUT_LENGTH.search(f"{error.words} {error.code}"))
     fault = Fault(text, "request", next_step="Send less" if is_too_long else "Change the request")
     blames_schema = not is_too_long and bool(_ABOUT_SCHEMA.search(error.words))
-    return Outcome(fault=fault, status=status, blames_schema=blames_schema, is_too_long=is_too_long)
+    return CallAttempt(fault=fault, status=status, blames_schema=blames_schema, is_too_long=is_too_long)
 
 
 def _advice_if_all_would_fail(error: ServiceError, endpoint: Endpoint) -> str:

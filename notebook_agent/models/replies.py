@@ -15,10 +15,10 @@ from notebook_agent.models import prices
 from notebook_agent.models.history import THINKING
 from notebook_agent.models.planning import Plan
 from notebook_agent.models.prices import Usage
-from notebook_agent.models.refusals import Outcome
+from notebook_agent.models.refusals import CallAttempt
 
 
-def judge(outcome: Outcome, plan: Plan, meter: Meter) -> Reply | Failure:
+def judge(outcome: CallAttempt, plan: Plan, meter: Meter) -> Reply | Failure:
     meter, is_agent = replace(meter, model=plan.model.id, is_local=plan.endpoint.is_local), plan.call.tools is not None
     if (message := outcome.message) is None:
         assert outcome.fault is not None

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from notebook_agent.models.attempts import Throttle
 from notebook_agent.models.endpoints import Endpoint
-from notebook_agent.models.refusals import Outcome
+from notebook_agent.models.refusals import CallAttempt
 
 _MOST_FAILED_LEADS = 3
 
@@ -31,7 +31,7 @@ class HeadStart:
         self._failures: Counter[str] = Counter()
         self._opened: set[str] = set()
 
-    def send(self, step: str, call: Callable[[], Outcome]) -> Outcome:
+    def send(self, step: str, call: Callable[[], CallAttempt]) -> CallAttempt:
         """If the lead fails, the next call takes it. Not for ever, or failing rows would go one at a time."""
         with self._leads.setdefault(step, threading.Lock()):
             if step not in self._opened:

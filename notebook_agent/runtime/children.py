@@ -9,14 +9,14 @@ from dataclasses import replace
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import same
-from notebook_agent.definitions.parts import EachStep
+from notebook_agent.definitions.steps import EachStep
 from notebook_agent.engine import commands, each
 from notebook_agent.engine.each import Child
 from notebook_agent.engine.requests import EachCall, Item
 from notebook_agent.errors import Busy, Overtaken, ProjectError
 from notebook_agent.runtime import scheduler
 from notebook_agent.runtime.offline.cases import cases_for_items
-from notebook_agent.runtime.run_session import Pass, RunSession
+from notebook_agent.runtime.run_session import ChildPolicy, RunSession
 from notebook_agent.runtime.run_setup import RunSetup, every_gate
 from notebook_agent.runtime.starting import open_run
 
@@ -28,7 +28,7 @@ _BUSY_SECONDS = 600.0
 class ChildRuns:
     """For one pass of the parent. A child that it has met before is kept, whatever its key stands for by now."""
 
-    def __init__(self, bar: ProgressBar, parent: RunSession, setup: RunSetup, how: Pass) -> None:
+    def __init__(self, bar: ProgressBar, parent: RunSession, setup: RunSetup, how: ChildPolicy) -> None:
         self._bar, self._parent, self._parent_setup, self._how = bar, parent, setup, how
 
     def open(self, call: EachCall) -> list[Child]:

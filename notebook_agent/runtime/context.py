@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from notebook_agent.definitions import variants
-from notebook_agent.definitions.parts import Agent, Pipeline, Variant
+from notebook_agent.definitions.parts import Agent, Variant
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine.driver import Children
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment

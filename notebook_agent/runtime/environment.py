@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from notebook_agent.base.wording import printable
 from notebook_agent.errors import UsageError
 
 OFFLINE, INTERACTIVE = "NOTEBOOK_AGENT_OFFLINE", "NOTEBOOK_AGENT_INTERACTIVE"
@@ -123,6 +124,4 @@ def namespace() -> Mapping[str, Any]:
 
 def say(text: str) -> None:
     """A notice. In a program it keeps out of the program's own output; in a notebook stderr would look like a fault."""
-    from notebook_agent.base.wording import printable
-
     print(printable(text), file=sys.stdout if shell() else sys.stderr, flush=True)

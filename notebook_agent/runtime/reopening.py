@@ -12,7 +12,7 @@ from notebook_agent.runtime import announcing
 from notebook_agent.runtime.run_session import RunSession
 
 
-class Outcome(NamedTuple):
+class Reopening(NamedTuple):
     reopened: list[RunSession]
     refused: list[Error]
 
@@ -33,9 +33,9 @@ def expired(runs: Iterable[RunSession]) -> list[RunSession]:
     return list(found.values())
 
 
-def reopen(runs: list[RunSession], via: str) -> Outcome:
+def reopen(runs: list[RunSession], via: str) -> Reopening:
     """It needs only the project's settings, so a terminal can reopen a run that a notebook defines."""
-    outcome, context = Outcome([], []), runs[0].context
+    outcome, context = Reopening([], []), runs[0].context
     patience, parents = context.workspace.settings.timeouts.get("operator_approval"), _gathered_by(runs)
     for run in runs:
         world, meter = run.world(patience), run.person(via)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import Data, digest
 from notebook_agent.base.wording import count
-from notebook_agent.definitions.parts import AiStep, Pipeline, trial_of
+from notebook_agent.definitions.parts import trial_of
+from notebook_agent.definitions.steps import AiStep, Pipeline
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.engine import each
 from notebook_agent.engine.events import FIRST_KEYLESS_ROW, Started

@@ -23,12 +23,15 @@ from notebook_agent.runtime.offline.source import FixtureSource
 from notebook_agent.runtime.run_setup import Decides, RunSetup
 
 
-class Pass(NamedTuple):
+class ChildPolicy(NamedTuple):
     """How the children of a run are to be treated, this time that it is driven."""
 
     decides: Decides | None = None
     again: bool = False
     retries: bool = True  # Failed children are tried again.
+
+
+_AS_USUAL = ChildPolicy()
 
 
 class RunSession(FamilySession):
@@ -80,7 +83,9 @@ class RunSession(FamilySession):
             raise UsageError(f'"{self.name}" has no step "{step}".', next_step=suggest(step, setup.pipeline.index))
         return setup.pipeline.index[step]
 
-    def _drive(self, setup: RunSetup, until: int | None, again: str | None = None, how: Pass = Pass()) -> None:  # noqa: B008
+    def _drive(
+        self, setup: RunSetup, until: int | None, again: str | None = None, how: ChildPolicy = _AS_USUAL
+    ) -> None:
         if self.live and self.state.start.row and setup.shared_calls is None:
             self._drive_row_alone(setup, until, again, how)
             return
@@ -103,7 +108,7 @@ class RunSession(FamilySession):
             self.journal.record(commands.take_names(self.state, setup.named))
         return Walk(setup.pipeline, self.state, self.world(setup.patience), until, again)
 
-    def _drive_row_alone(self, setup: RunSetup, until: int | None, again: str | None, how: Pass) -> None:
+    def _drive_row_alone(self, setup: RunSetup, until: int | None, again: str | None, how: ChildPolicy) -> None:
         """Outside its batch too, a row collects the calls that are queued for it."""
         from notebook_agent.runtime.live.model_caller import SharedCalls
 
@@ -134,7 +139,7 @@ class RunSession(FamilySession):
             self._reconcile(setup)
             repeat = state.failure.step if state.failure and again else None
             self.journal.record(commands.retry(state, setup.limits) + commands.pace(state, stepped=False))
-            self._drive(setup, None, repeat, Pass(decides, again, retries))
+            self._drive(setup, None, repeat, ChildPolicy(decides, again, retries))
 
     def _ready_to_collect(self, setup: RunSetup) -> RunSetup:
         """A queued step keeps the wording that was paid for. The steps after it are taken as they are now."""
@@ -186,7 +191,7 @@ class RunSession(FamilySession):
                 self.resume(setup, retries=False)
             elif first_change(state.definitions, setup.steps) is None:
                 self.journal.record(commands.retry(state, setup.limits))
-                self._drive(setup, len(state.done), how=Pass(retries=False))
+                self._drive(setup, len(state.done), how=ChildPolicy(retries=False))
 
     @staticmethod
     def _last_gate_under_revision(setup: RunSetup, state: State, asked: Asked) -> int:
@@ -202,7 +207,7 @@ class RunSession(FamilySession):
             keep = commands.rewind_point(state, setup.steps, target, again)
             setup.refuse_unready(len(state.done) if keep is None else keep, target + 1)
             self.journal.record(events)
-            self._drive(setup, target, name if again else None, Pass(decides))
+            self._drive(setup, target, name if again else None, ChildPolicy(decides))
 
     def fork(self, setup: RunSetup, at: str) -> RunSession:
         from notebook_agent.store import queries

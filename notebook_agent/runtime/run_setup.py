@@ -12,8 +12,9 @@ from notebook_agent.base.values import digest
 from notebook_agent.definitions import outline
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.outline import StepOutline
-from notebook_agent.definitions.parts import AiStep, EachStep, GateStep, Pipeline, Settings, Variant, trial_of
+from notebook_agent.definitions.parts import Settings, Variant, trial_of
 from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.definitions.steps import AiStep, EachStep, GateStep, Pipeline
 from notebook_agent.engine import history
 from notebook_agent.engine.driver import Source
 from notebook_agent.engine.event_fields import Target

@@ -11,7 +11,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.expressions.template import Filled, Template
-from notebook_agent.definitions.parts import ModelStep, Pipeline
+from notebook_agent.definitions.steps import ModelStep, Pipeline
 from notebook_agent.engine import attachments
 from notebook_agent.models.caching import Shared
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 from contextlib import suppress
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.definitions.parts import ActionStep, Step
+from notebook_agent.definitions.steps import ActionStep, Step
 from notebook_agent.engine.binding import once_key
 from notebook_agent.engine.event_fields import Call, OnceClaim, ShownWrite
 from notebook_agent.engine.events import Asked, Proposed, of_type

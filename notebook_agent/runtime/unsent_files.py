@@ -6,7 +6,7 @@ import os
 
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, lookup
-from notebook_agent.definitions.parts import EachStep, ModelStep, Pipeline
+from notebook_agent.definitions.steps import EachStep, ModelStep, Pipeline
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.runtime import environment
 

@@ -20,9 +20,9 @@ from notebook_agent.engine.event_fields import (
     Meter,
     OnceClaim,
     Reservation,
+    ShownFact,
     ShownWrite,
     Target,
-    Told,
     Write,
 )
 from notebook_agent.engine.events import Asked, Event
@@ -238,8 +238,8 @@ def _saved_as(changes: Data) -> str | None:
     return next((name for name in changes if name not in ("ai_output", "ai_raw")), None)
 
 
-def _told(warnings: Sequence[str]) -> tuple[Told, ...]:
+def _told(warnings: Sequence[str]) -> tuple[ShownFact, ...]:
     """Format 1 kept only a sentence for each write that the key had made."""
     found = (re.fullmatch(r"(.+) already ran with this key, in run (\w+)\.", text) for text in warnings)
     made = Counter(match.groups() for match in found if match)
-    return tuple(Told(run, action, n) for (action, run), n in made.items())
+    return tuple(ShownFact(run, action, n) for (action, run), n in made.items())

@@ -22,7 +22,7 @@ from notebook_agent.engine.event_fields import Target
 from notebook_agent.engine.events import Started
 from notebook_agent.engine.history import Guard
 from notebook_agent.engine.safety import keys, record
-from notebook_agent.engine.safety.recognition import Match, Unplaced
+from notebook_agent.engine.safety.recognition import Recognised, Unplaced
 from notebook_agent.engine.safety.record import Footprint, Record
 from notebook_agent.engine.safety.rows import EarlierRun
 from notebook_agent.errors import StoreError
@@ -191,7 +191,7 @@ def _has_any(left: Footprint, targets: Sequence[Target]) -> bool:
     return any(old.action == now.action and record.is_same_write(old, now) for old in known for now in targets)
 
 
-def place(transaction: Transaction, pipeline: str, key_columns: Sequence[str], matches: Iterable[Match]) -> None:
+def place(transaction: Transaction, pipeline: str, key_columns: Sequence[str], matches: Iterable[Recognised]) -> None:
     """Put each run under the keys by which it has been recognised, unless another process just has."""
     (salt,), keyed_by = transaction.read_one("SELECT value FROM salt"), _keyed_by(pipeline, key_columns)
     for run, key, _, is_final in matches:

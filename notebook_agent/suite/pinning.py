@@ -15,10 +15,10 @@ from notebook_agent.runtime.offline.cases import Case
 from notebook_agent.runtime.offline.folders import Folder
 from notebook_agent.runtime.offline.golden import Trace
 from notebook_agent.suite.case_writing import baselines
-from notebook_agent.suite.case_writing.baselines import Wanted
+from notebook_agent.suite.case_writing.baselines import WantedFile
 from notebook_agent.suite.case_writing.contracts import wanted_contract
 from notebook_agent.suite.replay import children
-from notebook_agent.suite.replay.suite import Options, Suite
+from notebook_agent.suite.replay.suite import Suite, SuiteOptions
 from notebook_agent.suite.replay.verdict import Verdict
 
 
@@ -31,13 +31,13 @@ class CasesFail(Exception):
 
 def pin(context: Context, names: Sequence[str]) -> list[str]:
     suite = Suite.of(context)
-    wanted: dict[object, Wanted] = {}
+    wanted: dict[object, WantedFile] = {}
     accepted: list[str] = []
     if not (names := suite.tested(names)):
         raise ProjectError("no pipeline or agent is defined, so there is nothing to pin.")
     for name in names:
         subject, folder, cases = suite.load(name)
-        verdicts = [verdict for case in cases for verdict in suite.judge(subject, case, Options())]
+        verdicts = [verdict for case in cases for verdict in suite.judge(subject, case, SuiteOptions())]
         if broken := [verdict for verdict in verdicts if any(miss.kind != "result" for miss in verdict.misses)]:
             raise CasesFail(broken)
         found = [wanted_contract(context, subject, is_exact=not environment.is_forced_offline(), forgets=True)]
@@ -53,7 +53,7 @@ def pin(context: Context, names: Sequence[str]) -> list[str]:
     return paths
 
 
-def _with_new_results(context: Context, folder: Folder, case: Case | Trace, verdict: Verdict) -> Iterator[Wanted]:
+def _with_new_results(context: Context, folder: Folder, case: Case | Trace, verdict: Verdict) -> Iterator[WantedFile]:
     assert verdict.state is not None
     turns = stream.turns(verdict.state.current)
     if isinstance(case, Trace):
@@ -85,5 +85,5 @@ def _item_with_results(files: Data, verdict: Verdict) -> Data:
     return files | below
 
 
-def _updated(context: Context, label: str, raw: Data, turns: list[list[Event]]) -> Wanted:
+def _updated(context: Context, label: str, raw: Data, turns: list[list[Event]]) -> WantedFile:
     return baselines.as_json(context.layout.root / label, as_fixtures.with_results(raw, turns))

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from notebook_agent.base.values import Data, alike
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine import stream
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime import environment
@@ -19,10 +20,10 @@ from notebook_agent.runtime.offline.golden import Trace
 from notebook_agent.runtime.offline.misses import RECORD, Miss
 from notebook_agent.runtime.offline.survey import Entry, survey
 from notebook_agent.suite.case_writing import baselines, case_files, renewed_files
-from notebook_agent.suite.case_writing.baselines import Wanted
+from notebook_agent.suite.case_writing.baselines import WantedFile
 from notebook_agent.suite.case_writing.contracts import wanted_contract
 from notebook_agent.suite.replay import contract, drift, dry_run, expectations
-from notebook_agent.suite.replay.suite import CONTRACT_CASE, Options, Suite
+from notebook_agent.suite.replay.suite import CONTRACT_CASE, Suite, SuiteOptions
 from notebook_agent.suite.replay.verdict import Verdict
 
 _NEW_FAILURE = "Mend that, or add --accept-failures (accept_failures=True) to expect this failure from now on"
@@ -32,7 +33,7 @@ _NEW_FAILURE = "Mend that, or add --accept-failures (accept_failures=True) to ex
 class Update:
     """What would be written. Finding it and applying it are separate steps."""
 
-    files: list[Wanted] = field(default_factory=list)
+    files: list[WantedFile] = field(default_factory=list)
     removals: list[Path] = field(default_factory=list)
     accepted: list[Verdict] = field(default_factory=list)  # Each miss is a change that the files accept.
     refused: list[Verdict] = field(default_factory=list)  # Each miss is a reason to write nothing.
@@ -91,7 +92,7 @@ class _Planner:
         self.update.removals += unwanted
 
     def _trace(self, trace: Trace) -> None:
-        (verdict,) = Suite.of(self.context).judge(self.subject, trace, Options())
+        (verdict,) = Suite.of(self.context).judge(self.subject, trace, SuiteOptions())
         assert verdict.state is not None
         if any(miss.kind != "result" for miss in verdict.misses):
             self.update.refused.append(verdict)

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from notebook_agent.base.values import thaw
-from notebook_agent.definitions.parts import EachStep
+from notebook_agent.definitions.steps import EachStep
 from notebook_agent.engine import each
 from notebook_agent.engine.events import Asked, Gathered, Spawned, of_type
 from notebook_agent.engine.safety.record import ending_of
@@ -18,7 +18,7 @@ from notebook_agent.runtime import parents
 from notebook_agent.runtime.children import THREADS
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.tables import decisions
-from notebook_agent.tables.mapper import Mapper, Options
+from notebook_agent.tables.mapper import MapOptions, Mapper
 from notebook_agent.tables.rows import Row
 
 
@@ -36,7 +36,7 @@ class ChildRows(Mapper):
             name, variant = parent.name, ()
             if isinstance(step, EachStep) and step.child:
                 name, variant = step.child.name, step.child_variant
-        options = Options(key=None, live=parent.live, concurrency=THREADS)
+        options = MapOptions(key=None, live=parent.live, concurrency=THREADS)
         super().__init__(parent.context, name, variant, pd.DataFrame(), options)
         self.rows, self.table = rows, pd.DataFrame([thaw(row.data) for row in rows], index=range(len(rows)))
         self.has_key = any(ref.has_key for ref in latest.children)

@@ -17,7 +17,7 @@ from notebook_agent.tables import result_frame
 from notebook_agent.tables import truth as truths
 from notebook_agent.tables.columns import is_spending
 from notebook_agent.tables.mapper import Mapper
-from notebook_agent.tables.result_frame import OUTPUT, Outcome
+from notebook_agent.tables.result_frame import OUTPUT, RowResult
 from notebook_agent.tables.rows import Row
 from notebook_agent.views import frames, trace
 
@@ -25,7 +25,7 @@ Names = tuple[str, str]
 _CHANGES = {1: "better", 0: "same", -1: "worse"}
 
 
-class Comparison(NamedTuple):
+class RunComparison(NamedTuple):
     frame: pd.DataFrame
     title: str
     accuracy: dict[str, float] | None = None
@@ -42,7 +42,7 @@ def _last_attempts(state: State) -> dict[str, Data]:
     return found
 
 
-def of_runs(a: State, b: State, names: Names) -> Comparison:
+def of_runs(a: State, b: State, names: Names) -> RunComparison:
     left, right = _last_attempts(a), _last_attempts(b)
     steps = [step for step in left | right if not same(left.get(step), right.get(step))]
     records = [
@@ -51,7 +51,7 @@ def of_runs(a: State, b: State, names: Names) -> Comparison:
     columns = {f"{side}.{key}": "object" for key in ("status", "input", "output", "error") for side in names}
     table = frames.from_records(records, columns)
     table.index = pd.Index(steps, name="step")
-    return Comparison(table, f"{len(steps)} of {count(len(left | right), 'step')} differ.")
+    return RunComparison(table, f"{len(steps)} of {count(len(left | right), 'step')} differ.")
 
 
 def _paired(left: Data, right: Data, names: Names) -> Data:
@@ -83,7 +83,7 @@ def _aligned(a: Mapper, b: Mapper) -> list[int]:
     )
 
 
-def _cells(outcome: Outcome) -> Data:
+def _cells(outcome: RowResult) -> Data:
     """The model's own values: a person's correction is no credit to the prompt."""
     cells = {"status": outcome.status}
     for name, value in result_frame.flat(outcome.model_output, OUTPUT).items():
@@ -110,7 +110,7 @@ def _field(given: str | None, fields: list[str]) -> str | None:
     return field
 
 
-def of_batches(a: Mapper, b: Mapper, truth: Any, field: str | None, names: Names) -> Comparison:
+def of_batches(a: Mapper, b: Mapper, truth: Any, field: str | None, names: Names) -> RunComparison:
     pairs = zip(a.rows, (b.rows[at] for at in _aligned(a, b)), strict=True)
     ran = {at: pair for at, pair in enumerate(pairs) if all(map(_has_run, pair))}
     left, right = ({at: _cells(result_frame.outcome(pair[side])) for at, pair in ran.items()} for side in (0, 1))
@@ -147,7 +147,7 @@ def of_batches(a: Mapper, b: Mapper, truth: Any, field: str | None, names: Names
     if unrun := len(a.rows) - len(ran):
         title += f" Left out, for not having run on both sides: {count(unrun, 'row')}."
     joined = result_frame.beside(a.table.iloc[differing], records, columns)
-    return Comparison(joined, title, accuracy, a.table.shape[1])
+    return RunComparison(joined, title, accuracy, a.table.shape[1])
 
 
 def _matches(value: Any, label: Any) -> bool:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import MISSING, Data, dotted, lookup
-from notebook_agent.definitions.parts import Agent, AiStep, EachStep, ModelStep, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import AiStep, EachStep, ModelStep, Pipeline
 from notebook_agent.engine import attachments, each
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError

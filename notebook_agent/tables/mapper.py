@@ -41,7 +41,7 @@ _ONLY_COLLECTING = (
 )
 
 
-class Options(NamedTuple):
+class MapOptions(NamedTuple):
     key: Any
     live: bool
     concurrency: int
@@ -69,7 +69,7 @@ def refuse_bad_wait(timeout: object, every: object) -> None:
 class Mapper:
     title = ""  # For the progress bar.
 
-    def __init__(self, context: Context, name: str, variant: Variant, table: pd.DataFrame, options: Options) -> None:
+    def __init__(self, context: Context, name: str, variant: Variant, table: pd.DataFrame, options: MapOptions) -> None:
         refuse_bad_concurrency(options.concurrency)
         self.context, self.name, self.live = context, name, options.live
         self._variant, self._options = variant, options

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import digest
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.parts import GateStep, ModelStep
+from notebook_agent.definitions.steps import GateStep, ModelStep
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.offline.cases import Case, row_cases

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from notebook_agent.base.values import Data, same, thaw
-from notebook_agent.definitions.parts import ModelStep
+from notebook_agent.definitions.steps import ModelStep
 from notebook_agent.engine import labels
 from notebook_agent.engine.events import unmade
 from notebook_agent.engine.state import State
@@ -29,22 +29,22 @@ _WRITES = {"writes": "object"}
 _OURS = {"status", "error", "step", "draft", "writes", "warning", "request", *_DECIDED, *SPENT}  # With `pending`'s.
 
 
-class Outcome(NamedTuple):
+class RowResult(NamedTuple):
     status: str
     error: str | None
     output: Any  # With a person's edit or correction, if there is one.
     model_output: Any
 
 
-def outcome(row: Row) -> Outcome:
+def outcome(row: Row) -> RowResult:
     if (session := row.session) is None:
-        return Outcome(row.status or ("failed" if row.error else "ready"), row.error, None, None)
+        return RowResult(row.status or ("failed" if row.error else "ready"), row.error, None, None)
     state = session.state
     status = session.look() if state.ending is None else state.status
     if state.failure and state.failure.fault.cause == "held":  # Its items are.
         status = "held"
     error = (None if status == "running" else advice.row_error(state)) or (None if state.ending else row.error)
-    return Outcome(status, error, *outputs(state))
+    return RowResult(status, error, *outputs(state))
 
 
 def outputs(state: State) -> tuple[Any, Any]:

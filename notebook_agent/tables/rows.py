@@ -12,7 +12,7 @@ from notebook_agent.base import frames
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, brief, clean, digest
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.engine.safety import keys
 from notebook_agent.errors import UsageError

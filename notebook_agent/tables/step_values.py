@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from notebook_agent.base.values import Data
-from notebook_agent.definitions.parts import GateStep
+from notebook_agent.definitions.steps import GateStep
 from notebook_agent.engine.events import Asked, Bypassed, Decided, ModelOutput, of_type
 from notebook_agent.engine.state import Done
 from notebook_agent.tables.mapper import Mapper

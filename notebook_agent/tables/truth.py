@@ -10,7 +10,7 @@ import pandas as pd
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import count, suggest
-from notebook_agent.definitions.parts import AiStep, Pipeline
+from notebook_agent.definitions.steps import AiStep, Pipeline
 from notebook_agent.engine.safety.keys import content_key
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment

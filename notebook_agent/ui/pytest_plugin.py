@@ -88,7 +88,7 @@ class CaseItem(pytest.Item):
         self._suite, self._subject, self._case = suite, subject, case
 
     def runtest(self) -> None:
-        from notebook_agent.suite.replay.suite import CONTRACT_CASE, Options
+        from notebook_agent.suite.replay.suite import CONTRACT_CASE, SuiteOptions
         from notebook_agent.suite.reports.transcript import transcript
 
         suite = self._suite
@@ -98,7 +98,7 @@ class CaseItem(pytest.Item):
         if self._case == CONTRACT_CASE and folder.contract:
             verdicts = [suite.judge_contract(subject, folder)]
         elif entry := next((entry for entry in entries if entry.name == self._case), None):
-            verdicts = suite.judge_entry(subject, entry, Options())
+            verdicts = suite.judge_entry(subject, entry, SuiteOptions())
         else:
             raise CheckFailed(f"{folder.label} changed while the tests ran.", next_step="Run them again.")
         for warning in (warning for verdict in verdicts for warning in verdict.warnings):
@@ -117,10 +117,10 @@ class ChildItem(CaseItem):
     """Whether any item plays a pipeline that has no cases of its own. Its parents' tests judge those items."""
 
     def runtest(self) -> None:
-        from notebook_agent.suite.replay.suite import Options, judge_only_child
+        from notebook_agent.suite.replay.suite import SuiteOptions, judge_only_child
 
         suite, name = self._suite, self._subject
-        played = (verdict for parent in suite.parents(name) for verdict in suite.test_one(parent, Options()))
+        played = (verdict for parent in suite.parents(name) for verdict in suite.test_one(parent, SuiteOptions()))
         if errors := judge_only_child(name, played).errors:
             raise CheckFailed(errors[0])
 

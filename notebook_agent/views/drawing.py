@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from notebook_agent.base.wording import printable
-from notebook_agent.definitions.parts import ActionStep, Agent, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
 from notebook_agent.views import html
 
 

@@ -264,6 +264,11 @@ def test_a_renamed_pipeline_keeps_its_records_and_its_requests(room, monday):
     assert (len(room.sent), len(room.server.requests)) == (2, 3)
 
 
+def test_the_runs_of_a_pipeline_include_those_under_its_former_name(room, monday):
+    room.config("name: mail", "name: post\n    was: [mail]")
+    assert set(room.folder.load().runs(name="post")["run_id"]) == set(monday.frame["run_id"])
+
+
 def test_a_pipeline_that_was_renamed_by_hand_is_held_before_it_spends(room, monday):
     room.config("name: mail", "name: post")
     frame = room.folder.load().pipeline("post").map(rows("A"), live=True, key="id").frame

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 import sys
 import time
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.loose import loosely
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.code import callables, tool_limits, type_hints
+from notebook_agent.definitions.code import callables, type_hints
 from notebook_agent.definitions.code.code_digest import code_digest
 from notebook_agent.definitions.code.reply_types import Typed
 from notebook_agent.definitions.expressions.template import Template
@@ -95,7 +96,7 @@ class Function:
 
     def why_unsendable(self, name: str | None = None) -> str | None:
         """Why the model service would refuse this tool. `name` is what the agent calls it, if not its own name."""
-        return tool_limits.why_unsendable(name or self.name, self.hinted.schema.json)
+        return _why_service_refuses(name or self.name, self.hinted.schema.json)
 
     def argument_faults(self, args: Data) -> list[str]:
         schema = self.hinted.schema
@@ -310,3 +311,22 @@ def tool(
     options: Data = {"confirm": confirm, "once": key, "given_schema": input_schema, "ends_turn": ends_turn}
     decorate: Callable[[Any], Any] = partial(_marked, kind="tool", effect=effect, module=_calling_module(), **options)
     return decorate if function is None else decorate(function)
+
+
+_TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_PARAMETER_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
+
+
+def _why_service_refuses(name: str, schema: Data) -> str | None:
+    if not _TOOL_NAME.fullmatch(name):
+        return f'the model service refuses the tool name "{name}". Rename it, with 1 to 64 of a-z, A-Z, 0-9, _ and -.'
+    refuses = f'tool "{name}": the model service refuses'
+    for keyword in ("anyOf", "oneOf", "allOf"):
+        if keyword in schema:
+            return f"{refuses} {keyword} at the top of an input_schema. Move it inside a property."
+    if schema.get("type") != "object":
+        return f'{refuses} an input_schema that is not an object. Give it "type": "object".'
+    for parameter in schema.get("properties", {}):
+        if not _PARAMETER_NAME.fullmatch(parameter):
+            return f'{refuses} the parameter name "{parameter}". Rename it, with 1 to 64 of a-z, A-Z, 0-9, _, . and -.'
+    return None

@@ -25,8 +25,9 @@ from notebook_agent.definitions.code import callables, cell_code
 from notebook_agent.definitions.code.code_digest import code_digest, constant, syntax_digest
 from notebook_agent.definitions.code.dependency_walk import walk
 from notebook_agent.definitions.code.modules import file_of_module
-from notebook_agent.definitions.parts import ActionStep, Agent, AgentStep, AiStep, EachStep, Pipeline, Step
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, Pipeline, Step
 
 _Import = ast.Import | ast.ImportFrom
 _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef

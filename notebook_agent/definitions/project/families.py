@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from notebook_agent.definitions.parts import EachStep
 from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.definitions.steps import EachStep
 from notebook_agent.errors import ProjectError
 
 _OF_AN_AGENT = ".agent"

@@ -11,26 +11,11 @@ from notebook_agent.base.wording import nearest, suggest
 from notebook_agent.definitions.code.reply_types import ModelName, is_model
 from notebook_agent.definitions.expressions.condition import Condition
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import (
-    EFFORTS,
-    ActionStep,
-    Agent,
-    AgentStep,
-    AiStep,
-    EachStep,
-    GateStep,
-    Ignored,
-    Model,
-    Pipeline,
-    Provider,
-    Restriction,
-    Settings,
-    Skill,
-    Step,
-)
+from notebook_agent.definitions.parts import EFFORTS, Agent, Ignored, Model, Provider, Restriction, Settings, Skill
 from notebook_agent.definitions.project import draftcat, parse_team
 from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.definitions.schemas.schema import Schema
+from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
 from notebook_agent.errors import Place
 
 _TOP = ("modules", "provider", "models", "roles", "budgets", "timeouts", "pipelines", "agents")

@@ -10,8 +10,9 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.wording import did_you_mean
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.code.reply_types import Typed, is_model, of_model
-from notebook_agent.definitions.parts import ActionStep, AiStep, Skill, Step
+from notebook_agent.definitions.parts import Skill
 from notebook_agent.definitions.schemas import labels
+from notebook_agent.definitions.steps import ActionStep, AiStep, Step
 from notebook_agent.errors import ProjectError
 
 

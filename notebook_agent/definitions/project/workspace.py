@@ -17,21 +17,11 @@ from notebook_agent.definitions.code import callables, reply_types
 from notebook_agent.definitions.code.functions import Function, mark_of
 from notebook_agent.definitions.code.modules import Modules
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import (
-    ActionStep,
-    Agent,
-    AgentStep,
-    AiStep,
-    Change,
-    EachStep,
-    Pipeline,
-    Settings,
-    Step,
-    write_names,
-)
+from notebook_agent.definitions.parts import Agent, Change, Settings, write_names
 from notebook_agent.definitions.project import parse, typed_steps
 from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.definitions.project.layout import Layout
+from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, Pipeline, Step
 from notebook_agent.errors import Place, ProjectError, UnknownName, UsageError
 
 Subject = Pipeline | Agent

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from notebook_agent.base.values import Data, digest
 from notebook_agent.base.wording import times
-from notebook_agent.engine.event_fields import ShownWrite, Target, Told, Write
+from notebook_agent.engine.event_fields import ShownFact, ShownWrite, Target, Write
 from notebook_agent.engine.events import Asked
 from notebook_agent.engine.history import Guard, Skip
 from notebook_agent.engine.safety.record import Record, footprint, may_be_same_write
@@ -20,7 +20,7 @@ _MOST_NAMED = 3
 class Notice:
     """Approvals are judged by `fact`, never by the sentence."""
 
-    fact: Told
+    fact: ShownFact
     sentence: str
 
 
@@ -97,11 +97,11 @@ def _written(tries: list[Write], run: str) -> Notice:
         sentence += " It did not end well, and may have had its effect."
     else:
         sentence += " An approval alone does not repeat it."
-    return Notice(Told(run, action, writes=n), sentence)
+    return Notice(ShownFact(run, action, writes=n), sentence)
 
 
 def _skipped(action: str, skip: Skip, run: str, state: State) -> Notice:
     where = "earlier in this run" if run == state.start.id else f"in run {run}"
     reason = f' The reason was: "{skip.reason}"' if skip.reason else ""
     sentence = f'{action} was skipped by {skip.who or "a person"} at "{skip.guard.gate}", {where}.{reason}'
-    return Notice(Told(run, action, skipped=str(skip.number)), sentence)
+    return Notice(ShownFact(run, action, skipped=str(skip.number)), sentence)

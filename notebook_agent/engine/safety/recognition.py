@@ -26,7 +26,7 @@ class Unplaced:
     old_columns: tuple[str, ...] = ()  # Empty if it had no key, or if they are not known.
 
 
-class Match(NamedTuple):
+class Recognised(NamedTuple):
     run: str
     key: str
     by_columns: bool = True  # Otherwise it lacks them.
@@ -39,31 +39,31 @@ def recognise(
     columns: Sequence[str],
     used: Callable[[Iterable[str]], set[str]],
     has_runs: Callable[[str], bool],
-) -> Iterator[Match]:
+) -> Iterator[Recognised]:
     """`rows` has the table by key, `used` picks the used ones among some columns, and `has_runs` takes a key."""
     used_in_table = used({name for values in rows.values() for name in values} - {ROOT.removesuffix(".")})
     erased, lacking = [], []
     for run in earlier:
         values = [lookup(run.values, name) for name in columns]
         if all(map(keys.is_usable, values)):
-            yield Match(run.run, keys.joined(values))
+            yield Recognised(run.run, keys.joined(values))
         elif all(map(seals.is_seal, values)):
             erased.append((run, tuple(columns)))
         else:
             lacking.append(run)
     for run, equal_rows in _equal_rows(erased, rows):
-        yield from (Match(run.run, key) for key in equal_rows)
+        yield from (Recognised(run.run, key) for key in equal_rows)
     paired: dict[str, str] = {}  # By the old key, since its runs stay together.
     taken: set[str] = set()
     for run, equal_rows in _likeliest_rows(lacking, rows, used_in_table):
         if paired.get(run.old_key) in equal_rows:
-            yield Match(run.run, paired[run.old_key], by_columns=False)
+            yield Recognised(run.run, paired[run.old_key], by_columns=False)
         elif free := next((key for key in equal_rows if key not in taken and not has_runs(key)), None):
             paired[run.old_key] = free
             taken.add(free)
-            yield Match(run.run, free, by_columns=False)
+            yield Recognised(run.run, free, by_columns=False)
         else:
-            yield Match(run.run, equal_rows[-1], by_columns=False, is_final=False)
+            yield Recognised(run.run, equal_rows[-1], by_columns=False, is_final=False)
 
 
 def _likeliest_rows(

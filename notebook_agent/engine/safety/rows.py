@@ -21,7 +21,8 @@ from notebook_agent.base import file_value
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, digest, files_in, same
 from notebook_agent.definitions.outline import StepOutline, first_change
-from notebook_agent.definitions.parts import Pipeline, Variant, trial_of
+from notebook_agent.definitions.parts import Variant, trial_of
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.engine import redefining
 from notebook_agent.engine.event_fields import Target

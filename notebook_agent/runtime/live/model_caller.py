@@ -29,7 +29,7 @@ from notebook_agent.engine.state import State
 from notebook_agent.models import attempts, file_blocks, history, message_batches, planning, prices, replies
 from notebook_agent.models.caching import Shared
 from notebook_agent.models.planning import Circumstances, Plan
-from notebook_agent.models.refusals import Outcome
+from notebook_agent.models.refusals import CallAttempt
 from notebook_agent.models.traffic import HeadStart, Traffic
 from notebook_agent.runtime.live.call_queue import CallQueue
 from notebook_agent.runtime.live.workers import Workers
@@ -143,7 +143,7 @@ class ModelCaller:
             self._traffic.refused_schemas.add(plan.schema_key)
         return replies.judge(outcome, plan, Meter("live", deferred=True))
 
-    def _send(self, plan: Plan, on_text: OnText | None) -> Outcome:
+    def _send(self, plan: Plan, on_text: OnText | None) -> CallAttempt:
         refused, schema = self._traffic.refused_schemas, plan.schema_key
         was_refused = schema in refused
         outcome = self._persist(plan, was_refused, on_text)
@@ -153,16 +153,16 @@ class ModelCaller:
                 refused.add(schema)
         return outcome
 
-    def _persist(self, plan: Plan, schema_in_prompt: bool, on_text: OnText | None) -> Outcome:
+    def _persist(self, plan: Plan, schema_in_prompt: bool, on_text: OnText | None) -> CallAttempt:
         try:
             params = plan.params(schema_in_prompt)
         except Unfit as error:
-            return Outcome(fault=Fault(str(error)))
+            return CallAttempt(fault=Fault(str(error)))
         workers, endpoint = self._shared.workers, plan.endpoint
         timeout = self._settings.timeouts.get("ai_call", _CALL_SECONDS)
         streams = self._streams(plan, is_watched=on_text is not None and workers is None)
 
-        def attempt() -> Outcome:
+        def attempt() -> CallAttempt:
             if workers:
                 return workers.call(attempts.call_model, endpoint, params, timeout, streams)
             return attempts.call_model(endpoint, params, timeout, streams, on_text)

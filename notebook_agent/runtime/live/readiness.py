@@ -8,9 +8,10 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions import gates
-from notebook_agent.definitions.parts import ActionStep, Agent, AiStep, EachStep, Pipeline, Settings, Step
+from notebook_agent.definitions.parts import Agent, Settings
 from notebook_agent.definitions.project import draftcat
 from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.definitions.steps import ActionStep, AiStep, EachStep, Pipeline, Step
 from notebook_agent.errors import Place, ProjectError
 from notebook_agent.models import endpoints, prices
 from notebook_agent.models.apis import api_of

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, same, untyped
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.parts import EachStep, Pipeline, Step
 from notebook_agent.definitions.project.fields import Fields
+from notebook_agent.definitions.steps import EachStep, Pipeline, Step
 from notebook_agent.engine.requests import Item
 from notebook_agent.errors import Place, ProjectError
 from notebook_agent.runtime.offline import entries, item_lines, matching

@@ -6,8 +6,8 @@ from typing import Any
 
 from notebook_agent.base.values import Data, brief, dumps
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.parts import AgentStep, AiStep, GateStep, Step
 from notebook_agent.definitions.project.fields import Fields
+from notebook_agent.definitions.steps import AgentStep, AiStep, GateStep, Step
 from notebook_agent.errors import Place, ProjectError
 from notebook_agent.runtime.offline import golden
 

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 from notebook_agent.base import jsondoc, limits
 from notebook_agent.base.file_value import FILE_KEY
 from notebook_agent.base.snapshot import Snapshot
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.definitions.project.layout import Layout
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.errors import Place, ProjectError
 from notebook_agent.runtime.offline import golden
 from notebook_agent.runtime.offline.fixture_files import FixtureFiles
@@ -38,7 +39,7 @@ class RawCase(NamedTuple):
     broken: Mapping[str, ProjectError] = MappingProxyType({})  # The files that do not load, by name.
 
 
-class Broken(NamedTuple):
+class BrokenFile(NamedTuple):
     """A file or a folder that gives no case at all."""
 
     name: str
@@ -66,7 +67,7 @@ class Folder:
         self.label = layout.label(self.path)
         self.cases: dict[str, RawCase] = {}
         self.traces: list[golden.Trace] = []
-        self.broken: list[Broken] = []
+        self.broken: list[BrokenFile] = []
         self.warnings: list[str] = []  # About what is there, and is not read.
         self.derived: dict[str, Any] = {}  # For whoever works something out from this reading.
         base = self._case(self.path, DEFAULT)
@@ -85,7 +86,7 @@ class Folder:
         try:
             yield
         except ProjectError as error:
-            self.broken.append(Broken(name, group or name, error))
+            self.broken.append(BrokenFile(name, group or name, error))
 
     def _load(self, text: str, label: str, line: int | None = None) -> Any:
         value = jsondoc.load(text, label, line)
@@ -124,14 +125,14 @@ class Folder:
 
     def _read_traces(self, base: RawCase) -> None:
         self._check_nested(self.path)
-        self.broken += [Broken(name, name, error) for name, error in base.broken.items()]
+        self.broken += [BrokenFile(name, name, error) for name, error in base.broken.items()]
         for name, (label, raw) in base.files.items():
             with self._aside(name):
                 self.traces.append(golden.Trace(name, label, golden.parse(raw, label), raw))
 
     def _read_cases(self, base: RawCase) -> None:
         if CONTRACT in base.broken:
-            self.broken.append(Broken(CONTRACT, CONTRACT, base.broken[CONTRACT]))
+            self.broken.append(BrokenFile(CONTRACT, CONTRACT, base.broken[CONTRACT]))
         self.cases[DEFAULT] = base._replace(broken={k: error for k, error in base.broken.items() if k != CONTRACT})
         for path in self.snapshot.entries(self.path):
             if path.is_dir():

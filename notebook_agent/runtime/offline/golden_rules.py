@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import Data, as_text, brief, contrast, differences, same
 from notebook_agent.base.wording import count, suggest
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.schemas.reply_json import without_thinking
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine import attachments, stream
 from notebook_agent.engine.agent_loop import ends_turn
 from notebook_agent.engine.events import Called, Event, Heard, Proposed, of_type

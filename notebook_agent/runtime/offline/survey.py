@@ -7,7 +7,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from notebook_agent.base.wording import nearest
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.offline import item_lines
 from notebook_agent.runtime.offline.cases import SPECIAL, Case, bind

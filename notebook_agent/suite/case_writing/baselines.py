@@ -22,7 +22,7 @@ _MOST_DIFF_LINES = 60
 _MOST_ROW_DIFF_LINES = 14
 
 
-class Wanted(NamedTuple):
+class WantedFile(NamedTuple):
     """`agrees` says whether a file's present text means the same, so that its layout and comments can stay."""
 
     path: Path
@@ -32,11 +32,13 @@ class Wanted(NamedTuple):
     files: Sequence[File] = ()  # Those that it refers to.
 
 
-def as_json(path: Path, value: Any, meaning: Callable[[Any], Any] = lambda value: value, sort: bool = False) -> Wanted:
+def as_json(
+    path: Path, value: Any, meaning: Callable[[Any], Any] = lambda value: value, sort: bool = False
+) -> WantedFile:
     def agrees(text: str) -> bool:
         return alike(meaning(jsondoc.load(text, path.name)), meaning(value))
 
-    return Wanted(path, dumps(value, 2, sort) + "\n", agrees, files=files_in(value))
+    return WantedFile(path, dumps(value, 2, sort) + "\n", agrees, files=files_in(value))
 
 
 def file_name(name: object, what: str) -> str:
@@ -47,7 +49,7 @@ def file_name(name: object, what: str) -> str:
     return name
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     path: Path
     label: str
     old: bytes | None
@@ -96,7 +98,7 @@ def _respelt(line: str) -> str:
     return line
 
 
-def _refuse_unreadable(wanted: Wanted, label: str) -> None:
+def _refuse_unreadable(wanted: WantedFile, label: str) -> None:
     """What `test` could not read back is not written."""
     path, text = wanted.path, wanted.text
     if (most := {".json": limits.JSON_BYTES, ".jsonl": limits.CASES_BYTES}.get(path.suffix)) is None:
@@ -115,7 +117,7 @@ def _refuse_unreadable(wanted: Wanted, label: str) -> None:
         raise ProjectError(f"nothing was written, because it could not be read back: {error}", file=label) from None
 
 
-def _copies(layout: Layout, wanted: list[Wanted]) -> Iterator[Change]:
+def _copies(layout: Layout, wanted: list[WantedFile]) -> Iterator[FileChange]:
     """The files that the fixtures lack. A copy that has been altered is no baseline, and is written again."""
     folder, found = fixture_files.folder_of(layout), dict.fromkeys(file for each in wanted for file in each.files)
     for file in found:
@@ -126,14 +128,14 @@ def _copies(layout: Layout, wanted: list[Wanted]) -> Iterator[Change]:
                 content.check()
         except Unfit as error:
             raise ProjectError(f"nothing was written, because {error}.") from None
-        yield Change(path := folder / facts(file).stored_name, layout.label(path), None, file)
+        yield FileChange(path := folder / facts(file).stored_name, layout.label(path), None, file)
     if found and not folder.exists():  # Or git would change the line ends of a text file, and with them its hash.
-        yield Change(path := folder / ".gitattributes", layout.label(path), None, "* -text\n")
+        yield FileChange(path := folder / ".gitattributes", layout.label(path), None, "* -text\n")
 
 
 def plan(
-    layout: Layout, wanted: list[Wanted], overwrite: bool, is_baseline: bool = True, unwanted: Sequence[Path] = ()
-) -> list[Change]:
+    layout: Layout, wanted: list[WantedFile], overwrite: bool, is_baseline: bool = True, unwanted: Sequence[Path] = ()
+) -> list[FileChange]:
     """What has to be written or removed. Raises if that is not allowed."""
     changes = list(_copies(layout, wanted))
     for each in wanted:
@@ -143,10 +145,10 @@ def plan(
             if old is not None and each.agrees(files.decode(old, label)):
                 continue
         _refuse_unreadable(each, label)
-        changes.append(Change(each.path, label, old, each.text, each.is_addition))
+        changes.append(FileChange(each.path, label, old, each.text, each.is_addition))
     for path in filter(Path.exists, unwanted):
         label = layout.label(path)
-        changes.append(Change(path, label, files.read_bytes(path, label, limits.CASES_BYTES), None))
+        changes.append(FileChange(path, label, files.read_bytes(path, label, limits.CASES_BYTES), None))
     if changes and is_baseline and environment.is_forced_offline():
         diffs = "\n".join(change.diff() for change in changes)
         raise CheckFailed(f"{environment.OFFLINE} is set, so the files are only compared, and they differ:\n{diffs}")
@@ -156,7 +158,7 @@ def plan(
     return changes
 
 
-def carry_out(changes: list[Change], quiet: bool = False) -> None:
+def carry_out(changes: list[FileChange], quiet: bool = False) -> None:
     _write(changes)
     if not quiet and not environment.is_headless_kernel():
         if replaced := [change.diff() for change in changes if change.replaces]:
@@ -164,20 +166,20 @@ def carry_out(changes: list[Change], quiet: bool = False) -> None:
 
 
 def write_all(
-    layout: Layout, wanted: list[Wanted], overwrite: bool, is_baseline: bool = True, quiet: bool = False
+    layout: Layout, wanted: list[WantedFile], overwrite: bool, is_baseline: bool = True, quiet: bool = False
 ) -> list[str]:
     """Returns the paths as messages show them, whether or not they had to be written."""
     carry_out(plan(layout, wanted, overwrite, is_baseline), quiet)
     return labels(layout, wanted)
 
 
-def labels(layout: Layout, wanted: list[Wanted]) -> list[str]:
+def labels(layout: Layout, wanted: list[WantedFile]) -> list[str]:
     folder = fixture_files.folder_of(layout)
     copies = dict.fromkeys(folder / facts(file).stored_name for each in wanted for file in each.files)
     return [layout.label(path) for path in (*(each.path for each in wanted), *copies)]
 
 
-def _write(changes: list[Change]) -> None:
+def _write(changes: list[FileChange]) -> None:
     written = []
     try:
         for path, label, old, new, _ in changes:

@@ -11,15 +11,15 @@ from notebook_agent.base.values import Data, alike, dumps, files_in
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.runtime.offline.folders import Folder
 from notebook_agent.runtime.offline.item_lines import with_files
-from notebook_agent.suite.case_writing.baselines import Wanted, as_json
+from notebook_agent.suite.case_writing.baselines import WantedFile, as_json
 
 
-def rewritten(layout: Layout, folder: Folder, cases: dict[str, Data]) -> tuple[list[Wanted], list[Path]]:
+def rewritten(layout: Layout, folder: Folder, cases: dict[str, Data]) -> tuple[list[WantedFile], list[Path]]:
     """`cases` has the values of all the files that each case is to have, by its name and theirs.
 
     Returns the files to write, and those to remove.
     """
-    wanted: list[Wanted] = []
+    wanted: list[WantedFile] = []
     unwanted: list[Path] = []
     rows: dict[str, dict[int, Callable[[Data], Data]]] = {}
     for name, values in cases.items():
@@ -37,7 +37,7 @@ def rewritten(layout: Layout, folder: Folder, cases: dict[str, Data]) -> tuple[l
     return wanted + [rewritten_rows(layout, label, changes) for label, changes in rows.items()], unwanted
 
 
-def rewritten_rows(layout: Layout, label: str, changes: dict[int, Callable[[Data], Data]]) -> Wanted:
+def rewritten_rows(layout: Layout, label: str, changes: dict[int, Callable[[Data], Data]]) -> WantedFile:
     """`changes` is by line number, from 1. A line that means what it meant before keeps its spelling."""
     path = layout.root / label
     before = files.decode(files.read_bytes(path, label, limits.CASES_BYTES), label)
@@ -49,4 +49,4 @@ def rewritten_rows(layout: Layout, label: str, changes: dict[int, Callable[[Data
             lines[number - 1] = dumps(new)
             referred += files_in(new)
     after = "\n".join(lines)
-    return Wanted(path, after, lambda text: text == after, files=referred)
+    return WantedFile(path, after, lambda text: text == after, files=referred)

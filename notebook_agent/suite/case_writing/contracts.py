@@ -5,17 +5,18 @@ from __future__ import annotations
 from notebook_agent.base import jsondoc
 from notebook_agent.base.secrets import masked_like
 from notebook_agent.base.values import alike, dumps
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.offline.folders import CONTRACT, folder_of
-from notebook_agent.suite.case_writing.baselines import Wanted
+from notebook_agent.suite.case_writing.baselines import WantedFile
 from notebook_agent.suite.replay import contract, drift
 
 
 def wanted_contract(
     context: Context, subject: Pipeline | Agent, is_exact: bool = False, forgets: bool = False
-) -> Wanted:
+) -> WantedFile:
     """Unless `is_exact`, a contract of an older format may stay, and a secret default agrees with any value.
 
     `is_exact` so upgrades the format, and takes out a secret that release 1 has pinned. Only with `forgets` may a
@@ -38,4 +39,4 @@ def wanted_contract(
             old = masked_like(old, new)
         return alike(contract.by_meaning(old), contract.by_meaning(new))
 
-    return Wanted(path, dumps(now, 2, sort_keys=True) + "\n", agrees)
+    return WantedFile(path, dumps(now, 2, sort_keys=True) + "\n", agrees)

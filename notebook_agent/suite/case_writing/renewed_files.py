@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from notebook_agent.base.values import Data, alike
-from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine import stream
 from notebook_agent.runtime.offline import as_fixtures, cases, item_lines
 from notebook_agent.runtime.offline.cases import Case, Fixture

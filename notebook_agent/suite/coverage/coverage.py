@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from notebook_agent.definitions.code import callables
 from notebook_agent.definitions.code.dependency_walk import walk
 from notebook_agent.definitions.code.functions import Function
-from notebook_agent.definitions.parts import Agent, AiStep, GateStep, ModelStep, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import AiStep, GateStep, ModelStep, Pipeline
 from notebook_agent.engine.events import Bypassed, Called, Decided, Event, Failed, ReplyRejected
 from notebook_agent.errors import Refusal
 from notebook_agent.suite.replay.verdict import Verdict
@@ -18,7 +19,7 @@ from notebook_agent.suite.replay.verdict import Verdict
 Key = tuple[str, str, str]  # The kind of target, its step or an agent's tool, and the branch or a step's tool.
 
 
-class Target(NamedTuple):
+class CoverageTarget(NamedTuple):
     name: str
     kind: str
     step: str
@@ -119,6 +120,6 @@ def reached(verdict: Verdict) -> set[Key]:
     return {key for event in verdict.state.current for key in _reached(event)} if verdict.state else set()
 
 
-def measure(subject: Pipeline | Agent, verdicts: list[Verdict]) -> list[Target]:
+def measure(subject: Pipeline | Agent, verdicts: list[Verdict]) -> list[CoverageTarget]:
     hits = Counter(key for verdict in verdicts for key in reached(verdict))
-    return [Target(subject.name, *key, hits[key]) for key in _possible(subject)]
+    return [CoverageTarget(subject.name, *key, hits[key]) for key in _possible(subject)]

@@ -8,12 +8,13 @@ from itertools import chain, count, islice
 from typing import NamedTuple
 
 from notebook_agent.base.values import Data, dumps, same
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.offline import as_fixtures, cases, golden
 from notebook_agent.runtime.offline.folders import DEFAULT, Folder, Raw, RawCase
 from notebook_agent.suite.coverage import coverage, missing_scenarios, missing_traces
-from notebook_agent.suite.coverage.coverage import Target
+from notebook_agent.suite.coverage.coverage import CoverageTarget
 from notebook_agent.suite.coverage.missing_scenarios import Files
 from notebook_agent.suite.replay import children, dry_run
 from notebook_agent.suite.replay.replay import replay
@@ -27,7 +28,9 @@ class Addition(NamedTuple):
     reaches: set[coverage.Key]  # Empty if the user must still change it.
 
 
-def advise(subject: Pipeline | Agent, folder: Folder, verdicts: list[Verdict], targets: list[Target]) -> list[Target]:
+def advise(
+    subject: Pipeline | Agent, folder: Folder, verdicts: list[Verdict], targets: list[CoverageTarget]
+) -> list[CoverageTarget]:
     """The targets, with advice on each that was missed. One new case may serve several.
 
     A child gets a scenario of its own, which is shorter than one of its parent with a line for every item.
@@ -49,7 +52,7 @@ def advise(subject: Pipeline | Agent, folder: Folder, verdicts: list[Verdict], t
     return [target if target.cases else target._replace(advice=advice[target.key]) for target in targets]
 
 
-def _free_name(target: Target, taken: set[str]) -> str:
+def _free_name(target: CoverageTarget, taken: set[str]) -> str:
     ending = {"step": "runs", "tool": "works", "refusal": "refuses", "check": "refuses"}.get(target.kind)
     stem = re.sub(r"\W+", "_", "_".join(filter(None, [target.step, target.branch, ending]))).strip("_")
     name = next(each for each in chain([stem], (f"{stem}_{n}" for n in count(2))) if each.casefold() not in taken)
@@ -57,19 +60,19 @@ def _free_name(target: Target, taken: set[str]) -> str:
     return name
 
 
-def _goal(subject: Pipeline | Agent, target: Target) -> str:
+def _goal(subject: Pipeline | Agent, target: CoverageTarget) -> str:
     if isinstance(subject, Pipeline) and target.kind in ("step", "when"):
         if when := subject.steps[subject.index[target.step]].when:
             return f"`{when.source}` is {target.branch or 'true'}"
     return target.describe()
 
 
-def _reached(verdict: Verdict, target: Target) -> set[coverage.Key]:
+def _reached(verdict: Verdict, target: CoverageTarget) -> set[coverage.Key]:
     reached = coverage.reached(verdict)
     return reached if verdict.ok and target.key in reached else set()
 
 
-def _trace(agent: Agent, target: Target, label: str, verdicts: list[Verdict]) -> Addition:
+def _trace(agent: Agent, target: CoverageTarget, label: str, verdicts: list[Verdict]) -> Addition:
     turns = list(islice(missing_traces.turns(agent, target.step, target.kind == "refusal", verdicts), _MOST_TRIES))
     for turn in turns:
         verdict = replay(agent, golden.Trace(label, label, golden.parse(turn, label), turn))
@@ -78,7 +81,9 @@ def _trace(agent: Agent, target: Target, label: str, verdicts: list[Verdict]) ->
     return Addition({label: turns[0]}, set())
 
 
-def _scenario(pipeline: Pipeline, target: Target, folder: Folder, name: str, verdicts: list[Verdict]) -> Addition:
+def _scenario(
+    pipeline: Pipeline, target: CoverageTarget, folder: Folder, name: str, verdicts: list[Verdict]
+) -> Addition:
     label, inherited = f"{folder.label}/{name}", _contents(folder.cases[DEFAULT])
     default = cases.one_case(pipeline, folder, None)
 
@@ -137,7 +142,7 @@ def _contents(case: RawCase) -> Files:
     return {key: raw.value for key, raw in case.files.items() if key not in ("_expect", "_match")}
 
 
-def _starts(pipeline: Pipeline, target: Target, folder: Folder, verdicts: list[Verdict]) -> Iterator[Files]:
+def _starts(pipeline: Pipeline, target: CoverageTarget, folder: Folder, verdicts: list[Verdict]) -> Iterator[Files]:
     """The saved cases, with those first that come to the target's step, and of them those that run it."""
 
     def distance(verdict: Verdict) -> tuple[bool, bool]:

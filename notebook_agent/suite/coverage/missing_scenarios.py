@@ -10,10 +10,10 @@ from typing import Any
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, dumps
-from notebook_agent.definitions.parts import ActionStep, AiStep, GateStep, Pipeline, Step
 from notebook_agent.definitions.schemas.reply_json import extract
+from notebook_agent.definitions.steps import ActionStep, AiStep, GateStep, Pipeline, Step
 from notebook_agent.suite.coverage import made_up, missing_traces
-from notebook_agent.suite.coverage.coverage import Target
+from notebook_agent.suite.coverage.coverage import CoverageTarget
 from notebook_agent.suite.replay.verdict import Verdict
 
 Files = Data  # The content of each file of a scenario, by its name without ".json".
@@ -29,7 +29,7 @@ def placeholder(step: Step) -> Data | None:
     return None
 
 
-def scenarios(pipeline: Pipeline, target: Target, start: Files, verdicts: list[Verdict]) -> Iterator[Files]:
+def scenarios(pipeline: Pipeline, target: CoverageTarget, start: Files, verdicts: list[Verdict]) -> Iterator[Files]:
     """The likeliest first. Only a replay tells which of them reach the target."""
     at = pipeline.index[target.step]
     step, earlier = pipeline.steps[at], pipeline.steps[:at]
@@ -49,7 +49,7 @@ def _stops(step: Step, files: Files) -> bool:
 
 
 def _answers(
-    step: Step, earlier: tuple[Step, ...], target: Target, files: Files, verdicts: list[Verdict]
+    step: Step, earlier: tuple[Step, ...], target: CoverageTarget, files: Files, verdicts: list[Verdict]
 ) -> Iterator[Files]:
     """The files, with what the step itself must say."""
     if target.kind in ("step", "when"):

@@ -12,14 +12,15 @@ from notebook_agent.base.source_text import SourceText
 from notebook_agent.base.values import Data, files_in, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.code.functions import Function
-from notebook_agent.definitions.parts import ActionStep, Agent, AgentStep, AiStep, EachStep, Step
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.project import families
 from notebook_agent.definitions.project.workspace import Subject, Workspace
+from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, Step
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.suite.case_writing import baselines
-from notebook_agent.suite.case_writing.baselines import Wanted
+from notebook_agent.suite.case_writing.baselines import WantedFile
 from notebook_agent.suite.export import function_export
 from notebook_agent.suite.export.function_export import Models, Named
 
@@ -56,14 +57,14 @@ def export(context: Context, names: Sequence[str], overwrite: bool) -> list[str]
     return paths
 
 
-def _wanted(path: Any, text: str, value: Any, is_addition: bool = False) -> Wanted:
+def _wanted(path: Any, text: str, value: Any, is_addition: bool = False) -> WantedFile:
     if not same(yamldoc.load(files.tidy(text, path.name), path.name), value):
         raise ProjectError(
             f"{path.name} is laid out in a way that export cannot edit safely.",
             file=path.name,
             next_step="Paste the definition in by hand.",
         )
-    return Wanted(path, text, lambda present: same(yamldoc.load(present, path.name), value), is_addition)
+    return WantedFile(path, text, lambda present: same(yamldoc.load(present, path.name), value), is_addition)
 
 
 def _chosen(
@@ -132,7 +133,7 @@ def _used_by(subject: Subject) -> Iterator[tuple[str, Function]]:
             yield from _used_by(step.agent)
 
 
-def _config(context: Context, subjects: list[tuple[str, str, Data]], modules: Sequence[str] = ()) -> Wanted:
+def _config(context: Context, subjects: list[tuple[str, str, Data]], modules: Sequence[str] = ()) -> WantedFile:
     path = context.layout.config
     label = context.layout.label(path)
     source = SourceText.read(path, label, limits.YAML_BYTES) if path.exists() else None

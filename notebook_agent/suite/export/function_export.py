@@ -18,7 +18,7 @@ from notebook_agent.definitions.code.functions import Function, mark_of
 from notebook_agent.definitions.code.user_code import describe
 from notebook_agent.definitions.project.workspace import Workspace
 from notebook_agent.errors import Place, ProjectError
-from notebook_agent.suite.case_writing.baselines import Wanted
+from notebook_agent.suite.case_writing.baselines import WantedFile
 from notebook_agent.suite.export import constants
 from notebook_agent.suite.export.dependencies import Gatherer, Piece
 from notebook_agent.suite.export.module_text import ModuleText, package_of
@@ -31,8 +31,8 @@ Models = dict[str, type]  # Pydantic's, by name.
 
 
 @dataclass
-class Plan:
-    wanted: list[Wanted] = field(default_factory=list)
+class ExportPlan:
+    wanted: list[WantedFile] = field(default_factory=list)
     modules_to_list: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     obstacles: list[str] = field(default_factory=list)
@@ -47,12 +47,12 @@ def from_notebook(workspace: Workspace, name: str, function: Function) -> Functi
     return held if any(getattr(gate, "__module__", None) == "__main__" for gate in held.gates) else None
 
 
-def plan(workspace: Workspace, functions: Named, models: Models) -> Plan:
+def plan(workspace: Workspace, functions: Named, models: Models) -> ExportPlan:
     by_module: defaultdict[str, Named] = defaultdict(dict)
     for (kind, name), function in functions.items():
         by_module[_module_for(workspace, kind, name)][kind, name] = function
     homes = {name: _module_for(workspace, "model", name) for name in models}
-    made = Plan()
+    made = ExportPlan()
     for module in dict.fromkeys([*by_module, *homes.values()]):
         named, own = by_module[module], {name: model for name, model in models.items() if homes[name] == module}
         _plan_module(workspace, module, named, own, made)
@@ -73,7 +73,7 @@ def _module_for(workspace: Workspace, kind: str, name: str) -> str:
     return listed[0] if listed and _DEFAULT_MODULE not in listed else _DEFAULT_MODULE
 
 
-def _plan_module(workspace: Workspace, module: str, named: Named, models: Models, made: Plan) -> None:
+def _plan_module(workspace: Workspace, module: str, named: Named, models: Models, made: ExportPlan) -> None:
     path = workspace.modules.file(module) or workspace.modules.folder / f"{module}.py"
     label = workspace.layout.label(path)
     old = files.decode(files.read_bytes(path, label, limits.JSON_BYTES), label) if path.exists() else _NEW_MODULE
@@ -99,7 +99,7 @@ def _plan_module(workspace: Workspace, module: str, named: Named, models: Models
         if (filed := workspace.modules.functions.get((kind, name))) and _gate_names(filed) - _gate_names(function):
             extra = ", ".join(sorted(_gate_names(filed) - _gate_names(function)))
             made.notes.append(f"{label} keeps a gate on {name} that the notebook lacks: {extra}.")
-    made.wanted.append(Wanted(path, text, lambda present: present.rstrip() == text.rstrip(), not target.replaces))
+    made.wanted.append(WantedFile(path, text, lambda present: present.rstrip() == text.rstrip(), not target.replaces))
 
 
 def _gate_names(function: Function) -> set[str]:

@@ -14,8 +14,9 @@ from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.code.user_code import invoke
 from notebook_agent.definitions.expressions.condition import Condition
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import ActionStep, Agent, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.schemas.reply_json import extract
+from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
 from notebook_agent.runtime.offline.cases import Case, Fixture
 from notebook_agent.runtime.offline.golden import Trace
 from notebook_agent.suite.coverage import made_up

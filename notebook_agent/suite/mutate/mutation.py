@@ -8,7 +8,8 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 from notebook_agent.base.values import MISSING, Data, differences, preview, same
-from notebook_agent.definitions.parts import ActionStep, Agent, AiStep, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import ActionStep, AiStep, Pipeline
 from notebook_agent.engine import stream
 from notebook_agent.engine.events import Called, ReplyRejected, of_type
 from notebook_agent.errors import ProjectError
@@ -19,7 +20,7 @@ from notebook_agent.suite.mutate import mutants
 from notebook_agent.suite.mutate.mutants import Mutant
 from notebook_agent.suite.replay import expectations
 from notebook_agent.suite.replay.replay import replay
-from notebook_agent.suite.replay.suite import Options, Suite
+from notebook_agent.suite.replay.suite import Suite, SuiteOptions
 from notebook_agent.suite.replay.verdict import Verdict
 
 
@@ -99,7 +100,7 @@ def _play(mutant: Mutant, case: Case | Trace, baseline: Baseline) -> tuple[Verdi
     """
     subject, unchanged = mutant.subject, partial(_observe, baseline.verdicts[case.name])
     if not (isinstance(subject, Agent) and isinstance(case, Trace)):
-        return Suite.judge(subject, case, Options())[0], unchanged
+        return Suite.judge(subject, case, SuiteOptions())[0], unchanged
     if mutant.cut_from:
         whole, n = mutant.cut_from
         alone, before = replay(subject, case), baseline.results[case.name][n]

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import MISSING, Data, differences, same
-from notebook_agent.definitions.parts import Agent, AgentStep, Pipeline, Step
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.schemas.reply_json import extract
+from notebook_agent.definitions.steps import AgentStep, Pipeline, Step
 from notebook_agent.engine import stream
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import Place

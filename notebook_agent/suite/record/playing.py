@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, brief, same
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine import commands
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.driver import Journal, OnText, drive

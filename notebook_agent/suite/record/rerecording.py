@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import as_sentence, count, suggest
-from notebook_agent.definitions.parts import Agent, ModelStep, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import ModelStep, Pipeline
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError, RunFailed
 from notebook_agent.runtime.context import Context
@@ -20,7 +21,7 @@ from notebook_agent.runtime.offline.folders import DEFAULT, Folder
 from notebook_agent.runtime.offline.golden import Trace
 from notebook_agent.store.recording_account import RecordingAccount
 from notebook_agent.suite.case_writing import baselines, case_files
-from notebook_agent.suite.case_writing.baselines import Wanted
+from notebook_agent.suite.case_writing.baselines import WantedFile
 from notebook_agent.suite.case_writing.contracts import wanted_contract
 from notebook_agent.suite.record import new_files, playing, record_summary
 from notebook_agent.suite.record.new_files import Renewal
@@ -33,25 +34,25 @@ from notebook_agent.views import progress
 _CONCURRENCY = 8
 
 
-class Options(NamedTuple):
+class RecordOptions(NamedTuple):
     scenario: str | None
     overwrite: bool
     accept_failures: bool
 
 
-class Outcome(NamedTuple):
+class Recording(NamedTuple):
     summary: str
     paths: list[str]
     ok: bool
 
 
-def record(context: Context, name: str, options: Options) -> Outcome:
+def record(context: Context, name: str, options: RecordOptions) -> Recording:
     subject, folder, everything = Suite.of(context).load(name)
     chosen = _chosen(name, folder, everything, options.scenario)
     stages = {case.name: what for case in chosen if (what := staged(subject, case))}
     if not (to_ask := [case for case in chosen if case.name not in stages]):
         lines = [f"[record] {name}: there is no case to ask again.", *_left_alone(stages)]
-        return Outcome("\n".join(lines), [], True)
+        return Recording("\n".join(lines), [], True)
     _refuse_unready(context, subject)
     contract = wanted_contract(context, subject)
     account = RecordingAccount(context.database, context.new_id(live=True), f"record {name}")
@@ -89,7 +90,7 @@ def record(context: Context, name: str, options: Options) -> Outcome:
         model.drop_replies(list(recorded))
     is_whole = len(recorded) == len(renewals)
     lines += _next_steps(folder, options.overwrite, has_news, is_whole)
-    return Outcome("\n".join(lines), paths, is_whole)
+    return Recording("\n".join(lines), paths, is_whole)
 
 
 def _next_steps(folder: Folder, overwrite: bool, has_news: bool, is_whole: bool) -> Iterator[str]:
@@ -193,12 +194,12 @@ class _Recording:
         return copies
 
 
-def _write(context: Context, folder: Folder, renewals: list[Renewal], contract: Wanted) -> list[str]:
+def _write(context: Context, folder: Folder, renewals: list[Renewal], contract: WantedFile) -> list[str]:
     """All or nothing. Returns the files that have changed."""
     if not folder.snapshot.unchanged():
         cause = f"{folder.label} changed while the model was asked, so nothing was written."
         raise ProjectError(cause, next_step="Run this again. The replies are kept.")
-    traces: list[Wanted] = []
+    traces: list[WantedFile] = []
     values: dict[str, Data] = {}
     for renewal in (each for each in renewals if each.is_changed):
         if isinstance(case := renewal.case, Trace):

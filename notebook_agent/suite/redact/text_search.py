@@ -15,7 +15,7 @@ _DEEPEST_ESCAPE = 3  # JSON in a reply that is quoted in an error.
 _FOUND_INSIDE_WORDS = 5  # "Ann" is not in "planning", but "Smith" is in "jsmith".
 
 
-class Found(NamedTuple):
+class Span(NamedTuple):
     start: int
     end: int
     value: str
@@ -70,7 +70,7 @@ class Search:
         self._lengths = lengths  # By a value's first characters, so that 10,000 values cost little more than one.
         self._openings = sorted(set(map(len, lengths)))
 
-    def find(self, text: str) -> list[Found]:
+    def find(self, text: str) -> list[Span]:
         """From the left, the longest first, and none inside another."""
         view = text
         places: Sequence[int] = range(len(text) + 1)
@@ -80,13 +80,13 @@ class Search:
                 break
             view, places = _unescaped(view, places)
             every += self._in(view, places)
-        chosen: list[Found] = []
+        chosen: list[Span] = []
         for found in sorted(every, key=lambda each: (each.start, -each.end)):
             if not chosen or found.start >= chosen[-1].end:
                 chosen.append(found)
         return chosen
 
-    def _in(self, view: str, places: Sequence[int]) -> Iterator[Found]:
+    def _in(self, view: str, places: Sequence[int]) -> Iterator[Span]:
         text = folded(view)
         for opening in self._openings:
             for start in range(len(text) - opening + 1):
@@ -96,7 +96,7 @@ class Search:
                         if _stands_alone(text, start, end) or (
                             len(value) >= _FOUND_INSIDE_WORDS and _has_letter(value)
                         ):
-                            yield Found(places[start], places[end], value)
+                            yield Span(places[start], places[end], value)
 
 
 def _has_letter(value: str) -> bool:

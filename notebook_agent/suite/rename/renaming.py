@@ -12,15 +12,15 @@ from notebook_agent.base import files, limits
 from notebook_agent.base.source_text import SourceText
 from notebook_agent.base.wording import suggest
 from notebook_agent.base.yaml_edit import spelt
-from notebook_agent.definitions.parts import Pipeline, Step
 from notebook_agent.definitions.project import families
+from notebook_agent.definitions.steps import Pipeline, Step
 from notebook_agent.errors import CheckFailed, ProjectError, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.offline.folders import folder_of
 from notebook_agent.suite.case_writing import baselines
 from notebook_agent.suite.rename import renaming_config
-from notebook_agent.suite.rename.renaming_cases import CaseChanges, Edit, ItemChanges, Move, former_names
+from notebook_agent.suite.rename.renaming_cases import CaseChanges, FileEdit, ItemChanges, Move, former_names
 
 
 def rename(context: Context, pipeline: str, old: str, new: str) -> list[str]:
@@ -39,7 +39,7 @@ def rename(context: Context, pipeline: str, old: str, new: str) -> list[str]:
         _refuse_misspelling(subject, step, old, named)
     is_in_cell = pipeline in workspace.cells["pipeline"]
     # The config comes first. If the process is killed after that, the same command finishes the work.
-    changes: list[Edit | Move] = [*_config_edits(context, pipeline, old, new)]
+    changes: list[FileEdit | Move] = [*_config_edits(context, pipeline, old, new)]
     for each in cases:
         changes += [*each.edits, *each.moves]
     labels = carry_out(context, changes)
@@ -104,7 +104,7 @@ def _by_hand(step: Step, new: str, was: list[str]) -> str:
     return ", and ".join(name + former + output)
 
 
-def _config_edits(context: Context, name: str, old: str, new: str) -> list[Edit]:
+def _config_edits(context: Context, name: str, old: str, new: str) -> list[FileEdit]:
     """A pipeline that a cell shadows shares its cases with the cell's, so it is renamed too."""
     filed: Pipeline | None = context.workspace.in_files("pipeline").get(name)
     if filed is None or not {old, new} & filed.index.keys():
@@ -122,10 +122,10 @@ def _config_edits(context: Context, name: str, old: str, new: str) -> list[Edit]
             place=step.place,
             next_step=f"By hand, {by_hand}. Then run this command again, for each pipeline that has the step.",
         )
-    return [Edit(path, source.raw, source.encode(text))]
+    return [FileEdit(path, source.raw, source.encode(text))]
 
 
-def carry_out(context: Context, changes: list[Edit | Move]) -> list[str]:
+def carry_out(context: Context, changes: list[FileEdit | Move]) -> list[str]:
     """Make all the changes or none, and return the files' labels."""
     labels = [context.layout.label(change.to if isinstance(change, Move) else change.path) for change in changes]
     if changes and environment.is_forced_offline():

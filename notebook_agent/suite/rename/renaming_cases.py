@@ -32,7 +32,7 @@ Steps = tuple[str, ...]
 _OWN: Sequence[Steps] = ((),)
 
 
-class Edit(NamedTuple):
+class FileEdit(NamedTuple):
     path: Path
     before: bytes
     after: bytes
@@ -58,7 +58,7 @@ class CaseChanges:
         self, layout: Layout, folder: Path, old: str, new: str, was: Sequence[str], ways: Sequence[Steps] = _OWN
     ) -> None:
         self._layout, self._old, self._new, self._was, self._ways = layout, old, new, was, ways
-        self.edits: list[Edit] = []
+        self.edits: list[FileEdit] = []
         self.moves: list[Move] = []
         self.named: set[str] = set()  # Every step that the files name.
         entries = Snapshot(layout.root).entries
@@ -80,7 +80,7 @@ class CaseChanges:
 
     def _note(self, path: Path, source: SourceText, text: str) -> None:
         if text != source.text:
-            self.edits.append(Edit(path, source.raw, source.encode(text)))
+            self.edits.append(FileEdit(path, source.raw, source.encode(text)))
 
     def _case(self, paths: list[Path]) -> None:
         self.named |= {path.stem for path in paths if not path.stem.startswith("_")}

@@ -10,16 +10,16 @@ from notebook_agent.base.source_text import SourceText, json_strings, line_end, 
 from notebook_agent.base.values import dumps
 from notebook_agent.base.wording import suggest
 from notebook_agent.base.yaml_edit import spelt
-from notebook_agent.definitions.parts import Pipeline
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.offline.folders import CONTRACT
 from notebook_agent.suite.case_writing import baselines
 from notebook_agent.suite.rename import renaming, renaming_config
-from notebook_agent.suite.rename.renaming_cases import Edit, Move, former_names
+from notebook_agent.suite.rename.renaming_cases import FileEdit, Move, former_names
 
 
 def rename(context: Context, old: str, new: str) -> list[str]:
@@ -29,7 +29,7 @@ def rename(context: Context, old: str, new: str) -> list[str]:
     pipeline = _pipeline_to_rename(workspace, old, new)
     was = former_names(pipeline.was, old, new)
     # The config comes first. If the process is killed after that, the same command finishes the work.
-    changes: list[Edit | Move] = [*_config_edits(workspace, old, new, was), *_file_edits(layout, old, new, was)]
+    changes: list[FileEdit | Move] = [*_config_edits(workspace, old, new, was), *_file_edits(layout, old, new, was)]
     if (folder := layout.fixtures / old).is_dir():
         if (to := layout.fixtures / new).exists() and not to.samefile(folder):
             cause = f"there is {layout.label(to)} already, so nothing was renamed."
@@ -60,7 +60,7 @@ def _pipeline_to_rename(workspace: Workspace, old: str, new: str) -> Pipeline:
     return pipeline
 
 
-def _config_edits(workspace: Workspace, old: str, new: str, was: list[str]) -> list[Edit]:
+def _config_edits(workspace: Workspace, old: str, new: str, was: list[str]) -> list[FileEdit]:
     if not workspace.in_files("pipeline"):
         return []
     path, label = workspace.layout.config, workspace.layout.label(workspace.layout.config)
@@ -71,10 +71,10 @@ def _config_edits(workspace: Workspace, old: str, new: str, was: list[str]) -> l
             file=label,
             next_step=f'By hand, call it "{new}" and give it `was: {spelt(was)}`. Then run this again.',
         )
-    return [Edit(path, source.raw, source.encode(text))] if text != source.text else []
+    return [FileEdit(path, source.raw, source.encode(text))] if text != source.text else []
 
 
-def _file_edits(layout: Layout, old: str, new: str, was: list[str]) -> Iterator[Edit]:
+def _file_edits(layout: Layout, old: str, new: str, was: list[str]) -> Iterator[FileEdit]:
     """Its own contract gets its `was`. The contracts of its parents, and evaluations, get its name."""
     contracts = sorted(layout.fixtures.glob(f"*/{CONTRACT}.json"))
     for path in (*contracts, *sorted(layout.root.glob("evals/*/eval.json"))):
@@ -85,7 +85,7 @@ def _file_edits(layout: Layout, old: str, new: str, was: list[str]) -> Iterator[
         if path in contracts and path.parent.name in (old, new):
             text = _with_was(text, was)
         if text != source.text:
-            yield Edit(path, source.raw, source.encode(text))
+            yield FileEdit(path, source.raw, source.encode(text))
 
 
 def _names_it(path: tuple[str, ...]) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from notebook_agent.base.values import Data
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.steps import Pipeline, Step
 from notebook_agent.engine.requests import Item
 from notebook_agent.runtime.offline import cases, item_lines
 from notebook_agent.runtime.offline.cases import Case, ItemCase
@@ -36,7 +36,7 @@ def item_cases(step: Step, parent: Case) -> list[Case]:
     return [line.case for line in fixture.items] if fixture else []
 
 
-class Match(NamedTuple):
+class ItemMatch(NamedTuple):
     """An item, and the case that it is played with. That is an empty one if the fixture has no line for it."""
 
     item: Item
@@ -45,16 +45,16 @@ class Match(NamedTuple):
     at: int | None = None  # The place of the line in the fixture.
 
 
-def matches(step: Step, parent: Case, items: Sequence[Item]) -> Iterator[Match]:
+def matches(step: Step, parent: Case, items: Sequence[Item]) -> Iterator[ItemMatch]:
     """Each item of a running step, with its line."""
     fixture = parent.fixtures.get(step.name)
     places = cases.lines_for_items(fixture, items) if fixture else {}
     for item in items:
         if fixture and item.key in places:
             line = fixture.items[places[item.key]]
-            yield Match(item, line.case, line, places[item.key])
+            yield ItemMatch(item, line.case, line, places[item.key])
         else:
-            yield Match(item, cases.case_without_line(step, parent))
+            yield ItemMatch(item, cases.case_without_line(step, parent))
 
 
 def rewritten_lines(

@@ -11,7 +11,8 @@ from notebook_agent.definitions import outline
 from notebook_agent.definitions.changes import TEMPLATES
 from notebook_agent.definitions.expressions.condition_meaning import meaning
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import Agent, GateStep, Pipeline, Settings, Step
+from notebook_agent.definitions.parts import Agent, Settings
+from notebook_agent.definitions.steps import GateStep, Pipeline, Step
 
 FORMAT = 2
 _LARGEST_VAR = 500  # Characters of JSON. A larger one is pinned by its digest.

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import Data, alike
 from notebook_agent.definitions import changes, outline
-from notebook_agent.definitions.parts import ActionStep, Agent, Pipeline, Settings, Step
+from notebook_agent.definitions.parts import Agent, Settings
+from notebook_agent.definitions.steps import ActionStep, Pipeline, Step
 from notebook_agent.runtime.offline.folders import Raw
 from notebook_agent.runtime.offline.item_lines import INSIDE
 from notebook_agent.runtime.offline.misses import PIN, Miss, Remedy, renaming

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from notebook_agent.base.values import contrast, differences
 from notebook_agent.base.wording import count, times
-from notebook_agent.definitions.parts import ActionStep, Agent, ModelStep, Pipeline, Step
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import ActionStep, ModelStep, Pipeline, Step
 from notebook_agent.engine.driver import Journal, drive
 from notebook_agent.engine.each import Child
 from notebook_agent.engine.events import Acted, Asked, Called, Event, Failed, Started, of_type
@@ -164,7 +165,7 @@ class _PlayedItems:
     def drive(self, call: EachCall, opened: list[Child]) -> list[Child]:
         return opened
 
-    def _play_item(self, step: Step, match: children.Match) -> Verdict:
+    def _play_item(self, step: Step, match: children.ItemMatch) -> Verdict:
         assert step.child is not None
         item, case, line, _ = match
         name = INSIDE.join([self._case.name, step.name, str(len(self.verdicts[step.name]) + 1)])

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from notebook_agent.definitions.parts import Agent, AiStep, GateStep, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import AiStep, GateStep, Pipeline
 from notebook_agent.runtime.offline.cases import Case
 from notebook_agent.runtime.offline.golden import Trace, Turn
 from notebook_agent.suite.replay import children

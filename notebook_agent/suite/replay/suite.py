@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from notebook_agent.base import files
 from notebook_agent.base.wording import did_you_mean, suggest
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.project import families
 from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine import stream
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.context import Context
@@ -31,7 +32,7 @@ _ITEMS_CASE = "_items"
 FILES_CASE = "_unread"  # The verdict on what a folder holds beside its cases.
 
 
-class Options(NamedTuple):
+class SuiteOptions(NamedTuple):
     scenario: str | None = None
     reject: bool = False
     strict: bool = False
@@ -118,7 +119,7 @@ class Suite:
             raise ProjectError(f'"{subject.name}" has no scenario "{scenario}".', next_step=suggest(scenario, groups))
         return chosen + [entry for entry in entries if entry.name == CONTRACT_CASE and entry not in chosen]
 
-    def test(self, names: Sequence[str], options: Options) -> list[Verdict]:
+    def test(self, names: Sequence[str], options: SuiteOptions) -> list[Verdict]:
         if names:
             verdicts = [verdict for name in self.tested(names) for verdict in self.test_one(name, options, named=True)]
             children = [name for name in only_children(self.workspace) if name in names]
@@ -139,7 +140,7 @@ class Suite:
             verdicts.append(_harden(Verdict("project", "fixtures", [], warnings=list(notes.values())), options))
         return verdicts
 
-    def test_one(self, name: str, options: Options, named: bool = True) -> list[Verdict]:
+    def test_one(self, name: str, options: SuiteOptions, named: bool = True) -> list[Verdict]:
         try:
             subject = self.workspace.subject(name)
             folder = self.shelf.reading(subject)
@@ -163,7 +164,7 @@ class Suite:
         place = entry.errors[0].place if entry.errors and entry.is_row else None
         return Verdict(subject.name, entry.name, misses, str(place or ""), is_row=entry.is_row)
 
-    def judge_entry(self, subject: Pipeline | Agent, entry: Entry, options: Options) -> list[Verdict]:
+    def judge_entry(self, subject: Pipeline | Agent, entry: Entry, options: SuiteOptions) -> list[Verdict]:
         verdicts = self.judge(subject, entry.case, options) if entry.case else []
         if not verdicts and (entry.errors or entry.strays):
             return [self.unplayable(subject, entry)]
@@ -172,7 +173,7 @@ class Suite:
         return verdicts
 
     @staticmethod
-    def judge(subject: Pipeline | Agent, case: Case | Trace, options: Options) -> list[Verdict]:
+    def judge(subject: Pipeline | Agent, case: Case | Trace, options: SuiteOptions) -> list[Verdict]:
         if isinstance(case, Trace):
             assert isinstance(subject, Agent)
             verdict = replay(subject, case, options.surface, options.reject)
@@ -234,7 +235,7 @@ def judge_only_child(name: str, verdicts: Iterable[Verdict]) -> Verdict:
     return Verdict(name, _ITEMS_CASE, [Miss(cause, next_step="Save a run that has items, or a run of it alone")])
 
 
-def _unplayed(children: list[str], verdicts: list[Verdict], options: Options) -> list[Verdict]:
+def _unplayed(children: list[str], verdicts: list[Verdict], options: SuiteOptions) -> list[Verdict]:
     """Where cases fail or are passed over, that may be why a child had no item."""
     if options.scenario is not None or options.reject or not all(verdict.ok for verdict in verdicts):
         return []
@@ -252,7 +253,7 @@ def _stray_misses(entry: Entry) -> list[Miss]:
     return [Miss(str(stray.error), topic=f"the fixture {stray.step} matches no step") for stray in entry.strays]
 
 
-def _harden(verdict: Verdict, options: Options) -> Verdict:
+def _harden(verdict: Verdict, options: SuiteOptions) -> Verdict:
     if options.strict:
         verdict.misses += [Miss(f"--strict fails on a warning: {warning}", "strict") for warning in verdict.warnings]
     return verdict

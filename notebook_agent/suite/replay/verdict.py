@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from notebook_agent.base.values import Data
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine.requests import Item
 from notebook_agent.engine.state import State
 from notebook_agent.runtime.offline.misses import Miss

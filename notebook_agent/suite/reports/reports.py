@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from notebook_agent.base.wording import count, printable
-from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.suite.replay.verdict import Verdict
 from notebook_agent.suite.reports import causes, transcript
 from notebook_agent.views import html

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from notebook_agent.base.wording import count, printable
-from notebook_agent.definitions.parts import Agent, Pipeline
-from notebook_agent.suite.coverage.coverage import Target
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import Pipeline
+from notebook_agent.suite.coverage.coverage import CoverageTarget
 from notebook_agent.suite.mutate.mutation import Finding
 from notebook_agent.views import drawing, html
 
@@ -16,7 +17,7 @@ from notebook_agent.views import drawing, html
 class Covered(NamedTuple):
     subject: Pipeline | Agent
     cases: int
-    targets: list[Target]
+    targets: list[CoverageTarget]
 
 
 class ScoreView(NamedTuple):
@@ -65,7 +66,9 @@ def of_coverage(measured: Sequence[Covered]) -> ScoreView:
         if served:
             picture.append(html.table(("missing case", "to add it"), [("\n".join(v), k) for k, v in served.items()]))
     rows = [target for each in measured for target in each.targets]
-    return ScoreView("coverage", sum(bool(row.cases) for row in rows), len(rows), rows, Target._fields, lines, picture)
+    return ScoreView(
+        "coverage", sum(bool(row.cases) for row in rows), len(rows), rows, CoverageTarget._fields, lines, picture
+    )
 
 
 def of_mutation(findings: Sequence[Finding]) -> ScoreView:

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from notebook_agent.base.values import as_text, brief, preview
 from notebook_agent.base.wording import count, printable, shorten
-from notebook_agent.definitions.parts import Agent, Pipeline
+from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine import events
 from notebook_agent.engine.events import Event
 from notebook_agent.runtime.offline.misses import MARKERS, Miss

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import as_sentence, count, shorten
-from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine.state import State
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UsageError
 from notebook_agent.runtime.offline import cases

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from notebook_agent.base.values import Data, brief, same
-from notebook_agent.definitions.parts import Pipeline
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine.state import State
 from notebook_agent.errors import CheckFailed
 from notebook_agent.runtime.offline import as_fixtures, cases

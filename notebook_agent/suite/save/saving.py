@@ -12,7 +12,7 @@ from notebook_agent.base import jsondoc
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, dumps, files_in, same
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.parts import AgentStep, AiStep, EachStep, Pipeline, Step
+from notebook_agent.definitions.steps import AgentStep, AiStep, EachStep, Pipeline, Step
 from notebook_agent.engine import stream
 from notebook_agent.engine.events import Closed, of_type
 from notebook_agent.engine.safety import keys
@@ -24,7 +24,7 @@ from notebook_agent.runtime.offline import as_fixtures, cases, entries, golden, 
 from notebook_agent.runtime.offline.folders import DEFAULT, Folder, Raw, RawCase, folder_of
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.suite.case_writing import baselines
-from notebook_agent.suite.case_writing.baselines import Wanted
+from notebook_agent.suite.case_writing.baselines import WantedFile
 from notebook_agent.suite.case_writing.contracts import wanted_contract
 from notebook_agent.suite.redact import redacted_traces, redaction
 from notebook_agent.suite.replay.replay import replay
@@ -32,13 +32,13 @@ from notebook_agent.suite.save import save_guards
 from notebook_agent.suite.save.saved_cases import CaseMaker, Ended, Slot, row_slot
 
 
-class Options(NamedTuple):
+class SaveOptions(NamedTuple):
     overwrite: bool = False
     redact: tuple[str, ...] = ()
     accept_failures: bool = False
 
     @classmethod
-    def of(cls, overwrite: object, redact: object, accept_failures: object = False) -> Options:
+    def of(cls, overwrite: object, redact: object, accept_failures: object = False) -> SaveOptions:
         """From what a user passed."""
         accepts = environment.boolean(accept_failures, "accept_failures")
         return cls(environment.boolean(overwrite, "overwrite"), redaction.field_names(redact), accepts)
@@ -70,7 +70,7 @@ def _line_meaning(pipeline: Pipeline, line: Any) -> Any:
     return line | {"fixtures": recorded | known}
 
 
-def _wanted_fixture(folder: Path, step: Step, value: Any) -> Wanted:
+def _wanted_fixture(folder: Path, step: Step, value: Any) -> WantedFile:
     return baselines.as_json(folder / f"{step.name}.json", value, lambda given: _meaning(step, given))
 
 
@@ -79,7 +79,7 @@ def _scenario_folder(context: Context, pipeline: Pipeline, scenario: str) -> Pat
     return folder if scenario == DEFAULT else folder / baselines.file_name(scenario, "scenario")
 
 
-def save_run(session: RunSession, scenario: str | None, options: Options) -> list[str]:
+def save_run(session: RunSession, scenario: str | None, options: SaveOptions) -> list[str]:
     context, state = session.context, session.state
     if state.start.is_trial:
         raise UsageError("this run is a trial, so it met no gate and made no write.", next_step="Save a real one.")
@@ -142,7 +142,7 @@ def save_rows(
     name: str,
     file: str,
     rows: list[Ended],
-    options: Options,
+    options: SaveOptions,
     columns: set[str] | None,
     unsaved: list[Data],
 ) -> list[str]:
@@ -162,11 +162,11 @@ def save_rows(
         old = [jsondoc.load(line, path.name) for line in text.split("\n") if line.strip()]
         return same(list(map(meaning, old)), list(map(meaning, lines)))
 
-    wanted = Wanted(path, "".join(f"{dumps(line)}\n" for line in lines), agrees, files=files_in(lines))
+    wanted = WantedFile(path, "".join(f"{dumps(line)}\n" for line in lines), agrees, files=files_in(lines))
     return baselines.write_all(context.layout, [wanted, wanted_contract(context, pipeline)], options.overwrite)
 
 
-def save_chat(session: ChatSession, name: str, options: Options) -> list[str]:
+def save_chat(session: ChatSession, name: str, options: SaveOptions) -> list[str]:
     context, state = session.context, session.state
     agent = context.agent(state.start.name)
     path = folder_of(context.layout, agent) / f"{baselines.file_name(name, 'trace').removesuffix('.json')}.json"

@@ -12,21 +12,10 @@ from notebook_agent.base.values import dotted
 from notebook_agent.base.wording import as_sentence, suggest
 from notebook_agent.definitions import variants
 from notebook_agent.definitions.expressions.template import ROOT, Template
-from notebook_agent.definitions.parts import (
-    ActionStep,
-    Agent,
-    AgentStep,
-    AiStep,
-    Change,
-    EachStep,
-    ModelStep,
-    Pipeline,
-    Settings,
-    Skill,
-    Step,
-)
+from notebook_agent.definitions.parts import Agent, Change, Settings, Skill
 from notebook_agent.definitions.project import families
 from notebook_agent.definitions.project.tolerant_workspace import Survey
+from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, ModelStep, Pipeline, Step
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import Place, ProjectError, explanation
 from notebook_agent.runtime.offline.folders import Folder

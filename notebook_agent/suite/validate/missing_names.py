@@ -12,7 +12,7 @@ from notebook_agent.base.values import Data, dotted
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import ActionStep, AiStep, EachStep, GateStep, ModelStep, Pipeline, Step
+from notebook_agent.definitions.steps import ActionStep, AiStep, EachStep, GateStep, ModelStep, Pipeline, Step
 from notebook_agent.engine.each import ITEM
 
 Scope = dict[str, list[Data | None]]  # Each name, and the schemas that it may have. "*" stands for any name.

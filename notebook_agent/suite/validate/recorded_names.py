@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from notebook_agent.base.values import Frame, lookup
-from notebook_agent.definitions.parts import ActionStep, EachStep, Pipeline, Step
+from notebook_agent.definitions.steps import ActionStep, EachStep, Pipeline, Step
 from notebook_agent.engine.each import ITEM
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.offline import entries, item_lines

@@ -11,7 +11,7 @@ from pathlib import Path
 from notebook_agent.base import limits
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.definitions.expressions.template import Template
-from notebook_agent.definitions.parts import Pipeline, Step
+from notebook_agent.definitions.steps import Pipeline, Step
 from notebook_agent.errors import Place, ProjectError
 from notebook_agent.suite.validate import missing_names
 from notebook_agent.suite.validate.missing_names import Scope

@@ -13,7 +13,7 @@ from notebook_agent.engine import stream
 from notebook_agent.engine.events import WriteBegan, of_type
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.runtime.chat_session import ChatSession
-from notebook_agent.suite.replay.suite import Options, Suite
+from notebook_agent.suite.replay.suite import Suite, SuiteOptions
 from notebook_agent.ui.cards import turn
 from notebook_agent.ui.cards.chat_screen import ChatScreen
 from notebook_agent.ui.cards.messages import SaveChat, Say
@@ -138,7 +138,7 @@ class ChatWindow(ChatScreen):
         with self.working("Saving and testing…"):
             path = self._owner.save(self._session, name, overwrite)[0]
             self._saved = "warn", printable(f"Saved {path}, but it could not be tested.")
-            verdicts = Suite.of(self._session.context).test_one(self._session.name, Options(name))
+            verdicts = Suite.of(self._session.context).test_one(self._session.name, SuiteOptions(name))
         if errors := [error for verdict in verdicts for error in verdict.errors]:
             self._saved = "warn", printable("\n".join([f"Saved {path}, but its test fails:", *errors]))
         else:

@@ -16,7 +16,7 @@ from notebook_agent.definitions.project.tolerant_workspace import Survey
 from notebook_agent.errors import CheckFailed, Place, ProjectError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.offline.misses import Miss
-from notebook_agent.suite.replay.suite import Options
+from notebook_agent.suite.replay.suite import SuiteOptions
 from notebook_agent.suite.replay.verdict import Verdict
 from notebook_agent.suite.reports import transcript
 from notebook_agent.ui.cli import reporting
@@ -35,7 +35,7 @@ def _verdicts(call: Invocation) -> list[Verdict]:
     given = call.options
     try:
         context = context_of(call.project)
-        options = Options(given.scenario, given.reject, given.strict)
+        options = SuiteOptions(given.scenario, given.reject, given.strict)
         if given.surface == "http":
             extras.require("http", "the HTTP surface")
             from notebook_agent.ui.http.replay import HttpChat

@@ -12,9 +12,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from notebook_agent.base import files, limits
-from notebook_agent.definitions.parts import Agent, GateStep, Pipeline
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.definitions.steps import GateStep, Pipeline
 from notebook_agent.errors import ProjectError
 from notebook_agent.suite.replay.suite import Suite
 

@@ -10,7 +10,7 @@ from IPython.core import completer
 
 from notebook_agent.api.internals import context_of
 from notebook_agent.api.project import load
-from notebook_agent.definitions.parts import GateStep
+from notebook_agent.definitions.steps import GateStep
 from notebook_agent.errors import Error
 from notebook_agent.runtime import environment
 from notebook_agent.ui.cli.parser import MAGIC_COMMANDS, flags

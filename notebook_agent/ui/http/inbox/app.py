@@ -22,7 +22,7 @@ from notebook_agent.ui.cards.presenter import Presenter, as_json
 from notebook_agent.ui.http.exchange import json_response, read_body, refusal_response
 from notebook_agent.ui.http.inbox import screens
 from notebook_agent.ui.http.inbox.desk import Desk
-from notebook_agent.ui.http.inbox.guards import Guard, Hosts
+from notebook_agent.ui.http.inbox.guards import Hosts, TokenGuard
 
 MOST_LISTED = 1000
 _ACTIONS = [action for action in get_args(Action) if action != "expire"]
@@ -131,7 +131,7 @@ def create_app(context: Context, hosts: Hosts) -> Starlette:
     ]
     app = Starlette(
         routes=[*static, *routes],
-        middleware=[Middleware(Guard, context.database, hosts, [route.path for route in static])],
+        middleware=[Middleware(TokenGuard, context.database, hosts, [route.path for route in static])],
         exception_handlers={HTTPException: refusal_response, Error: refusal_response},
     )
     app.state.context, app.state.screens = context, screens.Screens()

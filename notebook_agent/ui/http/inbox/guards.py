@@ -79,7 +79,7 @@ class Failures:
         return False
 
 
-class Guard:
+class TokenGuard:
     """Only the page's own code, which holds no data, is served without a token."""
 
     def __init__(self, app: ASGIApp, database: Database, hosts: Hosts, open_paths: Iterable[str]) -> None:

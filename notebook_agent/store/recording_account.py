@@ -7,16 +7,15 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 
 from notebook_agent.engine.driver import Journal
 from notebook_agent.engine.event_fields import Reservation
-from notebook_agent.engine.events import Completed, Defined, Started
+from notebook_agent.engine.events import Completed, Defined, ModelCallBegan, Started
 from notebook_agent.engine.requests import Failure, Reply
 from notebook_agent.engine.state import State
-from notebook_agent.store import codec, ledger, payloads
+from notebook_agent.store import ledger, replies
 from notebook_agent.store.database import Database
 from notebook_agent.store.run_store import RunStore
 from notebook_agent.store.transaction import Transaction
@@ -60,19 +59,14 @@ class RecordingAccount:
             if meter.is_paid:
                 ledger.add_to_run(transaction, self._run, meter)
             if isinstance(answer, Reply):
-                body = payloads.pack(transaction, codec.encode_reply(answer))
-                transaction.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, body))
+                replies.keep(transaction, key, answer)
             else:  # An older reply is not what this recording has shown.
-                transaction.execute("DELETE FROM replies WHERE key = ?", (key,))
+                replies.drop(transaction, [key])
 
         self._database.write(work)
 
-    def kept_reply(self, key: str) -> Reply | None:
-        for (body,) in self._database.read("SELECT body FROM replies WHERE key = ?", (key,)):
-            reply = codec.decode_reply(payloads.Unpacker(self._database).unpack(body))
-            return replace(reply, meter=reply.meter.when_reused())
-        return None
+    def kept_reply(self, call: ModelCallBegan) -> Reply | None:
+        return replies.for_call(self._database, call)
 
-    def drop_replies(self, keys: Iterable[str]) -> None:
-        rows = [(key,) for key in keys]
-        self._database.write(lambda transaction: transaction.execute_many("DELETE FROM replies WHERE key = ?", rows))
+    def drop_replies(self, keys: Sequence[str]) -> None:
+        self._database.write(lambda transaction: replies.drop(transaction, keys))

@@ -35,7 +35,7 @@ from notebook_agent.engine.safety.record import Footprint, Record
 from notebook_agent.engine.safety.verdicts import Allow, Duplicate, Hold, Verdict
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, Overtaken, Raced, StoreError
-from notebook_agent.store import claims, codec, deferred_calls, families, identity, ledger, payloads, records
+from notebook_agent.store import claims, codec, deferred_calls, families, identity, ledger, payloads, records, replies
 from notebook_agent.store.database import Database
 from notebook_agent.store.event_log import EventLog
 from notebook_agent.store.leases import Lease
@@ -86,7 +86,7 @@ class RunStore:
         def instead(transaction: Transaction) -> Reply | Failure | None:
             if isinstance(event, ReadBegan):
                 return None
-            if stored := self._stored_reply(transaction, event):
+            if stored := replies.for_call(transaction, event):
                 return stored
             if not self._is_new:
                 ledger.settle(transaction, self._run, ledger.UNKNOWN)  # A call that was killed may have been billed.
@@ -98,17 +98,6 @@ class RunStore:
             self._under_way = event
             return None
         return self._begin(event, instead)
-
-    def _stored_reply(self, transaction: Transaction, call: ModelCallBegan) -> Reply | None:
-        if call.fresh or not call.reuse_key:
-            return None
-        row = transaction.read_one("SELECT body FROM replies WHERE key = ?", (call.reuse_key,))
-        if row is None:
-            return None
-        reply = codec.decode_reply(payloads.Unpacker(transaction).unpack(row[0]))
-        if call.wanted and not call.wanted.is_met_by(reply.meter):
-            return None
-        return replace(reply, meter=reply.meter.when_reused())
 
     def begin_write(self, event: WriteBegan | None, admit: Callable[[writes.Facts], Verdict]) -> Verdict:
         assert event is not None
@@ -282,8 +271,7 @@ class RunStore:
             elif began.reuse_key and ending.meter.deferred:
                 deferred_calls.settle(transaction, began.reuse_key, ending.meter)
             if began.reuse_key and (reply := _reply_in(ending)):
-                body = payloads.pack(transaction, codec.encode_reply(reply))
-                transaction.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (began.reuse_key, body))
+                replies.keep(transaction, began.reuse_key, reply)
         elif isinstance(began, WriteBegan) and began.claim:
             assert isinstance(ending, history.WriteEnding | Resolved)
             claims.settle(transaction, self._run, began.claim, *history.outcome_of(ending))

@@ -162,6 +162,8 @@ class _Reader:
 
 
 class ReturnedCells:
+    """Tells which cells of a reviewed table still have to be read."""
+
     def __init__(self, mapper: Mapper) -> None:
         self._table = mapper.table
         self._row_places = {row: at for at, row in enumerate(mapper.rows)}

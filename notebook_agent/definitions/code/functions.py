@@ -25,6 +25,8 @@ from notebook_agent.errors import ProjectError, UsageError
 
 Effect = Literal["pure", "read", "write"]
 _EFFECTS = ("pure", "read", "write")
+_TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
+_PARAMETER_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
 F = TypeVar("F", bound=Callable[..., Any])
 P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
@@ -313,11 +315,8 @@ def tool(
     return decorate if function is None else decorate(function)
 
 
-_TOOL_NAME = re.compile(r"[a-zA-Z0-9_-]{1,64}")
-_PARAMETER_NAME = re.compile(r"[a-zA-Z0-9_.-]{1,64}")
-
-
 def _why_service_refuses(name: str, schema: Data) -> str | None:
+    """What the model service has against a tool's name or input schema."""
     if not _TOOL_NAME.fullmatch(name):
         return f'the model service refuses the tool name "{name}". Rename it, with 1 to 64 of a-z, A-Z, 0-9, _ and -.'
     refuses = f'tool "{name}": the model service refuses'

@@ -63,7 +63,7 @@ class RecordingModel:
             return began
         assert began.reuse_key is not None
         self._keys[state.start.id.partition("/")[0]].append(began.reuse_key)
-        if self._reuses and (kept := self._account.kept_reply(began.reuse_key)):
+        if self._reuses and (kept := self._account.kept_reply(began)):
             return kept
         if isinstance(reservation := self._account.reserve(began.reservation), Failure):
             return reservation
@@ -77,4 +77,4 @@ class RecordingModel:
 
     def drop_replies(self, cases: list[str]) -> None:
         """The next `record` of these cases asks the model."""
-        self._account.drop_replies(key for case in cases for key in self._keys[case])
+        self._account.drop_replies([key for case in cases for key in self._keys[case]])

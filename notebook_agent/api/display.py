@@ -9,7 +9,10 @@ from notebook_agent.runtime import environment
 
 
 def _widgets() -> Any:
-    """The one import that points up: a notebook asks the object itself to appear, and only `ui` can draw a widget."""
+    """Import and return the module that shows widgets.
+
+    It is the one import that points up: a notebook asks the object itself to appear, and only `ui` can draw a widget.
+    """
     from notebook_agent.ui.jupyter import dispatch
 
     return dispatch

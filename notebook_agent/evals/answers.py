@@ -18,7 +18,10 @@ _LABELS_NAMED = 5
 
 
 def field_of(subject: Pipeline | Agent, given: str | None, truth: str, labels: Sequence[Any]) -> str | None:
-    """None stands for the whole output. Raises unless the labels can be compared with it."""
+    """Return the output field that the labels are compared with, or None for the whole output.
+
+    Raises unless the labels can be compared with it.
+    """
     steps = [] if isinstance(subject, Agent) else subject.steps_of(ModelStep)
     rules = {name: schema for step in steps for name, schema in _fields(step).items()}
     field = _inferred(subject, rules, truth, labels) if given is None else given.removeprefix("ai_output.")
@@ -57,7 +60,7 @@ def _inferred(subject: Pipeline | Agent, rules: dict[str, Schema], truth: str, l
 
 
 def _might_give(subject: Pipeline | Agent, field: str, rules: dict[str, Schema]) -> bool:
-    """What an action returns is not known until it has run."""
+    """Whether a run of the subject might give this field. What an action returns is not known until it has run."""
     if isinstance(subject, Agent):
         return field == TOOLS
     root = field.partition(".")[0]
@@ -111,14 +114,17 @@ def differs_only_in_form(answer: Any, label: Any) -> bool:
 
 
 def is_right(answer: Any, label: Any) -> bool:
-    """A label that is a mapping speaks only of the fields that it has."""
+    """Whether the answer matches the label. A label that is a mapping speaks only of the fields that it has."""
     if isinstance(label, dict) and isinstance(answer, dict) and label:
         return all(alike(answer.get(name), value) for name, value in label.items())
     return alike(answer, label)
 
 
 def answer_in(field: str | None, outputs: Sequence[Any], added: Data, tools: list[str]) -> Any:
-    """`outputs` are the model's, in order, and `added` is what all the steps have put into the run data."""
+    """Return a run's answer: the field's value, or with no field the last output.
+
+    `outputs` are the model's, in order, and `added` is what all the steps have put into the run data.
+    """
     if field is None:
         whole = outputs[-1] if outputs else None
         return whole.strip() if isinstance(whole, str) else whole

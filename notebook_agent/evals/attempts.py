@@ -49,7 +49,7 @@ def _hint(state: State, calls: Sequence[CallMade]) -> str:
 
 
 def _status(state: State, fault: Fault | None) -> Status:
-    """A bad key or a spent day's budget says nothing about the answers."""
+    """Return an attempt's status. A bad key or a spent day's budget says nothing about the answers."""
     if fault:
         return "not run" if fault.cause in STOPS_THE_REST else "failed"
     return "queued" if state.queued else "completed" if state.status == "completed" else "not run"

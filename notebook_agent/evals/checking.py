@@ -131,7 +131,7 @@ def below_floors(measured: Measured, at_least: Mapping[str, float]) -> Iterator[
 
 
 def last_scorecard(target: EvalFolder) -> Measured | None:
-    """For whoever is about to replace it. None if it is missing or broken."""
+    """Return the saved scorecard to whoever is about to replace it, or None if it is missing or broken."""
     try:
         return target.scorecard()
     except scorecard.NewerFormat:

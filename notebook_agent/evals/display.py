@@ -146,7 +146,7 @@ def _rows(findings: Findings, section: Section, rows: list[str], variants: list[
 
 
 def _gist(example: Example) -> Any:
-    """The longest text is most often what the model was asked about."""
+    """Return the example's longest text, which is most often what the model was asked about, or else all its data."""
     return max((value for value in example.data.values() if isinstance(value, str)), key=len, default=example.data)
 
 

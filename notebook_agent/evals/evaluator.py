@@ -40,7 +40,10 @@ class Evaluator:
     def __init__(
         self, context: Context, task: Task, candidates: Mapping[str, Contender], table: pd.DataFrame, how: RunOptions
     ) -> None:
-        """`table` holds the examples' data. What would stop it partway is refused here, before anything is spent."""
+        """Prepare the runs of each variant.
+
+        `table` holds the examples' data. What would stop it partway is refused here, before anything is spent.
+        """
         self._context, self._task, self._candidates, self.how = context, task, candidates, how
         refuse_bad_concurrency(how.concurrency)
         sources = Sources(context.workspace)
@@ -141,7 +144,10 @@ class Evaluator:
     def _table_for_judge(
         self, which: VariantRun, name: str, judge: Subject, done: list[tuple[Example, Attempt]]
     ) -> TableRuns:
-        """It has only what the judge reads, so the same answer from two variants is judged once."""
+        """Return the runs in which a judge scores these attempts.
+
+        Their table has only what the judge reads, so the same answer from two variants is judged once.
+        """
         scopes = [scorers.scope(self._task, *pair) for pair in done]
         names = {key for scope in scopes for key in scope}
         used = used_columns(self._context.pipeline(*judge), names)
@@ -157,7 +163,7 @@ class Evaluator:
         self._errors.append(f'{scorer} failed on {example.name} of "{which.variant}": {why}')
 
     def _score_failures(self, attempts: list[Attempt], passes: list[VariantRun]) -> None:
-        """A failed row is wrong. Where scores can be negative, that is the lowest that any row has."""
+        """Score each failed row as wrong. Where scores can be negative, that is the lowest that any row has."""
         examples = list(self._task.examples) * len(passes)
         for metric in self._task.metrics:
             scores = [each.scores[metric] for each in attempts if each.status == "completed" and metric in each.scores]
@@ -167,7 +173,10 @@ class Evaluator:
                     attempt.scores[metric] = wrong
 
     def _near_misses(self, found: dict[VariantRun, list[Attempt]]) -> Iterator[str]:
-        """Where no schema gave them away beforehand."""
+        """Yield a warning for each variant with answers that are wrong only by type, case or spaces.
+
+        These are the ones that no schema gave away beforehand. If no answer of the variant is right, it sets `fault`.
+        """
         for which, attempts in found.items() if self._task.truth else ():
             pairs = [(it.answer, row.truth) for row, it in zip(self._task.examples, attempts, strict=True)]
             near = [pair for pair in pairs if pair[1] is not None and answers.differs_only_in_form(*pair)]

@@ -27,7 +27,7 @@ def refuse_too_few(examples: Sequence[Example], has_labels: bool) -> None:
 
 
 def golden_traces(suite: Suite, name: str) -> list[Trace]:
-    """Without those that stage an error, which a live model cannot be asked to repeat."""
+    """Return the agent's golden traces, without those that stage an error, which a live model cannot repeat."""
     subject, _, found = suite.load(name)
     assert isinstance(subject, Agent)
     if traces := [trace for trace in found if isinstance(trace, Trace) and not staged(subject, trace)]:
@@ -54,7 +54,7 @@ def of_trace(trace: Trace) -> Example:
 
 
 def expected_calls(trace: Trace) -> list[list[Data]]:
-    """For each turn."""
+    """Return the tool calls that the trace records, as a list for each turn."""
     return [[_call(call) for each in turn.script for call in each.calls] for turn in trace.turns]
 
 

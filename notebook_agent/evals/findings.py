@@ -74,7 +74,7 @@ class Findings:
 
     @cached_property
     def estimates(self) -> dict[tuple[str, str], Interval]:
-        """By variant and metric."""
+        """Return the mean score and its interval, by variant and metric."""
         return {
             (name, metric): statistics.estimate(list(variant.scores(metric).values()), variant.is_share(metric))
             for name, variant in self.results.variants.items()
@@ -86,7 +86,10 @@ class Findings:
         return f"{mean} ({low} to {high})" if self.results.variants[variant].scores(metric) else "no score yet"
 
     def ranking(self, metric: str) -> list[str]:
-        """The best first. Of two that tie, the one that was given first leads."""
+        """Return the variants that have a score, the best first.
+
+        Of two that tie, the one that was given first leads.
+        """
         means = {name: self.estimates[name, metric].mean for name in self.results.variants}
         return sorted((name for name in means if not math.isnan(means[name])), key=lambda name: -means[name])
 
@@ -98,7 +101,10 @@ class Findings:
 
     @cached_property
     def corrected(self) -> dict[tuple[frozenset[str], str], float]:
-        """Holm's correction over every pair and metric. The best was picked from all, so all were compared."""
+        """Return the p-value of each pair of variants on each metric, after Holm's correction over them all.
+
+        The best was picked from all, so all were compared.
+        """
         variants, metrics = self.results.variants, self.results.metrics
         tests = [(a, b, metric) for metric in metrics for a, b in combinations(variants, 2)]
         p_values = statistics.holm([self.pairing(*test).p_value for test in tests])
@@ -112,7 +118,10 @@ class Findings:
         return f"Each p is corrected for {n} comparisons, by Holm's method. The intervals are not." if n > 1 else ""
 
     def confusions(self, variant: str) -> list[Confusion]:
-        """The commonest first. A row with repeats counts once for each wrong answer that it got."""
+        """Return each pair of a label and a wrong answer, the commonest first.
+
+        A row with repeats counts once for each wrong answer that it got.
+        """
         found: Counter[str] = Counter()
         pairs: dict[str, tuple[Any, Any]] = {}
         for row, tries in self.results.variants[variant].attempts.items():

@@ -62,7 +62,10 @@ def _present(owner: str, values: Mapping[str, Any]) -> Iterator[Part]:
 
 
 def _of_step(step: Step, sources: Sources) -> dict[str, Any]:
-    """A model reads the keys of a mapping in their order, so that counts too."""
+    """Return the parts of a step that go into its fingerprint, by name.
+
+    A model reads the keys of a mapping in their order, so that counts too.
+    """
     parts: dict[str, Any] = {
         "type": step.type,
         "condition": step.when.canonical if step.when else None,
@@ -86,7 +89,10 @@ def _of_step(step: Step, sources: Sources) -> dict[str, Any]:
 
 
 def _code(function: Function, sources: Sources) -> Any:
-    """An evaluation records the arguments of a write, and never runs its body."""
+    """Return what stands for a function in a fingerprint: its digest, or for a write its parameters.
+
+    An evaluation records the arguments of a write, and never runs its body.
+    """
     return function.parameters if function.effect == "write" else sources.digest(function.call)
 
 
@@ -150,7 +156,10 @@ def _by_owner(parts: tuple[Part, ...]) -> dict[str, dict[str, Part]]:
 
 
 def _is_outermost(owner: str, among: Mapping[str, object], others: Mapping[str, object]) -> bool:
-    """The tools of a step that has come or gone need no lines of their own."""
+    """Whether `owner` is not part of something else that `among` has and `others` lacks.
+
+    The tools of a step that has come or gone need no lines of their own.
+    """
     return not any(owner.endswith(f" of {outer}") and outer not in others for outer in among)
 
 
@@ -167,7 +176,10 @@ def _changes_of(owner: str, before: dict[str, Part], after: dict[str, Part]) -> 
 
 
 def _changed_rows(old: Mapping[str, str], new: Mapping[str, str], names: Mapping[str, str]) -> Iterator[str]:
-    """A row with no key is known by its content, so an edit to it makes one row go and another come."""
+    """Yield a line on the rows that have changed or are new, and one on those that are gone.
+
+    A row with no key is known by its content, so an edit to it makes one row go and another come.
+    """
     changed = [names[row] for row in new if old.get(row) != new[row]]
     if changed:
         more = f" and {len(changed) - _ROWS_NAMED:,} more" if len(changed) > _ROWS_NAMED else ""

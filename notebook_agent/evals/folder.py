@@ -196,7 +196,7 @@ def _found(scorer: FunctionName | Subject, suite: Suite) -> Any:
 
 
 def floors(given: Any, metrics: tuple[str, ...]) -> dict[str, float]:
-    """`at_least`, checked. Raises UsageError."""
+    """Return `at_least` as a lowest score for each metric. Raises UsageError if it is not that."""
     if not isinstance(given, Mapping):
         raise UsageError(f'at_least takes a lowest score for each metric, such as {{"{metrics[0]}": 0.85}}.')
     for metric, least in given.items():

@@ -61,7 +61,7 @@ def _typed(records: list[Data], names: Iterable[str]) -> dict[str, str]:
 
 
 def _cells(tries: Sequence[Attempt]) -> Data:
-    """With repeats, the first that went wrong stands for the row."""
+    """Return a row's cells, from its attempts. With repeats, the first that went wrong stands for the row."""
     shown = next((each for each in tries if each.status != "completed"), tries[0])
     cells: Data = {"status": shown.status, "error": shown.error or None, "run_id": shown.run_id}
     cells |= result_frame.flat(shown.output, result_frame.OUTPUT)

@@ -30,7 +30,7 @@ class Example:
 
     @cached_property
     def digest(self) -> str:
-        """A model reads the keys of a nested mapping in their order."""
+        """Return a hash of the example's data and label. A model reads the keys of a nested mapping in their order."""
         nested = {name: as_text(value) for name, value in self.data.items() if isinstance(value, dict | list)}
         return digest([self.data | nested, self.truth, sorted(nested)])
 
@@ -119,7 +119,7 @@ class Measured:
 
 
 def _total(parts: Sequence[float | None]) -> float | None:
-    """Unknown if any part is."""
+    """Return the sum, or None if there are no parts or any is unknown."""
     return None if not parts or None in parts else math.fsum(filter(None, parts))
 
 

@@ -78,7 +78,10 @@ def save(
 
 def wanted_scorecard(target: EvalFolder, measured: Measured, metrics: tuple[str, ...]) -> WantedFile:
     def agrees(text: str) -> bool:
-        """A result that has only been looked at again keeps its date."""
+        """Whether the saved scorecard is the new one but for its date.
+
+        A result that has only been looked at again keeps its date.
+        """
         before, now = (scorecard.parse(each, folder.SCORECARD) for each in (text, written))
         return before == replace(now, scored_on=before.scored_on)
 
@@ -92,7 +95,7 @@ def _differences(measured: Measured, task: Task, candidate: Contender, workspace
 
 
 def warn_unless_ci_passes(target: EvalFolder) -> None:
-    """CI has only the files, and none of a notebook's cells."""
+    """Warn if the saved evaluation would fail in CI. CI has only the files, and none of a notebook's cells."""
     if errors := checking.check(Suite(Workspace(target.layout, {})), target).errors:
         advice = " If a cell defines it, say `%pipeline export`." if "at_least" not in errors[0] else ""
         environment.say(f"It is saved, but `eval` would fail in CI: {as_sentence(errors[0])}{advice}")

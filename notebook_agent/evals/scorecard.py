@@ -55,7 +55,10 @@ def _attempt_data(attempt: Attempt) -> Data:
 
 
 def _seal(body: Data) -> str:
-    """Another tool may lay the JSON out anew, and write 1.0 as 1."""
+    """Return a hash of the values in a scorecard.
+
+    It ignores their spelling, since another tool may lay the JSON out anew, and write 1.0 as 1.
+    """
     return digest(untyped(body))
 
 

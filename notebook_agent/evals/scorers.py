@@ -63,7 +63,10 @@ def _function(name: str, call: Any, workspace: Workspace) -> Function:
 
 
 def _as_it_is_now(call: Callable[..., Any], workspace: Workspace) -> Callable[..., Any]:
-    """It may have been imported before its file was edited. The digest is of the file, so the code must be too."""
+    """Return the function as its file now defines it.
+
+    It may have been imported before its file was edited. The digest is of the file, so the code must be too.
+    """
     module, name = getattr(call, "__module__", None) or "", getattr(call, "__qualname__", "")
     file = file_of_module(workspace.layout.config.parent, module) if name.isidentifier() and module else None
     return in_module(module, workspace).get(name, call) if file and str(file) == file_of(call) else call
@@ -90,7 +93,7 @@ def scope(task: Task, example: Example, attempt: Attempt) -> Data:
 
 @trial.calling_user_code()
 def call(scorer: Function, given: Data) -> bool | float:
-    """Raises Unfit."""
+    """Call the scorer with the values that it takes, and return its score. Raises Unfit if that fails."""
     for name, is_required in scorer.parameters.items():
         if is_required and name not in given:
             raise Unfit(f'it needs "{name}", which neither the row nor its run has.{suggest(name, given)}')
@@ -103,7 +106,7 @@ def call(scorer: Function, given: Data) -> bool | float:
 
 
 def as_score(result: Any) -> bool | float:
-    """Raises Unfit."""
+    """Return a scorer's result as a score. Raises Unfit unless it is true, false or a number."""
     score = clean(result, "its result")
     if not isinstance(score, bool | int | float):
         raise Unfit(f"it gave {brief(result, 60)}, where a score is true, false or a number")

@@ -27,7 +27,10 @@ UNKNOWN = Interval(math.nan, math.nan, math.nan)
 
 
 def estimate(scores: Sequence[float], is_share: bool = False) -> Interval:
-    """In a share, each score is the part of a row's repeats that were right."""
+    """Return the mean of the scores, with its confidence interval.
+
+    In a share, each score is the part of a row's repeats that were right.
+    """
     if not scores:
         return UNKNOWN
     if not (is_share or _is_binary(scores)):

@@ -30,7 +30,7 @@ class RunOptions(NamedTuple):
 
 
 def as_table(records: Sequence[Data]) -> pd.DataFrame:
-    """With no dtypes, so that each value stays as it is."""
+    """Return the records as a frame of objects, so that each value stays as it is."""
     names = dict.fromkeys(name for record in records for name in record)
     columns = {name: pd.Series([record.get(name) for record in records], dtype=object) for name in names}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(records)))
@@ -51,7 +51,7 @@ def models_of(context: Context, subject: Subject) -> list[str]:
 
 
 def trial_name(context: Context, subject: Subject) -> str:
-    """Only a run of the same definitions and models is found again."""
+    """Return a hash of the subject's definitions and models, so that only a run of the same ones is found again."""
     workspace = context.workspace
     parts = parts_of(subject.linked(workspace), workspace.settings, Sources(workspace))
     return digest([[part.digest for part in parts], models_of(context, subject)])

@@ -79,7 +79,7 @@ class TraceRuns:
         )
 
     def _wording_faults(self, replies: list[list[Spoke]]) -> Iterator[str]:
-        """By the agent's own `never_say` and `must_say_one_of`, in the last reply of each turn."""
+        """Yield what breaks the agent's own `never_say` and `must_say_one_of`, in the last reply of each turn."""
         for last in (turn[-1] for turn in replies if turn):
             yield from golden_rules.wording_faults(self._agent, last.text, bool(tool_calls(last.blocks)))
 
@@ -103,7 +103,7 @@ def _unordered(turns: list[list[Data]]) -> list[Counter[str]]:
 
 
 def _with_whole_numbers(value: object) -> object:
-    """12 and 12.0 are one amount."""
+    """Return the value with each whole float as an int, since 12 and 12.0 are one amount."""
     if isinstance(value, dict):
         return {name: _with_whole_numbers(item) for name, item in value.items()}
     if isinstance(value, list):

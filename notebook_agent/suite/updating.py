@@ -119,7 +119,10 @@ class _Planner:
         self.update.accepted.append(played.failing(_changes(raw, new, case, played)))
 
     def _failure(self, pipeline: Pipeline, played: Verdict, case: Case, is_excused: bool = False) -> list[Miss]:
-        """`is_excused` is for an item that expects nothing, and whose parent expects the step to fail."""
+        """Return the misses for a failure of the run that an update may not accept.
+
+        `is_excused` is for an item that expects nothing, and whose parent expects the step to fail.
+        """
         assert played.state is not None
         if (failure := played.state.failure) is None:
             return []
@@ -135,7 +138,10 @@ class _Planner:
         return [] if is_known or self.accept_failures else [Miss(miss.cause, "error", _NEW_FAILURE, remedy=miss.remedy)]
 
     def _failures_of_items(self, step: str, played: Verdict, case: Case, is_known: bool) -> list[Miss]:
-        """An item that passed may not start to fail behind another whose failure is expected."""
+        """Return the misses for those failures of the step's items that an update may not accept.
+
+        An item that passed may not start to fail behind another whose failure is expected.
+        """
         judged = []
         for item in played.children.get(step, ()):
             assert isinstance(item.subject, Pipeline)

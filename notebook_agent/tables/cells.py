@@ -40,7 +40,10 @@ def listed(cell: Any, holders: tuple[int, ...] = ()) -> Any:
 
 
 def _items(cell: Any) -> Any:
-    """None for what is no array. A Series with labels is none, since a list would lose them."""
+    """Return the items of a cell that is an array, or None for any other cell.
+
+    A Series with labels is no array, since a list would lose them.
+    """
     if type(cell) in (list, tuple) or isinstance(cell, pd.Index | pd.api.extensions.ExtensionArray):
         return cell
     if isinstance(cell, np.ndarray):

@@ -50,7 +50,7 @@ class ChildRows(Mapper):
         return rows
 
     def start(self, executor: Any = None, again: bool = False) -> None:
-        """Only its parent starts a child."""
+        """Have the parents start the children that have no run yet. Only its parent starts a child."""
         if unstarted := [row for row in self.rows if row.session is None and row.status in (None, "held")]:
             for parent in self._parents:
                 if parent.state.spawned:

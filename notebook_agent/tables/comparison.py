@@ -84,7 +84,10 @@ def _aligned(a: Mapper, b: Mapper) -> list[int]:
 
 
 def _cells(outcome: RowResult) -> Data:
-    """The model's own values: a person's correction is no credit to the prompt."""
+    """Return a row's status and output, as cells to compare.
+
+    They are the model's own values: a person's correction is no credit to the prompt.
+    """
     cells = {"status": outcome.status}
     for name, value in result_frame.flat(outcome.model_output, OUTPUT).items():
         short = name.removeprefix(f"{OUTPUT}.")
@@ -93,7 +96,10 @@ def _cells(outcome: RowResult) -> Data:
 
 
 def _has_run(row: Row) -> bool:
-    """A bad key or a spent day's budget says nothing about the answers, and nor does an interrupt."""
+    """Whether the row has a result to compare.
+
+    A bad key or a spent day's budget says nothing about the answers, and nor does an interrupt.
+    """
     if row.session is None:
         return False
     if failure := row.session.state.failure:

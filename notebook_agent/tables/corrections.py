@@ -32,7 +32,10 @@ class Corrections:
 
 
 def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
-    """`inputs` are the row's cells in the table's own columns, and `ours` the rest, by our names for them."""
+    """Return the corrections that a person made in a row's cells.
+
+    `inputs` are the row's cells in the table's own columns, and `ours` the rest, by our names for them.
+    """
     assert row.session is not None
     output, model_output = result_frame.outputs(row.session.state)
     outputs = result_frame.flat(output, OUTPUT)

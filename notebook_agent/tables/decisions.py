@@ -185,7 +185,10 @@ class ReturnedCells:
         )
 
     def _is_printed(self, row: Row, name: str, cell: Any) -> bool:
-        """A CSV holds an array as it prints, which is not as its list would."""
+        """Whether the cell is the printed form of the table's value.
+
+        A CSV holds an array as it prints, which is not as its list would.
+        """
         if not isinstance(cell, str) or isinstance(row.data[name], str):
             return False
         return cell.replace("\r\n", "\n") == str(self._table.iat[self._row_places[row], self._column_places[name]])

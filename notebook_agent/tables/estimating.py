@@ -64,7 +64,10 @@ def _call(step: ModelStep, data: Data) -> ModelCall:
 
 
 def _prices(plan: Plan, is_first: bool) -> _Prices:
-    """The first call of a step writes the cache, and is never deferred."""
+    """Return what one call would cost: with no cache, with the cache, and deferred.
+
+    The first call of a step writes the cache, and is never deferred.
+    """
     model, endpoint, shared = plan.model, plan.endpoint, min(plan.shared_tokens, plan.input_tokens)
     if shared * 3 / 4 < caching.minimum(model.id):  # Our count is high, and a saving must not be promised on it.
         shared = 0

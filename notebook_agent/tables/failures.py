@@ -27,7 +27,7 @@ class _Failure(NamedTuple):
 
 
 def lines(mapper: Mapper) -> list[str]:
-    """One for each of the commonest causes, and one for the rest."""
+    """Return a line for each of the commonest causes of failure, and one for the rest."""
     errors = (
         (label, row, result_frame.outcome(row).error)
         for label, row in zip(mapper.table.index, mapper.rows, strict=True)
@@ -47,11 +47,14 @@ def _line(cause: list[_Failure]) -> str:
 
 
 def _grouped(failures: list[_Failure]) -> list[list[_Failure]]:
-    """The commonest first."""
+    """Group the failures by cause, the commonest first."""
     quoted = Counter(text for failure in failures for text in set(_QUOTED.findall(failure.error)))
 
     def general(error: str) -> str:
-        """What only one row quotes is taken for its own. What several quote may be the name of a field."""
+        """Return the error without its numbers, its ids and the row's own quoted text.
+
+        What only one row quotes is taken for its own. What several quote may be the name of a field.
+        """
         error = _QUOTED.sub(lambda match: match[0] if quoted[match[0]] > 1 else "…", error)
         return re.sub("""["']…["']""", "…", _NUMBER_OR_ID.sub("…", error))
 

@@ -14,7 +14,10 @@ _EXACT_IN_A_FLOAT = 2**53
 
 
 def as_frame(table: Any, taker: str = "map") -> pd.DataFrame:
-    """A pandas frame comes back as it is. `taker` is the function to name in an error."""
+    """Return the table as a pandas frame.
+
+    A pandas frame comes back as it is. `taker` is the function to name in an error.
+    """
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, list | tuple):
@@ -42,7 +45,10 @@ def _from_records(records: Sequence[Any], taker: str) -> pd.DataFrame:
 
 
 def from_other_library(table: Any) -> pd.DataFrame | None:
-    """None if it is no table that narwhals knows. A lazy one is collected."""
+    """Convert another library's table to pandas, or return None if narwhals does not know it.
+
+    A lazy one is collected.
+    """
     import narwhals as nw
 
     try:
@@ -67,7 +73,7 @@ def from_other_library(table: Any) -> pd.DataFrame | None:
 
 
 def _column(values: list[Any]) -> pd.Series:
-    """With the dtype that pandas would give it, unless that would change a whole number."""
+    """Return the values as a Series, with the dtype that pandas would give it unless that changes a whole number."""
     cells = pd.Series(np.fromiter(values, dtype=object, count=len(values)), dtype=object)
     if pd.api.types.infer_dtype(cells) == "integer" and cells.hasnans and cells.dropna().abs().max() < 2**63:
         return cells.astype("Int64")

@@ -17,7 +17,10 @@ def confirmed_outputs(mapper: Mapper) -> list[Any]:
 
 
 def catch_up(rows: list[Row]) -> None:
-    """A finished run can still gain a label, through another batch of the same rows."""
+    """Bring each row's run up to date with the store.
+
+    A finished run can still gain a label, through another batch of the same rows.
+    """
     for row in rows:
         if row.session:
             row.session.catch_up()

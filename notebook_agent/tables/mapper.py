@@ -85,7 +85,7 @@ class Mapper:
         return " ".join([self.name, *(f"with {change}" for change in self._variant)])
 
     def setup(self, executor: Any = None, again: bool = False) -> RunSetup:
-        """For one pass over the rows."""
+        """Return the setup that the runs share for one pass over the rows."""
         setup = RunSetup.of_definitions(self.context, self.name, self._variant)
         workers = None if executor is None else Workers(executor, setup.settings.modules)
         if not self.live:
@@ -122,7 +122,10 @@ class Mapper:
         return self.work(chosen, setup, lambda row: self._start_live(setup, row, row_runs))
 
     def refuse_missing_columns(self, table: pd.DataFrame) -> None:
-        """It goes by the steps as they are written, since a trial hides what its gates and writes give."""
+        """Raise if the table lacks a column that the pipeline needs.
+
+        It goes by the steps as they are written, since a trial hides what its gates and writes give.
+        """
         as_written = tuple(change for change in self._variant if not change.trial)
         rows.refuse_missing_columns(self.context.pipeline(self.name, as_written), table)
 
@@ -235,7 +238,10 @@ class Mapper:
         return self._fault
 
     def take_parents_on(self, rows: Sequence[Row]) -> None:
-        """A row can be an item of an `each` step, so a run may be waiting for it."""
+        """Continue the parents of the rows that have moved.
+
+        A row can be an item of an `each` step, so a run may be waiting for it.
+        """
         moved = (row.session for row in rows if row.session and len(row.session.state.events) > row.since)
         try:
             announcing.announce(parents.go_on_after(moved))

@@ -36,7 +36,10 @@ def is_ours(context: Context, path: Path) -> bool:
 
 
 def write(context: Context, path: Path, content: bytes, overwrite: bool) -> bool:
-    """False if a file that is not ours is in the way. It may have been put there, or edited, while the rows ran."""
+    """Write the result file and its receipt. Return False if a file that is not ours is in the way.
+
+    It may have been put there, or edited, while the rows ran.
+    """
     checksum = _checksum(content)
     before = [_checksum_of(path)] if path.exists() and not overwrite else []
     if before not in ([], [checksum]) and not is_ours(context, path):

@@ -62,14 +62,20 @@ def flat(value: Any, prefix: str) -> Data:
 
 
 def column_name(table: pd.DataFrame, name: str) -> str:
-    """The input's columns stay as they are, so ours give way."""
+    """Return the name for a column of ours, with "run." before it if the table has that name.
+
+    The input's columns stay as they are, so ours give way.
+    """
     while name in table.columns:
         name = f"run.{name}"
     return name
 
 
 def name_in_pending(table: pd.DataFrame, name: str) -> str:
-    """An earlier batch's decision and note give way there, since people fill in the columns of those names."""
+    """Return the name that our decision or note column has in `pending`.
+
+    An earlier batch's decision and note give way there, since people fill in the columns of those names.
+    """
     return name if "run_id" in table.columns else column_name(table, name)
 
 
@@ -149,7 +155,10 @@ def _added(mapper: Mapper, chosen: Sequence[Row], has_decisions: bool) -> tuple[
 def build(
     mapper: Mapper, positions: Sequence[int] | None = None, more: Sequence[Data] = (), more_columns: Any = None
 ) -> pd.DataFrame:
-    """`more` has further cells for each chosen row, and `more_columns` their dtypes."""
+    """Return the batch's frame: its table, or the rows at `positions`, with the results beside it.
+
+    `more` has further cells for each chosen row, and `more_columns` their dtypes.
+    """
     chosen = mapper.rows if positions is None else [mapper.rows[at] for at in positions]
     labelled_rows.catch_up(chosen)
     records = []
@@ -199,7 +208,10 @@ def _as_pandas(chosen: Any, run_id: str) -> Any:
 
 
 def positions_of(mapper: Mapper, chosen: Any) -> list[int]:
-    """`chosen` is a boolean mask, labels of the index, some rows of the frame, or None for all."""
+    """Return the positions of the chosen rows.
+
+    `chosen` is a boolean mask, labels of the index, some rows of the frame, or None for all.
+    """
     table = mapper.table
     if chosen is None:
         return list(range(len(table)))

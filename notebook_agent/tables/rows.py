@@ -52,7 +52,9 @@ def _names(table: pd.DataFrame) -> list[str]:
 
 
 def read(table: pd.DataFrame, key: Any = None, pipeline: Pipeline | None = None) -> list[Row]:
-    """An odd cell fails its row if its column is the key, or if the pipeline uses it. With no pipeline, all count.
+    """Return the table as rows, each with its key.
+
+    An odd cell fails its row if its column is the key, or if the pipeline uses it. With no pipeline, all count.
 
     A bad file fails its row in any column, since a reviewer may be meant to see it.
     """
@@ -98,7 +100,7 @@ def _content_keys(rows: Sequence[Row]) -> list[str]:
 
 
 def key_columns(key: Any) -> tuple[str, ...]:
-    """`key` is a column's name, a list of them, or None."""
+    """Return the names of the key's columns. `key` is a column's name, a list of them, or None."""
     if isinstance(key, list | tuple):
         return tuple(dict.fromkeys(map(str, key)))
     return () if key is None else (str(key),)
@@ -131,7 +133,7 @@ def refuse_keyless_writes(pipeline: Pipeline) -> None:
 
 
 def warn_of_single_braces(pipeline: Pipeline, table: pd.DataFrame) -> None:
-    """The model would be paid to answer a prompt that lacks the row."""
+    """Warn of each name in single braces, since the model would be paid to answer a prompt that lacks the row."""
     for step, _, written, name in template_slips.single_braces(pipeline, RecordedNames(set(_names(table)))):
         environment.say(
             f'step "{step.name}": {written} has single braces, so it is not filled in. Write {{{{{name}}}}}.'

@@ -29,7 +29,7 @@ def with_typed_outputs(frame: pd.DataFrame, mapper: Mapper) -> pd.DataFrame:
 
 
 def _branches(rule: Any) -> list[Data]:
-    """A schema may also be just `true`."""
+    """Return the alternatives of a schema's `anyOf`, or the schema alone. A schema may also be just `true`."""
     return [each for each in rule.get("anyOf", [rule]) if isinstance(each, dict)] if isinstance(rule, dict) else []
 
 
@@ -40,6 +40,9 @@ def _as_date(cell: Any) -> Any:
 
 
 def _as_number(cell: Any) -> Any:
-    """It stays text if a spreadsheet would lose a digit of it, or a leading zero."""
+    """Return decimal text as a float, and any other cell as it is.
+
+    It stays text if a spreadsheet would lose a digit of it, or a leading zero.
+    """
     is_decimal = isinstance(cell, str) and _DECIMAL.fullmatch(cell) and not re.match(r"-?0[0-9]", cell)
     return float(cell) if is_decimal and sum(map(str.isdigit, cell)) <= _DIGITS_HELD else cell

@@ -32,7 +32,10 @@ def in_workbook(text: str) -> tuple[str, bool]:
 
 
 def unescaped(cell: str) -> str:
-    """openpyxl, and so `pandas.read_excel`, leaves a workbook's escapes in the text."""
+    """Undo a workbook's escapes in the text of a cell.
+
+    openpyxl, and so `pandas.read_excel`, leaves a workbook's escapes in the text.
+    """
     return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), cell)
 
 
@@ -51,7 +54,7 @@ def could_become(old: Any, cell: Any) -> bool:
 
 
 def _reads_as_empty(text: str) -> bool:
-    """As "NA" and "null" do."""
+    """Whether pandas reads this text in a CSV as a missing value, as it does "NA" and "null"."""
     saved = pd.DataFrame({"row": [0], "cell": [storable(text)]}).to_csv()
     return bool(pd.read_csv(io.StringIO(saved))["cell"].isna().all())
 
@@ -66,7 +69,10 @@ def _is_same_text(old: str, cell: str) -> bool:
 
 
 def _is_same_date(old: Any, cell: Any) -> bool:
-    """2026-01-31 comes back as 1/31/2026 or 31.01.26, and a time loses its seconds."""
+    """Whether the cell is the old date as a spreadsheet rewrites it.
+
+    2026-01-31 comes back as 1/31/2026 or 31.01.26, and a time loses its seconds.
+    """
     if not (isinstance(old, str) and isinstance(cell, str) and re.fullmatch(r"\d\d?[/.]\d\d?[/.]\d{2,4}[ \d:]*", cell)):
         return False
     try:
@@ -79,7 +85,10 @@ def _is_same_date(old: Any, cell: Any) -> bool:
 
 
 def _is_rounded(old: Decimal | None, cell: Decimal | None) -> bool:
-    """A spreadsheet keeps 15 digits. In a CSV it writes 6 of a long whole number, and about 10 of a long fraction."""
+    """Whether the cell is the old number as a spreadsheet rounds it.
+
+    A spreadsheet keeps 15 digits. In a CSV it writes 6 of a long whole number, and about 10 of a long fraction.
+    """
     if old is None or cell is None:
         return False
     if old == old.to_integral_value():
@@ -93,7 +102,10 @@ def _is_rounded(old: Decimal | None, cell: Decimal | None) -> bool:
 
 
 def _is_unformatted(old: Any, cell: Any) -> bool:
-    """A workbook holds "$12.50" as 12.5, and "15%" as 0.15."""
+    """Whether the cell is the number that the old text spelt, without its formatting.
+
+    A workbook holds "$12.50" as 12.5, and "15%" as 0.15.
+    """
     if not isinstance(old, str) or isinstance(cell, str | None) or (number := number_in(old.strip("$€£% "))) is None:
         return False
     return number_in(cell) == (number / 100 if old.endswith("%") else number)

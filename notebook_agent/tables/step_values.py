@@ -22,7 +22,10 @@ def of_row(row: Row) -> Data:
 
 
 def _set_by(done: Done) -> list[str]:
-    """Without `ai_raw` and `approved`, which only repeat the output and the decision."""
+    """Return the names that a step has set.
+
+    `ai_raw` and `approved` are left out, since they only repeat the output and the decision.
+    """
     match done.event:
         case Bypassed():
             return []
@@ -47,7 +50,10 @@ def can_be_decided(mapper: Mapper) -> bool:
 
 
 def last_decision(row: Row) -> Data:
-    """A row that waits has none, so that an answer to one request cannot pass for an answer to the next."""
+    """Return the row's last decision and its note, as cells.
+
+    A row that waits has none, so that an answer to one request cannot pass for an answer to the next.
+    """
     if row.session is None or row.session.state.pending:
         return {}
     decided = of_type(Decided, row.session.state.current)

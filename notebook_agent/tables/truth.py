@@ -38,7 +38,10 @@ def label_field(pipeline: Pipeline) -> str | None:
 
 
 def labels(table: pd.DataFrame, truth: Any, field: str | None) -> list[Any]:
-    """One for each row, or None. `truth` names a column, or is a Series, an array, or a batch that was reviewed."""
+    """Return a label, or None, for each row of the table.
+
+    `truth` names a column, or is a Series, an array, or a batch that was reviewed.
+    """
     if isinstance(truth, Mapper):
         outputs = _from_review(table, truth)  # Of each, only one field is the label.
         field = (field or label_field(truth.pipeline) or "").removeprefix("ai_output.")
@@ -75,7 +78,10 @@ def _given(table: pd.DataFrame, truth: Any) -> list[Any]:
 
 
 def _where_reviewed(table: pd.DataFrame, name: str, found: list[Any]) -> list[Any]:
-    """In a batch's frame, a row that nobody looked at holds only what a model said."""
+    """Keep only the labels of reviewed rows, or warn if the table does not say which those are.
+
+    In a batch's frame, a row that nobody looked at holds only what a model said.
+    """
     if "reviewed" not in table.columns:
         environment.say(
             f'"{name}" holds a model\'s answers. To count only those that a person confirmed, give truth=batch.'
@@ -85,7 +91,10 @@ def _where_reviewed(table: pd.DataFrame, name: str, found: list[Any]) -> list[An
 
 
 def _from_review(table: pd.DataFrame, batch: Mapper) -> list[Any]:
-    """Rows are matched by the columns that both tables have, since two tables can have one index by chance."""
+    """Return, for each row of the table, the output that a person confirmed in the batch, or None.
+
+    Rows are matched by the columns that both tables have, since two tables can have one index by chance.
+    """
     shared = {str(name) for name in table.columns} & {str(name) for name in batch.table.columns}
 
     def content(row: rows.Row) -> str:

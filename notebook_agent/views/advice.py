@@ -49,7 +49,7 @@ def next_step(state: State, audience: Audience) -> str:
 
 
 def how_to_go_on(state: State, audience: Audience) -> str:
-    """For a run that is ready."""
+    """Return the commands that continue a run that is ready."""
     live, say, ahead = state.start.live, audience.program, state.definitions[len(state.done) :]
     if live or audience.in_ipython:
         resume = f"{say} resume{audience.run(state)}"
@@ -62,7 +62,7 @@ def how_to_go_on(state: State, audience: Audience) -> str:
 
 
 def for_parent(state: State, status: str, children: Sequence[State], audience: Audience) -> str:
-    """For a run at an `each` step, whose status follows from those of its children."""
+    """Return the advice for a run at an `each` step, whose status follows from those of its children."""
     resume = f"{audience.program} resume{audience.run(state)}"
     held = [child for child in children if child.status == "in_doubt" or (child.failure and child.failure.needs_again)]
     own = [f"Run {child.start.id}: {next_step(child, audience)}" for child in held[:_NAMED] if state.start.live]
@@ -93,7 +93,10 @@ def _how_to_decide_items(state: State, children: Sequence[State], audience: Audi
 
 
 def _of_a_tool_that_raised(state: State, prefix: str = "") -> str:
-    """For a run that has completed all the same, since the model was told and went on."""
+    """Return the advice for a live run in which a write's tool raised, or "" if there is none.
+
+    Such a run has completed all the same, since the model was told and went on.
+    """
     if not (state.start.live and state.status == "completed"):
         return ""
     run = state.start.id
@@ -106,7 +109,7 @@ def _of_a_tool_that_raised(state: State, prefix: str = "") -> str:
 
 
 def row_error(state: State) -> str | None:
-    """For a row of a batch, the error and the advice share one cell."""
+    """Return the error cell for a row of a batch, or None. The error and the advice share that one cell."""
     if state.status == "in_doubt":
         return in_doubt(state)
     if (failure := state.failure) is None:

@@ -41,7 +41,10 @@ class Preview:
 
 
 def preview(file: File, page: int = 1) -> Preview:
-    """Never raises. A page past either end gives the nearest."""
+    """Return a preview of one page of the file, or one that says why there is none.
+
+    It never raises. A page past either end gives the nearest.
+    """
     try:
         with file_value.reading(file) as content:
             pages = content.facts.pages
@@ -55,13 +58,13 @@ def preview(file: File, page: int = 1) -> Preview:
 
 
 def of_request(asked: Asked, data: Data | None = None) -> list[File]:
-    """Each file once: first those that the writes get, and then the others in the run `data`."""
+    """Return the request's files, each once: first those that the writes get, then the others in the run `data`."""
     written = [[write.all_args, write.preview] for write in asked.writes]
     return list(dict.fromkeys(files_in([written, asked.draft, data])))
 
 
 def beside(words: html.Markup, files: Sequence[File]) -> html.Markup:
-    """The first few files as figures, and the others by name."""
+    """Lay out the words beside the files: the first few as figures, and the others by name."""
     parts = [_figure(preview(file)) for file in files[:MOST_SHOWN]]
     if others := [file.name for file in files[MOST_SHOWN:]]:
         parts.append(html.dim(f"and {count(len(others), 'more file')}: {shorten(', '.join(others), 500)}"))

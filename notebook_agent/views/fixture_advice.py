@@ -8,7 +8,7 @@ from notebook_agent.views.advice import Audience
 
 
 def next_step(state: State, audience: Audience) -> str:
-    """Empty unless that is why the run ended."""
+    """Return advice on writing the fixture that the run lacked, or "" unless that is why the run ended."""
     if isinstance(state.ending, Stopped) and state.rewriting:
         return _for_rewrite(state, state.rewriting, state.ending.step, audience)
     failure = state.failure

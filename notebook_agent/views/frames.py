@@ -43,7 +43,7 @@ def of_trace(rows: Iterable[trace.TraceRow]) -> Table:
 
 
 def _cell(value: Any) -> str:
-    """Records are laid out for reading, one to a line."""
+    """Return a cell's value as text. Records are laid out for reading, one to a line."""
     records = [value] if isinstance(value, dict) else value
     if not (isinstance(records, list) and any(isinstance(record, dict) and record for record in records)):
         return str(value)

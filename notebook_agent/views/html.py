@@ -54,7 +54,7 @@ def tag(name: str, *children: object, cls: str = "") -> Markup:
 
 
 def page(*children: object) -> Markup:
-    """The class names keep MathJax from reading $80-$120 as a formula."""
+    """Wrap the children in a styled block of HTML. The class names keep MathJax from reading $80-$120 as a formula."""
     return tag("div", tag("style", Markup(_STYLE)), *children, cls="na tex2jax_ignore mathjax_ignore")
 
 
@@ -102,7 +102,10 @@ def table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> Markup:
 
 
 def _roomy(cell: object) -> object:
-    """Long text wraps in a wide column, and short words do not break to make room for it."""
+    """Mark a cell with long text as one that needs a wide column.
+
+    Long text wraps in a wide column, and short words do not break to make room for it.
+    """
     return tag("div", cell, cls="na-long") if len(re.sub("<[^<>]*>", "", str(cell))) > 30 else cell
 
 

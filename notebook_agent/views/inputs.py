@@ -14,7 +14,10 @@ _READ_CHARS, _VALUE_CHARS, _LINE_CHARS = 4000, 30, 100
 
 
 def lines(inputs: Iterable[tuple[str, Data]]) -> list[str]:
-    """Takes each run's name and input. Runs are compared with those of the same name."""
+    """Return a line for each run's input, with the fields that vary most first.
+
+    It takes each run's name and input. Runs are compared with those of the same name.
+    """
     runs = [(name, {field: _text(value) for field, value in data.items()}) for name, data in inputs]
     values: dict[tuple[str, str], set[str]] = defaultdict(set)
     for name, fields in runs:

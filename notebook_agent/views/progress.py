@@ -54,7 +54,10 @@ def streaming(title: Title) -> Iterator[Listener | None]:
 
 @contextmanager
 def _in_cell() -> Iterator[Draw]:
-    """Plain HTML, since a widget that is gone leaves "model not found" in the output after a reload."""
+    """Yield a function that draws progress in a notebook's cell, and clear the drawing at the end.
+
+    It is plain HTML, since a widget that is gone leaves "model not found" in the output after a reload.
+    """
     from IPython.display import DisplayHandle
 
     handle: Any = DisplayHandle()

@@ -69,7 +69,10 @@ def earlier_draft(state: State, asked: Asked) -> Any:
 
 
 def as_html(asked: Asked, before: Any = None, data: Data | None = None) -> html.Markup:
-    """`data` is the run's. Its files are shown beside the draft."""
+    """Return a request as HTML: its warnings, its draft and its writes.
+
+    `data` is the run's. Its files are shown beside the draft.
+    """
     draft = asked.draft
     parts: list[object] = [html.note(warning, "warn") for warning in warnings(asked)]
     if draft is not None:

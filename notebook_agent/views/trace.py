@@ -76,7 +76,10 @@ class TraceRow:
 
 
 def rows(events: Sequence[Event], types: Mapping[str, str], name: str = "", is_driven: bool = False) -> list[TraceRow]:
-    """`types` gives each step's type, and `name` stands for the step in a chat."""
+    """Return the rows of the trace for these events.
+
+    `types` gives each step's type, and `name` stands for the step in a chat.
+    """
     events = _one_for_each_pass([event for event in events if not isinstance(event, Paced | Defined | Named)])
     decided = {event.request.id for event in of_type(Decided, events)}
     attempts: Counter[tuple[str, str]] = Counter()
@@ -115,7 +118,10 @@ def rows(events: Sequence[Event], types: Mapping[str, str], name: str = "", is_d
 
 
 def _one_for_each_pass(events: list[Event]) -> list[Event]:
-    """The last event of an `each` step stands for those before it, and bears what the children have spent."""
+    """Return the events, with those of each pass through an `each` step merged into one.
+
+    The last stands for those before it, and bears what the children have spent.
+    """
     merged: list[Event] = []
     for event in events:
         if merged and isinstance(last := merged[-1], Spawned) and isinstance(event, Spawned | Gathered | Failed):

@@ -99,7 +99,7 @@ def _respelt(line: str) -> str:
 
 
 def _refuse_unreadable(wanted: WantedFile, label: str) -> None:
-    """What `test` could not read back is not written."""
+    """Raise if `test` could not read the file back, so that it is not written."""
     path, text = wanted.path, wanted.text
     if (most := {".json": limits.JSON_BYTES, ".jsonl": limits.CASES_BYTES}.get(path.suffix)) is None:
         return
@@ -168,7 +168,7 @@ def carry_out(changes: list[FileChange], quiet: bool = False) -> None:
 def write_all(
     layout: Layout, wanted: list[WantedFile], overwrite: bool, is_baseline: bool = True, quiet: bool = False
 ) -> list[str]:
-    """Returns the paths as messages show them, whether or not they had to be written."""
+    """Write the wanted files, and return their paths as messages show them, whether or not they had to be written."""
     carry_out(plan(layout, wanted, overwrite, is_baseline), quiet)
     return labels(layout, wanted)
 

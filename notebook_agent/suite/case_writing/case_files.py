@@ -15,9 +15,9 @@ from notebook_agent.suite.case_writing.baselines import WantedFile, as_json
 
 
 def rewritten(layout: Layout, folder: Folder, cases: dict[str, Data]) -> tuple[list[WantedFile], list[Path]]:
-    """`cases` has the values of all the files that each case is to have, by its name and theirs.
+    """Return the files to write, and those to remove, to give these cases their new values.
 
-    Returns the files to write, and those to remove.
+    `cases` has the values of all the files that each case is to have, by its name and theirs.
     """
     wanted: list[WantedFile] = []
     unwanted: list[Path] = []
@@ -38,7 +38,10 @@ def rewritten(layout: Layout, folder: Folder, cases: dict[str, Data]) -> tuple[l
 
 
 def rewritten_rows(layout: Layout, label: str, changes: dict[int, Callable[[Data], Data]]) -> WantedFile:
-    """`changes` is by line number, from 1. A line that means what it meant before keeps its spelling."""
+    """Return a file of saved rows with these changes made.
+
+    `changes` is by line number, from 1. A line that means what it meant before keeps its spelling.
+    """
     path = layout.root / label
     before = files.decode(files.read_bytes(path, label, limits.CASES_BYTES), label)
     lines = before.split("\n")

@@ -17,10 +17,12 @@ from notebook_agent.suite.replay import contract, drift
 def wanted_contract(
     context: Context, subject: Pipeline | Agent, is_exact: bool = False, forgets: bool = False
 ) -> WantedFile:
-    """Unless `is_exact`, a contract of an older format may stay, and a secret default agrees with any value.
+    """Return the contract file as it should now be pinned.
 
-    `is_exact` so upgrades the format, and takes out a secret that release 1 has pinned. Only with `forgets` may a
-    write lose a name that holds its `once` keys.
+    Unless `is_exact`, a contract of an older format may stay, and a secret default agrees with any value.
+
+    `is_exact` so upgrades the format, and takes out a secret that release 1 has pinned. Only with `forgets` may a write
+    lose a name that holds its `once` keys.
     """
     pinned, settings = context.shelf.folder(subject).contract, context.workspace.settings
     if pinned and (why := contract.unreadable(pinned.value)):

@@ -33,7 +33,10 @@ def renewed(expect: Data, state: State) -> Data:
 
 
 def _in_place_of_lost_checks(wanted: Data, new: Data, fresh: Data) -> Data:
-    """A check on something that no longer happens becomes a check that it does not."""
+    """Return the expectations that replace those which have nothing left to check.
+
+    A check on something that no longer happens becomes a check that it does not.
+    """
     found: Data = {}
     if gone := [path for path in wanted.get("data", ()) if path not in new["data"]]:
         found["absent"] = [*(path for path in wanted.get("absent", ()) if path not in new["data"]), *gone]

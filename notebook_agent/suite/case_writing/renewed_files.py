@@ -17,7 +17,7 @@ from notebook_agent.suite.replay.verdict import Verdict
 
 
 def without_steps(files: Data, removed: list[str]) -> Data:
-    """A removed step of a child is STEP/NAME."""
+    """Return a case's files without the fixtures of the removed steps. A removed step of a child is STEP/NAME."""
     kept = {name: value for name, value in files.items() if name not in removed}
     for name, fixture in kept.items():
         if inner := [path.partition(INSIDE)[2] for path in removed if path.startswith(name + INSIDE)]:
@@ -28,7 +28,10 @@ def without_steps(files: Data, removed: list[str]) -> Data:
 
 
 def of_case(given: Data, case: Case, played: Verdict) -> Data:
-    """`given` holds the case's own files. It was played without its expectations and pure results."""
+    """Return the case's own files, brought up to date with its replay.
+
+    `given` holds them as they are now. The case was played without its expectations and pure results.
+    """
     state, pipeline = played.state, played.subject
     assert state is not None and isinstance(pipeline, Pipeline)
     computed = cases.computed_steps(pipeline, case)

@@ -131,7 +131,10 @@ def _with_placeholder(files: Files, verdict: Verdict) -> Files | None:
 
 
 def _as_scenario(child: Pipeline, item: Verdict) -> Files:
-    """Its input also holds the vars that it had from the `each` step."""
+    """Return an item's run as the files of a scenario of the child.
+
+    Its input also holds the vars that it had from the `each` step.
+    """
     assert isinstance(item.subject, Pipeline) and item.state is not None
     pairs = zip(item.subject.steps, child.steps, strict=True)
     given = {name: value for step, own in pairs for name, value in step.vars.items() if name not in own.vars}
@@ -157,7 +160,10 @@ def _starts(pipeline: Pipeline, target: CoverageTarget, folder: Folder, verdicts
 
 
 def _recorded(pipeline: Pipeline, files: Files, verdict: Verdict) -> Files:
-    """With the route and the results of tools, so that the case fails once it no longer does what it is for."""
+    """Return the files that the run read, with its outcome, its route and the results of its tools recorded.
+
+    The case then fails once it no longer does what it is for.
+    """
     assert verdict.state is not None
     turns = {
         step.name: missing_traces.with_result(files[step.name], verdict, step.name)

@@ -30,7 +30,7 @@ def placeholder(step: Step) -> Data | None:
 
 
 def scenarios(pipeline: Pipeline, target: CoverageTarget, start: Files, verdicts: list[Verdict]) -> Iterator[Files]:
-    """The likeliest first. Only a replay tells which of them reach the target."""
+    """Yield the files of scenarios that may reach the target, the likeliest first. Only a replay tells which do."""
     at = pipeline.index[target.step]
     step, earlier = pipeline.steps[at], pipeline.steps[:at]
     start = start | {gate.name: {"action": "approve"} for gate in earlier if _stops(gate, start)}
@@ -104,7 +104,10 @@ def _longer(old: Any, hints: list[Any]) -> list[str]:
 
 
 def _routes(step: Step, earlier: tuple[Step, ...], files: Files) -> Iterator[Files]:
-    """Other inputs and answers: first in the fields that the condition names, and then in any one field."""
+    """Yield the files with other inputs and answers, which may change the result of the step's condition.
+
+    The fields that the condition names are varied first, and then any one field.
+    """
     assert step.when is not None
     nodes = list(ast.walk(ast.parse(step.when.canonical)))
     hints = [node.value for node in nodes if isinstance(node, ast.Constant)]

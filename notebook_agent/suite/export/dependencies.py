@@ -67,7 +67,7 @@ class Gatherer:
         return self._in_order()
 
     def _in_order(self) -> list[Piece]:
-        """Each piece comes after what it needs at import, even where functions call each other."""
+        """Return the pieces with each after what it needs at import, even where functions call each other."""
         ordered: list[Piece] = []
 
         def place(at: int) -> Iterator[int]:
@@ -249,7 +249,10 @@ def _codes(value: Any, depth: int = 6) -> Iterator[CodeType]:
 
 
 def _made(statement: Statement, made: type) -> bool:
-    """A class does not know its cell. Its methods do, and its fields rule out a version that failed to run."""
+    """Whether this statement is the one that made the class.
+
+    A class does not know its cell. Its methods do, and its fields rule out a version that failed to run.
+    """
     body = getattr(statement.node, "body", [])
     fields = [each.target.id for each in body if isinstance(each, ast.AnnAssign) and isinstance(each.target, ast.Name)]
     methods = [list(_codes(vars(made).get(each.name))) for each in body if isinstance(each, Def)]
@@ -258,5 +261,5 @@ def _made(statement: Statement, made: type) -> bool:
 
 
 def _is_ipythons_open(name: str, value: Any) -> bool:
-    """IPython puts its own wrapper of the built-in among the notebook's names."""
+    """Whether this is the built-in `open`, or the wrapper of it that IPython puts among the notebook's names."""
     return name == "open" and getattr(value, "__wrapped__", value) is open

@@ -107,7 +107,10 @@ def _gate_names(function: Function) -> set[str]:
 
 
 def _unreachable_imports(workspace: Workspace, pieces: list[Piece]) -> Iterator[str]:
-    """A kernel also imports from the notebook's folder, and from whatever a cell has put on `sys.path`."""
+    """Yield a message for each imported package that only this kernel can find.
+
+    A kernel also imports from the notebook's folder, and from whatever a cell has put on `sys.path`.
+    """
     folder = workspace.modules.folder
     packages = {package_of(piece.text) for piece in pieces if piece.is_import} - sys.stdlib_module_names
     asked = sorted(name for name in packages - {"notebook_agent"} if not workspace.modules.file(name))

@@ -171,7 +171,10 @@ def _expectation(mutant: Mutant, before: Data, after: Data) -> str:
 
 
 def _reaches_both(mutant: Mutant, baseline: dict[str, Verdict]) -> bool:
-    """Then a swap that shows nowhere is of two steps that never meet, or that ignore each other."""
+    """Whether the cases, between them, run every step of the mutant.
+
+    If so, a swap that shows nowhere is of two steps that never meet, or that ignore each other.
+    """
     played = (each for verdict in baseline.values() for each in verdict.family() if each.name == mutant.name)
     ran = {step for verdict in played if verdict.state for step in verdict.state.route()}
     return all(step.name in ran for step in mutant.steps)

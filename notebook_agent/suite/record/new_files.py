@@ -71,7 +71,10 @@ def with_files(raw: RawCase, files: Data) -> RawCase:
 
 
 def of_case(pipeline: Pipeline, old: Case, raw: RawCase, base: Case | None, take: Take, accepts: bool) -> Renewal:
-    """`base` is the folder's own case as it will be, from which a scenario inherits."""
+    """Return what a new recording changes in a case, or why it cannot be kept.
+
+    `base` is the folder's own case as it will be, from which a scenario inherits.
+    """
     if failure := next(filter(None, (_refusal(fault, accepts) for fault in take.faults())), ""):
         return Renewal(old, failure=failure)
     files, found, dropped = _changes(pipeline, old, raw, {} if base is None or raw.is_row else base.fixtures, take)
@@ -127,7 +130,10 @@ def _changes(
 
 
 def _items(step: Step, fixture: Data, takes: list[ItemTake]) -> tuple[Data, list[Difference]]:
-    """A field is named without its item, so that the summary gives each once."""
+    """Return the new fixture of an `each` step, and how it differs from the old one.
+
+    A field is named without its item, so that the summary gives each once.
+    """
     assert step.child is not None
     lines, found = [], []
     for item, line, case, take in takes:
@@ -173,7 +179,7 @@ def _in_place_of(old: Any, step: Step, new: Any) -> Any:
 
 
 def _with_turns(old: Data, turns: list[Data]) -> Data:
-    """The history, and whatever notes the file holds, stay."""
+    """Return the trace with its turns replaced by the new ones. The history, and any notes in the file, stay."""
 
     def merged(before: Data, now: Data) -> Data:
         kept = {key: value for key, value in before.items() if key not in _RECORDED or key in now}

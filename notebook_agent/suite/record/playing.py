@@ -52,7 +52,10 @@ class Take(NamedTuple):
     items: Mapping[str, list[ItemTake]] = {}
 
     def faults(self) -> Iterator[Fault]:
-        """Those of its items first, since their parent's own does not say of what kind they are."""
+        """Yield the faults of this take and of its items.
+
+        The items' come first, since their parent's own does not say of what kind they are.
+        """
         for taken in (taken for each in self.items.values() for taken in each):
             yield from (replace(fault, message=f"{taken.item.label}: {fault.message}") for fault in taken.take.faults())
         yield from filter(None, [self.fault])
@@ -66,7 +69,10 @@ class ItemTake(NamedTuple):
 
 
 def _unrecorded(message: str, next_step: str) -> Failure:
-    """It ends the case. Told to the model as a tool's error, it would only cost more rounds."""
+    """Return the failure for something that has no recording.
+
+    It ends the case. Told to the model as a tool's error, it would only cost more rounds.
+    """
     return Failure(Fault(message, "test", next_step=next_step), stops_run=True)
 
 
@@ -84,7 +90,7 @@ class _TurnSource:
         self._old: dict[str, _OldCall | None] = {}  # By the id of the new call.
 
     def announce(self, request: Request, state: State) -> None:
-        """A recording is not journalled."""
+        """Do nothing, since a recording is not journalled."""
 
     def repeat(self, request: FunctionCall, earlier: Duplicate) -> Answer:
         return self.answer(request, None)
@@ -100,7 +106,10 @@ class _TurnSource:
         return _unrecorded(f"no decision is recorded for {_shown(call)}", "Run it live, decide, and save it again")
 
     def decision(self, call_id: str) -> Data | None:
-        """A person decided at one point of the conversation, so another turn's decision does not count."""
+        """Return the decision that this turn recorded for the call, or None.
+
+        A person decided at one point of the conversation, so another turn's decision does not count.
+        """
         old = self._old.get(call_id)
         return old.turn.decisions.get(old.id) if old and old.turn is self._own else None
 
@@ -119,7 +128,10 @@ class _TurnSource:
         return Playback(old.turn, self._label).answer(replace(request, call=replace(call, id=old.id)), None)
 
     def _match(self, call: Call) -> _OldCall | None:
-        """Equal calls take their recordings in order, and the last one answers any more."""
+        """Return the recorded call with the same tool and arguments, or None.
+
+        Equal calls take their recordings in order, and the last one answers any more.
+        """
         taken = {old.id for old in self._old.values() if old and old.turn is self._own}
         for turn in [self._own, *self._others] if self._own else ():
             made = (old for each in turn.script for old in each.calls)
@@ -142,7 +154,7 @@ class _CaseSource:
         self.asked: dict[str, ModelCall] = {}  # The first call of each step that went to the model.
 
     def announce(self, request: Request, state: State) -> None:
-        """A recording is not journalled."""
+        """Do nothing, since a recording is not journalled."""
 
     def repeat(self, request: FunctionCall, earlier: Duplicate) -> Answer:
         return self._turns.get(request.step, self._fixtures).repeat(request, earlier)
@@ -235,7 +247,10 @@ def of_case(pipeline: Pipeline, case: Case, ask: Ask, inherited: Mapping[str, Mo
 
 
 def of_trace(agent: Agent, trace: Trace, ask: Ask, purpose: str = "record") -> Take:
-    """Replies are kept apart by their `purpose`."""
+    """Play the trace's messages to the agent, with new replies from the model.
+
+    Replies are kept apart by their `purpose`.
+    """
     state = State([replace(_start(agent.name, trace.name, purpose), history=trace.turns[0].history)])
     journal, loop = Journal(MemoryStore(), state), AgentLoop(agent, state, World(time.time))
     capped = None

@@ -35,7 +35,10 @@ def spending(meters: list[Meter]) -> str:
 
 
 def by_field(renewals: list[Renewal]) -> Iterator[str]:
-    """The replies and the route come first. The other expectations only follow from them."""
+    """Yield a line for each field that changed, with how many cases it changed in and an example.
+
+    The replies and the route come first. The other expectations only follow from them.
+    """
     fields: dict[str, dict[str, Difference]] = defaultdict(dict)
     for renewal in renewals:
         for difference in renewal.differences:

@@ -117,7 +117,7 @@ def _chosen(name: str, folder: Folder, found: Sequence[Case | Trace], scenario: 
 
 
 def _refuse_unready(context: Context, subject: Pipeline | Agent) -> None:
-    """Only the model has to be ready. No write runs, so none needs a function."""
+    """Raise unless the subject may be recorded and its model is ready. No write runs, so none needs a function."""
     readiness.refuse_restricted(context.workspace.settings, subject)
     if isinstance(subject, Agent):
         readiness.refuse_unready(context.workspace, context.client, [subject])
@@ -139,7 +139,9 @@ class _Recording:
         self._inherited: dict[str, ModelCall] = {}
 
     def renew_all(self, chosen: list[Case | Trace]) -> list[Renewal]:
-        """Cases go one at a time until the model has been called, so that a bad key costs one call.
+        """Record the chosen cases again, and return their renewals in order.
+
+        Cases go one at a time until the model has been called, so that a bad key costs one call.
 
         That also puts the folder's own case, which comes first, before the scenarios that inherit from it.
         """
@@ -181,7 +183,10 @@ class _Recording:
         return dry_run.play(self._subject, cases.bind(self._subject, case.name, self._folder.cases[case.name], base)).ok
 
     def old_fixtures_for(self, others: list[Case | Trace], first: Renewal) -> list[Renewal]:
-        """A scenario that is not recorded must not turn red because the fixtures that it inherits are replaced."""
+        """Return copies of the old fixtures for the scenarios that would fail on the new ones.
+
+        A scenario that is not recorded must not turn red because the fixtures that it inherits are replaced.
+        """
         subject, copies = self._subject, []
         if not isinstance(subject, Pipeline) or first.case.name != DEFAULT:
             return []
@@ -195,7 +200,7 @@ class _Recording:
 
 
 def _write(context: Context, folder: Folder, renewals: list[Renewal], contract: WantedFile) -> list[str]:
-    """All or nothing. Returns the files that have changed."""
+    """Write the renewed cases and the contract, all or nothing. Return the files that have changed."""
     if not folder.snapshot.unchanged():
         cause = f"{folder.label} changed while the model was asked, so nothing was written."
         raise ProjectError(cause, next_step="Run this again. The replies are kept.")

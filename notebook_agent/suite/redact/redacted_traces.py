@@ -30,7 +30,10 @@ def as_trace(turns: list[Data], label: str, match: Data | None = None) -> golden
 def redacted(
     agent: Agent, turns: list[Data], label: str, redact: tuple[str, ...], played: golden.Trace | None
 ) -> golden.Trace:
-    """`played` is the trace that an offline chat followed, which may have its stand-ins already."""
+    """Return the turns as a trace, with stand-ins for the values of the `redact` fields.
+
+    `played` is the trace that an offline chat followed, which may have its stand-ins already.
+    """
     redaction.refuse_files(turns if redact else [], "this chat")
     earlier = matching.of_trace(played) if played else Match()
     if played and earlier.redact:

@@ -54,7 +54,10 @@ def _key(value: Any) -> str:
 
 
 def _is_too_short(key: str) -> bool:
-    """A 3 in a reply may be the field's 3, or any other."""
+    """Whether a value is too short to be searched for in other text.
+
+    A 3 in a reply may be the field's 3, or any other.
+    """
     return sum(map(str.isdigit, key)) < 4 if NUMBER.fullmatch(key) else len(key) < 2 and key.isascii()
 
 
@@ -67,7 +70,7 @@ def refuse_files(sources: Any, what: str) -> None:
 
 
 def refuse_unknown(fields: Iterable[str], sources: list[Any], where: str) -> None:
-    """A misspelt name would leave its values in the file."""
+    """Raise if a field to redact is in none of the sources. A misspelt name would leave its values in the file."""
     paths = {path for path, _ in _leaves(sources)} if fields else set()
     for field in fields:
         if not any(_is_under(path, field) for path in paths):
@@ -101,7 +104,10 @@ class Redactor:
                     yield key, field
 
     def refuse_ambiguous(self, sources: Any, what: str) -> None:
-        """A short value is replaced only under its field's name, so this case may have it nowhere else."""
+        """Raise if a value that is too short to search for also appears outside the redacted fields.
+
+        A short value is replaced only under its field's name, so this case may have it nowhere else.
+        """
         short = {key: field for key, field in self._values_in(sources) if _is_too_short(key)}
         search = Search(short)
         for path, value in _leaves(sources) if short else ():
@@ -129,7 +135,7 @@ class Redactor:
         return self._spelt_like(_key(key), key) if _key(key) in self._stand_ins else self.text(key)
 
     def input(self, data: Data) -> Data:
-        """Its names stay, since steps ask for them."""
+        """Return a run's input with its values redacted. Its names stay, since steps ask for them."""
         return {name: self.value(item, (name,)) for name, item in data.items()}
 
     def value(self, value: Any, path: Path = ()) -> Any:
@@ -180,7 +186,10 @@ class Redactor:
         return self.turn(recorded) if "script" in recorded else self._except(recorded, ("action",))
 
     def _line(self, line: Data) -> Data:
-        """Of its expectation only the way that it takes is kept. A replay works the values out again."""
+        """Return an item's line, redacted.
+
+        Of its expectation only the way that it takes is kept. A replay works the values out again.
+        """
         return ({"key": self.row_key(line["key"])} if "key" in line else {}) | {
             "input": self.input(line["input"]),
             "fixtures": {step: self.fixture(recorded) for step, recorded in line["fixtures"].items()},
@@ -225,7 +234,7 @@ class Redactor:
         return Search(key for key in self._made | self._field_of.keys() if not _is_too_short(key))
 
     def refuse_left(self, saved: Any, where: str, next_step: str = "") -> None:
-        """The last look at what would be written. A pure function can bring a value back."""
+        """Raise if what would be written still holds a redacted value. A pure function can bring one back."""
         for path, value in _leaves(saved) if self._field_of else ():
             texts = [_key(value), *path[1:][-1:]]
             keys = [found.value for text in texts for found in self._search_past_stand_ins.find(text)]

@@ -16,7 +16,10 @@ _SHORTEST_CODE = 5  # Below that, too many codes would share one stand-in.
 
 
 def stand_in(text: str) -> str:
-    """`text` is in lower case. The stand-in has its format, and no character that JSON or CSV would escape."""
+    """Return a stand-in for `text`, which is in lower case.
+
+    It has the same format, and no character that JSON or CSV would escape.
+    """
     attempts = (_shaped(text, attempt) for attempt in itertools.count())
     return next(made for made in attempts if made != text)
 
@@ -53,6 +56,6 @@ def _like(character: str, noise: int) -> str:
 
 
 def _number(text: str, noise: bytes) -> str:
-    """As many digits, with no zero at an end, where a number would lose it."""
+    """Return a stand-in for a number: as many digits, with no zero at an end, where a number would lose it."""
     ends = {int(text.startswith("-")), len(text) - 1}
     return "".join(str(1 + noise[n] % 9) if n in ends else _like(each, noise[n]) for n, each in enumerate(text))

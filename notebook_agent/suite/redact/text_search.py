@@ -22,7 +22,7 @@ class Span(NamedTuple):
 
 
 def folded(text: str) -> str:
-    """In lower case, and of the same length."""
+    """Return the text in lower case, with its length unchanged."""
     return text.replace("İ", "i").lower().replace("ς", "σ")
 
 
@@ -71,7 +71,7 @@ class Search:
         self._openings = sorted(set(map(len, lengths)))
 
     def find(self, text: str) -> list[Span]:
-        """From the left, the longest first, and none inside another."""
+        """Return where the values are in the text: from the left, the longest first, and none inside another."""
         view = text
         places: Sequence[int] = range(len(text) + 1)
         every = list(self._in(view, places))

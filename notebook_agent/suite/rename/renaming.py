@@ -24,7 +24,10 @@ from notebook_agent.suite.rename.renaming_cases import CaseChanges, FileEdit, It
 
 
 def rename(context: Context, pipeline: str, old: str, new: str) -> list[str]:
-    """Returns the files that changed. The step may have its new name in the definition already."""
+    """Rename a step in the config and the saved cases, and return the files that changed.
+
+    The step may have its new name in the definition already.
+    """
     subject, layout, workspace = context.pipeline(pipeline), context.layout, context.workspace
     parents = _ways_to(context, pipeline)
     # Where an `each` step has been given another skill or agent, its items' fixtures can follow.
@@ -88,7 +91,10 @@ def _was_after(step: Step, old: str, new: str) -> list[str]:
 
 
 def _refuse_misspelling(pipeline: Pipeline, step: Step, old: str, named: set[str]) -> None:
-    """Nothing knows the old name. A misspelt one in `was` would look like a guard, and guard nothing."""
+    """Raise if the old name, which neither the step nor a case has, looks like a misspelling.
+
+    A misspelt one in `was` would look like a guard, and guard nothing.
+    """
     strays = sorted(named - pipeline.index.keys())
     needs_was = bool(_was_after(step, old, step.name))
     if strays or (named and needs_was):
@@ -105,7 +111,10 @@ def _by_hand(step: Step, new: str, was: list[str]) -> str:
 
 
 def _config_edits(context: Context, name: str, old: str, new: str) -> list[FileEdit]:
-    """A pipeline that a cell shadows shares its cases with the cell's, so it is renamed too."""
+    """Return the edit that renames the step in the config, if it needs one.
+
+    A pipeline that a cell shadows shares its cases with the cell's, so it is renamed too.
+    """
     filed: Pipeline | None = context.workspace.in_files("pipeline").get(name)
     if filed is None or not {old, new} & filed.index.keys():
         return []
@@ -144,7 +153,7 @@ def carry_out(context: Context, changes: list[FileEdit | Move]) -> list[str]:
 
 
 def _quietly(undo: Callable[[], None]) -> None:
-    """The error to report is the one that stopped the rename."""
+    """Run `undo`, and ignore its ProjectError. The error to report is the one that stopped the rename."""
     with suppress(ProjectError):
         undo()
 

@@ -44,7 +44,10 @@ class Move(NamedTuple):
 
 
 def former_names(was: Sequence[str], old: str, new: str) -> list[str]:
-    """A step that gets a former name back swaps it for the one that it gives up."""
+    """Return `was` as it is after a rename from `old` to `new`.
+
+    A step that gets a former name back swaps it for the one that it gives up.
+    """
     return list(dict.fromkeys([*(old if name == new else name for name in was), old]))
 
 
@@ -140,7 +143,10 @@ class CaseChanges:
         return spliced(text, splices)
 
     def _in_error(self, error: JsonString, staged: list[str]) -> str:
-        """The error of an item, or that of a parent, which quotes its items' after a first line of its own."""
+        """Return an expected error with the step renamed in it.
+
+        It is the error of an item, or that of a parent, which quotes its items' after a first line of its own.
+        """
         line, text = error.path[:-2], error.value
         if any(text in each for each in staged):
             return text
@@ -155,12 +161,15 @@ class CaseChanges:
         return "".join(part if n % 2 else self._in_own_error(part) for n, part in enumerate(parts))
 
     def _in_own_error(self, error: str) -> str:
-        """After its first line, the error of an `each` step names the steps of its child."""
+        """Return the error with the step renamed in it.
+
+        That of an `each` step is changed only in its first line, since the rest names the steps of its child.
+        """
         end = head.end() if (head := _ITEMS_FAILED.match(error)) else len(error)
         return re.sub(_IN_ERRORS.format(re.escape(self._old)), lambda _: self._new, error[:end]) + error[end:]
 
     def _staged_errors(self, row: list[JsonString], fixtures: Sequence[Path]) -> list[str]:
-        """An error that a fixture stages is replayed word for word, whatever the step is called."""
+        """Return the errors that these fixtures stage. Each is replayed word for word, whatever the step is called."""
         staged = [each for each in row if each.path[:1] == ("fixtures",)]
         for path in fixtures:
             if not path.stem.startswith("_"):

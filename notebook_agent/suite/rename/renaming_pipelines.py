@@ -23,7 +23,10 @@ from notebook_agent.suite.rename.renaming_cases import FileEdit, Move, former_na
 
 
 def rename(context: Context, old: str, new: str) -> list[str]:
-    """Returns the files that changed. The pipeline may have its new name in the definition already."""
+    """Rename a pipeline in the config, the fixtures and the evaluations, and return the files that changed.
+
+    The pipeline may have its new name in the definition already.
+    """
     workspace, layout = context.workspace, context.layout
     workspace.refresh()
     pipeline = _pipeline_to_rename(workspace, old, new)
@@ -75,7 +78,10 @@ def _config_edits(workspace: Workspace, old: str, new: str, was: list[str]) -> l
 
 
 def _file_edits(layout: Layout, old: str, new: str, was: list[str]) -> Iterator[FileEdit]:
-    """Its own contract gets its `was`. The contracts of its parents, and evaluations, get its name."""
+    """Yield the edits that rename the pipeline in contracts and evaluations.
+
+    Its own contract gets its `was`. The contracts of its parents, and evaluations, get its name.
+    """
     contracts = sorted(layout.fixtures.glob(f"*/{CONTRACT}.json"))
     for path in (*contracts, *sorted(layout.root.glob("evals/*/eval.json"))):
         source = SourceText.read(path, label := layout.label(path), limits.CASES_BYTES)

@@ -19,7 +19,10 @@ _LARGEST_VAR = 500  # Characters of JSON. A larger one is pinned by its digest.
 
 
 def build(subject: Pipeline | Agent, settings: Settings, version: int = FORMAT) -> Data:
-    """Format 1 is the outline that a stored run also keeps. Format 2 adds to it."""
+    """Return the subject's contract in this format.
+
+    Format 1 is the outline that a stored run also keeps. Format 2 adds to it.
+    """
     top: Data = {"format": version, "budgets": dict(settings.budgets)}
     if isinstance(subject, Agent):
         return top | (outline.agent_behaviour if version == 1 else _agent)(subject)
@@ -52,7 +55,10 @@ def _step(step: Step) -> Data:
 
 
 def _uses(template: Template) -> list[str]:
-    """An inverted section opens no scope, so a name in it that also stands outside it is only repeated."""
+    """Return the names that the template uses, less those that an inverted section only repeats.
+
+    An inverted section opens no scope, so a name in it that also stands outside it is only repeated.
+    """
     uses = template.uses()
 
     def is_repeat(path: list[str]) -> bool:

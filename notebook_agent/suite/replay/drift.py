@@ -34,7 +34,7 @@ class _Level(NamedTuple):
 
 
 def misses(subject: Pipeline | Agent, settings: Settings, pinned: Raw) -> list[Miss]:
-    """An older contract is judged on what it holds."""
+    """Return how the subject differs from its pinned contract. An older contract is judged on what it holds."""
     if why := contract.unreadable(pinned.value):
         return [Miss(f"{pinned.label} {why}")]
     now = contract.build(subject, settings, pinned.value["format"])
@@ -84,7 +84,7 @@ def forgotten_names(pinned: Data, subject: Pipeline | Agent) -> list[str]:
 
 
 def removed_steps(pinned: Data, subject: Pipeline | Agent) -> list[str]:
-    """One of a child is STEP/NAME."""
+    """Return the names of the pinned steps that are gone. A step of a child is STEP/NAME."""
     levels = _levels(pinned, subject)
     return [within + old["name"] for steps, now, within in levels for old in steps if old["name"] not in now.index]
 

@@ -33,7 +33,10 @@ _MOST_DIFFERENCES = 5
 
 
 def play(pipeline: Pipeline, case: Case, reject: str | None = None, *, may_fail: bool = False) -> Verdict:
-    """`may_fail` is for an item whose parent expects a failure."""
+    """Replay one case from its fixtures, and return the verdict.
+
+    `may_fail` is for an item whose parent expects a failure.
+    """
     state = State([Started(id=case.name, name=pipeline.name, data=case.input)])
     if reject and INSIDE in reject:  # The run goes on past the items that are skipped, and so works out other values.
         may_fail = may_fail or expectations.foresees_failure(case.expect)
@@ -92,7 +95,10 @@ def unreached(case: Case, verdict: Verdict) -> list[str]:
 
 
 def unrecorded_gates(agent: Agent | None, turn: Turn, events: Iterable[Event]) -> list[str]:
-    """With no recorded result, a gate could start or stop refusing, and the trace would still pass."""
+    """Return a warning for each gated tool that was called with no recorded result.
+
+    With no recorded result, a gate could start or stop refusing, and the trace would still pass.
+    """
     calls = (called.call for called in of_type(Called, events) if called.call.id not in turn.results)
     gated = {call.name: None for call in calls if agent and call.name in agent.tools and agent.tools[call.name].gates}
     return [f"the trace does not record what the gate of {name} said. Run `pin` to record it" for name in gated]
@@ -111,7 +117,10 @@ def _unplayed(case: Case, source: FixtureSource, state: State) -> Iterator[Miss]
 
 
 def play_rejections(pipeline: Pipeline, case: Case) -> list[Verdict]:
-    """One run for each gate that the case reaches. A case that breaks before any gate is reported as it is."""
+    """Replay the case once for each gate that it reaches, with a rejection there.
+
+    A case that breaks before any gate is reported as it is.
+    """
     plain = play(pipeline, case)
     reached = _gates_reached(plain)
     if not reached and plain.outcome == "failed" and not plain.ok:

@@ -67,7 +67,10 @@ def _route_change(route: list[str], wanted: list[str]) -> str:
 
 
 def near_misses(absent: list[str], data: Data) -> list[str]:
-    """A misspelt path is always absent."""
+    """Return a warning for each path in `absent` that looks like a misspelling of one in the data.
+
+    A misspelt path is always absent.
+    """
     found = []
     for path in absent:
         owner, _, last = path.rpartition(".")

@@ -37,7 +37,10 @@ def staged(subject: Pipeline | Agent, case: Case | Trace) -> str | None:
 
 
 def _stages_error(agent: Agent, turn: Turn) -> bool:
-    """A refusal is a tool's ordinary answer, and no error."""
+    """Whether the turn stages an error: in a tool, in a decision, or by using up the agent's rounds.
+
+    A refusal is a tool's ordinary answer, and no error.
+    """
     return (
         any(not result["ok"] and not result["refused"] for result in turn.results.values())
         or any(decision["error"] for decision in turn.decisions.values())

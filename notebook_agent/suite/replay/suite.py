@@ -91,7 +91,7 @@ class Suite:
         return notes
 
     def load(self, name: str) -> tuple[Pipeline | Agent, Folder, Sequence[Case | Trace]]:
-        """Raises on the first broken file."""
+        """Return the pipeline or agent of this name, its folder and its cases. Raises on the first broken file."""
         subject = self.workspace.subject(name)
         folder = self.shelf.folder(subject)
         self.entries(subject, folder)
@@ -236,14 +236,20 @@ def judge_only_child(name: str, verdicts: Iterable[Verdict]) -> Verdict:
 
 
 def _unplayed(children: list[str], verdicts: list[Verdict], options: SuiteOptions) -> list[Verdict]:
-    """Where cases fail or are passed over, that may be why a child had no item."""
+    """Return a failing verdict for each only child that no case gave an item.
+
+    There are none where cases fail or are passed over, since that may be why a child had no item.
+    """
     if options.scenario is not None or options.reject or not all(verdict.ok for verdict in verdicts):
         return []
     return [verdict for name in children if not (verdict := judge_only_child(name, verdicts)).ok]
 
 
 def _is_stray(path: Path, kind: str) -> bool:
-    """Other files in the top folder may belong to other tests."""
+    """Whether a file in the top folder looks like a misplaced one of ours.
+
+    Other files in the top folder may belong to other tests.
+    """
     name = path.name.lower()
     is_ours = kind == "agent" or (name.startswith("_") and ".json" in name) or name.endswith((".jsonl", ".ndjson"))
     return is_ours and path.is_file() and not files.is_litter(name) and not is_note(name)

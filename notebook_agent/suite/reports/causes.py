@@ -32,13 +32,16 @@ class Cause(NamedTuple):
 
 
 def of_failures(verdicts: list[Verdict]) -> list[Cause]:
-    """A difference from the contract comes first, since it explains the others."""
+    """Return the failures grouped by cause.
+
+    A difference from the contract comes first, since it explains the others.
+    """
     found = _grouped((verdict, miss) for verdict in verdicts for miss in verdict.misses if miss.kind != "unpinned")
     return sorted(found, key=lambda cause: cause.example.kind != "contract")
 
 
 def of_warnings(verdicts: list[Verdict]) -> list[Cause]:
-    """Those that --strict has not made failures."""
+    """Return the warnings grouped by cause, without those that --strict has made failures."""
     quiet = (verdict for verdict in verdicts if not any(miss.kind == "strict" for miss in verdict.misses))
     return _grouped((verdict, Miss(warning)) for verdict in quiet for warning in verdict.warnings)
 

@@ -21,7 +21,10 @@ _MOST_CAUSE_LINES = 24
 
 
 def line(marker: str, text: str, indent: str = "  ") -> str:
-    """Later lines of a text are indented, so that none of them can pass for a line of ours."""
+    """Return the text as a line of the transcript, after its marker.
+
+    Later lines of a text are indented, so that none of them can pass for a line of ours.
+    """
     return f"{indent}[{marker}] " + text.replace("\n", "\n      ")
 
 

@@ -24,7 +24,10 @@ _ACCEPT = "Mend that first. If the failure is what you want to test, add --accep
 
 
 def refuse_taken_name(folder: Folder, name: str, is_batch: bool) -> None:
-    """`--scenario` names scenarios and batches alike, and some disks ignore letter case."""
+    """Raise if another scenario or batch has this name, in any letter case.
+
+    `--scenario` names scenarios and batches alike, and some disks ignore letter case.
+    """
     for case in folder.cases.values():
         if case.group.casefold() == name.casefold() and (case.group, case.is_row) != (name, is_batch):
             owner = f"{folder.label}/{case.group}{'.jsonl' if case.is_row else ''}"
@@ -33,7 +36,10 @@ def refuse_taken_name(folder: Folder, name: str, is_batch: bool) -> None:
 
 
 def refuse_strays(pipeline: Pipeline, folder: Folder, scenario: str = DEFAULT) -> None:
-    """A fixture that is wrong inside may be about to be replaced. One with a wrong name would stay."""
+    """Raise if the scenario or the folder's own case has a file with a wrong name.
+
+    A fixture that is wrong inside may be about to be replaced. One with a wrong name would stay.
+    """
     for entry in survey(pipeline, folder):
         if entry.name in (DEFAULT, scenario) and (raw := folder.cases.get(entry.name)):
             misnamed = [error for error in entry.errors if error.place == Place(raw.label)]
@@ -67,7 +73,10 @@ def refuse_failing_run(pipeline: Pipeline, folder: Folder, scenario: str, state:
 
 
 def refuse_failing_rows(folder: Folder, name: str, rows: Sequence[tuple[Data, State]]) -> None:
-    """Inputs can change between saves, so any new failure counts while any row that passed is lost."""
+    """Raise if saving would turn rows that pass into expected failures.
+
+    Inputs can change between saves, so any new failure counts while any row that passed is lost.
+    """
     old = [raw for raw in folder.cases.values() if raw.is_row and raw.group == name]
     passed, failed = Counter[str](), Counter[str]()
     for raw in old:
@@ -95,7 +104,10 @@ def _cause(state: State) -> str:
 
 
 def refuse_broken_heirs(pipeline: Pipeline, folder: Folder, default: RawCase) -> None:
-    """A scenario takes from the folder's own case every file that it lacks."""
+    """Raise if a scenario that passes would fail with this as the folder's own case.
+
+    A scenario takes from the folder's own case every file that it lacks.
+    """
     old = folder.cases[DEFAULT]
     broken = [
         name

@@ -105,7 +105,10 @@ class CaseMaker:
         self.keys = Redactor({*redact, *done}, [run.given for run in runs if run.key])
 
     def _fields_left(self, run: Ended) -> tuple[str, ...]:
-        """A stand-in gets no stand-in of its own, so saving a replay gives the same files."""
+        """Return the fields that have not been redacted in this run already.
+
+        A stand-in gets no stand-in of its own, so saving a replay gives the same files.
+        """
         return tuple(field for field in self._redact if field not in run.earlier.redact)
 
     def _sources(self, run: Ended) -> list[Any]:
@@ -175,7 +178,10 @@ class CaseMaker:
         return verdict.state
 
     def _replayed(self, whole: State, slot: Slot, data: Data, fixtures: Data) -> State:
-        """Pure functions work their results out again from the stand-ins, but the run must take the same way."""
+        """Replay the run on the data that is to be saved, and return its state. Raises if it goes differently.
+
+        Pure functions work their results out again from the stand-ins, but the run must take the same way.
+        """
         course = redaction.course(as_fixtures.expectation(whole))
         pure = {step.name for step in self._pipeline.steps if step.effect == "pure"}
         base = slot.base and slot.base._replace(fixtures=narrowed(slot.base.fixtures, slot.base.fixtures.keys() - pure))

@@ -39,7 +39,7 @@ class SaveOptions(NamedTuple):
 
     @classmethod
     def of(cls, overwrite: object, redact: object, accept_failures: object = False) -> SaveOptions:
-        """From what a user passed."""
+        """Return the options from what a user passed, checked."""
         accepts = environment.boolean(accept_failures, "accept_failures")
         return cls(environment.boolean(overwrite, "overwrite"), redaction.field_names(redact), accepts)
 
@@ -146,7 +146,10 @@ def save_rows(
     columns: set[str] | None,
     unsaved: list[Data],
 ) -> list[str]:
-    """`columns` are the ones to keep, or None for all."""
+    """Save a batch's rows as a file of cases, with the contract, and return the paths.
+
+    `columns` are the ones to keep, or None for all.
+    """
     pipeline, file = context.pipeline(name), baselines.file_name(file, "batch").removesuffix(".jsonl")
     path, folder = folder_of(context.layout, pipeline) / f"{file}.jsonl", context.shelf.folder(pipeline)
     save_guards.refuse_taken_name(folder, file, is_batch=True)
@@ -203,7 +206,7 @@ def save_chat(session: ChatSession, name: str, options: SaveOptions) -> list[str
 def save_fixture(
     context: Context, name: str, step_name: str, body: str, scenario: str, visit: int | None, overwrite: bool
 ) -> str:
-    """A cell's body becomes a step's fixture, or the entry for one visit to it."""
+    """Save a cell's body as a step's fixture, or as the entry for one visit to it. Return the file's path."""
     pipeline = context.pipeline(name)
     folder, source = _scenario_folder(context, pipeline, scenario), "the cell"
     save_guards.refuse_taken_name(context.shelf.folder(pipeline), scenario, is_batch=False)

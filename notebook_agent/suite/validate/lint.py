@@ -172,7 +172,10 @@ def _linked(
 
 
 def _link_each(survey: Survey, suite: Suite, step: EachStep, parents: tuple[str, ...]) -> tuple[Step, list[Problem]]:
-    """The child is linked step by step, so that one fault in it hides no other."""
+    """Return the `each` step with its child linked, and the problems found.
+
+    The child is linked step by step, so that one fault in it hides no other.
+    """
     try:
         name = survey.child_name(step)
         if name in parents:

@@ -24,7 +24,10 @@ class RecordedNames:
 
 
 def read(pipeline: Pipeline, folder: Folder) -> RecordedNames:
-    """It reads each file by itself, so that one which does not fit the pipeline takes nothing from the others."""
+    """Return the names that the folder's cases record.
+
+    Each file is read by itself, so that one which does not fit the pipeline takes nothing from the others.
+    """
     return _read(pipeline, list(folder.cases.values()), any(broken.name != CONTRACT for broken in folder.broken))
 
 
@@ -62,7 +65,10 @@ def _lines(step: Step, cases: list[RawCase]) -> Iterator[RawCase]:
 
 
 def _fields_of_items(step: EachStep, case: RawCase) -> Iterator[str]:
-    """The list may be in the vars, the input, an action's result or the expected data."""
+    """Yield the fields of the items that this case has for an `each` step.
+
+    The list may be in the vars, the input, an action's result or the expected data.
+    """
     values = [step.vars, *(raw.value for raw in case.files.values())]
     values += [value["data"] for value in values[1:] if isinstance(value, dict) and "data" in value]
     for listed in (lookup(value, step.over) for value in values):

@@ -23,7 +23,10 @@ def find(pipeline: Pipeline) -> Iterator[Ungated]:
 
 
 def _after_models(pipeline: Pipeline, speaker: Step | None) -> Generator[Ungated, None, Step | None]:
-    """`speaker` is the last model step whose output nobody is sure to have approved. Returns the one at the end."""
+    """Yield each write that may follow a model step with no approval between them.
+
+    `speaker` is the last model step whose output nobody is sure to have approved. Returns the one at the end.
+    """
     conditional: Step | None = None
     shared = None  # A condition under which the gate just before was certainly asked.
     for step in pipeline.steps:

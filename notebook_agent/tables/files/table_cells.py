@@ -96,6 +96,6 @@ def typed(cells: list[str | None]) -> list[Any]:
 
 
 def _are_amounts(cells: list[str]) -> bool:
-    """84.50 beside 12.00 is money, but 1.10 beside 1.9 is a version."""
+    """Whether these decimals can be read as numbers. 84.50 beside 12.00 is money, but 1.10 beside 1.9 is a version."""
     places = {len(cell.partition(".")[2]) for cell in cells}
     return len(places - {0}) == 1 or all(str(float(it)).removesuffix(".0") == it.removesuffix(".0") for it in cells)

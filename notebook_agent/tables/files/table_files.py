@@ -55,7 +55,10 @@ class Read(NamedTuple):
     hidden_rows: tuple[int, ...] = ()  # Of a sheet. They are in the table like any other.
 
     def with_keys_as_spelt(self, key_columns: Iterable[str]) -> Read:
-        """A key such as 2026.10 stays text, since as a number it would be 2026.1."""
+        """Return the table with the decimal key columns of a CSV as they were written.
+
+        A key such as 2026.10 stays text, since as a number it would be 2026.1.
+        """
         names = [name for name in key_columns if name in self.typed.columns and self.kind == "csv"]
         decimals = [name for name in names if any(isinstance(cell, float) for cell in self.typed[name])]
         return self._replace(typed=self.typed.assign(**{name: self.as_written[name] for name in decimals}))
@@ -123,7 +126,10 @@ def _text(raw: bytes, shown: str, encoding: str | None) -> str:
 
 
 def _lines(text: str, shown: str, delimiter: str, is_padded: bool, most: int | None = None) -> list[Line]:
-    """Not `pandas.read_csv`, which would fill up a short row in silence, and knows no line numbers."""
+    """Parse the text as CSV, and return the rows that are not empty, with their line numbers.
+
+    `pandas.read_csv` would fill up a short row in silence, and knows no line numbers.
+    """
     csv.field_size_limit(max(csv.field_size_limit(), limits.TEMPLATE_CHARS))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, strict=most is None, skipinitialspace=is_padded)
     try:
@@ -135,7 +141,10 @@ def _lines(text: str, shown: str, delimiter: str, is_padded: bool, most: int | N
 
 
 def _delimiter(text: str, shown: str, may_have_title: bool) -> str:
-    """The one that splits the first row and fits most others. Failing that, one that fits all rows below a title."""
+    """Return the delimiter that splits the first row and fits most others.
+
+    Failing that, it is one that fits all rows below a title.
+    """
     fits = {}
     for delimiter in ",;\t|":
         widths = [len(line.cells) for line in _lines(text, shown, delimiter, True, 50)]
@@ -151,7 +160,10 @@ def _delimiter(text: str, shown: str, may_have_title: bool) -> str:
 
 
 def _may_be_one_column(top: list[Line], header_at: int) -> bool:
-    """A title is shorter than its table, or stands apart: by an empty row, or by separators that pad it."""
+    """Whether the file may be a table of one column, rather than a table under a title.
+
+    A title is shorter than its table, or stands apart: by an empty row, or by separators that pad it.
+    """
     stands_apart = top[header_at].number - top[0].number > header_at or len(top[0].cells) > 1
     return not stands_apart and len(top) <= 2 * header_at
 
@@ -180,13 +192,19 @@ def _plain(cell: Any) -> Any:
 
 
 def _for_csv(cell: Any) -> str:
-    """A spreadsheet would run text that starts like a formula. An apostrophe keeps it text."""
+    """Return the cell as text for a CSV file.
+
+    A spreadsheet would run text that starts like a formula. An apostrophe keeps it text.
+    """
     text = "" if (value := _plain(cell)) is None else as_text(value)
     return f"'{text}" if isinstance(value, str) and _FORMULA.match(text) else text
 
 
 def _for_workbook(cell: Any) -> Any:
-    """A workbook's dates begin in 1900, and have no zone and no more than milliseconds. Others become text."""
+    """Return the cell as a value that a workbook can hold.
+
+    A workbook's dates begin in 1900, and have no zone and no more than milliseconds. Others become text.
+    """
     is_lost = getattr(cell, "tzinfo", None) or getattr(cell, "microsecond", 0) % 1000 or getattr(cell, "nanosecond", 0)
     is_held = isinstance(cell, date | time) and not is_lost and getattr(cell, "year", 1901) > 1900
     return cell if is_held else _plain(cell)

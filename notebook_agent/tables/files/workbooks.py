@@ -48,7 +48,10 @@ def read(raw: bytes, shown: str, sheet: str | None, skip_rows: int) -> list[Line
 
 
 def _hidden_rows(raw: bytes, archive: ZipFile, sheet: str) -> set[int]:
-    """openpyxl tells only if it loads the whole workbook, which is slow, so that is done only where one may be."""
+    """Return the numbers of the sheet's hidden rows.
+
+    openpyxl tells only if it loads the whole workbook, which is slow, so that is done only where one may be.
+    """
     sheets = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
     if not any(re.search(rb"hidden=.(1|true)", xml) for xml in sheets):
         return set()
@@ -87,7 +90,10 @@ def _value(cell: Any, source: Any, is_stale: bool, shown: str) -> Any:
 
 
 def typed(cells: list[Any]) -> list[Any]:
-    """As the column would be read from a CSV, unless that would respell a text cell or make text of numbers."""
+    """Return a column's cells with the types that they would have if read from a CSV.
+
+    That is not done where it would respell a text cell or make text of numbers.
+    """
     if (kinds := {type(cell) for cell in cells if cell is not None}) <= {int, float}:
         return [cell if cell is None or float not in kinds else float(cell) for cell in cells]
     values = table_cells.typed(texts := [None if cell is None else str(cell) for cell in cells])
@@ -96,7 +102,10 @@ def typed(cells: list[Any]) -> list[Any]:
 
 
 def as_bytes(rows: Iterable[Iterable[Any]], shown: str) -> bytes:
-    """The cells are JSON values, or dates and times that a workbook can hold."""
+    """Return the rows as the bytes of a workbook.
+
+    The cells are JSON values, or dates and times that a workbook can hold.
+    """
     book, cut = openpyxl.Workbook(), []
     for n, row in enumerate(rows, 1):
         for column, value in enumerate(row, 1):

@@ -101,7 +101,7 @@ def _spelt(value: Any, kind: Kind = "text") -> str:
 
 
 def _one_line_ending(text: str) -> str:
-    """As a browser's text area has it."""
+    """Make every line ending a line feed, as a browser's text area does."""
     return re.sub(r"\r\n?", "\n", text)
 
 

@@ -13,7 +13,10 @@ _SAFE_LINKS = ("https://", "http://", "mailto:")
 
 class _Parser(MarkdownIt):
     def validateLink(self, url: str) -> bool:
-        """A relative link is refused too: it would act on the Jupyter server, with the reader's login."""
+        """Whether the link is an http, https or mailto one.
+
+        A relative link is refused too: it would act on the Jupyter server, with the reader's login.
+        """
         return url.lower().startswith(_SAFE_LINKS)
 
 

@@ -32,7 +32,7 @@ class Activity(TypedDict):
 
 
 def as_json(value: object) -> str:
-    """Dataclasses may lie anywhere in the value."""
+    """Return the value as compact JSON. Dataclasses may lie anywhere in it."""
     return json.dumps(value, default=_as_data, separators=(",", ":"))
 
 
@@ -79,7 +79,7 @@ class Presenter:
         return ""
 
     def fallback(self) -> Bundle:
-        """For a reader without a kernel."""
+        """Return the static output for a reader without a kernel."""
         return {}
 
     def ending(self) -> Bundle | None:

@@ -59,7 +59,10 @@ class Proposals:
         return request.more_rows(layout, cast("RowsQuery", query))
 
     def decide(self, message: Decide) -> None:
-        """Reads a decision, with the `warnings` that were on the screen. Raises unless the decision was recorded."""
+        """Confirm or reject a proposal, as the message says. Raises unless the decision was recorded.
+
+        The message also has the `warnings` that were on the screen.
+        """
         self._session.look()
         proposal = self._find(message.get("request"))
         decision, was_pending = request.decision(_asked(proposal), message), proposal.status == "pending"

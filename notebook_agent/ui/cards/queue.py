@@ -164,7 +164,7 @@ class Queue(Presenter):
             self._sent = f"Sent {sent:,} of {count(len(decided), 'decision')}."
 
     def _send_row(self, row: Row, entry: Staged) -> bool:
-        """True if the decision was recorded, whatever came of it then."""
+        """Send a row's staged decision. Return True if it was recorded, whatever came of it then."""
         row.unsent_because, answers = "", _answers(row)
         try:
             row.look_closely()
@@ -221,7 +221,10 @@ class Queue(Presenter):
         return staging.read([row.session for row in self._rows.values()], self._who)
 
     def _catch_up(self) -> bool:
-        """True if a run has moved, or another queue has staged something for it."""
+        """Read the runs and the staged entries again.
+
+        Return True if a run has moved, or another queue has staged something for it.
+        """
         moved = [row for row in self._rows.values() if row.look()]
         before, self._staged = self._staged, self._read_staged()
         for run in before.keys() - self._staged.keys():  # Another queue has sent it, or has found it too late.
@@ -234,7 +237,10 @@ class Queue(Presenter):
         return {"entries": dict(self._staged), "heard": dict(self._heard)}
 
     def _publish(self) -> None:
-        """The state is made here and not in `state`, which is also read while a run is being driven."""
+        """Build the state that the screen shows.
+
+        It is made here and not in `state`, which is also read while a run is being driven.
+        """
         rows = list(self._rows.values())
         at_hand = sorted(rows, key=_urgency)[:_AT_HAND]
         for row in at_hand:

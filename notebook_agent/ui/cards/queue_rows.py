@@ -80,7 +80,10 @@ class Row:
         return quorum.has_approved(state, state.pending, self.session.person("").who)
 
     def look_closely(self) -> bool:
-        """Before it is shown or answered, since its request may have more to tell by now."""
+        """Refresh the row's request, and then `look`.
+
+        Call it before the row is shown or answered, since its request may have more to tell by now.
+        """
         if self.session.state.pending:
             self.session.request_to_show()
         return self.look()
@@ -97,7 +100,10 @@ class Row:
         )
 
     def answer(self, message: Answer, via: str) -> None:
-        """Raises DecisionError unless the message names what is on show."""
+        """Apply a person's decision or label to the row.
+
+        Raises DecisionError unless the message names what is on show.
+        """
         if self.asked is None or self.phase not in ("open", "label"):
             raise DecisionError("this row no longer waits, so nothing was done.")
         decision = request.decision(self.asked, message)
@@ -159,7 +165,7 @@ def _label_question(state: State) -> Asked:
 
 
 def title_of(data: Data) -> str:
-    """The longest text is most often what the model was asked about."""
+    """Return a row's title: the start of its longest text, which is most often what the model was asked about."""
     texts = (it.name if isinstance(it, File) else it for it in data.values() if isinstance(it, str | File))
     words = " ".join((max(texts, key=len, default="") or preview(data))[: _TITLE_CHARS * 4].split())
     return printable(clip(words, _TITLE_CHARS))

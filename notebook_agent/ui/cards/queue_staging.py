@@ -14,7 +14,7 @@ _WHAT = {"approve": "approval", "skip": "skip", "adjust": "rewrite", None: "edit
 
 
 def read(sent: Any) -> Staged:
-    """Raises DecisionError."""
+    """Return the staged entry that a screen sent. Raises DecisionError if it has another shape."""
     match sent:
         case {
             "request": str(request),
@@ -27,7 +27,10 @@ def read(sent: Any) -> Staged:
 
 
 def is_current(row: Row, entry: Staged) -> bool:
-    """An expired request keeps its entry, for when it is reopened."""
+    """Whether the entry is for the request that the row still shows.
+
+    An expired request keeps its entry, for when it is reopened.
+    """
     return row.phase != "closed" and entry.request == row.line.request
 
 

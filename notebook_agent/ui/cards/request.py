@@ -131,7 +131,10 @@ def decision(asked: Asked, message: Answer) -> Decision:
 
 
 def refuse_unseen_warnings(session: RunSession | ChatSession, asked: Asked, approval: Decide) -> None:
-    """The approval lists the `warnings` that were on the screen. Another run may have spent a `once` key since."""
+    """Raise if the request has a warning that the person who approves has not seen.
+
+    The approval lists the `warnings` that were on the screen. Another run may have spent a `once` key since.
+    """
     if set(_warnings(session, asked)) - set(approval.get("warnings", ())):
         raise DecisionError("this request has a new warning, so nothing was done.", next_step="Read it first.")
 

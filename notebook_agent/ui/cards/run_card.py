@@ -193,7 +193,10 @@ class RunCard(Presenter):
         self._read_run()
 
     def _read_run(self) -> None:
-        """Not in `state`, which is also read while the run is being driven."""
+        """Read the run's view and steps for the card.
+
+        This is not done in `state`, which is also read while the run is being driven.
+        """
         self._view = self._control.view()
         self._steps = [
             StepView(name, status, html.tone_of(status), runs.spent(rows)) for name, status, rows in self._view.steps()

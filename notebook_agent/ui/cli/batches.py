@@ -104,7 +104,7 @@ def _not_ours(out: Path) -> UsageError:
 
 
 def _destination(call: Invocation, source: str) -> Path | None:
-    """Checked before anything is spent."""
+    """Return the path that --out names, or None. It is checked before anything is spent."""
     given = call.options
     if given.out is None:
         if not (call.is_magic or given.estimate):

@@ -44,7 +44,10 @@ def requirements() -> str:
 
 
 def repository_of(folder: Path) -> Path | None:
-    """In a worktree or a submodule, `.git` is a file."""
+    """Return the root of the git repository that holds the folder, or None.
+
+    In a worktree or a submodule, `.git` is a file.
+    """
     return next((each for each in (folder, *folder.parents) if (each / ".git").exists()), None)
 
 
@@ -60,7 +63,7 @@ class Contents(NamedTuple):
 
 
 def contents_of(layout: Layout) -> Contents:
-    """A project that cannot be read gets every step."""
+    """Return what the project has that decides the steps of its CI. A project that cannot be read gets every step."""
     try:
         suite = Suite(workspace := Workspace(layout, {}))
         subjects = [workspace.subject(name) for name in suite.names()]
@@ -117,6 +120,6 @@ def _notebooks(layout: Layout) -> list[str]:
 
 
 def _command(words: Sequence[str], guard: str = "") -> str:
-    """Quoted for the shell, and then for YAML."""
+    """Return the words as one command, quoted for the shell and then for YAML."""
     line = shlex.join(words)
     return guard + line if re.fullmatch(r"[\w ./=-]+", line) else json.dumps(guard + line, ensure_ascii=False)

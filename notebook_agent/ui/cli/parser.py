@@ -193,7 +193,10 @@ def overview(program: str, commands: dict[str, Command]) -> str:
 
 
 def _with_live_value(words: list[str]) -> list[str]:
-    """`--live` takes a value only if a word for true or false follows, as when papermill fills one in."""
+    """Return the words with each `--live` written as `--live=VALUE`.
+
+    `--live` takes a value only if a word for true or false follows, as when papermill fills one in.
+    """
     found: list[str] = []
     for before, word in zip(["", *words], words, strict=False):
         if before == "--live" and word.strip().lower() in BOOLEAN_WORDS:

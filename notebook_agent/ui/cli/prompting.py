@@ -19,7 +19,10 @@ _FOLLOW_UPS = {"adjust": "What should change? ", "skip": "Why? ", "edit": "The c
 
 
 def ask(question: str) -> str | None:
-    """None at the end of input. What was typed before the question appeared does not answer it."""
+    """Ask in the terminal, and return the answer, or None at the end of input.
+
+    What was typed before the question appeared does not answer it.
+    """
     try:
         import termios
 
@@ -34,7 +37,7 @@ def ask(question: str) -> str | None:
 
 
 def ask_at_gates(run: Run) -> bool:
-    """Also at the gates of its items. False if the person has left one for later."""
+    """Ask for a decision at each gate of the run and of its items. Return False if the person left one for later."""
     session = control_of(run).session
     while True:
         if not _ask_own(run):

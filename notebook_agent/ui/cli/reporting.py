@@ -22,7 +22,7 @@ def print_json(value: Any) -> None:
 
 
 def prints_kept_out_of_json(call: Invocation) -> AbstractContextManager[object]:
-    """The project's own code may print."""
+    """With --json, send prints to stderr, since the project's own code may print."""
     return redirect_stdout(sys.stderr) if call.options.json else nullcontext()
 
 

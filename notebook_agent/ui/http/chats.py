@@ -24,7 +24,10 @@ _MOST_CHATS = 1000
 
 
 def _extended(history: str, role: str, content: str | list[Data]) -> str:
-    """A history is known by a digest of its words, which spacing and empty messages do not change."""
+    """Return the digest of a history with one more message.
+
+    A history is known by a digest of its words, which spacing and empty messages do not change.
+    """
     text = content if isinstance(content, str) else "".join(block.get("text", "") for block in content)
     return digest([history, role, "".join(text.split())]) if text.strip() else history
 
@@ -68,7 +71,10 @@ class Chats:
         return found
 
     def continued(self, name: str, messages: list[Data]) -> ChatSession:
-        """If several chats have had this history, the client could be any of theirs, and so it joins none."""
+        """Return the chat that these messages continue, or else a new one.
+
+        If several chats have had this history, the client could be any of theirs, and so it joins none.
+        """
         wanted = _prefixes(messages)[-1]
         with self._lock:
             matching = [
@@ -80,7 +86,10 @@ class Chats:
         return self.create(name, messages)
 
     def remember(self, session: ChatSession, has_ended: bool) -> None:
-        """A client may have kept each turn's whole streamed text, or only its final answer."""
+        """Note the histories by which a later request can find this chat.
+
+        A client may have kept each turn's whole streamed text, or only its final answer.
+        """
         given = _prefixes(session.state.start.history or [])
         has_had, whole, final = set(given), given[-1], given[-1]
         for turn in stream.turns(session.state.events):
@@ -109,7 +118,10 @@ class Chats:
         return self.continued(name or self.names[0], messages), message
 
     def converse(self, session: ChatSession, message: str, emit: Callable[[stream.Update | Exception], None]) -> None:
-        """The last update waits until the turn is stored and judged, so that there is exactly one and it is true."""
+        """Send the message, and emit each update of the turn.
+
+        The last update waits until the turn is stored and judged, so that there is exactly one and it is true.
+        """
         last: stream.Update | Exception = Error("the turn did not end")
 
         def on_update(update: stream.Update) -> None:

@@ -24,7 +24,7 @@ class _Owner:
 
 
 def presenter_for(subject: Chat | Turn | Proposal) -> Presenter | None:
-    """None if static output will do."""
+    """Return the presenter for a chat, a turn or a proposal, or None if static output will do."""
     if isinstance(subject, Chat):
         return ChatWindow(session_of(subject), _Owner())
     proposals = subject.proposals if isinstance(subject, Turn) else [subject]

@@ -28,7 +28,10 @@ def register(shell: Any) -> None:
 
 
 def _match(context: Any) -> Any:
-    """Where it has something to offer, Python's own names are kept out of the list."""
+    """Return the completions for IPython.
+
+    Where it has something to offer, Python's own names are kept out of the list.
+    """
     found, word = _offers(context.text_until_cursor)
     completions = [completer.SimpleCompletion(each, type="text") for each in found]
     return {"completions": completions, "suppress": bool(found), "matched_fragment": word}

@@ -19,7 +19,10 @@ def show(subject: object) -> bool:
 
 
 def widget_for(subject: object) -> Widget | None:
-    """For marimo, which shows the value of a cell and has no display handles. None if static output will do."""
+    """Return a widget for the subject, or None if static output will do.
+
+    It is for marimo, which shows the value of a cell and has no display handles.
+    """
     presenter = _presenter(subject)
     return None if presenter is None else Widget(presenter)
 

@@ -22,7 +22,10 @@ def _as_word(name: str, value: Any) -> str:
 
 
 def split(line: str, namespace: Mapping[str, Any]) -> list[str]:
-    """A bare word that is `{name}` or `$name` becomes that variable's text. A lone `#` starts a comment."""
+    """Split a magic's line into words.
+
+    A bare word that is `{name}` or `$name` becomes that variable's text. A lone `#` starts a comment.
+    """
     words: list[str] = []
     for match in _WORD.finditer(line):
         flag, double, single, bare = match[1] or "", match[2], match[3], match[4]

@@ -26,7 +26,10 @@ def presenter_for(subject: object) -> Presenter:
 
 
 def _status(row: Row) -> str:
-    """The queue has just looked at the rows that wait, and there may be thousands."""
+    """Return the row's status, without looking again at one that waits.
+
+    The queue has just looked at the rows that wait, and there may be thousands.
+    """
     return "waiting" if row.session and row.session.state.pending else result_frame.outcome(row).status
 
 

@@ -117,6 +117,6 @@ class Output:
 
 
 def line(text: str) -> Bundle:
-    """Whatever stands between backticks is set as code."""
+    """Return one dim line of output, as text and as HTML. Whatever stands between backticks is set as code."""
     parts = [html.tag("code", part) if n % 2 else part for n, part in enumerate(text.split("`"))]
     return {"text/plain": text, "text/html": str(html.page(html.tag("div", *parts, cls="na-dim"))) if text else ""}

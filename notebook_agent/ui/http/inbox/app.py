@@ -68,7 +68,7 @@ async def _decide(request: Request) -> Response:
 
 
 def _file(request: Request) -> Response:
-    """Whatever it holds, a browser only saves it."""
+    """Serve a request's file as a download. Whatever it holds, a browser only saves it."""
     file = _desk(request).file(request.path_params["id"], request.path_params["number"])
     disposition = f"attachment; filename*=UTF-8''{quote(file.name, safe='', errors='replace')}"
     return Response(file.bytes, headers={"Content-Disposition": disposition}, media_type="application/octet-stream")
@@ -104,7 +104,10 @@ async def _tell(request: Request) -> Response:
 
 
 def _static_routes() -> list[Route]:
-    """Each has the path that it has in the package, so that the modules' imports hold for a linter too."""
+    """Return the routes of the page, its scripts and its styles.
+
+    Each has the path that it has in the package, so that the modules' imports hold for a linter too.
+    """
 
     def serving(path: str, source: Any) -> Route:
         body, kind = source.read_bytes(), _TYPES[source.name.rpartition(".")[2]]

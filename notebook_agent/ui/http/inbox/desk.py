@@ -126,7 +126,7 @@ class Desk:
         }
 
     def decisions(self, before: float | None, most: int) -> list[PastDecision]:
-        """The latest first."""
+        """Return up to `most` past decisions, the latest first."""
         return [
             {
                 "request": decided.request.id,
@@ -167,7 +167,10 @@ class Desk:
 
     @staticmethod
     def _as_refusal(session: RunSession, request_id: str, error: Error) -> Error:
-        """If the request is still open, it was the answer that was at fault."""
+        """Return the error to report for a decision that failed.
+
+        If the request is still open, it was the answer that was at fault.
+        """
         is_open = session.state.pending is not None and session.state.pending.id == request_id
         is_bad_answer = is_open and isinstance(error, DecisionError) and not isinstance(error, NotAllowed)
         return UsageError(str(error)) if is_bad_answer else error

@@ -116,7 +116,10 @@ class TokenGuard:
         return unauthorized()
 
     def _is_own(self, headers: Headers, host: str) -> bool:
-        """A proxy may have replaced the Host with our loopback address."""
+        """Whether the request's headers show no other site as its origin.
+
+        A proxy may have replaced the Host with our loopback address.
+        """
         if headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
             return False
         if (origin := headers.get("origin")) is None or origin.partition("://")[2] == host:

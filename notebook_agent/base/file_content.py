@@ -26,7 +26,10 @@ _remembering = threading.Lock()
 
 @contextmanager
 def held_in_memory() -> Iterator[None]:
-    """An action may delete or reuse the path of a file that it returns. So its bytes are held until they are stored."""
+    """Keep in memory the bytes of each file that is made in here, until they are stored.
+
+    An action may delete or reuse the path of a file that it returns.
+    """
     token = _IN_FUNCTION.set(True)
     try:
         yield
@@ -79,7 +82,7 @@ class Content:
         return cls(file_formats.examine(raw, name), raw, lets_go=_IN_FUNCTION.get())
 
     def look_in(self, folder: Path) -> None:
-        """From now on, the copy in this folder is tried first."""
+        """Try the copy in this folder first from now on."""
         if (copy := folder / self.facts.stored_name) not in self._places:
             self._places = (copy, *self._places)
 
@@ -129,7 +132,10 @@ class Content:
             self._raw = None
 
     def pages(self) -> tuple[Page, ...]:
-        """The text of the files that were last asked for is remembered, since a check looks for many quotations."""
+        """Return the file's pages, each with its text.
+
+        The text of the files that were last asked for is remembered, since a check looks for many quotations.
+        """
         kind, key = self.facts.format.kind, self.facts.sha256
         if kind == "image":
             return (Page("", is_scan=True),)

@@ -70,7 +70,10 @@ def too_large(size: int, most: int) -> Unfit:
 
 
 def examine(raw: bytes, name: str) -> FileFacts:
-    """Raises Unfit, with words that follow the file's name."""
+    """Check that the bytes are a file that a model can be sent, and return its facts.
+
+    Raises Unfit, with words that follow the file's name.
+    """
     if not raw:
         raise Unfit("is empty. Download or export it again")
     media_type = _media_type(raw, os.path.splitext(name)[1].lower())

@@ -163,7 +163,10 @@ class File:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker on another machine has neither the path nor the store."""
+        """Pickle the file with its bytes, or with its error.
+
+        A worker on another machine has neither the path nor the store.
+        """
         try:
             with reading(self) as content:
                 return _made, (self._name, Content(content.facts, content.read()))
@@ -191,7 +194,7 @@ def _state(file: File) -> Content | str:
 
 @contextmanager
 def reading(file: File) -> Iterator[Content]:
-    """Raises Unfit, with the file's name in it."""
+    """Give the file's content. Raises Unfit, with the file's name in it, if the file cannot be used."""
     if isinstance(content := _state(file), str):
         raise Unfit(content)
     try:

@@ -72,7 +72,10 @@ def decode(raw: bytes, shown: str) -> str:
 
 
 def decode_loosely(raw: bytes) -> str:
-    """For a look at a file that may be broken, or may not be ours."""
+    """Decode bytes to text with plain line ends, and replace what cannot be decoded.
+
+    It is for a look at a file that may be broken, or may not be ours.
+    """
     return raw.decode(json.detect_encoding(raw), "replace").replace("\r\n", "\n").replace("\r", "\n")
 
 

@@ -105,7 +105,10 @@ def _decode(column: Data) -> Any:
 
 
 def cells(column: pd.Series) -> list[Any]:
-    """One empty cell turns a column of whole numbers into floats. The other rows must not change with it."""
+    """Return the column's cells, with ints and None where empty cells have made floats of whole numbers.
+
+    One empty cell turns such a column into floats, and the other rows must not change with it.
+    """
     found = column.tolist()
     if column.dtype == "float64" and column.hasnans and all(cell.is_integer() for cell in column.dropna().tolist()):
         return [None if pd.isna(cell) else int(cell) for cell in found]

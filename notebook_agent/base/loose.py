@@ -13,7 +13,10 @@ from notebook_agent.base.values import FRAME_KEY, clean, dumps
 
 
 def loosely(value: Any, within: tuple[int, ...] = ()) -> Any:
-    """What JSON cannot say becomes the name of its type, as in "<SMTP>". A model gives every field as it holds it."""
+    """Return any value as JSON.
+
+    What JSON cannot say becomes the name of its type, as in "<SMTP>". A model gives every field as it holds it.
+    """
     stand_in = f"<{type(value).__name__}>"
     if id(value) in within or len(within) >= limits.NESTING:
         return stand_in
@@ -41,7 +44,10 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
 
 
 def _as_pydantic_writes_it(value: Any, stand_in: str) -> Any:
-    """URLs, addresses, patterns and bytes, which a tool's hints can ask for."""
+    """Return the value as pydantic writes it in JSON, or else `stand_in`.
+
+    It is for URLs, addresses, patterns and bytes, which a tool's hints can ask for.
+    """
     if isinstance(value, float):
         return str(value)
     if hasattr(value, "__next__"):  # Writing an iterator would use it up.

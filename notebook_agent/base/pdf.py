@@ -41,7 +41,7 @@ def _opened(raw: bytes) -> Iterator[Any]:
 
 
 def count_pages(raw: bytes) -> int:
-    """Raises Unfit for a PDF that a model could not be sent."""
+    """Return the number of pages. Raises Unfit for a PDF that a model could not be sent."""
     if b"%%EOF" not in raw[-65536:].rstrip(b"\0 \r\n")[-1024:]:  # PDFium would show what is left, and say nothing.
         raise Unfit("is a corrupt PDF: its end is missing. Download or export it again")
     with _opened(raw) as document:

@@ -37,7 +37,7 @@ def measure(raw: bytes) -> tuple[int, int]:
 
 
 def shrunk(raw: bytes, longest_side: int) -> Any:
-    """Upright, and on white where it is see-through."""
+    """Return the image shrunk to `longest_side`, upright, and on white where it is see-through."""
     pillow = require_pillow()
     from PIL import ImageOps
 

@@ -38,7 +38,10 @@ def page_of(quote: str, pages: Sequence[str]) -> int | None:
 
 
 def _plain(text: str) -> str:
-    """Not NFKC, under which 10² would be 102."""
+    """Return the text without its typesetting, in the form in which quotations are compared.
+
+    It is normalised to NFC and not NFKC, under which 10² would be 102.
+    """
     text = _LINE_END_HYPHEN.sub(_SPLIT, unicodedata.normalize("NFC", text).translate(_PLAIN))
     return " ".join(_FIXED_SPACE.sub(_THOUSANDS, text).replace("\xad", "").split())
 
@@ -73,7 +76,10 @@ def _is_joined(left: str, right: str) -> bool:
 
 
 def _start(quote: str) -> str:
-    """5.50 is not in 15.50 or in -5.50, nor "valid" in "invalid"."""
+    """Return the pattern that keeps a match from starting inside a word or a number.
+
+    5.50 is not in 15.50 or in -5.50, nor "valid" in "invalid".
+    """
     if quote[0].isdigit():
         return rf"(?<!{_WORD})(?<!\d[.,'])(?<!(?<!\w)[-.])(?<!(?<!\w)-{_CURRENCY})(?<!\d{_THOUSANDS})"
     if _is(_CURRENCY, quote[0]):

@@ -50,7 +50,7 @@ def reading_of(value: Any) -> Any:
 
 
 def as_float32(number: float) -> float | None:
-    """0.1 becomes 0.10000000149011612."""
+    """Return the number as a float32 holds it, or None if it is too large. 0.1 becomes 0.10000000149011612."""
     return struct.unpack("f", struct.pack("f", number))[0] if abs(number) < 1e30 else None
 
 

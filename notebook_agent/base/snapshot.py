@@ -54,7 +54,7 @@ class Snapshot:
         return raw
 
     def watch(self, path: Path) -> None:
-        """For a file that the caller reads itself."""
+        """Watch for changes to a file that the caller reads itself."""
         self._stamps[str(path)] = _stamp(str(path))
 
     def text(self, path: Path, most: int) -> str:

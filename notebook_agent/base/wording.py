@@ -55,7 +55,10 @@ def clip(text: str, most: int) -> str:
 
 
 def storable(value: T) -> T | str:
-    """Arrow's strings and widgets refuse half a surrogate pair, which a model can write."""
+    """Return the value, with each lone surrogate escaped if it is text.
+
+    Arrow's strings and widgets refuse half a surrogate pair, which a model can write.
+    """
     is_odd = isinstance(value, str) and not value.isascii()
     return str(value).encode("utf-8", "backslashreplace").decode() if is_odd else value
 

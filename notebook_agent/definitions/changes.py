@@ -13,7 +13,10 @@ _NOISE = {"schema", "input_schema", "properties"}
 
 
 def steps_in(part: Any) -> list[Data] | None:
-    """None where there are none, or where a contract was edited into another shape."""
+    """Return the steps of a pipeline's outline.
+
+    None where there are none, or where a contract was edited into another shape.
+    """
     steps = part.get("steps") if isinstance(part, dict) else None
     is_sound = isinstance(steps, list) and all(isinstance(s, dict) and isinstance(s.get("name"), str) for s in steps)
     return steps if is_sound else None
@@ -65,7 +68,7 @@ def _changes(old: Any, new: Any) -> list[str]:
 
 
 def _templates(part: Any) -> dict[str, list[str]] | None:
-    """None where a contract was edited into another shape."""
+    """Return what each template of an outline uses, by its key. None where a contract was edited into another shape."""
     found = part.get("templates", {}) if isinstance(part, dict) else None
     if not isinstance(found, dict) or not all(isinstance(uses, list) for uses in found.values()):
         return None

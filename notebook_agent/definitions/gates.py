@@ -37,12 +37,15 @@ def uncovered_child_write(pipeline: Pipeline) -> Uncovered | None:
 
 
 def condition_of(step: Step) -> object:
-    """Equal for two steps whose conditions mean the same."""
+    """Return the step's condition, in a form that is equal for two steps whose conditions mean the same."""
     return step.when and (step.when.canonical, {key: step.vars[key] for key in step.when.paths if key in step.vars})
 
 
 def _ungated_write(pipeline: Pipeline) -> tuple[str, Step] | None:
-    """A gate with a condition counts only for the steps that directly follow it under that same condition."""
+    """Return the first step that can write with nobody asked, and the name of its pipeline, or None.
+
+    A gate with a condition counts only for the steps that directly follow it under that same condition.
+    """
     asked_if = None
     for step in pipeline.steps:
         if isinstance(step, GateStep):

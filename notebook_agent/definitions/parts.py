@@ -79,7 +79,10 @@ class Settings(NamedTuple):
     store: str | None = None  # The folder of the store, if it is not the project's own.
 
     def model_for(self, role: str | None, model: str | None, effort: str | None = None) -> Model:
-        """`model` wins over `role`. It is a name under `models:`, or else an id."""
+        """Return the model that a role or a name stands for, with this effort if one is given.
+
+        `model` wins over `role`. It is a name under `models:`, or else an id.
+        """
         chosen = self._named(role, model)
         return chosen._replace(effort=effort) if effort else chosen
 

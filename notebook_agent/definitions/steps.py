@@ -71,7 +71,7 @@ class Step:
 
     @property
     def can_write(self) -> bool:
-        """Through its action, its agent's tools or its child."""
+        """Whether it can write: through its action, its agent's tools or its child."""
         return self.effect == "write"
 
     @property
@@ -105,7 +105,7 @@ class ActionStep(Step):
 
     @property
     def effect(self) -> Effect | None:
-        """An action with no function is taken for a write."""
+        """What its action does to the world. An action with no function is taken for a write."""
         if self.function:
             return self.function.effect
         return None if self.action in (None, "notify") else "write"

@@ -10,7 +10,10 @@ from notebook_agent.definitions.steps import ActionStep, EachStep, GateStep, Mod
 
 
 def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:
-    """Any step counts, whether or not a row reaches it. So does a name in a section, which may fall through."""
+    """Return those of the columns that the pipeline can read.
+
+    Any step counts, whether or not a row reaches it. So does a name in a section, which may fall through.
+    """
     used, visible = set[str](), set(columns)
     for step in pipeline.steps:
         used |= {column for column in visible if _reads(step, column)}

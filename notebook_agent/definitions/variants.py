@@ -18,7 +18,7 @@ Speaker = TypeVar("Speaker", AiStep, Agent)
 
 
 def checked(change: Change) -> Change:
-    """A private copy, if its values are of any use."""
+    """Check the values of a change, and return a private copy of it. Raises UsageError."""
     for name in ("step", "model", "effort", "prompt", "system"):
         value = getattr(change, name)
         if value is not None and not (isinstance(value, str) and (value.strip() or name == "system")):

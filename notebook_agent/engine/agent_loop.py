@@ -195,7 +195,7 @@ class AgentLoop:
     def _propose(self, call: Call, checks: _Checks) -> list[Event]:
         tool = self._tool(call)
         content = {"tool": call.name, "args": call.args, "preview": checks.payload, "defaults": tool.defaults}
-        is_plain = same(checks.shown, tool.defaults | call.args)  # Then the hash is that of release 1.
+        is_plain = same(checks.shown, tool.defaults | call.args)  # Then stored hashes leave out `shown`.
         content_hash = digest(content if is_plain else content | {"shown": checks.shown})
         told = Called(
             step=self.step,
@@ -278,7 +278,10 @@ class AgentLoop:
         return [applied(proposal.made, answer)]
 
     def _with_new_id(self, block: Data) -> Data:
-        """Some servers number the calls of each round from the start. Results and decisions are kept by id."""
+        """Return the block, with a new id if it is a tool call whose id the conversation has used already.
+
+        Some servers number the calls of each round from the start. Results and decisions are kept by id.
+        """
         if block["type"] != "tool_use" or block["id"] not in self.conversation.call_ids:
             return block
         return block | {"id": f"{block['id']}_round_{self.conversation.rounds + 1}"}

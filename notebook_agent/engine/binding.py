@@ -83,7 +83,10 @@ class Binder:
         return self.blocks or prompt
 
     def value(self, name: str, key: str) -> Any:
-        """What the step's `key` names. Nothing can be guessed in its place."""
+        """Return the value of `name`, which the step's `key` asks for.
+
+        It must be there: nothing can be guessed in its place.
+        """
         if (found := lookup(self.scope, name)) is MISSING:
             self._lack(name, f'{key} needs "{name}"', fatal=True)
         return found

@@ -30,7 +30,10 @@ def for_run(budgets: Mapping[str, float], state: State, wanted: Reservation) -> 
 
 
 def for_family(wanted: Reservation, spent: Amount, reserved: Amount) -> Failure | None:
-    """A child's call, against what its topmost parent and all of that run's descendants have spent and reserved."""
+    """Return why a child's call does not fit the budget that it shares, or None if it fits.
+
+    It counts what the topmost parent and all of that run's descendants have spent and reserved.
+    """
     next_step = "The items share their parent's budget. Raise it or lower max_tokens"
     fault = Fault("", "budget", next_step=next_step, can_retry=True)
     return _for_shared("per_pipeline", (wanted.run_tokens, wanted.run_cost), wanted, spent, reserved, fault)
@@ -45,7 +48,10 @@ def for_day(wanted: Reservation, spent: Amount, reserved: Amount) -> Failure | N
 def _for_shared(
     scope: str, limits: tuple[float | None, ...], wanted: Reservation, spent: Amount, reserved: Amount, fault: Fault
 ) -> Failure | None:
-    """A call that fits once those in flight have settled may wait for them."""
+    """Return the failure of a call that does not fit a shared budget, or None if it fits.
+
+    A call that fits once those in flight have settled may wait for them.
+    """
     needs = Amount(wanted.tokens, wanted.cost)
     for unit, limit, used, held, needed in zip(Amount._fields, limits, spent, reserved, needs, strict=True):
         if limit is not None and used + held + needed > limit:

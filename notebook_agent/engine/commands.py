@@ -50,7 +50,10 @@ def open_requests(state: State) -> list[Asked]:
 
 
 def find_request(state: State, request: str) -> Asked:
-    """Raises DecisionError, which says what became of a request that is no longer open."""
+    """Return the open request with this id.
+
+    Raises DecisionError, which says what became of a request that is no longer open.
+    """
     if found := next((asked for asked in open_requests(state) if asked.id == request), None):
         return found
     proposal = state.conversation.proposals.get(request) if state.conversation else None
@@ -93,7 +96,7 @@ def decide(state: State, request: str, choice: Choice) -> list[Event]:
 
 
 def expire(state: State, now: float) -> list[Event]:
-    """Expiry skips. It never approves."""
+    """Return the events that close each open request whose deadline has passed. Expiry skips. It never approves."""
     events: list[Event] = []
     for asked in open_requests(state):
         if asked.expires_at is not None and asked.expires_at < now:
@@ -152,14 +155,17 @@ def pace(state: State, stepped: bool) -> list[Event]:
 
 
 def can_resume(state: State, again: bool) -> bool:
-    """A failed step is tried again, unless that could repeat a write and nobody has said so."""
+    """Whether the run may go on.
+
+    A failed step is tried again, unless that could repeat a write and nobody has said so.
+    """
     if state.failure:
         return again or not state.failure.needs_again
     return state.status in ("ready", "waiting", "queued")
 
 
 def is_worth_resuming(state: State, reply_limits: str) -> bool:
-    """For a run that a batch or a parent has found again.
+    """Whether a run that a batch or a parent has found again should be resumed.
 
     A whole reply that was paid for and was no use would be no use again, unless max_tokens has changed.
     """
@@ -192,7 +198,10 @@ def take_definitions(state: State, steps: Steps) -> list[Event]:
 
 
 def _take_former_names(state: State, steps: Steps) -> list[Event]:
-    """A `was` that is added later changes no step, but the run must know it before it writes."""
+    """Return the event that gives the run's steps the `was` of `steps`, if any differs.
+
+    A `was` that is added later changes no step, but the run must know it before it writes.
+    """
     now = tuple(replace(old, was=new.was) for old, new in zip(state.definitions, steps, strict=True))
     return (
         [] if all(old.was == new.was for old, new in zip(state.definitions, now, strict=True)) else [Defined(steps=now)]
@@ -261,7 +270,10 @@ def fork(state: State, steps: Steps, at: int, new_id: str) -> Started:
 
 
 def _borrowed_by_fork(state: State, own_steps: Steps) -> tuple[Write, ...]:
-    """A fork with no key repeats only the writes of its own steps, and none that is in doubt."""
+    """Return the run's writes that a fork with no key takes over, so as not to repeat them.
+
+    A fork with no key repeats only the writes of its own steps, and none that is in doubt.
+    """
     own = {name for step in own_steps for name in (step.name, *step.was)}
     return tuple(
         replace(write, outcome="made" if write.outcome == "made" else "raised", is_borrowed=True, turn=-1, claim=None)

@@ -96,7 +96,11 @@ class Conversation:
                 self._say("user", content)
 
     def _closed(self, event: Closed) -> None:
-        """What was refused leaves the history, or every later turn would be refused too."""
+        """End the turn.
+
+        If the service refused the request, the history goes back to what it last accepted, or every later turn would be
+        refused too.
+        """
         self.is_active, self.fault = False, event.fault
         if event.fault is None and not self.worked:  # If a tool ended the turn, the service has not seen its result.
             self._accepted, self._since_accepted = list(self.messages), []

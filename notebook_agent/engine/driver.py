@@ -37,7 +37,7 @@ class Source(Protocol):
         """What to journal before the request is answered, if anything, or why it may not be made."""
 
     def answer(self, request: Request, on_text: OnText | None) -> Answer | None:
-        """None means that nobody can answer now, and the run waits."""
+        """Return the answer to the request. None means that nobody can answer now, and the run waits."""
 
     def repeat(self, request: FunctionCall, earlier: Duplicate) -> Answer:
         """The answer to a write that is not made again."""
@@ -120,7 +120,10 @@ def drive(
 
 
 def _run_children(call: EachCall, journal: Journal, children: Children) -> list[Event]:
-    """The store knows the children before they spend, since it charges them to their parent."""
+    """Open and drive the child runs of an `each` step, and return the events that end the step, if it has ended.
+
+    The store knows the children before they spend, since it charges them to their parent.
+    """
     state, opened = journal.state, children.open(call)
     journal.record(each.spawned(call.step, state, opened))
     journal.store.flush()

@@ -10,7 +10,10 @@ from notebook_agent.engine.event_fields import Draft, Edit
 
 
 def checked(draft: Draft | None, correction: object) -> Edit | None:
-    """None if the correction changes nothing. Raises Unfit."""
+    """Check a person's correction against the draft, and return it as an edit.
+
+    None if it changes nothing. Raises Unfit.
+    """
     if draft is None:
         raise Unfit("no ai step wrote this draft, so it cannot be edited. Approve it as it is, or skip it")
     before, after = draft.output, clean(correction, "edit")

@@ -340,7 +340,7 @@ class Called(Event):
 
 @_event
 class Proposed(Event):
-    """`shown` is every argument that the tool would get. Release 1 did not work that out."""
+    """`shown` is every argument that the tool would get. A stored proposal may have None there."""
 
     id: str
     hash: str
@@ -417,7 +417,7 @@ class Failed(Event):
     call: Call | None = None
     prompt: str | None = None
     needs_again: bool = False  # Going on would repeat a write.
-    has_returned: bool = False  # Release 1 failed a write that returned no dict. Its result is `output`.
+    has_returned: bool = False  # Only in stored runs: a write failed for returning no dict, which is in `output`.
     output: Any = None
 
     @property

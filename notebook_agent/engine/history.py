@@ -144,7 +144,10 @@ class History:
         return taken
 
     def _guard(self, asked: Asked) -> Guard:
-        """A gate also stands before the writes past the next gate, which it does not show."""
+        """Return the guard that a request leaves: who was asked, and which writes it stands before.
+
+        A gate also stands before the writes past the next gate, which it does not show.
+        """
         names = [step.name for step in self._steps]
         is_gate = asked.step in names and not (asked.before or asked.proposal)
         later = names[names.index(asked.step) + 1 :] if is_gate else []

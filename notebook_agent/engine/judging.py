@@ -36,7 +36,7 @@ def scope_of_checks(step: AiStep, data: Data) -> Data:
 
 
 def request(step: AiStep, data: Data, **judged: Any) -> FunctionCall:
-    """`judged` is the rest of what a `Judge` takes."""
+    """Return the call that runs the step's validators and checks. `judged` is the rest of what a `Judge` takes."""
     name, judge = " or ".join(step.judges), Judge(step.name, step.reply_type, step.checks, step.output_names)
     call = Call("judge", name, judged | {"scope": scope_of_checks(step, data)}, "pure")
     return FunctionCall(step=step.name, call=call, function=Function(judge, name, "action", "pure"))
@@ -47,7 +47,10 @@ def reasons(refusals: dict[str, str]) -> str:
 
 
 def request_for_edit(pipeline: Pipeline, state: State, decided: Decided) -> FunctionCall | None:
-    """None if these definitions have nothing to run, or lack a check that the draft passed. Raises Unfit."""
+    """Return the call that runs the validators and checks on a person's edit.
+
+    None if these definitions have nothing to run, or lack a check that the draft passed. Raises Unfit.
+    """
     draft, edit = decided.request.drafted, decided.edit
     assert draft is not None and edit is not None
     step = pipeline.step(draft.step) if draft.step in pipeline.index else None
@@ -70,7 +73,7 @@ def judged_edit(decided: Decided, answer: Answer | None) -> Edit:
 
 
 def plan_for_edit(pipeline: Pipeline, state: State, world: World) -> Move:
-    """For an edit that was recorded where its checks could not run."""
+    """Ask for the checks of an edit that was recorded where they could not run, or else refuse the edit."""
     decided = state.unjudged_edit
     assert decided is not None
     try:
@@ -92,7 +95,10 @@ def accept_for_edit(pipeline: Pipeline, state: State, world: World, answer: Answ
 
 
 def _refused(pipeline: Pipeline, state: State, world: World, why: str) -> list[Event]:
-    """The approval does not count, and the gate asks again. A fixture has no second answer."""
+    """Return the events that refuse an edit.
+
+    The approval does not count, and the gate asks again. A fixture has no second answer.
+    """
     decided = state.unjudged_edit
     assert decided is not None
     if decided.meter.source == "fixture":

@@ -35,12 +35,18 @@ def confirmed_output(state: State) -> Any:
 
 
 def can_label(state: State) -> bool:
-    """What a gate approved is the record of what was sent, so it stays as it is."""
+    """Whether a person may confirm or correct the run's output: it has completed with one that nobody approved.
+
+    What a gate approved is the record of what was sent, so it stays as it is.
+    """
     return state.status == "completed" and last_output(state) is not None and not _is_approved(state)
 
 
 def label(state: State, draft: Draft, correction: Any, note: str, meter: Meter) -> list[Event]:
-    """`draft` is the output that the person saw. With no correction, they confirm it."""
+    """Return the event that records a person's confirmation or correction of the output.
+
+    `draft` is the output that the person saw. With no correction, they confirm it.
+    """
     if not (can_label(state) and same(draft.output, state.data.get("ai_output"))):
         raise DecisionError("this row has changed since it was shown, so nothing was kept.")
     try:
@@ -52,7 +58,10 @@ def label(state: State, draft: Draft, correction: Any, note: str, meter: Meter) 
 
 
 def _is_approved(state: State) -> bool:
-    """A fixture's approval is nobody's word on this output, and a later skip takes an approval back."""
+    """Whether a person has approved the run's present output at a gate.
+
+    A fixture's approval is nobody's word on this output, and a later skip takes an approval back.
+    """
     output = state.data.get("ai_output")
     if output is None or state.status == "skipped":
         return False

@@ -25,7 +25,10 @@ _RETRY_TEXT = "That reply was refused: {}\n\nWrite the whole reply again, with t
 
 
 def plan(step: AiStep, state: State, binder: Binder, inherited: Callable[[Step, str], list[Event] | None]) -> Move:
-    """`inherited` gives the step's earlier result for a prompt, if there is one."""
+    """Return what the ai step needs next: a model call, the checks of a reply, or the events that end it.
+
+    `inherited` gives the step's earlier result for a prompt, if there is one.
+    """
     if received := state.received:
         return judging.request(step, state.data, output=received.output, text=received.text)
     checked_with = _checked_with(step, state)  # A check that lacks an argument fails the step before it spends.
@@ -125,12 +128,18 @@ def judged(step: AiStep, state: State, received: ReplyReceived, answer: Answer) 
 
 
 def _checked_with(step: AiStep, state: State) -> str | None:
-    """An earlier reply to the same prompt stands only if its checks saw the same values."""
+    """Return a digest of the values that the step's checks take, or None if it has no checks.
+
+    An earlier reply to the same prompt stands only if its checks saw the same values.
+    """
     return digest(judging.scope_of_checks(step, state.data)) if step.checks else None
 
 
 def with_refusal(state: State, failure: Failure) -> Failure:
-    """A fixture that has no further reply is short because the last one was refused, so the fault says why."""
+    """Return the failure, with the reason for the last refused reply put first if the fault is a fixture's.
+
+    A fixture that has no further reply is short because the last one was refused.
+    """
     if not (state.rejected and failure.fault.cause == "test"):
         return failure
     return replace(

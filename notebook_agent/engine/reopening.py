@@ -27,7 +27,10 @@ def expired_request(state: State) -> Asked | None:
 def reopen(
     state: State, world: World, meter: Meter, newer: str | None = None, gathered_by: str | None = None
 ) -> list[Event]:
-    """`newer` is a later run of the record, and `gathered_by` a parent that has gone on. Raises DecisionError."""
+    """Return the events that ask the run's expired request again, with a new id and a new deadline.
+
+    `newer` is a later run of the record, and `gathered_by` a parent that has gone on. Raises DecisionError.
+    """
     if (asked := expired_request(state)) is None:
         raise _not_expired(state)
     if newer:

@@ -271,7 +271,7 @@ class State:
         self.edits.pop(event.step, None)
 
     def _keep(self, event: Kept) -> None:
-        # Release 1 also kept the gates that an edit now voids, and so there may be no earlier ending.
+        # A stored run may have kept a gate that an edit voids, and so there may be no earlier ending.
         earlier = self.kept.get(event.step, Done(self.data, event))
         self._finish(earlier.event, earlier.is_edited)
 

@@ -242,7 +242,10 @@ class Walk:
 
 
 def _answered(asked: Asked, answer: Answer) -> list[Event]:
-    """Only a fixture answers through the walk. A person's decision is a command."""
+    """Return the events for the answer to a request.
+
+    Only a fixture answers through the walk. A person's decision is a command.
+    """
     if isinstance(answer, Failure):
         return [Failed(step=asked.step, fault=answer.fault)]
     assert isinstance(answer, Choice)

@@ -50,7 +50,10 @@ def _after_long_silence(outcome: CallAttempt) -> CallAttempt:
 def attempt(
     endpoint: Endpoint, timeout: float, call: Callable[[Any], Data], reception: Reception | None = None
 ) -> CallAttempt:
-    """`call` is given the timeout in the SDK's own form."""
+    """Run `call` once, and return its message or the fault that its error stands for.
+
+    `call` is given the timeout in the SDK's own form.
+    """
     api = api_of(endpoint)
     try:
         sdk = api.sdk()
@@ -77,7 +80,7 @@ def _late(timeout: float) -> CallAttempt:
 
 
 def _unreached(error: Exception, endpoint: Endpoint) -> CallAttempt | None:
-    """None for a timeout after the request was sent."""
+    """Return the outcome of a connection error, or None for a timeout after the request was sent."""
     kind = type(error.__cause__).__name__
     if kind not in _NEVER_SENT and "Timeout" in type(error).__name__:
         return None
@@ -110,7 +113,10 @@ class Throttle:
         self.last_success = 0.0
 
     def tell(self, text: str) -> None:
-        """Many rows meet the same limit, and meet it often, so most of their notices are dropped."""
+        """Show a notice, unless one was shown a short while ago.
+
+        Many rows meet the same limit, and meet it often, so most of their notices are dropped.
+        """
         with self._lock:
             if (now := time.monotonic()) < self._quiet_until:
                 return

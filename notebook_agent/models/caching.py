@@ -27,7 +27,10 @@ class Shared:
 
 
 def estimate_tokens(content: Any) -> int:
-    """Three bytes to a token, which is high for English. The true count is known only after the call."""
+    """Estimate the tokens of some content and of its files.
+
+    It takes three bytes to a token, which is high for English. The true count is known only after the call.
+    """
     in_files = sum(map(file_blocks.tokens, file_blocks.attached(content)))
     return math.ceil(len(as_text(content).encode("utf-8", "replace")) / 3) + in_files
 
@@ -80,7 +83,10 @@ def _split(text: str, shared: str, mark: Data) -> list[Data]:
 
 
 def with_history_marked(params: Data, mark: Data) -> Data:
-    """The next round and the next turn begin with all of this one."""
+    """Return the request with a cache mark on its last block, unless that is a thinking block.
+
+    The next round and the next turn begin with all of this one.
+    """
     *earlier, last = params["messages"]
     *blocks, end = as_blocks(last["content"])
     if end["type"] in THINKING:

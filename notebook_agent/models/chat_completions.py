@@ -54,7 +54,10 @@ def enforceable(schema: Data) -> Data | None:
 
 
 def takes_cache_marks(endpoint: Endpoint, model: Model) -> bool:
-    """Other models cache what requests share without being told."""
+    """Whether requests to this model need cache marks, as Anthropic's do at OpenRouter.
+
+    Other models cache what requests share without being told.
+    """
     return endpoint.service == services.OPENROUTER and model.id.startswith("anthropic/")
 
 

@@ -149,7 +149,10 @@ class Assembly:
 
 
 def _usage(usage: Data) -> Data:
-    """Here the count of the input includes what was cached."""
+    """Translate the usage of Chat Completions into Anthropic's form.
+
+    In Chat Completions, the count of the input includes what was cached.
+    """
     cache, output = usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}
     read, written = cache.get("cached_tokens") or 0, cache.get("cache_write_tokens") or 0
     return {

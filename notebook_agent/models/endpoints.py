@@ -35,7 +35,7 @@ class Endpoint:
 
     @property
     def url(self) -> str | None:
-        """None stands for the SDK's own default."""
+        """The base URL that calls go to. None stands for the SDK's own default."""
         if self.client is not None:
             return str(self.client.base_url)
         return self.base_url or os.environ.get(f"{self.service.name.upper()}_BASE_URL") or self.service.base_url
@@ -54,7 +54,10 @@ class Endpoint:
         return self.service.credentials_advice or own
 
     def account(self) -> str:
-        """Tells whether two calls went to the same place with the same key, and gives neither away."""
+        """Return a digest of the URL and the key.
+
+        It tells whether two calls went to the same place with the same key, and gives neither away.
+        """
         key = getattr(self.client, "api_key", None) if self.client is not None else self.key()
         return digest([(self.url or "").rstrip("/"), str(key)])[:12]
 

@@ -15,7 +15,10 @@ THINKING = ("thinking", "redacted_thinking")
 
 
 def well_formed(value: Any) -> Any:
-    """Half of an emoji, as text that was cut leaves it, cannot be written in UTF-8."""
+    """Return the value with each lone surrogate in its text replaced.
+
+    Half of an emoji, as text that was cut leaves it, cannot be written in UTF-8.
+    """
     if isinstance(value, str):
         is_whole = value.isascii() or not _SURROGATE.search(value)
         return value if is_whole else value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -89,7 +89,10 @@ class Batches:
         return answer
 
     def create(self, part: Part) -> str:
-        """There is no idempotency key, so it is tried again only after a refusal that shows that nothing was made."""
+        """Create a batch of these requests, and return its id.
+
+        There is no idempotency key, so it is tried again only after a refusal that shows that nothing was made.
+        """
         return self._ask(lambda api, timeout: str(api.create(requests=part.requests, timeout=timeout).id), False)
 
     def has_ended(self, batch: str) -> bool:
@@ -124,7 +127,7 @@ def tokens_of(result: Data) -> int:
 
 
 def outcome_of(result: Data, endpoint: Endpoint) -> CallAttempt:
-    """Only a request that succeeded is paid for."""
+    """Turn one result of a batch into the outcome of its call. Only a request that succeeded is paid for."""
     if result["type"] == "succeeded":
         message = result["message"]
         return CallAttempt(message, tuple(block["text"] for block in message["content"] if block["type"] == "text"))

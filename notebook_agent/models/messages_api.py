@@ -33,7 +33,10 @@ def sdk() -> ModuleType:
 
 
 def connect(endpoint: Endpoint) -> Any:
-    """One client for all calls, since an identity token can be exchanged only once."""
+    """Return the SDK's client for the endpoint.
+
+    All calls share one, since an identity token can be exchanged only once.
+    """
     with _CONNECTING:
         if endpoint.client is not None:
             return _without_retries(endpoint.client)
@@ -48,7 +51,10 @@ def connect(endpoint: Endpoint) -> Any:
 
 @lru_cache(maxsize=8)
 def _without_retries(client: Any) -> Any:
-    """The SDK would obey any retry-after, however long, and would create a batch twice."""
+    """Return the client with the SDK's own retries switched off.
+
+    The SDK would obey any retry-after, however long, and would create a batch twice.
+    """
     return client.with_options(max_retries=0) if client.max_retries else client
 
 
@@ -103,7 +109,10 @@ def send(endpoint: Endpoint, params: Data, timeout: Any, reception: Reception) -
 
 
 def _assemble(events: Iterator[Data], reception: Reception) -> Data:
-    """The SDK's own helper would pass off a half-sent tool input as whole."""
+    """Put a whole message together from the events of a stream, and pass on its text as it comes.
+
+    The SDK's own helper would pass off a half-sent tool input as whole.
+    """
     message: Data = {}
     blocks: dict[int, Data] = {}
     inputs: dict[int, str] = {}

@@ -46,7 +46,10 @@ class Plan:
         return digest([self.endpoint.url, self.model.id, self.call.schema]) if is_enforced else None
 
     def params(self, schema_in_prompt: bool = False) -> Data:
-        """Raises Unfit if a file cannot be read."""
+        """Return the request to send, with its cache marks and the bytes of its files.
+
+        Raises Unfit if a file cannot be read.
+        """
         params, _ = self._marked(_with_schema_in_prompt(self.plain, self.call) if schema_in_prompt else self.plain)
         return params | {"messages": list(map(file_blocks.filled_in, params["messages"]))}
 
@@ -66,7 +69,10 @@ class Plan:
 
     @property
     def _marks_history(self) -> bool:
-        """A row's first round may well be its last, and a deferred one is followed only hours later."""
+        """Whether the end of the conversation is marked for the service's cache.
+
+        A row's first round may well be its last, and a deferred one is followed only hours later.
+        """
         given = self.circumstances
         goes_on = self.call.tools is not None and bool(self.call.visit or not given.shared) and not given.is_deferred
         return goes_on and self._caches and self.input_tokens >= caching.minimum(self.model.id)
@@ -81,7 +87,7 @@ class Plan:
 
 
 def plan(call: ModelCall, settings: Settings, client: Any, circumstances: Circumstances) -> Plan:
-    """Raises Unfit for an unknown role or provider."""
+    """Work out a call's model, endpoint, request and token limit. Raises Unfit for an unknown role or provider."""
     model, endpoint = endpoints.locate(settings.model_for(call.role, call.model, call.effort), settings, client)
     api, is_agent = api_of(endpoint), call.tools is not None
     messages, binding = call.messages, ""

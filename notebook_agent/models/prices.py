@@ -51,7 +51,10 @@ def context_window(model: Model, endpoint: Endpoint) -> int | None:
 
 
 def _price_list(model: Model, endpoint: Endpoint) -> str | None:
-    """None leaves it to the model's id, since a compatible server may offer anybody's model."""
+    """Return the name of the price list in which to look the model up.
+
+    None leaves it to the model's id, since a compatible server may offer anybody's model.
+    """
     if (endpoint.service == services.OPENAI and not endpoint.is_local) or (
         endpoint.service == services.ANTHROPIC and "claude" not in model.id[:6]
     ):

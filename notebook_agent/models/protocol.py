@@ -100,7 +100,7 @@ class Api(Protocol):
     SCHEMA_TOKENS: int
 
     def sdk(self) -> ModuleType:
-        """Both SDKs name their errors alike. Raises ProjectError if it is not installed."""
+        """Return the SDK's module. Both SDKs name their errors alike. Raises ProjectError if it is not installed."""
 
     def connect(self, endpoint: Endpoint) -> Any:
         """A client that never retries. Raises ProjectError."""
@@ -114,7 +114,7 @@ class Api(Protocol):
     def takes_cache_marks(self, endpoint: Endpoint, model: Model) -> bool: ...
 
     def send(self, endpoint: Endpoint, params: Data, timeout: Any, reception: Reception) -> Data:
-        """The whole message. Raises Broken, or whatever the SDK raises."""
+        """Send a request, and return the whole message. Raises Broken, or whatever the SDK raises."""
 
     def service_error(self, error: Any) -> ServiceError:
         """Reads an APIError of the SDK that is not about the connection."""

@@ -53,7 +53,10 @@ def lost(message: str, next_step: str = "", status: int = 0) -> CallAttempt:
 
 
 def outcome_of(error: ServiceError, endpoint: Endpoint, has_begun: bool = False) -> CallAttempt:
-    """`has_begun` says that some of the reply had arrived, and so has been shown and paid for."""
+    """Turn a service's error into the outcome of the attempt: its fault, and whether to wait and try again.
+
+    `has_begun` says that some of the reply had arrived, and so has been shown and paid for.
+    """
     said = shorten(endpoint.scrub(error.words), _MOST_WORDS).rstrip(".")
     said += f" (request {error.request_id})" if error.request_id else ""
     status, text = error.status, f"the model's server answered {error.status}: {said}"

@@ -63,5 +63,8 @@ _BY_CLIENT = {
 
 
 def of_client(client: Any) -> Service:
-    """By the name of its class, so that neither SDK need be imported."""
+    """Return the service that a client is for.
+
+    It goes by the name of the class, so that neither SDK need be imported.
+    """
     return next((_BY_CLIENT[cls.__name__] for cls in type(client).__mro__ if cls.__name__ in _BY_CLIENT), ANTHROPIC)

@@ -44,7 +44,10 @@ def _for_messages(schema_text: str) -> Data | None:
 
 
 def for_chat_completions(schema: Data) -> Data | None:
-    """Closed if that lets it be strict. Otherwise it is sent as it is, and the server keeps to it as best it can."""
+    """Return the schema to send to Chat Completions, or None if it is not that of an object.
+
+    It is closed if that lets it be strict. Otherwise it is sent as it is, and the server keeps to it as best it can.
+    """
     if schema.get("type") != "object":
         return None
     closed = rewrite(schema, lambda node: ({"additionalProperties": False} if _fields(node) else {}) | node)
@@ -65,7 +68,10 @@ def can_be_strict(schema: Data) -> bool:
 
 
 def _with_defs(schema: Data) -> Data:
-    """The SDK knows `$defs` alone, and would leave a reference to draft 7's `definitions` dangling."""
+    """Return the schema with its `definitions` renamed to `$defs`.
+
+    The SDK knows `$defs` alone, and would leave a reference to draft 7's `definitions` dangling.
+    """
     if "definitions" not in schema or "$defs" in schema:
         return schema
 
@@ -115,7 +121,10 @@ def _is_union(rule: Data, root: Data) -> bool:
 
 
 def _would_be_narrowed(node: Data) -> bool:
-    """The enforced form closes every object, and keeps only one of a reference, a union and the fields beside them."""
+    """Whether enforcing this part of a schema would change which values it allows.
+
+    The enforced form closes every object, and keeps only one of a reference, a union and the fields beside them.
+    """
     if node.keys() & _WIDENING or "allOf" in node or node.get("additionalProperties", False) is not False:
         return True
     if "$ref" in node or node.keys() & _COMBINING:

@@ -32,7 +32,10 @@ class HeadStart:
         self._opened: set[str] = set()
 
     def send(self, step: str, call: Callable[[], CallAttempt]) -> CallAttempt:
-        """If the lead fails, the next call takes it. Not for ever, or failing rows would go one at a time."""
+        """Make a call, but let the step's first one lead: the others wait until it has its reply.
+
+        If the lead fails, the next call takes it. Not for ever, or failing rows would go one at a time.
+        """
         with self._leads.setdefault(step, threading.Lock()):
             if step not in self._opened:
                 outcome = call()

@@ -24,7 +24,7 @@ _GATHERED: ContextVar[list[FamilySession] | None] = ContextVar("gathered", defau
 
 @contextmanager
 def gathered() -> Iterator[None]:
-    """All that comes to wait in here makes one notice, at the end."""
+    """Hold back the notices of all that comes to wait in here, and announce them as one at the end."""
     if _GATHERED.get() is not None:
         yield
         return
@@ -37,7 +37,10 @@ def gathered() -> Iterator[None]:
 
 
 def announce(runs: Iterable[FamilySession]) -> None:
-    """Of these runs and their children, those that wait and that nobody has been told of."""
+    """Send a notice of those of these runs and their children that wait, and that nobody has been told of.
+
+    Inside `gathered`, it is put off until the end.
+    """
     if (later := _GATHERED.get()) is not None:
         later += runs
     elif unfinished := [run for run in runs if run.live and not run.state.ending]:
@@ -81,12 +84,18 @@ def _services(notices: Notices) -> list[Any]:
 
 
 def _address_id(service: Any) -> str:
-    """`url_id` leaves out the recipients. The URL has them, in an order that differs between processes."""
+    """Return a digest that names a notice service and its recipients.
+
+    `url_id` leaves out the recipients. The URL has them, in an order that differs between processes.
+    """
     return digest([service.url_id(), sorted(re.split(r"%2C|\W", service.url(privacy=True)))])
 
 
 def _notice_id(run: FamilySession, service: str) -> str:
-    """A rewrite, an edit or a new warning is the same wait. A request that was reopened is a new one."""
+    """Return the id of the notice that tells this service of the run's present wait.
+
+    A rewrite, an edit or a new warning is the same wait. A request that was reopened is a new one.
+    """
     asked = run.state.pending
     assert asked is not None
     return digest([asked.step, asked.before, asked.proposal, len(of_type(Reopened, run.state.events)), service])[:16]

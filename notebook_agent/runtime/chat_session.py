@@ -177,7 +177,10 @@ class ChatSession(Session):
         return Played(shown, self.playback.sent if self.playback else {}, self.state.events[began:])
 
     def let_traces_decide(self) -> None:
-        """Under papermill nobody clicks, so the recorded decisions stand in, as a gate's fixture does."""
+        """In a headless kernel, answer the open proposals with the decisions that the trace recorded.
+
+        Under papermill nobody clicks, so they stand in, as a gate's fixture does.
+        """
         if self.playback and not self.under_test and environment.is_headless_kernel():
             for asked in commands.open_requests(self.state):
                 if (made := self.playback.turn.decisions.get(asked.call_id)) and made["action"] == "approve":
@@ -211,7 +214,7 @@ class ChatSession(Session):
         return proposal
 
     def confirm(self, proposal_id: str, via: str, note: str = "") -> Any:
-        """The tool's result. Raises unless it was applied."""
+        """Approve a proposal, and return the tool's result. Raises unless it was applied."""
         proposal = self._approve(proposal_id, via, note)
         if proposal.status == "expired":
             raise DecisionError(

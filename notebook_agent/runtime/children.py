@@ -71,7 +71,10 @@ class ChildRuns:
         return Child(item, session.state)
 
     def _is_for(self, session: RunSession, item: Item) -> bool:
-        """A live item may have a run with other values in the fields that nothing uses."""
+        """Whether the run was started with this item's data.
+
+        A live item may have a run with other values in the fields that nothing uses.
+        """
         given = session.state.start.data
         return self._rows.has_used_values(item.key, given) if session.live else same(given, item.data)
 
@@ -106,7 +109,10 @@ class ChildRuns:
         return bool(self._raised or self._stopped or (self._parent.halted and self._parent.halted()))
 
     def _advance(self, call: EachCall, child: Child) -> Child:
-        """Another parent may be driving the same child. Then this one waits for it, and takes what it has done."""
+        """Take one child as far as it goes, and return it as it then stands.
+
+        Another parent may be driving the same child. Then this one waits for it, and takes what it has done.
+        """
         deadline = time.monotonic() + _BUSY_SECONDS
         while child.state and not self._is_halted() and time.monotonic() < deadline:
             session = self._parent.children[child.state.start.id]

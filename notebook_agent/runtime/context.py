@@ -62,12 +62,18 @@ class Context:
         return partial(RunStore, self.database, run_id)
 
     def register(self, session: Session) -> None:
-        """An offline run is in no store, so it is found here for as long as something holds it."""
+        """Remember an offline session by its id.
+
+        It is in no store, so it is found here for as long as something holds it.
+        """
         if not session.live:
             self.offline[session.id] = session
 
     def one_copy(self, row: S) -> S:
-        """A completed row that an earlier batch still holds is shared with it, so a second map takes little memory."""
+        """Return the session to use for this row: an earlier batch's, if that is completed and equal, or else this one.
+
+        So a second map takes little memory.
+        """
         earlier: S | None = self._rows.get(row.id)
         if earlier and row.state.status == "completed" and earlier.state.events == row.state.events:
             return earlier

@@ -20,7 +20,10 @@ IN_MARIMO: bool = getattr(sys.modules.get("marimo"), "running_in_notebook", lamb
 
 
 def boolean(value: object, name: str) -> bool:
-    """papermill passes `-p live false` as text, which Python would take for true."""
+    """Read a value or a word as true or false, or raise UsageError.
+
+    papermill passes `-p live false` as text, which Python would take for true.
+    """
     word = str(value).strip().lower()
     if word not in BOOLEAN_WORDS:
         raise UsageError(f"{name} takes true or false, not {value!r}.")
@@ -98,7 +101,10 @@ def is_headless_kernel() -> bool:
 
 
 def _marimo_execution() -> Any:
-    """marimo makes one of these each time that it runs a cell. It has no public way to name the cell."""
+    """Return marimo's execution context, or None.
+
+    marimo makes one of these each time that it runs a cell. It has no public way to name the cell.
+    """
     from marimo._runtime.context.types import safe_get_context
 
     return getattr(safe_get_context(), "execution_context", None)
@@ -123,5 +129,8 @@ def namespace() -> Mapping[str, Any]:
 
 
 def say(text: str) -> None:
-    """A notice. In a program it keeps out of the program's own output; in a notebook stderr would look like a fault."""
+    """Print a notice: to stdout under IPython, and otherwise to stderr.
+
+    In a program it keeps out of the program's own output; in a notebook stderr would look like a fault.
+    """
     print(printable(text), file=sys.stdout if shell() else sys.stderr, flush=True)

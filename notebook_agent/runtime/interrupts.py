@@ -12,9 +12,10 @@ from notebook_agent.engine.state import State
 
 @contextmanager
 def explained(next_step: Callable[[], str]) -> Iterator[None]:
-    """It stays a plain KeyboardInterrupt, so it stops Run All and no `except Exception` swallows it.
+    """Give an interrupt in here the text of `next_step`, to show in place of its traceback.
 
-    The innermost of these knows most, and its words are kept.
+    It stays a plain KeyboardInterrupt, so it stops Run All and no `except Exception` swallows it. The innermost of
+    these knows most, and its words are kept.
     """
     try:
         yield

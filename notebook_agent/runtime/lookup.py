@@ -15,7 +15,10 @@ from notebook_agent.store import queries
 
 
 def find(context: Context, reference: object) -> Session:
-    """`reference` is the id of a run or of one of its requests, or the name of a pipeline or an agent."""
+    """Return the run or the chat that `reference` names, or raise UsageError.
+
+    `reference` is the id of a run or of one of its requests, or the name of a pipeline or an agent.
+    """
     text = str(reference).strip()
     if session := context.offline.get(text):
         return session

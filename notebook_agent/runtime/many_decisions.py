@@ -25,7 +25,7 @@ class Prepared(NamedTuple):
 
 
 def prepare(session: RunSession, request: str, choice: Choice) -> Prepared:
-    """Raises DecisionError."""
+    """Work out the events of a decision, without recording them. Raises DecisionError."""
     with session.unchanging() as state:
         events = quorum.counted(state, session.decision(request, choice))
         return Prepared(session, request, choice, list(state.events), events)

@@ -12,13 +12,19 @@ from notebook_agent.runtime.run_session import RunSession
 
 
 def go_on_after(children: Iterable[RunSession]) -> list[RunSession]:
-    """Call it with the children no longer held. Of a child's parents, only the one it was reached through goes on."""
+    """Take on the parents of those of these children that have ended or wait, and return the runs that went on.
+
+    Call it with the children no longer held. Of a child's parents, only the one it was reached through goes on.
+    """
     settled = {child.parent_id(): child for child in children if child.state.ending or child.state.status == "waiting"}
     return go_on(filter(None, (child.parent() for found, child in settled.items() if found)))
 
 
 def go_on(runs: Iterable[RunSession]) -> list[RunSession]:
-    """Returns those that went on, and after them their own parents that did."""
+    """Take on each of these runs whose children allow it.
+
+    Return those that went on, and after them their own parents that did.
+    """
     taken_on = [run for run in runs if _goes_on(run)]
     if failed := [(run, failure) for run in taken_on if (failure := run.state.failure)]:
         # The person holds a child, which has ended well, and would not look here.
@@ -29,7 +35,10 @@ def go_on(runs: Iterable[RunSession]) -> list[RunSession]:
 
 
 def _goes_on(run: RunSession) -> bool:
-    """Its `each` step ends if no child holds that up. If the children that failed it are mended, it waits again."""
+    """Resume the run from its `each` step if its children allow that, and say whether it went on.
+
+    Its `each` step ends if no child holds that up. If the children that failed it are mended, it waits again.
+    """
     status = run.look()
     if run.state.spawned is None or status not in ("ready", "failed"):
         return False
@@ -45,7 +54,10 @@ def _goes_on(run: RunSession) -> bool:
 
 @contextmanager
 def after(what: str, run: str = "the run") -> Iterator[None]:
-    """An error in here must not read as if `what` had been refused."""
+    """Reword an error in here to say that `what` is recorded, but the run did not go on.
+
+    It must not read as if `what` had been refused.
+    """
     try:
         yield
     except Error as error:

@@ -34,7 +34,10 @@ def expired(runs: Iterable[RunSession]) -> list[RunSession]:
 
 
 def reopen(runs: list[RunSession], via: str) -> Reopening:
-    """It needs only the project's settings, so a terminal can reopen a run that a notebook defines."""
+    """Reopen the expired request of each run, and return the runs that were reopened and the refusals.
+
+    It needs only the project's settings, so a terminal can reopen a run that a notebook defines.
+    """
     outcome, context = Reopening([], []), runs[0].context
     patience, parents = context.workspace.settings.timeouts.get("operator_approval"), _gathered_by(runs)
     for run in runs:
@@ -60,7 +63,10 @@ def _newer_run(run: RunSession) -> str | None:
 
 
 def _gathered_by(runs: list[RunSession]) -> dict[str, str]:
-    """A parent can have gone on without a child only after that child's deadline."""
+    """Return, by a child's id, the parent whose `each` step has ended since the earliest deadline of these runs.
+
+    A parent can have gone on without a child only after that child's deadline.
+    """
     requests = (reopening.expired_request(run.state) for run in runs if run.state.start.record_key)
     if not (deadlines := [asked.expires_at or 0.0 for asked in requests if asked]):
         return {}

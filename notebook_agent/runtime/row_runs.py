@@ -192,14 +192,20 @@ class RowRuns:
         return records.footprints(self.setup.context.database, which) if self.setup.can_leave_footprints else ()
 
     def _reply_key(self, key: str, earlier: Sequence[EarlierRun]) -> str:
-        """A record keeps its replies, also under a key by which it has been recognised."""
+        """Return the key under which the row's replies are cached.
+
+        A record keeps its replies, also under a key by which it has been recognised.
+        """
         own = self._reply_keys.get(key, key)
         if trial := trial_of(self.setup.variant):
             return f"{own}\n{trial.repeat}" if trial.repeat else own
         return (earlier[0].state.start.row if earlier else None) or own
 
     def _taken_by_sibling(self, key: str, earlier: Sequence[EarlierRun]) -> Fault | None:
-        """Two orders that each have a line 1 would share one record, and only one line would be sent."""
+        """Return a fault if the item's key is taken by an item of another row of the same table.
+
+        Two orders that each have a line 1 would share one record, and only one line would be sent.
+        """
         setup = self.setup
         if not (setup.parent_keys and self.parent and self.key_columns and earlier and setup.can_leave_footprints):
             return None

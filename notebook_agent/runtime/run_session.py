@@ -39,7 +39,10 @@ class RunSession(FamilySession):
 
     @classmethod
     def create(cls, setup: RunSetup, start: Started) -> RunSession:
-        """A live run reaches the store with its first hold."""
+        """Return the session of a new run, with its start and its definitions recorded.
+
+        A live run reaches the store with its first hold.
+        """
         session = cls(setup.context, start.id, start.live, is_new=True)
         session.journal.record([start, Defined(steps=setup.steps)])
         session.journal.record(commands.take_names(session.state, setup.named))
@@ -56,7 +59,10 @@ class RunSession(FamilySession):
         return replace(setup, case=self.row) if self.row else setup.with_scenario(self.state.start.scenario)
 
     def refuse_restricted(self) -> None:
-        """Before an approval. Where the definitions cannot be read, the run checks them when it goes on."""
+        """Before an approval, raise if a live run is restricted, or can write from a store that is not listed.
+
+        Where the definitions cannot be read, the run checks them when it goes on.
+        """
         try:
             setup = self.setup()
         except ProjectError:
@@ -64,7 +70,10 @@ class RunSession(FamilySession):
         setup.refuse_restricted()
 
     def decision(self, request: str, choice: Choice) -> list[Event]:
-        """An edit meets its validators and checks now. Where they cannot be found, it does when the run goes on."""
+        """Return the events that would record a decision.
+
+        An edit meets its validators and checks now. Where they cannot be found, it does when the run goes on.
+        """
         events = super().decision(request, choice)
         if not (isinstance(decided := events[0], Decided) and decided.edit):
             return events
@@ -109,7 +118,10 @@ class RunSession(FamilySession):
         return Walk(setup.pipeline, self.state, self.world(setup.patience), until, again)
 
     def _drive_row_alone(self, setup: RunSetup, until: int | None, again: str | None, how: ChildPolicy) -> None:
-        """Outside its batch too, a row collects the calls that are queued for it."""
+        """Drive a row outside its batch, with a call queue of its own.
+
+        So there too it collects the calls that are queued for it.
+        """
         from notebook_agent.runtime.live.model_caller import SharedCalls
 
         queue = setup.new_queue()
@@ -142,7 +154,10 @@ class RunSession(FamilySession):
             self._drive(setup, None, repeat, ChildPolicy(decides, again, retries))
 
     def _ready_to_collect(self, setup: RunSetup) -> RunSetup:
-        """A queued step keeps the wording that was paid for. The steps after it are taken as they are now."""
+        """Return the setup under which the run's queued call can be collected.
+
+        A queued step keeps the wording that was paid for. The steps after it are taken as they are now.
+        """
         state, at = self.state, len(self.state.done)
         setup = setup.with_wording_of(state.definitions[at])
         if redefining.first_changed_ahead(state.definitions[: at + 1], at, setup.steps[: at + 1]) is None:
@@ -151,7 +166,10 @@ class RunSession(FamilySession):
         return setup
 
     def _reconcile(self, setup: RunSetup) -> None:
-        """Offline, the steps that remain follow the definitions of now. Live, they must be those that were stored."""
+        """Bring the run's definitions into line with the setup, or raise ProjectError.
+
+        Offline, the steps that remain follow the definitions of now. Live, they must be those that were stored.
+        """
         state = self.state
         if state.definitions is setup.steps:  # Whoever made this setup has checked that it can run.
             return
@@ -195,7 +213,10 @@ class RunSession(FamilySession):
 
     @staticmethod
     def _last_gate_under_revision(setup: RunSetup, state: State, asked: Asked) -> int:
-        """After an edit, an earlier gate asks again. Its approval takes the run back to the gate that made the edit."""
+        """Return the place of the furthest gate among the one that asks and those whose edits stand.
+
+        After an edit, an earlier gate asks again. Its approval takes the run back to the gate that made the edit.
+        """
         return max(setup.pipeline.index.get(gate, 0) for gate in (asked.step, *state.edits))
 
     def step(self, setup: RunSetup, name: str, again: bool, decides: Decides | None) -> None:

@@ -67,7 +67,10 @@ class RunSetup:
 
     @cached_property
     def named(self) -> Named:
-        """Empty for a run that has no need of it."""
+        """The pipeline's names, present and former, and those of the other pipelines' writes.
+
+        Empty for a run that has no need of them.
+        """
         if self.case or not (self.pipeline.was or any(step.writes for step in self.steps)):
             return Named()
         return Named(pipeline=self.pipeline.names, others=self.context.workspace.writes_beside(self.pipeline))
@@ -90,7 +93,10 @@ class RunSetup:
         return RecordId(self.pipeline.names, key, apart, key_columns, is_trial=trial_of(self.variant) is not None)
 
     def with_wording_of(self, stored: StepOutline) -> RunSetup:
-        """With the prompts and the model that this ai step had, so that a call that is paid for can be collected."""
+        """Return the setup with the prompts and the model that this ai step had.
+
+        So a call that is paid for can be collected.
+        """
         at, was = self.pipeline.index.get(stored.name), stored.content
         if at is None or stored.type != AiStep.type or self.steps[at].content == was:
             return self
@@ -125,7 +131,10 @@ class RunSetup:
         return CallQueue(self.context.database, self.context.traffic, patience(self.settings), defers, again)
 
     def with_scenario(self, scenario: str | None) -> RunSetup:
-        """Offline, a step's fixture stands for the world, so an edit to it makes the step's result stale."""
+        """Return the setup that plays this scenario, with a digest of their fixtures in the steps that those answer.
+
+        Offline, a step's fixture stands for the world, so an edit to it makes the step's result stale.
+        """
         case = one_case(self.pipeline, self.context.shelf.folder(self.pipeline), scenario)
         steps = tuple(
             replace(outlined, content=outlined.content | {"fixture": digest(fixture.entries)})

@@ -48,7 +48,10 @@ class SeenRequests:
         return True
 
     def meant(self, request: str | None) -> Asked:
-        """`request` is a request's id, or the name of the gate that waits."""
+        """Return the open request that a decision is meant for, or raise DecisionError.
+
+        `request` is a request's id, or the name of the gate that waits.
+        """
         session = self._session
         state, asked = session.state, session.state.pending
         gates = [step.name for step in state.definitions] + ([asked.step] if asked else [])

@@ -54,7 +54,10 @@ class Session:
 
     @contextmanager
     def held(self) -> Iterator[State]:
-        """Whoever adds events does so in here, where the state is current and nobody else can change it."""
+        """Hold the run's lock and its lease, and give its state.
+
+        Whoever adds events does so in here, where the state is current and nobody else can change it.
+        """
         with self._lock:
             if self._is_held:
                 yield self.state
@@ -89,7 +92,10 @@ class Session:
                 self.journal.record(commands.supersede(self.state, new))
 
     def apply(self, command: Callable[[State], list[Event]]) -> None:
-        """A command sees the latest state, and its events are durable before anything follows from them."""
+        """Run a command on the latest state, and record its events.
+
+        They are durable before anything follows from them.
+        """
         with self._lock:
             stays_held = self._is_held
             with self.held() as state:
@@ -99,7 +105,10 @@ class Session:
 
     @contextmanager
     def unchanging(self) -> Iterator[State]:
-        """No other thread changes the state in here. Another process may still add to the store."""
+        """Give the state, and keep other threads from changing it in here.
+
+        Another process may still add to the store.
+        """
         with self._lock:
             yield self.state
 
@@ -159,7 +168,7 @@ class Session:
         return Choice(action, self.person(via), text, edit)
 
     def record_decision(self, request: str, choice: Choice) -> None:
-        """A compare-and-set on the request's id."""
+        """Record a decision, if its request is still open. It is a compare-and-set on the request's id."""
         self.apply(lambda state: quorum.counted(state, self.decision(request, choice)))
 
     def decision(self, request: str, choice: Choice) -> list[Event]:

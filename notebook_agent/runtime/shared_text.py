@@ -19,7 +19,10 @@ Parts = list[str | File]  # Texts and files by turns, with a text at each end.
 
 
 def of_steps(pipeline: Pipeline, rows: Sequence[Data]) -> dict[str, Shared]:
-    """One row shares nothing, and writing to the cache would only cost more."""
+    """Return, for each model step, the start that its prompts have in all these rows.
+
+    One row shares nothing, and writing to the cache would only cost more.
+    """
     return {step.name: _of_step(step, rows) for step in pipeline.steps_of(ModelStep) if step.prompt and len(rows) > 1}
 
 
@@ -35,7 +38,10 @@ def _of_step(step: ModelStep, rows: Sequence[Data]) -> Shared:
 
 
 def _common_start(template: Template | None, fixed: Data, rows: Sequence[Data]) -> tuple[Parts, bool]:
-    """Also says whether that is the whole text. It ends at a name that only an earlier step can supply."""
+    """Return the start that the filled template has in all rows, and whether that is the whole text.
+
+    It ends at a name that only an earlier step can supply.
+    """
     start: Parts | None = None
     is_whole = True
     for data in rows if template else ():

@@ -24,7 +24,10 @@ _offline: WeakKeyDictionary[RunSession, Staged | None] = WeakKeyDictionary()
 
 
 def read(sessions: Sequence[RunSession], who: str | None) -> dict[str, Staged]:
-    """By the run's id. With no `who`, anybody's. The runs are of one project, and all live or all offline."""
+    """Return what `who` has staged for these runs, by the run's id.
+
+    With no `who`, anybody's. The runs are of one project, and all live or all offline.
+    """
     if not (sessions and sessions[0].live):
         return {session.id: entry for session in sessions if (entry := _offline.get(session))}
     from notebook_agent.store import staged
@@ -34,7 +37,7 @@ def read(sessions: Sequence[RunSession], who: str | None) -> dict[str, Staged]:
 
 
 def keep(entries: Mapping[RunSession, Staged | None], who: str) -> None:
-    """None forgets a run's entry."""
+    """Keep what `who` has staged for each run. None forgets a run's entry."""
     if (first := next(iter(entries), None)) is None or not first.live:
         _offline.update(entries)
         return

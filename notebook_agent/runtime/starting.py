@@ -27,7 +27,10 @@ class Opened(NamedTuple):
 def open_run(
     setup: RunSetup, data: Data, key: str | None = None, scenario: str | None = None, stepped: bool = False
 ) -> Opened:
-    """For `run` and `start`. With the same key, data and definitions it is the same run, and otherwise a new one."""
+    """Find the run that the key stands for, or start a new one, for `run` and `start`.
+
+    With the same key, data and definitions it is the same run.
+    """
     keep_files(setup, data)
     earlier = _runs_under(setup, key) if key else []
     if found := rows.for_run(Candidate(data, setup.pipeline, setup.steps, setup.variant), earlier):
@@ -44,7 +47,10 @@ def open_run(
 
 
 def keep_files(setup: RunSetup, data: Data) -> None:
-    """Also for a run that is found again, and whose copy was lost."""
+    """Copy the files in a live run's data into the store.
+
+    That is done also for a run that is found again, whose copy may be lost.
+    """
     if setup.case is None and (files := files_in(data)):
         from notebook_agent.store import kept_files
 
@@ -52,7 +58,7 @@ def keep_files(setup: RunSetup, data: Data) -> None:
 
 
 def start_run(setup: RunSetup, start: Started, earlier: Sequence[EarlierRun]) -> RunSession:
-    """A new run of a record closes the `earlier` ones that wait. Raises Raced."""
+    """Start a run, and return its session. A new run of a record closes the `earlier` ones that wait. Raises Raced."""
     context, live = setup.context, setup.case is None
     start = replace(start, id=context.new_id(live), name=setup.pipeline.name, live=live, variant=setup.variant)
     if not (live and start.record_key):
@@ -67,7 +73,7 @@ def start_run(setup: RunSetup, start: Started, earlier: Sequence[EarlierRun]) ->
 
 
 def _runs_under(setup: RunSetup, key: str) -> list[EarlierRun]:
-    """The newest first."""
+    """Return the pipeline's runs under this key, the newest first."""
     if setup.case is None:
         from notebook_agent.store import records
 

@@ -14,7 +14,10 @@ _SUFFIXES = (".pdf", ".png", ".jpg", ".jpeg", ".gif", ".webp")
 
 
 def point_out(pipeline: Pipeline, data: Data) -> None:
-    """Only notices, since a prompt may well want a file's name, and a file may be meant for the reviewer alone."""
+    """Tell the user of documents in the data that do not reach the model.
+
+    These are only notices, since a prompt may well want a file's name, and a file may be meant for the reviewer alone.
+    """
     _point_out_paths(pipeline, data)
     _point_out_unread(pipeline, data)
 
@@ -38,5 +41,8 @@ def _point_out_paths(pipeline: Pipeline, data: Data) -> None:
 
 
 def _may_be_a_path(text: str) -> bool:
-    """A table's paths start from its own folder, so the file need not be found from here."""
+    """Whether the text is the path of a file, or looks like one.
+
+    A table's paths start from its own folder, so the file need not be found from here.
+    """
     return os.path.isfile(text) or not ("://" in text or any(map(str.isspace, text)))

@@ -37,7 +37,10 @@ def take(transaction: Transaction, run: str, claim: OnceClaim) -> None:
 
 
 def settle(transaction: Transaction, run: str, claim: OnceClaim, outcome: Outcome | None, result: Any) -> None:
-    """With no outcome the write did not happen, and the key is free again."""
+    """Store how the write that holds a `once` key has ended.
+
+    With no outcome the write did not happen, and the key is free again.
+    """
     ours = "claim = ? AND run = ? AND state != 'done'"
     if outcome is None:
         transaction.execute_many(f"DELETE FROM claims WHERE {ours}", [(name, run) for name in claim.names])
@@ -48,6 +51,6 @@ def settle(transaction: Transaction, run: str, claim: OnceClaim, outcome: Outcom
 
 
 def note_claimant(transaction: Transaction, target: Target) -> None:
-    """The store knows each step that has taken a key, so that its keys are found once it is gone."""
+    """Note that this step has taken a `once` key, so that its keys are found once the step is gone."""
     row = target.names[0], json.dumps(codec.encode_target(target))
     transaction.execute("INSERT OR IGNORE INTO claimants VALUES (?, ?)", row)

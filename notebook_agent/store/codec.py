@@ -97,7 +97,7 @@ def decode_reply(stored: list[Any]) -> Reply:
 
 
 def encode_footprint(left: Footprint) -> Data:
-    """Without what the store has beside it, so that equal footprints have equal texts."""
+    """Encode a footprint without what the store has beside it, so that equal footprints have equal texts."""
     return _encode(dataclasses.replace(left, run="", pipeline="", is_driven=False))
 
 

@@ -38,7 +38,7 @@ class Decoder:
         self._requests: dict[str, Asked] = {}
 
     def read(self, kind: str, step: str, body: Data) -> Event | None:
-        """None for a kind that release 1 did not have."""
+        """Return the event that a row stands for, or None for a kind that format 1 does not have."""
         event = self._read_own_fields(kind, step, body)
         meter, warnings = Meter(**body.get("meter") or {}), tuple(body.get("warnings") or ())
         event = event and replace(event, step=step, meter=meter, warnings=warnings)
@@ -89,7 +89,10 @@ class Decoder:
         return events.Defined(steps=tuple(StepOutline(step) for step in steps if "type" in step))
 
     def _asked(self, step: str, body: Data) -> Asked:
-        """A decision repeats most of its request, which is enough where the request itself was not stored or read."""
+        """Read a request from the body of its own row, or of its decision's.
+
+        A decision repeats most of its request, which is enough where the request itself was not stored or read.
+        """
         drafted = None
         if "output" in body:
             drafted = Draft(
@@ -239,7 +242,10 @@ def _saved_as(changes: Data) -> str | None:
 
 
 def _told(warnings: Sequence[str]) -> tuple[ShownFact, ...]:
-    """Format 1 kept only a sentence for each write that the key had made."""
+    """Work out from a request's warnings which earlier writes it told of.
+
+    Format 1 kept only a sentence for each write that the key had made.
+    """
     found = (re.fullmatch(r"(.+) already ran with this key, in run (\w+)\.", text) for text in warnings)
     made = Counter(match.groups() for match in found if match)
     return tuple(ShownFact(run, action, n) for (action, run), n in made.items())

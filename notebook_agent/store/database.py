@@ -36,7 +36,10 @@ def _trouble(error: BaseException) -> StoreError:
 
 class Database:
     def __init__(self, root: Path, folder: Path | None = None, say: Callable[[str], None] = print) -> None:
-        """`root` is the project's, and `folder` is where its config puts the store."""
+        """Set up the store of a project, without opening its file.
+
+        `root` is the project's, and `folder` is where its config puts the store.
+        """
         self.root, self.say, self.path = root, say, root / FILE
         if folder:
             self.path = folder / self.path.name
@@ -62,7 +65,10 @@ class Database:
             return None
 
     def _open_connection(self) -> sqlite3.Connection | None:
-        """None at first, after a fork, and after the file was replaced or removed."""
+        """Return the connection that is open, if it is still good.
+
+        None at first, after a fork, and after the file was replaced or removed.
+        """
         return self._connection if self._identity == self._current_identity() else None
 
     def _connect(self) -> sqlite3.Connection:
@@ -92,7 +98,10 @@ class Database:
         return connection
 
     def _upgrade(self, connection: sqlite3.Connection) -> None:
-        """The caller holds the transaction. Another process may have upgraded the store while it waited for that."""
+        """Bring the store to today's format, unless it has that already.
+
+        The caller holds the transaction. Another process may have upgraded the store while it waited for that.
+        """
         version = _format(connection)
         if version == 0 and self._gitignore.exists():
             raise damaged(_EMPTIED)
@@ -154,7 +163,10 @@ class Database:
                 raise _trouble(error) from None
 
     def _try(self, connection: sqlite3.Connection, items: list[_Work]) -> bool:
-        """False if one item was refused. The others are then tried again without it."""
+        """Do the work of these items in one transaction, and commit it.
+
+        False if one item was refused. The others are then tried again without it.
+        """
         connection.execute("BEGIN IMMEDIATE")
         if connection.execute("PRAGMA user_version").fetchone() != (migrations.FORMAT,):
             self._upgrade(connection)  # The file has been written over since it was opened.
@@ -188,7 +200,7 @@ class Database:
 
 
 def _format(connection: sqlite3.Connection) -> int:
-    """0 for a file with no tables. Raises for one that this release must not touch."""
+    """Return the store's format, or 0 for a file with no tables. Raises for one that this release must not touch."""
     query = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_user_version, pragma_application_id"
     version, application, tables = connection.execute(query).fetchone()
     if version > migrations.FORMAT:

@@ -23,7 +23,10 @@ _LONGEST_SUBMIT = 1200.0
 
 
 def enqueue(transaction: Transaction, key: str, wanted: Reservation) -> Failure | None:
-    """The day is charged the whole reservation until the result comes."""
+    """Queue a deferred call unless it is queued already, or return why the day's budget refuses it.
+
+    The day is charged the whole reservation until the result comes.
+    """
     if transaction.read_one("SELECT 1 FROM deferred_calls WHERE key = ?", (key,)):
         return None
     if failure := ledger.refusal(transaction, wanted):
@@ -107,7 +110,10 @@ class DeferredCalls:
         return {batch for (batch,) in self._database.read("SELECT batch FROM submissions WHERE batch IS NOT NULL")}
 
     def begin_submission(self, keys: Sequence[str], total_bytes: int, account: str) -> Submission | None:
-        """None if another process has sent one of these calls first."""
+        """Record that these calls are about to be sent as one batch, and return the submission.
+
+        None if another process has sent one of these calls first.
+        """
         made = Submission(os.urandom(8).hex(), time.time(), len(keys), total_bytes, account)
 
         def work(transaction: Transaction) -> bool:
@@ -129,7 +135,7 @@ class DeferredCalls:
         self._database.write(lambda transaction: transaction.execute(query, (batch, submission)))
 
     def withdraw(self, submission: str) -> None:
-        """Its calls are unsent again."""
+        """Mark the submission's calls that have no result as unsent again."""
 
         def work(transaction: Transaction) -> None:
             query = "UPDATE deferred_calls SET submission = NULL WHERE submission = ? AND result IS NULL"
@@ -138,7 +144,11 @@ class DeferredCalls:
         self._database.write(work)
 
     def keep_results(self, submission: str, results: Mapping[str, Data], tokens: Mapping[str, int]) -> None:
-        """Each reservation shrinks to the share of its `tokens` that was used. No run may ever take the result."""
+        """Store the results of a submission's calls.
+
+        Each reservation shrinks now to the share of its `tokens` that was used, since it may be that no run ever takes
+        the result.
+        """
 
         def work(transaction: Transaction) -> None:
             query = "SELECT key, day, tokens, cost FROM deferred_calls WHERE submission = ? AND result IS NULL"
@@ -157,6 +167,9 @@ class DeferredCalls:
         return {key for (key,) in self._database.read("SELECT key FROM refused_schemas")}
 
     def keep_refused_schemas(self, keys: set[str]) -> None:
-        """A row that is sent again by another process must not meet the same refusal a day later."""
+        """Store the keys of the schemas that a service has refused.
+
+        A row that is sent again by another process must not meet the same refusal a day later.
+        """
         query, rows = "INSERT OR IGNORE INTO refused_schemas VALUES (?)", [(key,) for key in keys]
         self._database.write(lambda transaction: transaction.execute_many(query, rows))

@@ -16,7 +16,7 @@ _PARENT = "SELECT parent FROM children WHERE child = ? ORDER BY at DESC LIMIT 1"
 
 
 def set_children(transaction: Transaction, parent: str, children: Iterable[str]) -> None:
-    """A child may be named here before it is in `runs`."""
+    """Replace the list of the children that a run waits for. A child may be named here before it is in `runs`."""
     now = time.time()
     transaction.execute("DELETE FROM children WHERE parent = ?", (parent,))
     transaction.execute_many("INSERT INTO children VALUES (?, ?, ?)", [(parent, child, now) for child in children])
@@ -43,7 +43,7 @@ def gathered_since(database: Database, since: float) -> dict[str, str]:
 
 
 def ancestors(transaction: Transaction, run: str) -> list[str]:
-    """From its parent up."""
+    """Return the run's ancestors, from its parent up."""
     found: list[str] = []
     while (row := transaction.read_one(_PARENT, (run,))) and row[0] not in found:
         found.append(run := row[0])
@@ -57,7 +57,7 @@ def charge(transaction: Transaction, run: str, amount: Amount) -> None:
 
 
 def spent(transaction: Transaction, run: str) -> Amount:
-    """By this run and its descendants."""
+    """Return the tokens and the cost that this run and its descendants have spent."""
     query = "SELECT input_tokens + output_tokens + child_tokens, coalesce(cost, 0) + child_cost FROM runs WHERE id = ?"
     return Amount(*transaction.read_one(query, (run,)))
 
@@ -73,7 +73,10 @@ def shared_tokens(database: Database, run: str) -> int:
 
 
 def child_statuses(database: Database, run: str) -> set[str]:
-    """A child that is not stored yet is ready. One that waits for children of its own has their statuses."""
+    """Return the statuses of the children that the run waits for.
+
+    A child that is not stored yet is ready. One that waits for children of its own has their statuses.
+    """
     query = (
         "SELECT DISTINCT status, expires_at < ?, CASE WHEN child IN (SELECT parent FROM children) THEN child END, "
         "holder, host, pid, CASE WHEN holder IS NOT NULL THEN until END "

@@ -20,10 +20,10 @@ def folder_beside(database: Reader) -> Path:
 
 
 def keep(database: Reader, found: Iterable[File]) -> None:
-    """A copy is durable before any record refers to it.
+    """Copy these files into the store's folder.
 
-    A file that has changed on disk gets no copy. Its record is written all the same, since it may be the end of an
-    effect, and the next step that needs the file fails.
+    A copy is durable before any record refers to it. A file that has changed on disk gets no copy. Its record is
+    written all the same, since it may be the end of an effect, and the next step that needs the file fails.
     """
     for file in found:
         try:

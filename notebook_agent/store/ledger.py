@@ -77,7 +77,7 @@ def charge(transaction: Transaction, day: str, amount: budgets.Amount) -> None:
 
 
 def add_to_run(transaction: Transaction, run: str, meter: Meter) -> None:
-    """An unknown cost makes the run's cost unknown."""
+    """Add a call's tokens and cost to the run's totals. An unknown cost makes the run's cost unknown."""
     transaction.execute(
         "UPDATE runs SET input_tokens = input_tokens + ?, output_tokens = output_tokens + ?, cost = cost + ? "
         "WHERE id = ?",

@@ -15,7 +15,10 @@ HELD_HERE: set[str] = set()  # The tokens of the leases that this process holds.
 
 @cache
 def host() -> str:
-    """Containers can share a host name and still number their processes apart."""
+    """Return the host's name, with its namespace of process ids where it has one.
+
+    Containers can share a host name and still number their processes apart.
+    """
     try:
         return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
     except OSError:

@@ -152,7 +152,7 @@ def _with_renamed_request(kind: str, body: Data) -> Data:
 
 
 def _in_format_4(start: Data, key: str | None, parent: str | None) -> Data:
-    """The body of a run's first event."""
+    """Return the body of a run's first event, as format 4 has it."""
     if start.pop("job_key", "").startswith(_EVALUATION):
         start["key"] = f"row {key}"
     if key:

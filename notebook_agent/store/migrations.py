@@ -102,7 +102,10 @@ def upgrade(transaction: Transaction, version: int) -> None:
 
 
 def _give_forks_their_keys(transaction: Transaction) -> None:
-    """In format 1 a fork had no key. Parents come first, so a fork of a fork finds its parent's."""
+    """Give each fork its parent's key, where `key_for_fork` allows that.
+
+    In format 1 a fork had no key. Parents come first, so a fork of a fork finds its parent's.
+    """
     first_events = "SELECT id, body FROM runs JOIN events ON run = id AND seq = 0 WHERE json_valid(body) AND "
     forks = f"{first_events} json_extract(body, '$.forked_from') IS NOT NULL ORDER BY runs.rowid"
     for fork, body in transaction.read(forks):

@@ -15,7 +15,7 @@ class Claim(NamedTuple):
 
 
 def claim(database: Database, wanted: Sequence[Claim]) -> list[Claim]:
-    """Those that nobody had."""
+    """Claim these notices, and return those that nobody had claimed."""
 
     def work(transaction: Transaction) -> list[Claim]:
         return [each for each in wanted if transaction.execute("INSERT OR IGNORE INTO noticed VALUES (?, ?)", each)]

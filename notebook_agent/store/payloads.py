@@ -88,7 +88,10 @@ def _as_json(transaction: Transaction, whole: Any) -> str:
 
 
 def _frame_key(frame: Frame) -> str:
-    """A frame's digest leaves out the names of its files, and each run must get its own back."""
+    """Return the key under which a frame is stored.
+
+    A frame's digest leaves out the names of its files, and each run must get its own back.
+    """
     return digest([frame.digest, [file.name for file in frame.files]]) if frame.files else frame.digest
 
 

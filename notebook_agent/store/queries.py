@@ -104,7 +104,7 @@ def openings(database: Database) -> Iterator[tuple[str, Started | Heard]]:
 
 
 def decisions(database: Database, most: int = -1, before: float | None = None) -> list[Decision]:
-    """The last of them, oldest first, with the approvals that were short of a quorum."""
+    """Return the last `most` decisions, oldest first, with the approvals that were short of a quorum."""
     rows = database.read(
         "SELECT run, name, format, events.kind, events.step, at, body FROM events JOIN runs ON runs.id = run "
         "WHERE events.kind IN ('decided', 'endorsed') AND at < coalesce(?, 1e99) ORDER BY at DESC, seq DESC LIMIT ?",

@@ -32,7 +32,10 @@ class RecordingAccount:
 
     @contextmanager
     def held(self) -> Iterator[None]:
-        """The run's lease tells other processes that its reservations are of calls still in flight."""
+        """Store a run for the recording, and hold its lease in here.
+
+        The run's lease tells other processes that its reservations are of calls still in flight.
+        """
         state = State()
         store = RunStore(self._database, self._run, state, is_new=True)
         start = Started(id=self._run, name=self._name, live=True)
@@ -42,7 +45,7 @@ class RecordingAccount:
             yield
 
     def reserve(self, wanted: Reservation) -> str | Failure:
-        """The name of the reservation, or why the day's budget refuses it."""
+        """Reserve what a call may cost, and return the name of the reservation, or why the day's budget refuses it."""
         name, deadline = f"{self._run}{ledger.PART}{next(self._numbers)}", time.monotonic() + _BUDGET_WAIT
         while failure := self._database.write(lambda transaction: ledger.reserve(transaction, name, wanted)):
             if not failure.may_pass or time.monotonic() > deadline:
@@ -51,7 +54,10 @@ class RecordingAccount:
         return name
 
     def settle(self, reservation: str, key: str, answer: Reply | Failure | None) -> None:
-        """With no answer, the call was interrupted, and what it cost is not known."""
+        """Settle a call's reservation, and keep its reply, or drop the stored one if it gave none.
+
+        With no answer, the call was interrupted, and what it cost is not known.
+        """
         meter = answer.meter if answer else ledger.UNKNOWN
 
         def work(transaction: Transaction) -> None:

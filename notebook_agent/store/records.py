@@ -44,7 +44,7 @@ class RecordId(NamedTuple):
 
 
 def add_key(transaction: Transaction, run: str, key: str) -> str:
-    """Returns the form by which it is looked up."""
+    """Put the run under this key, and return the form by which the key is looked up."""
     form = keys.loose(key)
     transaction.execute("INSERT OR IGNORE INTO record_keys VALUES (?, ?, ?)", (form, run, key))
     return form
@@ -63,7 +63,7 @@ def _keyed_by(pipeline: str, key_columns: Sequence[str]) -> str:
 
 
 def runs(reader: Reader, which: RecordId) -> list[EarlierRun]:
-    """The newest first."""
+    """Return the record's runs, the newest first."""
     query = (
         "SELECT id, status, fingerprint, holder, host, pid, until FROM runs WHERE id IN "
         f"(SELECT run FROM record_keys WHERE form = ? AND key NOT {_IN}) "
@@ -89,9 +89,10 @@ def keys_without_runs(reader: Reader, pipeline_names: Sequence[str], wanted: Ite
 
 
 def footprints(reader: Reader, which: RecordId, of_others_than: str | None = None) -> Record:
-    """Under the key, in any pipeline. For a run, also under those by which it has been recognised.
+    """Return the footprints that runs have left under the key, in any pipeline.
 
-    Equal footprints count once, so a key that has been run many times is no slower for it.
+    For a run, those under the keys by which it has been recognised count too. Equal footprints count once, so a key
+    that has been run many times is no slower for it.
     """
     if which.is_trial:
         return ()
@@ -117,7 +118,7 @@ def footprints(reader: Reader, which: RecordId, of_others_than: str | None = Non
 
 
 def _forms(salt: str, pipeline_names: Sequence[str], key: str) -> list[str]:
-    """As it is; erased; and erased with an unknown pipeline."""
+    """Return the forms that a key may be stored in: as it is, erased, and erased with an unknown pipeline."""
     form = keys.loose(key)
     spellings = {key, form, key.replace("T", " "), f"{form} 00:00:00"}
     return [form, digest([salt, form]), *(digest([salt, name, it]) for name in pipeline_names for it in spellings)]
@@ -133,7 +134,7 @@ def _decoded(reader: Reader, body: str) -> Footprint:
 
 
 def _of_pipeline(left: Footprint, pipeline: str) -> Footprint:
-    """With the pipeline's name filled in, where it was unknown."""
+    """Return the footprint with the pipeline's name filled in, where it was unknown."""
 
     def filled(names: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(pipeline + name if name.startswith("/") else name for name in names)

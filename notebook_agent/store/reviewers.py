@@ -21,7 +21,7 @@ def _hash(token: bytes) -> str:
 
 
 def add(database: Database, name: str) -> str:
-    """A new token, which takes the place of any that this person had."""
+    """Give this person a new token in place of any that they had, and return it."""
     token = secrets.token_urlsafe(32)
     row = (name, _hash(token.encode()), time.time())
     database.write(lambda transaction: transaction.execute("INSERT OR REPLACE INTO reviewers VALUES (?, ?, ?)", row))
@@ -37,7 +37,10 @@ def listed(database: Database) -> list[Reviewer]:
 
 
 def owner(database: Database, token: bytes) -> str | None:
-    """The store is read each time, so a removal holds at once. Every hash is compared, in constant time."""
+    """Return the name of the reviewer who has this token, or None.
+
+    The store is read each time, so a removal holds at once. Every hash is compared, in constant time.
+    """
     given = _hash(token)
     rows = database.read("SELECT name, token_hash FROM reviewers")
     matches = [name for name, kept in rows if hmac.compare_digest(given, kept)]

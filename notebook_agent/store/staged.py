@@ -11,13 +11,13 @@ from notebook_agent.store.transaction import Transaction
 
 
 def read(database: Database, runs: Sequence[str], who: str | None) -> dict[str, Data]:
-    """By the run's id. With no `who`, anybody's."""
+    """Return what `who` has staged for these runs, by the run's id. With no `who`, anybody's."""
     query = "SELECT run, body FROM staged WHERE run IN (SELECT value FROM json_each(?)) AND who = coalesce(?, who)"
     return {run: json.loads(body) for run, body in database.read(query, (json.dumps(runs), who))}
 
 
 def write(database: Database, entries: Mapping[str, Data | None], who: str) -> None:
-    """By the run's id. None forgets its entry."""
+    """Store what `who` has staged, by the run's id. None forgets a run's entry."""
     rows = [(run, who, json.dumps(entry)) for run, entry in entries.items() if entry is not None]
     forgotten = [(run, who) for run, entry in entries.items() if entry is None]
 

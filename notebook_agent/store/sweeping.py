@@ -17,7 +17,7 @@ _BODIES = (
 
 
 def delete_run(transaction: Transaction, run: str, reply_keys: Sequence[str]) -> None:
-    """Its `once` keys stay spent."""
+    """Delete a run with its events, its requests and these replies. Its `once` keys stay spent."""
     ledger.settle(transaction, run, ledger.UNKNOWN)
     for table, column in (
         ("runs", "id"),
@@ -39,7 +39,10 @@ def delete_replies(transaction: Transaction, keys: Iterable[str]) -> None:
 
 
 def sweep(transaction: Transaction) -> set[str]:
-    """Returns digests that something still refers to. Those of the files that are needed are among them."""
+    """Delete the texts and the frames that nothing refers to, and return the digests that something still does.
+
+    Those of the files that are needed are among them.
+    """
     pieces: set[str] = set()
     digests: set[str] = set()
 

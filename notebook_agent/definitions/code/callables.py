@@ -111,7 +111,10 @@ def check_markable(call: Any, kind: str) -> None:
 
 
 def is_redefined(old: Any, new: Any) -> bool:
-    """A cell that is run again replaces its gate. Any other gate is one more, and must not take a limit away."""
+    """Whether the gate `new` is `old` defined again.
+
+    A cell that is run again replaces its gate. Any other gate is one more, and must not take a limit away.
+    """
     a, b = (getattr(inspect.unwrap(gate), "__code__", None) for gate in (old, new))
     if a is None or b is None or a.co_name != b.co_name:
         return old is new

@@ -33,7 +33,10 @@ class Returned:
 
 
 def call_function(function: Function, part: Part, args: Data, step: str, shown: Data | None) -> Returned | Fault:
-    """`shown` is the arguments as a person saw them. A tool gets exactly those, or does not run."""
+    """Call an action, a check, a judge or a part of a tool, and return its result or its fault.
+
+    `shown` is the arguments as a person saw them. A tool gets exactly those, or does not run.
+    """
     if part == "judge":
         verdict: Returned | Fault = function.call(**args)
         return verdict
@@ -129,7 +132,10 @@ def _run(
 
 
 def _kept_whatever_it_is(name: str, value: Any) -> Returned:
-    """A write that returned has happened. Failing it over its result would invite a second one."""
+    """Return a write's result in whatever form it can be kept, with a warning if some of it is lost.
+
+    A write that returned has happened. Failing it over its result would invite a second one.
+    """
     try:
         return Returned(clean(value))
     except Exception as error:

@@ -28,7 +28,10 @@ class Statement:
 
     @property
     def text(self) -> str:
-        """As it was typed, with its comments, unless it shares a line or cannot be unindented."""
+        """The statement's source.
+
+        It is as it was typed, with its comments, unless it shares a line or cannot be unindented.
+        """
         typed = "".join(self.lines[first_line(self.node) - 1 : self.node.end_lineno]).rstrip() + "\n"
         for text in (typed, textwrap.dedent(typed)):
             with suppress(SyntaxError):

@@ -44,7 +44,7 @@ def _source_digest(call: Callable[..., Any]) -> str:
 
 
 def syntax_digest(statements: list[Any]) -> str:
-    """It takes the docstrings out of their functions."""
+    """Return a digest of the statements' syntax trees. It takes the docstrings out of their functions, in place."""
     import ast
 
     for node in (node for statement in statements for node in ast.walk(statement)):

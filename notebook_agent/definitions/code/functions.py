@@ -115,7 +115,7 @@ class Function:
 
     @cached_property
     def _loose_defaults(self) -> Data:
-        """A default that pydantic fills in is not among them."""
+        """The function's Python defaults as JSON. A default that pydantic fills in is not among them."""
         plain = {name: it for name, it in self.python_defaults.items() if type(it).__name__ != "FieldInfo"}
         return dict(loosely(plain))
 
@@ -131,7 +131,7 @@ class Function:
         return dict(secrets.mask(self._loose_defaults, self.secret_defaults))
 
     def gate_arguments(self, gate: Callable[..., Any], args: Data) -> Data:
-        """A gate gets those of the tool's arguments that it names, with the tool's defaults filled in."""
+        """Return those of the tool's arguments that a gate names, with the tool's defaults filled in."""
         wanted = {p.name: p for p in callables.open_parameters(gate)}
         args = self.python_defaults | args | {name: value for name, value in self.bound.items() if name in wanted}
         if any(p.kind is p.VAR_KEYWORD for p in wanted.values()):
@@ -159,7 +159,10 @@ class Function:
 
 
 def is_same_code(stored: str | None, now: str | None) -> bool:
-    """A stored digest that has no reach says nothing about it."""
+    """Whether a stored digest of code stands for the code as it is now.
+
+    A stored digest that has no reach says nothing about it.
+    """
     return stored == now or bool(stored and now and now.startswith(stored))
 
 
@@ -206,7 +209,10 @@ def _marked(target: Any, kind: str, effect: Effect, module: str, **more: Any) ->
 
 
 def _calling_module() -> str:
-    """Tells a notebook's partial from one of the same name in a module, which it shadows."""
+    """Return the name of the module that called the decorator.
+
+    It tells a notebook's partial from one of the same name in a module, which it shadows.
+    """
     return str(sys._getframe(2).f_globals.get("__name__"))  # noqa: SLF001
 
 

@@ -24,7 +24,10 @@ _LIMITS |= {f"{of}{key}" for of in ("", "str_") for key in ("strip_whitespace", 
 
 class _ForProviders(GenerateJsonSchema):
     def decimal_schema(self, schema: Any) -> Data:
-        """Pydantic's pattern for a decimal changes between its releases, and has lookaheads, which services refuse."""
+        """Return the schema of a decimal without pydantic's pattern.
+
+        That pattern changes between pydantic's releases, and has lookaheads, which services refuse.
+        """
         found = super().decimal_schema(schema)
         for branch in found.get("anyOf", ()):
             branch.pop("pattern", None)
@@ -62,7 +65,10 @@ def rules(model: Model) -> Iterator[FunctionType | MethodType | str]:
 
 
 def validate(model: Model, value: Any) -> pydantic.BaseModel:
-    """A field may go by its own name too, as it does in an instance that an action has returned."""
+    """Validate a JSON value, and return the model's instance.
+
+    A field may go by its own name too, as it does in an instance that an action has returned.
+    """
     return model.model_validate_json(dumps(value), by_alias=True, by_name=True)
 
 
@@ -82,13 +88,19 @@ def _key(model: Model, name: str, field: FieldInfo) -> str:
 
 
 def _is_left_out(instance: pydantic.BaseModel, name: str, field: FieldInfo) -> bool:
-    """The default of `town: str = None` does not fit the schema."""
+    """Whether the field stays out of the run data, as a None that was never set and that its type does not allow.
+
+    The default of `town: str = None` does not fit the schema.
+    """
     allows_null = field.annotation is Any or NoneType in typing.get_args(field.annotation)
     return getattr(instance, name) is None and name not in instance.model_fields_set and not allows_null
 
 
 def as_data(value: Any) -> Any:
-    """In the shape of the schema, so that it can be edited and read again. `model_dump` gives another shape."""
+    """Return a model's instance as run data in the shape of the schema, so that it can be edited and read again.
+
+    `model_dump` gives another shape.
+    """
     if isinstance(value, pydantic.RootModel):
         return as_data(value.root)
     if isinstance(value, pydantic.BaseModel):

@@ -25,7 +25,10 @@ class Judge:
     output_names: tuple[str, ...]  # The names under which a check gets the output.
 
     def __call__(self, output: Any, text: str | None, scope: Data, original: Any = MISSING) -> Returned | Fault:
-        """`scope` is the rest of what the checks take. An edit has no `text`, and has an `original`."""
+        """Run the validators and then the checks, and return the output as they leave it, their refusals, or a fault.
+
+        `scope` is the rest of what the checks take. An edit has no `text`, and has an `original`.
+        """
         if reply_type := self.reply_type:
             try:
                 output = reply_type.validated(output) if original is MISSING else _edited(reply_type, original, output)
@@ -38,7 +41,10 @@ class Judge:
         return self._check(output, said | scope)
 
     def _check(self, output: Any, scope: Data) -> Returned | Fault:
-        """Every check runs, so that one retry can mend all that is wrong."""
+        """Run the checks, and return the output, their refusals, or a fault.
+
+        A refusal does not stop the others, so that one retry can mend all that is wrong.
+        """
         refusals = {}
         for name, check in self.checks.items():
             args = {key: value for key, value in scope.items() if check.takes_everything or key in check.parameters}

@@ -52,7 +52,7 @@ class ReplyType:
 
     @cached_property
     def schema(self) -> Schema:
-        """Raises Unfit."""
+        """The model's JSON Schema, as a reply must fit it. Raises Unfit."""
         import pydantic
 
         from notebook_agent.definitions.code import model_data
@@ -141,6 +141,9 @@ class Typed(NamedTuple):
 
 
 def _for_a_reply(node: Data) -> Data:
-    """A title only repeats a name. A tagged union's branches exclude each other, and services know only `anyOf`."""
+    """Return a part of a schema without its title, and with a tagged union as `anyOf`.
+
+    A title only repeats a name. A tagged union's branches exclude each other, and services know only `anyOf`.
+    """
     kept = {key: rule for key, rule in node.items() if key not in ("title", "discriminator")}
     return {"anyOf" if key == "oneOf" and "discriminator" in node else key: rule for key, rule in kept.items()}

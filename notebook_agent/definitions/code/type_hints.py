@@ -46,7 +46,10 @@ class Hinted(NamedTuple):
 
 
 def _without_infinite_default(node: Data) -> Data:
-    """JSON has no infinity and no NaN. The parameter stays optional, and Python fills it in."""
+    """Return a part of a schema without its default, if that holds an infinity or a NaN.
+
+    JSON has no infinity and no NaN. The parameter stays optional, and Python fills it in.
+    """
     if any(isinstance(leaf, float) and not math.isfinite(leaf) for leaf in secrets.leaves(node.get("default"))):
         return {key: rule for key, rule in node.items() if key != "default"}
     return node
@@ -58,7 +61,10 @@ def top_defaults(schema: Data) -> Data:
 
 
 def without_secret_default(node: Data) -> Data:
-    """The model would copy `<secret>` into its calls."""
+    """Return a part of a schema without its default, if that holds a masked secret.
+
+    The model would copy `<secret>` into its calls.
+    """
     is_masked = secrets.SECRET in secrets.leaves(node.get("default"))
     return {key: rule for key, rule in node.items() if key != "default"} if is_masked else node
 
@@ -71,7 +77,10 @@ def from_schema(given: Data, bound: Collection[str]) -> Hinted:
 
 
 def hints_of(call: Callable[..., Any], names: Collection[str]) -> Data:
-    """Only these are evaluated, so a bound client's type may be imported for type checkers alone."""
+    """Return the type hints of the named parameters.
+
+    Only these are evaluated, so a bound client's type may be imported for type checkers alone.
+    """
     written, function = getattr(callables.without_partials(call), "__annotations__", {}), callables.underlying(call)
     wanted = SimpleNamespace(
         __annotations__={name: hint for name, hint in written.items() if name in names},

@@ -52,7 +52,10 @@ class Condition:
             raise Unfit(f'when "{self.source}": {error}') from None
 
     def _compile(self, node: ast.expr, depth: int, is_test: bool) -> _Node:
-        """`is_test` says that only the truth of the value counts."""
+        """Turn an expression into a function of the run data, or raise Unfit if it is not allowed.
+
+        `is_test` says that only the truth of the value counts.
+        """
         if depth > limits.NESTING:
             raise Unfit(f"it is nested deeper than the limit of {limits.NESTING} levels")
 
@@ -131,7 +134,10 @@ def _member(owner: Any, key: Any, shown: str) -> Any:
 
 
 def _short_circuit(operands: list[_Node], stops_at: bool, is_test: bool) -> _Node:
-    """As in Python, the value is that of the operand that decides, so `(amount or 0) > 100` compares the amount."""
+    """Return the function that works out an `and` or an `or`.
+
+    As in Python, the value is that of the operand that decides, so `(amount or 0) > 100` compares the amount.
+    """
 
     def evaluate(scope: Data) -> Any:
         for operand in operands[:-1]:

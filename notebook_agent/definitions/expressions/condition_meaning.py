@@ -16,7 +16,10 @@ _OPPOSITE: dict[type, type[ast.cmpop]] = {
 
 
 def meaning(source: str) -> str:
-    """Text that is no condition, as a contract may hold after an edit by hand, is returned as it is."""
+    """Return the condition in the one spelling that stands for its meaning.
+
+    Text that is no condition, as a contract may hold after an edit by hand, is returned as it is.
+    """
     try:
         return ast.unparse(_Plain().visit(ast.parse(f"({source}\n)", mode="eval").body))
     except (SyntaxError, ValueError, RecursionError):
@@ -33,7 +36,7 @@ def _is_literal(node: ast.expr) -> bool:
 
 
 def _operand(node: ast.expr) -> ast.expr:
-    """In a comparison, 3.0 is 3."""
+    """Return an operand of a comparison, with a whole float as an int: there, 3.0 is 3."""
     if isinstance(node, ast.Constant) and isinstance(node.value, float) and node.value.is_integer():
         return ast.Constant(int(node.value))
     return node

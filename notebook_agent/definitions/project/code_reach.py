@@ -46,7 +46,10 @@ class Sources:
         return digest(sorted(_Reach(self, call).digests))
 
     def digest(self, call: Callable[..., Any]) -> str:
-        """For a scorecard: the code, and also the lists and counters that it holds now, which decide its scores."""
+        """Return a digest of the function for a scorecard.
+
+        It covers the code, and also the lists and counters that it holds now, which decide its scores.
+        """
         reach = _Reach(self, call)
         return digest(sorted(reach.digests | reach.variables))
 
@@ -86,7 +89,7 @@ class Sources:
         return self._modules[module]
 
     def globals(self, home: Path | None) -> Mapping[str, Any]:
-        """As they are in this process."""
+        """Return the globals of the module in this file as they are in this process, or the notebook's for None."""
         if home is None:
             return self._namespace
         if home not in self._globals:
@@ -208,7 +211,10 @@ class _Reach:
                 yield _Statement(node, home)
 
     def _cell_bindings(self, name: str) -> Iterator[ast.stmt]:
-        """In a notebook, only the last assignment counts, and what has changed the value since."""
+        """Yield the statements of the cells that give the name its value, the last run first.
+
+        In a notebook, only the last assignment counts, and what has changed the value since.
+        """
         for node in (cell.node for cell in self._sources.cells):
             if _sets(node, name):
                 yield node
@@ -216,7 +222,10 @@ class _Reach:
                     return
 
     def _add_if_reassigned(self, name: str, bindings: list[ast.stmt], home: Path | None) -> None:
-        """A constant that this process has set to another value. CI will have the one that is written."""
+        """Add a constant's value to the digest, if this process has set it to another than the one that is written.
+
+        CI will have the one that is written.
+        """
         now = self._sources.globals(home).get(name)
         match bindings:
             case [ast.Assign(value=ast.Constant(value=written))] if (

@@ -186,7 +186,7 @@ def _former_names(fields: Fields) -> tuple[str, ...]:
 
 
 def _refuse_shared_names(steps: list[Step], what: str) -> None:
-    """Two steps with one name, present or former, would take each other's writes for their own."""
+    """Raise if two steps share a name, present or former. They would take each other's writes for their own."""
     owners = {step.name: step for step in steps}
     for step in steps:
         for former in step.was:

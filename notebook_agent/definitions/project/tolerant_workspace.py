@@ -40,7 +40,7 @@ class Survey(Workspace):
         self._read_definitions(top)
 
     def refresh(self) -> None:
-        """A survey is never brought up to date."""
+        """Do nothing, since a survey is never brought up to date."""
 
     @property
     def settings(self) -> Settings:

@@ -29,12 +29,15 @@ def with_schemas(definition: Any, change: Callable[[Any], Any]) -> Any:
 
 
 def as_written(schema: Any) -> Any:
-    """As a file would hold it."""
+    """Return an `output_schema` as a file would hold it: a model by its name, and a column of labels as a list."""
     return schema.__name__ if is_model(schema) else labels.listed(schema)
 
 
 def with_skill(step: AiStep, skill: Skill) -> AiStep:
-    """What the step sets wins, except that its checks come after the skill's."""
+    """Return the step with the skill's prompt and settings.
+
+    What the step sets wins, except that its checks come after the skill's.
+    """
     shaper = step if step.schema or step.model_name else skill
     return replace(
         step,
@@ -49,7 +52,10 @@ def with_skill(step: AiStep, skill: Skill) -> AiStep:
 
 
 def with_model(step: AiStep, found: list[type], known: Collection[str]) -> AiStep:
-    """`found` are the classes that have the name which the step gives."""
+    """Return the step with the pydantic model that it names, and with that model's schema.
+
+    `found` are the classes that have the name which the step gives.
+    """
     assert step.model_name is not None
     name, what = step.model_name.name, f'step "{step.name}": output_schema'
     if len(found) > 1:
@@ -65,7 +71,10 @@ def with_model(step: AiStep, found: list[type], known: Collection[str]) -> AiSte
 
 
 def with_check(step: AiStep, name: str, check: Function | str) -> AiStep:
-    """`check` is the action, or else advice. A missing one is never stubbed, since every reply would then pass."""
+    """Return the step with this check added, or raise if the check is missing or is not pure.
+
+    `check` is the action, or else advice. A missing one is never stubbed, since every reply would then pass.
+    """
     if isinstance(check, str):
         advice = check.replace("@na.action", '@na.action(effect="pure")')
         raise ProjectError(f'step "{step.name}": unknown check "{name}".', place=step.place, next_step=advice)

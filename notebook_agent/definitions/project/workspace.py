@@ -135,7 +135,10 @@ class Workspace:
         return notes
 
     def _by_name_if_found(self, schema: Any) -> Any:
-        """A model that its name finds is kept by that name, so that running its cell again takes effect."""
+        """Return a model's name if that name finds it, and any other schema as it is.
+
+        A model is kept by its name so that running its cell again takes effect.
+        """
         if not reply_types.is_model(schema):
             return schema
         found = self.models(schema.__name__)
@@ -222,7 +225,10 @@ class Workspace:
         return replace(pipeline, steps=typed_steps.with_instances(steps))
 
     def _refuse_shared_names(self, pipeline: Pipeline) -> None:
-        """Two pipelines with one name, present or former, would take each other's records for their own."""
+        """Raise if another pipeline shares a name with this one, present or former.
+
+        They would take each other's records for their own.
+        """
         for other in self.all("pipeline").values():
             if other.name != pipeline.name and (shared := set(other.names) & set(pipeline.names)):
                 raise ProjectError(
@@ -273,7 +279,10 @@ class Workspace:
         return pipeline
 
     def link_step(self, step: Step, used: list[Any], parents: tuple[str, ...] = ()) -> Step:
-        """`parents` are the pipelines through which the step was reached, with its own last."""
+        """Return the step, linked to the functions, skill, agent or pipeline that it names.
+
+        `parents` are the pipelines through which the step was reached, with its own last.
+        """
         if isinstance(step, EachStep):
             return self._link_each(step, used, parents)
         if isinstance(step, ActionStep):

@@ -60,7 +60,10 @@ def _whole(text: str) -> Any:
 
 
 def _fenced(text: str) -> list[Any]:
-    """Read up to the last fence, since a string in the value may hold another one."""
+    """Return the JSON values of a reply that has one in a code fence, or else none.
+
+    It reads up to the last fence, since a string in the value may hold another one.
+    """
     opening, closing = _FENCE.search(text), text.rfind("```")
     if not opening or closing < opening.end() or (value := _whole(text[opening.end() : closing])) is MISSING:
         return []

@@ -80,7 +80,10 @@ def _meant(union: ValidationError) -> list[list[ValidationError]]:
 
 
 def _likely_tags(branches: list[list[ValidationError]]) -> set[Path]:
-    """A tag has one value for each branch, so it rules out all the others. Any other enum is an ordinary field."""
+    """Return the fields that are likely to be a union's tag.
+
+    A tag has one value for each branch, so it rules out all the others. Any other enum is an ordinary field.
+    """
     missed = [_missed(branch) for branch in branches]
     common = {path for path in set[Path]().union(*missed) if sum(path in each for each in missed) >= len(missed) - 1}
     constant = {tuple(error.relative_path) for branch in branches for error in branch if len(_members(error)) == 1}

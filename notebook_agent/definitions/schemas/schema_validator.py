@@ -55,7 +55,10 @@ def _additional_items(validator: Any, rule: Any, value: Any, schema: Data) -> Er
 
 
 def _multiple_of(validator: Any, step: Any, value: Any, schema: Data) -> Errors:
-    """Numbers count as the decimals that were written: in binary, 19.99 is no multiple of 0.01."""
+    """Yield the errors of `multipleOf`.
+
+    Numbers count as the decimals that were written: in binary, 19.99 is no multiple of 0.01.
+    """
     is_finite = type(value) is int or (type(value) is float and math.isfinite(value))
     if not is_finite or Fraction(str(value)) % Fraction(str(step)):
         yield from _LATEST["multipleOf"](validator, step, value, schema)

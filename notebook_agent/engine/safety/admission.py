@@ -17,7 +17,10 @@ from notebook_agent.engine.state import State
 def admit(
     request: FunctionCall, shown: ShownWrite, proposal: Proposed | None, state: State, facts: writes.Facts, world: World
 ) -> Verdict:
-    """`shown` is the write as a request would show it now."""
+    """Return the verdict on a write: first whether it would be a repeat, and then whether it is approved.
+
+    `shown` is the write as a request would show it now.
+    """
     verdict = writes.verdict(request, state, facts)
     if not isinstance(verdict, Allow):
         return verdict

@@ -29,7 +29,10 @@ from notebook_agent.engine.state import State
 def verdict(
     write: ShownWrite, proposal: Proposed | None, state: State, record: Record, world: World, repeats: bool
 ) -> Allow | Ask:
-    """`repeats` says that a person has said `again`, which then holds for the request too."""
+    """Allow the write if it is approved as it stands or needs no approval, or else return the request to ask.
+
+    `repeats` says that a person has said `again`, which then holds for the request too.
+    """
     given = [each for each in state.approvals if each.request.proposal == (proposal and proposal.id)]
     about_it = [approval for approval in given if _is_about(approval, write)]
     is_covered = bool(about_it) and _covers(about_it[-1], write, state, record)
@@ -103,6 +106,9 @@ def last_panel(state: State) -> Panel:
 
 
 def was_proposed(tool: str, state: State, record: Record) -> bool:
-    """Once a chat or a record has asked a person about a tool, it goes on asking, even if `confirm` is taken off."""
+    """Whether this run, or another of its record and pipeline, has proposed a call of the tool.
+
+    Once a chat or a record has asked a person about a tool, it goes on asking, even if `confirm` is taken off.
+    """
     own = [run for run in record if run.pipeline in state.history.pipeline_names]
     return any(tool in run.proposed_tools for run in (*own, footprint(state)))

@@ -36,7 +36,10 @@ def joined(values: Sequence[object]) -> str:
 
 
 def with_plain_times(key: str) -> str:
-    """A time is the same key with a space or with a T, and midnight is the same as its date."""
+    """Return the key with each time in one spelling.
+
+    A time is the same key with a space or with a T, and midnight is the same as its date.
+    """
     return _TIME.sub(lambda time: time[1] if time[2] == "00:00:00" else f"{time[1]} {time[2]}", key)
 
 
@@ -75,5 +78,8 @@ def keyless_rows(contents: Iterable[str], suffixes: Sequence[str] = ()) -> list[
 
 
 def key_for_fork(record_key: str | None, row: str | None, data: Data) -> str | None:
-    """A fork belongs to its parent's record, unless nobody gave that a key."""
+    """Return the record key that a fork of this run gets, or None.
+
+    A fork belongs to its parent's record, unless nobody gave that a key.
+    """
     return None if row and (record_key or row).startswith(content_key(data)[:CONTENT_KEY_CHARS]) else record_key

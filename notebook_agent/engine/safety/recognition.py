@@ -40,7 +40,10 @@ def recognise(
     used: Callable[[Iterable[str]], set[str]],
     has_runs: Callable[[str], bool],
 ) -> Iterator[Recognised]:
-    """`rows` has the table by key, `used` picks the used ones among some columns, and `has_runs` takes a key."""
+    """Yield the row keys by which the earlier runs are recognised, from their stored values.
+
+    `rows` has the table by key, `used` picks the used ones among some columns, and `has_runs` takes a key.
+    """
     used_in_table = used({name for values in rows.values() for name in values} - {ROOT.removesuffix(".")})
     erased, lacking = [], []
     for run in earlier:

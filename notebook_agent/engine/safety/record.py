@@ -52,7 +52,10 @@ class World:
 
 
 def is_same_write(earlier: Target, now: Target) -> bool:
-    """A write is known by its pipeline and its step, and by the names in their `was`."""
+    """Whether two targets are the same write.
+
+    A write is known by its pipeline and its step, and by the names in their `was`.
+    """
     return not set(earlier.names).isdisjoint(now.names)
 
 
@@ -81,16 +84,17 @@ def may_be_same_write(earlier: Target, now: Target) -> bool:
 
 
 def footprint(state: State) -> Footprint:
-    """Without the writes that the run only took over from another."""
+    """Return what the run leaves on its record, without the writes that it only took over from another."""
     history, start = state.history, state.start
     writes = tuple(write for write in history.writes if not write.is_borrowed)
     return Footprint(start.id, start.name, False, writes, history.guards, history.skips, history.proposed_tools)
 
 
 def erased_footprint(state: State, parent: Data, salt: str, is_private: Callable[[str], bool]) -> Footprint:
-    """With each value as a salted hash, and without results, reasons, or columns whose name `is_private`.
+    """Return the footprint that stays of a run once it is erased.
 
-    An item also keeps those values of its `parent` that a key could name.
+    It has each value as a salted hash, and no results, reasons, or columns whose name `is_private`. An item also keeps
+    those values of its `parent` that a key could name.
     """
     given = state.start.data | {ROOT + name: value for name, value in parent.items() if keys.is_usable(value)}
     dropped = set(filter(is_private, given))

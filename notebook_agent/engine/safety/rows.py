@@ -58,14 +58,14 @@ class EarlierRun:
 
 
 def fingerprint(data: Data, steps: Sequence[StepOutline], variant: Variant) -> str:
-    """Narrows down the runs that may have this very data and these definitions. Stores hold it."""
+    """Return a digest that narrows down the runs that may have this very data and these definitions. Stores hold it."""
     wording = [[step.content.get(name) for name in _WORDING] for step in steps]
     trial = trial_of(variant)
     return digest([data, [file.name for file in files_in(data)], wording, trial and [trial.trial, trial.repeat]])
 
 
 def fingerprint_of(state: State) -> str | None:
-    """See `EarlierRun.fingerprint`."""
+    """Return the run's `fingerprint`, or None if it has no key or was superseded. See `EarlierRun.fingerprint`."""
     start = state.start
     return fingerprint(start.data, state.definitions, start.variant) if start.key and not state.is_superseded else None
 
@@ -136,7 +136,10 @@ Choice = Keep | Erased | Held | Start
 
 
 def for_row(row: Candidate, runs: Sequence[EarlierRun], record: Record, now: float) -> Choice:
-    """`runs` has the newest first."""
+    """Choose what a row gets: an earlier run, a new run, a hold, or the ending of a run that was erased.
+
+    `runs` has the newest first.
+    """
     for run in runs:
         if run.status == "in_doubt" or (run.status == "queued" and _is_queued_for(row, run.state)):
             return Keep(run)
@@ -183,12 +186,18 @@ def _is_open(state: State, now: float) -> bool:
 
 
 def _is_queued_for(row: Candidate, state: State) -> bool:
-    """A call that is paid for is collected, whatever the definitions are now. Variants are queued side by side."""
+    """Whether a queued run has this row's variant and used values.
+
+    A call that is paid for is collected, whatever the definitions are now. Variants are queued side by side.
+    """
     return state.start.variant == row.variant and not row.changed_columns(state.start.data, with_new=True)
 
 
 def _can_go_on(row: Candidate, state: State) -> bool:
-    """A run that has written is not started over for a change to a step that it has passed."""
+    """Whether an earlier run can go on with this row's values and definitions.
+
+    A run that has written is not started over for a change to a step that it has passed.
+    """
     if row.changed_columns(state.start.data, with_new=True):
         return False
     if state.history.writes:
@@ -227,7 +236,7 @@ def _finished(row: Candidate, endings: list[_Ended]) -> Keep | Erased | Held | N
 
 
 def _unfinished(row: Candidate, latest: EarlierRun) -> Keep | Held | None:
-    """For a latest run that failed or expired."""
+    """Keep or hold the row's latest run, which failed or expired. None if neither is called for."""
     state = latest.state
     if state.history.writes and row.changed_columns(state.start.data):
         return _held_by_change(row, latest.id, state.start.data)
@@ -252,7 +261,10 @@ def _held_by_change(row: Candidate, run: str, data: Data) -> Held:
 
 
 def _held_by_gone(row: Candidate, record: Record) -> Held | None:
-    """Nothing is spent on a row whose write would be held."""
+    """Hold the row if a write that it has not tried may replace one that its record tried and that is now gone.
+
+    Nothing is spent on a row whose write would be held.
+    """
     tried = [write.target for left in record for write in left.writes]
     untried = [target for target in row.targets if not any(is_same_write(old, target) for old in tried)]
     for left in record:
@@ -263,7 +275,10 @@ def _held_by_gone(row: Candidate, record: Record) -> Held | None:
 
 
 def _held_by_request(row: Candidate, runs: Sequence[EarlierRun], now: float) -> Held | None:
-    """An experiment, or somebody else's definitions, replace no request unasked."""
+    """Hold the row if a new run would close an open request of another variant, or of another person's definitions.
+
+    An experiment, or somebody else's definitions, replace no request unasked.
+    """
     for run in (run for run in runs if run.status == "waiting" and _is_open(run.state, now)):
         start = run.state.start
         is_other_variant = row.is_experiment and start.variant != row.variant

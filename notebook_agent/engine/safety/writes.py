@@ -57,7 +57,10 @@ def verdict(request: FunctionCall, state: State, facts: Facts) -> Allow | Duplic
 def _for_record(
     request: FunctionCall, state: State, target: Target, tries: list[_Try], earlier: list[_Try]
 ) -> Allow | Duplicate | Hold:
-    """`tries` are those of the `earlier` writes under the key that are this very write."""
+    """Return the verdict on a write, by what its record has written before.
+
+    `tries` are those of the `earlier` writes under the key that are this very write.
+    """
     if request.again:
         return Allow()
     gone = [each for each in earlier if may_replace(each.write.target, target)]
@@ -79,7 +82,10 @@ def _for_action(request: FunctionCall, tries: list[_Try]) -> Allow | Duplicate |
 def _for_tool(
     request: FunctionCall, state: State, tries: list[_Try], in_any_step: list[_Try]
 ) -> Allow | Duplicate | Hold:
-    """Each call of a tool is a write of its own, which the model of a later run may make in another step."""
+    """Return the verdict on a call of a write tool, by the record's earlier calls of that tool.
+
+    Each call of a tool is a write of its own, which the model of a later run may make in another step.
+    """
     defaults: Data = request.function.hinted.defaults if request.function else {}
 
     def is_like(write: Write, args: Data) -> bool:
@@ -117,7 +123,10 @@ def _for_once(request: FunctionCall, state: State, target: Target, held: HeldCla
 
 
 def for_new_turn(step: str, former_names: tuple[str, ...], state: State) -> Allow | Hold:
-    """A new turn of an agent step would call its tools afresh, so one that has written is not begun again unasked."""
+    """Hold a new turn of an agent step that has already written in this run, and allow any other.
+
+    A new turn of an agent step would call its tools afresh, so one that has written is not begun again unasked.
+    """
     if any(is_of_steps(write.target, (step, *former_names)) for write in state.history.writes):
         return _held_in_this_run(step, "has already made a write in this run")
     return Allow()
@@ -156,7 +165,7 @@ def _unsettled(what: str, outcome: Outcome, run: str, is_driven: bool) -> Failur
 
 
 def _tool_has_raised(request: FunctionCall, state: State) -> Hold:
-    """The model is told, and goes on."""
+    """Hold a call of a tool that raised earlier in this run. The model is told, and goes on."""
     cause = f"{request.call.name} failed earlier and may have had its effect, so it is not run again"
     next_step = f"A person must find out, and say `resolve {state.start.id} --done` or `--retry`"
     return Hold(Failure(Fault(cause, "blocked", next_step=next_step)))

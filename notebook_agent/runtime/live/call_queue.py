@@ -48,7 +48,10 @@ class CallQueue:
         return self._is_in_use and self._calls.find(key) is not None
 
     def is_probe(self, step: str, key: str, fresh: bool) -> bool:
-        """Bad parameters would show only when the batch has ended. So the first paid call tries them out."""
+        """Whether this is the step's first paid call, which is sent at once to try out the parameters.
+
+        Bad ones would otherwise show only when the batch has ended.
+        """
         if step not in self._probes and not fresh and self._calls.has_reply(key):
             return False
         return self._probes.setdefault(step, key) == key
@@ -65,7 +68,10 @@ class CallQueue:
                     self._check_once(name, batches)
 
     def result(self, key: str, plan: Plan) -> Data | None:
-        """None while it is queued."""
+        """Return the result of a deferred call, or None while it is queued.
+
+        One that is unsent is noted for `submit`.
+        """
         entry = self._calls.find(key)
         if entry and entry.submission and entry.result is None:
             with self._lock:
@@ -109,7 +115,10 @@ class CallQueue:
         return None
 
     def _unless_told_to_repeat_missing(self, submission: Submission, missing: int) -> Fault | None:
-        """They are paid for, and a download can be cut short."""
+        """Return the fault for calls that a batch's results lack, or with `again` mark them unsent and return None.
+
+        They are not sent again unasked, since they are paid for, and a download can be cut short.
+        """
         if self._again:
             self._calls.withdraw(submission.id)
             return None
@@ -120,7 +129,10 @@ class CallQueue:
         )
 
     def _look_for(self, submission: Submission, batches: Batches) -> None:
-        """A batch has no label, so only its results can show that it is ours."""
+        """Look for the batch of a submission whose batch is not known, and mark its calls unsent if there is none.
+
+        A batch has no label, so only its results can show that it is ours.
+        """
 
         def candidates() -> list[Listed]:
             listed, known = batches.created_since(submission.at - _CLOCK_SKEW), self._calls.known_batches()
@@ -133,7 +145,10 @@ class CallQueue:
             self._calls.withdraw(submission.id)
 
     def _adopt(self, submission: Submission, batches: Batches, candidates: list[Listed]) -> bool:
-        """False if none of them is the submission's batch, or could turn out to be."""
+        """Take the results of the candidate that is the submission's batch, if one has ended.
+
+        False if none of them is that batch, or could turn out to be.
+        """
         keys = self._calls.keys_of(submission.id)
         for batch in candidates:
             if batch.has_ended and (results := batches.results(batch.id)).keys() >= keys:

@@ -91,7 +91,10 @@ class ModelCaller:
         return over_budget or announced.began
 
     def _with_cache(self, plan: Plan, began: ModelCallBegan, state: State) -> _Announced:
-        """The call may be answered from the cache, be queued already, be deferred now, or go ahead as a probe."""
+        """Decide how the call is made, and give it its key in the reply cache.
+
+        It may be answered from the cache, be queued already, be deferred now, or go ahead as a probe.
+        """
         queue, queued, key = self._shared.queue, state.queued, _reuse_key(plan, state)
         if queue and queued and queued.reuse_key and queue.holds(queued.reuse_key):
             return _Announced(plan, queued, is_paid_for=True)
@@ -181,7 +184,10 @@ class ModelCaller:
 
 
 def _reuse_key(plan: Plan, state: State) -> str:
-    """It must stay what release 1 stored, or every row would be paid for again."""
+    """Return the call's key in the reply cache.
+
+    Stores hold these keys, so the way they are made cannot change, or every row would be paid for again.
+    """
     outputs = of_type(ModelOutput, (done.event for done in state.done))
     before = sum(each.input == plan.call.prompt for each in outputs)  # Two steps that ask the same want two answers.
     row = state.start.row or state.start.record_key or FIRST_KEYLESS_ROW
@@ -189,7 +195,10 @@ def _reuse_key(plan: Plan, state: State) -> str:
 
 
 def _bindings(state: State) -> dict[str, str | None]:
-    """Release 1 kept no bindings. Of its thinking, only that of the turn under way is sent, which needs it."""
+    """Return, for the signature of each thinking block, the digest of the request that it is bound to.
+
+    A block that was stored with no binding is sent only in the turn under way, which needs it.
+    """
     found: dict[str, str | None] = {}
     for event in state.current if state.conversation else ():
         if isinstance(event, Heard):

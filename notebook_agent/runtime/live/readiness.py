@@ -19,7 +19,10 @@ from notebook_agent.models.endpoints import Endpoint
 
 
 def refuse_restricted(settings: Settings, subject: Pipeline | Agent) -> None:
-    """Every step counts, also one that the run has passed: it may have passed it before the setting was there."""
+    """Raise ProjectError if a setting would not be enforced live, or a gate only seems to guard a child's write.
+
+    Every step counts, also one that the run has passed: it may have passed it before the setting was there.
+    """
     restrictions = list(settings.restrictions)
     if isinstance(subject, Pipeline):
         for pipeline in subject.family():

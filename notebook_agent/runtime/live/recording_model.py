@@ -48,7 +48,10 @@ class RecordingModel:
             raise errors[0]
 
     def ask(self, call: ModelCall, state: State) -> Reply | Failure:
-        """The state's id is the name of its case, up to any "/". Its `row` keeps its replies apart from all others."""
+        """Make one model call, and return its reply or its failure.
+
+        The state's id is the name of its case, up to any "/". Its `row` keeps its replies apart from all others.
+        """
         if self.stopped:
             return Failure(self.stopped)
         answer = self._answer(call, state)
@@ -76,5 +79,5 @@ class RecordingModel:
         return answer
 
     def drop_replies(self, cases: list[str]) -> None:
-        """The next `record` of these cases asks the model."""
+        """Drop the stored replies of these cases, so that their next `record` asks the model."""
         self._account.drop_replies([key for case in cases for key in self._keys[case]])

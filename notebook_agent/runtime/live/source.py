@@ -25,7 +25,10 @@ from notebook_agent.runtime.live.workers import WorkerTrouble
 
 
 def _unreadable_file(request: Request, state: State) -> str | None:
-    """Nothing is spent or written for a run that has lost a file."""
+    """Return why a file of the request or of the run's input cannot be read, or None.
+
+    Nothing is spent or written for a run that has lost a file.
+    """
     if not isinstance(request, ModelCall | FunctionCall):
         return None
     needed = request.messages if isinstance(request, ModelCall) else request.call.args

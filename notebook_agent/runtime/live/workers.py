@@ -42,7 +42,10 @@ class Workers:
             raise WorkerTrouble(f"{type(error).__name__}: {error}") from None
 
     def _pack(self, call: Callable[..., Any], args: tuple[Any, ...]) -> bytes:
-        """Functions from cells and from the project's modules travel as code, since workers cannot import them."""
+        """Pickle a function and its arguments for a worker.
+
+        Functions from cells and from the project's modules travel as code, since workers cannot import them.
+        """
         import cloudpickle
 
         with _PICKLING:

@@ -134,7 +134,10 @@ def _turn(fields: Fields, previous: Turn | None) -> Turn:
 
 
 def _files(fields: Fields) -> tuple[File, ...]:
-    """Another project's trace may have a note of its own under this key."""
+    """Return the files under the turn's `files` key, and ignore anything else there.
+
+    Another project's trace may have a note of its own under this key.
+    """
     return tuple(files_in(fields.given.get("files")))
 
 

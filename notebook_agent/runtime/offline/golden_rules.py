@@ -40,7 +40,10 @@ class Played(NamedTuple):
 
 
 def judge(agent: Agent, turn: Turn, played: Played, said: ExpectedHistory | None = None) -> list[Miss]:
-    """`said` is the conversation before this turn, if any. It is extended to the end of the turn."""
+    """Run the golden checks on one replayed turn, and return what it misses.
+
+    `said` is the conversation before this turn, if any. It is extended to the end of the turn.
+    """
     calls = [ToolCall(call["id"], call["name"], call["input"]) for each in turn.script for call in each.calls]
     results = {called.call.id: called for called in of_type(Called, played.events)}
     misfits = {call.id: _misfits(agent, call) for call in calls}
@@ -95,7 +98,10 @@ def _misfits(agent: Agent, call: ToolCall) -> list[str]:
 
 
 def _rounds(agent: Agent, turn: Turn, played: Played, is_ended: bool) -> Iterator[str]:
-    """`is_ended` says that a tool of the last recorded round ends the turn."""
+    """Yield what is wrong with how the turn ended, and with the number of rounds that were played.
+
+    `is_ended` says that a tool of the last recorded round ends the turn.
+    """
     script, updates = turn.script, played.stream
     ends = [update for update in updates if isinstance(update, TurnEnd)]
     error = ends[0].message if ends and isinstance(ends[0], TurnError) else None
@@ -230,7 +236,10 @@ def _wording(agent: Agent, turn: Turn, is_ended: bool) -> Iterator[str]:
 
 
 def wording_faults(agent: Agent, text: str, is_beside_call: bool) -> Iterator[str]:
-    """What is said beside a call that ends the turn is no answer, but it is the last that the user reads."""
+    """Yield each way in which the text breaks the agent's `must_say_one_of` or `never_say`.
+
+    What is said beside a call that ends the turn is no answer, but it is the last that the user reads.
+    """
     answer = without_thinking(text).casefold()
     required = () if is_beside_call else agent.must_say_one_of
     if required and not any(phrase.casefold() in answer for phrase in required):

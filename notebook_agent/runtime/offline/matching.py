@@ -19,7 +19,7 @@ class Match(NamedTuple):
     originals: tuple[str, ...] = ()  # Fingerprints of the input, or of each message, before the redaction.
 
     def as_data(self) -> Data:
-        """Empty for a case that was saved whole."""
+        """Return the columns and the redactions to save with the case. Empty for a case that was saved whole."""
         found: Data = {} if self.columns is None else {"columns": list(self.columns)}
         return found | ({"redact": list(self.redact), "originals": list(self.originals)} if self.redact else {})
 

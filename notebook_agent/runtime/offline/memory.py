@@ -13,13 +13,13 @@ from notebook_agent.engine.safety.writes import Facts
 
 class MemoryStore:
     def append(self, events: list[Event]) -> None:
-        """The state already holds them."""
+        """Do nothing, since the state already holds the events."""
 
     def flush(self) -> None:
-        """Nothing is durable offline."""
+        """Do nothing, since nothing is durable offline."""
 
     def begin(self, event: Event) -> None:
-        """Nothing has an effect offline."""
+        """Do nothing, since nothing has an effect offline."""
 
     def begin_write(self, event: Event | None, admit: Callable[[Facts], Verdict]) -> Verdict:
         return admit(Facts())
@@ -28,7 +28,7 @@ class MemoryStore:
         return ()
 
     def superseded_by(self) -> None:
-        """An offline run has no record."""
+        """Return None, since an offline run has no record."""
 
     def fetch(self) -> list[Event]:
         return []

@@ -43,7 +43,10 @@ def _hook(event: str, args: tuple[Any, ...]) -> None:
 
 
 def _makes_socket_pair(caller: FrameType | None) -> bool:
-    """Windows has no socketpair, so Python connects two loopback sockets. Every event loop needs such a pair."""
+    """Whether the caller is Python's own stand-in for `socketpair`.
+
+    Windows has no socketpair, so Python connects two loopback sockets. Every event loop needs such a pair.
+    """
     if caller is None or caller.f_globals.get("__name__") != "socket":
         return False
     return caller.f_code.co_name in ("socketpair", "_fallback_socketpair")

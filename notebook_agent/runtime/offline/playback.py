@@ -16,7 +16,7 @@ STUB = Meter("stub")
 
 
 def unrecorded(message: str, next_step: str = "") -> Failure:
-    """The fixtures cannot answer, which no expectation excuses."""
+    """Return the failure for a request that the fixtures cannot answer, which no expectation excuses."""
     return Failure(Fault(message, "test", next_step=next_step))
 
 
@@ -27,7 +27,7 @@ class Playback:
         self._meter = Meter("fixture", label, **turn.recorded)
 
     def announce(self, request: Request, state: object) -> None:
-        """Nothing is journalled offline."""
+        """Do nothing, since nothing is journalled offline."""
 
     def repeat(self, request: FunctionCall, earlier: Duplicate) -> Answer:
         return self._recorded(request)

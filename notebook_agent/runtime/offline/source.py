@@ -40,10 +40,13 @@ class FixtureSource:
         self.playbacks: dict[str, Playback] = {}
 
     def announce(self, request: Request, state: object) -> None:
-        """Nothing is journalled offline."""
+        """Do nothing, since nothing is journalled offline."""
 
     def repeat(self, request: FunctionCall, earlier: Duplicate) -> Answer:
-        """The fixture still answers, so that an edit to it takes effect."""
+        """Answer a write that is not made again, and mark its result as deduplicated.
+
+        The fixture still answers, so that an edit to it takes effect.
+        """
         answer = self._call(request)
         return replace(answer, meter=replace(answer.meter, deduplicated=True)) if isinstance(answer, Result) else answer
 

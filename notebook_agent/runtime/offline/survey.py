@@ -91,7 +91,10 @@ def _faults(pipeline: Pipeline, raw: RawCase) -> dict[str, ProjectError]:
 
 
 def _misnamed(pipeline: Pipeline, raw: RawCase) -> dict[str, ProjectError]:
-    """review.json.txt would be passed over, and its gate approved by default."""
+    """Return an error for each file that is named like a fixture but does not end in .json.
+
+    Otherwise review.json.txt would be passed over, and its gate approved by default.
+    """
     return {
         meant: ProjectError(
             f"{raw.label}/{other} is not read, since a fixture ends in .json.",

@@ -76,7 +76,7 @@ def why_spared(run: Stored) -> str:
 
 
 def has_key(key: str) -> Callable[[Stored], bool]:
-    """Also a key by which the run has been recognised."""
+    """Return a test of whether a run has this key, or has been recognised by it."""
     return lambda run: keys.with_plain_times(key) in map(keys.with_plain_times, run.keys)
 
 
@@ -97,7 +97,10 @@ class Selection(NamedTuple):
 
 
 def choose(found: list[Found], *, with_parents: bool, with_items: bool) -> Selection:
-    """A parent holds a copy of its items' data, and cannot be read without them. So no item goes before its parent."""
+    """Return the runs to erase, and the reason for each wanted one that is spared.
+
+    A parent holds a copy of its items' data, and cannot be read without them. So no item goes before its parent.
+    """
     children, parents = {run.id: set(run.children) for run in found}, defaultdict[str, set[str]](set)
     for run in found:
         for child in run.children:

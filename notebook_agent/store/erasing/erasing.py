@@ -25,7 +25,10 @@ _NEW_FILE_SECONDS = 3600  # A file is copied before its run is stored.
 
 
 def erase(database: Database, doomed: Sequence[Found], search: Search | None) -> list[str]:
-    """Returns the runs that have moved since they were chosen, and so are still there."""
+    """Erase these runs, with the files that only they need and what `search` finds in the rest of the store.
+
+    Return the runs that have moved since they were chosen, and so are still there.
+    """
     moved, their_files, waiting = list[str](), set[str](), iter(doomed)
     parents = {run.id: state_of(database, run.id).data for run in doomed if run.children}  # They go before their items.
     while some := list(islice(waiting, _RUNS_AT_ONCE)):

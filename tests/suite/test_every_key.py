@@ -187,7 +187,7 @@ def test_one_change_at_a_time_is_red_unless_it_is_prose(pinned, part, key, value
 
 def test_every_key_is_classed():
     """A new key fails here until it is in CLASSES. Neither `name` nor `type` can change without other keys."""
-    for kind, keys in parse._STEP_KEYS.items():
+    for kind, (keys, _) in parse._KINDS.items():
         parts = {"ai": ("ai", "skilled"), "agent": ("agent step",), "each": ("each", "each skill", "each agent")}.get(
             kind, (kind,)
         )

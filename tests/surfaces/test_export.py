@@ -155,6 +155,7 @@ def test_a_second_export_needs_overwrite_and_keeps_the_users_code(notebook):
     mine = "# Mine.\nimport json  # for later\n\n\ndef mine():\n    return json  # kept\n"
     notebook.write("actions.py", b"\xef\xbb\xbf" + mine.replace("\n", "\r\n").encode())
     assert "exported actions.py" in notebook.run("RATE = 2", PRICE, PIPELINE, "%pipeline export")
+    assert b"\n" not in (notebook.path / "actions.py").read_bytes().replace(b"\r\n", b"")
     notebook.edit("actions.py", "RATE = 2", "# The tax.\nRATE = 2  # for now")
     before = notebook.contents()
     assert "exported actions.py" in notebook.run("%pipeline export")

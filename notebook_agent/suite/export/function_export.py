@@ -13,6 +13,7 @@ from typing import Any
 
 from notebook_agent.base import files, limits
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.source_text import SourceText, line_end
 from notebook_agent.definitions.code import reply_types
 from notebook_agent.definitions.code.functions import Function, mark_of
 from notebook_agent.definitions.code.user_code import describe
@@ -76,7 +77,8 @@ def _module_for(workspace: Workspace, kind: str, name: str) -> str:
 def _plan_module(workspace: Workspace, module: str, named: Named, models: Models, made: ExportPlan) -> None:
     path = workspace.modules.file(module) or workspace.modules.folder / f"{module}.py"
     label = workspace.layout.label(path)
-    old = files.decode(files.read_bytes(path, label, limits.JSON_BYTES), label) if path.exists() else _NEW_MODULE
+    source = SourceText.read(path, label, limits.JSON_BYTES) if path.exists() else None
+    old = files.decode(source.raw, label) if source else _NEW_MODULE
     try:
         target = ModuleText(old, label)
     except SyntaxError as error:
@@ -99,7 +101,10 @@ def _plan_module(workspace: Workspace, module: str, named: Named, models: Models
         if (filed := workspace.modules.functions.get((kind, name))) and _gate_names(filed) - _gate_names(function):
             extra = ", ".join(sorted(_gate_names(filed) - _gate_names(function)))
             made.notes.append(f"{label} keeps a gate on {name} that the notebook lacks: {extra}.")
-    made.wanted.append(WantedFile(path, text, lambda present: present.rstrip() == text.rstrip(), not target.replaces))
+    written = text.replace("\n", line_end(source.text)) if source else text
+    made.wanted.append(
+        WantedFile(path, written, lambda present: present.rstrip() == text.rstrip(), not target.replaces)
+    )
 
 
 def _gate_names(function: Function) -> set[str]:

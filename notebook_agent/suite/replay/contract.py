@@ -8,7 +8,6 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, digest, dumps, files_in
 from notebook_agent.definitions import outline
-from notebook_agent.definitions.changes import TEMPLATES
 from notebook_agent.definitions.expressions.condition_meaning import meaning
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.parts import Agent, Settings
@@ -40,7 +39,7 @@ def _can_ask(step: Step) -> bool:
 
 
 def _step(step: Step) -> Data:
-    templates = {key: template for key, template in step.templates.items() if key in TEMPLATES}
+    templates = {key: template for key, template in step.templates.items() if key != "once"}  # `once` is pinned whole.
     added: Data = {
         "vars": {name: _var(value) for name, value in step.vars.items()},
         # A gate with no draft shows the model's reply, so a draft that has no name in it still counts.

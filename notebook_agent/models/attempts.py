@@ -20,7 +20,7 @@ from notebook_agent.models.protocol import Broken, Reception
 from notebook_agent.models.refusals import CallAttempt, lost
 
 _TRIES, _CONNECT_SECONDS, _NOTICE_SECONDS = 3, 5.0, 30.0
-_SURELY_BEGUN_SECONDS = 10.0
+_SURELY_BEGUN_SECONDS = 2.0  # By then a stream would have opened, and a fault in it is not tried again.
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "UnsupportedProtocol", "ProxyError")
 _CREDENTIAL_LIBRARIES = ("botocore", "google.auth", "azure.")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Sequence
 
-from notebook_agent.store import ledger
+from notebook_agent.store import ledger, replies
 from notebook_agent.store.payloads import PIECE_MARK
 from notebook_agent.store.transaction import Transaction
 
@@ -34,7 +34,7 @@ def delete_run(transaction: Transaction, run: str, reply_keys: Sequence[str]) ->
 
 def delete_replies(transaction: Transaction, keys: Iterable[str]) -> None:
     for key in keys:
-        transaction.execute("DELETE FROM replies WHERE key = ?", (key,))
+        replies.drop(transaction, [key])
         transaction.execute("DELETE FROM deferred_calls WHERE key = ? AND result IS NOT NULL", (key,))
 
 

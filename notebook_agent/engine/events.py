@@ -27,6 +27,7 @@ from notebook_agent.engine.event_fields import (
     Write,
     model_changes,
 )
+from notebook_agent.engine.shared_prompts import held_in_pieces
 
 T = TypeVar("T")
 FIRST_KEYLESS_ROW = "\nrow"  # What its replies are kept under. No key begins with a line break.
@@ -64,6 +65,7 @@ class Acted(Event):
         return self.output if isinstance(self.output, dict) else {}
 
 
+@held_in_pieces("input")
 @_event
 class ModelOutput(Event):
     """A model step ended."""
@@ -86,6 +88,7 @@ class Replied(ModelOutput):
     checked_with: str | None = None  # A digest of the other values that its checks were given.
 
 
+@held_in_pieces("input")
 @_event
 class ReplyReceived(Event):
     """An ai step got a reply that its validators and checks have yet to judge. It is durable before they run."""
@@ -100,6 +103,7 @@ class Concluded(ModelOutput):
     """An agent step ended, with every proposal applied."""
 
 
+@held_in_pieces("input")
 @_event
 class ReplyRejected(Event):
     """An ai step got a reply that does not fit its schema, or that its validators or checks refuse."""
@@ -300,6 +304,7 @@ class EditJudged(Event):
     refusal: str = ""
 
 
+@held_in_pieces("message")
 @_event
 class Heard(Event):
     """A turn began. `news` tells the model what became of its proposals."""
@@ -411,6 +416,7 @@ class Stopped(Event):
     superseded_by: str | None = None
 
 
+@held_in_pieces("prompt")
 @_event
 class Failed(Event):
     fault: Fault

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from notebook_agent.base.values import Data, as_text
@@ -32,6 +33,7 @@ def estimate_tokens(content: Any) -> int:
     return math.ceil(len(as_text(content).encode("utf-8", "replace")) / 3) + in_files
 
 
+@lru_cache(maxsize=64)
 def minimum(model_id: str) -> int:
     return next((least for name, least in _MINIMUMS.items() if name in model_id.replace(".", "-")), _USUAL_MINIMUM)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -42,7 +43,7 @@ class Endpoint:
 
     @property
     def host(self) -> str:
-        return urlsplit(self.url or "").hostname or ""
+        return _host_of(self.url or "")
 
     @property
     def is_local(self) -> bool:
@@ -84,6 +85,11 @@ class Endpoint:
             if isinstance(secret, str) and len(secret.strip()) >= _SHORTEST_SECRET:
                 text = text.replace(secret.strip(), "[hidden]")
         return text
+
+
+@lru_cache(maxsize=64)
+def _host_of(url: str) -> str:
+    return urlsplit(url).hostname or ""
 
 
 def locate(model: Model, settings: Settings, client: Any) -> tuple[Model, Endpoint]:

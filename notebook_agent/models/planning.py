@@ -47,13 +47,18 @@ class Plan:
 
     def params(self, schema_in_prompt: bool = False) -> Data:
         """Raises Unfit if a file cannot be read."""
-        params, _ = self._marked(_with_schema_in_prompt(self.plain, self.call) if schema_in_prompt else self.plain)
+        params = _with_schema_in_prompt(self.plain, self.call) if schema_in_prompt else self.plain
+        params = params | {"max_tokens": self.max_tokens}
+        if schema_in_prompt or self._is_long_enough_to_cache:  # The schema may make it long enough.
+            params, _ = self._with_shared_marked(params)
+        if self._marks_history:
+            params = caching.with_history_marked(params, {"type": "ephemeral"})
         return params | {"messages": list(map(file_blocks.filled_in, params["messages"]))}
 
     @property
     def shared_tokens(self) -> int:
         """About how much of the input is marked as shared with the other rows."""
-        return self._marked(self.plain)[1]
+        return self._with_shared_marked(self.plain)[1] if self._is_long_enough_to_cache else 0
 
     @property
     def written_tokens(self) -> int:
@@ -65,19 +70,23 @@ class Plan:
         return self.model.cache and api_of(self.endpoint).takes_cache_marks(self.endpoint, self.model)
 
     @property
+    def _is_long_enough_to_cache(self) -> bool:
+        return self.input_tokens >= caching.minimum(self.model.id)
+
+    @property
     def _marks_history(self) -> bool:
         """A row's first round may well be its last, and a deferred one is followed only hours later."""
         given = self.circumstances
         goes_on = self.call.tools is not None and bool(self.call.visit or not given.shared) and not given.is_deferred
-        return goes_on and self._caches and self.input_tokens >= caching.minimum(self.model.id)
+        return goes_on and self._caches and self._is_long_enough_to_cache
 
-    def _marked(self, params: Data) -> tuple[Data, int]:
-        params, shared, tokens = params | {"max_tokens": self.max_tokens}, self.circumstances.shared, 0
-        if shared and self._caches:
-            # A batch often starts after the five minutes that an entry lasts.
-            mark = {"type": "ephemeral"} | ({"ttl": "1h"} if self.circumstances.is_deferred else {})
-            params, tokens = caching.with_shared_marked(params, shared, mark)
-        return caching.with_history_marked(params, {"type": "ephemeral"}) if self._marks_history else params, tokens
+    def _with_shared_marked(self, params: Data) -> tuple[Data, int]:
+        shared = self.circumstances.shared
+        if not (shared and self._caches):
+            return params, 0
+        # A batch often starts after the five minutes that an entry lasts.
+        mark = {"type": "ephemeral"} | ({"ttl": "1h"} if self.circumstances.is_deferred else {})
+        return caching.with_shared_marked(params, shared, mark)
 
 
 def plan(call: ModelCall, settings: Settings, client: Any, circumstances: Circumstances) -> Plan:

@@ -19,7 +19,8 @@ from notebook_agent.models.refusals import CallAttempt
 
 
 def judge(outcome: CallAttempt, plan: Plan, meter: Meter) -> Reply | Failure:
-    meter, is_agent = replace(meter, model=plan.model.id, is_local=plan.endpoint.is_local), plan.call.tools is not None
+    """Return the reply if it may be used, or else the failure. Either has `meter`, with what the call cost."""
+    is_agent = plan.call.tools is not None
     if (message := outcome.message) is None:
         assert outcome.fault is not None
         return Failure(outcome.fault, replace(meter, unmetered=outcome.billed))

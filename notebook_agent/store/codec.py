@@ -149,7 +149,8 @@ def _decoder(hint: Any) -> Callable[[Any], Any] | None:
 def _encode(value: Any) -> Data:
     body: Data = {"kind": _KIND_OF[type(value)]} if isinstance(value, Event) else {}
     for name, field in _fields(value.__class__).items():
-        if (item := getattr(value, name)) != field.default:
+        item = getattr(value, name)
+        if item is not field.default and item != field.default:  # Comparing two meters is slow.
             body[name] = _encode_typed(item) if field.decode else item
     return body
 

@@ -84,13 +84,16 @@ class ModelCaller:
         plan = planning.plan(call, self._settings, self._client, circumstances)
         if queue and any(name.startswith("per_day") for name in limits):
             queue.release_reservations(plan.endpoint)
-        began = ModelCallBegan(step=call.step, reservation=self._reservation(plan))
         has_cache = state.start.row or not (state.start.kind == "chat" or state.start.forked_from)
-        self._announced = announced = self._with_cache(plan, began, state) if has_cache else _Announced(plan, began)
+        if has_cache:
+            announced = self._with_cache(plan, state)
+        else:
+            announced = _Announced(plan, ModelCallBegan(step=call.step, reservation=self._reservation(plan)))
+        self._announced = announced
         over_budget = None if announced.is_paid_for else budgets.for_run(limits, state, announced.began.reservation)
         return over_budget or announced.began
 
-    def _with_cache(self, plan: Plan, began: ModelCallBegan, state: State) -> _Announced:
+    def _with_cache(self, plan: Plan, state: State) -> _Announced:
         """The call may be answered from the cache, be queued already, be deferred now, or go ahead as a probe."""
         queue, queued, key = self._shared.queue, state.queued, _reuse_key(plan, state)
         if queue and queued and queued.reuse_key and queue.holds(queued.reuse_key):
@@ -98,7 +101,13 @@ class ModelCaller:
         # A step that is tried again wants another reply. So does a `run` with no key, which is new work each time.
         is_keyless_run = state.start.row is None and state.start.record_key is None
         fresh = (state.start.fresh or self._is_second_try or is_keyless_run) and not queued
-        began = replace(began, reuse_key=key, fresh=fresh, wanted=Wanted(plan.max_tokens, plan.endpoint.is_local))
+        began = ModelCallBegan(
+            step=plan.call.step,
+            reservation=self._reservation(plan),
+            reuse_key=key,
+            fresh=fresh,
+            wanted=Wanted(plan.max_tokens, plan.endpoint.is_local),
+        )
         if queue and queue.holds(key):
             return _Announced(plan, self._deferred(began, plan), is_paid_for=True)
         if not (queue and queue.defers):
@@ -132,7 +141,9 @@ class ModelCaller:
         outcome = self._shared.head_start.send(began.step, send) if plan.shared_tokens else send()
         if self._announced.is_probe and outcome.fault and outcome.fault.cause == "request" and not outcome.is_too_long:
             outcome = replace(outcome, fault=replace(outcome.fault, cause="setup", next_step=_AFTER_PROBE))
-        return replies.judge(outcome, plan, Meter("live", seconds=time.perf_counter() - started))
+        seconds = time.perf_counter() - started
+        meter = Meter("live", model=plan.model.id, is_local=plan.endpoint.is_local, seconds=seconds)
+        return replies.judge(outcome, plan, meter)
 
     def _collect(self, plan: Plan, began: ModelCallBegan) -> Reply | Failure | None:
         assert self._shared.queue is not None and began.reuse_key is not None
@@ -141,13 +152,14 @@ class ModelCaller:
         outcome = message_batches.outcome_of(result, plan.endpoint)
         if outcome.blames_schema and plan.schema_key:
             self._traffic.refused_schemas.add(plan.schema_key)
-        return replies.judge(outcome, plan, Meter("live", deferred=True))
+        meter = Meter("live", model=plan.model.id, is_local=plan.endpoint.is_local, deferred=True)
+        return replies.judge(outcome, plan, meter)
 
     def _send(self, plan: Plan, on_text: OnText | None) -> CallAttempt:
-        refused, schema = self._traffic.refused_schemas, plan.schema_key
-        was_refused = schema in refused
+        refused = self._traffic.refused_schemas
+        was_refused = bool(refused) and plan.schema_key in refused
         outcome = self._persist(plan, was_refused, on_text)
-        if outcome.blames_schema and schema and not was_refused:
+        if outcome.blames_schema and not was_refused and (schema := plan.schema_key):
             outcome = self._persist(plan, True, on_text)
             if outcome.message:
                 refused.add(schema)

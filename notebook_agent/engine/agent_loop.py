@@ -14,7 +14,7 @@ from notebook_agent.definitions.code.functions import NOT_APPLIED, Function, is_
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine import asking, attachments, planned_writes
 from notebook_agent.engine.binding import once_key
-from notebook_agent.engine.conversation import Conversation, ProposalState, tool_calls
+from notebook_agent.engine.conversation import Conversation, ProposalState
 from notebook_agent.engine.driver import Move
 from notebook_agent.engine.event_fields import CODE, Call
 from notebook_agent.engine.events import Applied, Called, Calling, Closed, Event, Failed, Heard, Proposed, Spoke
@@ -34,7 +34,7 @@ def capped(text: str, most: int) -> str:
 
 def ends_turn(agent: Agent, worked: list[str]) -> bool:
     """Whether a round in which these tools worked is the last of its turn."""
-    return any(tool.ends_turn for name, tool in agent.tools.items() if name in worked)
+    return any(agent.tools[name].ends_turn for name in worked if name in agent.tools)
 
 
 def called(step: str, call: Call, answer: Result | Failure, most: int) -> Called:
@@ -285,8 +285,15 @@ class AgentLoop:
 
     def _spoke(self, reply: Reply) -> list[Event]:
         blocks = [self._with_new_id(block) for block in reply.blocks or []]
-        ids = [call.id for call in tool_calls(blocks)]
+        ids = [block["id"] for block in blocks if block["type"] == "tool_use"]
         if len(set(ids)) < len(ids):
             return self._broken(Failure(Fault("the model gave two tool calls the same id", "provider"), reply.meter))
-        spoke = Spoke(step=self.step, meter=reply.meter, text=reply.text, blocks=blocks)
-        return [replace(spoke, deltas=reply.deltas, stop_reason=reply.stop_reason)]
+        spoke = Spoke(
+            step=self.step,
+            meter=reply.meter,
+            text=reply.text,
+            blocks=blocks,
+            deltas=reply.deltas,
+            stop_reason=reply.stop_reason,
+        )
+        return [spoke]

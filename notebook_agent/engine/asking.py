@@ -50,8 +50,9 @@ def ask(gate: GateStep, pipeline: Pipeline, state: State, binder: Binder, world:
         panel=gate.panel,
     )
     record, gates = world.record(), [step.name for step in pipeline.steps_of(GateStep)]
-    changed = notices.of_changed_approvers(asked, state, record, gates)
-    return notices.as_request(replace(asked, warnings=asked.warnings + changed), state, record)
+    if changed := notices.of_changed_approvers(asked, state, record, gates):
+        asked = replace(asked, warnings=asked.warnings + changed)
+    return notices.as_request(asked, state, record)
 
 
 def _drafted(pipeline: Pipeline, state: State, gate: GateStep) -> Draft | None:
@@ -139,4 +140,6 @@ def approved_call(state: State, step: str) -> Data | None:
 
 def edited_names(state: State, step: Step) -> frozenset[str]:
     """The names that this model step would set, although they hold a person's edit."""
+    if not state.edits:
+        return frozenset()
     return frozenset().union(*state.edits.values()) & {"ai_output", "ai_raw", step.save_as}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
@@ -10,15 +10,17 @@ from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, files_in
 
 
-def blocks(parts: Iterable[str | File]) -> list[Data] | None:
+def blocks(parts: Sequence[str | File]) -> list[Data] | None:
     """The content of a message, or None if it is all text. The services refuse a blank block."""
+    if not any(isinstance(part, File) for part in parts):
+        return None
     found: list[Data] = []
     for is_text, group in groupby(parts, lambda part: isinstance(part, str)):
         if not is_text:
             found += [{"type": "file", "file": file} for file in group]
         elif (text := "".join(map(str, group))).strip():
             found.append({"type": "text", "text": text})
-    return found if any(map(file_of, found)) else None
+    return found
 
 
 def file_of(block: Any) -> File | None:
@@ -28,7 +30,8 @@ def file_of(block: Any) -> File | None:
 
 def tool_content(text: str, result: Any) -> str | list[Data]:
     """What the model is told of a tool's result, and then the files in it."""
-    return blocks([text, *files_in(result)]) or text
+    files = files_in(result)
+    return (files and blocks([text, *files])) or text
 
 
 def as_blocks(content: str | list[Data]) -> list[Data]:

@@ -176,7 +176,8 @@ def retry(state: State, reply_limits: str) -> list[Event]:
 
 def take_mended_code(state: State, steps: Steps, again: bool) -> list[Event]:
     mended = redefining.mended(state, steps, again)
-    return [] if first_change(state.definitions, mended) is None else [Defined(steps=mended)]
+    is_same = mended is state.definitions or first_change(state.definitions, mended) is None
+    return [] if is_same else [Defined(steps=mended)]
 
 
 def take_names(state: State, named: Named) -> list[Event]:

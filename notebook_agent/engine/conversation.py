@@ -122,7 +122,10 @@ class Conversation:
             proposal.reason = "It had already been done under its key, so it did not run again."
 
     def first(self, status: Status) -> ProposalState | None:
-        return next((proposal for proposal in self.recent.values() if proposal.status == status), None)
+        for proposal in self.recent.values():
+            if proposal.status == status:
+                return proposal
+        return None
 
 
 def _reminder(write: Called) -> str:

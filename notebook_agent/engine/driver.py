@@ -88,6 +88,8 @@ class Journal:
         self.listener: Listener | None = None
 
     def record(self, events: list[Event]) -> None:
+        if not events:
+            return
         for event in events:
             self.state.apply(event)
         self.store.append(events)

@@ -9,7 +9,7 @@ from typing import Literal
 from notebook_agent.base.values import Data, as_text
 from notebook_agent.definitions.outline import StepOutline
 from notebook_agent.engine.conversation import Conversation
-from notebook_agent.engine.event_fields import Draft, Edit
+from notebook_agent.engine.event_fields import NO_METER, Draft, Edit
 from notebook_agent.engine.events import (
     Acted,
     Applied,
@@ -56,6 +56,11 @@ from notebook_agent.engine.history import History
 Status = Literal["ready", "waiting", "queued", "completed", "skipped", "failed", "in_doubt"]
 Finish = Acted | Replied | Concluded | Gathered | Bypassed | Decided | Kept
 _ENDED: dict[type[Event], Status] = {Completed: "completed", Stopped: "skipped", Failed: "failed"}
+# These change how the run stands as a whole. Every other event belongs to the attempt that counts.
+_OF_THE_RUN = frozenset({
+    Started, Defined, ModelCallBegan, ReadBegan, WriteBegan, Paced, Named, Labelled, Endorsed, Rewound, Retried,
+    Reopened, EditJudged, Resolved,
+})  # fmt: skip
 _UNSTARTED = Started(id="", name="")
 
 
@@ -96,7 +101,7 @@ class State:
         self.history = History()
         self.has_asked = False
         self.label: Labelled | None = None  # The latest.
-        self.endorsements: list[Endorsed] = []
+        self.endorsements: tuple[Endorsed, ...] = ()
         self._reset()
         for event in events:
             self.apply(event)
@@ -110,7 +115,7 @@ class State:
         self.pending: Asked | None = None
         self.spawned: Spawned | None = None  # The children of the step at hand.
         self.ending: Ending | None = None
-        self.rejected: list[ReplyRejected] = []  # Replies to the step at hand that did not fit.
+        self.rejected: tuple[ReplyRejected, ...] = ()  # Replies to the step at hand that did not fit.
         self.received: ReplyReceived | None = None  # A reply whose validators and checks have yet to run.
         self.unjudged_edit: Decided | None = None  # An approval that counts only once its edit has passed them.
         self.feedback: dict[str, list[tuple[str, str]]] = {}  # Each draft of a step, and what a person said of it.
@@ -143,6 +148,13 @@ class State:
     def apply(self, event: Event) -> None:
         self.events.append(event)
         self.history.apply(event)
+        if type(event) in _OF_THE_RUN:
+            self._apply_to_run(event)
+        else:
+            self._count(event)
+            self._fold(event)
+
+    def _apply_to_run(self, event: Event) -> None:
         match event:
             case Started():
                 self.start, self.stepped = event, event.stepped
@@ -156,7 +168,7 @@ class State:
             case Labelled():
                 self.label = event
             case Endorsed():
-                self.endorsements.append(event)
+                self.endorsements += (event,)
             case Defined():
                 self.definitions = event.steps
                 if isinstance(self.ending, Completed):
@@ -174,17 +186,16 @@ class State:
                 *earlier, decided = self.current
                 assert isinstance(decided, Decided)
                 self._refold([*earlier, replace(decided, edit=event.edit)] if event.edit else earlier)
-            case Resolved():
+            case _:
+                assert isinstance(event, Resolved)
                 self.open = self.may_repeat = None
                 if self.failure and self.failure.step == event.step:
                     self._retry()
-            case _:
-                self._count(event)
-                self._fold(event)
 
     def _count(self, event: Event) -> None:
-        self.tokens += event.meter.tokens
-        self.cost += event.meter.cost or 0.0
+        if event.meter is not NO_METER:
+            self.tokens += event.meter.tokens
+            self.cost += event.meter.cost or 0.0
         if isinstance(event, Decided):  # Deciding one proposal says nothing of another's write that is in doubt.
             is_repeat = event.request.repeats and event.action == "approve"
             self.may_repeat = (event.request.before or event.step) if is_repeat else None
@@ -229,19 +240,19 @@ class State:
             self.received = None
         self.current.append(event)
         match event:
-            case ReplyReceived():
-                self.received = event
+            case Acted() | Replied():
+                self._visit(event.step)
+                self._finish(event)
             case Heard() | Spoke() | Calling() | Called() | Proposed() | Applied() | Closed():
                 self.conversation = self.conversation or Conversation([])
                 self.conversation.apply(event)
                 if isinstance(event, Called):  # An approval of one call of a tool is used up by that call.
                     self.approvals = [each for each in self.approvals if each.request.before != event.step]
-            case Acted() | Replied():
-                self._visit(event.step)
-                self._finish(event)
+            case ReplyReceived():
+                self.received = event
             case ReplyRejected():
                 self._visit(event.step)
-                self.rejected.append(event)
+                self.rejected += (event,)
             case Asked():
                 self.pending = event
             case Decided():
@@ -266,7 +277,7 @@ class State:
         if not isinstance(event, Bypassed):
             self.data = self.data | event.changes
         self.rewriting = self.conversation = self.spawned = None
-        self.rejected = []
+        self.rejected = ()
         self.kept.pop(event.step, None)
         self.edits.pop(event.step, None)
 

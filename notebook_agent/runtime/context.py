@@ -18,8 +18,8 @@ from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine.driver import Children
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment
+from notebook_agent.runtime.offline import memory
 from notebook_agent.runtime.offline.folders import Shelf
-from notebook_agent.runtime.offline.memory import MemoryStore
 from notebook_agent.runtime.session import OpenStore, Session
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Context:
 
     def store_opener(self, run_id: str, live: bool) -> OpenStore:
         if not live:
-            return lambda state, is_new: MemoryStore()
+            return memory.open_store
         from notebook_agent.store.run_store import RunStore
 
         return partial(RunStore, self.database, run_id)

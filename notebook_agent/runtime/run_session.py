@@ -97,9 +97,9 @@ class RunSession(FamilySession):
             self.halted,
             self.context.child_runs(self, setup, how),
         )
-        if isinstance(source, FixtureSource) and (
-            misses := golden_rules.agent_misses(setup.pipeline, self.state, source)
-        ):
+        if not (isinstance(source, FixtureSource) and source.playbacks):
+            return
+        if misses := golden_rules.agent_misses(setup.pipeline, self.state, source):
             fault = Fault("\n".join(map(str, misses)), "test")
             self.journal.record([Failed(step=next(iter(source.playbacks)), fault=fault)])
 

@@ -30,7 +30,7 @@ def open_run(
     """For `run` and `start`. With the same key, data and definitions it is the same run, and otherwise a new one."""
     keep_files(setup, data)
     earlier = _runs_under(setup, key) if key else []
-    if found := rows.for_run(Candidate(data, setup.pipeline, setup.steps, setup.variant), earlier):
+    if earlier and (found := rows.for_run(Candidate(data, setup.pipeline, setup.steps, setup.variant), earlier)):
         session = setup.context.offline[found.id] if setup.case else RunSession(setup.context, found.id)
         assert isinstance(session, RunSession)
         return Opened(session, is_reopened=True)
@@ -39,8 +39,19 @@ def open_run(
             f"a write of run {in_doubt.id}, which has the same key, is under way or in doubt, so no run was started.",
             next_step=f"Find out whether it happened, then say `resolve {in_doubt.id} --done` or `--retry`.",
         )
-    start = Started(id="", name="", data=data, key=key, record_key=key, scenario=scenario, stepped=stepped)
-    return Opened(start_run(setup, start, earlier), is_reopened=False)
+    live = setup.case is None
+    start = Started(
+        id=setup.context.new_id(live),
+        name=setup.pipeline.name,
+        live=live,
+        variant=setup.variant,
+        data=data,
+        key=key,
+        record_key=key,
+        scenario=scenario,
+        stepped=stepped,
+    )
+    return Opened(_create(setup, start, earlier), is_reopened=False)
 
 
 def keep_files(setup: RunSetup, data: Data) -> None:
@@ -52,10 +63,15 @@ def keep_files(setup: RunSetup, data: Data) -> None:
 
 
 def start_run(setup: RunSetup, start: Started, earlier: Sequence[EarlierRun]) -> RunSession:
-    """A new run of a record closes the `earlier` ones that wait. Raises Raced."""
+    """Start a run with a new id, and with the name and the variant of `setup`. Raises Raced."""
     context, live = setup.context, setup.case is None
     start = replace(start, id=context.new_id(live), name=setup.pipeline.name, live=live, variant=setup.variant)
-    if not (live and start.record_key):
+    return _create(setup, start, earlier)
+
+
+def _create(setup: RunSetup, start: Started, earlier: Sequence[EarlierRun]) -> RunSession:
+    """A new run of a record closes the `earlier` ones that wait. Raises Raced."""
+    if not (start.live and start.record_key):
         return RunSession.create(setup, start)
     older = tuple(run.id for run in rows.to_supersede(earlier, setup.variant) if not start.is_trial)
     follows = earlier[0].id if earlier else None

@@ -139,7 +139,8 @@ class Mapper:
     def _start_offline(self, setup: RunSetup, row: Row, recorded: RecordedRows) -> None:
         if not row.error and (case := recorded.case_for(row)):
             data = playable(row.data, case.input, case.match)
-            row.session = open_run(replace(setup, case=case), data).session
+            setup = replace(setup, case=case)
+            row.session = open_run(setup, data).session
             row.session.row = case
             self.resume(row, setup)
 
@@ -161,9 +162,11 @@ class Mapper:
     def resume(self, row: Row, setup: RunSetup, fixtures_decide: bool = False) -> None:
         if (session := row.session) is None:
             return
+        if setup.case is not session.row:
+            setup = replace(setup, case=session.row)
         session.halted = self._is_stopped
         try:
-            session.resume(replace(setup, case=session.row), decides=every_gate if fixtures_decide else None)
+            session.resume(setup, decides=every_gate if fixtures_decide else None)
         finally:
             session.halted = None
         if failure := session.state.failure:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from notebook_agent.base.values import digest
@@ -46,7 +45,7 @@ class RecordedRows:
                 next_step="Map with live=True, then batch.save(name).",
             )
         cases = [case for case in cases if scenario in (None, case.group)]
-        self._found = _lines_for(rows, [_Line(case, case.match.columns) for case in cases])
+        self._found = _lines_for(rows, (_Line(case, case.match.columns) for case in cases))
         if lost := [row for row in rows if row not in self._found and "run_id" in row.data]:
             # An earlier batch's run ids and costs are others offline.
             ignored = {name for name in lost[0].data if is_spending(name)} - used_columns(pipeline, lost[0].data)
@@ -73,19 +72,20 @@ class RecordedRows:
         return found[0]
 
 
-def _lines_for(rows: Sequence[Row], saved_lines: list[_Line]) -> dict[Row, dict[str, Case]]:
+def _lines_for(rows: Sequence[Row], saved_lines: Iterable[_Line]) -> dict[Row, dict[str, Case]]:
     """For each row, its line in each file. Rows that are equal in the saved columns take their lines in order."""
     saved: dict[tuple[str, ...] | None, dict[str, dict[str, list[Case]]]] = {}  # By columns, input and file.
     for case, columns in saved_lines:
-        # A stand-in may be another row's value.
-        for content in case.match.originals or [fingerprint(narrowed(case.input, columns))]:
+        given = case.input if columns is None else narrowed(case.input, columns)
+        for content in case.match.originals or [fingerprint(given)]:  # A stand-in may be another row's value.
             saved.setdefault(columns, {}).setdefault(content, {}).setdefault(case.group, []).append(case)
     found: dict[Row, dict[str, Case]] = {}
     for columns, by_content in saved.items():
-        seen: Counter[str] = Counter()
+        seen: dict[str, int] = {}
         for row in rows:
             content = row.content if columns is None else fingerprint(narrowed(row.data, columns))
+            earlier = seen.get(content, 0)
             for file, lines in by_content.get(content, {}).items():
-                found.setdefault(row, {}).setdefault(file, lines[min(seen[content], len(lines) - 1)])
-            seen[content] += 1
+                found.setdefault(row, {}).setdefault(file, lines[min(earlier, len(lines) - 1)])
+            seen[content] = earlier + 1
     return found

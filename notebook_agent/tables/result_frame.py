@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -171,7 +172,7 @@ def build(
         ]
         columns |= _output_columns(mapper, records, MODEL_OUTPUT) | {"edited": "boolean"}
     added, added_columns = _added(mapper, chosen, has_decisions=more_columns is None)
-    for record, cells in (*zip(records, added, strict=True), *zip(records, more, strict=False)):
+    for record, cells in chain(zip(records, added, strict=True), zip(records, more, strict=False)):
         record |= cells
     table = mapper.table if positions is None else mapper.table.iloc[list(positions)]
     return beside(table, records, columns | added_columns | SPENT | (more_columns or {}))

@@ -66,10 +66,10 @@ def read(table: pd.DataFrame, key: Any = None, pipeline: Pipeline | None = None)
     columns = {name: frames.cells(table.iloc[:, n]) for n, name in enumerate(names)}
     rows = [_row({name: cells[at] for name, cells in columns.items()}, used) for at in range(len(table))]
     keyed = {name: table.iloc[:, names.index(name)] for name in key_columns(key)}
-    seen: Counter[str] = Counter()
+    seen: dict[str, int] = {}
     for row, value in zip(rows, _given_keys(keyed) if keyed else _content_keys(rows), strict=True):
-        row.key, row.occurrence = value, seen[row.content]
-        seen[row.content] += 1
+        row.key, row.occurrence = value, seen.get(row.content, 0)
+        seen[row.content] = row.occurrence + 1
     return rows
 
 
@@ -92,9 +92,13 @@ def _row(cells: Data, used: set[str]) -> Row:
 
 def _content_keys(rows: Sequence[Row]) -> list[str]:
     """The keys that the rows have when no column gives them one."""
-    odd = ({name: cell.fingerprint for name, cell in row.odd.items()} for row in rows)
-    suffixes = [f"-{digest(each)[: keys.CONTENT_KEY_CHARS]}" if each else "" for each in odd]
+    suffixes = [_suffix(row.odd) if row.odd else "" for row in rows]
     return keys.keyless_rows((row.content for row in rows), suffixes)
+
+
+def _suffix(odd: dict[str, OddCell]) -> str:
+    fingerprints = {name: cell.fingerprint for name, cell in odd.items()}
+    return f"-{digest(fingerprints)[: keys.CONTENT_KEY_CHARS]}"
 
 
 def key_columns(key: Any) -> tuple[str, ...]:

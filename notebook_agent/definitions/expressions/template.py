@@ -183,8 +183,10 @@ class _Rendering:
             if self.size > limits.TEMPLATE_CHARS:
                 raise Unfit(f"the text passes the limit of {limits.TEMPLATE_CHARS:,} characters. Pass less data")
             self.pieces.append(part)
-            # A list, a record or a table that holds files is text with their labels in it, and the files follow.
-            self.parts += [value] if isinstance(value, File) else [part, *files_in(value)]
+            if value is None or type(value) is str:
+                self.parts.append(part)
+            else:  # A list, a record or a table that holds files is text with their labels in it, and the files follow.
+                self.parts += [value] if isinstance(value, File) else [part, *files_in(value)]
 
     def section(self, tag: _Tag, value: Any, path: str | None, scopes: list[_Scope]) -> None:
         if isinstance(value, Frame):

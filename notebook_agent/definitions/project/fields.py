@@ -21,13 +21,13 @@ class Fields:
     def __init__(self, given: Any, what: str, place: Place) -> None:
         self.what = what
         self._lines = getattr(given, "lines", {})
-        self.place = place._replace(line=self._lines.get(None, place.line))
+        self.place = place._replace(line=self._lines[None]) if None in self._lines else place
         if not isinstance(given, dict) or not all(isinstance(key, str) for key in given):
             raise self.fault(None, f"expected a mapping of keys to values, but found {brief(given, 60)}.")
         self.given: dict[str, Any] = given
 
     def at(self, key: str | None) -> Place:
-        return self.place._replace(line=self._lines.get(key, self.place.line))
+        return self.place._replace(line=self._lines[key]) if key in self._lines else self.place
 
     def fault(self, key: str | None, cause: str, next_step: str = "") -> ProjectError:
         cause = f"{self.what}: {cause}" if self.what else cause

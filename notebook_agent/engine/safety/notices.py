@@ -44,6 +44,8 @@ def _content(write: ShownWrite) -> Data:
 
 def telling(asked: Asked, state: State, record: Record) -> Asked:
     news = untold(asked, asked.writes, state, record)
+    if not news and not asked.warnings:
+        return asked
     written = _last_few([it.sentence for it in news if it.fact.writes], "This key has {} earlier writes too.")
     skipped = _last_few([it.sentence for it in news if it.fact.skipped], "This key has {} earlier skips too.")
     warnings = dict.fromkeys([*asked.warnings, *written, *skipped])

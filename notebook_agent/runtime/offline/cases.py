@@ -40,7 +40,7 @@ class Case(NamedTuple):
     fixtures: dict[str, Fixture]
     expect: Data
     is_row: bool = False
-    match: matching.Match = matching.Match()
+    match: matching.Match = matching.WHOLE
     expects_nothing: bool = False  # It has an `_expect.json`, which is empty.
 
     def file(self, step: str) -> str:
@@ -152,7 +152,7 @@ def computed_steps(pipeline: Pipeline, case: Case) -> set[str]:
 
 def _match(case: RawCase) -> matching.Match:
     found = case.files.get("_match")
-    return matching.read(found.value, found.label) if found else matching.Match()
+    return matching.read(found.value, found.label) if found else matching.WHOLE
 
 
 def _input(raw: Raw) -> Data:

@@ -39,10 +39,11 @@ def for_step(step: Step, value: Any, label: str) -> list[Any]:
         raise ProjectError(
             "the array is empty.", place=FixturePlace(label), next_step="Add an entry, or remove the file."
         )
-    listed = value if isinstance(value, list) else [value]
+    if not isinstance(value, list):
+        return [_entry(Fields(value, "", FixturePlace(label)), step)]
     return [
-        _entry(Fields(entry, f"entry {n}" if len(listed) > 1 else "", FixturePlace(label)), step)
-        for n, entry in enumerate(listed, 1)
+        _entry(Fields(entry, f"entry {n}" if len(value) > 1 else "", FixturePlace(label)), step)
+        for n, entry in enumerate(value, 1)
     ]
 
 
@@ -53,8 +54,10 @@ def _entry(fields: Fields, step: Step) -> Data:
 
 
 def _error(fields: Fields) -> Data | None:
+    if not isinstance(fields.given.get("error"), str):
+        return None
     keys = [key for key in fields.given if key not in COMMENTS]
-    return {"error": fields.needed("error")} if keys == ["error"] and isinstance(fields.given["error"], str) else None
+    return {"error": fields.needed("error")} if keys == ["error"] else None
 
 
 def _reply(fields: Fields) -> Data:

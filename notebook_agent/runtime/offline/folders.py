@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -23,6 +23,7 @@ from notebook_agent.runtime.offline.fixture_files import FixtureFiles
 
 DEFAULT = "default"
 CONTRACT = "_contract"
+_SPECIAL_FILES = {"input": "_input", "expect": "_expect", "match": "_match"}  # By their keys in a saved row.
 
 
 class Raw(NamedTuple):
@@ -33,7 +34,7 @@ class Raw(NamedTuple):
 class RawCase(NamedTuple):
     label: str
     files: dict[str, Raw]  # By name, without ".json".
-    others: list[str]  # Files that are not JSON.
+    others: Sequence[str]  # Files that are not JSON.
     group: str  # What --scenario calls it.
     is_row: bool = False
     broken: Mapping[str, ProjectError] = MappingProxyType({})  # The files that do not load, by name.
@@ -94,13 +95,14 @@ class Folder:
 
     def _case(self, folder: Path, group: str) -> RawCase:
         broken: dict[str, ProjectError] = {}
-        case = RawCase(self.layout.label(folder), {}, [], group, broken=broken)
+        others: list[str] = []
+        case = RawCase(self.layout.label(folder), {}, others, group, broken=broken)
         for path in self.snapshot.entries(folder):
             label = f"{case.label}/{path.name}"
             if path.is_dir():
                 continue
             if path.suffix.strip().lower() != ".json":
-                case.others.append(path.name)
+                others.append(path.name)
                 continue
             try:
                 if path.stem in case.files:
@@ -157,29 +159,33 @@ class Folder:
             self.warnings.append(f"{case.label} has no fixture, so it tests nothing. Save it again, or remove it")
 
     def _read_rows(self, path: Path) -> None:
-        label = self.layout.label(path)
+        label, group = self.layout.label(path), path.stem
         lines = self.snapshot.text(path, limits.CASES_BYTES).split("\n")
         if not any(map(str.strip, lines)):
             raise ProjectError(
                 f"{label} has no cases.", file=label, next_step="Save the batch again, or remove the file."
             )
         for n, line in enumerate(lines, 1):
-            if line.strip():
-                with self._aside(name := f"{path.stem}:{n}", path.stem):
-                    if name in self.cases:
-                        twin = self.cases[name].label
-                        raise ProjectError(
-                            f"{label}:{n} and {twin} have one name.", file=label, next_step="Rename one."
-                        )
-                    self.cases[name] = row_case(self._load(line, label, n), Place(label, n), path.stem)
+            if not line.strip():
+                continue
+            name = f"{group}:{n}"
+            try:
+                if name in self.cases:
+                    twin = self.cases[name].label
+                    raise ProjectError(f"{label}:{n} and {twin} have one name.", file=label, next_step="Rename one.")
+                self.cases[name] = row_case(self._load(line, label, n), Place(label, n), group)
+            except ProjectError as error:
+                self.broken.append(BrokenFile(name, group, error))
 
 
 def row_case(line: Any, place: Place, group: str) -> RawCase:
     fields, at = Fields(line, "", place), str(place)
     fields.only(("key", "input", "fixtures", "expect", "match"))
     files = {step: Raw(f"{at} ({step})", value) for step, value in fields.section("fixtures").given.items()}
-    files |= {f"_{key}": Raw(at, fields.given[key]) for key in ("input", "expect", "match") if key in fields.given}
-    return RawCase(at, files, [], group, is_row=True)
+    for key, file in _SPECIAL_FILES.items():
+        if key in fields.given:
+            files[file] = Raw(at, fields.given[key])
+    return RawCase(at, files, (), group, is_row=True)
 
 
 def _is_accounted_for(name: str) -> bool:

@@ -128,8 +128,9 @@ def _calls_and_results(turn: Turn, wanted: list[ToolCall], played: Played, resul
         lines = [f"\n  - {call.tool}({brief(call.args)})" for call in wanted if not _among(call, made)]
         lines += [f"\n  + {call.tool}({brief(call.args)})" for call in made if not _among(call, wanted)]
         yield "the calls made (+) are not those recorded (-)" + ("".join(lines) or ": their order differs")
+    wanted_ids = {call.id for call in wanted}
     for call_id in turn.results:
-        if not any(call.id == call_id for call in wanted):
+        if call_id not in wanted_ids:
             yield f"results records the call {call_id}, which was never made"
 
 
@@ -221,6 +222,8 @@ def _drift(now: Data, recorded: Data) -> str:
     key = "data" if now["ok"] else "error"
     if now["ok"] != recorded["ok"]:
         return f"it is {contrast(now[key], recorded.get('error', recorded.get('data')))}"
+    if same(now[key], recorded[key]):
+        return ""
     return "; ".join(f"{path} is {contrast(a, b)}" for path, a, b in differences(now[key], recorded[key], key)[:5])
 
 
@@ -231,6 +234,8 @@ def _wording(agent: Agent, turn: Turn, is_ended: bool) -> Iterator[str]:
 
 def wording_faults(agent: Agent, text: str, is_beside_call: bool) -> Iterator[str]:
     """What is said beside a call that ends the turn is no answer, but it is the last that the user reads."""
+    if not (agent.must_say_one_of or agent.never_say):
+        return
     answer = without_thinking(text).casefold()
     required = () if is_beside_call else agent.must_say_one_of
     if required and not any(phrase.casefold() in answer for phrase in required):

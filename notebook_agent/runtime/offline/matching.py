@@ -27,6 +27,9 @@ class Match(NamedTuple):
         return bool(self.originals) and fingerprint(narrowed(data, self.columns)) in self.originals
 
 
+WHOLE = Match()
+
+
 def read(value: Any, label: str) -> Match:
     fields = Fields(value, "match", Place(label))
     fields.only(Match._fields, ("_comment", "$comment"))
@@ -49,7 +52,7 @@ def playable(data: Data, saved_input: Data, match: Match) -> Data:
 
 
 def of_trace(trace: Trace) -> Match:
-    return read(trace.raw["match"], trace.label) if "match" in trace.raw else Match()
+    return read(trace.raw["match"], trace.label) if "match" in trace.raw else WHOLE
 
 
 def as_recorded(trace: Trace, message: str) -> str:

@@ -9,6 +9,7 @@ from notebook_agent.engine.events import Event
 from notebook_agent.engine.safety.record import Record
 from notebook_agent.engine.safety.verdicts import Verdict
 from notebook_agent.engine.safety.writes import Facts
+from notebook_agent.engine.state import State
 
 
 class MemoryStore:
@@ -38,3 +39,11 @@ class MemoryStore:
 
     def is_held(self) -> bool:
         return False
+
+
+_STORE = MemoryStore()
+
+
+def open_store(state: State, is_new: bool) -> MemoryStore:
+    """Return the store of an offline run. It keeps nothing, so all runs share one."""
+    return _STORE

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from notebook_agent.base.faults import Fault
@@ -27,6 +28,8 @@ from notebook_agent.engine.safety.verdicts import Duplicate
 from notebook_agent.runtime.offline.cases import Case, Fixture
 from notebook_agent.runtime.offline.network_guard import run_pure
 from notebook_agent.runtime.offline.playback import STUB, Playback, unrecorded
+
+_NO_FIXTURE = Meter("stub", why="no fixture")
 
 
 class FixtureSource:
@@ -114,7 +117,7 @@ class FixtureSource:
         # A gate that asks again about one write is not recorded, unless the answer was no.
         is_unrecorded = fixture is None or (asked.before and request.visit >= len(fixture.entries))
         if fixture is None or is_unrecorded or asked.step == asked.before:
-            return Choice("approve", Meter("stub", why="no fixture"))
+            return Choice("approve", _NO_FIXTURE)
         if asked.follows_edit and request.visit >= len(fixture.entries):
             if approvals := [entry for entry in fixture.entries if entry["action"] == "approve"]:
                 return Choice("approve", _meter(fixture), approvals[-1]["text"])  # Its edit was of an older draft.
@@ -137,4 +140,9 @@ class FixtureSource:
 
 
 def _meter(fixture: Fixture) -> Meter:
-    return Meter("fixture", fixture.label)
+    return _meter_of_label(fixture.label)
+
+
+@lru_cache(maxsize=256)
+def _meter_of_label(label: str) -> Meter:
+    return Meter("fixture", label)

@@ -42,7 +42,7 @@ def _misses(key: str, wanted: Any, state: State) -> Iterator[Miss]:
         if (actual := state.status if key == "outcome" else state.ending.step or None) != wanted:
             yield _miss(f"{key}: {contrast(actual, wanted)}")
     elif key == "route":
-        if wanted not in (route := state.route(), *_routes_with_returns(state)):
+        if wanted != (route := state.route()) and wanted not in _routes_with_returns(state):
             yield _miss(f"route: {contrast(route, wanted)}", _route_change(route, wanted))
     elif key == "absent":
         for path in wanted:

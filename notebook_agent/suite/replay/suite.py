@@ -68,7 +68,9 @@ class Suite:
     def tested(self, names: Sequence[str]) -> list[str]:
         """The pipelines and agents whose cases test these, or all. An only child is tested by its parents."""
         self.workspace.refresh()
-        left_out = only_children(self.workspace)
+        return self._with_parents(names, only_children(self.workspace))
+
+    def _with_parents(self, names: Sequence[str], left_out: list[str]) -> list[str]:
         parents = {parent: None for name in names if name in left_out for parent in self.parents(name)}
         return [*(name for name in names if name not in (*left_out, *parents)), *parents] or self.names()
 
@@ -121,9 +123,11 @@ class Suite:
 
     def test(self, names: Sequence[str], options: SuiteOptions) -> list[Verdict]:
         if names:
-            verdicts = [verdict for name in self.tested(names) for verdict in self.test_one(name, options, named=True)]
-            children = [name for name in only_children(self.workspace) if name in names]
-            return verdicts + _unplayed(children, verdicts, options)
+            self.workspace.refresh()
+            left_out = only_children(self.workspace)
+            tested = self._with_parents(names, left_out)
+            verdicts = [verdict for name in tested for verdict in self.test_one(name, options, named=True)]
+            return verdicts + _unplayed([name for name in left_out if name in names], verdicts, options)
         verdicts = [verdict for name in self.names() for verdict in self.test_one(name, options, named=False)]
         if not any(verdict.case not in (CONTRACT_CASE, FILES_CASE) for verdict in verdicts):
             why = "no pipeline or agent is defined. Start with `notebook-agent init`, or %%pipeline define"
@@ -237,7 +241,7 @@ def judge_only_child(name: str, verdicts: Iterable[Verdict]) -> Verdict:
 
 def _unplayed(children: list[str], verdicts: list[Verdict], options: SuiteOptions) -> list[Verdict]:
     """Where cases fail or are passed over, that may be why a child had no item."""
-    if options.scenario is not None or options.reject or not all(verdict.ok for verdict in verdicts):
+    if not children or options.scenario is not None or options.reject or not all(each.ok for each in verdicts):
         return []
     return [verdict for name in children if not (verdict := judge_only_child(name, verdicts)).ok]
 

@@ -46,7 +46,7 @@ class Plan:
         return digest([self.endpoint.url, self.model.id, self.call.schema]) if is_enforced else None
 
     def params(self, schema_in_prompt: bool = False) -> Data:
-        """Raises Unfit if a file cannot be read."""
+        """Return the request to send, with its cache marks and its files. Raises Unfit if a file cannot be read."""
         params = _with_schema_in_prompt(self.plain, self.call) if schema_in_prompt else self.plain
         params = params | {"max_tokens": self.max_tokens}
         if schema_in_prompt or self._is_long_enough_to_cache:  # The schema may make it long enough.

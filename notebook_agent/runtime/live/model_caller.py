@@ -94,7 +94,7 @@ class ModelCaller:
         return over_budget or announced.began
 
     def _with_cache(self, plan: Plan, state: State) -> _Announced:
-        """The call may be answered from the cache, be queued already, be deferred now, or go ahead as a probe."""
+        """Decide whether the call is answered from the cache, is queued already, is deferred, or goes as a probe."""
         queue, queued, key = self._shared.queue, state.queued, _reuse_key(plan, state)
         if queue and queued and queued.reuse_key and queue.holds(queued.reuse_key):
             return _Announced(plan, queued, is_paid_for=True)

@@ -297,7 +297,9 @@ def test_a_write_that_raised_can_be_resolved_after_going_back_and_is_then_not_re
 
 def test_the_cost_of_an_interrupted_call_is_unknown(tickets, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("notebook_agent.models.messages_api._assemble", lambda *_: signal.default_int_handler(2, None))
+        patch.setattr(
+            "notebook_agent.models.protocol.Reception.whole_body", lambda *_: signal.default_int_handler(2, None)
+        )
         start(tickets)
     assert tickets.load().runs()["cost"].isna().all()
     assert tickets.load().open("tickets").resume().status == "waiting"

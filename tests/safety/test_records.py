@@ -1,5 +1,6 @@
 """What `map` does with a row, by what its record has done."""
 
+import json
 import shutil
 import threading
 import time
@@ -205,11 +206,19 @@ def test_a_variant_or_another_persons_definitions_replace_no_request_without_red
 
 def test_a_run_that_was_busy_gives_way_to_a_newer_one(room):
     has_begun, may_end = threading.Event(), threading.Event()
-    room.server.script = [lambda _: (has_begun.set(), may_end.wait(30), says({"reply": "Late."}))[-1]]
+
+    def answer(_):
+        if not has_begun.is_set():
+            has_begun.set()
+            may_end.wait(30)
+        return says({"reply": "Sorry."})
+
+    room.server.otherwise = answer
     older = threading.Thread(target=room.run)
     older.start()
-    has_begun.wait(30)
+    assert has_begun.wait(30)
     new = room.run(ROW | {"amount": 2})
+    assert older.is_alive()
     may_end.set()
     older.join()
     assert room.folder.load().runs(status="waiting")["run_id"].tolist() == [new.id]
@@ -222,6 +231,13 @@ def test_a_trial_shows_its_writes_and_touches_no_record(room, monday):
     assert tried.frame["writes"][3] == [{"action": "send", "args": rows("D")[0] | {"ai_output": {"reply": "Sorry."}}}]
     assert "A real run would call send" in repr(mail.run(ROW, live=True, key="C", trial=True))
     assert (len(room.sent), len(room.folder.load().runs()), statuses(monday)[2]) == (1, before, "waiting")
+
+
+@pytest.mark.parametrize("command", ["run mail --data row.json --key A", "map mail rows.csv --key id --out out.csv"])
+def test_a_trial_from_the_command_line_asks_the_model_and_sends_nothing(room, command):
+    room.folder.write("row.json", json.dumps(ROW)).write("rows.csv", "id,amount\nA,12.5\n")
+    assert room.folder.cli(f"{command} --live --trial").code == 0
+    assert (len(room.server.requests), room.sent, len(room.folder.load().runs())) == (1, [], 0)
 
 
 def test_run_map_trial_and_evaluate_share_their_replies(room):

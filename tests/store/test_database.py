@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from support import racers
-from support.killing import PROCESSES
+from support.killing import PROCESSES, die_while_migrating
 
 import notebook_agent as na
 from notebook_agent.store import migrations, queries, records
@@ -36,39 +36,18 @@ def everything(path):
     return runs.to_csv(), project.approvals().to_csv(), traces, footprints
 
 
-DYING = """
-import itertools, signal, sys
-import notebook_agent as na
-from notebook_agent.store import migrations
-
-upgrade, statements = migrations.upgrade, itertools.count()
-
-def die_at_a_statement(transaction, version):
-    connection = transaction._connection
-    connection.execute("PRAGMA cache_size = 1")  # So that changed pages reach the file before the commit.
-
-    def count(statement):
-        is_a_read = connection.in_transaction and statement.startswith("SELECT")
-        if not is_a_read and next(statements) == int(sys.argv[1]):
-            signal.raise_signal(9)
-
-    connection.set_trace_callback(count)
-    upgrade(transaction, version)
-
-migrations.upgrade = die_at_a_statement
-na.load().open("mail")
-"""
-
-
 def test_a_kill_at_each_statement_of_the_migration_leaves_a_store_that_opens_whole(folder):
     whole, formats = everything(released(folder.path / "whole")), []
     for statement in itertools.count():
-        victim = type(folder)(released(folder.path / str(statement)))
-        if (ran := victim.python("-c", DYING, str(statement))).code == 0:
+        victim = released(folder.path / str(statement))
+        process = PROCESSES.Process(target=die_while_migrating, args=(victim, statement))
+        process.start()
+        process.join()
+        if process.exitcode == 0:
             break
-        assert ran.code == -signal.SIGKILL, ran.output
-        formats += sqlite3.connect(victim.path / FILE).execute("PRAGMA user_version").fetchone()
-        assert everything(victim.path) == whole, statement
+        assert process.exitcode == -signal.SIGKILL
+        formats += sqlite3.connect(victim / FILE).execute("PRAGMA user_version").fetchone()
+        assert everything(victim) == whole, statement
     assert formats == sorted(formats) and formats.count(1) > 10 and formats[-1] == 4
 
 

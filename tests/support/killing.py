@@ -17,6 +17,7 @@ from notebook_agent.definitions.parts import Model
 from notebook_agent.models import messages_api, prices
 from notebook_agent.models.endpoints import Endpoint
 from notebook_agent.runtime.session import Session
+from notebook_agent.store import migrations
 from notebook_agent.store.database import FILE, Database
 from support.model_server import ModelServer
 from support.shop import TICKET, Mailbox, crm_rows
@@ -24,12 +25,32 @@ from support.shop import TICKET, Mailbox, crm_rows
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
     ["anthropic", "genai_prices", "jsonschema", "pytest"]
-    + [f"notebook_agent.{name}" for name in ("api.batch", "api.project", "live.source", "store.run_store")]
+    + [f"notebook_agent.{name}" for name in ("api.batch", "api.loading", "runtime.live.source", "store.run_store")]
 )
 
 
 def _die() -> None:
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+def die_while_migrating(path: Path, statement: int) -> None:
+    """Open the run `mail` of an old store, and die at that statement of its migration. Reads are not counted."""
+    upgrade, statements = migrations.upgrade, itertools.count()
+
+    def upgrade_or_die(transaction: Any, version: int) -> None:
+        connection = transaction._connection
+        connection.execute("PRAGMA cache_size = 1")  # So that changed pages reach the file before the commit.
+
+        def count(sql: str) -> None:
+            is_a_read = connection.in_transaction and sql.startswith("SELECT")
+            if not is_a_read and next(statements) == statement:
+                _die()
+
+        connection.set_trace_callback(count)
+        upgrade(transaction, version)
+
+    migrations.upgrade = upgrade_or_die  # type: ignore[assignment]
+    na.load(path).open("mail")
 
 
 def die_at(boundary: int | None) -> None:

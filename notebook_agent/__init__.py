@@ -27,8 +27,9 @@ if _typing.TYPE_CHECKING:
     from notebook_agent.api.estimate import Estimate
     from notebook_agent.api.evaluate import evaluate
     from notebook_agent.api.evaluation import Comparison, Evaluation
+    from notebook_agent.api.loading import load
     from notebook_agent.api.pipeline import Pipeline
-    from notebook_agent.api.project import Project, load
+    from notebook_agent.api.project import Project
     from notebook_agent.api.report import Report
     from notebook_agent.api.run import Request, Run
     from notebook_agent.api.score import Score
@@ -54,7 +55,8 @@ _HOMES = {
     "api.evaluate": ("evaluate",),
     "api.evaluation": ("Comparison", "Evaluation"),
     "api.pipeline": ("Pipeline",),
-    "api.project": ("Project", "load"),
+    "api.loading": ("load",),
+    "api.project": ("Project",),
     "api.report": ("Report",),
     "api.run": ("Request", "Run"),
     "api.score": ("Score",),

@@ -15,7 +15,7 @@ from notebook_agent.base.wording import as_sentence, count, shorten
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.parts import Agent, Settings
 from notebook_agent.definitions.project.code_reach import Sources
-from notebook_agent.definitions.steps import ActionStep, AiStep, EachStep, Pipeline, Step
+from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
 from notebook_agent.errors import ProjectError
 
 _ROWS_NAMED = 3
@@ -85,6 +85,8 @@ def _of_step(step: Step, sources: Sources) -> dict[str, Any]:
         parts["code"] = _code(step.function, sources) if step.function else None
     elif isinstance(step, EachStep) and step.child:
         parts["items"] = [step.over, step.key_as_written, len(step.child.steps)]
+    else:
+        assert isinstance(step, EachStep | GateStep | AgentStep), f"the parts of a {step.type} step are not listed"
     return parts
 
 

@@ -42,19 +42,8 @@ def open_run(
             f"a write of run {in_doubt.id}, which has the same key, is under way or in doubt, so no run was started.",
             next_step=f"Find out whether it happened, then say `resolve {in_doubt.id} --done` or `--retry`.",
         )
-    live = setup.case is None
-    start = Started(
-        id=setup.context.new_id(live),
-        name=setup.pipeline.name,
-        live=live,
-        variant=setup.variant,
-        data=data,
-        key=key,
-        record_key=key,
-        scenario=scenario,
-        stepped=stepped,
-    )
-    return Opened(_create(setup, start, earlier), is_reopened=False)
+    start = Started(id="", name="", data=data, key=key, record_key=key, scenario=scenario, stepped=stepped)
+    return Opened(start_run(setup, start, earlier), is_reopened=False)
 
 
 def keep_files(setup: RunSetup, data: Data) -> None:
@@ -69,14 +58,12 @@ def keep_files(setup: RunSetup, data: Data) -> None:
 
 
 def start_run(setup: RunSetup, start: Started, earlier: Sequence[EarlierRun]) -> RunSession:
-    """Start a run with a new id, and with the name and the variant of `setup`. Raises Raced."""
-    context, live = setup.context, setup.case is None
-    start = replace(start, id=context.new_id(live), name=setup.pipeline.name, live=live, variant=setup.variant)
-    return _create(setup, start, earlier)
+    """Start a run with a new id, and with the name and the variant of `setup`.
 
-
-def _create(setup: RunSetup, start: Started, earlier: Sequence[EarlierRun]) -> RunSession:
-    """A new run of a record closes the `earlier` ones that wait. Raises Raced."""
+    A new run of a record closes the `earlier` ones that wait. Raises Raced.
+    """
+    live = setup.case is None
+    start = replace(start, id=setup.context.new_id(live), name=setup.pipeline.name, live=live, variant=setup.variant)
     if not (start.live and start.record_key):
         return RunSession.create(setup, start)
     older = tuple(run.id for run in rows.to_supersede(earlier, setup.variant) if not start.is_trial)

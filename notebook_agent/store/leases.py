@@ -30,7 +30,7 @@ class Lease:
 
     def take_briefly(self, transaction: Transaction) -> bool:
         """Hold the run for this transaction only, after which nobody holds it. False if another holder is alive."""
-        return self._take(transaction, (None, *self.columns()[1:]))
+        return self._take(transaction, self.columns(is_held=False))
 
     def _take(self, transaction: Transaction, columns: tuple[object, ...]) -> bool:
         taking = "UPDATE runs SET holder = ?, host = ?, pid = ?, until = ? WHERE id = ?"
@@ -45,9 +45,9 @@ class Lease:
         transaction.execute(taking, values)
         return True
 
-    def columns(self) -> tuple[str, str, int, float]:
-        """The holder, host, pid and until of a run that this process has taken."""
-        return self._token, liveness.host(), os.getpid(), time.time() + SECONDS
+    def columns(self, is_held: bool = True) -> tuple[str | None, str, int, float]:
+        """The holder, host, pid and until of a run that this process has taken, and still holds or not."""
+        return self._token if is_held else None, liveness.host(), os.getpid(), time.time() + SECONDS
 
     def renew(self, transaction: Transaction) -> None:
         renewal = time.time() + SECONDS, self._run, self._token

@@ -163,9 +163,7 @@ class RunStore:
 
         def work(transaction: Transaction) -> T:
             if self._is_new:
-                self._create(transaction)
-                if lets_go:
-                    self._lease.release(transaction)
+                self._create(transaction, is_held=not lets_go)
             elif not take(transaction):
                 cause = f"another process took over run {self._run}, so this one stopped."
                 raise Overtaken(cause, next_step="Look at its status.")
@@ -178,7 +176,7 @@ class RunStore:
         self._waiting, self._ended, self._is_new = [], [], False
         return result
 
-    def _create(self, transaction: Transaction) -> None:
+    def _create(self, transaction: Transaction, is_held: bool) -> None:
         start, now = self._state.start, time.time()
         if start.key and start.record_key:
             latest = records.runs(transaction, self._record_id(start.record_key))[:1]
@@ -189,7 +187,7 @@ class RunStore:
         transaction.execute(
             "INSERT INTO runs (id, kind, name, key, record_key, fingerprint, status, step, expires_at, created, "
             "updated, holder, host, pid, until) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (*names, rows.fingerprint_of(self._state), *self._progress(), now, now, *self._lease.columns()),
+            (*names, rows.fingerprint_of(self._state), *self._progress(), now, now, *self._lease.columns(is_held)),
         )
         if start.record_key:
             inherited = records.keys_of(transaction, start.forked_from) if start.forked_from else []

@@ -13,7 +13,8 @@ from typing import Any
 from notebook_agent.api.chat import Chat
 from notebook_agent.api.display import Shown
 from notebook_agent.api.internals import announce, context_of
-from notebook_agent.api.project import Project, load
+from notebook_agent.api.loading import load
+from notebook_agent.api.project import Project
 from notebook_agent.api.run import Run
 from notebook_agent.base import files, jsondoc, limits
 from notebook_agent.base.wording import count, printable

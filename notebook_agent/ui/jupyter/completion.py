@@ -9,7 +9,7 @@ from typing import Any
 from IPython.core import completer
 
 from notebook_agent.api.internals import context_of
-from notebook_agent.api.project import load
+from notebook_agent.api.loading import load
 from notebook_agent.definitions.steps import GateStep
 from notebook_agent.errors import Error
 from notebook_agent.runtime import environment

@@ -7,7 +7,7 @@ from typing import Any
 
 from IPython.core.magic import no_var_expand
 
-from notebook_agent.api.project import load
+from notebook_agent.api.loading import load
 from notebook_agent.errors import UsageError
 from notebook_agent.ui.cli import defining, parser
 from notebook_agent.ui.cli.invocation import invoke

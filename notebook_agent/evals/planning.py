@@ -69,7 +69,8 @@ def _of_table(context: Context, asked: EvalRequest, table: pd.DataFrame) -> Eval
     labels, name, given, shown = [None] * len(table), None, table, table
     if asked.truth is not None and len(table):
         labels, column = truth.labels(table, asked.truth, asked.field), truth.column_of(table, asked.truth)
-        if column is not None and str(column) in rows.key_columns(asked.key):
+        keyed = [truth.column_of(table, name) for name in rows.key_columns(asked.key)]
+        if column is not None and str(column) in keyed:
             raise UsageError(f'"{column}" cannot be both the key and the truth.')
         name = _free_name(table) if column is None else str(column)
         given = table if column is None else table.drop(columns=[column])
@@ -96,7 +97,7 @@ def _candidates(context: Context, asked: EvalRequest, task: Task) -> dict[str, C
     labels = [example.truth for example in task.examples if example.truth is not None]
     is_review = isinstance(asked.truth, Mapper)
     field = asked.field or (truth.label_field(asked.truth.pipeline) if is_review else None)
-    hint = str(getattr(asked.truth, "name", task.truth))
+    hint = asked.truth if isinstance(asked.truth, str) else str(getattr(asked.truth, "name", task.truth))
 
     def scored(subject: Subject) -> str | None:
         return answers.field_of(subject.linked(context.workspace), field, hint, labels) if task.truth else None

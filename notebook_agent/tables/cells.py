@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -17,6 +18,12 @@ from notebook_agent.base.file_value import File
 from notebook_agent.base.values import clean, digest, untyped
 
 _ATOMS = frozenset({str, int, float, bool, type(None)})
+# Excel's own, those of Google Sheets and LibreOffice, and the commonest as other languages' Excel exports them.
+_SPREADSHEET_ERROR = re.compile(
+    r"#(N/[ADB]|NV|Н/Д|GETTING_DATA|#{4,})|Err:5\d\d|#¿?(NAME|NOM|NOMBRE|NOME|NAAM|ИМЯ)\?"
+    r"|#¡?(DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC|BLOCKED|UNKNOWN|FIELD|CONNECT|BUSY|PYTHON|ERROR"
+    r"|WERT|BEZUG|ZAHL|VALEUR|NOMBRE|VALOR|VALORE|RIF|WAARDE|VERW|DEEL/0|ЗНАЧ|ССЫЛКА|ДЕЛ/0|ЧИСЛО)!"
+)
 
 
 class OddCell(NamedTuple):
@@ -24,6 +31,10 @@ class OddCell(NamedTuple):
 
     fingerprint: str  # The same in every process. An object counts only by the name of its class.
     file_error: str | None  # Of the first file in it that cannot be used.
+
+
+def is_spreadsheet_error(cell: Any) -> bool:
+    return isinstance(cell, str) and _SPREADSHEET_ERROR.fullmatch(cell.strip()) is not None
 
 
 def listed(cell: Any, holders: tuple[int, ...] = ()) -> Any:

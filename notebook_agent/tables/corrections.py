@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from notebook_agent.base import jsondoc
 from notebook_agent.base.readings import number_in
@@ -15,13 +15,20 @@ from notebook_agent.errors import DecisionError, ProjectError
 from notebook_agent.tables import result_frame
 from notebook_agent.tables.cells import listed
 from notebook_agent.tables.columns import SPENT
+from notebook_agent.tables.files import csv_text
 from notebook_agent.tables.result_frame import MODEL_OUTPUT, OUTPUT
 from notebook_agent.tables.rows import Row
-from notebook_agent.tables.spreadsheet_trip import could_become
+from notebook_agent.tables.spreadsheet_trip import RespeltDate, could_become, respelt_date
 from notebook_agent.views.requests import shown_writes
 
 # Our columns that only inform. They may differ from one `map` of the same rows to the next.
 _INFORMING = ("status", "error", "edited", "step", "warning", "request", "decision", "note", *SPENT)
+
+
+class ReturnedDate(NamedTuple):
+    column: str
+    date: RespeltDate
+    takes_edits: bool
 
 
 @dataclass
@@ -29,6 +36,7 @@ class Corrections:
     edit: Any  # None if there is none.
     respelt: list[str]  # Columns whose text a spreadsheet seems to have rewritten.
     unread: list[str]  # Columns that the person has added for themselves.
+    dates: list[ReturnedDate]  # Taken for unchanged, which `refuse_swapped_dates` has to confirm.
 
 
 def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
@@ -43,11 +51,13 @@ def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
         outputs = {f"{OUTPUT}.{name}": None for name in asked.drafted.schema.get("properties", ())} | outputs
     fixed = {"draft": asked.draft, "writes": shown_writes(asked)} | result_frame.flat(model_output, MODEL_OUTPUT)
     was_in_a_file = not isinstance(ours.get("writes"), list)
+    given = row.by_column()
     for name, cell in inputs.items():
-        if not could_become(row.data[name], _value(cell, name)):
+        if not could_become(given[name], _value(cell, name)):
             cause = f'its "{name}" was changed, and a decision cannot change the input.'
             raise DecisionError(cause, next_step="Put it back, or skip the row and map a corrected table.")
-    changed, found = {}, Corrections(None, [], [])
+    changed, found = {}, Corrections(None, [], [], _dates(given, inputs, takes_edits=False))
+    found.dates += _dates(outputs, ours, takes_edits=True) if was_in_a_file else []
     for name, cell in ours.items():
         if name in _INFORMING:
             continue
@@ -69,6 +79,28 @@ def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
     if changed:
         found.edit = changed if isinstance(output, dict) else "" if changed[OUTPUT] is None else changed[OUTPUT]
     return found
+
+
+def _dates(old: Data, cells: Data, takes_edits: bool) -> list[ReturnedDate]:
+    dates = {name: respelt_date(old.get(name), cell) for name, cell in cells.items()}
+    return [ReturnedDate(name, date, takes_edits) for name, date in dates.items() if date]
+
+
+def refuse_swapped_dates(dates: list[tuple[Any, ReturnedDate]]) -> None:
+    """Raise if a date, given with its row's label, may have had its day and month swapped by a person.
+
+    4/3/2026 is 2026-03-04 untouched only in a file that puts the day first. The dates that nobody would edit, and those
+    that can be read in only one way, show the file's order.
+    """
+    telling = [it.date for _, it in dates if not (it.takes_edits and it.date.could_be_swapped)]
+    orders = {date.is_day_first for date in telling} - {None}
+    for label, (column, date, _) in dates:
+        if date.could_be_swapped and orders != {date.is_day_first}:
+            raise DecisionError(
+                f'no decision was made, because of the row {label!r}: its "{column}" is {date.cell}, '
+                f"which may be {date.old} with the day and the month swapped.",
+                next_step="Write such dates with the year first, or keep the table as .xlsx.",
+            )
 
 
 def _is_respelt(old: Any, cell: Any) -> bool:
@@ -99,6 +131,8 @@ def _new_value(cell: Any, old: Any, was_in_a_file: bool) -> Any:
     is_number = {type(old), type(cell)} <= {int, float}
     if old == cell if is_number and not was_in_a_file else could_become(old, cell):
         return MISSING
+    if isinstance(old, str) and isinstance(cell, str) and csv_text.guarded(old) != old:
+        return csv_text.unguarded(cell)
     if isinstance(old, str):
         return cell if isinstance(cell, str | None) else as_text(untyped(cell))
     if isinstance(cell, str):

@@ -95,6 +95,7 @@ class _Reader:
         }
         self._returned = ReturnedCells(mapper)
         self._remarks: Counter[str] = Counter()
+        self._dates: list[tuple[Any, corrections.ReturnedDate]] = []
 
     def read(self, frame: pd.DataFrame) -> list[Decision]:
         request, decision = (column_name(self._table, name) for name in ("request", "decision"))
@@ -107,17 +108,18 @@ class _Reader:
         found: dict[str, Decision] = {}
         for label, cells in zip(frame.index, frame.to_dict("records"), strict=True):
             try:
-                if (made := self._decision(cells)) and found.setdefault(made.prepared.request, made) is not made:
+                if (made := self._decision(label, cells)) and found.setdefault(made.prepared.request, made) is not made:
                     raise DecisionError("its request is there twice.", next_step="Take batch.pending again.")
             except (DecisionError, Unfit) as error:
                 raise DecisionError(f"no decision was made, because of the row {label!r}: {error}") from None
+        corrections.refuse_swapped_dates(self._dates)
         if not found and len(frame):
             raise UsageError(f'the column "{shown}" is empty.', next_step="Fill it in with approve, skip or adjust.")
         for remark, rows in self._remarks.items():
             environment.say(f"In {count(rows, 'row')}, {remark}.")
         return list(found.values())
 
-    def _decision(self, cells: dict[Any, Any]) -> Decision | None:
+    def _decision(self, label: Any, cells: dict[Any, Any]) -> Decision | None:
         inputs, ours = self._split(cells)
         word, note = (str(it).strip() if (it := clean(ours.get(n))) is not None else "" for n in ("decision", "note"))
         if (action := _WORDS.get(word.lower())) is None and word:
@@ -135,6 +137,7 @@ class _Reader:
         except DecisionError as error:
             raise DecisionError(error.cause, next_step="Empty its decision, or take batch.pending again.") from None
         changed = corrections.read(row, asked, *self._returned.to_read(row, inputs, ours))
+        self._dates += [(label, date) for date in changed.dates]
         self._remarks.update(f'the column "{name}" is not read' for name in changed.unread)
         self._remarks.update(
             f'"{name}" differs only as a spreadsheet would spell it, and is no edit' for name in changed.respelt
@@ -172,7 +175,7 @@ class ReturnedCells:
 
     def to_read(self, row: Row, inputs: Data, ours: Data) -> tuple[Data, Data]:
         """The input's cells and ours, without those that are settled here. A changed step value is refused."""
-        values = step_values.of_row(row)
+        values, given = step_values.of_row(row), row.by_column()
         for column, name in self._value_names.items():
             if column in ours and not could_become(values.get(name), clean(listed(ours[column]), column)):
                 raise DecisionError(
@@ -180,7 +183,7 @@ class ReturnedCells:
                     next_step=f"Put it back. Only the {result_frame.OUTPUT} columns take an edit.",
                 )
         return (
-            {name: cell for name, cell in inputs.items() if name in row.data and not self._is_printed(row, name, cell)},
+            {name: cell for name, cell in inputs.items() if name in given and not self._is_printed(row, name, cell)},
             {name: cell for name, cell in ours.items() if name not in self._value_names},
         )
 
@@ -189,6 +192,6 @@ class ReturnedCells:
 
         A CSV holds an array as it prints, which is not as its list would.
         """
-        if not isinstance(cell, str) or isinstance(row.data[name], str):
+        if not isinstance(cell, str) or isinstance(row.by_column()[name], str):
             return False
         return cell.replace("\r\n", "\n") == str(self._table.iat[self._row_places[row], self._column_places[name]])

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from notebook_agent.base.wording import storable
 from notebook_agent.errors import UsageError
 
 _EXACT_IN_A_FLOAT = 2**53
@@ -40,7 +41,7 @@ def _from_records(records: Sequence[Any], taker: str) -> pd.DataFrame:
                 next_step='Give each value a name, as in [{"text": text} for text in texts].',
             )
     names = dict.fromkeys(name for record in records for name in record)
-    columns = {name: _column([record.get(name) for record in records]) for name in names}
+    columns = {storable(name): _column([record.get(name) for record in records]) for name in names}
     return pd.DataFrame(columns, index=pd.RangeIndex(len(records)))
 
 
@@ -77,6 +78,8 @@ def _column(values: list[Any]) -> pd.Series:
     cells = pd.Series(np.fromiter(values, dtype=object, count=len(values)), dtype=object)
     if pd.api.types.infer_dtype(cells) == "integer" and cells.hasnans and cells.dropna().abs().max() < 2**63:
         return cells.astype("Int64")
+    if any(isinstance(value, str) and storable(value) != value for value in values):
+        return cells  # pandas' own text type cannot hold half a surrogate pair.
     if any(isinstance(value, int | np.integer) and abs(int(value)) > _EXACT_IN_A_FLOAT for value in values):
         return exact if (exact := cells.infer_objects()).dtype.kind in "iu" else cells
     return cells.infer_objects()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -20,7 +20,8 @@ from notebook_agent.runtime import environment
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.suite.validate import missing_names, template_slips
 from notebook_agent.suite.validate.recorded_names import RecordedNames
-from notebook_agent.tables.cells import OddCell, listed, odd_cell
+from notebook_agent.tables import headers
+from notebook_agent.tables.cells import OddCell, is_spreadsheet_error, listed, odd_cell
 
 _IN_INDEX = " It is in the index: call reset_index()."
 
@@ -28,16 +29,33 @@ _IN_INDEX = " It is in the index: call reset_index()."
 class Row:
     """`error` says why it has no run, or why that could not be driven. `since` counts the run's earlier events."""
 
-    __slots__ = ("content", "data", "error", "is_finished", "key", "occurrence", "odd", "session", "since", "status")
+    __slots__ = (
+        "content",
+        "data",
+        "error",
+        "is_finished",
+        "key",
+        "occurrence",
+        "odd",
+        "session",
+        "since",
+        "sources",
+        "status",
+    )
 
     def __init__(self, data: Data, error: str | None) -> None:
         self.data, self.error = data, error
         self.content = self.key = keys.content_key(data)
         self.odd: dict[str, OddCell] = {}  # The cells that run data cannot hold, and `data` lacks.
+        self.sources: Mapping[str, str] = {}  # The column that each name in `data` comes from.
         self.occurrence = self.since = 0
         self.session: RunSession | None = None
         self.is_finished = False  # Before this batch, and so it stays as it is.
         self.status: str | None = None  # With no run: "held", or how its erased run had ended.
+
+    def by_column(self) -> Data:
+        """Return the row's data under the table's own headers."""
+        return {self.sources.get(name, name): value for name, value in self.data.items()}
 
 
 def _names(table: pd.DataFrame) -> list[str]:
@@ -54,24 +72,27 @@ def _names(table: pd.DataFrame) -> list[str]:
 def read(table: pd.DataFrame, key: Any = None, pipeline: Pipeline | None = None) -> list[Row]:
     """Return the table as rows, each with its key.
 
-    An odd cell fails its row if its column is the key, or if the pipeline uses it. With no pipeline, all count.
+    An odd cell, or an error such as #N/A, fails its row if its column is the key, or if the pipeline uses it. With no
+    pipeline, all count.
 
     A bad file fails its row in any column, since a reviewer may be meant to see it.
     """
     names = _names(table)
     if table.shape == (0, 0):  # An empty result has no columns to look for the key in.
         return []
-    for name in (name for name in key_columns(key) if name not in names):
+    sources = headers.sources(names, pipeline, key_columns(key))
+    for name in (name for name in key_columns(key) if name not in sources):
         hint = _IN_INDEX if name in map(str, table.index.names) else suggest(name, names)
         raise UsageError(f'key: there is no column "{name}".', next_step=hint)
-    used = (used_columns(pipeline, names) if pipeline else set(names)) | set(key_columns(key))
-    columns = {name: frames.cells(table.iloc[:, n]) for n, name in enumerate(names)}
+    used = (used_columns(pipeline, sources) if pipeline else set(sources)) | set(key_columns(key))
+    columns = {name: frames.cells(table.iloc[:, names.index(column)]) for name, column in sources.items()}
     rows = [_row({name: cells[at] for name, cells in columns.items()}, used) for at in range(len(table))]
-    keyed = {name: table.iloc[:, names.index(name)] for name in key_columns(key)}
+    keyed = {name: table.iloc[:, names.index(sources[name])] for name in key_columns(key)}
     seen: dict[str, int] = {}
     for row, value in zip(rows, _given_keys(keyed) if keyed else _content_keys(rows), strict=True):
         row.key, row.occurrence = value, seen.get(row.content, 0)
         seen[row.content] = row.occurrence + 1
+        row.sources = sources
     return rows
 
 
@@ -79,6 +100,8 @@ def _row(cells: Data, used: set[str]) -> Row:
     data: Data = {}
     odd, errors = {}, []
     for name, cell in cells.items():
+        if name in used and is_spreadsheet_error(cell):
+            errors.append(f"the column {name} holds the spreadsheet error {cell.strip()}. Correct that cell")
         try:
             data |= clean({name: listed(cell)})
         except Unfit as error:
@@ -147,7 +170,7 @@ def warn_of_single_braces(pipeline: Pipeline, table: pd.DataFrame) -> None:
 def refuse_missing_columns(pipeline: Pipeline, table: pd.DataFrame) -> None:
     if table.shape == (0, 0):
         return
-    names = _names(table)
+    names = headers.sources(_names(table), pipeline)
     made = {"ai_output", "ai_raw", *(step.save_as for step in pipeline.steps)}
     for step, name, need, hint in missing_names.lacks(pipeline, names):
         root, dot, _ = name.partition(".")

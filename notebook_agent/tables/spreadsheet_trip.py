@@ -7,7 +7,7 @@ import math
 import re
 from datetime import datetime
 from decimal import ROUND_DOWN, ROUND_HALF_UP, Context, Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -50,7 +50,9 @@ def could_become(old: Any, cell: Any) -> bool:
     spellings = [storable(text) for text in (str(thaw(old)), preview(old))]
     if isinstance(cell, str) and any(_is_same_text(text, cell) for text in spellings):
         return True
-    return _is_same_date(old, cell) or _is_rounded(number_in(old), number_in(cell)) or _is_unformatted(old, cell)
+    if respelt_date(old, cell):
+        return True
+    return _is_rounded(number_in(old), number_in(cell)) or _is_unformatted(old, cell)
 
 
 def _reads_as_empty(text: str) -> bool:
@@ -68,20 +70,33 @@ def _is_same_text(old: str, cell: str) -> bool:
     return is_cut or cell.replace("\r\n", "\n") in (old.replace("\r\n", "\n"), f"'{old}")
 
 
-def _is_same_date(old: Any, cell: Any) -> bool:
-    """Whether the cell is the old date as a spreadsheet rewrites it.
+class RespeltDate(NamedTuple):
+    old: str
+    cell: str
+    is_day_first: bool | None  # None if the day and the month are one number.
+    could_be_swapped: bool  # In the other order, the cell is another date.
+
+
+def respelt_date(old: Any, cell: Any) -> RespeltDate | None:
+    """Return how the cell spells the old date, if it is that date as some spreadsheet rewrites it.
 
     2026-01-31 comes back as 1/31/2026 or 31.01.26, and a time loses its seconds.
     """
     if not (isinstance(old, str) and isinstance(cell, str) and re.fullmatch(r"\d\d?[/.]\d\d?[/.]\d{2,4}[ \d:]*", cell)):
-        return False
+        return None
     try:
         when = datetime.fromisoformat(old)
     except ValueError:
-        return False
+        return None
     first, second, year, *clock = map(int, re.findall(r"\d+", cell))
-    is_same_day = sorted((first, second)) == sorted((when.month, when.day)) and year in (when.year, when.year % 100)
-    return is_same_day and (clock + [0, 0])[:2] == [when.hour, when.minute]
+    if year not in (when.year, when.year % 100) or (clock + [0, 0])[:2] != [when.hour, when.minute]:
+        return None
+    is_day_first, has_slashes = (first, second) == (when.day, when.month), "/" in cell  # With dots, the day is first.
+    if not (is_day_first or (has_slashes and (first, second) == (when.month, when.day))):
+        return None
+    if first == second:
+        return RespeltDate(old, cell, None, could_be_swapped=False)
+    return RespeltDate(old, cell, is_day_first, could_be_swapped=has_slashes and when.day <= 12)
 
 
 def _is_rounded(old: Decimal | None, cell: Decimal | None) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.header_names import column_for
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.definitions.steps import AiStep, Pipeline
@@ -24,6 +25,8 @@ def column_of(table: pd.DataFrame, truth: Any) -> Any:
     if isinstance(truth, pd.Series):
         is_copy = truth.name in table.columns and truth.equals(table[truth.name])
         return truth.name if is_copy else None
+    if isinstance(truth, str):
+        return column_for(truth, [name for name in table.columns if isinstance(name, str)]) or truth
     return truth if pd.api.types.is_scalar(truth) else None
 
 
@@ -59,6 +62,7 @@ def labels(table: pd.DataFrame, truth: Any, field: str | None) -> list[Any]:
 
 def _given(table: pd.DataFrame, truth: Any) -> list[Any]:
     if pd.api.types.is_scalar(truth):
+        truth = column_of(table, truth)
         if truth not in table.columns:
             hint = suggest(truth, map(str, table.columns))
             raise UsageError(f'truth: the input has no column "{truth}".', next_step=hint)
@@ -98,7 +102,7 @@ def _from_review(table: pd.DataFrame, batch: Mapper) -> list[Any]:
     shared = {str(name) for name in table.columns} & {str(name) for name in batch.table.columns}
 
     def content(row: rows.Row) -> str:
-        return content_key({name: value for name, value in row.data.items() if name in shared})
+        return content_key({name: value for name, value in row.by_column().items() if name in shared})
 
     confirmed: dict[str, deque[Any]] = defaultdict(deque)
     for row, output in zip(batch.rows, labelled_rows.confirmed_outputs(batch), strict=True):

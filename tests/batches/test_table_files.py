@@ -1,9 +1,12 @@
 import csv
 import json
+import re
 
 import pandas as pd
 import pytest
 from support.model_server import prompt_of, says
+
+from notebook_agent.tables.files import table_files
 
 PLAIN = 'zip,text\n00420,"Café, please"\n7,b\n'
 
@@ -33,7 +36,6 @@ def cells(folder):
         PLAIN.encode("utf-16-be"),
         PLAIN.encode("utf-32"),
         'zip, text\n00420, "Café, please"\n7, b'.encode(),
-        PLAIN.encode("cp1252"),
         PLAIN.replace("\n", "\r\n").encode(),
         PLAIN.replace("\n", "\r").encode(),
         "zip;text\n00420;Café, please\n7;b".encode(),
@@ -55,7 +57,9 @@ def test_a_csv_reads_the_same_however_it_was_saved(folder, content):
         (b"zip;text,x\n1;a,b\n", "by ',' or by ';'. Say which with --delimiter"),
         (b"zip,text\n1\n", "in.csv:2: this row has 1 cells"),
         (b'zip,text\n1,"open\n2,b\n', "not valid CSV"),
-        ("zip,text\n1,ご注文、ありがとう\n".encode("shift_jis"), "name its encoding with --encoding"),
+        ("zip,text\n1,ご注文、ありがとう\n".encode("shift_jis"), '--encoding cp932      "ご注文、ありがとう"'),
+        ("zip,text\n1,José\n".encode() + "2,Zoë\n".encode("cp1252"), "in.csv:2: this line is UTF-8"),
+        (b"<html><table>", "is a web page"),
         (b"PK\x03\x04", "workbook"),
         (b"", "is empty"),
     ],
@@ -68,12 +72,9 @@ def test_a_csv_that_would_be_misread_is_refused_with_the_cause(folder, server, c
 @pytest.mark.parametrize(
     "title", ["Tickets of May\n\n", "Tickets of May;\nAll teams;\n", "Tickets of May\nAll teams\n"]
 )
-def test_a_plain_title_is_passed_over_with_a_note(folder, title):
+def test_a_plain_title_is_passed_over(folder, title):
     ran = mapped(folder.write("in.csv", f"{title}zip;text\n1;a\n2;b\n"))
-    assert ('"Tickets of May" is taken for a title, and row 3' in ran.output, cells(folder)[0]["ai_output"]) == (
-        True,
-        "1 a",
-    )
+    assert (ran.code, cells(folder)[0]["ai_output"]) == (0, "1 a")
 
 
 @pytest.mark.parametrize(
@@ -109,15 +110,15 @@ def test_a_repeated_name_stops_only_a_step_that_asks_for_it(folder, server):
     assert [cells(folder)[0][name] for name in ("note (column 3)", "note (column 4)", "ai_output")] == ["b", "c", "1 a"]
 
 
-def test_another_code_page_is_quoted_as_it_was_read_and_can_be_named(folder):
-    folder.write("in.csv", "zip,text\n1,Proszę o zwrot\n".encode("cp1250"))
-    said = folder.cli("map in.csv --estimate").output
-    assert '"Proszê o zwrot"' in said and "--encoding" in said
-    ran = mapped(folder, "in.csv --encoding Windows-1250")
-    assert (cells(folder)[0]["ai_output"], "Windows-1252" in ran.output) == ("1 Proszę o zwrot", False)
+def test_another_code_page_is_refused_with_its_readings_and_can_be_named(folder, server):
+    said = mapped(folder.write("in.csv", "zip,text\n1,Proszę o zwrot\n".encode("cp1250"))).output
+    assert re.search('cp1252 +"Proszê o zwrot".*cp1250 +"Proszę o zwrot"', said, re.DOTALL) and not server.requests
+    mapped(folder, "in.csv --encoding Windows-1250")
+    assert cells(folder)[0]["ai_output"] == "1 Proszę o zwrot"
+    assert "is UTF-8" in mapped(folder.write("in.csv", PLAIN), "in.csv --encoding cp1250").output
 
 
-@pytest.mark.parametrize(("encoding", "message"), [("utf-8", "is not utf-8 text"), ("hex", '"hex" is not known')])
+@pytest.mark.parametrize(("encoding", "message"), [("utf-8", "is not UTF-8 text"), ("hex", '"hex" is not known')])
 def test_a_named_encoding_that_does_not_fit_is_refused(folder, server, encoding, message):
     folder.write("in.csv", PLAIN.encode("cp1252"))
     assert (message in mapped(folder, f"in.csv --encoding {encoding}").output, server.requests) == (True, [])
@@ -182,18 +183,41 @@ def test_an_offline_result_of_release_1_is_replaced(tickets, server):
     assert "cached_tokens" in tickets.read("out.csv")
 
 
-@pytest.mark.parametrize(
-    ("rows", "note"),
-    [
-        ("1,a\n2,b\nTotal,3\n", "row 4 is mapped like any other"),
-        (",kg\n1,a\n2,b\n", "row 2 is mapped like any other"),
-        ('5,a\n"1,200.25",b\n', 'the column "zip" stays text, since "1,200.25"'),
-        ("00420,a\n+4470,b\n7,Total\n", None),
-    ],
-)
-def test_what_may_not_be_meant_as_it_is_read_gets_a_note(folder, rows, note):
-    said = mapped(folder.write("in.csv", f"zip,text\n{rows}")).output
-    assert note in said if note else "in.csv" not in said
+@pytest.mark.parametrize("cell", ["1,200.25", "12,5", "$5", "15%", "(12.75)", "8.45E+01", "3/4/2026", "31 Jan 2026"])
+def test_a_used_number_or_date_that_is_not_plain_stops_the_map_until_it_is_named(folder, server, cell):
+    ran = mapped(folder.write("in.csv", f"Zip;text;unused\n{cell};a;{cell}\n"))
+    assert (ran.code, '--as-is "Zip".' in ran.output, server.requests) == (1, True, [])
+    mapped(folder, "in.csv --as-is zip")
+    assert cells(folder)[0]["ai_output"] == f"{cell} a"
+
+
+def test_a_point_may_mark_thousands_only_beside_semicolons(folder):
+    assert "may mark thousands" in mapped(folder.write("in.csv", "zip;text\n1.200;a\n7;b\n")).output
+    assert mapped(folder.write("in.csv", "zip,text\n1.200,+44 20 7946 0000\n7,1.2.10\n")).code == 0
+
+
+def test_our_own_result_reads_back_as_the_same_values(folder):
+    texts = ["=1+1", "'=1+1", "- a\n- b", "@ann", "'t Hart", "\t=x"]
+    table = pd.DataFrame({"=text": texts, "run_id": "r"})
+    (path := folder.path / "out.csv").write_bytes(table_files.as_bytes(table, path))
+    assert all(row["'=text"].startswith("'") for row in cells(folder))
+    assert table_files.read(path, table_files.Flags()).typed["=text"].tolist() == texts
+    path.write_text("text\n'@ann' she said\n")
+    assert table_files.read(path, table_files.Flags()).typed["text"].tolist() == ["'@ann' she said"]
+
+
+@pytest.mark.parametrize("kind", ["csv", "tsv", "xlsx", "jsonl", "parquet"])
+@pytest.mark.parametrize("name", ["export", "in.xls", "in.tsv", "in.xlsx"])
+def test_the_content_says_what_kind_a_file_is(tmp_path, kind, name):
+    table = pd.DataFrame({"zip": [1], "text": ["a, b"]})
+    (path := tmp_path / name).write_bytes(table_files.as_bytes(table, tmp_path / f"in.{kind}"))
+    assert table_files.read(path, table_files.Flags()).typed.to_dict("records") == [{"zip": 1, "text": "a, b"}]
+
+
+@pytest.mark.parametrize("out", ["out.csv", "out.xlsx", "out.jsonl", "out.parquet"])
+def test_half_a_surrogate_pair_crashes_nothing(folder, out):
+    folder.write("in.jsonl", '{"zip": "\\ud83d", "text": "Cut \\ud83d", "\\ud83d": 1}\n{"zip": "2", "text": "b"}\n')
+    assert "2 completed" in mapped(folder, "in.jsonl --key zip", out).output
 
 
 @pytest.mark.parametrize(("out", "read"), [("out.csv", pd.read_csv), ("out.xlsx", pd.read_excel)])

@@ -74,7 +74,7 @@ def test_a_workbook_and_its_csv_are_the_same_rows(echo, server):
     )
     book["Data"]["B4"].number_format = "00000"
     ran = mapped(echo, saved(book))
-    assert (ran.code, len(server.requests), "taken for a title" in ran.output) == (0, 2, True)
+    assert (ran.code, len(server.requests)) == (0, 2)
     assert [cell.value for cell in column(echo, "run_id")] == pd.read_csv(echo.path / "out.csv", dtype=str)[
         "run_id"
     ].tolist()
@@ -100,9 +100,55 @@ def test_a_hidden_sheet_and_a_wrong_stated_size_change_nothing(echo):
     assert replies(echo) == ["1 a", "2 b"]
 
 
-def test_a_date_that_lost_its_format_gets_a_note(echo):
-    said = mapped(echo, saved(workbook(Data=[["zip", "text", "due date"], [46053, "a", 46054]]))).output
-    assert ("If 46054 is a date" in said, "46053" in said) == (True, False)
+def test_a_used_date_that_lost_its_format_is_refused(echo):
+    content = saved(workbook(Data=[["zip", "text", "Paid On"], [46053, "a", 46054]]))
+    assert mapped(echo, content).code == 0
+    echo.edit("skills/echo.yaml", "{{text}}", "{{paid_on}}")
+    assert '"Paid On" has 46054, which may be a date' in mapped(echo, content).output
+
+
+def read(tmp_path, content):
+    (path := tmp_path / "in.xlsx").write_bytes(content)
+    return table_files.read(path, table_files.Flags()).typed.to_numpy().tolist()
+
+
+@pytest.mark.parametrize(
+    ("cell", "code", "change", "value"),
+    [
+        (date(2026, 1, 31), "mm-dd-yy", (b'numFmtId="14"', b'numFmtId="31"'), "2026-01-31"),
+        (21340001, r"00000\-0000", (), "02134-0001"),
+        (1234567, "000", (), 1234567),
+        (77, "General", (b">77<", b">12345678901234567<"), 12345678901234567),
+        ("a", "General", (b"schemas.openxmlformats.org/spreadsheetml/2006", b"purl.oclc.org/ooxml/spreadsheetml"), "a"),
+        ("#DIV/0!", "General", (), "#DIV/0!"),
+    ],
+)
+def test_a_cell_is_read_as_a_spreadsheet_shows_it(tmp_path, cell, code, change, value):
+    book = workbook(Data=[ROWS[0], [1, cell]])
+    book["Data"]["B2"].number_format = code
+    assert read(tmp_path, saved(book, *change)) == [[1, value]]
+
+
+def test_a_merged_cell_is_in_each_row_that_it_spans_and_makes_no_row(tmp_path):
+    book = workbook(Data=[["May"], ["name", "item"], ["Ann", "tea"], [None, "jam"], ["Bob", "ham"]])
+    for cells in ("A1:B1", "A3:A4", "A5:A6", "B5:B6"):
+        book["Data"].merge_cells(cells)
+    assert read(tmp_path, saved(book)) == [["Ann", "tea"], ["Ann", "jam"], ["Bob", "ham"]]
+
+
+def test_a_stray_cell_far_away_is_refused_before_it_fills_the_memory(echo):
+    book = workbook(Data=ROWS)
+    book["Data"]["XFD10000"] = "x"
+    assert "reaches to XFD10000" in mapped(echo, saved(book)).output
+
+
+def test_a_code_that_wrote_under_its_bare_number_does_not_write_again(room):
+    book = workbook(Orders=[["id", "amount"], [21340001, 1], [420, 2]])
+    book["Orders"]["A3"].number_format = "00000"
+    batch = room.map([{"id": 21340001, "amount": 1}, {"id": "00420", "amount": 2}])
+    batch.decide(batch.pending.assign(decision="approve"))
+    book["Orders"]["A2"].number_format = "00000-0000"
+    assert "2 completed" in mapped(room.folder, saved(book), "--pipeline mail --key id").output
 
 
 def test_a_formula_gives_its_saved_value(echo):
@@ -177,9 +223,10 @@ def test_rows_that_a_filter_hides_are_never_mailed_in_silence(room):
     book = workbook(Orders=[["id", "amount"], ["A", 1], ["B", 2]])
     book["Orders"].row_dimensions[3].hidden = True
     refused = mapped(room.folder, saved(book), "--pipeline mail")
-    assert (refused.code, room.server.requests) == (2, []) and "first row 3" in refused.output
-    assert "1 row hidden or filtered out" in mapped(room.folder, saved(book), "--pipeline draft").output
-    assert column(room.folder, "id")[-1].value == "B"
+    assert (refused.code, room.server.requests) == (1, []) and "row 3 is hidden" in refused.output
+    for flag, last in (("--drop-rows hidden", "A"), ("--keep-rows hidden", "B")):
+        mapped(room.folder, saved(book), f"--pipeline draft {flag}")
+        assert column(room.folder, "id")[-1].value == last
 
 
 def test_one_column_with_a_separator_in_its_last_rows_is_not_taken_for_a_title(echo):

@@ -1,9 +1,11 @@
 """In a filled-in `pending` frame, a correction is used or refused. What a spreadsheet does by itself is none."""
 
 import io
+from contextlib import nullcontext
 
 import pandas as pd
 import pytest
+from support.model_server import prompt_of, says
 from support.post_room import ROW
 
 import notebook_agent as na
@@ -71,6 +73,33 @@ def test_a_small_real_change_is_an_edit(room, reply, cell, sent):
     batch = room.map()
     batch.decide(through_a_file(batch.pending).assign(**{"decision": "approve", "ai_output.reply": cell}))
     assert room.sent == [("A", 12.5, sent)]
+
+
+@pytest.mark.parametrize(
+    ("other", "cells", "is_refused"),
+    [
+        ("2026-03-04", ["3/4/2026", "4/3/2026"], True),
+        ("2026-03-04", ["4/3/2026", "4/3/2026"], True),
+        ("2026-01-31", ["4/3/2026", "1/31/2026"], True),
+        ("2026-01-31", ["3/4/2026", "1/31/2026"], False),
+        ("2026-01-31", ["04/03/2026", "31/01/2026"], False),
+        ("2026-03-04", ["04.03.2026", "04.03.2026"], False),
+    ],
+)
+def test_a_date_whose_day_and_month_may_have_been_swapped_is_refused(room, other, cells, is_refused):
+    room.server.otherwise = lambda request: says({"reply": other if "Answer B" in prompt_of(request) else "2026-03-04"})
+    batch = room.map([ROW, ROW | {"id": "B"}])
+    sheet = through_a_file(batch.pending).assign(**{"decision": "approve", "ai_output.reply": cells})
+    with pytest.raises(na.DecisionError, match="swapped") if is_refused else nullcontext():
+        batch.decide(sheet)
+    assert [sent[2] for sent in sorted(room.sent)] == ([] if is_refused else ["2026-03-04", other])
+
+
+def test_an_edit_does_not_keep_the_apostrophe_that_guarded_its_cell(room):
+    room.drafts("- tea")
+    batch = room.map()
+    batch.decide(through_a_file(batch.pending).assign(**{"decision": "approve", "ai_output.reply": "'- jam"}))
+    assert room.sent == [("A", 12.5, "- jam")]
 
 
 def test_in_the_notebook_even_a_respelling_is_an_edit(room):

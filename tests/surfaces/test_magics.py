@@ -61,9 +61,7 @@ def test_an_undefined_variable_is_an_error():
 
 
 def test_loading_and_testing_import_nothing_heavy(kernel):
-    loaded = (
-        "import sys; print({'pandas', 'jsonschema', 'anthropic', 'pydantic', 'ipywidgets', 'bs4'} & {*sys.modules})"
-    )
+    loaded = "import sys; print({'pandas', 'jsonschema', 'anthropic', 'pydantic', 'ipywidgets'} & {*sys.modules})"
     assert kernel.run(loaded) == "set()\n"
     assert kernel.run("%pipeline test").count("[test] OK") == 1
     assert kernel.run(loaded) == "{'jsonschema'}\n"

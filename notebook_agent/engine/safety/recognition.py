@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from notebook_agent.base.header_names import column_for
 from notebook_agent.base.values import MISSING, Data, lookup
 from notebook_agent.definitions.expressions.template import ROOT
 from notebook_agent.engine.safety import keys, seals
@@ -47,7 +48,7 @@ def recognise(
     used_in_table = used({name for values in rows.values() for name in values} - {ROOT.removesuffix(".")})
     erased, lacking = [], []
     for run in earlier:
-        values = [lookup(run.values, name) for name in columns]
+        values = [value_under(run.values, name) for name in columns]
         if all(map(keys.is_usable, values)):
             yield Recognised(run.run, keys.joined(values))
         elif all(map(seals.is_seal, values)):
@@ -67,6 +68,12 @@ def recognise(
             yield Recognised(run.run, free, by_columns=False)
         else:
             yield Recognised(run.run, equal_rows[-1], by_columns=False, is_final=False)
+
+
+def value_under(values: Data, name: str) -> object:
+    """Return a row's value under that name, or under a header that differs from it only in case and spacing."""
+    found = lookup(values, name)
+    return values.get(column_for(name, values) or name, MISSING) if found is MISSING else found
 
 
 def _likeliest_rows(
@@ -89,7 +96,7 @@ def _equal_rows(
     """Each run, with the keys of the rows that equal it under the given names."""
     groups: dict[tuple[str, tuple[str, ...]], list[Unplaced]] = defaultdict(list)
     for run, names in wanted:
-        groups[seals.salt_of(run.values[names[0]]), names].append(run)
+        groups[seals.salt_of(value_under(run.values, names[0])), names].append(run)
     for (salt, names), runs in groups.items():
         by_hash: dict[str, list[str]] = defaultdict(list)
         for key, row in rows.items():
@@ -99,5 +106,5 @@ def _equal_rows(
 
 
 def _hash(values: Data, names: Sequence[str], salt: str) -> str:
-    found = (lookup(values, name) for name in names)
+    found = (value_under(values, name) for name in names)
     return " ".join(seals.comparable(None if value is MISSING else value, salt) for value in found)

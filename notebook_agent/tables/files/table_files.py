@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import codecs
 import csv
 import io
-import json
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import date, time
 from importlib.util import find_spec
 from itertools import dropwhile, islice
@@ -15,21 +15,28 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
-from bs4 import UnicodeDammit
 
 from notebook_agent.base import files, jsondoc, limits
 from notebook_agent.base.file_value import File
+from notebook_agent.base.header_names import folded
 from notebook_agent.base.values import as_text, clean, dumps, thaw
 from notebook_agent.base.wording import storable
 from notebook_agent.errors import Place, ProjectError, UsageError
-from notebook_agent.runtime import environment
-from notebook_agent.tables.files import table_cells, workbooks
+from notebook_agent.tables import columns
+from notebook_agent.tables.files import csv_text, doubtful_rows, spellings, table_cells, workbooks
 from notebook_agent.tables.files.table_cells import Line
 
 _KINDS = {"tsv": "csv", "txt": "csv", "ndjson": "jsonl"} | {kind: kind for kind in ("csv", "xlsx", "jsonl", "parquet")}
-_FLAGS = {"csv": ("encoding", "delimiter", "skip_rows"), "xlsx": ("sheet", "skip_rows")}
-_WINDOWS = "windows-1252"
-_FORMULA = re.compile(r"(?![-+][0-9][0-9.,]*\Z)([\t\r]|\s*[=+\-@])")
+_ROW_FLAGS = ("skip_rows", "drop_rows", "keep_rows", "as_is")
+_FLAGS = {"csv": ("encoding", "delimiter", *_ROW_FLAGS), "xlsx": ("sheet", *_ROW_FLAGS)}
+_SIGNATURES = {b"PK\x03\x04": "xlsx", b"PAR1": "parquet"}
+_NO_TABLES = {
+    rb"\xd0\xcf\x11\xe0": "an .xls workbook, or one with a password",
+    rb"\x1f\x8b": "an archive",
+    rb"%PDF-": "a PDF",
+    rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype|html|table|\?xml)": "a web page or XML",
+    rb'(\xef\xbb\xbf)?\s*\[\s*\{\s*"': "one JSON list, and not JSON Lines",
+}
 
 
 class Flags(NamedTuple):
@@ -37,6 +44,9 @@ class Flags(NamedTuple):
     delimiter: str | None = None
     sheet: str | None = None
     skip_rows: int | None = None
+    drop_rows: str | None = None
+    keep_rows: str | None = None
+    as_is: str | None = None
 
     def check(self, kind: str, shown: str) -> None:
         for name, value in self._asdict().items():
@@ -48,11 +58,20 @@ class Flags(NamedTuple):
             raise UsageError(f'--delimiter takes one character or the word tab, not "{self.delimiter}".')
 
 
-class Read(NamedTuple):
+@dataclass(frozen=True)
+class Read:
     typed: pd.DataFrame
     as_written: pd.DataFrame  # What goes back out beside the results, in a file of this kind:
     kind: str | None = None
-    hidden_rows: tuple[int, ...] = ()  # Of a sheet. They are in the table like any other.
+    delimiter: str | None = None
+    repeated_names: tuple[str, ...] = ()
+    former: Mapping[str, str] = field(default_factory=dict)  # How release 2 read a cell, where that differs.
+
+    def with_columns(self, cells: Mapping[str, Any]) -> Read:
+        typed = self.typed.copy()
+        for name, column in cells.items():
+            typed[name] = pd.Series(list(column), index=typed.index, dtype=object)
+        return replace(self, typed=typed)
 
     def with_keys_as_spelt(self, key_columns: Iterable[str]) -> Read:
         """Return the table with the decimal key columns of a CSV as they were written.
@@ -61,28 +80,60 @@ class Read(NamedTuple):
         """
         names = [name for name in key_columns if name in self.typed.columns and self.kind == "csv"]
         decimals = [name for name in names if any(isinstance(cell, float) for cell in self.typed[name])]
-        return self._replace(typed=self.typed.assign(**{name: self.as_written[name] for name in decimals}))
+        return self.with_columns({name: self.as_written[name] for name in decimals})
+
+    def refuse_doubtful_columns(self, used: Iterable[str], asked_names: Iterable[str], shown: str) -> None:
+        """Raise if a name that is asked for fits two columns, or a used column has numbers or dates in doubt."""
+        asked = set(map(folded, asked_names))
+        if twice := next((name for name in self.repeated_names if folded(name) in asked), None):
+            raise UsageError(f'{shown}: two columns are called "{twice}".', next_step="Rename or delete one.")
+        names = used if self.kind else ()
+        found = {name: spellings.doubt_about(name, list(self.as_written[name]), self.delimiter) for name in names}
+        if doubts := {name: doubt for name, doubt in found.items() if doubt}:
+            cause = "; ".join(f'the column "{name}" {doubt}' for name, doubt in doubts.items())
+            next_step = f'To pass the cells on as they are, add --as-is "{",".join(doubts)}". '
+            next_step += "Or make them numbers or dates in a spreadsheet, and save it as .xlsx."
+            raise ProjectError(f"{shown}: {cause}.", file=shown, next_step=next_step)
 
 
 def kind_of(path: Path) -> str:
+    """Return the kind of table to write under this name."""
     if (kind := _KINDS.get(path.suffix.lower()[1:])) is None:
         next_step = "Use a .csv, .tsv, .xlsx, .jsonl or .parquet file. A spreadsheet can save it as .xlsx."
         raise UsageError(f"{path} is not a kind of table that map knows.", next_step=next_step)
-    if kind == "parquet" and not find_spec("pyarrow"):
-        raise ProjectError(f"{path} needs the pyarrow package.", next_step="Run: pip install pyarrow")
+    if kind == "parquet":
+        _need_pyarrow(path)
     return kind
 
 
+def _need_pyarrow(path: Path) -> None:
+    if not find_spec("pyarrow"):
+        raise ProjectError(f"{path} needs the pyarrow package.", next_step="Run: pip install pyarrow")
+
+
+def _kind_in(raw: bytes, path: Path) -> str:
+    """Return the kind of table that the content is. Only an empty file goes by its name."""
+    for pattern, what in _NO_TABLES.items():
+        if re.match(pattern, raw):
+            next_step = "Save it as CSV UTF-8, or as .xlsx with no password."
+            raise ProjectError(f"{path} is {what}.", file=str(path), next_step=next_step)
+    if not (start := files.decode_loosely(raw[:4096]).lstrip("\ufeff \t\n")):
+        return "jsonl" if _KINDS.get(path.suffix.lower()[1:]) == "jsonl" else "csv"
+    return _SIGNATURES.get(raw[:4], "jsonl" if re.match(r'\{\s*["}]', start) else "csv")
+
+
 def read(path: Path, flags: Flags) -> Read:
-    flags.check(kind := kind_of(path), shown := str(path))
-    raw = files.read_bytes(path, shown, limits.TABLE_BYTES)
+    raw = files.read_bytes(path, shown := str(path), limits.TABLE_BYTES)
+    flags.check(kind := _kind_in(raw, path), shown)
     if kind == "csv":
-        is_tabbed = flags.delimiter in ("tab", r"\t") or (not flags.delimiter and path.suffix.lower() == ".tsv")
-        flags = flags._replace(delimiter="\t") if is_tabbed else flags
-        return parse_csv(_text(raw, shown, flags.encoding), shown, flags)
+        text = csv_text.decode(raw, shown, flags.encoding)
+        read = parse_csv(text, shown, flags, "\t" if path.suffix.lower() == ".tsv" else ",")
+        return replace(read, former={**read.former, **_as_windows_1252(read.as_written, flags.encoding)})
     if kind == "xlsx":
-        lines = workbooks.read(raw, shown, flags.sheet, flags.skip_rows or 0)
-        return _typed(lines, shown, flags, kind)._replace(hidden_rows=tuple(it.number for it in lines if it.is_hidden))
+        sheet = workbooks.read(raw, shown, flags.sheet, flags.skip_rows or 0)
+        return replace(_typed(sheet.lines, shown, flags, kind), former=sheet.unformatted)
+    if kind == "parquet":
+        _need_pyarrow(path)
     try:
         table = _json_lines(files.decode(raw, shown), shown) if kind == "jsonl" else pd.read_parquet(io.BytesIO(raw))
     except (ValueError, OSError, TypeError, NotImplementedError) as error:
@@ -90,39 +141,32 @@ def read(path: Path, flags: Flags) -> Read:
     return Read(table := table.reset_index() if any(table.index.names) else table, table)
 
 
+def _as_windows_1252(table: pd.DataFrame, encoding: str | None) -> dict[str, str]:
+    """Return each cell that is not ASCII as it reads when its code page is taken for Windows-1252."""
+    if encoding is None or encoding.lower().startswith("utf"):
+        return {}
+    cells = {cell for cell in table.to_numpy().flat if cell and not cell.isascii()}
+    return {cell: cell.encode(encoding, "replace").decode("cp1252", "replace") for cell in cells}
+
+
 def _typed(lines: list[Line], shown: str, flags: Flags, kind: str) -> Read:
-    table = table_cells.as_table(lines, table_cells.header_position(lines) if flags.skip_rows is None else 0, shown)
+    if not lines:
+        raise ProjectError(f"{shown} is empty, or --skip-rows leaves nothing. A row must name the columns.", file=shown)
+    header, *body = lines[table_cells.header_position(lines) if flags.skip_rows is None else 0 :]
+    body = doubtful_rows.settled(header, body, flags.drop_rows, flags.keep_rows, shown)
+    table = table_cells.as_table(header, body, shown)
     typed = workbooks.typed if kind == "xlsx" else table_cells.typed
     values = pd.DataFrame({name: typed(list(cells)) for name, cells in table.items()}, dtype=object)
-    table_cells.note_doubtful_columns(values, shown)
-    return Read(values, table, kind)
+    repeated = tuple(name for name, times in Counter(table_cells.names_in(header)).items() if times > 1)
+    return Read(values, table, kind, repeated_names=repeated)
 
 
 def _json_lines(text: str, shown: str) -> pd.DataFrame:
     records = {n: jsondoc.load(line, shown, n) for n, line in enumerate(text.split("\n"), 1) if line.strip()}
     if odd := next((n for n, record in records.items() if not isinstance(record, dict)), None):
         raise ProjectError('each line must be one JSON object, such as {"text": "…"}.', place=Place(shown, odd))
-    return pd.DataFrame(thaw(list(records.values())), dtype=object)
-
-
-def _text(raw: bytes, shown: str, encoding: str | None) -> str:
-    if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise ProjectError(f"{shown} is a workbook or an archive. Save it as .xlsx or as CSV UTF-8.", file=shown)
-    try:
-        "".encode(encoding or "utf-8")
-    except (LookupError, ValueError):
-        raise UsageError(f'--encoding: "{encoding}" is not known.', next_step="Use a name such as cp1250.") from None
-    tried = [codecs.lookup(encoding).name] if encoding else [json.detect_encoding(raw), _WINDOWS]
-    decoded = UnicodeDammit(raw, user_encodings=tried)
-    text, used = decoded.unicode_markup or "", decoded.original_encoding or ""
-    is_known = used in (*tried, decoded.detector.sniffed_encoding)
-    if raw and (not is_known or decoded.contains_replacement_characters or "\0" in text):
-        cause = f"{shown} is not {encoding or 'UTF-8 or Windows-1252'} text, or it holds a NUL."
-        raise ProjectError(cause, file=shown, next_step="Save it as CSV UTF-8, or name its encoding with --encoding.")
-    if used == _WINDOWS and (odd := re.search(r'[^,;\t\r\n"]{0,30}[^\x00-\x7f][^,;\t\r\n"]{0,30}', text)):
-        said = f'{shown} is not UTF-8, so it is read as Windows-1252. One cell then has "{odd[0]}".'
-        environment.say(f"{said} If that is wrong, name the encoding, as in --encoding cp1250.")
-    return files.tidy(text, shown)
+    rows = [{storable(name): thaw(cell) for name, cell in record.items()} for record in records.values()]
+    return pd.DataFrame(rows, dtype=object)
 
 
 def _lines(text: str, shown: str, delimiter: str, is_padded: bool, most: int | None = None) -> list[Line]:
@@ -140,10 +184,10 @@ def _lines(text: str, shown: str, delimiter: str, is_padded: bool, most: int | N
         raise ProjectError(f"not valid CSV: {error}.", place=place, next_step=next_step) from None
 
 
-def _delimiter(text: str, shown: str, may_have_title: bool) -> str:
+def _delimiter(text: str, shown: str, may_have_title: bool, usual: str) -> str:
     """Return the delimiter that splits the first row and fits most others.
 
-    Failing that, it is one that fits all rows below a title.
+    Failing that, it is one that fits all rows below a title, or else the `usual` one.
     """
     fits = {}
     for delimiter in ",;\t|":
@@ -152,7 +196,9 @@ def _delimiter(text: str, shown: str, may_have_title: bool) -> str:
         is_titled = may_have_title and len(below) >= max(2, len(widths) - table_cells.TITLE_ROWS)
         if below and (below == widths or (is_titled and len(set(below)) == 1)):
             fits[delimiter] = (below == widths, below.count(below[0]), below[0])
-    best = [delimiter for delimiter, fit in fits.items() if fit == max(fits.values())] or [","]
+    if usual == "\t" and usual in fits:
+        return usual
+    best = [delimiter for delimiter, fit in fits.items() if fit == max(fits.values())] or [usual]
     if len(best) > 1:
         cause = f"the cells of {shown} could be separated by {best[0]!r} or by {best[1]!r}."
         raise ProjectError(cause, file=shown, next_step="Say which with --delimiter.")
@@ -168,18 +214,23 @@ def _may_be_one_column(top: list[Line], header_at: int) -> bool:
     return not stands_apart and len(top) <= 2 * header_at
 
 
-def parse_csv(text: str, shown: str, flags: Flags) -> Read:
+def parse_csv(text: str, shown: str, flags: Flags, usual_delimiter: str = ",") -> Read:
     named = re.match(r'"?sep=([^"\n])"?[ \t]*(?=\n)', text, re.IGNORECASE)
     *skipped, text = text[named.end() if named else 0 :].split("\n", flags.skip_rows or 0)
     text = "\n" * len(skipped) + (text if len(skipped) == (flags.skip_rows or 0) else "")
-    delimiter = named[1] if named else flags.delimiter or _delimiter(text, shown, flags.skip_rows is None)
+    given = "\t" if flags.delimiter in ("tab", r"\t") else flags.delimiter
+    delimiter = named[1] if named else given or _delimiter(text, shown, flags.skip_rows is None, usual_delimiter)
     top = _lines(text, shown, delimiter, False, 50)
     at = table_cells.header_position(top) if flags.skip_rows is None else 0
     if at > 1 and delimiter != "," and _may_be_one_column(top, at):
         cause = f"{shown} may have a title, or be one column."
         raise ProjectError(cause, file=shown, next_step="Say how many rows are above the header with --skip-rows.")
     is_padded = bool(top) and {name[0] for name in top[at].cells[1:] if name} == {" "}  # As in "id, text".
-    return _typed(_lines(text, shown, delimiter, is_padded), shown, flags, "csv")
+    lines, former = _lines(text, shown, delimiter, is_padded), {}
+    if top and any(name == "run_id" or columns.is_output(name) for name in top[at].cells):  # It is a result of ours.
+        former = {csv_text.unguarded(cell): cell for line in lines for cell in line.cells if cell.startswith("'")}
+        lines = [line._replace(cells=list(map(csv_text.unguarded, line.cells))) for line in lines]
+    return replace(_typed(lines, shown, flags, "csv"), delimiter=delimiter, former=former)
 
 
 def _plain(cell: Any) -> Any:
@@ -197,7 +248,7 @@ def _for_csv(cell: Any) -> str:
     A spreadsheet would run text that starts like a formula. An apostrophe keeps it text.
     """
     text = "" if (value := _plain(cell)) is None else as_text(value)
-    return f"'{text}" if isinstance(value, str) and _FORMULA.match(text) else text
+    return csv_text.guarded(text) if isinstance(value, str) else text
 
 
 def _for_workbook(cell: Any) -> Any:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import io
 import re
-import warnings
 from collections.abc import Iterable
 from datetime import date, datetime, time
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
 
 import openpyxl
+from openpyxl.utils import get_column_letter
+from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from notebook_agent.base import limits
 from notebook_agent.base.values import as_text
@@ -19,74 +19,95 @@ from notebook_agent.base.wording import count
 from notebook_agent.errors import Error, ProjectError
 from notebook_agent.runtime import environment
 from notebook_agent.tables import spreadsheet_trip
+from notebook_agent.tables.cells import is_spreadsheet_error
 from notebook_agent.tables.files import table_cells
+from notebook_agent.tables.files.sheet_layout import EAST_ASIAN_DATE, SheetLayout, WorkbookXml
 from notebook_agent.tables.files.table_cells import Line
 
+_MOST_CELLS = 100_000_000  # calamine holds every cell from A1 to the last one, the empty ones too.
+_CODE_FORMAT = re.compile(r"0+([- ]0+)+|00+")  # As of a postcode, or of a ZIP+4 code.
 
-def read(raw: bytes, shown: str, sheet: str | None, skip_rows: int) -> list[Line]:
+
+class Sheet(NamedTuple):
+    lines: list[Line]
+    unformatted: dict[str, str]  # For the text of a code or of an East Asian date, the number that is saved.
+
+
+def read(raw: bytes, shown: str, sheet: str | None, skip_rows: int) -> Sheet:
+    """Return the rows of a sheet that are not empty, without the empty columns on either side."""
     try:
         archive = ZipFile(io.BytesIO(raw))
         if sum(part.file_size for part in archive.infolist()) > limits.TABLE_BYTES:
             raise ValueError(f"unpacked, it is over the limit of {limits.TABLE_BYTES // limits.MIB} MiB")
-        # A program that cannot work out its formulas leaves 0 in them, and this mark.
-        is_stale = b'fullCalcOnLoad="1"' in archive.read("xl/workbook.xml")
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of styles and features that we ignore.
-            values, formulas = (openpyxl.load_workbook(io.BytesIO(raw), True, data_only=it) for it in (True, False))
-            name = _chosen(values, sheet, shown)
-            rows = islice(enumerate(zip(_rows(values[name]), _rows(formulas[name]), strict=True), 1), skip_rows, None)
-            lines = [Line(n, [_value(*both, is_stale, shown) for both in zip(*row, strict=True)]) for n, row in rows]
-            hidden = _hidden_rows(raw, archive, name)
+        xml, book = WorkbookXml(archive), CalamineWorkbook.from_filelike(io.BytesIO(raw))
+        name, layout = _chosen(book, xml, sheet, shown)
+        _refuse_unreadable(layout, skip_rows, shown)
+        cells = book.get_sheet_by_name(name, load_merged_cells=True)
+        rows: list[list[Any]] = cells.to_python(skip_empty_area=False, preserve_errors=True)
     except Error:
         raise
-    except Exception as error:  # openpyxl has no exception of its own for a damaged part.
+    except Exception as error:  # A damaged part raises whatever its parser does.
         next_step = "Save it as .xlsx, with no password."
         raise ProjectError(f"{shown} cannot be read as a workbook: {error}.", file=shown, next_step=next_step) from None
+    unformatted = {}
+    for number, row in enumerate(rows, 1):
+        for column, cell in enumerate(row, 1):
+            code, digits = layout.formats.get((number, column), ""), layout.digits.get((number, column))
+            row[column - 1] = value = _value(cell, code, digits)
+            if digits and (code == EAST_ASIAN_DATE or (isinstance(cell, float) and isinstance(value, str))):
+                unformatted[str(value)] = digits
+    lines = [Line(n, row, n in layout.hidden_rows) for n, row in enumerate(rows, 1)]
+    lines = [line for line in lines[skip_rows:] if line.filled()]  # First, or a tall record would become two.
+    for (top, column), (bottom, _) in cells.merged_cell_ranges:
+        for row in rows[top + 1 : bottom + 1]:
+            row[column : column + 1] = rows[top][column : column + 1]
     lines = [line for line in lines if line.filled()]
     left = min((line.filled()[0] for line in lines), default=0)
     right = max((line.filled()[-1] + 1 for line in lines), default=0)
-    return [Line(n, cells[left:right] + [""] * (right - len(cells)), n in hidden) for n, cells, _ in lines]
+    return Sheet([line._replace(cells=line.cells[left:right]) for line in lines], unformatted)
 
 
-def _hidden_rows(raw: bytes, archive: ZipFile, sheet: str) -> set[int]:
-    """Return the numbers of the sheet's hidden rows.
-
-    openpyxl tells only if it loads the whole workbook, which is slow, so that is done only where one may be.
-    """
-    sheets = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
-    if not any(re.search(rb"hidden=.(1|true)", xml) for xml in sheets):
-        return set()
-    return {n for n, row in openpyxl.load_workbook(io.BytesIO(raw))[sheet].row_dimensions.items() if row.hidden}
-
-
-def _rows(sheet: Any) -> Any:
-    sheet.reset_dimensions()  # Some programs state a wrong size, which would hide rows.
-    return sheet.rows
-
-
-def _chosen(book: openpyxl.Workbook, given: str | None, shown: str) -> str:
-    names = [sheet.title for sheet in book.worksheets]
+def _chosen(book: CalamineWorkbook, xml: WorkbookXml, given: str | None, shown: str) -> tuple[str, SheetLayout]:
+    sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    names = [sheet.name for sheet in sheets]
     if given is None:
-        visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        filled = [it.title for it in visible if any(cell.value is not None for row in _rows(it) for cell in row)]
+        visible = ((it.name, xml.layout_of(it.name)) for it in sheets if it.visible == SheetVisibleEnum.Visible)
+        filled = [(name, layout) for name, layout in visible if layout.height]
         if len(filled) < 2:
-            return str((filled or names)[0])
+            return filled[0] if filled else (names[0], xml.layout_of(names[0]))
     elif found := ({str(n): name for n, name in enumerate(names, 1)} | {name: name for name in names}).get(given):
-        return str(found)
+        return found, xml.layout_of(found)
     cause = f"{shown} has several sheets with data." if given is None else f'{shown} has no sheet "{given}".'
     raise ProjectError(cause, file=shown, next_step=f"Name one with --sheet: {', '.join(names)}.")
 
 
-def _value(cell: Any, source: Any, is_stale: bool, shown: str) -> Any:
-    value = cell.value
-    if source.data_type == "f" and cell.data_type != "str" and (value is None or (is_stale and value == 0)):
-        cause = f"{shown}: the formula in {source.coordinate} has no saved value."
-        raise ProjectError(cause, file=shown, next_step="Open the workbook in a spreadsheet, and save it.")
-    if isinstance(value, str | None):
-        return re.sub(r"\r\n?", "\n", spreadsheet_trip.unescaped(value or ""))
-    if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
-        return value.date()
-    is_padded = type(value) is int and re.fullmatch("00+", cell.number_format)  # As a postcode is.
-    return str(value).zfill(len(cell.number_format)) if is_padded else value
+def _refuse_unreadable(layout: SheetLayout, skip_rows: int, shown: str) -> None:
+    if layout.height * layout.width > _MOST_CELLS:
+        cause = f"{shown}: the sheet reaches to {get_column_letter(layout.width)}{layout.height}, which is too far."
+        raise ProjectError(cause, file=shown, next_step="Delete any stray cell, or save the sheet as CSV UTF-8.")
+    for row, column in layout.uncalculated:
+        if row > skip_rows:
+            cause = f"{shown}: the formula in {get_column_letter(column)}{row} has no saved value."
+            raise ProjectError(cause, file=shown, next_step="Open the workbook in a spreadsheet, and save it.")
+
+
+def _value(cell: Any, code: str, digits: str | None) -> Any:
+    """Return a cell's value, given its number format, and its saved digits if it is a whole number."""
+    if isinstance(cell, CellError):
+        return cell.value if is_spreadsheet_error(cell.value) else "#ERROR!"
+    if isinstance(cell, str):
+        return re.sub(r"\r\n?", "\n", cell)
+    if type(cell) is date and "h" in code.lower():
+        return datetime.combine(cell, time())
+    if not (isinstance(cell, float) and cell.is_integer()):
+        return cell
+    whole = int(digits or cell)
+    pattern = re.sub(r'[\\"]', "", code)
+    if whole < 0 or not _CODE_FORMAT.fullmatch(pattern):
+        return whole
+    padded = str(whole).zfill(places := pattern.count("0"))
+    surplus, filling = padded[:-places], iter(padded[-places:])
+    return surplus + "".join(next(filling) if sign == "0" else sign for sign in pattern)
 
 
 def typed(cells: list[Any]) -> list[Any]:

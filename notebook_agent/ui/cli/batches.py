@@ -13,10 +13,12 @@ from notebook_agent.api.batch import Batch
 from notebook_agent.api.internals import context_of, mapper_of, with_model
 from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.base.file_value import File
-from notebook_agent.base.wording import count, suggest
+from notebook_agent.base.header_names import column_for
+from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import RunFailed, UsageError
 from notebook_agent.runtime import environment
-from notebook_agent.tables import given_table, result_files, sheet_types, summary
+from notebook_agent.tables import former_keys, given_table, headers, result_files, sheet_types, summary
 from notebook_agent.tables.files import table_files
 from notebook_agent.ui.cli.invocation import Exit, Invocation
 
@@ -45,50 +47,55 @@ def _may_write(call: Invocation, pipeline: Pipeline) -> bool:
     return is_live and not call.options.trial and context_of(call.project).pipeline(pipeline.name).can_write
 
 
-def _tell_of_hidden_rows(shown: str, rows: tuple[int, ...], may_write: bool) -> None:
-    found = f"{shown} has {count(len(rows), 'row')} hidden or filtered out, first row {rows[0]}"
-    if may_write:
-        next_step = "Show them if they are meant, or else copy the visible rows to a new sheet."
-        raise UsageError(f"{found}, and the pipeline would write for those too.", next_step=next_step)
-    environment.say(f"{found}. They are mapped like any other.")
-
-
 def _table(call: Invocation, given: str, pipeline: Pipeline) -> table_files.Read:
     options = call.options
-    flags = table_files.Flags(options.encoding, options.delimiter, options.sheet, options.skip_rows)
+    flags = table_files.Flags(*(getattr(options, name) for name in table_files.Flags._fields))
     if call.is_magic and given.isidentifier():
         flags.check("variable", given)
         if (value := environment.namespace().get(given)) is None:
             raise UsageError(f'"{given}" is not a variable that holds a DataFrame.', next_step="Check its name.")
         table = table_files.Read(frame := given_table.as_frame(value), frame)
     else:
-        table = table_files.read(Path(given), flags)
-        table = table.with_keys_as_spelt(_names(options.key, table))
-    if table.hidden_rows:
-        _tell_of_hidden_rows(given, table.hidden_rows, _may_write(call, pipeline))
-    if names := _file_columns(options, table):
-        folder = Path(given).parent
-        files: dict[str, Any] = {name: [_file(cell, folder) for cell in table.as_written[name]] for name in names}
-        return table._replace(typed=table.typed.assign(**files))
-    return table
+        table = _file_table(call, given, flags, pipeline)
+    folder, names = Path(given).parent, _columns("--files", options.files, table)
+    if not names:
+        return table
+    return table.with_columns({name: [_file(cell, folder) for cell in table.as_written[name]] for name in names})
+
+
+def _file_table(call: Invocation, path: str, flags: table_files.Flags, pipeline: Pipeline) -> table_files.Read:
+    """Read the file, and refuse it if a column that the pipeline or the key uses is in doubt."""
+    table, context = table_files.read(Path(path), flags), context_of(call.project)
+    defined, key = context.pipeline(pipeline.name), _names(call.options.key, table)
+    sources = headers.sources(_headers(table), defined, key)
+    used = used_columns(defined, sources) | set(key)
+    settled = _columns("--as-is", flags.as_is, table) + _columns("--files", call.options.files, table)
+    unsettled = [column for name, column in sources.items() if name in used and column not in settled]
+    table.refuse_doubtful_columns(unsettled, headers.asked_names(defined, key), path)
+    key_columns = {name: sources[name] for name in key if name in sources}
+    table = table.with_keys_as_spelt(key_columns.values())
+    return former_keys.restored(table, key_columns, context, defined) if _may_write(call, pipeline) else table
+
+
+def _headers(table: table_files.Read) -> list[str]:
+    return [name for name in table.typed.columns if isinstance(name, str)]
 
 
 def _names(given: str | None, table: table_files.Read) -> list[str]:
     """The columns that a flag names, with commas between them. A column's own name may have a comma."""
     if given is None:
         return []
-    return [given] if given in table.typed.columns else [name.strip() for name in given.split(",")]
+    return [given] if column_for(given, _headers(table)) else [name.strip() for name in given.split(",")]
 
 
-def _file_columns(options: Namespace, table: table_files.Read) -> list[str]:
-    columns = [name for name in table.typed.columns if isinstance(name, str)]
-    if options.files is None or table.typed.shape == (0, 0):
-        return []
-    names = _names(options.files, table)
-    for name in names:
-        if columns.count(name) != 1:
-            raise UsageError(f'--files: the table has no single column "{name}".', next_step=suggest(name, columns))
-    return names
+def _columns(flag: str, given: str | None, table: table_files.Read) -> list[str]:
+    """Return the headers of the columns that a flag names. Each must be there."""
+    columns, found = _headers(table), []
+    for name in _names(given, table) if table.typed.shape != (0, 0) else []:
+        if (column := column_for(name, columns)) is None or columns.count(column) != 1:
+            raise UsageError(f'{flag}: the table has no single column "{name}".', next_step=suggest(name, columns))
+        found.append(column)
+    return found
 
 
 def _file(cell: Any, folder: Path) -> File | None:
@@ -182,7 +189,7 @@ def _write(call: Invocation, batch: Batch, table: table_files.Read, out: Path) -
     if table_files.kind_of(out) == "xlsx":
         frame = sheet_types.with_typed_outputs(frame, mapper_of(batch))
     is_same_kind = table_files.kind_of(out) == table.kind
-    for name in table.as_written.columns if is_same_kind else _file_columns(call.options, table):
+    for name in table.as_written.columns if is_same_kind else _columns("--files", call.options.files, table):
         frame[name] = table.as_written[name]
     if not result_files.write(context_of(call.project), out, table_files.as_bytes(frame, out), call.options.overwrite):
         raise _not_ours(out)

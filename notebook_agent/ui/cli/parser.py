@@ -65,6 +65,9 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--sheet": {"metavar": "NAME", "help": "the sheet of a workbook, by its name or its number from 1"},
     "--delimiter": {"metavar": "CHAR", "help": "what separates the cells of a CSV, such as ; or tab"},
     "--skip-rows": {"type": int, "metavar": "N", "help": "how many rows stand above the header"},
+    "--drop-rows": {"metavar": "ROWS", "help": "rows of the file to leave out, such as 4,9-12 or hidden"},
+    "--keep-rows": {"metavar": "ROWS", "help": "rows to run although they are hidden, or look like totals or units"},
+    "--as-is": {"metavar": "COLUMN", "help": "a column of cells such as $5 or 3/4/26 to pass on; commas name several"},
     "--files": {"metavar": "COLUMN", "help": "a column of paths, whose files the pipeline gets; commas name several"},
     "--pipeline": {"metavar": "NAME", "help": "the pipeline or skill, if the project has several"},
     "--concurrency": {"type": int, "default": 8, "metavar": "N", "help": "rows at a time (8)"},
@@ -142,7 +145,8 @@ COMMANDS = {
         "batches.map_table",
         "run a pipeline for each row of a table",
         "operands --pipeline --out --live --key:column --concurrency --fresh --scenario --estimate --overwrite "
-        "--encoding --sheet --delimiter --skip-rows --files --model --deferred --again:calls --redo --trial",
+        "--encoding --sheet --delimiter --skip-rows --files --model --deferred --again:calls --redo --trial "
+        "--drop-rows --keep-rows --as-is",
     ),
     "chat": Command("chatting.chat", "talk to an agent", "name --live --model"),
     "pin": Command("checking.pin", "accept the definitions as they are into _contract.json", "names"),

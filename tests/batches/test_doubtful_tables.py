@@ -128,5 +128,6 @@ def test_a_row_that_wrote_under_another_reading_of_its_key_does_not_write_again(
 
 
 def test_half_a_surrogate_pair_in_a_record_crashes_nothing(room):
-    batch = room.map([{"id": "Cut \ud83d", "amount": 1, "\ud83d": 2}, {"id": "B", "amount": 1}])
+    records = [{"id": "Cut \ud83d", "amount": 1, "\ud83d": 2}, {"id": "B", "amount": 1}]
+    batch = room.folder.load().pipeline("mail").map(records, live=True, key="id")
     assert approved(batch).frame["status"].tolist() == ["completed"] * 2 and batch._html() and repr(batch)

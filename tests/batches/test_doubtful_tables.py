@@ -67,7 +67,7 @@ def test_every_doubtful_row_must_be_named_and_only_once():
     text = f"{PEOPLE}Total,t@example.com,7\nTotal,,18\n"
     assert names(text, keep_rows="4", drop_rows="2,5-9") == ["Bob", "Total"]
     for flags, message in [
-        ({"keep_rows": "4"}, "--drop-rows 5"),
+        ({"keep_rows": "4"}, "--drop-rows 5.*--keep-rows 4,5"),
         ({"keep_rows": "4-5", "drop_rows": "5"}, "both name row 5"),
         ({"drop_rows": "4,5,6"}, "no row 6"),
         ({"drop_rows": "last"}, "takes row numbers"),

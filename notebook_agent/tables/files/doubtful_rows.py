@@ -62,11 +62,11 @@ def settled(header: Line, body: list[Line], drop_rows: str | None, keep_rows: st
         if (at in doubts or line.is_hidden) and not (drop.names(line) or keep.names(line))
     ]
     if unsettled:
-        raise _refusal(unsettled, shown)
+        raise _refusal(unsettled, drop_rows, keep_rows, shown)
     return [line for line in body if not drop.names(line)]
 
 
-def _refusal(unsettled: list[tuple[Line, str]], shown: str) -> ProjectError:
+def _refusal(unsettled: list[tuple[Line, str]], dropped: str | None, kept: str | None, shown: str) -> ProjectError:
     found = [
         f"row {line.number} {why} ({brief(', '.join(str(line.cells[n]) for n in line.filled()), 60)})"
         for line, why in unsettled[:_MOST_SHOWN]
@@ -74,7 +74,8 @@ def _refusal(unsettled: list[tuple[Line, str]], shown: str) -> ProjectError:
     if len(unsettled) > _MOST_SHOWN:
         found.append(f"and {len(unsettled) - _MOST_SHOWN:,} more")
     rows = ",".join(dict.fromkeys(_HIDDEN if line.is_hidden else str(line.number) for line, _ in unsettled))
-    next_step = f"To leave out, add --drop-rows {rows}. To run like any other, add --keep-rows {rows}."
+    drop, keep = (f"{given},{rows}" if given else rows for given in (dropped, kept))  # Only a flag's last use counts.
+    next_step = f"To leave out, add --drop-rows {drop}. To run like any other, add --keep-rows {keep}."
     return ProjectError(f"{shown}: {'; '.join(found)}.", file=shown, next_step=next_step)
 
 

@@ -39,6 +39,8 @@ def read(raw: bytes, shown: str, sheet: str | None, skip_rows: int) -> Sheet:
         archive = ZipFile(io.BytesIO(raw))
         if sum(part.file_size for part in archive.infolist()) > limits.TABLE_BYTES:
             raise ValueError(f"unpacked, it is over the limit of {limits.TABLE_BYTES // limits.MIB} MiB")
+        if "_rels/.rels" not in archive.namelist():
+            raise ValueError("it is a ZIP archive, or an .ods file")
         xml, book = WorkbookXml(archive), CalamineWorkbook.from_filelike(io.BytesIO(raw))
         name, layout = _chosen(book, xml, sheet, shown)
         _refuse_unreadable(layout, skip_rows, shown)

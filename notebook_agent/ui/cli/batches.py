@@ -69,9 +69,10 @@ def _file_table(call: Invocation, path: str, flags: table_files.Flags, pipeline:
     defined, key = context.pipeline(pipeline.name), _names(call.options.key, table)
     sources = headers.sources(_headers(table), defined, key)
     used = used_columns(defined, sources) | set(key)
-    settled = _columns("--as-is", flags.as_is, table) + _columns("--files", call.options.files, table)
-    unsettled = [column for name, column in sources.items() if name in used and column not in settled]
-    table.refuse_doubtful_columns(unsettled, headers.asked_names(defined, key), path)
+    paths = _columns("--files", call.options.files, table)
+    columns = [column for name, column in sources.items() if name in used and column not in paths]
+    as_is = _columns("--as-is", flags.as_is, table)
+    table.refuse_doubtful_columns(columns, headers.asked_names(defined, key), as_is, path)
     key_columns = {name: sources[name] for name in key if name in sources}
     table = table.with_keys_as_spelt(key_columns.values())
     return former_keys.restored(table, key_columns, context, defined) if _may_write(call, pipeline) else table

@@ -16,27 +16,23 @@ Kind = Literal["pdf", "image", "text"]
 class Format(NamedTuple):
     kind: Kind
     called: str
-    suffixes: str  # The first is the one that we write.
+    suffix: str
     most_bytes: int
     opening: bytes = b""  # A pattern.
-
-    @property
-    def suffix(self) -> str:
-        return self.suffixes.split()[0]
 
 
 PDF, TEXT = "application/pdf", "text/plain"
 FORMATS = {
     PDF: Format("pdf", "a PDF", ".pdf", limits.PDF_BYTES, rb"%PDF-"),
     "image/png": Format("image", "a PNG image", ".png", limits.IMAGE_BYTES, rb"\x89PNG\r\n"),
-    "image/jpeg": Format("image", "a JPEG image", ".jpg .jpeg .jfif", limits.IMAGE_BYTES, rb"\xff\xd8\xff"),
+    "image/jpeg": Format("image", "a JPEG image", ".jpg", limits.IMAGE_BYTES, rb"\xff\xd8\xff"),
     "image/gif": Format("image", "a GIF image", ".gif", limits.IMAGE_BYTES, rb"GIF8[79]a"),
     "image/webp": Format("image", "a WebP image", ".webp", limits.IMAGE_BYTES, rb"(?s)RIFF....WEBP"),
-    TEXT: Format("text", "text", ".txt .md .csv .tsv .json .jsonl .html .htm .xml .eml .log", limits.TEXT_FILE_BYTES),
+    TEXT: Format("text", "text", ".txt", limits.TEXT_FILE_BYTES),
 }
 MOST_BYTES = max(each.most_bytes for each in FORMATS.values())
-_OTHER_SUFFIXES = ".doc .docx .xls .xlsx .ppt .pptx .odt .ods .msg .zip .tif .tiff .bmp .heic .avif".split()
 _CONVERT = "Convert it to a PDF, a PNG, JPEG, GIF or WebP image, or UTF-8 text"
+_BINARY = f"holds binary data of a kind that a model cannot be sent, such as Word, Excel, TIFF or HEIC. {_CONVERT}"
 _CONTROL = re.compile("[\x00-\x08\x0e-\x19\x1c-\x1f]")
 
 
@@ -76,7 +72,7 @@ def examine(raw: bytes, name: str) -> FileFacts:
     """
     if not raw:
         raise Unfit("is empty. Download or export it again")
-    media_type = _media_type(raw, os.path.splitext(name)[1].lower())
+    media_type = _media_type(raw)
     found = FORMATS[media_type]
     if len(raw) > found.most_bytes:
         raise too_large(len(raw), found.most_bytes)
@@ -88,23 +84,25 @@ def examine(raw: bytes, name: str) -> FileFacts:
         return facts._replace(width=width, height=height)
     if not decoded(raw).strip():
         raise Unfit("is empty but for white space. Download or export it again")
+    _refuse_failed_download(name)
     return facts
 
 
-def _media_type(raw: bytes, suffix: str) -> str:
-    if suffix in _OTHER_SUFFIXES:
-        raise Unfit(f"is a {suffix} file, which a model cannot be sent. {_CONVERT}")
-    named = next((key for key, each in FORMATS.items() if suffix in each.suffixes.split()), None)
+def _media_type(raw: bytes) -> str:
     held = next(key for key, each in FORMATS.items() if re.match(each.opening, raw))
-    if named == PDF and held == TEXT and b"%PDF-" in raw[:1024]:  # The format allows other bytes before its header.
+    if held == TEXT and b"%PDF-" in raw[:1024] and pdf.has_its_end(raw):  # Other bytes may come before its header.
         return PDF
-    if named in (None, held):
-        return held
-    assert named is not None
-    if held == TEXT:
-        raise Unfit(f"is not {FORMATS[named].called}, although its name says so. Download or export it again")
-    found = FORMATS[held]
-    raise Unfit(f"is {found.called}, although its name says {suffix}. Rename it to end in {found.suffix}")
+    if held == TEXT and json.detect_encoding(raw).startswith("utf-8") and b"\0" in raw[:1024]:
+        raise Unfit(_BINARY)
+    return held
+
+
+def _refuse_failed_download(name: str) -> None:
+    """Refuse text under the name of a PDF or an image. It is a server's error or its sign-in page."""
+    suffix = os.path.splitext(name)[1].lower().replace(".jpeg", ".jpg")
+    for named in FORMATS.values():
+        if named.suffix == suffix and named.kind != "text":
+            raise Unfit(f"is not {named.called}, although its name says so. Download or export it again")
 
 
 def decoded(raw: bytes) -> str:
@@ -114,5 +112,5 @@ def decoded(raw: bytes) -> str:
         line = raw.count(b"\n", 0, error.start) + 1
         raise Unfit(f"is not UTF-8 text, from line {line} on. {_CONVERT}") from None
     if _CONTROL.search(text):
-        raise Unfit(f"holds binary data, and not text. {_CONVERT}")
+        raise Unfit(_BINARY)
     return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from notebook_agent.base import quotations
+from notebook_agent.base import pdf, quotations
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_content import Content
 from notebook_agent.base.file_formats import FORMATS, FileFacts
@@ -100,24 +100,40 @@ class File:
 
     @property
     def text(self) -> str:
-        """Its text, with a form feed between a PDF's pages. It is empty for an image or a scan: there is no OCR.
+        """Its text, with what was typed into a form, and with a form feed between a PDF's pages.
+
+        Raises `UsageError` if it has `scanned_pages`, since their words would be missing. There is no OCR.
 
         Example:
             >>> assert "pipelines" in na.File("config.yaml").text
         """
-        with _for_users(self) as content:
-            whole = "\n\f".join(page.text for page in content.pages())
+        if self.scanned_pages:
+            next_step = "Send the file itself, take other pages as in doc[0:2], or put it through OCR."
+            raise UsageError(f"{lack_of_text(self)}.", next_step=next_step)
+        whole = text_layer(self)
         return whole if whole.strip() else ""
 
     @property
+    def scanned_pages(self) -> list[int]:
+        """The pages, counted from 1, that are pictures with no text of their own but for a stamp or a header.
+
+        An image is one such page. A blank page is not, and nor is a scan that has been through OCR.
+
+        Example:
+            >>> assert na.File("config.yaml").scanned_pages == []
+        """
+        with _for_users(self) as content:
+            return [number for number, page in enumerate(content.pages(), 1) if page.is_scan]
+
+    @property
     def has_text(self) -> bool:
-        """False for an image, and for a PDF with a scanned page. `find` cannot say what those do not hold.
+        """Whether any page has text of its own for `find` to search. It may have `scanned_pages` too.
 
         Example:
             >>> assert na.File("config.yaml").has_text
         """
         with _for_users(self) as content:
-            return bool(self.text) and not any(page.is_scan for page in content.pages())
+            return any(page.text.strip() and not page.is_scan for page in content.pages())
 
     def find(self, quote: str) -> int | None:
         """Look for a quotation. Spacing, line breaks, hyphenation, ligatures and curly quotes make no difference.
@@ -126,10 +142,11 @@ class File:
             quote: Whole words and whole numbers, in their own letter case. "5.50" is not found in "15.50".
 
         Returns:
-            The page on which it begins, from 1. None if it is not there, or is empty.
+            The page on which it begins, from 1. None if it is empty, or is not in the text. What
+            `scanned_pages` show is not searched.
 
         Raises:
-            UsageError: It was not found, but may be on a scanned page or in an image. See `has_text`.
+            UsageError: It is an image, or is all scans, so there is nothing to search. See `has_text`.
 
         Example:
             >>> assert na.File(b"Total due: 15.50", name="bill.txt").find("due:  15.50") == 1
@@ -142,13 +159,33 @@ class File:
             return None
         # No quotation runs through a page that cannot be read.
         found = quotations.page_of(quote, [page.text + "\0" * page.is_scan for page in pages])
-        if found is None and (scans := [n for n, page in enumerate(pages, 1) if page.is_scan]):
-            where = "" if len(scans) == len(pages) else f" on page {scans[0]}"
+        if found is None and not self.has_text and self.scanned_pages:
             raise UsageError(
-                f'"{self._name}" has no text layer{where}, so the quotation cannot be checked.',
+                f"{lack_of_text(self)}, so the quotation cannot be checked.",
                 next_step="Test has_text first, and leave such a file to a person; or put it through OCR.",
             )
         return found
+
+    def __getitem__(self, pages: slice) -> File:
+        """Return a `File` of some of a PDF's pages. As in a list, `doc[10:14]` is the 11th page to the 14th."""
+        try:
+            indices = range(self.pages)[pages]
+        except (TypeError, ValueError, IndexError):
+            indices = None
+        if not isinstance(indices, range) or not indices:
+            raise UsageError(
+                f'that is no range of the {count(self.pages, "page")} of "{shorten(printable(self._name))}".',
+                next_step="Slice it like a list: doc[0:1] is page 1, and doc[10:14] is pages 11 to 14.",
+            )
+        if indices == range(self.pages):
+            return self
+        numbers = [str(index + 1) for index in indices]
+        listed = f"{numbers[0]}-{numbers[-1]}" if indices.step == 1 and len(numbers) > 1 else ",".join(numbers)
+        name = f"{Path(self._name).stem} (page{'s' * (len(numbers) > 1)} {shorten(listed, 40)}).pdf"
+        with _for_users(self) as content:
+            return File(pdf.excerpt(content.read(), indices), name=name)
+
+    __iter__ = None  # Or Python would take whatever has `__getitem__` for a sequence.
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, File) and identity(self) == identity(other)
@@ -217,10 +254,24 @@ def facts(file: File) -> FileFacts:
         return content.facts
 
 
+def text_layer(file: File) -> str:
+    """Return all the text that can be read, whether or not some pages are scans."""
+    with _for_users(file) as content:
+        return "\n\f".join(page.text for page in content.pages())
+
+
+def lack_of_text(file: File) -> str:
+    """Say where the file has no text, for a message."""
+    scans = file.scanned_pages
+    listed = f"page{'s' * (len(scans) > 1)} {shorten(', '.join(map(str, scans)), 60)}"
+    where = f" on {listed} of {file.pages}" if 0 < len(scans) < file.pages else ""
+    return f'"{shorten(printable(file.name))}" has no text layer{where}'
+
+
 def field(file: File, name: str) -> Any:
-    """One of TEMPLATE_FIELDS. A scan's text is null, so that no prompt goes out with nothing in its place."""
+    """One of TEMPLATE_FIELDS. The text is null if a page is scanned, so that no prompt goes out without that page."""
     try:
-        return getattr(file, name) or None
+        return None if name == "text" and file.scanned_pages else getattr(file, name) or None
     except UsageError as error:
         raise Unfit(str(error).removesuffix(".")) from None
 

@@ -17,7 +17,7 @@ CONDITION_CHARS = 2_000
 # docs/documents.md lists these. A file grows by a third on its way to a model.
 PDF_BYTES = 20 * MIB
 PDF_PAGES = 600
-IMAGE_BYTES = 5 * MIB
-IMAGE_SIDE = 8_000
+IMAGE_BYTES = 50 * MIB
+IMAGE_PIXELS = 80_000_000
 TEXT_FILE_BYTES = 4 * MIB
 REQUEST_FILE_BYTES = 22 * MIB

@@ -12,9 +12,8 @@ _SPLIT = "\x02"
 _THOUSANDS = "\x03"
 _FIXED_SPACE = re.compile(r"(?<=\d)[\xa0\u2009\u202f](?=\d{3}(?!\d))")
 _CURRENCY = "[$€£¥₹]"
-_LIGATURES = {code: unicodedata.normalize("NFKC", chr(code)) for code in range(0xFB00, 0xFB07)}
-_TYPESET = {"'": "‘’‚‛′", '"': "“”„‟″", "-": "‐‑‒–—−", "...": "…", "": f"\u200b\u2060\ufeff{_SPLIT}{_THOUSANDS}"}
-_PLAIN = _LIGATURES | {ord(mark): plain for plain, marks in _TYPESET.items() for mark in marks}
+_TYPESET = {"'": "‘’‚‛′", '"': "“”„‟″", "-": "‐‑‒–—−", "/": "⁄", "": f"\u200b\u2060\ufeff{_SPLIT}{_THOUSANDS}"}
+_PLAIN = {ord(mark): plain for plain, marks in _TYPESET.items() for mark in marks}
 _LINE_END_HYPHEN = re.compile(r"(?<=\w)[-\xad][^\S\n]*\n\s*(?=\w)")
 # Thai, Chinese and Japanese put no spaces between words, and break their lines anywhere.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
@@ -40,10 +39,26 @@ def page_of(quote: str, pages: Sequence[str]) -> int | None:
 def _plain(text: str) -> str:
     """Return the text without its typesetting, in the form in which quotations are compared.
 
-    It is normalised to NFC and not NFKC, under which 10² would be 102.
+    A compatibility character, such as a ligature or a full-width digit, becomes the ordinary ones that it stands for.
     """
-    text = _LINE_END_HYPHEN.sub(_SPLIT, unicodedata.normalize("NFC", text).translate(_PLAIN))
-    return " ".join(_FIXED_SPACE.sub(_THOUSANDS, text).replace("\xad", "").split())
+    text = _FIXED_SPACE.sub(_THOUSANDS, text.translate(_PLAIN))
+    text = unicodedata.normalize("NFC", re.sub(r"[^\0-\x7f]", _ordinary, text))
+    return " ".join(_LINE_END_HYPHEN.sub(_SPLIT, text).replace("\xad", "").split())
+
+
+def _ordinary(found: re.Match[str]) -> str:
+    """Return a character as NFKC has it, but never so that it joins a number: 10² is not 102, nor 1½ 11/2."""
+    character, before = found[0], found.string[found.start() - 1 : found.start()]
+    ordinary = unicodedata.normalize("NFKC", character).translate(_PLAIN)
+    if ordinary == character or character.isalpha() or character.isdecimal():
+        return ordinary
+    if unicodedata.decomposition(character).startswith("<fraction>"):
+        return _THOUSANDS + ordinary if before.isdecimal() else ordinary
+    if unicodedata.decomposition(character).startswith(("<super>", "<sub>")):
+        if ordinary.isalpha():
+            return f" {ordinary} "  # ™ is no part of the name before it.
+        return ordinary if before.isalpha() else character
+    return f" {ordinary} " if character.isnumeric() else ordinary
 
 
 def _is(kind: str, character: str) -> bool:

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.file_value import File
+from notebook_agent.base.file_value import File, lack_of_text
 from notebook_agent.base.values import MISSING, Data, dotted, lookup, untyped
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.expressions.template import ROOT, Template
@@ -106,7 +106,7 @@ class Binder:
 
     def _lack(self, name: str, need: str, fatal: bool = False) -> None:
         if name.endswith(".text") and isinstance(file := lookup(self.scope, name.removesuffix(".text")), File):
-            raise Unfit(f'{need}, but "{file.name}" has no text layer. Leave out ".text", to send the file itself')
+            raise Unfit(f'{need}, but {lack_of_text(file)}. Leave out ".text", to send the file itself')
         if lookup(self.scope, name) is None:
             raise Unfit(f"{need}, which is null. Supply a value, or wrap it in {{{{#{name}}}}}…{{{{/{name}}}}}")
         root = name.partition(".")[0]

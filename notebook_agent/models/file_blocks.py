@@ -6,7 +6,7 @@ import base64
 import math
 from collections.abc import Iterator
 
-from notebook_agent.base import file_formats, limits
+from notebook_agent.base import file_formats, limits, pdf, pictures
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.file_value import File, facts, reading
 from notebook_agent.base.values import Data
@@ -41,8 +41,15 @@ def attached(content: object) -> Iterator[File]:
         yield from attached(content.get("messages") or content.get("content"))
 
 
+def _size_when_sent(file: File) -> int:
+    known = facts(file)
+    return (
+        pictures.size_when_sent(known.size, known.width, known.height) if known.format.kind == "image" else known.size
+    )
+
+
 def too_large(messages: list[Data]) -> Fault | None:
-    if (size := sum(facts(file).size for file in attached(messages))) <= limits.REQUEST_FILE_BYTES:
+    if (size := sum(map(_size_when_sent, attached(messages)))) <= limits.REQUEST_FILE_BYTES:
         return None
     most = limits.REQUEST_FILE_BYTES // limits.MIB
     cause = f"the files of this request have {size:,} bytes, more than the limit of {most} MiB"
@@ -61,10 +68,14 @@ def filled_in(holder: Data) -> Data:
 def _block(file: File) -> Data:
     with reading(file) as content:
         raw, known = content.read(), content.facts
-    if known.format.kind == "text":
-        source = {"type": "text", "media_type": known.media_type, "data": file_formats.decoded(raw)}
-    else:
-        source = {"type": "base64", "media_type": known.media_type, "data": base64.b64encode(raw).decode()}
-    if known.format.kind == "image":
-        return {"type": "image", "source": source}
+        if known.format.kind == "image":
+            return {"type": "image", "source": _encoded(*pictures.for_model(raw, known.media_type))}
+        if known.format.kind == "pdf":
+            source = _encoded(pdf.unlocked(raw), known.media_type)
+        else:
+            source = {"type": "text", "media_type": known.media_type, "data": file_formats.decoded(raw)}
     return {"type": "document", "source": source, "title": well_formed(file.name[:_LONGEST_TITLE])}
+
+
+def _encoded(raw: bytes, media_type: str) -> Data:
+    return {"type": "base64", "media_type": media_type, "data": base64.b64encode(raw).decode()}

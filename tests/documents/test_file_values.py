@@ -11,6 +11,7 @@ from support.documents import Scanned, image, pdf
 
 import notebook_agent as na
 from notebook_agent.base import limits
+from notebook_agent.base.file_value import facts
 from notebook_agent.views.file_previews import preview
 
 TERMS = (
@@ -63,35 +64,58 @@ def test_a_scan_neither_passes_nor_fails_a_quotation():
     scans = {
         "a.pdf": pdf(Scanned("Total 15.50")),
         "b.pdf": pdf(stamped),
-        "c.pdf": pdf("Cover", stamped),
         "d.png": image(),
     }
     for file in (na.File(raw, name=name) for name, raw in scans.items()):
         assert not file.has_text
         with pytest.raises(na.UsageError, match="no text layer.*has_text"):
             file.find("Total 15.50")
+
+
+def test_a_scanned_page_leaves_the_others_to_be_searched():
     mixed = na.File(pdf("We do", Scanned("not"), "refund"), name="mixed.pdf")
-    assert (mixed.find("refund"), BOOK.has_text) == (3, True)
-    with pytest.raises(na.UsageError, match="on page 2"):
-        mixed.find("do refund")
+    assert (mixed.has_text, mixed.scanned_pages, BOOK.scanned_pages) == (True, [2], [])
+    assert [mixed.find(quote) for quote in ("refund", "do refund", "made up")] == [3, None, None]
+    with pytest.raises(na.UsageError, match="on page 2 of 3.*Send the file itself"):
+        _ = mixed.text
+    assert mixed[2:].text == "refund"
+
+
+@pytest.mark.parametrize(
+    ("text", "present", "absent"),
+    [
+        ("\N{KANGXI RADICAL GOLD}額 ｶﾞｽ", ["金額", "ガス"], []),
+        ("ＩＮＶ １５．５０", ["INV 15.50"], ["5.50"]),
+        ("5 µg CO₂ per m², № 7 …", ["5 μg CO2 per m2, No 7 ..."], []),
+        ("Acme™ has 1½ days", ["Acme", "Acme™ has", "1 1/2 days", "1½"], ["11/2", "1/2 days", "has 1"]),
+        ("①5 and 10⁻³", ["①5", "10⁻³"], ["15", "10-3"]),
+    ],
+)
+def test_a_quotation_is_found_through_compatibility_characters(text, present, absent):
+    note = na.File(text.encode(), name="note.txt")
+    assert [quote for quote in (*present, *absent) if note.find(quote)] == present
+
+
+def test_a_file_is_what_its_content_is():
+    kinds = {"photo.pdf": image(), "photo.JPG": image(), "bill.txt": WHOLE, "bill.doc": b"junk\n" + WHOLE}
+    found = [facts(na.File(raw, name=name)).media_type for name, raw in kinds.items()]
+    assert found == ["image/png", "image/png", "application/pdf", "application/pdf"]
+    assert na.File(b"It starts with %PDF-1.4", name="export.xls").text == "It starts with %PDF-1.4"
 
 
 BAD = {
     "empty.pdf": (b"", "is empty"),
     "blank.txt": (b" \r\n", "is empty"),
-    "locked.pdf": (pdf("Secret", encrypted=True), "is encrypted"),
+    "locked.pdf": (pdf("Secret", encrypted=True), "needs a password"),
     "cut.pdf": (WHOLE[:-40], "its end is missing"),
     "noise.pdf": (b"%PDF-1.4 nothing %%EOF", "corrupt PDF"),
     "none.pdf": (pdf(), "no pages"),
     "long.pdf": (pdf(*[""] * 601), "601 pages"),
     "login.pdf": (b"<html>Sign in</html>", "is not a PDF"),
-    "photo.pdf": (image(), "is a PNG image, although its name says .pdf"),
-    "photo.JPG": (image(), "Rename it to end in .png"),
-    "bill.txt": (WHOLE, "is a PDF"),
     "cut.png": (image()[:-300], "corrupt image"),
     "cut.jpg": (image(kind="JPEG")[:-300], "corrupt image"),
-    "wide.png": (image(size=(8001, 1)), "8,000 pixels"),
-    "scan.tiff": (image(kind="TIFF", size=(9, 9)), "Convert it"),
+    "bomb.gif": (image(kind="GIF", size=(9, 9)).replace(b"\t\0\t\0", b"\xff" * 4), "80 million pixels"),
+    "scan.png": (image(kind="TIFF", size=(9, 9)), "TIFF or HEIC. Convert it"),
     "old.txt": ("one\ncafé".encode("cp1252"), "not UTF-8 text, from line 2"),
     "data.bin": (b"abcde\0\1\2", "binary data"),
 }
@@ -112,7 +136,7 @@ def test_what_is_no_file_or_is_too_large_is_not_read(tmp_path):
     with open(tmp_path / "huge.pdf", "wb") as huge:
         huge.truncate(10**11)
     given = [tmp_path, tmp_path / "pipe", tmp_path / "gone.pdf", tmp_path / "huge.pdf", float("nan"), "", "a\0b"]
-    reasons = ["not a regular", "not a regular", "does not exist", "20 MiB", "takes a path", "takes a path", "be read"]
+    reasons = ["not a regular", "not a regular", "does not exist", "50 MiB", "takes a path", "takes a path", "be read"]
     assert [why for path, why in zip(given, reasons, strict=True) if why not in na.File(path).error] == []
     assert "4 MiB" in na.File(b"a" * (limits.TEXT_FILE_BYTES + 1), name="long.txt").error
 

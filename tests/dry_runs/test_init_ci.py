@@ -33,7 +33,7 @@ def test_it_adds_two_files_and_a_second_time_changes_nothing(bare):
     assert bare.cli("init --ci").code == 0
     after = bare.contents()
     assert {path.name for path in after.keys() - before.keys()} == {"pipelines.yml", "requirements.txt"}
-    assert commands(job(bare))[-1] == "pytest --nbval ./tickets.ipynb"
+    assert commands(job(bare))[-1] == "pytest --nbval --nbval-current-env ./tickets.ipynb"
     again = bare.cli("init --ci")
     assert (again.code, bare.contents(), "differs" in again.output) == (0, after, False)
 
@@ -48,7 +48,7 @@ def test_a_project_in_a_subfolder_gets_its_workflow_at_the_top(folder):
     assert made["defaults"]["run"]["working-directory"] == "team/my: desk"
     assert [inner.cli(line.removeprefix("notebook-agent ")).code for line in commands(made)[1:4]] == [0, 0, 0]
     assert commands(made)[4] == "test ! -d evals || notebook-agent eval"
-    assert shlex.split(commands(made)[5]) == ["pytest", "--nbval", "./a #1.ipynb"]
+    assert shlex.split(commands(made)[5]) == ["pytest", "--nbval", "--nbval-current-env", "./a #1.ipynb"]
 
 
 @pytest.mark.parametrize(
@@ -114,3 +114,20 @@ def test_with_no_gate_there_is_nothing_to_reject(bare):
     bare.edit("config.yaml", "      - {name: review, type: approval}\n", "")
     bare.cli("init --ci")
     assert "notebook-agent test --strict" in commands(job(bare)) and "--reject" not in str(commands(job(bare)))
+
+
+def test_a_notebook_that_names_its_authors_kernel_is_refreshed_and_checked(bare):
+    cell = {"cell_type": "code", "id": "a", "metadata": {}, "execution_count": 1, "outputs": []}
+    kernel = {"name": "conda-env-desk-py", "display_name": "Desk", "language": "python"}
+    notebook = {"cells": [cell | {"source": "print('notebook_agent')"}], "metadata": {"kernelspec": kernel}}
+    bare.write("tickets.ipynb", json.dumps(notebook | {"nbformat": 4, "nbformat_minor": 5}))
+    assert (bare.cli("init --ci").code, bare.cli("refresh tickets.ipynb").code) == (0, 0)
+    assert bare.json("tickets.ipynb")["metadata"]["kernelspec"] == kernel
+    step = [sys.executable, "-m", *shlex.split(commands(job(bare))[-1])]
+    done = subprocess.run(step, cwd=bare.path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+def test_binder_has_the_extras_that_the_notebooks_need():
+    script = (Path(__file__).parents[2] / "binder/postBuild").read_text()
+    assert {"eval", "pdf"} <= set(script.partition("[")[2].partition("]")[0].split(","))

@@ -49,6 +49,8 @@ def kernel(tickets):
             """run --data '{"a": 1}' --key "x \\" y" C:\\new""",
             ["run", "--data", '{"a": 1}', "--key", 'x " y', "C:\\new"],
         ),
+        (r'map \\host\c$\a.csv "\\host\my files\a.csv"', ["map", r"\\host\c$\a.csv", r"\\host\my files\a.csv"]),
+        (r"""init "C:\my desk\" --out="D:\a b\" 'E:\\c'""", ["init", "C:\\my desk\\", "--out=D:\\a b\\", r"E:\\c"]),
     ],
 )
 def test_a_line_is_split_and_only_whole_words_are_filled_in(line, words):

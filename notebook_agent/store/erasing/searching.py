@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from notebook_agent.base import files
-from notebook_agent.base.file_value import File
+from notebook_agent.base.file_value import File, text_layer
 from notebook_agent.base.values import Frame
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.errors import Error
@@ -64,7 +64,7 @@ class Search:
         if file not in self._files:
             self._files[file] = False
             with suppress(Error):
-                self._files[file] = (file.has_text and self.in_text(file.text)) or self.in_bytes(file.bytes)
+                self._files[file] = self.in_text(text_layer(file)) or self.in_bytes(file.bytes)
         return self._files[file]
 
     def in_bytes(self, raw: bytes) -> bool:

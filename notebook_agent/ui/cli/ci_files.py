@@ -97,8 +97,8 @@ def for_project(layout: Layout, flags: Sequence[str], contents: Contents) -> dic
         text = text.replace(_REJECT, f"# Once there is an approval, add this step:\n      # {_REJECT}")
     text = re.sub(r"(?<=run: )(.*)(notebook-agent .*)", lambda it: _command([*it[2].split(), *flags], it[1]), text)
     notebooks = _notebooks(layout)
-    step = f"      - run: {_command(['pytest', '--nbval', *notebooks])}\n" if notebooks else ""
-    text = text.replace("      - run: pytest --nbval ./*.ipynb\n", step)
+    step = f"      - run: {_command(['pytest', '--nbval', '--nbval-current-env', *notebooks])}\n" if notebooks else ""
+    text = text.replace("      - run: pytest --nbval --nbval-current-env ./*.ipynb\n", step)
     return {repository / ".github" / "workflows" / f"{name}.yml": text} | wanted
 
 

@@ -21,7 +21,7 @@ def refresh(call: Invocation) -> Any:
 def _refresh(path: Path) -> None:
     try:
         import nbformat
-        from jupyter_client.kernelspec import NoSuchKernel
+        from jupyter_client.kernelspec import NoSuchKernel, find_kernel_specs
         from nbclient import NotebookClient
         from nbclient.exceptions import CellExecutionError, DeadKernelError
     except ModuleNotFoundError:
@@ -37,6 +37,8 @@ def _refresh(path: Path) -> None:
         if cell.cell_type == "code":  # An emptied cell is not run, and would keep what it once showed.
             cell.outputs, cell.execution_count = [], None
     client = NotebookClient(notebook, record_timing=False, store_widget_state=False, coalesce_streams=True)
+    if notebook.metadata.get("kernelspec", {}).get("name") not in find_kernel_specs():
+        client.kernel_name = "python3"  # It names a kernel of its author's machine.
     try:
         client.execute(cwd=str(path.parent), env=os.environ | {environment.OFFLINE: "1", environment.INTERACTIVE: "0"})
     except CellExecutionError as error:

@@ -10,7 +10,7 @@ from notebook_agent.api.chat import Chat, Proposal
 from notebook_agent.api.run import Request, Run
 from notebook_agent.errors import UsageError
 
-_WORD = re.compile(r"""(--[\w-]+=)?(?:"((?:[^"\\]|\\.)*)"(?!\S)|'([^']*)'(?!\S)|(\S+))""")
+_WORD = re.compile(r"""(--[\w-]+=)?(?:"((?:\\"|[^"])*)"(?!\S)|'([^']*)'(?!\S)|(\S+))""")
 _VARIABLE = re.compile(r"\{([^\W\d]\w*)\}|\$([^\W\d]\w*)")
 
 
@@ -25,12 +25,13 @@ def split(line: str, namespace: Mapping[str, Any]) -> list[str]:
     """Split a magic's line into words.
 
     A bare word that is `{name}` or `$name` becomes that variable's text. A lone `#` starts a comment.
+    A backslash is kept, as a Windows path needs, unless it escapes a double quote inside double quotes.
     """
     words: list[str] = []
     for match in _WORD.finditer(line):
         flag, double, single, bare = match[1] or "", match[2], match[3], match[4]
         if bare is None:
-            words.append(flag + (single if double is None else re.sub(r'\\(["\\])', r"\1", double)))
+            words.append(flag + (single if double is None else double.replace('\\"', '"')))
         elif not flag and re.match(r"#(?!\d)", bare):
             break
         elif variable := _VARIABLE.fullmatch(bare):

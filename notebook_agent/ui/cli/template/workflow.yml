@@ -17,4 +17,4 @@ jobs:
       - run: notebook-agent test --strict
       - run: notebook-agent test --reject
       - run: test ! -d evals || notebook-agent eval
-      - run: pytest --nbval ./*.ipynb
+      - run: pytest --nbval --nbval-current-env ./*.ipynb

@@ -73,6 +73,8 @@ def shrunk(raw: bytes, longest_side: int) -> Any:
 
     with pillow.open(io.BytesIO(raw)) as image:
         image.draft(None, (longest_side, longest_side))
+        image.getexif()
+        image.info.pop("exif", None)  # It has been read. Pillow would write it back, and fail on a camera's odd tag.
         upright = ImageOps.exif_transpose(image)
     if upright.mode.startswith("I"):  # Converting 16-bit grey would turn all but the darkest of it white.
         upright = upright.convert("I").point(lambda level: level / 256)

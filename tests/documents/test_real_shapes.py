@@ -2,6 +2,7 @@
 
 import io
 import random
+import struct
 
 import pandas as pd
 import pypdf
@@ -157,6 +158,13 @@ def test_a_photo_is_sent_upright_and_without_its_location(work, server, kind):
     upright, private = Image.open(io.BytesIO(upright)), Image.open(io.BytesIO(private))
     assert upright.size == (60, 80) and max(upright.getpixel((55, 5))) < 50 and "60 × 80" in repr(turned)
     assert (dict(upright.getexif()), dict(private.getexif()), same) == ({}, {}, plain.bytes)
+
+
+def test_a_photo_with_a_malformed_tag_is_still_turned():
+    tags = struct.pack("<IH HHII HHI4s I", 8, 2, 0x0112, 3, 1, 6, 0x011A, 2, 4, b"abc", 0)
+    Image.new("RGB", (80, 60)).save(saved := io.BytesIO(), "JPEG", exif=b"Exif\0\0II*\0" + tags)
+    shown = na.File(saved.getvalue(), name="a.jpg")._repr_mimebundle_()["image/jpeg"]
+    assert Image.open(io.BytesIO(shown)).size == (60, 80)
 
 
 def test_large_photos_are_shrunk_for_the_model_and_kept_whole(work, server, monkeypatch):

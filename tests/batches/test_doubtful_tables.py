@@ -83,6 +83,10 @@ def test_an_error_cell_fails_its_row_only_where_it_is_used(room):
     assert "amount holds the spreadsheet error #N/A" in frame["error"][0]
 
 
+def test_an_error_cell_leaves_the_rest_of_its_column_numbers():
+    assert names("amount,name\n5.5,Ann\n#N/A,Bob\n") == [5.5, "#N/A"]
+
+
 def test_a_header_in_another_spelling_is_the_same_record_and_keeps_its_name(room):
     batch = room.map([{" ID": "A", "Amount": 5}])
     with pytest.raises(na.DecisionError, match='"Amount" was changed'):

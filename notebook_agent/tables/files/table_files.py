@@ -23,6 +23,7 @@ from notebook_agent.base.values import as_text, clean, dumps, thaw
 from notebook_agent.base.wording import storable
 from notebook_agent.errors import Place, ProjectError, UsageError
 from notebook_agent.tables import columns
+from notebook_agent.tables.cells import is_spreadsheet_error
 from notebook_agent.tables.files import csv_text, doubtful_rows, spellings, table_cells, workbooks
 from notebook_agent.tables.files.table_cells import Line
 
@@ -157,10 +158,17 @@ def _typed(lines: list[Line], shown: str, flags: Flags, kind: str) -> Read:
     header, *body = lines[table_cells.header_position(lines) if flags.skip_rows is None else 0 :]
     body = doubtful_rows.settled(header, body, flags.drop_rows, flags.keep_rows, shown)
     table = table_cells.as_table(header, body, shown)
-    typed = workbooks.typed if kind == "xlsx" else table_cells.typed
-    values = pd.DataFrame({name: typed(list(cells)) for name, cells in table.items()}, dtype=object)
+    values = pd.DataFrame({name: _typed_column(list(cells), kind) for name, cells in table.items()}, dtype=object)
     repeated = tuple(name for name, times in Counter(table_cells.names_in(header)).items() if times > 1)
     return Read(values, table, kind, repeated_names=repeated)
+
+
+def _typed_column(cells: list[Any], kind: str) -> list[Any]:
+    """Return the cells in their column's type. An error stays text, and does not make text of the others."""
+    errors = [cell if is_spreadsheet_error(cell) else None for cell in cells]
+    typed = workbooks.typed if kind == "xlsx" else table_cells.typed
+    values = typed([None if error else cell for error, cell in zip(errors, cells, strict=True)])
+    return [error or value for error, value in zip(errors, values, strict=True)]
 
 
 def _json_lines(text: str, shown: str) -> pd.DataFrame:

@@ -46,6 +46,19 @@ Returned pallets: -15.00
 
 Amount payable: 160.00 EUR"""
 
+# Its total is 9.00 more than its lines.
+CUPS = """\
+Paper Cup Supply
+orders@cups.example
+
+Invoice PC-118
+Issued 5 March 2026
+
+Cups, 1000 pieces: 96.00
+Lids, 1000 pieces: 38.40
+
+Total: 143.40 EUR"""
+
 DAIRY = """\
 Meadow Dairy
 office@dairy.example
@@ -70,6 +83,7 @@ def main() -> None:
     folder = REPOSITORY / "notebooks/invoices/inbox"
     (folder / "highland-leaf.pdf").write_bytes(pdf(LEAF))
     (folder / "meadow-dairy.png").write_bytes(scan(DAIRY))
+    (folder / "paper-cup.pdf").write_bytes(pdf(CUPS))
     (folder / "tin-and-lid.pdf").write_bytes(pdf(TINS, TINS_PAGE_2))
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,7 +16,7 @@ from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
 from notebook_agent.runtime import environment, reopening
 from notebook_agent.suite.save import saving
 from notebook_agent.suite.save.saved_cases import Ended
-from notebook_agent.tables import child_rows, decisions, given_table, result_frame, summary
+from notebook_agent.tables import child_rows, decisions, given_table, result_files, result_frame, summary
 from notebook_agent.tables.mapper import Mapper, QueueTrouble, refuse_bad_wait
 from notebook_agent.views import html
 
@@ -38,7 +40,8 @@ class Batch(Shown):
         step added to the run data, the last decision and note if the pipeline can ask for one, the tokens and the cost
         that this batch spent on the row, and run_id. `cached_tokens` is the input read from the cache. Where a name is
         taken, a column of ours gets the prefix `run.`, and a step's value gets `data.`. Once a row is confirmed or
-        corrected in `review`, the column `reviewed` says which.
+        corrected in `review`, the column `reviewed` says which. A pydantic model's `Decimal` and `date` fields have
+        those types.
 
         Example:
             >>> batch.frame.query("status == 'failed'")["error"]
@@ -155,6 +158,34 @@ class Batch(Shown):
         """
         refuse_bad_wait(timeout, every)
         return self._finish(self._mapper.wait(timeout, every))
+
+    def write(
+        self, path: str | os.PathLike[str], sheets: Mapping[str, str] | None = None, *, overwrite: bool = False
+    ) -> Path:
+        """Write `frame` to a file, as `map --out` does. In a spreadsheet, text stays text.
+
+        Args:
+            path: A .csv, .tsv, .xlsx, .jsonl or .parquet file.
+            sheets: For a workbook, further sheets: each name, and the column of lists that it holds, as in
+                `{"Lines": "ai_output.lines"}`. Each item of a completed row becomes a line, after the row's key.
+            overwrite: Replace a file that no batch wrote, or that has been changed since.
+
+        Returns:
+            The path of the file.
+
+        Raises:
+            UsageError: The file is in the way or cannot hold sheets, a name is not one that a sheet can have, or a
+                column holds no lists. Nothing is written.
+
+        Example:
+            >>> batch.write("results.xlsx")
+        """
+        if not isinstance(path, str | os.PathLike):
+            raise UsageError(f"write takes the path of a file, not {path!r}.")
+        given = {} if sheets is None else sheets
+        to = result_files.Destination(Path(path).expanduser(), given, environment.boolean(overwrite, "overwrite"))
+        result_files.write(self._mapper, to)
+        return to.path
 
     def save(
         self,

@@ -112,6 +112,7 @@ def _behaviour_of_kind(step: Step) -> Data:
             "validators": (step.reply_type.validators or None) if step.reply_type else None,
             "checks": {name: _signature(check) for name, check in step.checks.items()} or None,
             "retries": step.retries,
+            "on_refusal": "review" if step.reviews_refusals else None,
         }
     if isinstance(step, GateStep):
         return {"max_adjust": step.max_adjust, "quorum": step.panel.quorum if step.panel.quorum > 1 else None}

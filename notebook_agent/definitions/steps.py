@@ -151,6 +151,7 @@ class AiStep(ModelStep):
     sets_retries: bool = False  # Otherwise its skill does.
     model_name: ModelName | None = None
     check_names: tuple[str, ...] = ()
+    reviews_refusals: bool = False  # `on_refusal: review`. The next step is then a gate.
     # Filled in by linking.
     reply_type: ReplyType | None = None
     checks: dict[str, Function] = field(default_factory=dict)

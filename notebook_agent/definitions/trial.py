@@ -13,7 +13,7 @@ from dataclasses import replace
 
 from notebook_agent.definitions.code.functions import NOT_APPLIED, Function, StandIn
 from notebook_agent.definitions.parts import Change
-from notebook_agent.definitions.steps import ActionStep, AgentStep, EachStep, GateStep, Pipeline, Step
+from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
 
 _DONE = {"ok": True}  # What an agent hears of a write that needs no confirmation.
 NOT_MADE = "a trial makes no write"
@@ -44,6 +44,8 @@ def _of_step(step: Step, mark: Change) -> Step:
     if isinstance(step, AgentStep) and step.agent:
         tools = {name: _of_tool(tool) for name, tool in step.agent.tools.items()}
         return replace(step, agent=replace(step.agent, tools=tools))
+    if isinstance(step, AiStep):  # Nobody is there to correct a refused reply, so it fails its row.
+        return replace(step, reviews_refusals=False)
     if isinstance(step, GateStep):
         approved = StandIn(dict.fromkeys(filter(None, ("approved", step.save_as)), True), is_write=False)
         passed = replace(_empty_action("passed over"), stand_in=approved)

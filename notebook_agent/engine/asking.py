@@ -35,7 +35,10 @@ from notebook_agent.engine.state import State
 def ask(gate: GateStep, pipeline: Pipeline, state: State, binder: Binder, world: World) -> Asked:
     """A gate's request."""
     later_steps = pipeline.steps[len(state.done) + 1 :]
-    draft = binder.text(gate.draft) if gate.draft else state.data.get("ai_output")
+    if state.referred:  # The template may hide the very field that is wrong, or use one that is missing.
+        draft = state.referred.output
+    else:
+        draft = binder.text(gate.draft) if gate.draft else state.data.get("ai_output")
     asked = Asked(
         step=gate.name,
         id="",
@@ -60,14 +63,15 @@ def _drafted(pipeline: Pipeline, state: State, gate: GateStep) -> Draft | None:
     outputs = of_type(ModelOutput, (done.event for done in state.done))
     used = {name.partition(".")[0] for name in gate.draft.names()} if gate.draft else {"ai_output"}
     saved = [] if used & {"ai_output", "ai_raw"} else [output for output in outputs if output.save_as in used]
-    candidates = saved or [output for output in outputs if not output.only_saves]
+    candidates = [state.referred] if state.referred else saved or [it for it in outputs if not it.only_saves]
     if not candidates or not isinstance(reply := candidates[-1], Replied):
         return None
     drafter = pipeline.step(reply.step)
     judges = drafter.judges if isinstance(drafter, AiStep) else ()
     schema = drafter.schema.json if drafter.schema else None
     adjusted = sum(each.step == gate.name and each.action == "adjust" for each in of_type(Decided, state.current))
-    return Draft(reply.step, reply.output, schema, reply.save_as, adjusted, gate.max_adjust, judges)
+    refusal = state.referred.refusal if state.referred else ""
+    return Draft(reply.step, reply.output, schema, reply.save_as, adjusted, gate.max_adjust, judges, refusal)
 
 
 def ask_after_refusal(pipeline: Pipeline, state: State, decided: Decided, why: str, world: World) -> Asked:
@@ -118,7 +122,10 @@ def decide(asked: Asked, choice: Choice) -> list[Event]:
         step=step, meter=choice.meter, request=asked, action=choice.action, text=choice.text, by=choice.by
     )
     if choice.action == "approve":
-        return [decided if choice.edit is None else replace(decided, edit=edits.checked(draft, choice.edit))]
+        edit = None if choice.edit is None else edits.checked(draft, choice.edit)
+        if draft and draft.refusal and not (edit or asked.edit):
+            raise Unfit(f"{draft.refusal}. It cannot be approved as it is: edit it, or skip it")
+        return [replace(decided, edit=edit)]
     if choice.action == "adjust":
         if draft is None:
             raise Unfit(f'no ai step wrote what "{step}" shows, so there is nothing to adjust. Approve or skip it')

@@ -22,6 +22,7 @@ from notebook_agent.engine.events import (
     Gathered,
     Named,
     Paced,
+    Referred,
     Replied,
     Resolved,
     Retried,
@@ -252,6 +253,7 @@ def fork(state: State, steps: Steps, at: int, new_id: str) -> Started:
         )
         for event in state.current
         if isinstance(event, Acted | Replied | Concluded | Gathered) and event.step in unchanged
+        if not isinstance(event, Referred)
     }
     return Started(
         id=new_id,

@@ -142,7 +142,8 @@ def ending(call: EachCall, parent: State, children: Sequence[Child]) -> list[Eve
         step=call.step,
         input=[item.data for item in call.items],
         output=[
-            {"status": child.status, "data": child.state.data if child.state else child.item.data} for child in children
+            {"status": child.status, "data": child.state.checked_data if child.state else child.item.data}
+            for child in children
         ],
         save_as=call.save_as,
         children=parent.spawned.children,

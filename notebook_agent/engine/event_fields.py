@@ -202,6 +202,7 @@ class Draft:
     adjusted: int = 0
     max_adjust: int = 0
     judges: tuple[str, ...] = ()  # The pydantic model and the checks that an edit must pass too.
+    refusal: str = ""  # Why they refused the model's reply. Only an edit of it can be approved.
 
 
 @dataclass(frozen=True, slots=True)

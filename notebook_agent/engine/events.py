@@ -88,6 +88,14 @@ class Replied(ModelOutput):
     checked_with: str | None = None  # A digest of the other values that its checks were given.
 
 
+@_event
+class Referred(Replied):
+    """An ai step has no retries left, and hands a refused reply to the gate that follows. It is no further reply."""
+
+    refusal: str
+    is_raw: bool = False  # The validators refused it, so they have tidied none of it.
+
+
 @held_in_pieces("input")
 @_event
 class ReplyReceived(Event):
@@ -112,6 +120,7 @@ class ReplyRejected(Event):
     text: str
     misfit: str
     checks: tuple[str, ...] = ()  # Those that refused it.
+    output: Any = None  # Under `on_refusal: review`, what a person would correct.
 
     @property
     def error(self) -> str:

@@ -13,7 +13,7 @@ from notebook_agent.engine import asking, judging
 from notebook_agent.engine.binding import Binder
 from notebook_agent.engine.driver import Move
 from notebook_agent.engine.event_fields import Meter
-from notebook_agent.engine.events import Event, Failed, Kept, Replied, ReplyReceived, ReplyRejected
+from notebook_agent.engine.events import Event, Failed, Kept, Referred, Replied, ReplyReceived, ReplyRejected
 from notebook_agent.engine.requests import Answer, Failure, ModelCall, Reply, Result
 from notebook_agent.engine.state import State
 
@@ -41,7 +41,7 @@ def plan(step: AiStep, state: State, binder: Binder, inherited: Callable[[Step, 
         if isinstance(ending, Replied) and ending.checked_with == checked_with:
             return earlier
     if len(state.rejected) > step.retries:
-        return [Failed(step=step.name, fault=Fault(state.rejected[-1].error, "invalid"))]
+        return [_out_of_retries(step, state)]
     exchanges = [(draft, _REWRITE.format(text)) for draft, text in state.feedback[step.name]] if is_rewrite else []
     schema = step.schema.json if step.schema else None
     for reply in state.rejected:
@@ -62,6 +62,24 @@ def plan(step: AiStep, state: State, binder: Binder, inherited: Callable[[Step, 
         prompt=prompt,
         is_rewrite=is_rewrite and not state.rejected,
         warnings=binder.warnings,
+    )
+
+
+def _out_of_retries(step: AiStep, state: State) -> Referred | Failed:
+    """Return the end of a step whose every reply was refused: the last one that a person can correct, or a failure."""
+    correctable = [reply for reply in state.rejected if reply.output is not None]
+    if not (step.reviews_refusals and correctable):
+        return Failed(step=step.name, fault=Fault(state.rejected[-1].error, "invalid"))
+    reply = correctable[-1]
+    return Referred(
+        step=step.name,
+        input=reply.input,
+        text=reply.text,
+        output=reply.output,
+        save_as=step.save_as,
+        only_saves=bool(asking.edited_names(state, step)),
+        refusal=reply.error,
+        is_raw=not reply.checks,
     )
 
 
@@ -114,7 +132,10 @@ def judged(step: AiStep, state: State, received: ReplyReceived, answer: Answer) 
     if refusals := answer.value.get("refusals"):
         checks = tuple(name for name in refusals if name in step.checks)
         misfit = judging.reasons(refusals) if checks else "; ".join(refusals.values())
-        return ReplyRejected(step=step.name, meter=meter, input=prompt, text=text, misfit=misfit, checks=checks)
+        output = answer.value.get("output", received.output) if step.reviews_refusals else None
+        return ReplyRejected(
+            step=step.name, meter=meter, input=prompt, text=text, misfit=misfit, checks=checks, output=output
+        )
     return Replied(
         step=step.name,
         meter=meter,

@@ -38,6 +38,7 @@ from notebook_agent.engine.events import (
     Paced,
     Proposed,
     ReadBegan,
+    Referred,
     Reopened,
     Replied,
     ReplyReceived,
@@ -145,6 +146,16 @@ class State:
     def failure(self) -> Failed | None:
         return self.ending if isinstance(self.ending, Failed) else None
 
+    @property
+    def referred(self) -> Referred | None:
+        """The refused reply that the run's data holds. Until a person has corrected it, no step may run but a gate."""
+        return last if self.done and isinstance(last := self.done[-1].event, Referred) else None
+
+    @property
+    def checked_data(self) -> Data:
+        """The run's data, without a refused reply."""
+        return self.done[-1].before if self.referred else self.data
+
     def apply(self, event: Event) -> None:
         self.events.append(event)
         self.history.apply(event)
@@ -222,8 +233,9 @@ class State:
 
     def _retry(self) -> None:
         events = self.current[:-1]
-        if self.failure and self.failure.fault.cause == "invalid" and self.rejected:
-            del events[-len(self.rejected) :]
+        if self.failure and self.failure.fault.cause == "invalid" and (self.rejected or self.referred):
+            while events and isinstance(events[-1], ReplyRejected | Referred):
+                events.pop()
         elif events and isinstance(last := events[-1], Applied) and last.status == "failed":
             events.pop()
         self._refold(events)
@@ -240,6 +252,8 @@ class State:
             self.received = None
         self.current.append(event)
         match event:
+            case Referred():
+                self._finish(event)
             case Acted() | Replied():
                 self._visit(event.step)
                 self._finish(event)
@@ -313,6 +327,8 @@ class State:
         drafted = self._back_to(draft.step)
         self.kept[gate.step] = gate  # Of the approvals of this draft, only the one that made the edit stands.
         self.approvals.append(decided)
+        if isinstance(drafted, Referred):  # The edit has passed what refused the reply.
+            drafted = Replied(step=drafted.step, input=drafted.input, text="", output=None, save_as=drafted.save_as)
         self._finish(replace(drafted, output=edit.value, text=as_text(edit.value)), is_edited=True)
         self.edits[gate.step] = frozenset(edit.changes if last_model_step == draft.step else [draft.save_as or ""])
 

@@ -84,6 +84,10 @@ class Walk:
     def _step(self) -> Step:
         return self.pipeline.steps[len(self.state.done)]
 
+    @property
+    def _is_at_gate(self) -> bool:
+        return len(self.state.done) < len(self.pipeline.steps) and isinstance(self._step, GateStep)
+
     def _step_as(self, kind: type[KindOfStep]) -> KindOfStep:
         """The step at hand, whose kind follows from what the run is in the middle of."""
         step = self._step
@@ -98,6 +102,8 @@ class Walk:
             return Question(state.pending, state.visits.get(state.pending.step, 0))
         if state.unjudged_edit:
             return judging.plan_for_edit(self.pipeline, state, self.world)
+        if (referred := state.referred) and not self._is_at_gate:  # The gate has been taken away since.
+            return [Failed(step=referred.step, fault=Fault(referred.refusal, "invalid"))]
         if len(state.done) >= len(self.pipeline.steps):
             return [Completed()]
         if len(state.done) > self.until:
@@ -110,6 +116,8 @@ class Walk:
 
     def _plan(self, step: Step, binder: Binder) -> Move:
         state, when = self.state, step.when.source if step.when else ""
+        if state.referred:  # The gate asks, whatever its condition says and whatever it has approved before.
+            return [asking.ask(self._step_as(GateStep), self.pipeline, state, binder, self.world)]
         kept = state.kept.get(step.name)
         if kept and (kept.is_edited or isinstance(step, GateStep | AgentStep) or step.can_write):
             return self._keep(step, kept, binder)

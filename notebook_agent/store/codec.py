@@ -34,6 +34,7 @@ KINDS: dict[str, type[Event]] = {
     "began": events.WriteBegan,
     "acted": events.Acted,
     "replied": events.Replied,
+    "referred": events.Referred,
     "reply_rejected": events.ReplyRejected,
     "reply_received": events.ReplyReceived,
     "edit_judged": events.EditJudged,

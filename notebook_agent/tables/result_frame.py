@@ -11,10 +11,10 @@ import pandas as pd
 from notebook_agent.base.values import Data, same, thaw
 from notebook_agent.definitions.steps import ModelStep
 from notebook_agent.engine import labels
-from notebook_agent.engine.events import unmade
+from notebook_agent.engine.events import Replied, of_type, unmade
 from notebook_agent.engine.state import State
 from notebook_agent.errors import UsageError
-from notebook_agent.tables import given_table, labelled_rows, step_values
+from notebook_agent.tables import given_table, labelled_rows, step_values, typed_outputs
 from notebook_agent.tables.cells import listed
 from notebook_agent.tables.columns import SPENT, is_output, plain
 from notebook_agent.tables.mapper import Mapper
@@ -54,6 +54,25 @@ def outputs(state: State) -> tuple[Any, Any]:
         return None, None
     label = labels.standing(state)
     return label.value if label else state.data.get(OUTPUT), said.output
+
+
+def _typed_outcome(mapper: Mapper, row: Row) -> RowResult:
+    """The row's outcome, with a pydantic model's decimals and dates as such."""
+    result = outcome(row)
+    said = labels.last_output(row.session.state) if row.session else None
+    if said is None or (schema := typed_outputs.schema_of(mapper.pipeline, said.step)) is None:
+        return result
+    return result._replace(
+        output=typed_outputs.typed(result.output, schema), model_output=typed_outputs.typed(result.model_output, schema)
+    )
+
+
+def _typed_step_values(mapper: Mapper, row: Row) -> Data:
+    values = step_values.of_row(row)
+    for said in of_type(Replied, (done.event for done in row.session.state.done)) if row.session else ():
+        if said.save_as in values and (schema := typed_outputs.schema_of(mapper.pipeline, said.step)):
+            values[said.save_as] = typed_outputs.typed(values[said.save_as], schema)
+    return values
 
 
 def flat(value: Any, prefix: str) -> Data:
@@ -118,6 +137,12 @@ def output_fields(mapper: Mapper) -> Data:
     return dict(spoken[-1].schema.json.get("properties", {})) if spoken and spoken[-1].schema else {}
 
 
+def output_schemas(mapper: Mapper) -> Data:
+    """The schema of each output column, by the column's name in the frame."""
+    fields = output_fields(mapper).items()
+    return {column_name(mapper.table, f"{of}.{name}"): rule for of in (OUTPUT, MODEL_OUTPUT) for name, rule in fields}
+
+
 def _output_columns(mapper: Mapper, records: list[Data], prefix: str) -> dict[str, str]:
     spoken, fields = mapper.pipeline.steps_of(ModelStep), output_fields(mapper)
     declared = {
@@ -140,7 +165,7 @@ def unmade_writes(row: Row) -> list[Data]:
 def _added(mapper: Mapper, chosen: Sequence[Row], has_decisions: bool) -> tuple[list[Data], dict[str, str]]:
     """Each row's step values, review and decision, and the dtypes of those columns."""
     named = value_columns(mapper)
-    records = [{named[name]: value for name, value in step_values.of_row(row).items()} for row in chosen]
+    records = [{named[name]: value for name, value in _typed_step_values(mapper, row).items()} for row in chosen]
     columns = {column: dtype_of(record.get(column) for record in records) for column in named.values()}
     if any(map(labelled_rows.has_label, chosen)):
         name = "run.reviewed" if "reviewed" in columns else "reviewed"
@@ -164,7 +189,7 @@ def build(
     labelled_rows.catch_up(chosen)
     records = []
     for row in chosen:
-        status, error, output, model_output = outcome(row)
+        status, error, output, model_output = _typed_outcome(mapper, row)
         spent = Spending().add(row)
         record = {"status": status, "error": error, "run_id": row.session and row.session.id} | flat(output, OUTPUT)
         if spent.input_tokens is not None:
@@ -176,7 +201,7 @@ def build(
     columns = {"status": "string", "error": "string"} | _output_columns(mapper, records, OUTPUT)
     if any("edited" in record for record in records):
         records = [
-            {"edited": False} | r | flat(outcome(row).model_output, MODEL_OUTPUT)
+            {"edited": False} | r | flat(_typed_outcome(mapper, row).model_output, MODEL_OUTPUT)
             for r, row in zip(records, chosen, strict=True)
         ]
         columns |= _output_columns(mapper, records, MODEL_OUTPUT) | {"edited": "boolean"}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from notebook_agent.base.wording import count
-from notebook_agent.engine.events import Replied, ReplyRejected, Spoke
+from notebook_agent.engine.events import Referred, Replied, ReplyRejected, Spoke
 from notebook_agent.tables.rows import Row
 
 
@@ -22,9 +22,8 @@ class Spending:
             state = row.session.state
             paid = {id(event): event.meter for event in state.events[row.since :] if event.meter.is_paid}
             new = set(map(id, paid.values()))  # A checked reply shares its meter with the event that paid for it.
-            reused = sum(
-                isinstance(e, Replied | ReplyRejected | Spoke) and id(e.meter) not in new for e in state.current
-            )
+            replies = (e for e in state.current if isinstance(e, Replied | ReplyRejected | Spoke))
+            reused = sum(id(e.meter) not in new for e in replies if not isinstance(e, Referred))
             self.reused += reused
             if paid or reused:
                 meters = paid.values()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import io
 import math
 import re
@@ -50,7 +51,21 @@ def could_become(old: Any, cell: Any) -> bool:
     spellings = [storable(text) for text in (str(thaw(old)), preview(old))]
     if isinstance(cell, str) and any(_is_same_text(text, cell) for text in spellings):
         return True
+    if isinstance(old, dict | list) and isinstance(cell, str):
+        return _is_printed_with_types(old, cell)
     return _is_same_date(old, cell) or _is_rounded(number_in(old), number_in(cell)) or _is_unformatted(old, cell)
+
+
+def _is_printed_with_types(old: Any, cell: str) -> bool:
+    """Whether the cell is the old list or dict as pandas prints it, when it holds decimals or dates."""
+    text = re.sub(r"Decimal\(('[^']*')\)", r"\1", cell)
+    text = re.sub(
+        r"datetime\.date\((\d+), (\d+), (\d+)\)", lambda it: "'{:0>4}-{:0>2}-{:0>2}'".format(*it.groups()), text
+    )
+    try:
+        return text != cell and same_value(old, ast.literal_eval(text))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return False
 
 
 def _reads_as_empty(text: str) -> bool:

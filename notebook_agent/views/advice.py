@@ -113,7 +113,7 @@ def row_error(state: State) -> str | None:
     if state.status == "in_doubt":
         return in_doubt(state)
     if (failure := state.failure) is None:
-        return _of_a_tool_that_raised(state) or None
+        return state.referred.refusal if state.referred else _of_a_tool_that_raised(state) or None
     error, run = failure.fault.located(), state.start.id
     if state.start.live and failure.needs_again and failure.fault.ran:
         return f"{error}. It may have had its effect: say `resolve {run} --done`, or `resume {run} --again`"
@@ -137,8 +137,10 @@ def _after_failure(state: State, failure: Failed, audience: Audience) -> str:
 
 def _how_to_decide(state: State, asked: Asked, audience: Audience) -> str:
     can_adjust = asked.drafted is not None and asked.drafted.adjusted < asked.drafted.max_adjust
+    needs_edit = asked.drafted is not None and bool(asked.drafted.refusal) and asked.edit is None
     if not (state.start.live or audience.in_ipython):
         others = ", skip(reason) or adjust(text)" if can_adjust else " or skip(reason)"
-        return f"Decide with approve(){others}." if audience.is_attended else ""
+        return f"Decide with approve({'edit' * needs_edit}){others}." if audience.is_attended else ""
     which = f" {asked.id}" if state.start.live else ""
-    return f"Decide with: {audience.program} approve{which} (or skip{', or adjust' * can_adjust})"
+    edit = " --edit EDIT" * needs_edit
+    return f"Decide with: {audience.program} approve{which}{edit} (or skip{', or adjust' * can_adjust})"

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from datetime import date
+from decimal import Decimal
 from typing import Any
 
 import pandas as pd
@@ -53,7 +55,9 @@ def _cell(value: Any) -> str:
 def _record(record: Any) -> str:
     if not isinstance(record, dict):
         return str(record)
-    return ", ".join(f"{name}: {item if isinstance(item, str) else preview(item)}" for name, item in record.items())
+    return ", ".join(
+        f"{name}: {item if isinstance(item, str | Decimal | date) else preview(item)}" for name, item in record.items()
+    )
 
 
 def as_html(results: pd.DataFrame, inputs: pd.DataFrame, most: int = 30, unseen: int = 0) -> html.Markup:

@@ -21,7 +21,15 @@ _EDITED = "The draft was edited after this gate approved it, so the gate asks ag
 
 def warnings(asked: Asked) -> list[str]:
     why = {_CHANGED: asked.before and not asked.told, _REPEATS: asked.repeats, _EDITED: asked.follows_edit}
-    return [*asked.warnings, *(text for text, applies in why.items() if applies)]
+    return [*_refusal(asked), *asked.warnings, *(text for text, applies in why.items() if applies)]
+
+
+def _refusal(asked: Asked) -> list[str]:
+    if not (asked.drafted and asked.drafted.refusal):
+        return []
+    then = "This is an edit of it." if asked.edit else "Only an edit that passes can be approved."
+    reason = as_sentence(asked.drafted.refusal)
+    return [f"{reason[0].upper()}{reason[1:]} {then}"]
 
 
 def panel_line(state: State, asked: Asked) -> str:

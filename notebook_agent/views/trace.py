@@ -30,6 +30,7 @@ from notebook_agent.engine.events import (
     ModelCallBegan,
     Named,
     Paced,
+    Referred,
     Replied,
     ReplyReceived,
     ReplyRejected,
@@ -143,6 +144,8 @@ def _unended(began: Began, later: Event | None, is_driven: bool) -> TraceRow | N
 
 def _describe(event: Event) -> TraceRow | None:
     match event:
+        case Referred():  # The refused replies have rows of their own.
+            return None
         case Acted() | Replied() | Gathered():
             return TraceRow("completed", event.input, event.output, changes=event.changes)
         case ReplyRejected():

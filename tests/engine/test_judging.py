@@ -1,11 +1,15 @@
 """Checks on replies and on edits, as the engine asks for them."""
 
+from typing import Annotated
+
+import pydantic
 import pytest
 from support.engine import Bench, Dies, act, ai, gate, send
 
-from notebook_agent import Refusal, action
+from notebook_agent import DecisionError, Refusal, action
 from notebook_agent.base.faults import Fault
 from notebook_agent.definitions.code.functions import mark_of
+from notebook_agent.definitions.code.reply_types import of_model
 from notebook_agent.engine.event_fields import Meter
 from notebook_agent.engine.requests import Choice, Failure
 
@@ -138,3 +142,79 @@ def test_a_fixtures_refused_edit_fails_the_case(bench):
         "review.json: the edit was refused by polite: it is rude",
         "test",
     )
+
+
+REVIEWED = checked(polite, on_refusal="review")
+
+
+@pytest.mark.parametrize("review", [gate(), gate(when="false"), gate(draft="{{nothing}}", when="false")])
+def test_a_refused_reply_waits_at_the_gate_and_only_a_passing_edit_is_sent(bench, review):
+    bench.replies = ["rude"]
+    run = bench.run(REVIEWED, review, act(send))
+    assert (run.status, run.state.pending.draft) == ("waiting", "rude")
+    for edit in (None, "rude"):
+        with pytest.raises(DecisionError, match="polite: it is rude. It cannot be approved as it is"):
+            run.approve(edit)
+    assert run.approve("still rude").status == "waiting"
+    with pytest.raises(DecisionError, match="cannot be approved as it is"):
+        run.approve()
+    assert bench.written == []
+    assert run.approve("Kind").status == "completed"
+    assert bench.written == [("send", {"to": "bo", "ai_output": "Kind"})]
+
+
+def test_a_reply_that_passes_does_not_force_the_gate(bench):
+    assert bench.run(REVIEWED, gate(when="false")).status == "completed"
+
+
+def test_a_person_gets_the_last_reply_that_fits_the_schema_and_else_the_step_fails(bench):
+    steps = checked(small, output_schema=TOTAL, on_refusal="review", retries=2), gate()
+    bench.replies = [{"total": 200, "note": ""}, {"total": 300, "note": ""}, "No JSON"]
+    assert bench.run(*steps).state.pending.draft["total"] == 300
+    bench.replies = ["No JSON"] * 3
+    assert bench.run(*steps).status == "failed"
+
+
+def test_a_rewrite_of_a_refused_reply_is_checked_like_any_reply(bench):
+    bench.replies = ["rude", "more rude", "Kind"]
+    run = bench.run(REVIEWED, gate(), act(send)).adjust("Be kind")
+    assert run.state.pending.drafted.refusal
+    assert run.adjust("Kinder").approve().status == "completed"
+    assert bench.written == [("send", {"to": "bo", "ai_output": "Kind"})]
+
+
+def test_a_fixture_cannot_approve_a_refused_reply(bench):
+    bench.replies, bench.answers = ["rude"], {"review": Choice("approve", Meter("fixture", "review.json"))}
+    assert "review.json: the reply was refused by polite" in bench.run(REVIEWED, gate(), act(send)).error
+    assert bench.written == []
+
+
+@pytest.mark.parametrize("rest", [[], [act(send)]])
+def test_without_its_gate_a_refused_reply_fails_and_resume_asks_afresh(bench, rest):
+    bench.replies = ["rude"]
+    run = bench.start(REVIEWED, gate(), *rest).step("draft").redefine(checked(polite), *rest).resume()
+    assert (run.error, bench.written) == ("the reply was refused by polite: it is rude", [])
+    assert run.resume().state.data["ai_output"] == "Hello"
+
+
+def test_a_fork_does_not_inherit_a_refused_reply(bench):
+    bench.replies = ["rude"]
+    assert bench.run(REVIEWED, gate()).fork("review").resume().state.pending.draft == "Hello"
+
+
+def test_an_approval_does_not_cover_a_reply_that_is_refused_after_it(bench):
+    second = checked(polite, name="second", prompt="Sum up {{first}}", save_as="sum", on_refusal="review")
+    bench.replies = ["One", "Fine", "rude"]
+    run = bench.run(ai(save_as="first"), second, gate(draft="{{first}}"), act(send)).approve("Two")
+    assert (run.status, run.state.pending.draft, bench.written) == ("waiting", "rude", [])
+
+
+def test_an_edit_of_a_reply_that_the_validators_refused_is_tidied_as_a_reply_is(bench):
+    class Bill(pydantic.BaseModel):
+        currency: Annotated[str, pydantic.AfterValidator(str.upper)]
+        total: int = pydantic.Field(le=100)
+
+    step = ai(on_refusal="review")[0], {"reply_type": (typed := of_model(Bill)), "schema": typed.schema}
+    bench.replies = [{"currency": "eur", "total": 200}]
+    run = bench.run(step, gate()).approve({"total": 20})
+    assert (run.status, run.state.data["ai_output"]) == ("completed", {"currency": "EUR", "total": 20})

@@ -32,6 +32,7 @@ PROJECT = {
     "agent": {"name": "desk", "system": "Be kind", "tools": ["find"]},
     "skilled": {"name": "first", "type": "ai", "skill": "rate"},
     "ai": {"name": "second", "type": "ai", "prompt": "Sum up {{text}}", "system": "For {{team}}"},
+    "checked": {"name": "kind", "type": "ai", "prompt": "Answer {{text}}", "check": "polite"},
     "approval": {"name": "review", "type": "approval", "draft": "Send {{text}}"},
     "deterministic": {"name": "mail", "type": "deterministic", "action": "send"},
     "agent step": {"name": "log", "type": "agent", "agent": "desk", "prompt": "Log {{text}}"},
@@ -40,7 +41,7 @@ PROJECT = {
     "each agent": {"name": "logged", "type": "each", "over": "none", "agent": "desk", "prompt": "Log {{text}}"},
     "in an item": {"name": "third", "type": "ai", "prompt": "Sum up {{text}}", "system": "For {{team}}"},
 }
-STEPS = ("skilled", "ai", "approval", "deterministic", "agent step", "each", "each skill", "each agent")
+STEPS = ("skilled", "ai", "checked", "approval", "deterministic", "agent step", "each", "each skill", "each agent")
 
 words = st.from_regex(r"x[a-z]{1,8}", fullmatch=True)
 numbers = st.integers(7, 500)
@@ -101,6 +102,7 @@ CLASSES = {
         "proposal_ttl": Key(numbers.map("{}h".format)),
     },
     "skilled": {"skill": Key(st.just("other"))},
+    "checked": {"on_refusal": Key(st.just("review"))},
     "ai": EVERY_STEP
     | {
         "prompt": PROMPT,
@@ -164,6 +166,7 @@ def pinned(folder):
         "_input": {"text": "Late", "team": "A", "none": []},
         "first": {"text": '{"score": 1}'},
         "second": {"text": "Late"},
+        "kind": {"text": "Sorry"},
     }
     for name, value in (files | {"log": done}).items():
         folder.write(f"fixtures/all/{name}.json", value)
@@ -188,9 +191,11 @@ def test_one_change_at_a_time_is_red_unless_it_is_prose(pinned, part, key, value
 def test_every_key_is_classed():
     """A new key fails here until it is in CLASSES. Neither `name` nor `type` can change without other keys."""
     for kind, (keys, _) in parse._KINDS.items():
-        parts = {"ai": ("ai", "skilled"), "agent": ("agent step",), "each": ("each", "each skill", "each agent")}.get(
-            kind, (kind,)
-        )
+        parts = {
+            "ai": ("ai", "skilled", "checked"),
+            "agent": ("agent step",),
+            "each": ("each", "each skill", "each agent"),
+        }.get(kind, (kind,))
         classed = {key for part in parts for key in CLASSES[part]}
         assert {*parse._EVERY_STEP, *keys} - classed == {"type"}
     assert set(parse._SKILL_KEYS) - set(CLASSES["skill"]) == {"name"}

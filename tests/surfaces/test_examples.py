@@ -51,20 +51,21 @@ def test_only_approved_invoices_reach_the_workbook_and_a_second_run_pays_nothing
         with pytest.raises(CellExecutionError) as stop:
             run()
         assert "Some invoices still wait" in stop.value.evalue
-        run("batch.decide(batch.pending.assign(decision=['skip', 'approve', 'approve']))")
+        assert "the lines add up to 134.40, not 143.40" in run("print(*batch.pending['warning'])")
+        run("batch.decide(batch.pending.assign(decision=['skip', 'approve', 'skip', 'approve']))")
         run()
         run()
 
     assert "the lines add up to 175.00, not 160.00" in json.dumps(server.requests)
-    rows = list(openpyxl.load_workbook(workbook)["Items"].iter_rows(min_row=2))
-    assert [(number.value, item.value, item.data_type, amount.value) for _, number, _, item, amount in rows] == [
-        ("553", "Whole milk, 40 l", "s", 46),
-        ("553", "Oat drink, 12 l", "s", 21.6),
-        ("0087", "Tins, 200 pieces", "s", 150),
-        ("0087", "=== Rush order ===", "s", 25),
-        ("0087", "Returned pallets", "s", -15),
+    rows = list(openpyxl.load_workbook(workbook)["Lines"].iter_rows(min_row=2))
+    assert [(file.value, item.value, item.data_type, amount.value) for file, item, amount in rows] == [
+        ("meadow-dairy.png", "Whole milk, 40 l", "s", 46),
+        ("meadow-dairy.png", "Oat drink, 12 l", "s", 21.6),
+        ("tin-and-lid.pdf", "Tins, 200 pieces", "s", 150),
+        ("tin-and-lid.pdf", "=== Rush order ===", "s", 25),
+        ("tin-and-lid.pdf", "Returned pallets", "s", -15),
     ]
-    assert len(server.requests) == 4
+    assert len(server.requests) == 7
 
 
 def test_a_morning_sends_each_approved_reply_and_one_digest_however_often_it_runs(example, server, mailbox):

@@ -34,6 +34,16 @@ class _ForProviders(GenerateJsonSchema):
         return found
 
 
+class _WithDecimals(GenerateJsonSchema):
+    def decimal_schema(self, schema: Any) -> Data:
+        return {"type": "string", "format": "decimal"}
+
+
+def schema_with_decimals(model: Model) -> Data:
+    """The model's JSON Schema, in which a `Decimal` has a format of its own, as a date has."""
+    return model.model_json_schema(schema_generator=_WithDecimals)
+
+
 def json_schema(model: Model) -> Data:
     schema = model.model_json_schema(schema_generator=_ForProviders)
     if reference := schema.pop("$ref", None):  # A model that holds itself. Services want an object at the top.

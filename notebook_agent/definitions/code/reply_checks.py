@@ -17,7 +17,10 @@ from notebook_agent.errors import Refusal
 
 @dataclass(frozen=True)
 class Judge:
-    """The one pure call that a source makes for the engine. It gives {"output": …} or {"refusals": {name: why}}."""
+    """The one pure call that a source makes for the engine.
+
+    It gives {"output": …} if the validators pass it, and {"refusals": {name: why}} if they or the checks do not.
+    """
 
     step: str
     reply_type: ReplyType | None
@@ -27,7 +30,7 @@ class Judge:
     def __call__(self, output: Any, text: str | None, scope: Data, original: Any = MISSING) -> Returned | Fault:
         """Run the validators and then the checks, and return the output as they leave it, their refusals, or a fault.
 
-        `scope` is the rest of what the checks take. An edit has no `text`, and has an `original`.
+        `scope` is the rest of what the checks take. An edit has no `text`. Its `original` has passed the validators.
         """
         if reply_type := self.reply_type:
             try:
@@ -59,7 +62,7 @@ class Judge:
                 refusals[name] = outcome.message or "it gave no reason"
             elif isinstance(outcome, Fault) and not refusals:  # After a refusal, it may have relied on that check.
                 return outcome
-        return Returned({"refusals": refusals} if refusals else {"output": output})
+        return Returned({"output": output} | ({"refusals": refusals} if refusals else {}))
 
 
 def _edited(reply_type: ReplyType, original: Any, edit: Any) -> Any:

@@ -64,6 +64,12 @@ class ReplyType:
         return Schema(clean(made), checks_formats=False)
 
     @cached_property
+    def schema_with_decimals(self) -> Data:
+        from notebook_agent.definitions.code import model_data
+
+        return model_data.schema_with_decimals(self.model)
+
+    @cached_property
     def rules(self) -> list[Any]:
         from notebook_agent.definitions.code import model_data
 

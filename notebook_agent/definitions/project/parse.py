@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
+from itertools import zip_longest
 from typing import Any, NamedTuple, TypedDict
 
 from notebook_agent.base.values import Data, clean
@@ -177,6 +178,7 @@ def pipeline(given: Any, place: Place) -> Pipeline:
         raise fields.fault("steps", "it has no steps.", next_step='List at least one under "steps".')
     foreign = draftcat.PIPELINE
     _refuse_shared_names(list(steps.values()), fields.what)
+    _refuse_reviews_without_gate(list(steps.values()), fields.what)
     restrictions, ignored = foreign.restrictions(fields), foreign.ignored(fields)
     return Pipeline(name, fields.place, tuple(steps.values()), restrictions, ignored, _former_names(fields))
 
@@ -197,6 +199,18 @@ def _refuse_shared_names(steps: list[Step], what: str) -> None:
                     f'step "{step.name}" was "{former}", which {how}.',
                     next_step="Keep the name for the step that had it, and give the other step another.",
                 )
+
+
+def _refuse_reviews_without_gate(steps: list[Step], what: str) -> None:
+    """Raise unless a gate directly follows each step with `on_refusal: review`. No step may use a refused reply."""
+    for step, following in zip_longest(steps, steps[1:]):
+        if isinstance(step, AiStep) and step.reviews_refusals and not isinstance(following, GateStep):
+            instead = f'"{following.name}" would use a refused reply' if following else "no step follows it"
+            raise Fields({}, what, step.place).fault(
+                None,
+                f'step "{step.name}" has on_refusal: review, but {instead}.',
+                next_step='Put an approval step directly after it. With "when: false", that asks only about refusals.',
+            )
 
 
 class _Common(TypedDict):
@@ -250,6 +264,9 @@ def _action_step(fields: Fields, common: _Common) -> Step:
 
 
 def _ai_step(fields: Fields, common: _Common) -> Step:
+    on_refusal = (fields.word("on_refusal") or "fail").lower()
+    if on_refusal not in ("fail", "review"):
+        raise fields.fault("on_refusal", f'unknown on_refusal "{on_refusal}".', next_step='Use "fail" or "review".')
     step = AiStep(
         **common,
         skill=fields.word("skill"),
@@ -262,6 +279,7 @@ def _ai_step(fields: Fields, common: _Common) -> Step:
         sets_retries=fields.given.get("retries") is not None,
         model_name=_model_name(fields),
         check_names=_check_names(fields),
+        reviews_refusals=on_refusal == "review",
     )
     if bool(step.skill) == bool(step.prompt):
         raise fields.fault(None, 'an ai step takes either "skill" or "prompt".', next_step="Give exactly one.")
@@ -304,7 +322,9 @@ def _each_step(fields: Fields, common: _Common) -> Step:
 
 _KINDS = {
     ActionStep.type: _Kind(("action", "once", "was"), _action_step),
-    AiStep.type: _Kind(("skill", "prompt", "output_schema", "system", "role", "model", "retries", "check"), _ai_step),
+    AiStep.type: _Kind(
+        ("skill", "prompt", "output_schema", "system", "role", "model", "retries", "check", "on_refusal"), _ai_step
+    ),
     GateStep.type: _Kind(("draft", "max_adjust", "quorum"), _gate_step),
     AgentStep.type: _Kind(("agent", "prompt", "was"), _agent_step),
     EachStep.type: _Kind(("over", "key", "pipeline", "skill", "agent", "prompt"), _each_step),

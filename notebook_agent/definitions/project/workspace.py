@@ -313,6 +313,9 @@ class Workspace:
         for name in step.check_names:
             used.append(("action", name, check := self.function("action", name)))
             step = typed_steps.with_check(step, name, check or self.why_no_function("action", name))
+        if step.reviews_refusals and not step.judges:
+            cause = f'step "{step.name}" has on_refusal: review, but no check or pydantic model that could refuse.'
+            raise ProjectError(cause, place=step.place, next_step='Add a "check", or remove "on_refusal".')
         return step
 
     def child_name(self, step: EachStep) -> str:

@@ -17,6 +17,7 @@ from notebook_agent.engine.events import (
     Gathered,
     Heard,
     Proposed,
+    Referred,
     Replied,
     ReplyReceived,
     ReplyRejected,
@@ -86,6 +87,8 @@ def line(item: State, key: str | None) -> Data:
 
 def _entry(event: Event, pure_too: set[str]) -> Data | None:
     match event:
+        case Referred():
+            return None
         case Replied() | ReplyReceived() | ReplyRejected():
             return {"text": event.text}
         case Decided():

@@ -34,6 +34,8 @@ def scenarios(pipeline: Pipeline, target: CoverageTarget, start: Files, verdicts
     at = pipeline.index[target.step]
     step, earlier = pipeline.steps[at], pipeline.steps[:at]
     start = start | {gate.name: {"action": "approve"} for gate in earlier if _stops(gate, start)}
+    if target.kind == "check" and isinstance(step, AiStep) and step.reviews_refusals and not step.retries:
+        start |= {pipeline.steps[at + 1].name: {"action": "skip"}}
     yield from _answers(step, earlier, target, start, verdicts)
     if step.when:
         for routed in _routes(step, earlier, start):
@@ -81,7 +83,7 @@ def _answers(
 
 
 def _refusals(step: AiStep, files: Files) -> Iterator[Files]:
-    """The files with a changed reply first. The model then mends it, or with no retry left the step fails."""
+    """The files with a changed reply first. The model then mends it, or with no retry left it fails or is skipped."""
     replies = _listed(files.get(step.name) or placeholder(step))
     hints = made_up.constants(check.call for check in step.checks.values())
     value: Any = replies[-1].get("text", "")
@@ -94,7 +96,10 @@ def _refusals(step: AiStep, files: Files) -> Iterator[Files]:
             if step.retries:
                 yield files | {step.name: [wrong, *replies[-1:]]}
             else:
-                yield files | {step.name: wrong, "_expect": {"outcome": "failed"}}
+                yield files | {
+                    step.name: wrong,
+                    "_expect": {"outcome": "skipped" if step.reviews_refusals else "failed"},
+                }
 
 
 def _longer(old: Any, hints: list[Any]) -> list[str]:

@@ -168,6 +168,8 @@ def _step(event: Event) -> Iterator[str]:
     match event:
         case events.Acted():
             yield from _action(event)
+        case events.Referred():
+            yield line("review", event.refusal)
         case events.Replied() | events.ReplyReceived() | events.ReplyRejected():
             yield from (line("prompt", _shown(event.input)), line("loaded", event.meter.fixture or ""))
             yield line("output", _shown(event.text))

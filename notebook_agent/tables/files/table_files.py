@@ -7,8 +7,9 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date, time
+from decimal import Decimal
 from importlib.util import find_spec
 from itertools import dropwhile, islice
 from pathlib import Path
@@ -26,6 +27,7 @@ from notebook_agent.runtime import environment
 from notebook_agent.tables.files import table_cells, workbooks
 from notebook_agent.tables.files.table_cells import Line
 
+FIRST_SHEET = "Sheet"
 _KINDS = {"tsv": "csv", "txt": "csv", "ndjson": "jsonl"} | {kind: kind for kind in ("csv", "xlsx", "jsonl", "parquet")}
 _FLAGS = {"csv": ("encoding", "delimiter", "skip_rows"), "xlsx": ("sheet", "skip_rows")}
 _WINDOWS = "windows-1252"
@@ -203,20 +205,30 @@ def _for_csv(cell: Any) -> str:
 def _for_workbook(cell: Any) -> Any:
     """Return the cell as a value that a workbook can hold.
 
-    A workbook's dates begin in 1900, and have no zone and no more than milliseconds. Others become text.
+    A workbook's dates begin in 1900, and have no zone and no more than milliseconds. Its numbers have 15 digits.
+    Others become text.
     """
+    if isinstance(cell, Decimal) and cell.is_finite() and abs(cell.adjusted()) < 15:
+        return cell if len(cell.as_tuple().digits) <= 15 else str(cell)
     is_lost = getattr(cell, "tzinfo", None) or getattr(cell, "microsecond", 0) % 1000 or getattr(cell, "nanosecond", 0)
     is_held = isinstance(cell, date | time) and not is_lost and getattr(cell, "year", 1901) > 1900
     return cell if is_held else _plain(cell)
 
 
-def as_bytes(table: pd.DataFrame, path: Path) -> bytes:
+def _header_and_rows(table: pd.DataFrame) -> list[Iterable[Any]]:
+    table = table.reset_index() if any(table.index.names) else table
+    return [[str(name) for name in table.columns], *table.itertuples(index=False, name=None)]
+
+
+def as_bytes(table: pd.DataFrame, path: Path, sheets: Mapping[str, pd.DataFrame] | None = None) -> bytes:
+    """Return the table as a file of the kind that `path` names. In a workbook, `sheets` follow it."""
     if (kind := kind_of(path)) == "parquet":
         return _parquet(table.rename(columns=str))
-    table = table.reset_index() if any(table.index.names) else table
-    rows, names = table.itertuples(index=False, name=None), [str(name) for name in table.columns]
     if kind == "xlsx":
-        return workbooks.as_bytes((map(_for_workbook, row) for row in (names, *rows)), str(path))
+        tables = {FIRST_SHEET: table, **(sheets or {})}
+        cells = {name: (map(_for_workbook, row) for row in _header_and_rows(it)) for name, it in tables.items()}
+        return workbooks.as_bytes(cells, str(path))
+    names, *rows = _header_and_rows(table)
     if kind == "jsonl":
         text = "".join(dumps(dict(zip(names, map(_plain, row), strict=True))) + "\n" for row in rows)
     else:

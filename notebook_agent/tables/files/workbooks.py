@@ -5,8 +5,9 @@ from __future__ import annotations
 import io
 import re
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import date, datetime, time
+from decimal import Decimal
 from itertools import islice
 from typing import Any
 from zipfile import ZIP_DEFLATED, ZipFile, ZipInfo
@@ -101,15 +102,16 @@ def typed(cells: list[Any]) -> list[Any]:
     return texts if is_respelt else values
 
 
-def as_bytes(rows: Iterable[Iterable[Any]], shown: str) -> bytes:
-    """Return the rows as the bytes of a workbook.
-
-    The cells are JSON values, or dates and times that a workbook can hold.
-    """
-    book, cut = openpyxl.Workbook(), []
+def _fill(sheet: Any, rows: Iterable[Iterable[Any]]) -> list[str]:
+    """Put the rows into the sheet, and return the places of the cells whose text had to be cut."""
+    cut = []
     for n, row in enumerate(rows, 1):
         for column, value in enumerate(row, 1):
-            cell = book.worksheets[0].cell(n, column)
+            cell = sheet.cell(n, column)
+            if isinstance(value, Decimal):
+                places = len(format(value, "f").partition(".")[2])
+                cell.value, cell.number_format = float(value), f"0.{'0' * places}".rstrip(".")
+                continue
             if isinstance(value, float | date | time | None) or (isinstance(value, int) and abs(value) < 10**15):
                 cell.value = value
                 continue
@@ -118,6 +120,18 @@ def as_bytes(rows: Iterable[Iterable[Any]], shown: str) -> bytes:
             if text.startswith(spreadsheet_trip.FORMULA_STARTS):
                 cell.quotePrefix = True
             cut += [cell.coordinate] * is_cut
+    return cut
+
+
+def as_bytes(sheets: Mapping[str, Iterable[Iterable[Any]]], shown: str) -> bytes:
+    """Return the bytes of a workbook that has the rows of each sheet under its name.
+
+    The cells are JSON values, or decimals, dates and times that a workbook can hold.
+    """
+    book, cut = openpyxl.Workbook(), []
+    book.remove(book.worksheets[0])
+    for name, rows in sheets.items():
+        cut += [f"{name}!{place}" if len(sheets) > 1 else place for place in _fill(book.create_sheet(name), rows)]
     if cut:
         what = f"{count(len(cut), 'cell')} cut to what a workbook holds, first {cut[0]}"
         environment.say(f"{shown} has {what}. For the whole text, write a .jsonl or a .csv file.")

@@ -16,11 +16,10 @@ from notebook_agent.base.file_value import File
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.errors import RunFailed, UsageError
 from notebook_agent.runtime import environment
-from notebook_agent.tables import given_table, result_files, sheet_types, summary
+from notebook_agent.tables import given_table, list_sheets, result_files, summary
 from notebook_agent.tables.files import table_files
+from notebook_agent.tables.result_files import Destination
 from notebook_agent.ui.cli.invocation import Exit, Invocation
-
-_SHEET_ROWS = 2**20
 
 
 def _pipeline(call: Invocation, name: str | None) -> Pipeline:
@@ -98,30 +97,35 @@ def _file(cell: Any, folder: Path) -> File | None:
     return None if is_empty else File(folder / os.path.expanduser(path))
 
 
-def _not_ours(out: Path) -> UsageError:
-    cause = f"--out {out} exists, and map did not write it, or it has been changed since."
-    return UsageError(cause, next_step="Choose another file, or add --overwrite.")
+def _sheets(given: list[str] | None) -> dict[str, str]:
+    sheets: dict[str, str] = {}
+    for each in given or ():
+        name, equals, path = each.partition("=")
+        if not equals:
+            raise UsageError(f'--out-sheet takes NAME=LIST, such as Lines=ai_output.lines, not "{each}".')
+        if name in sheets:
+            raise UsageError(f'two sheets are named "{name}".', next_step="Rename one.")
+        sheets[name] = path
+    return sheets
 
 
-def _destination(call: Invocation, source: str) -> Path | None:
-    """Return the path that --out names, or None. It is checked before anything is spent."""
+def _destination(call: Invocation, source: str) -> Destination | None:
+    """Return the file that --out names, or None. It is checked before anything is spent."""
     given = call.options
     if given.out is None:
-        if not (call.is_magic or given.estimate):
+        if given.out_sheet or not (call.is_magic or given.estimate):
             raise UsageError("say where the result goes, with --out FILE.")
         return None
-    table_files.kind_of(out := Path(given.out))
+    to = Destination(out := Path(given.out), _sheets(given.out_sheet), given.overwrite, is_flag=True)
+    to.check()
     if out.is_file() and not given.overwrite:
         if os.path.exists(source) and out.samefile(source):
             raise UsageError(f"--out {out} is the input.", next_step="Choose another file, or add --overwrite.")
         # An offline map costs nothing, and may turn out to give the very file that is there.
         if environment.boolean(given.live, "--live") and not environment.is_forced_offline():
             if not result_files.is_ours(context_of(call.project), out):
-                raise _not_ours(out)
-    folder = next(parent for parent in out.absolute().parents if parent.exists())
-    if out.is_dir() or not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise UsageError(f"--out {out} cannot be written.", next_step="Check the folder and its permissions.")
-    return out
+                raise to.not_ours()
+    return to
 
 
 def map_table(call: Invocation) -> Any:
@@ -131,14 +135,15 @@ def map_table(call: Invocation) -> Any:
         raise UsageError("map takes one pipeline or skill, and then one table: map NAME TABLE.")
     pipeline, out = _pipeline(call, names[0] if names else given.pipeline), _destination(call, source)
     pipeline, table = with_model(pipeline, given.model), _table(call, source, pipeline)
-    if out and table_files.kind_of(out) == "xlsx" and len(table.typed) >= _SHEET_ROWS:
-        raise UsageError(f"--out {out} holds at most {_SHEET_ROWS - 1:,} rows.", next_step="Write a .csv file.")
+    if out:
+        out.check_length(len(table.typed))
+        list_sheets.refuse_bad_paths(out.sheets, context_of(call.project).pipeline(pipeline.name), table.typed)
     if given.estimate:
         return pipeline.estimate(table.typed) if call.is_magic else call.print(repr(pipeline.estimate(table.typed)))
     try:
         batch = _mapped(pipeline, table, given)
     except RunFailed as failure:
-        if out and not out.exists():
+        if out and not out.path.exists():
             _write(call, failure.run, table, out)
         raise
     if not call.is_magic and not mapper_of(batch).live and summary.statuses(mapper_of(batch))["waiting"]:
@@ -177,12 +182,7 @@ def _mapped(pipeline: Pipeline, table: table_files.Read, given: Namespace) -> Ba
         return batch.resume(again=True)
 
 
-def _write(call: Invocation, batch: Batch, table: table_files.Read, out: Path) -> None:
-    frame = batch.frame
-    if table_files.kind_of(out) == "xlsx":
-        frame = sheet_types.with_typed_outputs(frame, mapper_of(batch))
-    is_same_kind = table_files.kind_of(out) == table.kind
-    for name in table.as_written.columns if is_same_kind else _file_columns(call.options, table):
-        frame[name] = table.as_written[name]
-    if not result_files.write(context_of(call.project), out, table_files.as_bytes(frame, out), call.options.overwrite):
-        raise _not_ours(out)
+def _write(call: Invocation, batch: Batch, table: table_files.Read, out: Destination) -> None:
+    is_same_kind = table_files.kind_of(out.path) == table.kind
+    names = table.as_written.columns if is_same_kind else _file_columns(call.options, table)
+    result_files.write(mapper_of(batch), out, {name: table.as_written[name] for name in names})

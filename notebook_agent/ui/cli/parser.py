@@ -61,6 +61,11 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--attempt": {"type": int, "metavar": "N", "help": "which visit to the step this answers, from 1"},
     "--fail-under": {"type": float, "metavar": "N", "help": "fail below this percentage"},
     "--out": {"metavar": "FILE", "help": "write the result as .csv, .tsv, .xlsx, .jsonl or .parquet"},
+    "--out-sheet": {
+        "action": "append",
+        "metavar": "NAME=LIST",
+        "help": "add a sheet with a row for each item of a list, such as Lines=ai_output.lines",
+    },
     "--encoding": {"metavar": "NAME", "help": "the encoding of a CSV that is not Unicode, such as cp1250"},
     "--sheet": {"metavar": "NAME", "help": "the sheet of a workbook, by its name or its number from 1"},
     "--delimiter": {"metavar": "CHAR", "help": "what separates the cells of a CSV, such as ; or tab"},
@@ -142,6 +147,7 @@ COMMANDS = {
         "batches.map_table",
         "run a pipeline for each row of a table",
         "operands --pipeline --out --live --key:column --concurrency --fresh --scenario --estimate --overwrite "
+        "--out-sheet "
         "--encoding --sheet --delimiter --skip-rows --files --model --deferred --again:calls --redo --trial",
     ),
     "chat": Command("chatting.chat", "talk to an agent", "name --live --model"),

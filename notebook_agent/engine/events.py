@@ -93,6 +93,7 @@ class Referred(Replied):
     """An ai step has no retries left, and hands a refused reply to the gate that follows. It is no further reply."""
 
     refusal: str
+    refused_by: tuple[str, ...]  # The checks, or else the pydantic model.
     is_raw: bool = False  # The validators refused it, so they have tidied none of it.
 
 

@@ -79,6 +79,7 @@ def _out_of_retries(step: AiStep, state: State) -> Referred | Failed:
         save_as=step.save_as,
         only_saves=bool(asking.edited_names(state, step)),
         refusal=reply.error,
+        refused_by=reply.checks or step.judges[:1],
         is_raw=not reply.checks,
     )
 

@@ -151,6 +151,17 @@ def test_a_corrected_batch_replays_and_its_contract_holds_the_key(shop):
     assert json.loads(shop.read("fixtures/bills/_contract.json"))["steps"][0]["on_refusal"] == "review"
 
 
+@pytest.mark.parametrize("check", ["== 0", "!= 0"])
+def test_a_saved_case_is_red_once_a_check_stops_or_starts_refusing(shop, check):
+    batch = mapped(shop)
+    batch.decide(batch.pending.assign(decision="skip")).save("march")
+    shop.edit("actions.py", "!= ai_output.total", check)
+    assert "refused_by" in (ran := shop.cli("test bills")).output and ran.code == 1
+    assert (
+        shop.cli("test bills --update").code == 0 and shop.read("fixtures/bills/march.jsonl").count("refused_by") == 2
+    )
+
+
 def test_coverage_proposes_a_refusal_that_is_skipped(shop):
     corrected(shop).save("march", rows=[0])
     shop.write("fixtures/bills/_input.json", ROWS[0])

@@ -34,6 +34,11 @@ def calls(state: State) -> Data:
     return {e.step: e.call.args for e in state.current if isinstance(e, Acted | Failed) and e.call and e.call.name}
 
 
+def refused_by(state: State) -> list[str]:
+    """The checks and pydantic models whose refusals went to a person."""
+    return sorted({name for event in of_type(Referred, state.current) for name in event.refused_by})
+
+
 def expectation(state: State) -> Data:
     assert state.ending is not None
     expect: Data = {"outcome": state.status}
@@ -41,6 +46,8 @@ def expectation(state: State) -> Data:
         expect["stopped_at"] = state.ending.step
     if state.failure:
         expect["error_contains"] = state.failure.fault.text()
+    if any("on_refusal" in step.content for step in state.definitions) or refused_by(state):
+        expect["refused_by"] = refused_by(state)  # Else a run would end alike whether or not a check refused.
     # An edit takes the model's own draft out of the final data.
     decisions = of_type(Decided, state.current)
     if drafts := [as_text(e.request.draft) for e in decisions if e.edit and same(e.request.draft, e.edit.original)]:

@@ -29,7 +29,8 @@ def renewed(expect: Data, state: State) -> Data:
         new |= _in_place_of_lost_checks(wanted, new, fresh)
     if state.failure and not expectations.foresees_failure(wanted):
         new |= {key: fresh[key] for key in _OF_A_FAILURE}
-    return {key: value for key, value in new.items() if value not in (None, []) or expect.get(key, MISSING) is value}
+    said = {key for key, value in new.items() if value not in (None, []) or expect.get(key, MISSING) is value}
+    return {key: value for key, value in new.items() if key in said or key == "refused_by"}
 
 
 def _in_place_of_lost_checks(wanted: Data, new: Data, fresh: Data) -> Data:
@@ -54,6 +55,8 @@ def _now(key: str, wanted: Any, state: State, fresh: Data) -> Any:
         return {path: value for path in wanted if (value := lookup(state.data, path)) is not MISSING}
     if key == "calls":
         return {step: fresh["calls"][step] for step in wanted if step in fresh["calls"]}
+    if key == "refused_by":
+        return as_fixtures.refused_by(state)
     if key == "absent":
         return [path for path in wanted if lookup(state.data, path) is MISSING]
     if key in ("drafts_contain", "sent_contain"):

@@ -175,4 +175,6 @@ def _recorded(pipeline: Pipeline, files: Files, verdict: Verdict) -> Files:
     expect: Data = {"outcome": verdict.state.status, "route": route}
     if failure := verdict.state.failure:
         expect["error_contains"] = failure.fault.text()
+    if refused_by := as_fixtures.refused_by(verdict.state):
+        expect["refused_by"] = refused_by
     return read | {"_expect": expect}

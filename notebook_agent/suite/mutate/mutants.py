@@ -118,8 +118,8 @@ def _of_steps(pipeline: Pipeline, cases: list[Case]) -> Iterator[Mutant]:
 
 def _dropped_checks(step: AiStep) -> Iterator[tuple[str, Step, str]]:
     """Each check's name, the step without it, and advice on a scenario that would miss it."""
-    outcome = "skipped" if step.reviews_refusals else "failed"
-    ending = ", and then a good one" if step.retries else f', and which expects "outcome": "{outcome}"'
+    expected = '"refused_by"' if step.reviews_refusals else '"outcome": "failed"'
+    ending = ", and then a good one" if step.retries else f", and which expects {expected}"
     for name in step.checks:
         unchecked = replace(step, checks={other: it for other, it in step.checks.items() if other != name})
         advice = f"add a scenario whose {step.name}.json has a reply that {name} refuses{ending}. `coverage` gives one"

@@ -44,6 +44,9 @@ def _misses(key: str, wanted: Any, state: State) -> Iterator[Miss]:
     elif key == "route":
         if wanted != (route := state.route()) and wanted not in _routes_with_returns(state):
             yield _miss(f"route: {contrast(route, wanted)}", _route_change(route, wanted))
+    elif key == "refused_by":
+        if (names := as_fixtures.refused_by(state)) != sorted(set(wanted)):
+            yield _miss(f"refused_by: {contrast(names, wanted)}", "other checks send a reply to review")
     elif key == "absent":
         for path in wanted:
             if (value := lookup(state.data, path)) is not MISSING:

@@ -151,11 +151,12 @@ def test_a_corrected_batch_replays_and_its_contract_holds_the_key(shop):
     assert json.loads(shop.read("fixtures/bills/_contract.json"))["steps"][0]["on_refusal"] == "review"
 
 
-@pytest.mark.parametrize("check", ["== 0", "!= 0"])
-def test_a_saved_case_is_red_once_a_check_stops_or_starts_refusing(shop, check):
+@pytest.mark.parametrize(("check", "redact"), [("== 0", None), ("!= 0", None), ("!= 0", ["id"])])
+def test_a_saved_case_is_red_once_a_check_stops_or_starts_refusing(shop, check, redact):
     batch = mapped(shop)
-    batch.decide(batch.pending.assign(decision="skip")).save("march")
+    batch.decide(batch.pending.assign(decision="skip")).save("march", redact=redact)
     shop.edit("actions.py", "!= ai_output.total", check)
+    assert shop.read("fixtures/bills/march.jsonl").count("refused_by") == 2
     assert "refused_by" in (ran := shop.cli("test bills")).output and ran.code == 1
     assert (
         shop.cli("test bills --update").code == 0 and shop.read("fixtures/bills/march.jsonl").count("refused_by") == 2

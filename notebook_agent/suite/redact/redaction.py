@@ -249,7 +249,7 @@ class Redactor:
 
 def course(expect: Data) -> Data:
     """The part of an expectation that no stand-in may change."""
-    return {key: value for key, value in expect.items() if key in ("outcome", "stopped_at", "route")}
+    return {key: value for key, value in expect.items() if key in ("outcome", "stopped_at", "route", "refused_by")}
 
 
 def values_of(data: Data, fixtures: Data, expect: Data) -> list[Any]:

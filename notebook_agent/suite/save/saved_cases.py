@@ -151,6 +151,7 @@ class CaseMaker:
             redactor.refuse_ambiguous(list(kept), slot.what)
             fixtures = {step: redactor.fixture(value) for step, value in fixtures.items()}
         saved = self._as_it_ran(self._replayed(proved, slot, data, fixtures), slot, match)
+        saved = saved._replace(expect=saved.expect | redaction.course(whole.expect))
         self._prove(slot, saved)
         redaction.refuse_files(saved.files() if self._redact else [], slot.what)
         redactor.refuse_left(redaction.values_of(saved.input, saved.fixtures, saved.expect), slot.what)

@@ -248,3 +248,9 @@ def test_bad_sheets_are_refused_and_nothing_is_written(shop):
 def test_a_bad_sheet_stops_a_map_before_it_spends(shop, server, flags):
     ran = shop.write("in.csv", "id\ngood\n").cli(f"map bills in.csv --live --key id --out {flags}")
     assert ran.code == 2 and "sheet" in ran.output and server.requests == []
+
+
+def test_an_evaluation_takes_typed_labels_and_counts_a_refused_reply_as_wrong(shop):
+    rows = pd.DataFrame(ROWS).assign(total=corrected(shop).frame["ai_output.total"])
+    evaluation = na.evaluate(shop.load().pipeline("bills"), rows, truth="total", field="total", live=True)
+    assert evaluation.summary.loc[0, "mean"] == 0.5 and list(evaluation.frame["status"]) == ["completed", "failed"]

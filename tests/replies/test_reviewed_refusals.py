@@ -208,8 +208,9 @@ def test_write_and_out_give_one_workbook_with_a_line_for_each_item(shop):
     assert (sheet["B2"].data_type, sheet["C2"].number_format) == ("s", "0.00")
     assert cells(book, "Sheet")[1][3] == datetime(2026, 3, 1)
     shop.write("in.csv", "id\ngood\nbad\n")
-    assert shop.cli("map bills in.csv --live --key id --out out.xlsx --out-sheet Lines=ai_output.lines").code == 0
-    assert cells(shop.path / "out.xlsx", "Lines") == cells(book, "Lines")
+    sheets = "--out-sheet Lines=ai_output.lines --out-sheet Again=ai_output.lines"
+    assert shop.cli(f"map bills in.csv --live --key id --out out.xlsx {sheets}").code == 0
+    assert cells(shop.path / "out.xlsx", "Lines") == cells(shop.path / "out.xlsx", "Again") == cells(book, "Lines")
 
 
 def test_only_completed_rows_give_lines_and_only_our_own_file_is_replaced(shop, capsys):

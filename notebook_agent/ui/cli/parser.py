@@ -233,7 +233,8 @@ def parse(program: str, words: Sequence[str], commands: dict[str, Command]) -> t
     parser.usage = parser.format_usage().partition(": ")[2].rstrip().replace("%", "%%")
     given = early + _with_live_value(rest[1:])
     for flag in flags(command):
-        if sum(word.partition("=")[0] == flag for word in given) > 1:
+        may_repeat = ARGUMENTS.get(flag, {}).get("action") == "append"
+        if not may_repeat and sum(word.partition("=")[0] == flag for word in given) > 1:
             parser.error(f"{flag} is given twice, and only one would count.")
     options, unknown = parser.parse_known_intermixed_args(given)
     if unknown:

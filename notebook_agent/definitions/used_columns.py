@@ -21,6 +21,21 @@ def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:
     return used
 
 
+def computed_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:
+    """Return those of the columns that a function or a condition can read, and not only a template."""
+    return {column for column in columns if any(_computes_with(step, column) for step in pipeline.steps)}
+
+
+def _computes_with(step: Step, column: str) -> bool:
+    if any(function.takes_everything or column in function.parameters for function in step.functions.values()):
+        return True
+    return bool(step.when and _names(step.when.paths, column))
+
+
+def _names(paths: Iterable[str], column: str) -> bool:
+    return any(f"{path}.".startswith(f"{dotted(column).lstrip('#^')}.") for path in paths)
+
+
 def _always_set_by(step: Step) -> set[str]:
     """The columns in whose place later steps read what this one has produced."""
     if step.when or step.effect == "write":  # A trial has no result of a write.
@@ -34,7 +49,7 @@ def _always_set_by(step: Step) -> set[str]:
 def _reads(step: Step, column: str) -> bool:
     if column in step.vars:
         return False
-    if any(function.takes_everything or column in function.parameters for function in step.functions.values()):
+    if _computes_with(step, column):
         return True
     if column == "ai_output" and (
         isinstance(step, GateStep) or (isinstance(step, ActionStep) and step.action == "notify")
@@ -44,8 +59,8 @@ def _reads(step: Step, column: str) -> bool:
     if {".", "#.", "^."} & set(uses):  # Outside every section, {{.}} is the whole row.
         return True
     names = [name for use in uses for name in (use, use.rpartition(" > ")[2])]
-    names = [name.lstrip("#^") for name in names] + (step.when.paths if step.when else [])
+    names = [name.lstrip("#^") for name in names]
     if isinstance(step, EachStep):
         names.append(dotted(step.over))
         names += [dotted(name.removeprefix(ROOT)) for name in step.key if name.startswith(ROOT)]
-    return any(f"{name}.".startswith(f"{dotted(column).lstrip('#^')}.") for name in names)
+    return _names(names, column)

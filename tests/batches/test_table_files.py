@@ -184,11 +184,13 @@ def test_an_offline_result_of_release_1_is_replaced(tickets, server):
 
 
 @pytest.mark.parametrize("cell", ["1,200.25", "12,5", "$5", "15%", "(12.75)", "8.45E+01", "3/4/2026", "31 Jan 2026"])
-def test_a_used_number_or_date_that_is_not_plain_stops_the_map_until_it_is_named(folder, server, cell):
-    ran = mapped(folder.write("in.csv", f"Zip;text;unused\n{cell};a;{cell}\n"))
-    assert (ran.code, '--as-is "Zip".' in ran.output, server.requests) == (1, True, [])
-    mapped(folder, "in.csv --as-is zip")
+def test_a_number_or_date_that_is_not_plain_is_text_for_a_prompt_and_stops_a_condition(folder, server, cell):
+    assert mapped(folder.write("in.csv", f"Zip;text;unused\n{cell};a;{cell}\n")).code == 0
     assert cells(folder)[0]["ai_output"] == f"{cell} a"
+    folder.write("config.yaml", "pipelines: [{name: p, steps: [{name: s, type: ai, prompt: Hi, when: 'zip != 0'}]}]")
+    ran = mapped(folder, "p in.csv")
+    assert (ran.code, '--as-is "Zip".' in ran.output, len(server.requests)) == (1, True, 1)
+    assert mapped(folder, "p in.csv --as-is zip").code == 0
 
 
 def test_a_point_may_mark_thousands_only_beside_semicolons(folder):

@@ -37,8 +37,11 @@ def is_number_or_date(text: str) -> bool:
     return any(pattern.fullmatch(text) for pattern in (_PLAIN_NUMBER, _NUMBER, _PLAIN_DATE, _DATE))
 
 
-def doubt_about(name: str, cells: Sequence[Any], delimiter: str | None) -> str | None:
-    """Return why a column of numbers or dates cannot be read as such, or None if there is no doubt."""
+def doubt_about(name: str, cells: Sequence[Any], delimiter: str | None, may_be_text: bool) -> str | None:
+    """Return why a column of numbers or dates cannot be read as such, or None if there is no doubt.
+
+    A column `may_be_text` if only templates read it, since they show a cell as it was written.
+    """
     texts = [str(cell).strip() for cell in cells if cell is not None]
     spelt = [text for text in texts if is_number_or_date(text)]
     if 2 * len(spelt) <= len(texts):
@@ -47,6 +50,8 @@ def doubt_about(name: str, cells: Sequence[Any], delimiter: str | None) -> str |
         odd = []  # A workbook's numbers have no spelling.
     else:
         odd = [text for text in spelt if not (_PLAIN_NUMBER.fullmatch(text) or _PLAIN_DATE.fullmatch(text))]
+    if odd and may_be_text:
+        return None
     if odd:
         plain = "date such as 2026-01-31" if _DATE.fullmatch(odd[0]) else "number such as -1200.25"
         return f"has {brief(odd[0], 40)}, which is not a plain {plain}, so the column would be text"

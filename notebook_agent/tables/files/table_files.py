@@ -86,14 +86,17 @@ class Read:
         return self.with_columns({name: self.as_written[name] for name in decimals})
 
     def refuse_doubtful_columns(
-        self, used: Iterable[str], asked_names: Iterable[str], as_is: Sequence[str], shown: str
+        self, used: Iterable[str], computed: set[str], asked_names: Iterable[str], as_is: Sequence[str], shown: str
     ) -> None:
         """Raise if a name that is asked for fits two columns, or a used column has numbers or dates in doubt."""
         asked = set(map(folded, asked_names))
         if twice := next((name for name in self.repeated_names if folded(name) in asked), None):
             raise UsageError(f'{shown}: two columns are called "{twice}".', next_step="Rename or delete one.")
         names = [name for name in used if self.kind and name not in as_is]
-        found = {name: spellings.doubt_about(name, list(self.as_written[name]), self.delimiter) for name in names}
+        found = {
+            name: spellings.doubt_about(name, list(self.as_written[name]), self.delimiter, name not in computed)
+            for name in names
+        }
         if doubts := {name: doubt for name, doubt in found.items() if doubt}:
             cause = "; ".join(f'the column "{name}" {doubt}' for name, doubt in doubts.items())
             next_step = f'To pass the cells on as they are, add --as-is "{",".join([*as_is, *doubts])}". '

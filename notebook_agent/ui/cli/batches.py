@@ -15,7 +15,7 @@ from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.base.file_value import File
 from notebook_agent.base.header_names import column_for
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.used_columns import used_columns
+from notebook_agent.definitions.used_columns import computed_columns, used_columns
 from notebook_agent.errors import RunFailed, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.tables import former_keys, given_table, headers, list_sheets, result_files, summary
@@ -71,7 +71,8 @@ def _file_table(call: Invocation, path: str, flags: table_files.Flags, pipeline:
     paths = _columns("--files", call.options.files, table)
     columns = [column for name, column in sources.items() if name in used and column not in paths]
     as_is = _columns("--as-is", flags.as_is, table)
-    table.refuse_doubtful_columns(columns, headers.asked_names(defined, key), as_is, path)
+    computed = {sources[name] for name in computed_columns(defined, sources)}
+    table.refuse_doubtful_columns(columns, computed, headers.asked_names(defined, key), as_is, path)
     key_columns = {name: sources[name] for name in key if name in sources}
     table = table.with_keys_as_spelt(key_columns.values())
     return former_keys.restored(table, key_columns, context, defined) if _may_write(call, pipeline) else table

@@ -16,7 +16,7 @@ from notebook_agent.errors import ProjectError
 from notebook_agent.models import refusals
 from notebook_agent.models.apis import api_of
 from notebook_agent.models.endpoints import Endpoint
-from notebook_agent.models.protocol import Broken, Reception
+from notebook_agent.models.protocol import Broken, Disconnected, Reception, Refused
 from notebook_agent.models.refusals import CallAttempt, lost
 
 _TRIES, _CONNECT_SECONDS, _NOTICE_SECONDS = 3, 5.0, 30.0
@@ -56,21 +56,18 @@ def attempt(
     """
     api = api_of(endpoint)
     try:
-        sdk = api.sdk()
         api.connect(endpoint)
     except ProjectError as error:
         return CallAttempt(fault=Fault(str(error), "setup"))
     try:
-        message = call(sdk.Timeout(timeout, connect=min(timeout, _CONNECT_SECONDS)))
-        return CallAttempt(message, tuple(reception.deltas) if reception else ())
-    except sdk.APIConnectionError as error:
+        with api.calling(timeout, min(timeout, _CONNECT_SECONDS)) as limit:
+            return CallAttempt(call(limit), tuple(reception.deltas) if reception else ())
+    except Disconnected as error:
         return _unreached(error, endpoint) or _late(timeout)
-    except sdk.APIResponseValidationError as error:
-        return _unreadable(error, endpoint)
-    except sdk.APIError as error:
-        return refusals.outcome_of(api.service_error(error), endpoint, has_begun=bool(reception and reception.deltas))
+    except Refused as refused:
+        return refusals.outcome_of(refused.error, endpoint, has_begun=bool(reception and reception.deltas))
     except Broken as error:
-        return lost(f"{error}. Nothing of it was used")
+        return lost(f"{endpoint.scrub(str(error))}. Nothing of it was used")
     except Exception as error:  # The SDK lets through its HTTP library's errors, and whatever odd events cause.
         return _late(timeout) if "Timeout" in type(error).__name__ else _unreadable(error, endpoint)
 
@@ -79,14 +76,14 @@ def _late(timeout: float) -> CallAttempt:
     return lost(f"the call timed out after {timeout:g}s", "If calls need longer, raise timeouts.ai_call")
 
 
-def _unreached(error: Exception, endpoint: Endpoint) -> CallAttempt | None:
+def _unreached(error: Disconnected, endpoint: Endpoint) -> CallAttempt | None:
     """Return the outcome of a connection error, or None for a timeout after the request was sent."""
-    kind = type(error.__cause__).__name__
-    if kind not in _NEVER_SENT and "Timeout" in type(error).__name__:
+    kind = next((name for cause in error.chain if (name := type(cause).__name__) in _NEVER_SENT), None)
+    if kind is None and error.is_timeout:
         return None
-    message = f"the model's server cannot be reached ({endpoint.scrub(str(error.__cause__ or error))})"
+    message = f"the model's server cannot be reached ({endpoint.scrub(str(error))})"
     fault = Fault(message, "provider", next_step="Check the network and provider.base_url", can_retry=True)
-    if kind not in _NEVER_SENT:
+    if kind is None:
         return CallAttempt(fault=fault, wait=0, billed=True)
     return CallAttempt(fault=replace(fault, cause="setup"), wait=None if kind == "ConnectTimeout" else 0)
 
@@ -156,7 +153,7 @@ def persist(
             return _given_up(outcome, patience, stops_batch=is_patient)
         if outcome.is_rate_limit or outcome.is_overload:
             throttle.hold_back(pause)
-            why = "reports a rate limit (429)" if outcome.is_rate_limit else "is overloaded"
+            why = f"reports a rate limit ({outcome.status})" if outcome.is_rate_limit else "is overloaded"
             throttle.tell(
                 f"The model's service {why}. Waiting {round(pause, 1):g}s, then trying again; there is nothing to do."
             )

@@ -14,7 +14,11 @@ from notebook_agent.models import file_blocks
 from notebook_agent.models.history import THINKING
 
 # Below its minimum a prefix is not cached, and no error comes.
-_MINIMUMS = {"haiku-4-5": 4096, "opus-4-5": 4096, "opus-4-6": 4096, "haiku": 2048}
+_MINIMUMS = {
+    **dict.fromkeys(("sonnet-5-5", "haiku-5-5", "opus-5"), 512),
+    **dict.fromkeys(("haiku-4-5", "opus-4-5", "opus-4-6"), 4096),
+    **dict.fromkeys(("opus-4-7", "haiku"), 2048),
+}
 _USUAL_MINIMUM, _LONGEST_LINE_GIVEN_UP = 1024, 200
 
 

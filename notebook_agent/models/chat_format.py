@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from notebook_agent.base.values import Data
-from notebook_agent.models import structured_output
+from notebook_agent.models import history, structured_output
 from notebook_agent.models.protocol import CLOSED_EARLY, Broken, Reception
 
-_STOP_REASONS = {"stop": "end_turn", "tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
+_STOP_REASONS = {"tool_calls": "tool_use", "length": "max_tokens", "content_filter": "refusal"}
+_STOP_REASONS |= dict.fromkeys(("stop", "eos", "eos_token", "stop_sequence"), "end_turn")
 
 
 def request(params: Data, length_field: str) -> Data:
@@ -24,7 +26,8 @@ def request(params: Data, length_field: str) -> Data:
         found["reasoning_effort"] = output["effort"]
     if "format" in output:
         schema = output["format"]["schema"]
-        described = {"name": "reply", "schema": schema, "strict": structured_output.can_be_strict(schema)}
+        strict = structured_output.strict_form(schema)
+        described = {"name": "reply", "schema": strict or schema, "strict": bool(strict)}
         found["response_format"] = {"type": "json_schema", "json_schema": described}
     return found
 
@@ -41,23 +44,30 @@ def _content(content: str | list[Data]) -> str | list[Data]:
     parts = [
         _part(block) | {key: block[key] for key in block.keys() & {"cache_control"}}
         for block in content
-        if block["type"] == "text" or _is_file(block)
+        if block["type"] == "text" or is_file(block)
     ]
     if any(part["type"] != "text" or "cache_control" in part for part in parts):
         return parts
     return "\n\n".join(part["text"] for part in parts)
 
 
-def _is_file(block: Data) -> bool:
+def is_file(block: Data) -> bool:
     return block["type"] in ("image", "document") and "data" in block.get("source", ())
 
 
-def _part(block: Data) -> Data:
+def text_of(block: Data) -> str | None:
+    """Return the text of a text block or a text file, or None for any other file."""
     if block["type"] == "text":
-        return {"type": "text", "text": block["text"]}
+        return str(block["text"])
+    if block["source"]["type"] == "text":
+        return f"<document name={json.dumps(block.get('title', 'document'))}>\n{block['source']['data']}\n</document>"
+    return None
+
+
+def _part(block: Data) -> Data:
+    if (text := text_of(block)) is not None:  # A file part takes only a PDF.
+        return {"type": "text", "text": text}
     source, name = block["source"], block.get("title", "document")
-    if source["type"] == "text":  # A file part takes only a PDF.
-        return {"type": "text", "text": f"<document name={json.dumps(name)}>\n{source['data']}\n</document>"}
     address = f"data:{source['media_type']};base64,{source['data']}"
     if block["type"] == "image":
         return {"type": "image_url", "image_url": {"url": address}}
@@ -71,17 +81,21 @@ def _messages(message: Data) -> Iterator[Data]:
     for block in blocks:
         if block["type"] == "tool_result":
             result = block.get("content", "")
-            if isinstance(result, list) and (files := list(filter(_is_file, result))):
+            if isinstance(result, list) and (files := list(filter(is_file, result))):
                 returned += [{"type": "text", "text": f"The call {block['tool_use_id']} returned:"}, *files]
-                result = [each for each in result if not _is_file(each)]
+                result = [each for each in result if not is_file(each)]
             told = _content(result)
             told = f"Error: {told}" if block.get("is_error") and isinstance(told, str) else told
             yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": told}
     text = _content(returned + blocks if returned else content)
+    reasoning = history.kept_reasoning(blocks) or {}
+    extras = reasoning.pop("tool_calls", [])
     if calls := [_call(block) for block in blocks if block["type"] == "tool_use"]:
-        yield {"role": role, "content": text or None, "tool_calls": calls}
+        for call, extra in zip(calls, extras, strict=False):
+            call |= extra
+        yield {"role": role, "content": text or None, "tool_calls": calls} | reasoning
     elif text:
-        yield {"role": role, "content": text}
+        yield {"role": role, "content": text} | reasoning
 
 
 def _call(block: Data) -> Data:
@@ -94,15 +108,16 @@ class _Call:
     id: str = ""
     name: str = ""
     arguments: str = ""
+    extra: Data = field(default_factory=dict)  # Gemini's thought signature.
 
 
 class Assembly:
     """Builds a message from chunks, or from one whole completion."""
 
-    def __init__(self, reception: Reception) -> None:
-        self._reception = reception
+    def __init__(self, reception: Reception, owner: str) -> None:
+        self._reception, self._owner = reception, owner
         self._model = self._finish = self._refusal = ""
-        self._has_reasoned = False
+        self._reasoning: Data = {}  # In the fields that it came in, which is how it goes back.
         self._usage: Data = {}
         self._calls: list[_Call] = []
         self._by_index: dict[int, _Call] = {}
@@ -113,10 +128,25 @@ class Assembly:
             delta = choice.get("delta") or choice.get("message") or {}
             self._finish = choice.get("finish_reason") or self._finish
             self._refusal += delta.get("refusal") or ""
-            self._has_reasoned |= bool(delta.get("reasoning") or delta.get("reasoning_content"))
-            self._reception.emit(delta.get("content"))
+            self._add_reasoning(delta)
+            if isinstance(content := delta.get("content"), list):
+                content = "".join(part["text"] for part in content if part.get("type") == "text")
+            self._reception.emit(content)
             for position, piece in enumerate(delta.get("tool_calls") or []):
                 self._add_to_call(position if piece.get("index") is None else piece["index"], piece)
+
+    def _add_reasoning(self, delta: Data) -> None:
+        for name in ("reasoning", "reasoning_content"):
+            if isinstance(piece := delta.get(name), str):
+                self._reasoning[name] = self._reasoning.get(name, "") + piece
+        for piece in delta.get("reasoning_details") or ():
+            details = self._reasoning.setdefault("reasoning_details", [])
+            words = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type"))
+            if words and details and all(details[-1].get(key) == piece.get(key) for key in ("type", "index")):
+                joined = (details[-1].get(words) or "") + (piece.get(words) or "")
+                details[-1] |= {key: value for key, value in piece.items() if value} | {words: joined}
+            else:
+                details.append(piece)
 
     def _add_to_call(self, index: int, piece: Data) -> None:
         call, function = self._by_index.get(index), piece.get("function") or {}
@@ -124,6 +154,7 @@ class Assembly:
             call = self._by_index[index] = _Call()  # Some servers give every call the index 0.
             self._calls.append(call)
         call.id, call.name = call.id or piece.get("id") or "", call.name or function.get("name") or ""
+        call.extra |= {key: piece[key] for key in ("extra_content",) if piece.get(key)}
         arguments = function.get("arguments") or ""
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
 
@@ -133,6 +164,10 @@ class Assembly:
         stop = "refusal" if self._refusal else _STOP_REASONS.get(self._finish, self._finish)
         text = "".join(self._reception.deltas)
         content: list[Data] = [{"type": "text", "text": text}] if text else []
+        extras = [call.extra for call in self._calls]
+        reasoning = self._reasoning | ({"tool_calls": extras} if any(extras) else {})
+        if any(reasoning.values()) or (reasoning and self._calls):  # DeepSeek wants even an empty one back.
+            content.insert(0, history.reasoning_block(self._owner, reasoning))
         if self._calls and stop in ("end_turn", "tool_use"):
             stop = "tool_use"
             for n, call in enumerate(self._calls):
@@ -143,7 +178,6 @@ class Assembly:
             "content": content,
             "stop_reason": stop,
             "stop_details": {"explanation": self._refusal},
-            "has_reasoned": self._has_reasoned,
             "usage": _usage(self._usage),
         }
 
@@ -151,15 +185,30 @@ class Assembly:
 def _usage(usage: Data) -> Data:
     """Translate the usage of Chat Completions into Anthropic's form.
 
-    In Chat Completions, the count of the input includes what was cached.
+    The count of the input includes what was cached. Some servers count thinking only in the total.
     """
     cache, output = usage.get("prompt_tokens_details") or {}, usage.get("completion_tokens_details") or {}
     read, written = cache.get("cached_tokens") or 0, cache.get("cache_write_tokens") or 0
+    prompt, completion = usage.get("prompt_tokens") or 0, usage.get("completion_tokens") or 0
+    if read + written > prompt:  # This gateway has left them out, as Anthropic does.
+        prompt += read + written
+    uncounted = max(0, (usage.get("total_tokens") or 0) - prompt - completion) if prompt else 0
     return {
-        "input_tokens": (usage.get("prompt_tokens") or 0) - read - written,
-        "output_tokens": usage.get("completion_tokens"),
+        "input_tokens": prompt - read - written,
+        "output_tokens": completion + uncounted,
         "cache_read_input_tokens": read,
         "cache_creation_input_tokens": written,
-        "output_tokens_details": {"thinking_tokens": output.get("reasoning_tokens")},
-        "cost": usage.get("cost"),  # OpenRouter says what it has charged.
+        "output_tokens_details": {"thinking_tokens": output.get("reasoning_tokens") or uncounted},
+        "cost": _charged(usage),
     }
+
+
+def _charged(usage: Data) -> Any:
+    """Return what OpenRouter says that the call has cost, or None.
+
+    With the user's own key, `cost` is only OpenRouter's fee, and the provider bills the rest.
+    """
+    if not usage.get("is_byok"):
+        return usage.get("cost")
+    upstream = (usage.get("cost_details") or {}).get("upstream_inference_cost")
+    return upstream + (usage.get("cost") or 0) if upstream else None

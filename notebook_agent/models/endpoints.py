@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 from urllib.parse import urlsplit
@@ -39,7 +39,10 @@ class Endpoint:
         """The base URL that calls go to. None stands for the SDK's own default."""
         if self.client is not None:
             return str(self.client.base_url)
-        return self.base_url or os.environ.get(f"{self.service.name.upper()}_BASE_URL") or self.service.base_url
+        url = self.base_url or os.environ.get(self.service.url_name) or self.service.base_url
+        if url and self.service == services.AZURE and not urlsplit(url).path.strip("/"):
+            return f"{url.rstrip('/')}/openai/v1"  # Azure's portal shows the host alone.
+        return url
 
     @property
     def host(self) -> str:
@@ -48,6 +51,11 @@ class Endpoint:
     @property
     def is_local(self) -> bool:
         return self.host in _LOOPBACK
+
+    @property
+    def is_openais_own(self) -> bool:
+        is_there = self.url is None or f".{self.host}".endswith(".api.openai.com")
+        return is_there and self.service in (services.OPENAI, services.RESPONSES)
 
     @property
     def credentials_advice(self) -> str:
@@ -69,6 +77,13 @@ class Endpoint:
         if not (key.isascii() and key.isprintable()):
             raise ProjectError(f"{self.key_name} holds characters that no key has.", next_step="Set it again.")
         return key
+
+    def needed_key(self) -> str:
+        """Return the key, or a stand-in for a server of the user's own. Raises ProjectError if it is missing."""
+        is_own_server = self.base_url and not self.own_key_name and self.service.key_name == services.OPENAI.key_name
+        if not (key := self.key()) and not (self.is_local or is_own_server):
+            raise self.lacks_key()
+        return key or "none"
 
     def lacks_key(self) -> ProjectError:
         return ProjectError(
@@ -98,6 +113,10 @@ def _host_of(url: str) -> str:
 def locate(model: Model, settings: Settings, client: Any) -> tuple[Model, Endpoint]:
     """The model under the id that its service knows, and its endpoint. Raises Unfit."""
     endpoint = _endpoint(model, settings, client)
+    if endpoint.service == services.AZURE and endpoint.url is None:
+        raise Unfit('provider.type "azure" needs a base_url, such as "https://NAME.openai.azure.com"')
+    if endpoint.is_openais_own and endpoint.client is None:  # Pydantic AI cannot use a synchronous client.
+        endpoint = replace(endpoint, service=services.RESPONSES)
     if model.id != DEFAULT_MODEL:
         return model, endpoint
     if default := endpoint.service.default_model:
@@ -121,6 +140,8 @@ def _endpoint(model: Model, settings: Settings, client: Any) -> Endpoint:
         return Endpoint(service, own.api_key_env, own.base_url, is_keyless=kind == usual and not own.api_key_env)
     if client is not None and own.api_key_env:
         raise Unfit("its model has a key of its own, which client= cannot use. Give that model a base_url too")
+    if client is not None and service.api == "pydantic_ai":
+        raise Unfit(f'provider.type "{kind}" takes no client=. Leave one of them out')
     if client is not None:
         if (actual := services.of_client(client)).api != service.api:
             raise Unfit(f'provider.type is "{kind}", but client= is a {type(client).__name__}. Make them agree')

@@ -5,9 +5,10 @@ from __future__ import annotations
 import base64
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 
 from notebook_agent.base import file_formats, limits
-from notebook_agent.base.faults import Fault
+from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.file_value import File, facts, reading
 from notebook_agent.base.values import Data
 from notebook_agent.engine.attachments import file_of
@@ -56,6 +57,14 @@ def filled_in(holder: Data) -> Data:
     if isinstance(content := holder.get("content"), list):
         return holder | {"content": [filled_in(each) if isinstance(each, dict) else each for each in content]}
     return holder
+
+
+def plain_text(block: Data) -> str:
+    """Return what a block's file says if it is a text file that can be read, and else ""."""
+    with suppress(Unfit):
+        if (file := file_of(block)) and facts(file).format.kind == "text":
+            return str(_block(file)["source"]["data"])
+    return ""
 
 
 def _block(file: File) -> Data:

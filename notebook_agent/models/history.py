@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -11,6 +12,7 @@ from notebook_agent.engine.attachments import as_blocks
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _NO_REASON = "The tool refused, and gave no reason."
+_KEPT = "kept:"
 THINKING = ("thinking", "redacted_thinking")
 
 
@@ -31,18 +33,46 @@ def signature(block: Data) -> str:
     return str(block.get("signature") or block.get("data"))
 
 
-def sendable(messages: list[Data], opening: str, bindings: Mapping[str, str | None]) -> tuple[list[Data], str]:
+def reasoning_owner(service: str, model_id: str) -> str:
+    """Return the start of the signature under which this model's reasoning is kept."""
+    return f"{_KEPT}{digest([service, model_id])[:12]}:"
+
+
+def reasoning_block(owner: str, reasoning: Data) -> Data:
+    """Return a thinking block that keeps the reasoning of another provider than Anthropic, in its own form.
+
+    It is all in the signature, which nothing else reads, and which redacting a fixture removes.
+    """
+    return {"type": "thinking", "thinking": "", "signature": owner + json.dumps(reasoning, ensure_ascii=False)}
+
+
+def kept_reasoning(blocks: list[Data]) -> Data | None:
+    """Return what `reasoning_block` was given, if one of these blocks is its."""
+    for block in blocks:
+        if block["type"] == "thinking" and signature(block).startswith(_KEPT):
+            return dict(json.loads(signature(block).split(":", 2)[2]))
+    return None
+
+
+def sendable(
+    messages: list[Data], opening: str, bindings: Mapping[str, str | None], owner: str
+) -> tuple[list[Data], str]:
     """The messages to send, and a digest of them that goes on from `opening`, the digest of model, system and tools.
 
     A thinking block is bound to all that its request held. `bindings` has that request's digest for each signature,
     or None where it must be sent regardless. A block whose request is no longer the start of this one is left out.
+    Another provider's reasoning is bound only to its `owner`.
     """
     sent: list[Data] = []
     so_far, starts = opening, set[str | None]([None])
+
+    def is_stale(signed: str) -> bool:
+        return not signed.startswith(owner) if signed.startswith(_KEPT) else bindings.get(signed, "") not in starts
+
     for message in messages:
         kept = []
         for block in as_blocks(message["content"]):
-            if _is_blank(block) or (block["type"] in THINKING and bindings.get(signature(block), "") not in starts):
+            if _is_blank(block) or (block["type"] in THINKING and is_stale(signature(block))):
                 continue
             kept.append(block | {"content": _NO_REASON} if _is_bare_error(block) else block)
             starts.add(so_far := digest([so_far, message["role"], block]))

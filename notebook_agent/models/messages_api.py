@@ -6,6 +6,7 @@ import json
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from types import ModuleType
 from typing import Any
@@ -15,7 +16,15 @@ from notebook_agent.definitions.parts import Model
 from notebook_agent.errors import ProjectError
 from notebook_agent.models import structured_output
 from notebook_agent.models.endpoints import Endpoint
-from notebook_agent.models.protocol import CLOSED_EARLY, NOT_A_MESSAGE, Broken, Reception, ServiceError, events_of
+from notebook_agent.models.protocol import (
+    CLOSED_EARLY,
+    NOT_A_MESSAGE,
+    Broken,
+    Reception,
+    ServiceError,
+    calling_sdk,
+    events_of,
+)
 
 TOOL_TOKENS, SCHEMA_TOKENS = 600, 150
 _EFFORTS = ("low", "medium", "high", "xhigh", "max")
@@ -79,7 +88,7 @@ def why_unusable(model: Model) -> str | None:
     return None
 
 
-def enforceable(schema: Data) -> Data | None:
+def enforceable(endpoint: Endpoint, schema: Data) -> Data | None:
     return structured_output.for_messages(schema)
 
 
@@ -87,7 +96,11 @@ def takes_cache_marks(endpoint: Endpoint, model: Model) -> bool:
     return True
 
 
-def service_error(error: Any) -> ServiceError:
+def calling(seconds: float, to_connect: float) -> AbstractContextManager[Any]:
+    return calling_sdk(sdk(), _service_error, seconds, to_connect)
+
+
+def _service_error(error: Any) -> ServiceError:
     words = error.api_message or str(error.body)
     headers = error.response.headers
     return ServiceError(error.status_code, words, error.type or "", error.error_code or "", error.request_id, headers)

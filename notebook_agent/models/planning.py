@@ -98,15 +98,15 @@ def plan(call: ModelCall, settings: Settings, client: Any, circumstances: Circum
     api, is_agent = api_of(endpoint), call.tools is not None
     messages, binding = call.messages, ""
     if is_agent:
-        messages, binding = history.sendable(
-            messages, digest([model.id, call.system, call.tools]), circumstances.bindings
-        )
+        opening = digest([model.id, call.system, call.tools])
+        owner = history.reasoning_owner(endpoint.service.name, model.id)
+        messages, binding = history.sendable(messages, opening, circumstances.bindings, owner)
     params: Data = {"messages": messages}
     params |= {
         key: value for key, value in (("system", call.system.strip() and call.system), ("tools", call.tools)) if value
     }
     added = api.TOOL_TOKENS if call.tools else 0
-    if call.schema is not None and (enforced := api.enforceable(call.schema)):
+    if call.schema is not None and (enforced := api.enforceable(endpoint, call.schema)):
         params["output_config"] = {"format": {"type": "json_schema", "schema": enforced}}
         added += api.SCHEMA_TOKENS
     elif call.schema is not None:

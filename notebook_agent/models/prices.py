@@ -50,20 +50,32 @@ def context_window(model: Model, endpoint: Endpoint) -> int | None:
     return listed.model.context_window if listed else None
 
 
-def _price_list(model: Model, endpoint: Endpoint) -> str | None:
-    """Return the name of the price list in which to look the model up.
+class _PriceList(NamedTuple):
+    """With neither field, the model's id decides, since a compatible server may offer anybody's model."""
 
-    None leaves it to the model's id, since a compatible server may offer anybody's model.
-    """
-    if (endpoint.service == services.OPENAI and not endpoint.is_local) or (
-        endpoint.service == services.ANTHROPIC and "claude" not in model.id[:6]
-    ):
-        return None
-    return endpoint.service.price_list
+    name: str | None = None
+    url: str | None = None  # Of a host that may have a list of its own, as Groq has.
+
+
+def _price_list(model: Model, endpoint: Endpoint) -> _PriceList:
+    is_compatible = endpoint.service in (services.OPENAI, services.RESPONSES) and not endpoint.is_local
+    if is_compatible or (endpoint.service == services.ANTHROPIC and "claude" not in model.id[:6]):
+        return _PriceList(url=endpoint.url if _has_prices(endpoint.url) else None)
+    return _PriceList(endpoint.service.price_list)
+
+
+@lru_cache(maxsize=64)
+def _has_prices(url: str | None) -> bool:
+    from genai_prices.data_snapshot import get_snapshot
+
+    try:
+        return bool(get_snapshot().find_provider(None, None, url))
+    except LookupError:
+        return False
 
 
 @lru_cache(maxsize=4096)
-def _listed(model: str, price_list: str | None, usage: Usage) -> Any:
+def _listed(model: str, price_list: _PriceList, usage: Usage) -> Any:
     import genai_prices
 
     counted = genai_prices.Usage(
@@ -74,6 +86,8 @@ def _listed(model: str, price_list: str | None, usage: Usage) -> Any:
         output_tokens=usage.output,
     )
     try:
-        return genai_prices.calc_price(counted, model, provider_id=price_list)
+        if price_list.url:
+            return genai_prices.calc_price(counted, model, provider_api_url=price_list.url)
+        return genai_prices.calc_price(counted, model, provider_id=price_list.name)
     except LookupError:
         return None

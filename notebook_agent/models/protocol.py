@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any, Protocol
@@ -28,6 +29,60 @@ class ServiceError:
     code: str = ""
     request_id: str | None = None
     headers: Any = field(default_factory=dict)
+
+    @classmethod
+    def in_body(cls, body: Any, status: int, headers: Any) -> ServiceError:
+        """Read an error in OpenAI's form, which the other services vary a little."""
+        said = _detail(body)
+        words, metadata = str(said.get("message") or body), said.get("metadata")
+        if isinstance(metadata, dict) and (raw := metadata.get("raw")):  # A gateway passes on its provider's error.
+            words += f": {_detail(raw).get('message') or raw}"
+        kind, code = str(said.get("type") or ""), str(said.get("code") or "")
+        return cls(status, words, kind, code, headers.get("x-request-id"), headers)
+
+
+def _detail(body: Any) -> Data:
+    if isinstance(body, str):
+        with suppress(ValueError):
+            body = json.loads(body)
+    if isinstance(body, list) and body:
+        return _detail(body[0])
+    if not isinstance(body, dict):
+        return {}
+    return _detail(body["error"]) if isinstance(body.get("error"), dict) else body
+
+
+class Refused(Exception):
+    """The server answered with an error."""
+
+    def __init__(self, error: ServiceError) -> None:
+        super().__init__(error.words)
+        self.error = error
+
+
+class Disconnected(Exception):
+    """The connection failed. `chain` is the SDK's error and then its causes."""
+
+    def __init__(self, error: BaseException, is_timeout: bool) -> None:
+        super().__init__(str(error.__cause__ or error))
+        self.is_timeout, self.chain = is_timeout, [error]
+        while cause := self.chain[-1].__cause__:
+            self.chain.append(cause)
+
+
+@contextmanager
+def calling_sdk(
+    sdk: ModuleType, read: Callable[[Any], ServiceError], seconds: float, to_connect: float
+) -> Iterator[Any]:
+    """Do `Api.calling` for the anthropic or the openai SDK, which name their errors alike."""
+    try:
+        yield sdk.Timeout(seconds, connect=to_connect)
+    except sdk.APIConnectionError as error:
+        raise Disconnected(error, isinstance(error, sdk.APITimeoutError)) from None
+    except sdk.APIResponseValidationError:
+        raise
+    except sdk.APIError as error:
+        raise Refused(read(error)) from None
 
 
 @dataclass
@@ -99,16 +154,13 @@ class Api(Protocol):
     TOOL_TOKENS: int
     SCHEMA_TOKENS: int
 
-    def sdk(self) -> ModuleType:
-        """Return the SDK's module. Both SDKs name their errors alike. Raises ProjectError if it is not installed."""
-
     def connect(self, endpoint: Endpoint) -> Any:
         """A client that never retries. Raises ProjectError."""
 
     def why_unusable(self, model: Model) -> str | None:
         """A setting of this model that the service would refuse."""
 
-    def enforceable(self, schema: Data) -> Data | None:
+    def enforceable(self, endpoint: Endpoint, schema: Data) -> Data | None:
         """The schema for structured output, or None if it must go into the prompt."""
 
     def takes_cache_marks(self, endpoint: Endpoint, model: Model) -> bool: ...
@@ -116,5 +168,5 @@ class Api(Protocol):
     def send(self, endpoint: Endpoint, params: Data, timeout: Any, reception: Reception) -> Data:
         """Send a request, and return the whole message. Raises Broken, or whatever the SDK raises."""
 
-    def service_error(self, error: Any) -> ServiceError:
-        """Reads an APIError of the SDK that is not about the connection."""
+    def calling(self, seconds: float, to_connect: float) -> AbstractContextManager[Any]:
+        """Give the timeout in the SDK's own form, and raise Refused or Disconnected for the SDK's errors."""

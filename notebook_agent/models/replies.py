@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import re
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 
 from notebook_agent.base.faults import Cause, Fault, Unfit
 from notebook_agent.base.values import Data, clean
 from notebook_agent.base.wording import shorten
 from notebook_agent.definitions.schemas.reply_json import without_thinking
+from notebook_agent.engine.attachments import as_blocks
 from notebook_agent.engine.event_fields import Meter
 from notebook_agent.engine.requests import Failure, Reply
-from notebook_agent.models import prices
+from notebook_agent.models import file_blocks, prices
 from notebook_agent.models.history import THINKING
 from notebook_agent.models.planning import Plan
 from notebook_agent.models.prices import Usage
 from notebook_agent.models.refusals import CallAttempt
+
+# A word, or four characters of Chinese or Japanese. No tokeniser takes much less than a token for each.
+_WORD = re.compile(r'[\u3040-\u9fff]{1,4}|[^\W_][^\s,;:|"/]{0,31}')
+_FEWEST_TOKENS_A_WORD = 0.9
+_SMALLEST_CONTEXT = 500  # A lower count is no context's size: such a server counts only what it had not cached.
 
 
 def judge(outcome: CallAttempt, plan: Plan, meter: Meter) -> Reply | Failure:
@@ -30,6 +38,11 @@ def judge(outcome: CallAttempt, plan: Plan, meter: Meter) -> Reply | Failure:
         why += f" (request {message['request_id']})" if message.get("request_id") else ""
         return Failure(Fault(why, cause, next_step=next_step, can_retry=True), meter)
 
+    if words := _words_if_cut(plan, meter.input_tokens or 0):
+        why = f"the server cut the prompt: it read {meter.input_tokens:,} tokens of a prompt of {words:,} words"
+        return unusable(
+            why, "Send less, or give the model a larger context (in Ollama, OLLAMA_CONTEXT_LENGTH)", "request"
+        )
     if stop not in ("end_turn", "stop_sequence", *(("tool_use", "pause_turn") if is_agent else ())):
         return unusable(*_why_it_stopped(message, plan))
     try:
@@ -47,6 +60,24 @@ def judge(outcome: CallAttempt, plan: Plan, meter: Meter) -> Reply | Failure:
     if any(block["type"] in THINKING for block in blocks):
         meter = replace(meter, binding=plan.binding)
     return Reply(text, meter, blocks, outcome.deltas, stop)
+
+
+def _words_if_cut(plan: Plan, tokens_read: int) -> int:
+    """Return how many words the prompt has, if the server read too few tokens for them, and else 0."""
+    if not _SMALLEST_CONTEXT <= tokens_read < plan.input_tokens:
+        return 0
+    # A chat template may rightly drop a part of what the model itself has said.
+    said = [block for each in plan.plain["messages"] if each["role"] == "user" for block in as_blocks(each["content"])]
+    words = sum(len(_WORD.findall(text)) for text in (plan.plain.get("system", ""), *_texts(said)))
+    return words if tokens_read < words * _FEWEST_TOKENS_A_WORD else 0
+
+
+def _texts(blocks: list[Data]) -> Iterator[str]:
+    for block in blocks:
+        if block["type"] == "tool_result":
+            yield from _texts(as_blocks(block.get("content") or ""))
+        else:
+            yield block.get("text") or file_blocks.plain_text(block)
 
 
 def _why_it_stopped(message: Data, plan: Plan) -> tuple[str, str, Cause]:
@@ -76,7 +107,7 @@ def _spent_on_thinking(message: Data) -> str:
     if counted := ((message.get("usage") or {}).get("output_tokens_details") or {}).get("thinking_tokens"):
         return f"{counted:,}"
     text = "".join(block.get("text") or "" for block in message["content"])
-    has_thought = message.get("has_reasoned") or any(block.get("type") in THINKING for block in message["content"])
+    has_thought = any(block.get("type") in THINKING for block in message["content"])
     if has_thought or without_thinking(text) != text:
         return "some" if without_thinking(text).strip() else "all"
     return ""

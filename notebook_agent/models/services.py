@@ -11,26 +11,48 @@ from notebook_agent.definitions.parts import DEFAULT_MODEL
 @dataclass(frozen=True, slots=True)
 class Service:
     name: str
-    api: Literal["messages", "chat_completions"]
+    api: Literal["messages", "chat_completions", "pydantic_ai"]
     price_list: str  # Its id in genai-prices.
     default_model: str | None = None
     key_name: str = ""
     base_url: str | None = None
+    url_name: str = ""  # The environment variable that can hold its base URL.
+    extra: str = "openai"  # Which one brings its SDK, if Pydantic AI speaks to it.
     has_batches: bool = False
     credentials_advice: str = ""  # For a service that takes no key of ours.
     model_advice: str = "Check the model's id and provider.base_url"
 
 
-ANTHROPIC = Service("anthropic", "messages", "anthropic", DEFAULT_MODEL, "ANTHROPIC_API_KEY", has_batches=True)
-OPENAI = Service("openai", "chat_completions", "openai", key_name="OPENAI_API_KEY")
+ANTHROPIC = Service(
+    "anthropic",
+    "messages",
+    "anthropic",
+    DEFAULT_MODEL,
+    "ANTHROPIC_API_KEY",
+    url_name="ANTHROPIC_BASE_URL",
+    has_batches=True,
+)
+OPENAI = Service("openai", "chat_completions", "openai", key_name="OPENAI_API_KEY", url_name="OPENAI_BASE_URL")
+RESPONSES = Service("openai-responses", "pydantic_ai", "openai", key_name="OPENAI_API_KEY", url_name="OPENAI_BASE_URL")
+AZURE = Service(
+    "azure",
+    "chat_completions",
+    "azure",
+    key_name="AZURE_OPENAI_API_KEY",
+    url_name="AZURE_OPENAI_ENDPOINT",
+    model_advice="Check provider.base_url, and that the model's id is the name of your deployment",
+)
+GOOGLE = Service("google", "pydantic_ai", "google", key_name="GOOGLE_API_KEY", extra="google")
+MISTRAL = Service("mistral", "pydantic_ai", "mistral", key_name="MISTRAL_API_KEY", extra="mistral")
 OPENROUTER = Service(
     "openrouter",
     "chat_completions",
     "openrouter",
     key_name="OPENROUTER_API_KEY",
     base_url="https://openrouter.ai/api/v1",
+    url_name="OPENROUTER_BASE_URL",
 )
-BY_TYPE = {service.name: service for service in (ANTHROPIC, OPENAI, OPENROUTER)}
+BY_TYPE = {service.name: service for service in (ANTHROPIC, OPENAI, RESPONSES, OPENROUTER, AZURE, GOOGLE, MISTRAL)}
 
 
 def _bedrock(default_model: str) -> Service:

@@ -17,6 +17,9 @@ _STRICT_KEYWORDS = set(
     "type properties required additionalProperties items anyOf enum const $ref $defs title description pattern "
     "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf minItems maxItems".split()
 )
+_STRICT_FORMATS = ("date", "date-time", "time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid")
+_ANNOTATIONS = ("$schema", "$comment", "default", "examples")
+_TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", type(None): "null"}
 
 
 class _Unenforceable(Exception):
@@ -51,15 +54,39 @@ def for_chat_completions(schema: Data) -> Data | None:
     if schema.get("type") != "object":
         return None
     closed = rewrite(schema, lambda node: ({"additionalProperties": False} if _fields(node) else {}) | node)
-    return dict(closed) if can_be_strict(closed) else schema
+    return dict(closed) if _is_strict(closed, _STRICT_KEYWORDS) else schema
 
 
-def can_be_strict(schema: Data) -> bool:
+def strict_form(schema: Data) -> Data | None:
+    """Return the schema as OpenAI enforces it, or None if it cannot.
+
+    It is applied as a request is sent, so it is no part of a reply's key in the cache.
+    """
+    return _strict_form(as_text(schema))
+
+
+@lru_cache(maxsize=256)
+def _strict_form(schema_text: str) -> Data | None:
+    schema = dict(rewrite(_with_defs(jsondoc.DECODER.decode(schema_text)), _tightened))
+    return schema if _is_strict(schema, _STRICT_KEYWORDS | {"format"}) else None
+
+
+def _tightened(node: Data) -> Data:
+    """Return a part of a schema closed, with the type of its constants, and without mere annotations."""
+    node = {key: rule for key, rule in node.items() if key not in _ANNOTATIONS}
+    constants = [node["const"]] if "const" in node else node.get("enum", ())
+    if kinds := list(dict.fromkeys(_TYPES.get(type(value), "object") for value in constants)):
+        node.setdefault("type", kinds[0] if len(kinds) == 1 else kinds)
+    return ({"additionalProperties": False} if _fields(node) else {}) | node
+
+
+def _is_strict(schema: Data, keywords: set[str]) -> bool:
     def is_strict(node: Data) -> bool:
         is_closed = node.get("additionalProperties") is False and _fields(node).keys() == set(node.get("required", ()))
         has_type = bool(node.keys() & {"type", "anyOf", "$ref"})
         is_whole = ("items" in node or node.get("type") != "array") and ("$ref" not in node or len(node) == 1)
-        return node.keys() <= _STRICT_KEYWORDS and has_type and is_whole and (is_closed or not _is_object(node))
+        is_known = node.keys() <= keywords and node.get("format", "date") in _STRICT_FORMATS
+        return is_known and has_type and is_whole and (is_closed or not _is_object(node))
 
     try:
         return all(map(is_strict, _reachable(schema)))

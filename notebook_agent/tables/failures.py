@@ -1,19 +1,19 @@
-"""The rows of a batch that failed, grouped by cause."""
+"""The rows of a batch that failed, grouped by cause, and whether they show that the rest would fail too."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from notebook_agent.base.faults import Fault
 from notebook_agent.base.file_value import File
 from notebook_agent.base.wording import count, shorten
-from notebook_agent.tables import result_frame
-from notebook_agent.tables.mapper import Mapper
 from notebook_agent.tables.rows import Row
 
 _MOST_CAUSES, _MOST_CHARS = 5, 1000
+ENOUGH_ALIKE = 10
 _QUOTED = re.compile(r"""(?<!\w)(?:"[^"\n]*"|'[^'\n]*')(?!\w)""")
 _NUMBER_OR_ID = re.compile(r"(?<![\w-])[\w-]*\d[\w.,-]*")
 _HTTP_STATUS = re.compile(r"\b[45]\d\d\b")
@@ -26,18 +26,26 @@ class _Failure(NamedTuple):
     error: str
 
 
-def lines(mapper: Mapper) -> list[str]:
-    """Return a line for each of the commonest causes of failure, and one for the rest."""
-    errors = (
-        (label, row, result_frame.outcome(row).error)
-        for label, row in zip(mapper.table.index, mapper.rows, strict=True)
-    )
+def lines(errors: Iterable[tuple[object, Row, str | None]]) -> list[str]:
+    """Return a line for each of the commonest causes of failure, and one for the rest.
+
+    `errors` has each row's label, the row, and its error if it has one.
+    """
     causes = _grouped([_Failure(label, row, error) for label, row, error in errors if error])
     found = [_line(cause) for cause in causes[:_MOST_CAUSES]]
     if rest := causes[_MOST_CAUSES:]:
         rows = count(sum(map(len, rest)), "row")
         found.append(f"and {count(len(rest), 'more cause')}, in {rows}. Each row's error is in the table.")
     return found
+
+
+def common_fault(rows: Sequence[Row]) -> Fault | None:
+    """Return the fault with which the model's service failed all of these rows, or None if it did not."""
+    faults = [row.session.state.failure.fault for row in rows if row.session and row.session.state.failure]
+    if len(faults) < len(rows) or any(fault.cause not in _FROM_THE_SERVICE for fault in faults):
+        return None
+    causes = _grouped([_Failure(row.key, row, fault.message) for row, fault in zip(rows, faults, strict=True)])
+    return faults[0] if len(causes) == 1 else None
 
 
 def _line(cause: list[_Failure]) -> str:

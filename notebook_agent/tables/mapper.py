@@ -29,6 +29,7 @@ from notebook_agent.runtime.run_setup import RunSetup, every_gate
 from notebook_agent.runtime.starting import open_run
 from notebook_agent.store import queries
 from notebook_agent.tables import rows
+from notebook_agent.tables.failures import ENOUGH_ALIKE, common_fault
 from notebook_agent.tables.recorded_rows import RecordedRows
 from notebook_agent.tables.rows import Row
 from notebook_agent.tables.spending import Spending
@@ -79,6 +80,7 @@ class Mapper:
         self.rows, self.table = rows.read(table, options.key, self.pipeline), table.copy()
         self.stopped = ""  # Why the last piece of work ended before its last row.
         self._fault: BaseException | None = None
+        self._first_new: list[Row] = []  # The first rows that this pass has given a run.
 
     @property
     def description(self) -> str:
@@ -157,10 +159,21 @@ class Mapper:
             if (session := found.session) is None:
                 return
             row.session, row.since = self.context.one_copy(session), len(session.state.events)
+            if found.is_new and len(self._first_new) < ENOUGH_ALIKE:
+                self._first_new.append(row)
             with suppress(Raced):
                 if found.is_new or commands.is_worth_resuming(session.state, setup.limits):
                     self.resume(row, setup)
+                    self._stop_if_failing_alike(row)
                 return
+
+    def _stop_if_failing_alike(self, row: Row) -> None:
+        """Stop if the service has failed the first rows alike. Only new rows count, so the next map gets further."""
+        first = self._first_new[:ENOUGH_ALIKE]
+        if len(first) == ENOUGH_ALIKE and any(row is each for each in first) and (fault := common_fault(first)):
+            if any(each.session is None and not (each.error or each.is_finished) for each in self.rows):
+                why = f"the first {ENOUGH_ALIKE} rows failed alike: {replace(fault, can_retry=False).text()}"
+                self._stop(why, Error(why))
 
     def resume(self, row: Row, setup: RunSetup, fixtures_decide: bool = False) -> None:
         if (session := row.session) is None:
@@ -227,7 +240,7 @@ class Mapper:
 
     def work(self, chosen: Sequence[Row], setup: RunSetup, work_on: Callable[[Row], None]) -> BaseException | None:
         """Work on each row, and send what that has queued. Returns the fault to raise, if there is one."""
-        self.stopped, self._fault = "", None
+        self.stopped, self._fault, self._first_new = "", None, []
         self._for_each(chosen, work_on)
         queue = setup.shared_calls.queue if setup.shared_calls else None
         if queue and self._fault is None and self.stopped != _INTERRUPTED:

@@ -50,6 +50,11 @@ def _advice(mapper: Mapper) -> list[str]:
     return lines
 
 
+def _failures(mapper: Mapper) -> list[str]:
+    labelled = zip(mapper.table.index, mapper.rows, strict=True)
+    return failures.lines((label, row, result_frame.outcome(row).error) for label, row in labelled)
+
+
 def _warnings(mapper: Mapper) -> list[str]:
     """The commonest warnings of the rows' steps. Those of a request are shown with the request."""
     rows: Counter[str] = Counter()
@@ -61,7 +66,7 @@ def _warnings(mapper: Mapper) -> list[str]:
 
 
 def as_text(mapper: Mapper) -> str:
-    lines = [f"  {line}" for line in (*failures.lines(mapper), *_warnings(mapper))]
+    lines = [f"  {line}" for line in (*_failures(mapper), *_warnings(mapper))]
     return printable(
         "\n".join([f"{_headline(mapper)} {'LIVE' if mapper.live else 'From fixtures'}.", *lines, *_advice(mapper)])
     )
@@ -74,7 +79,7 @@ def as_html(mapper: Mapper) -> str:
     results = results.drop(columns=[result_frame.column_name(mapper.table, name) for name in added], errors="ignore")
     return html.page(
         html.heading(_headline(mapper), " ", html.mode(mapper.live)),
-        *(html.note(line, "bad") for line in failures.lines(mapper)),
+        *(html.note(line, "bad") for line in _failures(mapper)),
         frames.as_html(results, head.iloc[:, :inputs], unseen=len(mapper.rows) - len(head)),
         *(html.note(warning, "warn") for warning in _warnings(mapper)),
         *map(html.note, _advice(mapper)),

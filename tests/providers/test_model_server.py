@@ -125,5 +125,5 @@ def test_an_entry_is_read_from_when_its_reply_begins_until_it_expires(ttl, lifet
 
 
 def test_a_short_prefix_is_silently_not_cached():
-    written = [Billing().charge(marked(tokens), 1).usage["cache_creation_input_tokens"] for tokens in (1023, 1024)]
-    assert written == [0, 1024]
+    written = [Billing().charge(marked(tokens), 1).usage["cache_creation_input_tokens"] for tokens in (511, 512)]
+    assert written == [0, 512]

@@ -25,7 +25,7 @@ class Tariff(NamedTuple):
     least_prefix: int
 
 
-TARIFFS = {"claude-sonnet-5-5": Tariff(2, 10, 0.10, 1024), "claude-haiku-4-5": Tariff(1, 5, 0.10, 4096)}
+TARIFFS = {"claude-sonnet-5-5": Tariff(2, 10, 0.10, 512), "claude-haiku-4-5": Tariff(1, 5, 0.10, 4096)}
 
 
 class Charge(NamedTuple):

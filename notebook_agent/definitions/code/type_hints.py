@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import json
 import math
+import sys
 import typing
 from collections.abc import Callable, Collection
 from functools import partial
@@ -128,7 +129,7 @@ def through_pydantic(listed: list[inspect.Parameter], kinds: Data) -> Hinted:
     # Aliases let a parameter have a name that pydantic keeps for itself, such as "json" or "_id".
     fields: Data = {
         f"f{n}": (
-            typing.Annotated[kinds[p.name], pydantic.Field(alias=p.name)],
+            typing.Annotated[_for_pydantic(kinds[p.name]), pydantic.Field(alias=p.name)],
             ... if p.default is p.empty else p.default,
         )
         for n, p in enumerate(listed)
@@ -158,6 +159,37 @@ def through_pydantic(listed: list[inspect.Parameter], kinds: Data) -> Hinted:
         return {p.name: getattr(parsed, f"f{n}") for n, p in wanted}
 
     return Hinted.of(schema, convert)._replace(prepare=prepare)
+
+
+def _for_pydantic(hint: Any, within: tuple[Any, ...] = ()) -> Any:
+    """Return the hint with each `typing.TypedDict` made anew by typing_extensions, as pydantic needs before 3.12."""
+    import typing_extensions
+
+    if sys.version_info >= (3, 12) or hint in within:
+        return hint
+    if typing.is_typeddict(hint):
+        fields = {}
+        for name, kind in _fields_of(hint).items():
+            is_marked = typing.get_origin(kind) in (typing.Required, typing.NotRequired)
+            marker: Any = typing.Required if name in hint.__required_keys__ else typing.NotRequired
+            inner = _for_pydantic(kind, (*within, hint))
+            fields[name] = inner if is_marked else marker[inner]
+        make: Any = typing_extensions.TypedDict
+        made = make(hint.__name__, fields)
+        made.__doc__ = hint.__doc__
+        return made
+    parts = typing.get_args(hint)
+    if (changed := tuple(_for_pydantic(part, within) for part in parts)) == parts:
+        return hint
+    origin: Any = typing.Union if isinstance(hint, UnionType) else typing.get_origin(hint)
+    return origin[changed if len(changed) > 1 else changed[0]]
+
+
+def _fields_of(typed_dict: Any) -> Data:
+    try:
+        return typing.get_type_hints(typed_dict, include_extras=True)
+    except NameError as error:
+        raise Unfit(f"its type hints cannot be read ({error}). Import that type, or pass input_schema=") from None
 
 
 def _annotated_text(hint: Any) -> str:

@@ -6,8 +6,9 @@ import json
 import re
 from typing import Any
 
+from notebook_agent.base import jsondoc
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.jsondoc import DECODER, TOO_DEEP
+from notebook_agent.base.jsondoc import TOO_DEEP
 from notebook_agent.base.values import MISSING, clean
 
 _OPENER = re.compile(r"[{\[]")
@@ -18,11 +19,27 @@ _FENCE = re.compile(r"```[\w-]*[ \t]*\n")
 _INTERVAL = re.compile(r"\[[-\d., ]+\)")  # As in: scores lie in [1, 5).
 _CUT_OFF = "the JSON in the reply is cut off before its end"
 _THINKING = re.compile(r"\s*<(think|thinking)>(?:.*?</\1>\s*|.*)", re.DOTALL | re.IGNORECASE)
+_LONE_CLOSE = re.compile(r"""(?<![`'"])</think>\s*|</think>(?![`'"])\s*""")  # Not one that is being quoted.
+_IN_STRING = re.compile(r'\s*(?:```[\w-]*\s*)?[{\[](?:[^"]|"(?:[^"\\]|\\.)*+")*+"(?:[^"\\]|\\.)*+', re.DOTALL)
+# Models write a line break inside a string as it is.
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=jsondoc.DECODER.object_pairs_hook,
+    parse_constant=jsondoc.DECODER.parse_constant,
+    parse_float=jsondoc.DECODER.parse_float,
+    strict=False,
+)
 
 
 def without_thinking(text: str) -> str:
-    """The text after its leading <think> or <thinking> blocks. Nothing follows a block that never closes."""
+    """The text after its leading <think> or <thinking> blocks. Nothing follows a block that never closes.
+
+    A chat template may open the first block, so that the reply has only its closing tag.
+    """
     start = 0
+    if "</think>" in text and (close := _LONE_CLOSE.search(text)):
+        before = text[: close.start()]
+        if "<think>" not in before and not _THINKING.match(before) and not _IN_STRING.fullmatch(before):
+            start = close.end()
     while block := _THINKING.match(text, start):
         start = block.end()
     return text[start:]
@@ -54,7 +71,7 @@ def _is_citation(value: Any) -> bool:
 
 def _whole(text: str) -> Any:
     try:
-        return DECODER.decode(text)
+        return _DECODER.decode(text)
     except json.JSONDecodeError:
         return MISSING
 
@@ -82,7 +99,7 @@ def _scan(text: str) -> list[Any]:
         # The whole bracketed span is judged at once, so a part of a broken value is never taken for the value.
         at = _span_end(text, start)
         try:
-            found.append(DECODER.decode(text[start:at]))
+            found.append(_DECODER.decode(text[start:at]))
         except json.JSONDecodeError as error:
             if _LOOKS_LIKE_JSON.search(text, start, at):
                 raise Unfit(f"the reply is not valid JSON: {error.msg.removesuffix(' at')}") from None

@@ -22,7 +22,7 @@ from notebook_agent.store.database import Database
 from notebook_agent.store.deferred_calls import DeferredCalls, Submission
 
 _CLOCK_SKEW = 86_400.0
-# How long the service may need to list a batch whose sender is gone.
+# How long the service may need to list a new batch.
 _SETTLING_SECONDS, _SETTLING_BYTES_A_SECOND = 5.0, 2_000_000
 
 
@@ -98,7 +98,7 @@ class CallQueue:
         try:
             if submission.batch is None:
                 self._look_for(submission, batches)
-            elif batches.has_ended(submission.batch):
+            elif _has_ended(submission, submission.batch, batches):
                 self._keep(submission, batches.results(submission.batch))
                 if missing := self._calls.uncollected(submission.id):
                     return self._unless_told_to_repeat_missing(submission, missing)
@@ -140,7 +140,7 @@ class CallQueue:
 
         if self._adopt(submission, batches, candidates()):
             return
-        time.sleep(_SETTLING_SECONDS + submission.bytes / _SETTLING_BYTES_A_SECOND)
+        time.sleep(_settling_seconds(submission))
         if not self._adopt(submission, batches, candidates()):
             self._calls.withdraw(submission.id)
 
@@ -195,6 +195,21 @@ class CallQueue:
         finally:
             self._calls.end_submission(submission.id, batch)
         return batch is not None
+
+
+def _settling_seconds(submission: Submission) -> float:
+    return _SETTLING_SECONDS + submission.bytes / _SETTLING_BYTES_A_SECOND
+
+
+def _has_ended(submission: Submission, batch: str, batches: Batches) -> bool:
+    """Whether the batch has ended. The service may not know a new one yet, so that is asked about again."""
+    while True:
+        try:
+            return batches.has_ended(batch)
+        except Trouble as trouble:
+            if trouble.status != 404 or not 0 <= time.time() - submission.at < _settling_seconds(submission):
+                raise
+        time.sleep(0.5)
 
 
 def _in_doubt(submission: Submission, why: str) -> Fault:

@@ -22,7 +22,7 @@ from notebook_agent.ui.cli.console import main as command
 REPOSITORY = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(REPOSITORY / "tests"))
 
-from support.model_server import ModelServer
+from support.model_server import ModelServer, fails
 
 TABLE = pd.DataFrame({"ticket_id": ["1", "2"], "email": "a@cafe.example", "text": ["Late", "Lost"], "urgency": [1, 2]})
 
@@ -77,7 +77,25 @@ def notices() -> bool:
 def openai() -> bool:
     provider = f"{{type: openai, base_url: '{os.environ['ANTHROPIC_BASE_URL']}/v1'}}"
     Path("config.yaml").write_text(f"models: {{local: {{model: small, provider: {provider}}}}}")
-    return labels_every_row()
+    return labels_every_row() and reaches("openai-responses")
+
+
+def reaches(kind: str) -> bool:
+    """Whether this provider's call gets to the server, which does not speak its API and refuses it."""
+    server = ModelServer()
+    server.answer = lambda request, headers: fails(400, "it has arrived")  # type: ignore[method-assign]
+    server.complete = server.answer  # type: ignore[method-assign]
+    provider = f"{{type: {kind}, base_url: '{server.url}'}}"
+    Path("config.yaml").write_text(f"models: {{local: {{model: small, provider: {provider}}}}}")
+    return "it has arrived" in str(na.load(".").skill("triage").map(TABLE, live=True).frame["error"].iloc[0])
+
+
+def google() -> bool:
+    return reaches("google")
+
+
+def mistral() -> bool:
+    return reaches("mistral")
 
 
 def parquet() -> bool:
@@ -91,7 +109,9 @@ def pdf() -> bool:
     return file.error is None and bool(file.pages)
 
 
-FEATURES = {feature.__name__: feature for feature in (ci, dask, http, lab, notices, openai, parquet, pdf)}
+FEATURES = {
+    feature.__name__: feature for feature in (ci, dask, google, http, lab, mistral, notices, openai, parquet, pdf)
+}
 FEATURES["eval"] = evaluation
 STARTED_BY_THE_USER = ("dask", "lab")  # So it is not for us to say that they are missing.
 

@@ -18,11 +18,11 @@ import pandas as pd
 import notebook_agent as na
 
 SKILL = {
-    "name": "mood",
-    "prompt": 'Is this customer happy or angry? "{{text}}" Reply only with {"mood": "happy"} or {"mood": "angry"}.',
-    "output_schema": {"mood": {"enum": ["happy", "angry"]}},
+    "name": "city",
+    "prompt": 'Write a JSON object with the one key "city", for the city in this sentence: {{text}}',
+    "output_schema": {"city": {"type": "string"}},
 }
-AGENT = {"name": "clerk", "system": "Use the tool, then answer in one sentence.", "tools": ["get_weather"]}
+AGENT = {"name": "clerk", "tools": ["get_weather"]}
 
 
 def works(url: str, model: str, kind: str, root: Path) -> bool:
@@ -39,11 +39,11 @@ def works(url: str, model: str, kind: str, root: Path) -> bool:
     (root / "config.yaml").write_text(json.dumps(config))
     project = na.load(root)
     project.define(skills=[SKILL], agents=[AGENT], functions=[get_weather])
-    turn = project.agent("clerk").chat(live=True).send("What is the weather in Paris?")
+    turn = project.agent("clerk").chat(live=True).send("Call get_weather for the city Paris.")
     print(f"{kind}: the tool was called with {asked}, and the agent said {turn.error or turn.text!r}")
-    table = pd.DataFrame({"text": ["I love this tea!", "This is terrible."]})
-    frame = project.skill("mood").map(table, live=True, concurrency=1).frame
-    print(frame.filter(["text", "status", "mood", "error", "input_tokens", "output_tokens"]).to_string())
+    table = pd.DataFrame({"text": ["I live in Oslo.", "Rome is hot."]})
+    frame = project.skill("city").map(table, live=True, concurrency=1).frame
+    print(frame.filter(["text", "status", "ai_output.city", "error", "input_tokens", "output_tokens"]).to_string())
     return bool(asked and turn.text and not turn.error and (frame["status"] == "completed").all())
 
 

@@ -21,7 +21,7 @@ _UNPAID_CODE = re.compile(r"billing|insufficient_quota|spend_limit")
 _ACCOUNT_CODE = re.compile(r"\b(cmek|claude_code|inference_geo|user_profile|workspace|(parent_)?organization)_")
 # For these causes the services have no code, only words.
 _ABOUT_CREDIT = re.compile(r"credit balance|(usage|spend(ing)?) limit|organization has been disabled", re.IGNORECASE)
-_ABOUT_KEY = re.compile(r"API[ _]key", re.IGNORECASE)
+_ABOUT_KEY = re.compile(r"API key (not valid|expired)|(incorrect|invalid) API key", re.IGNORECASE)
 _ABOUT_CONTENT = re.compile(r"flagged|moderation|content[ _](filter|policy)|request blocked", re.IGNORECASE)
 _NEVER_FITS = re.compile(r"request too large", re.IGNORECASE)
 _ABOUT_LENGTH = re.compile(r"too long|context[ _](length|size|window)|too many tokens", re.IGNORECASE)

@@ -16,7 +16,7 @@ from notebook_agent.models import endpoints
 
 APIS = {
     "openai-responses": ("gpt-5.4", other_apis.responses),
-    "google": ("gemini-2.5-flash", other_apis.google),
+    "google": ("gemini-3.5-flash", other_apis.google),
     "mistral": ("mistral-large-latest", other_apis.mistral),
 }
 ROWS = pd.DataFrame({"text": ["a", "b", "c"]})
@@ -30,7 +30,7 @@ def look() -> str:
 
 def refusal(status, message, headers=()):
     body = json.dumps({"error": {"message": message, "code": status}})
-    return Answer(status, body, "application/json", headers=headers)
+    return Answer(body, status, "application/json", headers=headers)
 
 
 class Desk:
@@ -67,7 +67,7 @@ def desk(request, folder, server, monkeypatch):
 def test_a_structured_map_is_answered_counted_priced_and_cached(desk):
     desk.script = [desk.says('{"topic": "tea"}')]
     frame = desk.load().skill("ask").map(ROWS, live=True).frame
-    assert frame[["topic", "input_tokens", "output_tokens"]].values.tolist() == [["tea", 20, 30]] * 3
+    assert frame[["ai_output.topic", "input_tokens", "output_tokens"]].values.tolist() == [["tea", 20, 30]] * 3
     assert (frame["cost"] > 0).all() and "other" in json.dumps(desk.requests[0])
     assert "key-of-its-own" in str(desk.headers[0]) and not desk.requests[0].get("store")
     desk.load().skill("ask").map(ROWS, live=True)

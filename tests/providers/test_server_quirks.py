@@ -33,7 +33,7 @@ def said(*deltas, finish="stop", **usage):
 
 
 def refused(status, message, headers=(), **more):
-    return Answer(status, json.dumps({"error": {"message": message} | more}), "application/json", headers=headers)
+    return Answer(json.dumps({"error": {"message": message} | more}), status, "application/json", headers=headers)
 
 
 @pytest.fixture
@@ -142,7 +142,7 @@ def test_one_rows_error_fails_only_that_row(load, server, error):
     [
         ("openrouter", refused(402, "In-flight budget", (("retry-after", "0.01"),))),
         ("openai", events({"error": {"message": "Down", "code": 502}})),
-        ("anthropic", Answer(200, '{"type": "error", "error": {"type": "api_error"}}', "application/json")),
+        ("anthropic", Answer('{"type": "error", "error": {"type": "api_error"}}', 200, "application/json")),
     ],
 )
 def test_a_passing_error_is_waited_out(load, server, kind, error):

@@ -9,7 +9,7 @@ from support.answers import Answer, as_json
 
 
 def events(*chunks):
-    return Answer(200, "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks), "text/event-stream")
+    return Answer("".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks))
 
 
 def responses(text, streams=False, is_whole=True):
@@ -42,7 +42,7 @@ def google(text, streams=False, is_whole=True):
     candidate = {"content": {"role": "model", "parts": [call if text is None else {"text": text}]}}
     usage = {"promptTokenCount": 20, "candidatesTokenCount": 10, "thoughtsTokenCount": 20, "totalTokenCount": 50}
     candidate |= {"finishReason": "STOP"} if is_whole else {}
-    body = {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "gemini-2.5-flash"}
+    body = {"candidates": [candidate], "usageMetadata": usage, "modelVersion": "gemini-3.5-flash"}
     return events(body) if streams else as_json(body)
 
 

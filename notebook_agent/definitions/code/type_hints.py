@@ -170,7 +170,7 @@ def _for_pydantic(hint: Any, within: tuple[Any, ...] = ()) -> Any:
     if typing.is_typeddict(hint):
         fields = {}
         for name, kind in _fields_of(hint).items():
-            is_marked = typing.get_origin(kind) in (typing.Required, typing.NotRequired)
+            is_marked = getattr(kind, "__origin__", None) in (typing.Required, typing.NotRequired)
             marker: Any = typing.Required if name in hint.__required_keys__ else typing.NotRequired
             inner = _for_pydantic(kind, (*within, hint))
             fields[name] = inner if is_marked else marker[inner]

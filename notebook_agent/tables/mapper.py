@@ -173,6 +173,7 @@ class Mapper:
         if len(first) == ENOUGH_ALIKE and any(row is each for each in first) and (fault := common_fault(first)):
             if any(each.session is None and not (each.error or each.is_finished) for each in self.rows):
                 why = f"the first {ENOUGH_ALIKE} rows failed alike: {replace(fault, can_retry=False).text()}"
+                why = f"{as_sentence(why)} If only those rows are at fault, the others can still be run"
                 self._stop(why, Error(why))
 
     def resume(self, row: Row, setup: RunSetup, fixtures_decide: bool = False) -> None:

@@ -61,10 +61,18 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--attempt": {"type": int, "metavar": "N", "help": "which visit to the step this answers, from 1"},
     "--fail-under": {"type": float, "metavar": "N", "help": "fail below this percentage"},
     "--out": {"metavar": "FILE", "help": "write the result as .csv, .tsv, .xlsx, .jsonl or .parquet"},
+    "--out-sheet": {
+        "action": "append",
+        "metavar": "NAME=LIST",
+        "help": "add a sheet with a row for each item of a list, such as Lines=ai_output.lines",
+    },
     "--encoding": {"metavar": "NAME", "help": "the encoding of a CSV that is not Unicode, such as cp1250"},
     "--sheet": {"metavar": "NAME", "help": "the sheet of a workbook, by its name or its number from 1"},
     "--delimiter": {"metavar": "CHAR", "help": "what separates the cells of a CSV, such as ; or tab"},
     "--skip-rows": {"type": int, "metavar": "N", "help": "how many rows stand above the header"},
+    "--drop-rows": {"metavar": "ROWS", "help": "rows of the file to leave out, such as 4,9-12 or hidden"},
+    "--keep-rows": {"metavar": "ROWS", "help": "rows to run although they are hidden, or look like totals or units"},
+    "--as-is": {"metavar": "COLUMN", "help": "a column of cells such as $5 or 3/4/26 to pass on; commas name several"},
     "--files": {"metavar": "COLUMN", "help": "a column of paths, whose files the pipeline gets; commas name several"},
     "--pipeline": {"metavar": "NAME", "help": "the pipeline or skill, if the project has several"},
     "--concurrency": {"type": int, "default": 8, "metavar": "N", "help": "rows at a time (8)"},
@@ -142,7 +150,9 @@ COMMANDS = {
         "batches.map_table",
         "run a pipeline for each row of a table",
         "operands --pipeline --out --live --key:column --concurrency --fresh --scenario --estimate --overwrite "
-        "--encoding --sheet --delimiter --skip-rows --files --model --deferred --again:calls --redo --trial",
+        "--out-sheet "
+        "--encoding --sheet --delimiter --skip-rows --files --model --deferred --again:calls --redo --trial "
+        "--drop-rows --keep-rows --as-is",
     ),
     "chat": Command("chatting.chat", "talk to an agent", "name --live --model"),
     "pin": Command("checking.pin", "accept the definitions as they are into _contract.json", "names"),
@@ -227,7 +237,8 @@ def parse(program: str, words: Sequence[str], commands: dict[str, Command]) -> t
     parser.usage = parser.format_usage().partition(": ")[2].rstrip().replace("%", "%%")
     given = early + _with_live_value(rest[1:])
     for flag in flags(command):
-        if sum(word.partition("=")[0] == flag for word in given) > 1:
+        may_repeat = ARGUMENTS.get(flag, {}).get("action") == "append"
+        if not may_repeat and sum(word.partition("=")[0] == flag for word in given) > 1:
             parser.error(f"{flag} is given twice, and only one would count.")
     options, unknown = parser.parse_known_intermixed_args(given)
     if unknown:

@@ -23,6 +23,7 @@ def approved(batch):
     [
         *("Total,,11", "GRAND TOTAL:,,99", "Total (2 rows),,11", "Sub-total,-,11", "Итого,,11", ",Total,11"),
         *(",,11", "Everyone,,11", "Bob Total,,6", "Total East,all,$11.00", "Average,,5.5", "Total,11"),
+        *("Total,all,99", "Subtotal,,"),  # The word alone is enough, with no sum beside it.
         *("name,email,amount", "\ufeffName,Email, Amount", "email,name,amount"),
     ],
 )

@@ -114,6 +114,14 @@ def test_a_white_page_and_a_framed_heading_are_not_scanned():
     assert two_pages("100 100 400 600 re S " + words("Notes", y=800)).scanned_pages == []
 
 
+def test_a_stamped_photo_and_letters_drawn_as_shapes_under_a_header_are_scanned():
+    grey = _stream(b"\x50", b"/Subtype/Image/Width 1/Height 1/ColorSpace/DeviceGray/BitsPerComponent 8")
+    stamped = f"q {WIDTH} 0 0 {HEIGHT} 0 0 cm /I Do Q {words('RECEIVED 3 May')}"
+    assert two_pages(stamped, grey, resources="/XObject<</I 7 0 R>>").scanned_pages == [2]
+    shapes = "".join(f"{x} {y} 3 7 re f " for x in range(70, 520, 6) for y in range(400, 700, 12))
+    assert two_pages(shapes + words("Page 2", y=800)).scanned_pages == [2]
+
+
 def test_text_with_a_page_missing_is_not_sent(work, server):
     doc = na.File(pdf("Cover", Scanned("Total 15.50")), name="a.pdf")
     run = work(READ | {"prompt": "Read {{doc.text}}"}).run({"doc": doc}, live=True)

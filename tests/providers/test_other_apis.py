@@ -69,7 +69,9 @@ def test_a_structured_map_is_answered_counted_priced_and_cached(desk):
     frame = desk.load().skill("ask").map(ROWS, live=True).frame
     assert frame[["ai_output.topic", "input_tokens", "output_tokens"]].values.tolist() == [["tea", 20, 30]] * 3
     assert (frame["cost"] > 0).all() and "other" in json.dumps(desk.requests[0])
-    assert "key-of-its-own" in str(desk.headers[0]) and not desk.requests[0].get("store")
+    assert "key-of-its-own" in str(desk.headers[0])
+    if "input" in desk.requests[0]:  # The Responses API stores a reply unless it is told not to.
+        assert desk.requests[0]["store"] is False
     desk.load().skill("ask").map(ROWS, live=True)
     assert len(desk.requests) == 3
 

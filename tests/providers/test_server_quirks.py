@@ -18,12 +18,13 @@ from notebook_agent.models import caching, prices, services, structured_output
 from notebook_agent.models.endpoints import Endpoint
 
 CALL = {"index": 0, "id": "c1", "type": "function", "function": {"name": "look", "arguments": "{}"}}
+WHEREABOUTS = "It is on its way."
 
 
 @na.tool(effect="read")
 def look() -> str:
     """Look the order up."""
-    return "It is on its way."
+    return WHEREABOUTS
 
 
 def said(*deltas, finish="stop", **usage):
@@ -200,6 +201,12 @@ def test_a_text_file_that_was_cut_fails(load, server, tmp_path):
     (tmp_path / "long.txt").write_text("The tea was late. " * 1500)
     server.script = [said("Fine.", prompt_tokens=4096)]
     assert "the server cut the prompt" in rate(load(), [na.File(tmp_path / "long.txt")])["error"][0]
+
+
+def test_a_tools_result_that_was_cut_fails(load, server, monkeypatch):
+    monkeypatch.setitem(globals(), "WHEREABOUTS", "The tea was late. " * 500)
+    server.script = [said({"tool_calls": [CALL]}, finish="tool_calls"), said("Fine.", prompt_tokens=1024)]
+    assert "the server cut the prompt" in load().agent("clerk").chat(live=True).send("Where is my tea?").error
 
 
 def test_content_in_parts_and_an_eos_are_understood(load, server):

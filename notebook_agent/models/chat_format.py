@@ -154,7 +154,8 @@ class Assembly:
             call = self._by_index[index] = _Call()  # Some servers give every call the index 0.
             self._calls.append(call)
         call.id, call.name = call.id or piece.get("id") or "", call.name or function.get("name") or ""
-        call.extra |= {key: piece[key] for key in ("extra_content",) if piece.get(key)}
+        if extra := piece.get("extra_content"):
+            call.extra["extra_content"] = extra
         arguments = function.get("arguments") or ""
         call.arguments += arguments if isinstance(arguments, str) else json.dumps(arguments)
 

@@ -140,5 +140,9 @@ def _settings(endpoint: Endpoint, params: Data, timeout: float) -> Data:
     settings: Data = {"max_tokens": params["max_tokens"], "timeout": timeout}
     effort = params.get("output_config", {}).get("effort")
     if endpoint.service == services.RESPONSES:  # OpenAI would keep each reply, which erasing a record cannot reach.
-        return settings | {"openai_store": False} | ({"openai_reasoning_effort": effort} if effort else {})
-    return settings | ({"thinking": effort != "none" and effort} if effort else {})
+        settings["openai_store"] = False
+        if effort:
+            settings["openai_reasoning_effort"] = effort
+    elif effort:
+        settings["thinking"] = False if effort == "none" else effort
+    return settings

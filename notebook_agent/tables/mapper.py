@@ -170,11 +170,13 @@ class Mapper:
     def _stop_if_failing_alike(self, row: Row) -> None:
         """Stop if the service has failed the first rows alike. Only new rows count, so the next map gets further."""
         first = self._first_new[:ENOUGH_ALIKE]
-        if len(first) == ENOUGH_ALIKE and any(row is each for each in first) and (fault := common_fault(first)):
-            if any(each.session is None and not (each.error or each.is_finished) for each in self.rows):
-                why = f"the first {ENOUGH_ALIKE} rows failed alike: {replace(fault, can_retry=False).text()}"
-                why = f"{as_sentence(why)} If only those rows are at fault, the others can still be run"
-                self._stop(why, Error(why))
+        if len(first) < ENOUGH_ALIKE or row not in first or not (fault := common_fault(first)):
+            return
+        has_rows_left = any(each.session is None and not (each.error or each.is_finished) for each in self.rows)
+        if has_rows_left:
+            why = f"the first {ENOUGH_ALIKE} rows failed alike: {replace(fault, can_retry=False).text()}"
+            why = f"{as_sentence(why)} If only those rows are at fault, the others can still be run"
+            self._stop(why, Error(why))
 
     def resume(self, row: Row, setup: RunSetup, fixtures_decide: bool = False) -> None:
         if (session := row.session) is None:

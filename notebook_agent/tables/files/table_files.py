@@ -131,12 +131,14 @@ def _kind_in(raw: bytes, path: Path) -> str:
 
 
 def read(path: Path, flags: Flags) -> Read:
-    raw = files.read_bytes(path, shown := str(path), limits.TABLE_BYTES)
-    flags.check(kind := _kind_in(raw, path), shown)
+    shown = str(path)
+    raw = files.read_bytes(path, shown, limits.TABLE_BYTES)
+    kind = _kind_in(raw, path)
+    flags.check(kind, shown)
     if kind == "csv":
         text = csv_text.decode(raw, shown, flags.encoding)
-        read = parse_csv(text, shown, flags, "\t" if path.suffix.lower() == ".tsv" else ",")
-        return replace(read, former={**read.former, **_as_windows_1252(read.as_written, flags.encoding)})
+        parsed = parse_csv(text, shown, flags, _usual_delimiter(path))
+        return replace(parsed, former={**parsed.former, **_as_windows_1252(parsed.as_written, flags.encoding)})
     if kind == "xlsx":
         sheet = workbooks.read(raw, shown, flags.sheet, flags.skip_rows or 0)
         return replace(_typed(sheet.lines, shown, flags, kind), former=sheet.unformatted)
@@ -146,7 +148,16 @@ def read(path: Path, flags: Flags) -> Read:
         table = _json_lines(files.decode(raw, shown), shown) if kind == "jsonl" else pd.read_parquet(io.BytesIO(raw))
     except (ValueError, OSError, TypeError, NotImplementedError) as error:
         raise ProjectError(f"{shown} cannot be read as {kind}: {error}", file=shown) from None
-    return Read(table := table.reset_index() if any(table.index.names) else table, table)
+    table = _with_index_as_columns(table)
+    return Read(table, table)
+
+
+def _usual_delimiter(path: Path) -> str:
+    return "\t" if path.suffix.lower() == ".tsv" else ","
+
+
+def _with_index_as_columns(table: pd.DataFrame) -> pd.DataFrame:
+    return table.reset_index() if any(table.index.names) else table
 
 
 def _as_windows_1252(table: pd.DataFrame, encoding: str | None) -> dict[str, str]:
@@ -280,7 +291,7 @@ def _for_workbook(cell: Any) -> Any:
 
 
 def _header_and_rows(table: pd.DataFrame) -> list[Iterable[Any]]:
-    table = table.reset_index() if any(table.index.names) else table
+    table = _with_index_as_columns(table)
     return [[str(name) for name in table.columns], *table.itertuples(index=False, name=None)]
 
 
@@ -296,7 +307,7 @@ def as_bytes(table: pd.DataFrame, path: Path, sheets: Mapping[str, pd.DataFrame]
     if kind == "jsonl":
         text = "".join(dumps(dict(zip(names, map(_plain, row), strict=True))) + "\n" for row in rows)
     else:
-        writer = csv.writer(out := io.StringIO(), delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
+        writer = csv.writer(out := io.StringIO(), delimiter=_usual_delimiter(path))
         writer.writerows(map(_for_csv, row) for row in (names, *rows))
         text = out.getvalue()
         text = text if text.isascii() else f"\ufeff{text}"  # Excel reads UTF-8 only with a byte order mark.

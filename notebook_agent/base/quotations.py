@@ -23,7 +23,8 @@ _WORD = rf"[^\W_{_UNSPACED}]"
 
 def page_of(quote: str, pages: Sequence[str]) -> int | None:
     """The page, from 1, on which the quotation begins."""
-    if not (wanted := _plain(quote).replace(_THOUSANDS, " ")):
+    wanted = _plain(quote).replace(_THOUSANDS, " ")
+    if not any(map(str.isalnum, wanted)):
         return None
     texts = [_plain(page) for page in pages]
     if (found := re.search("".join(_pattern(wanted)), " ".join(filter(None, texts)))) is None:

@@ -31,7 +31,8 @@ def _point_out_unread(pipeline: Pipeline, data: Data) -> None:
 
 def _point_out_paths(pipeline: Pipeline, data: Data) -> None:
     prompts = filter(None, (step.prompt for step in pipeline.steps_of(ModelStep)))
-    values = {name: lookup(data, name) for prompt in prompts for name in prompt.names()}
+    names = [name for prompt in prompts for name in prompt.names()]
+    values = {name: lookup(data, name) for name in names if not isinstance(lookup(data, name.rpartition(".")[0]), File)}
     for name, value in values.items():
         if isinstance(value, str) and value.lower().endswith(_SUFFIXES) and _may_be_a_path(value):
             environment.say(

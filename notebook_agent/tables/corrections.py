@@ -18,7 +18,7 @@ from notebook_agent.tables.columns import SPENT
 from notebook_agent.tables.files import csv_text
 from notebook_agent.tables.result_frame import MODEL_OUTPUT, OUTPUT
 from notebook_agent.tables.rows import Row
-from notebook_agent.tables.spreadsheet_trip import RespeltDate, could_become, respelt_date
+from notebook_agent.tables.spreadsheet_trip import RespeltDate, could_become, from_printed, respelt_date
 from notebook_agent.views.requests import shown_writes
 
 # Our columns that only inform. They may differ from one `map` of the same rows to the next.
@@ -138,6 +138,8 @@ def _new_value(cell: Any, old: Any, was_in_a_file: bool) -> Any:
     if isinstance(cell, str):
         with suppress(ProjectError):
             cell = jsondoc.load(cell.lower() if isinstance(old, bool) else cell, "the cell")
+    if isinstance(cell, str) and isinstance(old, list | dict):
+        cell = clean(from_printed(cell), "the cell")
     if same(cell, old):
         return MISSING
     return int(cell) if type(old) is not float and type(cell) is float and cell.is_integer() else cell

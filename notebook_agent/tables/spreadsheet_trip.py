@@ -52,22 +52,26 @@ def could_become(old: Any, cell: Any) -> bool:
     if isinstance(cell, str) and any(_is_same_text(text, cell) for text in spellings):
         return True
     if isinstance(old, dict | list) and isinstance(cell, str):
-        return _is_printed_with_types(old, cell)
+        return same_value(old, from_printed(cell))
     if respelt_date(old, cell):
         return True
     return _is_rounded(number_in(old), number_in(cell)) or _is_unformatted(old, cell)
 
 
-def _is_printed_with_types(old: Any, cell: str) -> bool:
-    """Whether the cell is the old list or dict as pandas prints it, when it holds decimals or dates."""
+def from_printed(cell: str) -> Any:
+    """Return the list or the dict that pandas has printed as this text, or else the text.
+
+    Decimals and dates in it become text, as they are in a reply.
+    """
     text = re.sub(r"Decimal\(('[^']*')\)", r"\1", cell)
     text = re.sub(
         r"datetime\.date\((\d+), (\d+), (\d+)\)", lambda it: "'{:0>4}-{:0>2}-{:0>2}'".format(*it.groups()), text
     )
     try:
-        return text != cell and same_value(old, ast.literal_eval(text))
+        value = ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return False
+        return cell
+    return value if isinstance(value, list | dict) else cell
 
 
 def _reads_as_empty(text: str) -> bool:

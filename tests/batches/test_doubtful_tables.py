@@ -39,10 +39,12 @@ def test_a_row_that_may_be_no_record_is_refused_until_it_is_dropped(row):
         ("name,amount\n,EUR\nAnn,5\n", 2),
         ("name,weight\ntext,(kg)\nAnn,5\n", 2),
         ("Who,Money,More\nname,net,tax\nAnn,5,1\n", 2),
+        ("id,name,amount\nB1,Ann,10\nB2,Bob,25\nB3,Cy,4\nYhteensä,3,39\n", 5),
+        ("id,name,amount\nB1,Ann,10\nB2,Bob,25\nGesamtbetrag,2 Kunden,35\nB3,Cy,4\n", 4),
         ("id,name\n1,Ann\n2,Bob\nExported on Monday,\n", 4),
     ],
 )
-def test_units_a_second_header_and_a_footnote_are_doubtful(text, row):
+def test_units_a_second_header_a_footnote_and_a_last_sum_in_any_language_are_doubtful(text, row):
     with pytest.raises(na.ProjectError, match=f"--drop-rows {row}\\."):
         names(text)
 
@@ -54,6 +56,8 @@ def test_units_a_second_header_and_a_footnote_are_doubtful(text, row):
         f"{PEOPLE}Total Energies,,7\nCy,c@example.com,1\n",
         f"{PEOPLE}Cy,c@example.com,11\nDi,,4\n",
         "name,amount\nAnn,5\nTotal Energies,5\nSum Yi,2\n",
+        "name,amount\nAnn,10\nBob,20\nCy,30\n",
+        "name,paid\nAnn,1\nBob,0\nCy,0\nDi,1\n",
         "id,text\n1,a\n2,Total\n3,\n",
         "text\nTotal: what a mess\nThe total is wrong\n",
         "name,net,tax\nAnn,n/a,#N/A\nBob,5,1\nname,2,1\n",

@@ -47,7 +47,8 @@ def test_a_quotation_is_found_however_it_was_typeset(quote, page):
     "quote",
     [
         *("5.50", "15.5", "15", "15.", "1550", "50 EUR", "200.00", "1, 200.00", "125.00", "7.25", "pages 1020", "-20"),
-        *("valid", "national", "an inter", "We can", "the final", "final is", "Thefinal", ".*", "", " \n", None),
+        *("valid", "national", "an inter", "We can", "the final", "final is", "Thefinal", ".*", ".", "", None),
+        " \n",
     ],
 )
 def test_what_is_not_there_is_not_found(quote):
@@ -216,6 +217,12 @@ def test_a_path_in_place_of_a_file_is_pointed_out(room, capsys):
     room.run({"id": "0412.png", "amount": 1})
     room.run({"id": "Please see 0412.png", "amount": 1}, key="other")
     assert capsys.readouterr().err.count("gets a path and no file") == 2
+
+
+def test_the_name_of_a_file_is_not_taken_for_a_path(room, capsys):
+    room.folder.write("skills/ask.yaml", "name: ask\nprompt: '{{doc.name}} {{doc}}'")
+    room.folder.load().skill("ask").run({"doc": BOOK}, live=True)
+    assert BOOK.name.endswith(".pdf") and "gets a path" not in capsys.readouterr().err
 
 
 def test_a_file_that_no_step_reads_is_pointed_out(room, capsys):

@@ -184,6 +184,13 @@ def test_a_frame_has_the_models_types_and_a_chained_map_gets_the_same_text(shop,
     assert prompt_of(server.requests[-1]) == "2026-03-01 15.50"
 
 
+def test_a_line_can_be_corrected_in_a_file_as_pandas_wrote_it(shop):
+    batch = mapped(shop)
+    head, good, bad = batch.pending.assign(decision="approve").to_csv().splitlines()
+    back = pd.read_csv(io.StringIO("\n".join([head, good, bad.replace("Decimal('10.50')", "Decimal('94')")])))
+    assert batch.decide(back).frame["ai_output.lines"][1][0]["amount"] == 94 and paid(shop) == ["15.50", "99"]
+
+
 def test_a_frames_typed_column_serves_as_labels(shop):
     first, second = mapped(shop), mapped(shop)
     assert na.diff(first, second, truth=first.frame["ai_output.day"], field="day").accuracy == {"a": 1, "b": 1}

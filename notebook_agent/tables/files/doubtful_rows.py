@@ -18,7 +18,7 @@ _HIDDEN = "hidden"
 _MOST_SHOWN = 5
 _ROWS_THAT_SHOW_A_TYPE = 50
 _TOTAL = (
-    r"(grand |sub[- ]?|sous[- ]|running )?total(s|e|es)?|(zwischen|gesamt)?summe|gesamt|insgesamt|(sub)?totaal|totalt"
+    r"(grand |sub[- ]?|sous[- ]|running )?total(s|e|es)?|(zwischen)?summe|(ins)?gesamt\w*|(sub)?totaal|totalt"
     r"|sum|razem|итого|всего|合計|合计|小計|小计|総計|总计|합계"
 )
 _SAYS_TOTAL = re.compile(rf"\W*({_TOTAL})[\W\d]*", re.IGNORECASE)
@@ -99,7 +99,7 @@ class _Body:
             if self._is_header(row):
                 is_same = all(folded(cell) == name for cell, name in zip(row, self._names, strict=True) if cell)
                 found[at] = "repeats the header" if is_same else "looks like the header of a table with other columns"
-            elif self._is_totals(at):
+            elif self._is_totals(at) or (at == len(self._rows) - 1 and self._sums_a_column(at)):
                 found[at] = "looks like totals"
                 self._totals.append(at)
             elif at == 0 and self._is_caption(at):
@@ -137,6 +137,12 @@ class _Body:
             if is_short_last_row or _LABELS_A_FIGURE.fullmatch(mention) or self._names_the_group_above(mention, at):
                 return True
         return labels <= 2 and any(sums)
+
+    def _sums_a_column(self, at: int) -> bool:
+        """Whether the row has the sum of at least three numbers above it, which tells a total in any language."""
+        sizes = {n: size for n, cell in enumerate(self._rows[at]) if (size := spellings.size_of(cell))}
+        summed = (n for n, size in sizes.items() if self._is_sum(at, n, size))
+        return any(len(set(self._running_sums[n][: at + 1])) > 3 for n in summed)
 
     def _names_the_group_above(self, label: str, at: int) -> bool:
         """Whether the label is a spreadsheet's own for a subtotal, such as "East Total" below the rows of East."""

@@ -7,6 +7,7 @@ from support.engine import RAISES, act, ai, gate, send
 
 from notebook_agent import action
 from notebook_agent.engine import asking, commands
+from notebook_agent.engine.safety import notices
 
 MAIL = ai(), gate(), act(send)
 WROTE = "send already ran with this key, in run r2. An approval alone does not repeat it."
@@ -19,6 +20,12 @@ def post(to):
 
 def as_of_release_1(run):
     return run.record([replace(run.state.pending, warnings=(), told=(), covers_unlisted_tools=True)])
+
+
+def test_no_spreadsheet_takes_the_id_of_a_request_for_a_number(bench):
+    state = bench.run(*MAIL).state
+    ids = [notices.request_id(state, "review", str(n)) for n in range(10_000)]
+    assert len(set(ids)) == 10_000 and not [it for it in ids if it.replace("e", "", 1).isdigit()]
 
 
 def test_the_next_request_tells_of_a_skip_in_another_run(bench):

@@ -25,7 +25,9 @@ class Notice:
 
 
 def request_id(state: State, step: str, content_hash: str) -> str:
-    return digest(f"{state.start.id} {step} {len(state.events)} {content_hash}")[:16]
+    """Return the id of a new request. It never reads as a number, which a spreadsheet would round."""
+    made = digest(f"{state.start.id} {step} {len(state.events)} {content_hash}")[:16]
+    return f"f{made[1:]}" if made.replace("e", "", 1).isdigit() else made
 
 
 def as_request(asked: Asked, state: State, record: Record) -> Asked:

@@ -1,6 +1,7 @@
 import csv
 import json
 import re
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -222,7 +223,9 @@ def test_half_a_surrogate_pair_crashes_nothing(folder, out):
     assert "2 completed" in mapped(folder, "in.jsonl --key zip", out).output
 
 
-@pytest.mark.parametrize(("out", "read"), [("out.csv", pd.read_csv), ("out.xlsx", pd.read_excel)])
+@pytest.mark.parametrize(
+    ("out", "read"), [("out.csv", pd.read_csv), ("out.xlsx", partial(pd.read_excel, engine="openpyxl"))]
+)
 def test_files_are_read_from_the_tables_folder_and_fail_only_their_row(folder, server, out, read):
     folder.write("skills/echo.yaml", "name: echo\nprompt: '{{doc.text}}{{#more}} {{more.text}}{{/more}}'")
     folder.write("may/a.txt", "Alpha").write("may/sub/b.txt", "Beta")

@@ -213,7 +213,7 @@ def test_a_result_holds_no_time_and_is_not_replaced_once_edited(echo):
 def test_decisions_come_back_from_a_workbook(room, draft):
     room.drafts(draft)
     batch = room.map([{"id": "007", "amount": 12345678901234567}, {"id": "008", "amount": 1}])
-    answers = pd.read_excel(io.BytesIO(table_files.as_bytes(batch.pending, Path("pending.xlsx"))))
+    answers = pd.read_excel(io.BytesIO(table_files.as_bytes(batch.pending, Path("pending.xlsx"))), engine="openpyxl")
     answers.loc[1, "ai_output.reply"] = "Mine."
     batch.decide(answers.assign(decision="approve"))
     assert sorted(room.sent) == [("007", 12345678901234567, draft), ("008", 1, "Mine.")]

@@ -85,12 +85,14 @@ _FORMAT_4 = (
     "CREATE TABLE identity AS SELECT lower(hex(randomblob(8))) AS id",
     "INSERT INTO salt SELECT lower(hex(randomblob(16))) WHERE NOT EXISTS (SELECT 1 FROM salt)",
 )
-FORMAT = 4
+_FORMAT_5: tuple[str, ...] = ()
+_FORMATS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4, _FORMAT_5)
+FORMAT = len(_FORMATS)
 
 
 def upgrade(transaction: Transaction, version: int) -> None:
     """Bring a store of this version to today's format."""
-    for number, statements in enumerate((_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4)[version:], version + 1):
+    for number, statements in enumerate(_FORMATS[version:], version + 1):
         for statement in statements:
             transaction.execute(statement)
         if number == 2:

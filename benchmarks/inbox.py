@@ -1,4 +1,4 @@
-"""How the inbox's pages grow with the number of waiting requests. It reads memory from Linux's /proc."""
+"""How the inbox's lists and search grow with the number of records. It reads memory from Linux's /proc."""
 
 import statistics
 import sys
@@ -12,26 +12,51 @@ from support.folder import Folder
 from support.served import Served
 
 SIZES = (2000, 20_000)
-CONFIG = "pipelines: [{name: ask, steps: [{name: review, type: approval, draft: 'Row {{id}}'}]}]"
+CONFIG = """
+pipelines:
+  - name: ask
+    title: "{{name}}: {{subject}}"
+    steps: [{name: review, type: approval, draft: "Dear {{name}}, we are sorry about order {{id}}."}]
+"""
+PATHS = {
+    "the first page": "lists?list=waiting",
+    "the last page": "lists?list=waiting&page={last_page}",
+    "a search for one name": "lists?search=müller",
+    "for two words": "lists?search=customer+{last}",
+    "for a word in a long text": "lists?search=teapot",
+    "for a word in all": "lists?search=late",
+    "for nothing there": "lists?search=nobody",
+}
 
 
-def milliseconds(inbox: Served, path: str) -> float:
+def ticket(number: int) -> dict[str, object]:
+    """One in ten has a text of some 1,500 characters, which the store keeps in pieces."""
+    text = " ".join(f"Parcel {number}-{n} has not come." for n in range(4 if number % 10 else 50))
+    name = "Zoë Müller" if number == 1234 else f"Customer {number}"
+    return {"id": number, "name": name, "subject": "Late tea", "text": text + " The teapot broke." * (number == 1230)}
+
+
+def milliseconds(inbox: Served, path: str) -> str:
     def once() -> float:
         started = time.perf_counter()
-        assert inbox.call("GET", path).json()
-        return time.perf_counter() - started
+        pages = inbox.call("GET", path).json()["pages"]
+        assert bool(pages[0]["rows"]) != path.endswith("nobody")
+        return (time.perf_counter() - started) * 1000
 
-    return statistics.median(once() for _ in range(5)) * 1000
+    times = [once() for _ in range(5)]
+    return f"{statistics.median(times):.0f} ms ({times[0]:.0f} ms the first time)"
 
 
 def measure(size: int) -> None:
     with tempfile.TemporaryDirectory() as root:
         folder = Folder(Path(root)).write("config.yaml", CONFIG)
-        folder.load().pipeline("ask").map([{"id": n} for n in range(size)], live=True, key="id", concurrency=32)
+        folder.load().pipeline("ask").map([ticket(n) for n in range(size)], live=True, key="id", concurrency=32)
         inbox = Served(folder)
         try:
-            paths = ["overview", "requests?limit=50", f"requests?limit=50&after={size - 50}"]
-            counts, first, last = (milliseconds(inbox, f"/inbox/{path}") for path in paths)
+            inbox.add("ann")
+            print(f"{size:,} records")
+            for what, path in PATHS.items():
+                print(f"  {what}: {milliseconds(inbox, '/inbox/' + path.format(last=size - 1, last_page=size // 50))}")
             seen, path, started = set(), "requests", time.perf_counter()
             while path:
                 page = inbox.call("GET", f"/inbox/{path}")
@@ -43,10 +68,7 @@ def measure(size: int) -> None:
         finally:
             inbox.stop()
     assert len(seen) == size
-    print(
-        f"{size:,} waiting: the counts {counts:.0f} ms, the first page {first:.0f} ms, the last {last:.0f} ms, "
-        f"every page {taken:.1f} s, in {peak} MiB"
-    )
+    print(f"  all the requests, for a program: {taken:.1f} s\n  the server's memory: {peak} MiB")
 
 
 if __name__ == "__main__":

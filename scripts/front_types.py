@@ -12,7 +12,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, NotRequired, Union, get_args, get_origin, get_type_hints, is_typeddict
 
 from notebook_agent.ui.cards import messages, presenter, shown_values, states
-from notebook_agent.ui.http.inbox import desk
+from notebook_agent.ui.http.inbox import desk, lists, record
 
 TARGET = Path(__file__).parents[1] / "notebook_agent/ui/cards/front/types.js"
 ROOTS = [
@@ -25,8 +25,8 @@ ROOTS = [
     states.ChatWindowState,
     states.Results,
     desk.Overview,
-    desk.WaitingRequest,
-    desk.PastDecision,
+    lists.Lists,
+    record.RecordPage,
 ]
 UNIONS = {"Message": messages.Message, "Query": messages.Query, "Shown": shown_values.Shown}
 PLAIN = {

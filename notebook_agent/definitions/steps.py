@@ -252,6 +252,7 @@ class Pipeline:
     restrictions: tuple[Restriction, ...] = ()
     ignored: tuple[Ignored, ...] = ()
     was: tuple[str, ...] = ()  # Its former names, under which its records may be stored.
+    title: Template | None = None  # What lists call a run. It is in no digest.
 
     @property
     def names(self) -> tuple[str, ...]:

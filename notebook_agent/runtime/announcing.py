@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
+from urllib.parse import urlencode
 
 from notebook_agent.base import extras
 from notebook_agent.base.values import digest
@@ -108,7 +109,17 @@ def _message(waiting: list[FamilySession], link: str | None) -> tuple[str, str]:
         for (name, step, panel), number in places.items()
     ]
     title = f"{count(len(waiting), 'request')} {'waits' if len(waiting) == 1 else 'wait'} for a decision"
-    return title, "\n".join([*lines, *filter(None, [link])])
+    return title, "\n".join([*lines, *([_link_to(waiting, link)] if link else [])])
+
+
+def _link_to(waiting: list[FamilySession], inbox: str) -> str:
+    """Return the address of the one request, or else of the list that has them all."""
+    if len(waiting) == 1 and (asked := waiting[0].state.pending):
+        place = {"request": asked.id}
+    else:
+        names = {run.name for run in waiting}
+        place = {"list": "waiting"} | ({"name": min(names)} if len(names) == 1 else {})
+    return f"{inbox.rstrip('/')}/#{urlencode(place)}"
 
 
 def _delivers(service: Any, title: str, body: str) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -113,7 +113,7 @@ class Database:
                 raise StoreError(cause, file=FILE, next_step="Wait for that run to pause, and try again.")
             migrations.upgrade(transaction, version)
 
-    def read(self, query: str, parameters: Sequence[Any] = ()) -> list[Any]:
+    def read(self, query: str, parameters: Sequence[Any] | Mapping[str, Any] = ()) -> list[Any]:
         """Read what has been committed. The work of a `write` reads through its transaction instead."""
         with self._lock:
             try:

@@ -103,15 +103,14 @@ def openings(database: Database) -> Iterator[tuple[str, Started | Heard]]:
                 yield run, event
 
 
-def decisions(database: Database, most: int = -1, before: float | None = None) -> list[Decision]:
-    """Return the last `most` decisions, oldest first, with the approvals that were short of a quorum."""
+def decisions(database: Database) -> list[Decision]:
+    """Return the decisions, oldest first, with the approvals that were short of a quorum."""
     rows = database.read(
         "SELECT run, name, format, events.kind, events.step, at, body FROM events JOIN runs ON runs.id = run "
-        "WHERE events.kind IN ('decided', 'endorsed') AND at < coalesce(?, 1e99) ORDER BY at DESC, seq DESC LIMIT ?",
-        (before, most),
+        "WHERE events.kind IN ('decided', 'endorsed') ORDER BY at, seq"
     )
     found, unpacker = [], Unpacker(database)
-    for run, name, version, kind, step, at, body in reversed(rows):
+    for run, name, version, kind, step, at, body in rows:
         event = codec.decode(codec.Row(version, kind, step, unpacker.unpack(body)))
         assert isinstance(event, Decided | Endorsed)
         found.append(Decision(run, name, event.approval if isinstance(event, Endorsed) else event, at))
@@ -136,9 +135,3 @@ def waiting(database: Database, name: str | None, after: int, most: int) -> list
         f"WHERE {_WAITS} AND name = coalesce(?, name) AND rowid > ? ORDER BY rowid LIMIT ?"
     )
     return [Waiting(*row) for row in database.read(query, (time.time(), name, after, most))]
-
-
-def waiting_by_name(database: Database) -> list[tuple[str, str, int]]:
-    """Each name, its kind, and how many of its runs wait. The name with the oldest comes first."""
-    query = f"SELECT name, kind, count(*) FROM runs WHERE {_WAITS} GROUP BY name, kind ORDER BY min(rowid)"
-    return database.read(query, (time.time(),))

@@ -76,9 +76,9 @@ def test_a_reviewer_edits_and_approves_one_mail_arrives_and_a_second_is_told(
     expect(button(bob, "Approve")).to_have_count(0)
     assert [mail.get_payload().strip() for mail in mailbox.mails] == ["It ships today."]
     bob.reload()
-    expect(bob.get_by_role("alert")).to_contain_text("already approved by ann")
-    bob.get_by_role("link", name="Decided").click()
-    expect(bob.locator("main")).to_contain_text("via inbox")
+    expect(bob.locator("main")).to_contain_text("review approved by ann with an edit (via inbox)")
+    bob.get_by_role("link", name="Done").click()
+    expect(bob.locator("main")).to_contain_text("send_reply done")
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -111,7 +111,7 @@ def test_a_batch_is_paged_and_reviewed_in_a_queue_and_a_proposal_is_confirmed(ro
     expect(page.locator("main")).to_contain_text("Confirmed by ann")
     page.get_by_role("link", name="Back to what waits").click()
     page.get_by_role("link", name="All 53 of mail").click()
-    page.get_by_role("link", name="The next 50").click()
+    page.get_by_role("link", name="Next page").click()
     expect(page.get_by_role("listitem")).to_have_count(3)
     page.get_by_role("link", name="Review in a queue").click()
     expect(page.locator(".nq")).to_be_focused()

@@ -6,9 +6,9 @@ from support.post_room import approve
 
 import notebook_agent as na
 from notebook_agent.api.internals import control_of
-from notebook_agent.ui.cards.queue_rows import title_of
 from notebook_agent.ui.cards.run_card import RunCard
 from notebook_agent.ui.jupyter.queue_presenters import presenter_for
+from notebook_agent.views.titles import title_of
 
 TWO = [{"id": "A", "amount": 1}, {"id": "B", "amount": 1}]
 

@@ -32,7 +32,6 @@ def test_requests_are_listed_oldest_first_in_pages_and_decided_once(room, serve)
     assert inbox.decide(third["id"], action="adjust", text="Shorter.").json()["status"] == "waiting"
     assert room.sent == [("A", 1, "Mine.")]
     assert room.folder.load().approvals()[["who", "via", "text"]].values.tolist()[0] == ["ann", "inbox", "Seen."]
-    assert [each["who"] for each in inbox.call("GET", "/inbox/decisions").json()] == ["ann", "bob", "ann"]
 
 
 def test_approvers_proposals_and_runs_that_only_a_notebook_defines(room, serve):
@@ -91,8 +90,9 @@ def test_three_surfaces_race_and_the_inbox_is_killed_inside_the_write(room, serv
 
 
 def routes(request):
-    gets = ["overview", "requests", "decisions", f"requests/{request}/files/0", "screens/x", "other"]
-    return [("GET", path) for path in gets] + [("POST", it) for it in (f"requests/{request}", "screens", "screens/x")]
+    gets = ["overview", "requests", "lists", f"records/{request}", f"requests/{request}/files/0", "screens/x", "other"]
+    posts = [f"requests/{request}", f"records/{request}/reopen", "screens", "screens/x"]
+    return [("GET", path) for path in gets] + [("POST", path) for path in posts]
 
 
 @pytest.fixture

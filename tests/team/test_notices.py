@@ -46,7 +46,11 @@ def test_a_map_of_200_rows_sends_one_notice_and_none_when_it_is_run_again(told, 
     rows = [{"id": f"customer-{n}", "amount": 1} for n in range(200)]
     told.map(rows), told.map(rows).resume()
     assert receiver.got == [
-        ("/secret", "200 requests wait for a decision", "mail: 200 at review\nhttps://inbox.example")
+        (
+            "/secret",
+            "200 requests wait for a decision",
+            "mail: 200 at review\nhttps://inbox.example/#list=waiting&name=mail",
+        )
     ]
     told.map([*rows, {"id": "new", "amount": 1}])
     assert receiver.got[-1][1] == "1 request waits for a decision"

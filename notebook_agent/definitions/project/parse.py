@@ -165,7 +165,7 @@ def skill(given: Any, place: Place) -> Skill:
 
 def pipeline(given: Any, place: Place) -> Pipeline:
     fields, name = _named(given, "pipeline", place)
-    fields.only(("name", "description", "steps", "was"), draftcat.PIPELINE.keys)
+    fields.only(("name", "description", "title", "steps", "was"), draftcat.PIPELINE.keys)
     steps: dict[str, Step] = {}
     for item in fields.items("steps"):
         step = _step(item, fields.at("steps"))
@@ -180,7 +180,8 @@ def pipeline(given: Any, place: Place) -> Pipeline:
     _refuse_shared_names(list(steps.values()), fields.what)
     _refuse_reviews_without_gate(list(steps.values()), fields.what)
     restrictions, ignored = foreign.restrictions(fields), foreign.ignored(fields)
-    return Pipeline(name, fields.place, tuple(steps.values()), restrictions, ignored, _former_names(fields))
+    was, title = _former_names(fields), _template(fields, "title")
+    return Pipeline(name, fields.place, tuple(steps.values()), restrictions, ignored, was, title)
 
 
 def _former_names(fields: Fields) -> tuple[str, ...]:

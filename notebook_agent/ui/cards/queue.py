@@ -21,6 +21,7 @@ from notebook_agent.ui.cards.presenter import Bundle, Presenter, error_text
 from notebook_agent.ui.cards.queue_rows import Row
 from notebook_agent.ui.cards.states import QueueState, StagedRows, ViewsResult
 from notebook_agent.views import html
+from notebook_agent.views.titles import Titles
 
 _AT_HAND = 100  # So many rows come with the screen, and can be read though the kernel is busy from the start.
 _REDRAW_SECONDS = 0.5
@@ -58,7 +59,8 @@ class Queue(Presenter):
     def __init__(self, source: Source, via: str = "card", who: str | None = None) -> None:
         super().__init__()
         self._source, self._via, self._who = source, via, who or environment.login_name()
-        rows = [Row(session, name) for name, session in source.runs()]
+        titles = Titles()
+        rows = [Row(session, name, titles) for name, session in source.runs()]
         unasked = [row for row in rows if source.has_labels and not row.is_gated and row.phase == "label"]
         self._rows = {row.id: row for row in (*(row for row in rows if row.is_gated), *unasked)}
         self._heard: dict[str, int] = {}

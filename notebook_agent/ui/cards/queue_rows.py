@@ -6,9 +6,8 @@ from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
 from notebook_agent.api.run_control import RunControl
-from notebook_agent.base.file_value import File
-from notebook_agent.base.values import Data, digest, preview, same
-from notebook_agent.base.wording import clip, printable, shorten
+from notebook_agent.base.values import digest, same
+from notebook_agent.base.wording import printable, shorten
 from notebook_agent.engine import labels
 from notebook_agent.engine.event_fields import Draft
 from notebook_agent.engine.events import Asked, Decided, Stopped, of_type
@@ -19,6 +18,7 @@ from notebook_agent.errors import DecisionError
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.ui.cards import request
 from notebook_agent.ui.cards.messages import Answer
+from notebook_agent.views.titles import Titles
 
 # It waits at a gate; its output can be confirmed or corrected; it can be reopened; there is nothing to answer.
 Phase = Literal["open", "label", "expired", "closed"]
@@ -40,12 +40,12 @@ class Line(NamedTuple):
 
 
 class Row:
-    def __init__(self, session: RunSession, name: str) -> None:
+    def __init__(self, session: RunSession, name: str, titles: Titles) -> None:
         self.session, self.id, self._name = session, session.id, printable(shorten(name, _TITLE_CHARS))
         self.unsent_because = ""
         self._read: tuple[str, int, str] | None = None
         status, state = session.look(), session.state
-        self._title = title_of(state.start.data)
+        self._title = titles.of(state, session.context.workspace)
         is_broken = status in ("failed", "in_doubt") and bool(_last_decision(state))
         self.is_gated = bool(state.pending or expired_request(state)) or is_broken
         self._take(status)
@@ -162,13 +162,6 @@ def _label_question(state: State) -> Asked:
     schema = next((step.content.get("schema") for step in state.definitions if step.name == said.step), None)
     value = label.value if label else state.data.get("ai_output")
     return Asked(step=said.step, id=_label_id(state), hash="", draft=value, drafted=Draft(said.step, value, schema))
-
-
-def title_of(data: Data) -> str:
-    """Return a row's title: the start of its longest text, which is most often what the model was asked about."""
-    texts = (it.name if isinstance(it, File) else it for it in data.values() if isinstance(it, str | File))
-    words = " ".join((max(texts, key=len, default="") or preview(data))[: _TITLE_CHARS * 4].split())
-    return printable(clip(words, _TITLE_CHARS))
 
 
 def _last_decision(state: State) -> Decided | None:

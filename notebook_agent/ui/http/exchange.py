@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -42,11 +43,11 @@ def json_response(value: Any, status: int = 200, headers: Any = None) -> Respons
     return Response(as_ascii_json(value), status, headers, "application/json")
 
 
-def refusal_response(request: Request, error: Exception) -> Response:
+def refusal_response(request: Request, error: Exception, reworded: Callable[[str], str] = str) -> Response:
     if isinstance(error, HTTPException):
         return json_response({"error": error.detail}, error.status_code, error.headers)
     return json_response(
-        {"error": str(error)}, next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
+        {"error": reworded(str(error))}, next((status for kind, status in _STATUSES if isinstance(error, kind)), 500)
     )
 
 

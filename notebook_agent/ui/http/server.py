@@ -21,6 +21,8 @@ class Server:
             raise ProjectError(
                 f"port {port} of {host} cannot be used: {error.strerror}.", next_step="Choose another with --port."
             ) from None
+        # Each connection inherits it. Otherwise a body waits some 40 ms for the client to acknowledge its headers.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
         self._server = uvicorn.Server(uvicorn.Config(app, log_level="warning", lifespan="off", ws="none"))
 

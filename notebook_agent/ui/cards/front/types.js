@@ -8,6 +8,16 @@
  * @property {string} printed
  */
 
+/** @typedef {[string, string]} Badge */
+
+/**
+ * @typedef {object} BadgeFields
+ * @property {string} text
+ * @property {string} tone
+ */
+
+/** @typedef {["text", "tone"]} BadgeNames */
+
 /**
  * @typedef {object} CardState
  * @property {string} name
@@ -89,6 +99,14 @@
  * @property {Record<string, string>} cells
  */
 
+/**
+ * @typedef {object} Happening
+ * @property {number} at
+ * @property {string} text
+ * @property {string} tone
+ * @property {Text | Parts | Table | null} value
+ */
+
 /** @typedef {[string, string, string, boolean, "open" | "label" | "expired" | "closed", string, string, string, string]} Line */
 
 /**
@@ -106,6 +124,20 @@
 
 /** @typedef {["id", "name", "title", "is_gated", "phase", "request", "status", "outcome", "problem"]} LineNames */
 
+/**
+ * @typedef {object} ListPage
+ * @property {"waiting" | "attention" | "done"} name
+ * @property {RecordRow[]} rows
+ * @property {boolean} has_more
+ */
+
+/**
+ * @typedef {object} Lists
+ * @property {ListPage[]} pages
+ * @property {Record<string, number>} counts
+ * @property {Record<string, number>} queues
+ */
+
 /** @typedef {Decide | Reopen | QueueMessage | Say | NewChat | SaveChat} Message */
 
 /**
@@ -118,7 +150,6 @@
 /**
  * @typedef {object} Overview
  * @property {string} you
- * @property {WaitingName[]} names
  */
 
 /**
@@ -135,20 +166,6 @@
  * @typedef {object} Parts
  * @property {([string, Text | Parts | Table])[]} parts
  * @property {"parts"} kind
- */
-
-/**
- * @typedef {object} PastDecision
- * @property {string} request
- * @property {string} run_id
- * @property {string} name
- * @property {string} step
- * @property {"approve" | "skip" | "adjust" | "expire"} decision
- * @property {string | null} who
- * @property {string | null} via
- * @property {number | null} when
- * @property {string} said
- * @property {string} title
  */
 
 /**
@@ -191,6 +208,35 @@
  * @property {StagedRows | null} staged
  * @property {string} headline
  * @property {string} sent
+ */
+
+/**
+ * @typedef {object} RecordPage
+ * @property {string} run_id
+ * @property {string} name
+ * @property {string} key
+ * @property {string} title
+ * @property {Badge} status
+ * @property {Badge[]} writes
+ * @property {string} remark
+ * @property {string[]} requests
+ * @property {string | null} reopens
+ * @property {string | null} parent
+ * @property {[string, string][]} items
+ * @property {RunHistory[]} runs
+ * @property {number} earlier_runs
+ */
+
+/**
+ * @typedef {object} RecordRow
+ * @property {string} run_id
+ * @property {string} name
+ * @property {string} key
+ * @property {string} title
+ * @property {Badge} status
+ * @property {Badge[]} writes
+ * @property {string} answer
+ * @property {number} updated
  */
 
 /**
@@ -248,6 +294,12 @@
 /**
  * @typedef {object} RowsResult
  * @property {string[][]} rows
+ */
+
+/**
+ * @typedef {object} RunHistory
+ * @property {string} run_id
+ * @property {Happening[]} happenings
  */
 
 /**
@@ -352,30 +404,6 @@
 /**
  * @typedef {object} ViewsResult
  * @property {Record<string, RequestView | null>} views
- */
-
-/**
- * @typedef {object} WaitingName
- * @property {string} name
- * @property {string} kind
- * @property {number} waiting
- */
-
-/**
- * @typedef {object} WaitingRequest
- * @property {string} id
- * @property {string} run_id
- * @property {string} name
- * @property {string} step
- * @property {unknown} draft
- * @property {Record<string, any>[]} writes
- * @property {string[]} warnings
- * @property {string} title
- * @property {number} since
- * @property {string[]} approvers
- * @property {number} quorum
- * @property {string[]} approved_by
- * @property {boolean} is_up_to_you
  */
 
 /**

@@ -19,12 +19,15 @@ from notebook_agent.engine.event_fields import Action
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.runtime.context import Context
 from notebook_agent.ui.cards.presenter import Presenter, as_json
+from notebook_agent.ui.cards.shown_values import Layout
 from notebook_agent.ui.http.exchange import json_response, read_body, refusal_response
-from notebook_agent.ui.http.inbox import screens
-from notebook_agent.ui.http.inbox.desk import Desk
+from notebook_agent.ui.http.inbox import lists, record, screens
+from notebook_agent.ui.http.inbox.desk import Desk, Overview
 from notebook_agent.ui.http.inbox.guards import Hosts, TokenGuard
+from notebook_agent.ui.http.inbox.standing import without_commands
 
 MOST_LISTED = 1000
+_MOST_SEARCHED = 200
 _ACTIONS = [action for action in get_args(Action) if action != "expire"]
 _TYPES = {"js": "text/javascript", "css": "text/css", "html": "text/html"}
 
@@ -43,7 +46,7 @@ def _number(request: Request, name: str, default: float, least: float, most: flo
 
 
 def _overview(request: Request) -> Response:
-    return json_response(_desk(request).overview())
+    return json_response(Overview(you=request.scope["reviewer"]))
 
 
 def _requests(request: Request) -> Response:
@@ -53,9 +56,33 @@ def _requests(request: Request) -> Response:
     return json_response(page.requests, headers={"Link": f'<requests?{following}>; rel="next"'} if page.after else None)
 
 
-def _decisions(request: Request) -> Response:
-    before, most = _number(request, "before", 1e15, 0, 1e15), int(_number(request, "limit", 100, 1, MOST_LISTED))
-    return json_response(_desk(request).decisions(before, most))
+def _typed(value: object) -> Response:
+    return Response(as_json(value), media_type="application/json")
+
+
+def _lists(request: Request) -> Response:
+    given, page = request.query_params, int(_number(request, "page", 1, 1, 1e9)) - 1
+    list_name = next((name for name in lists.LISTS if name == given.get("list")), None)
+    if len(words := given.get("search", "").strip()) > _MOST_SEARCHED:
+        raise UsageError(f"a search takes up to {_MOST_SEARCHED} characters.")
+    return _typed(lists.show(_desk(request), lists.Wanted(list_name, given.get("name", ""), words, page)))
+
+
+def _record(request: Request) -> Response:
+    return _typed(record.page(_desk(request), request.path_params["id"], Layout()))
+
+
+def _more_rows(request: Request) -> Response:
+    record.page(_desk(request), request.path_params["id"], layout := Layout())
+    try:
+        return _typed({"rows": layout.rows(request.path_params["table"], request.path_params["start"])})
+    except IndexError:
+        raise HTTPException(404, "this record has no such table.") from None
+
+
+def _reopen(request: Request) -> Response:
+    _desk(request).reopen(request.path_params["id"])
+    return _record(request)
 
 
 async def _decide(request: Request) -> Response:
@@ -75,19 +102,19 @@ def _file(request: Request) -> Response:
 
 
 def _with_state(presenter: Presenter, reply: Mapping[str, object]) -> Response:
-    return Response(f'{{"state":{presenter.screen()},{as_json(reply)[1:]}', media_type="application/json")
+    return _typed({"state": screens.state_for_reviewer(presenter), **reply})
 
 
 async def _open_screen(request: Request) -> Response:
     given, desk = (await read_body(request, ("request", "queue"))).given, _desk(request)
     if len(given) != 1 or not isinstance(named := next(iter(given.values())), str) or not named.isprintable():
         raise UsageError('name either a "request" or a "queue".')
-    presenter = await run_in_threadpool(screens.card if "request" in given else screens.queue, desk, named)
-    return _with_state(presenter, {"screen": request.app.state.screens.add(desk.reviewer, presenter)})
+    screen = await run_in_threadpool(screens.card if "request" in given else screens.queue, desk, named)
+    return _with_state(screen.presenter, {"screen": request.app.state.screens.add(desk.reviewer, screen)})
 
 
 def _screen(request: Request) -> Presenter:
-    found: Presenter = request.app.state.screens.get(request.scope["reviewer"], request.path_params["screen"])
+    found: Presenter = request.app.state.screens.get(_desk(request), request.path_params["screen"])
     return found
 
 
@@ -97,10 +124,17 @@ def _look(request: Request) -> Response:
 
 
 async def _tell(request: Request) -> Response:
-    envelope, presenter = (await read_body(request, ("id", "message", "query"))).given, _screen(request)
+    envelope = (await read_body(request, ("id", "message", "query"))).given
+    presenter = await run_in_threadpool(_screen, request)
     if not isinstance(envelope.get("message", envelope.get("query")), dict):
         raise UsageError('a screen takes a "message" or a "query".')
     return _with_state(presenter, await run_in_threadpool(presenter.answer, envelope))
+
+
+def _refusal(request: Request, error: Exception) -> Response:
+    """Answer with the error. Only a program is told the commands in it, and not the page's reader."""
+    is_for_program = request.scope["path"].startswith("/inbox/requests")
+    return refusal_response(request, error, str if is_for_program else without_commands)
 
 
 def _static_routes() -> list[Route]:
@@ -127,7 +161,10 @@ def create_app(context: Context, hosts: Hosts) -> Starlette:
         Route("/inbox/requests", _requests),
         Route("/inbox/requests/{id}", _decide, methods=["POST"]),
         Route("/inbox/requests/{id}/files/{number:int}", _file),
-        Route("/inbox/decisions", _decisions),
+        Route("/inbox/lists", _lists),
+        Route("/inbox/records/{id}", _record),
+        Route("/inbox/records/{id}/tables/{table:int}/{start:int}", _more_rows),
+        Route("/inbox/records/{id}/reopen", _reopen, methods=["POST"]),
         Route("/inbox/screens", _open_screen, methods=["POST"]),
         Route("/inbox/screens/{screen}", _look),
         Route("/inbox/screens/{screen}", _tell, methods=["POST"]),
@@ -135,7 +172,7 @@ def create_app(context: Context, hosts: Hosts) -> Starlette:
     app = Starlette(
         routes=[*static, *routes],
         middleware=[Middleware(TokenGuard, context.database, hosts, [route.path for route in static])],
-        exception_handlers={HTTPException: refusal_response, Error: refusal_response},
+        exception_handlers={HTTPException: refusal_response, Error: _refusal},
     )
     app.state.context, app.state.screens = context, screens.Screens()
     return app

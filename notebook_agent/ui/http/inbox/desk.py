@@ -1,4 +1,4 @@
-"""One reviewer's view of the store: what waits, what was decided, and their answer to a request."""
+"""One reviewer's view of the store: what waits, the runs of a record, and their answer to a request."""
 
 from __future__ import annotations
 
@@ -12,32 +12,26 @@ from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable
 from notebook_agent.engine import commands
-from notebook_agent.engine.event_fields import Action
+from notebook_agent.engine.event_fields import Action, Write
 from notebook_agent.engine.events import Asked, Decided, Endorsed
+from notebook_agent.engine.reopening import expired_request
 from notebook_agent.engine.safety import quorum
+from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError, Error, NotAllowed, UsageError
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_session import RunSession
-from notebook_agent.store import queries
-from notebook_agent.ui.cards import request
-from notebook_agent.ui.cards.queue_rows import title_of
+from notebook_agent.store import families, queries, records
 from notebook_agent.views import file_previews, requests
+from notebook_agent.views.titles import Titles
 
 VIA = "inbox"
 Held = RunSession | ChatSession
 _GOES_ON = "The decision is recorded. The run goes on at the next resume."
 
 
-class WaitingName(TypedDict):
-    name: str
-    kind: str
-    waiting: int
-
-
 class Overview(TypedDict):
     you: str
-    names: list[WaitingName]
 
 
 class WaitingRequest(TypedDict):
@@ -54,19 +48,6 @@ class WaitingRequest(TypedDict):
     quorum: int
     approved_by: list[str]
     is_up_to_you: bool
-
-
-class PastDecision(TypedDict):
-    request: str
-    run_id: str
-    name: str
-    step: str
-    decision: Action
-    who: str | None
-    via: str | None
-    when: float | None
-    said: str
-    title: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,18 +77,54 @@ class Desk:
         """Whether this reviewer's approval could count."""
         return asked.panel.includes(self.reviewer) and not quorum.has_approved(session.state, asked, self.reviewer)
 
-    def overview(self) -> Overview:
-        names = queries.waiting_by_name(self._database)
-        return {"you": self.reviewer, "names": [{"name": it, "kind": kind, "waiting": n} for it, kind, n in names]}
+    def run_of(self, reference: str) -> str:
+        """Return the run with this id, or the one that made the request with this id."""
+        if (run := queries.find(self._database, reference)) is None:
+            raise HTTPException(404, "there is no such record. It may have been erased.")
+        return run
+
+    def runs_of_record(self, state: State) -> list[str]:
+        """Return the ids of all runs of this run's record, the newest first. A run with no key is its own record."""
+        found = [run.id for run in records.runs(self._database, _record_id(state))] if state.start.record_key else []
+        return found if state.start.id in found else [state.start.id]
+
+    def writes_of_other_runs(self, state: State) -> list[Write]:
+        if not state.start.record_key:
+            return []
+        which = _record_id(state)
+        others = records.footprints(self._database, which, state.start.id)
+        return [write for it in others if it.pipeline in which.pipeline_names for write in it.writes]
+
+    def why_not_reopened(self, state: State) -> str:
+        """Return why this reviewer cannot reopen the run's expired request, or "" if they can."""
+        if (asked := expired_request(state)) is None:
+            return "It cannot be asked again from here."
+        if self.runs_of_record(state)[0] != state.start.id:
+            return "A newer run has taken its place."
+        if state.start.id in families.gathered_since(self._database, asked.expires_at or 0.0):
+            return "The run that it was an item of has gone on without it."
+        if not asked.panel.includes(self.reviewer):
+            return f"Only {' or '.join(asked.panel.approvers)} can reopen it."
+        return ""
+
+    def reopen(self, reference: str) -> None:
+        run = self.run_of(reference)
+        (session := self.session(run, queries.kind(self._database, run))).look()
+        if session.state.pending:  # Somebody else has reopened it, and it only remains to show that.
+            return
+        if why := self.why_not_reopened(session.state):
+            raise NotAllowed(why)
+        assert isinstance(session, RunSession)
+        RunControl(session).reopen(VIA)
 
     def waiting(self, name: str | None, after: int, most: int) -> Page:
-        rows, found = queries.waiting(self._database, name, after, most + 1), []
+        rows, found, titles = queries.waiting(self._database, name, after, most + 1), [], Titles()
         for row in rows[:most]:
             session = self.session(row.run_id, row.kind)
-            found += [self._entry(session, asked, row) for asked in commands.open_requests(session.state)]
+            found += [self._entry(session, asked, row, titles) for asked in commands.open_requests(session.state)]
         return Page(found, rows[most - 1].place if len(rows) > most else None)
 
-    def _entry(self, session: Held, asked: Asked, row: queries.Waiting) -> WaitingRequest:
+    def _entry(self, session: Held, asked: Asked, row: queries.Waiting, titles: Titles) -> WaitingRequest:
         state = session.state
         return {
             "id": asked.id,
@@ -117,31 +134,13 @@ class Desk:
             "draft": asked.draft,
             "writes": requests.shown_writes(asked),
             "warnings": requests.warnings(asked),
-            "title": title_of(state.start.data or asked.writes[0].all_args if asked.writes else state.start.data),
+            "title": titles.of(state, self.context.workspace),
             "since": row.since,
             "approvers": list(asked.panel.approvers),
             "quorum": asked.panel.quorum,
             "approved_by": quorum.approved_by(state, asked),
             "is_up_to_you": self.is_up_to(session, asked),
         }
-
-    def decisions(self, before: float | None, most: int) -> list[PastDecision]:
-        """Return up to `most` past decisions, the latest first."""
-        return [
-            {
-                "request": decided.request.id,
-                "run_id": run,
-                "name": name,
-                "step": decided.step,
-                "decision": decided.action,
-                "who": decided.meter.who,
-                "via": decided.meter.via,
-                "when": at,
-                "said": request.who_did_what(decided).strip(),
-                "title": title_of(_as_fields(decided.edit.value if decided.edit else decided.request.draft, decided)),
-            }
-            for run, name, decided, at in reversed(queries.decisions(self._database, most, before))
-        ]
 
     def decide(self, request_id: str, action: Action, text: str, edit: Any) -> Data:
         session = self.holder(request_id)
@@ -193,7 +192,6 @@ class Desk:
         return found[number]
 
 
-def _as_fields(draft: Any, decided: Decided) -> Data:
-    if draft is None:
-        return decided.writes[0].all_args if decided.writes else {}
-    return draft if isinstance(draft, dict) else {"draft": draft}
+def _record_id(state: State) -> records.RecordId:
+    start = state.start
+    return records.RecordId(state.history.pipeline_names, start.record_key or "", start.apart, start.key_columns)

@@ -2,38 +2,63 @@
 
 from __future__ import annotations
 
+import json
 import secrets
 import threading
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from starlette.exceptions import HTTPException
 
 from notebook_agent.api.run_control import RunControl
+from notebook_agent.base.values import Data
 from notebook_agent.engine import commands
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.run_session import RunSession
-from notebook_agent.store import queries
+from notebook_agent.store import listing, queries
 from notebook_agent.ui.cards.presenter import Bundle, Presenter
 from notebook_agent.ui.cards.proposal_card import ProposalCard
 from notebook_agent.ui.cards.queue import Queue
+from notebook_agent.ui.cards.queue_rows import Line
 from notebook_agent.ui.cards.run_card import RunCard
 from notebook_agent.ui.http.inbox.desk import VIA, Desk
+from notebook_agent.ui.http.inbox.standing import without_commands
 
 MOST_ROWS = 500  # In one queue.
-_MOST_SCREENS = 8  # For each reviewer.
+_MOST_OPEN = {"card": 200, "queue": 20}  # For each reviewer. Opening a card never closes a queue.
 
 
-def card(desk: Desk, request_id: str) -> Presenter:
+class Screen(NamedTuple):
+    presenter: Presenter
+    runs: list[str]  # Those that it holds in memory.
+
+
+def card(desk: Desk, request_id: str) -> Screen:
     session = desk.holder(request_id)
     commands.find_request(session.state, request_id)  # It says who has decided.
     if isinstance(session, ChatSession):
-        return ProposalCard(session, request_id, VIA)
-    return RunCard(RunControl(session), VIA)
+        return Screen(ProposalCard(session, request_id, VIA), [session.id])
+    return Screen(RunCard(RunControl(session), VIA), [session.id])
 
 
-def queue(desk: Desk, name: str) -> Presenter:
-    return Queue(_Waiting(desk, name), VIA, desk.reviewer)
+def queue(desk: Desk, name: str) -> Screen:
+    source = _Waiting(desk, name)
+    return Screen(Queue(source, VIA, desk.reviewer), [run.id for _, run in source.runs()])
+
+
+def state_for_reviewer(presenter: Presenter) -> Data:
+    """Return the screen's state without the commands that a notebook would show."""
+    state: Data = json.loads(presenter.screen())
+    state["error"] = without_commands(state["error"])
+    if presenter.kind == "card":
+        state["advice"] = ""  # The record's page says how it stands.
+        state["notes"] = [(tone, without_commands(text) if tone == "bad" else text) for tone, text in state["notes"]]
+    else:
+        problem = Line._fields.index("problem")
+        for line in state["lines"]:
+            line[problem] = without_commands(line[problem])
+    return state
 
 
 class _Waiting:
@@ -68,20 +93,28 @@ class _Waiting:
 
 class Screens:
     def __init__(self) -> None:
-        self._open: dict[str, OrderedDict[str, Presenter]] = {}
+        self._open: dict[str, OrderedDict[str, Screen]] = {}
         self._lock = threading.Lock()
 
-    def add(self, reviewer: str, presenter: Presenter) -> str:
+    def add(self, reviewer: str, screen: Screen) -> str:
+        kind = screen.presenter.kind
         with self._lock:
             own = self._open.setdefault(reviewer, OrderedDict())
-            own[name := secrets.token_hex(8)] = presenter
-            if len(own) > _MOST_SCREENS:
-                own.popitem(last=False)
+            own[name := secrets.token_hex(8)] = screen
+            alike = [other for other, it in own.items() if it.presenter.kind == kind]
+            if len(alike) > _MOST_OPEN[kind]:
+                del own[alike[0]]
             return name
 
-    def get(self, reviewer: str, name: str) -> Presenter:
+    def get(self, desk: Desk, name: str) -> Presenter:
+        """Return the screen's presenter. A screen that holds a run which has been erased is closed instead."""
         with self._lock:
-            if name not in (own := self._open.get(reviewer, OrderedDict())):
+            if name not in (own := self._open.get(desk.reviewer, OrderedDict())):
                 raise HTTPException(404, "this screen is no longer open.")
             own.move_to_end(name)
-            return own[name]
+            screen = own[name]
+        if not listing.all_exist(desk.context.database, screen.runs):
+            with self._lock:
+                own.pop(name, None)
+            raise HTTPException(410, "a record on this screen has been erased.")
+        return screen.presenter

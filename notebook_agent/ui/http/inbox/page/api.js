@@ -4,14 +4,19 @@
 /** @import { Overview } from "../../../cards/front/types.js" */
 
 const KEY = "notebook-agent-token";
+const WANTED = "notebook-agent-wanted";
 
 /** A sign-in link has the token after its #, which no server or log ever sees. It leaves the address bar at once. */
 export function takeTokenFromLink() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (!token) return;
   localStorage.setItem(KEY, token);
-  history.replaceState(null, "", location.pathname);
+  history.replaceState(null, "", location.pathname + (localStorage.getItem(WANTED) ?? ""));
+  localStorage.removeItem(WANTED);
 }
+
+/** Keeps the address that somebody who is not signed in has asked for. Their sign-in link then leads there. */
+export const rememberAddress = () => localStorage.setItem(WANTED, location.hash);
 
 export const isSignedIn = () => localStorage.getItem(KEY) !== null;
 
@@ -20,7 +25,9 @@ export function signOut() {
   dispatchEvent(new Event("signedout"));
 }
 
-export class Refused extends Error {}
+export class Refused extends Error {
+  status = 0;
+}
 
 /**
  * Throws Refused if the inbox says no, and any other error if it cannot be reached.
@@ -34,9 +41,10 @@ export async function call(path, body) {
     body: body && JSON.stringify(body),
   });
   if (response.status === 401 || response.status === 429) signOut();
+  if (response.status === 410 && path.startsWith("screens/")) dispatchEvent(new Event("erased"));
   if (response.ok) return response;
   const { error } = await response.json();
-  throw new Refused(error[0].toUpperCase() + error.slice(1));
+  throw Object.assign(new Refused(error[0].toUpperCase() + error.slice(1)), { status: response.status });
 }
 
 /**

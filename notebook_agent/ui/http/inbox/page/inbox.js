@@ -1,57 +1,84 @@
 // @ts-check
 // The inbox's page: signing in, and which view the address asks for.
-import { button, fill, h, note } from "../../../cards/front/dom.js";
-import { isSignedIn, overview, Refused, signOut, takeTokenFromLink } from "./api.js";
-import { link, showDecided, showName, showWaiting } from "./lists.js";
+import { badge, button, fill, h, note, number } from "../../../cards/front/dom.js";
+import { isSignedIn, overview, Refused, rememberAddress, signOut, takeTokenFromLink } from "./api.js";
+import { LISTS, link, showLists } from "./lists.js";
+import { showRecord } from "./record.js";
 import { showScreen } from "./screen.js";
 
-const [header, main] = ["header", "main"].map((tag) => document.getElementsByTagName(tag)[0]);
+const TYPING_MS = 250;
+const [header, search, main] = ["header", "search", "main"].map((tag) => document.getElementsByTagName(tag)[0]);
+const tabs = h("nav");
+const box = h("input", { type: "search", "aria-label": "Search", placeholder: "Search by key, name or any word" });
+box.maxLength = 200;
 let showing = new AbortController();
+let typing = 0;
+let isWaitingForSignIn = false;
+
+const placeNow = () => new URLSearchParams(location.hash.slice(1));
 
 /**
- * @param {string | null} you
- * @param {URLSearchParams} place
+ * @param {string | null} current
+ * @param {Record<string, number>} counts
  */
-function drawHeader(you, place) {
-  /**
-   * @param {Record<string, string>} to
-   * @param {string} text
-   * @param {boolean} isCurrent
-   */
-  const tab = (to, text, isCurrent) => link(to, text, { "aria-current": isCurrent && "page" });
-  const tabs = [tab({}, "Waiting", !place.has("decided")), tab({ decided: "" }, "Decided", place.has("decided"))];
-  const person = h("span", { class: "ni-you nc-row" }, you, button("Sign out", signOut));
-  fill(header, h("h1", {}, "Inbox"), you && [h("nav", {}, tabs), person]);
+function drawTabs(current, counts = {}) {
+  /** @param {[string, string]} entry */
+  function tab([list, text]) {
+    const tone = list === "attention" ? "bad" : "plain";
+    const count = list !== "done" && counts[list] > 0 && badge(number(counts[list]), tone);
+    return link({ list }, [text, count], { "aria-current": list === current && "page" });
+  }
+  fill(tabs, Object.entries(LISTS).map(tab));
+}
+
+/** One search is one step back in the history, however many keys it took. */
+function searchAsTyped() {
+  const address = `#${new URLSearchParams(box.value.trim() ? { search: box.value } : {})}`;
+  history[placeNow().has("search") ? "replaceState" : "pushState"](null, "", address);
+  route();
 }
 
 async function route() {
   takeTokenFromLink();
+  clearTimeout(typing);
   showing.abort();
   showing = new AbortController();
-  const [{ signal }, place] = [showing, new URLSearchParams(location.hash.slice(1))];
+  const [{ signal }, place] = [showing, placeNow()];
+  const [record, queue] = [place.get("record") ?? place.get("request"), place.get("queue")];
   fill(main);
-  if (!isSignedIn()) {
-    drawHeader(null, place);
-    return fill(main, note("You are not signed in. Open your own sign-in link, or ask for a new one.", "warn"));
+  isWaitingForSignIn = !isSignedIn();
+  if (isWaitingForSignIn) {
+    rememberAddress();
+    fill(header, h("h1", {}, "Inbox"));
+    fill(search);
+    const how = "You are not signed in. Open your own sign-in link, or ask for a new one. It will bring you back here.";
+    return fill(main, note(how, "warn"));
   }
+  if (record || queue) fill(search);
+  else if (!box.isConnected) fill(search, box);
+  box.value = place.get("search") ?? "";
   const back = h("p", {}, link({}, "Back to what waits"));
   try {
     const { you } = await overview();
     if (signal.aborted) return;
-    drawHeader(you, place);
-    if (place.has("decided")) return showDecided(main, signal, place.get("decided"));
-    if (place.has("name")) return showName(main, signal, place.get("name") ?? "", place.get("after") ?? "0");
-    const kind = ["request", "queue"].find((each) => place.has(each));
-    if (!kind) return showWaiting(main, signal);
+    const list = record || queue ? null : (place.get("list") ?? (box.value ? null : "waiting"));
+    drawTabs(list);
+    fill(header, h("h1", {}, "Inbox"), tabs, h("span", { class: "ni-you nc-row" }, you, button("Sign out", signOut)));
+    if (!record && !queue) return showLists(main, signal, list, place, (counts) => drawTabs(list, counts));
     const holder = h("div", {}, h("p", { class: "nc-busy" }, "Opening…"));
     fill(main, holder, back);
-    await showScreen(holder, { [kind]: place.get(kind) }, signal);
+    await (record ? showRecord(holder, record, signal) : showScreen(holder, { queue }, signal));
   } catch (error) {
     const why = error instanceof Refused ? error.message : "The inbox is out of reach. Reload the page to try again.";
     if (!signal.aborted) fill(main, h("div", { role: "alert" }, note(why, "warn")), back);
   }
 }
 
-addEventListener("hashchange", route);
-addEventListener("signedout", route);
+box.addEventListener("input", () => {
+  clearTimeout(typing);
+  typing = setTimeout(searchAsTyped, TYPING_MS);
+});
+// What has been erased must leave the screen too, so the page is drawn anew.
+for (const change of ["hashchange", "signedout", "erased"]) addEventListener(change, route);
+addEventListener("storage", () => isWaitingForSignIn && isSignedIn() && route()); // They signed in in another tab.
 route();

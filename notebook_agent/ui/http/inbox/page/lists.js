@@ -1,15 +1,21 @@
 // @ts-check
-// The lists of the inbox: what waits, by pipeline, and what was decided.
+// The inbox's three lists of records, and what a search finds in them (http/inbox/lists.py).
 import { badge, fill, h, note, number } from "../../../cards/front/dom.js";
-import { call, json, overview, poll } from "./api.js";
+import { json, poll } from "./api.js";
 
 /** @import { Attributes, Child } from "../../../cards/front/dom.js" */
-/** @import { PastDecision, WaitingName, WaitingRequest } from "../../../cards/front/types.js" */
+/** @import { Badge, ListPage, Lists, RecordRow } from "../../../cards/front/types.js" */
 
 const LOOK_MS = 3000;
-const [AT_A_GLANCE, ON_A_PAGE] = [5, 50];
+export const LISTS = { waiting: "Waiting", attention: "Needs attention", done: "Done" };
+const EMPTY = {
+  waiting: "Nothing waits for a decision.",
+  attention: "Nothing needs attention.",
+  done: "Nothing is done yet.",
+};
+
 /** @param {number} seconds */
-const time = (seconds) =>
+export const time = (seconds) =>
   new Date(seconds * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
 /**
  * @param {Record<string, string>} place
@@ -19,128 +25,90 @@ const time = (seconds) =>
 export const link = (place, text, attributes = {}) =>
   h("a", { href: `#${new URLSearchParams(place)}`, ...attributes }, text);
 
+/** @param {{key: string, title: string}} record */
+export const keyAndTitle = ({ key, title }) => [key && h("b", {}, key), " ", title !== key && title];
+
+/** @param {{status: Badge, writes: Badge[]}} record */
+export function badges({ status, writes }) {
+  const all = [status, ...writes].map(([text, tone]) => badge(text, tone));
+  return h("span", { class: "nc-row ni-badges" }, all);
+}
+
+/** @param {RecordRow} row */
+function line(row) {
+  const facts = [row.name, row.answer, time(row.updated)].filter(Boolean).join(" · ");
+  const content = [
+    h("span", { class: "ni-title" }, keyAndTitle(row)),
+    badges(row),
+    h("span", { class: "nc-dim ni-facts" }, facts),
+  ];
+  return h("li", {}, link({ record: row.run_id }, content, { class: "ni-line" }));
+}
+
+/** @param {Lists["queues"]} queues */
+function queueLinks(queues) {
+  /** @param {[string, number]} entry */
+  const row = ([name, waiting]) =>
+    waiting > 1 &&
+    h(
+      "div",
+      { class: "nc-row" },
+      link({ list: "waiting", name }, `All ${number(waiting)} of ${name}`, { class: "ni-more" }),
+      link({ queue: name }, "Review in a queue", { class: "ni-more" }),
+    );
+  return Object.entries(queues).map(row);
+}
+
 /**
- * Draws what `load` gives, and again whenever that has changed. The link that has the focus keeps it.
- * @template Data
+ * @param {ListPage} page
+ * @param {Record<string, string>} place
+ */
+function section({ name, rows, has_more: hasMore }, place) {
+  const at = Number(place.page ?? 1);
+  /**
+   * @param {number} page
+   * @param {string} text
+   */
+  const turn = (page, text) => link({ ...place, list: name, page: String(page) }, text, { class: "ni-more" });
+  const turning = place.list
+    ? [at > 1 && turn(at - 1, "Previous page"), hasMore && turn(at + 1, "Next page")]
+    : hasMore && turn(1, `All matches in ${LISTS[name]}`);
+  const nothing = place.search ? "No match." : at > 1 ? "There is no more." : EMPTY[name];
+  return h(
+    "section",
+    { "aria-label": LISTS[name] },
+    place.search && h("h2", {}, LISTS[name]),
+    rows.length ? h("ul", { class: "ni-list" }, rows.map(line)) : h("p", { class: "nc-dim" }, nothing),
+    h("div", { class: "nc-row" }, turning),
+  );
+}
+
+/**
+ * Draws one list, or with no `list` the start of each, and again whenever it has changed. A link keeps its focus.
  * @param {Element} main
  * @param {AbortSignal} signal
- * @param {() => Promise<Data>} load
- * @param {(data: Data) => Child} draw
+ * @param {string | null} list
+ * @param {URLSearchParams} address
+ * @param {(counts: Lists["counts"]) => void} onCounts
  */
-function follow(main, signal, load, draw) {
+export function showLists(main, signal, list, address, onCounts) {
+  const place = { ...Object.fromEntries(address), ...(list && { list }) };
   const [trouble, content] = [h("div", { role: "status" }), h("div")];
   let drawn = "";
   fill(main, trouble, content);
   poll(signal, LOOK_MS, async () => {
     try {
-      const data = await load();
+      const lists = /** @type {Lists} */ (await json(`lists?${new URLSearchParams(place)}`));
       fill(trouble);
-      if (signal.aborted || JSON.stringify(data) === drawn) return;
-      drawn = JSON.stringify(data);
+      if (signal.aborted || JSON.stringify(lists) === drawn) return;
+      drawn = JSON.stringify(lists);
       const focused = [...content.querySelectorAll("a")].find((each) => each.matches(":focus"))?.href;
-      fill(content, draw(data));
+      const sections = lists.pages.map((page) => section(page, place));
+      fill(content, list === "waiting" && queueLinks(lists.queues), sections);
       [...content.querySelectorAll("a")].find((each) => each.href === focused)?.focus({ preventScroll: true });
+      onCounts(lists.counts);
     } catch {
       fill(trouble, note("The inbox is out of reach, so this list may be out of date. It keeps trying.", "warn"));
     }
   });
-}
-
-/**
- * @param {string} name
- * @param {string} after
- * @param {number} limit
- * @returns {Promise<{requests: WaitingRequest[], next: string | undefined}>}
- */
-async function page(name, after, limit) {
-  const response = await call(`requests?${new URLSearchParams({ name, after, limit: String(limit) })}`);
-  return { requests: await response.json(), next: response.headers.get("Link")?.match(/after=(\d+)/)?.[1] };
-}
-
-/** @param {WaitingRequest} request */
-function requestLine(request) {
-  const { id, title, step, since, quorum, approved_by: approvedBy, approvers, is_up_to_you: isYours } = request;
-  const facts = [step || "a proposal", `since ${time(since)}`];
-  if (approvedBy.length) facts.push(`approved by ${approvedBy.join(", ")}`);
-  const needs = quorum > 1 ? `${approvedBy.length} of ${quorum}` : !isYours && `for ${approvers.join(", ")}`;
-  const content = [
-    h("span", { class: "ni-title" }, title),
-    needs && badge(needs, isYours ? "info" : "plain"),
-    request.warnings.length > 0 && badge("warning", "warn"),
-    h("span", { class: "nc-dim ni-facts" }, facts.join(" · ")),
-  ];
-  return h("li", {}, link({ request: id }, content, { class: "ni-line" }));
-}
-
-/**
- * @param {{name: string, kind?: string, waiting: number}} heading
- * @param {WaitingRequest[]} requests
- * @param {Child} more
- */
-function section({ name, kind, waiting }, requests, more) {
-  const queue = kind !== "chat" && waiting > 1 && link({ queue: name }, "Review in a queue", { class: "ni-button" });
-  const title = h(
-    "div",
-    { class: "nc-row ni-heading" },
-    h("h2", {}, name),
-    badge(`${number(waiting)} waiting`, "warn"),
-    queue,
-  );
-  return h("section", { "aria-label": name }, title, h("ul", {}, requests.map(requestLine)), more);
-}
-
-/**
- * @param {Element} main
- * @param {AbortSignal} signal
- */
-export function showWaiting(main, signal) {
-  async function load() {
-    const { names } = await overview();
-    return Promise.all(names.map(async (each) => ({ each, ...(await page(each.name, "0", AT_A_GLANCE)) })));
-  }
-  /** @param {WaitingName} heading */
-  const all = ({ name, waiting }) => link({ name }, `All ${number(waiting)} of ${name}`, { class: "ni-more" });
-  follow(main, signal, load, (found) =>
-    found.length
-      ? found.map(({ each, requests, next }) => section(each, requests, next && all(each)))
-      : h("p", { class: "nc-dim" }, "Nothing waits for a decision."),
-  );
-}
-
-/**
- * @param {Element} main
- * @param {AbortSignal} signal
- * @param {string} name
- * @param {string} after
- */
-export function showName(main, signal, name, after) {
-  const load = () => Promise.all([overview(), page(name, after, ON_A_PAGE)]);
-  follow(main, signal, load, ([{ names }, { requests, next }]) => {
-    const more = next && link({ name, after: next }, `The next ${ON_A_PAGE}`, { class: "ni-more" });
-    return section(names.find((each) => each.name === name) ?? { name, waiting: 0 }, requests, more);
-  });
-}
-
-/**
- * @param {Element} main
- * @param {AbortSignal} signal
- * @param {string | null} before
- */
-export function showDecided(main, signal, before) {
-  /** @param {PastDecision} decision */
-  const line = ({ name, title, said, via, when }) =>
-    h(
-      "li",
-      { class: "ni-line" },
-      h("span", { class: "ni-title" }, said),
-      h("span", { class: "ni-facts" }, title),
-      h("span", { class: "nc-dim ni-facts" }, [name, via && `via ${via}`, time(when ?? 0)].filter(Boolean).join(" · ")),
-    );
-  const query = new URLSearchParams({ limit: String(ON_A_PAGE), ...(before && { before }) });
-  const load = async () => /** @type {PastDecision[]} */ (await json(`decisions?${query}`));
-  follow(main, signal, load, (found) => [
-    found.length ? h("ul", {}, found.map(line)) : h("p", { class: "nc-dim" }, "Nothing has been decided."),
-    found.length === ON_A_PAGE &&
-      link({ decided: String(found[ON_A_PAGE - 1].when) }, "Earlier decisions", { class: "ni-more" }),
-  ]);
 }

@@ -59,6 +59,7 @@ export async function showScreen(main, what, signal) {
   (what.request ? mountCard : mountQueue)(element, host);
   if (what.queue) element.focus({ preventScroll: true }); // Its keys then work at once.
   poll(signal, LOOK_MS, () => exchange().catch((error) => error instanceof Refused && host.lose()));
+  return host;
 }
 
 /** @param {RequestView} request */

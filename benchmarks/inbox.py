@@ -1,5 +1,6 @@
-"""How the inbox's lists and search grow with the number of records. It reads memory from Linux's /proc."""
+"""How the inbox's lists and search grow with the number of records. It reads Linux's /proc."""
 
+import os
 import statistics
 import sys
 import tempfile
@@ -36,6 +37,11 @@ def ticket(number: int) -> dict[str, object]:
     return {"id": number, "name": name, "subject": "Late tea", "text": text + " The teapot broke." * (number == 1230)}
 
 
+def processor_seconds(inbox: Served) -> float:
+    fields = Path(f"/proc/{inbox.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
 def milliseconds(inbox: Served, path: str) -> str:
     def once() -> float:
         started = time.perf_counter()
@@ -43,8 +49,10 @@ def milliseconds(inbox: Served, path: str) -> str:
         assert bool(pages[0]["rows"]) != path.endswith("nobody")
         return (time.perf_counter() - started) * 1000
 
-    times = [once() for _ in range(5)]
-    return f"{statistics.median(times):.0f} ms ({times[0]:.0f} ms the first time)"
+    first, before = once(), processor_seconds(inbox)
+    median = statistics.median(once() for _ in range(5))
+    used = (processor_seconds(inbox) - before) / 5 * 1000
+    return f"{median:.0f} ms, with {used:.0f} ms of the server's processor time. The first time: {first:.0f} ms"
 
 
 def measure(size: int) -> None:

@@ -135,7 +135,7 @@
  * @typedef {object} Lists
  * @property {ListPage[]} pages
  * @property {Record<string, number>} counts
- * @property {Record<string, number>} queues
+ * @property {WaitingName[]} names
  */
 
 /** @typedef {Decide | Reopen | QueueMessage | Say | NewChat | SaveChat} Message */
@@ -404,6 +404,13 @@
 /**
  * @typedef {object} ViewsResult
  * @property {Record<string, RequestView | null>} views
+ */
+
+/**
+ * @typedef {object} WaitingName
+ * @property {string} name
+ * @property {number} waiting
+ * @property {boolean} has_queue
  */
 
 /**

@@ -48,12 +48,21 @@ class ListPage:
 
 
 @dataclass(frozen=True, slots=True)
+class WaitingName:
+    """A pipeline or an agent, and how many of its runs ask for a decision."""
+
+    name: str
+    waiting: int
+    has_queue: bool
+
+
+@dataclass(frozen=True, slots=True)
 class Lists:
-    """`counts` and `queues` are empty in a search."""
+    """`counts` and `names` are empty in a search."""
 
     pages: list[ListPage]
     counts: dict[str, int]
-    queues: dict[str, int]  # By pipeline, how many requests wait.
+    names: list[WaitingName]
 
 
 class Wanted(NamedTuple):
@@ -81,9 +90,10 @@ def show(desk: Desk, wanted: Wanted) -> Lists:
         page = list(islice(ordered, wanted.page * size, (wanted.page + 1) * size + 1))
         pages.append(ListPage(name, [_row(desk, run, titles) for run in page[:size]], len(page) > size))
     if search:
-        return Lists(pages, {}, {})
-    queues = Counter(run.name for run in by_list["waiting"] if run.standing == "asking" and run.kind == "pipeline")
-    return Lists(pages, {name: len(some) for name, some in by_list.items()}, dict(queues))
+        return Lists(pages, {}, [])
+    asking = Counter((run.name, run.kind) for run in by_list["waiting"] if run.standing == "asking")
+    names = [WaitingName(name, number, kind == "pipeline" and number > 1) for (name, kind), number in asking.items()]
+    return Lists(pages, {name: len(some) for name, some in by_list.items()}, names)
 
 
 def _by_list(database: Database, runs: list[Listed]) -> dict[ListName, list[Listed]]:

@@ -4,7 +4,7 @@ import { badge, fill, h, note, number } from "../../../cards/front/dom.js";
 import { json, poll } from "./api.js";
 
 /** @import { Attributes, Child } from "../../../cards/front/dom.js" */
-/** @import { Badge, ListPage, Lists, RecordRow } from "../../../cards/front/types.js" */
+/** @import { Badge, ListPage, Lists, RecordRow, WaitingName } from "../../../cards/front/types.js" */
 
 const LOOK_MS = 3000;
 export const LISTS = { waiting: "Waiting", attention: "Needs attention", done: "Done" };
@@ -45,18 +45,17 @@ function line(row) {
   return h("li", {}, link({ record: row.run_id }, content, { class: "ni-line" }));
 }
 
-/** @param {Lists["queues"]} queues */
-function queueLinks(queues) {
-  /** @param {[string, number]} entry */
-  const row = ([name, waiting]) =>
-    waiting > 1 &&
+/** @param {WaitingName[]} names */
+function nameLinks(names) {
+  /** @param {WaitingName} each */
+  const row = ({ name, waiting, has_queue: hasQueue }) =>
     h(
       "div",
       { class: "nc-row" },
-      link({ list: "waiting", name }, `All ${number(waiting)} of ${name}`, { class: "ni-more" }),
-      link({ queue: name }, "Review in a queue", { class: "ni-more" }),
+      link({ list: "waiting", name }, `${name}: ${number(waiting)} waiting`, { class: "ni-more" }),
+      hasQueue && link({ queue: name }, "Review in a queue", { class: "ni-more" }),
     );
-  return Object.entries(queues).map(row);
+  return (names.length > 1 || names[0]?.has_queue) && names.map(row);
 }
 
 /**
@@ -104,7 +103,7 @@ export function showLists(main, signal, list, address, onCounts) {
       drawn = JSON.stringify(lists);
       const focused = [...content.querySelectorAll("a")].find((each) => each.matches(":focus"))?.href;
       const sections = lists.pages.map((page) => section(page, place));
-      fill(content, list === "waiting" && queueLinks(lists.queues), sections);
+      fill(content, list === "waiting" && nameLinks(lists.names), sections);
       [...content.querySelectorAll("a")].find((each) => each.href === focused)?.focus({ preventScroll: true });
       onCounts(lists.counts);
     } catch {

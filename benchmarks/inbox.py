@@ -1,4 +1,4 @@
-"""How the inbox's lists and search grow with the number of records. It reads Linux's /proc."""
+"""How quickly the inbox lists and searches 20,000 records. It reads Linux's /proc."""
 
 import os
 import statistics
@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 from support.folder import Folder
 from support.served import Served
 
-SIZES = (2000, 20_000)
+SIZE = 20_000
 CONFIG = """
 pipelines:
   - name: ask
@@ -55,30 +55,27 @@ def milliseconds(inbox: Served, path: str) -> str:
     return f"{median:.0f} ms, with {used:.0f} ms of the server's processor time. The first time: {first:.0f} ms"
 
 
-def measure(size: int) -> None:
-    with tempfile.TemporaryDirectory() as root:
-        folder = Folder(Path(root)).write("config.yaml", CONFIG)
-        folder.load().pipeline("ask").map([ticket(n) for n in range(size)], live=True, key="id", concurrency=32)
-        inbox = Served(folder)
-        try:
-            inbox.add("ann")
-            print(f"{size:,} records")
-            for what, path in PATHS.items():
-                print(f"  {what}: {milliseconds(inbox, '/inbox/' + path.format(last=size - 1, last_page=size // 50))}")
-            seen, path, started = set(), "requests", time.perf_counter()
-            while path:
-                page = inbox.call("GET", f"/inbox/{path}")
-                seen |= {each["id"] for each in page.json()}
-                path = page.links.get("next", {}).get("url", "")
-            taken = time.perf_counter() - started
-            status = Path(f"/proc/{inbox.process.pid}/status").read_text()
-            peak = int(status.partition("VmHWM:")[2].split()[0]) // 1024
-        finally:
-            inbox.stop()
-    assert len(seen) == size
-    print(f"  all the requests, for a program: {taken:.1f} s\n  the server's memory: {peak} MiB")
+def measure(folder: Folder) -> None:
+    inbox = Served(folder)
+    try:
+        inbox.add("ann")
+        for what, path in PATHS.items():
+            print(f"{what}: {milliseconds(inbox, '/inbox/' + path.format(last=SIZE - 1, last_page=SIZE // 50))}")
+        seen, path, before = set(), "requests", processor_seconds(inbox)
+        while path:
+            page = inbox.call("GET", f"/inbox/{path}")
+            seen |= {each["id"] for each in page.json()}
+            path = page.links.get("next", {}).get("url", "")
+        assert len(seen) == SIZE
+        print(f"all the requests, for a program: {processor_seconds(inbox) - before:.1f} s of processor time")
+        status = Path(f"/proc/{inbox.process.pid}/status").read_text()
+        print(f"the server's memory: {int(status.partition('VmHWM:')[2].split()[0]) // 1024} MiB")
+    finally:
+        inbox.stop()
 
 
 if __name__ == "__main__":
-    for each in SIZES:
-        measure(each)
+    with tempfile.TemporaryDirectory() as root:
+        project = Folder(Path(root)).write("config.yaml", CONFIG)
+        project.load().pipeline("ask").map([ticket(n) for n in range(SIZE)], live=True, key="id", concurrency=32)
+        measure(project)

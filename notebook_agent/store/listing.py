@@ -16,6 +16,7 @@ from notebook_agent.store.database import Database
 # A run that is "asking" has a request of its own. Only its events tell whether an idle "chat" needs attention.
 Standing = Literal["asking", "under_way", "attention", "done", "chat"]
 
+_MOST_LOOKED_UP = 2000  # For more runs than this, reading the whole table is quicker.
 _IN = "IN (SELECT value FROM json_each({}))"
 _IS_DRIVEN = "{0}.holder IS NOT NULL AND {0}.id NOT " + _IN.format(":abandoned")
 _IS_OPEN = "{0}.status = 'waiting' AND coalesce({0}.expires_at, 1e99) >= :now"
@@ -62,14 +63,15 @@ def listed(database: Database, among: Collection[str] | None = None) -> list[Lis
         "abandoned": json.dumps([run for run, *lease in leases if not liveness.is_alive(*lease)]),
         "now": time.time(),
         "names": json.dumps(_pipelines_that_ask_or_write(database)),
-        "among": json.dumps(list(among or ())),
     }
-    chosen = "" if among is None else f"AND id {_IN.format(':among')}"
+    chosen = ""
+    if among is not None and len(among) <= _MOST_LOOKED_UP:
+        chosen, values["among"] = f"AND id {_IN.format(':among')}", json.dumps(list(among))
     query = (
         f"SELECT id, name, kind, record_key, updated, {_STANDING} FROM runs "
         f"WHERE kind != 'trial' {chosen} AND {_CONCERNS_PEOPLE} AND {_STANDS_FOR_RECORD} ORDER BY +rowid"
     )
-    return list(map(Listed._make, database.read(query, values)))
+    return [Listed._make(row) for row in database.read(query, values) if among is None or row[0] in among]
 
 
 def _pipelines_that_ask_or_write(database: Database) -> list[str]:

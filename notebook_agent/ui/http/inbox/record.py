@@ -92,7 +92,7 @@ def _remark(state: State, status: Badge, why_closed: str | None) -> str:
         return printable(f"Nobody decided in time. {why_closed or 'Reopen asks again, with no new model call.'}")
     if status.text not in _WHAT_NOW:
         return ""
-    cause = f" {as_sentence(standing.without_commands(state.failure.fault.message))}" if state.failure else ""
+    cause = f"\n{as_sentence(standing.without_commands(state.failure.fault.message))}" if state.failure else ""
     return printable(
         f"{_WHAT_NOW[status.text]}{cause}\nTell whoever runs {state.start.name}. This is run {state.start.id}."
     )

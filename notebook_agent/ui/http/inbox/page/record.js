@@ -21,7 +21,7 @@ const OUT_OF_REACH = "The inbox is out of reach, so this page may be out of date
 export async function showRecord(main, id, signal) {
   const path = `records/${encodeURIComponent(id)}`;
   const load = async () => /** @type {RecordPage} */ (await json(path));
-  const [heading, offers, cards, past] = [h("div"), h("div"), h("div"), h("div")];
+  const [heading, offers, cards, past] = [h("div"), h("div"), h("div", { class: "ni-cards" }), h("div")];
   const trouble = h("div", { role: "status" });
   let record = await load();
   let drawn = "";

@@ -64,7 +64,9 @@ async function route() {
     const list = record || queue ? null : (place.get("list") ?? (box.value ? null : "waiting"));
     drawTabs(list);
     fill(header, h("h1", {}, "Inbox"), tabs, h("span", { class: "ni-you nc-row" }, you, button("Sign out", signOut)));
-    if (!record && !queue) return showLists(main, signal, list, place, (counts) => drawTabs(list, place.has("name") ? {} : counts));
+    /** @param {Record<string, number>} counts The tabs lead to every pipeline, so they do not count just one. */
+    const onCounts = (counts) => drawTabs(list, place.has("name") ? {} : counts);
+    if (!record && !queue) return showLists(main, signal, list, place, onCounts);
     const holder = h("div", {}, h("p", { class: "nc-busy" }, "Opening…"));
     fill(main, holder, back);
     await (record ? showRecord(holder, record, signal) : showScreen(holder, { queue }, signal));

@@ -92,6 +92,10 @@ class StoreError(Error):
     """
 
 
+class UnlistedStore(StoreError):
+    """The store works, but the project has not listed it as one that may write."""
+
+
 class Busy(StoreError):
     """Somebody else holds the run's lease."""
 
@@ -117,6 +121,10 @@ class DecisionError(Error):
 
 class NotAllowed(DecisionError):
     """This person may not give that answer."""
+
+
+class NotTaken(DecisionError):
+    """The decision could not be carried out, so its request still waits."""
 
 
 class CheckFailed(Error):

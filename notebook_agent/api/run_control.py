@@ -12,7 +12,7 @@ from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, Spawned, notified, of_type
 from notebook_agent.engine.reopening import expired_request
 from notebook_agent.errors import DecisionError
-from notebook_agent.runtime import announcing, environment, interrupts, parents, reopening
+from notebook_agent.runtime import announcing, environment, interrupts, obstacles, parents, reopening
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import Decides, RunSetup, every_gate
 from notebook_agent.runtime.seen_requests import SeenRequests
@@ -79,20 +79,29 @@ class RunControl:
         if action == "skip" and request is None and session.look() == "queued" and session.state.queued:
             session.apply(lambda state: commands.withdraw(state, text))
             return
-        with self._driving():
+        with obstacles.without_commands(session), self._driving():
             asked = self.seen.meant(request)
-            if action == "approve":
-                session.refuse_restricted()
+            commands.decide(session.state, asked.id, choice)  # What is wrong with the answer itself is said first.
+            setup = obstacles.setup_to_carry_out(session, choice)
             session.record_decision(asked.id, choice)
             self.seen.decided(asked, choice)
             if not (session.state.pending or session.state.ending):
-                with parents.after("The decision"):
-                    session.after_decision(asked, session.setup())
+                with parents.after("The decision", in_notebook=obstacles.is_for_its_notebook(session)):
+                    session.after_decision(asked, setup or session.setup())
+                obstacles.refuse_failed_rewrite(session)
         self._focus = None
 
     def reopen(self, via: str = "code") -> None:
-        """Ask its expired request again, or those of the children that it waits for. Raises DecisionError."""
+        """Ask its expired request again, or those of the children that it waits for. Raises DecisionError.
+
+        A request that waits is asked again if the definitions after it have changed.
+        """
         session = self.session
+        may_redefine = session.live and not (session.reviewer or obstacles.is_for_its_notebook(session))
+        if may_redefine and session.look() == "waiting" and session.state.pending:
+            if session.ask_under_new_definitions():
+                announcing.announce([session])
+                return
         if not (runs := reopening.expired([session])) and via == "code" and self.seen.repeats_reopening:
             environment.say(
                 f'"{session.name}" was reopened when it first ran with this key, and is not reopened again.'
@@ -101,7 +110,8 @@ class RunControl:
         expired = expired_request(session.state)
         outcome = reopening.reopen(runs or [session], via)
         if not outcome.reopened:
-            raise outcome.refused[0]
+            with obstacles.without_commands(session):
+                raise outcome.refused[0]
         if outcome.refused:
             environment.say(outcome.remark())
         if expired and self.seen.has_seen(expired):

@@ -12,7 +12,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, brief, same
 from notebook_agent.base.wording import times
 from notebook_agent.definitions.steps import AiStep, GateStep, Pipeline, Step
-from notebook_agent.engine import edits, planned_writes
+from notebook_agent.engine import edits, planned_writes, revisions
 from notebook_agent.engine.binding import Binder
 from notebook_agent.engine.event_fields import Draft
 from notebook_agent.engine.events import (
@@ -51,6 +51,8 @@ def ask(gate: GateStep, pipeline: Pipeline, state: State, binder: Binder, world:
         warnings=binder.warnings,
         follows_edit=bool(state.edits) and gate.name in state.visits,
         panel=gate.panel,
+        revisions=revisions.since_approval(state, gate.name),
+        next_gate=planned_writes.next_gate(later_steps, state.kept),
     )
     record, gates = world.record(), [step.name for step in pipeline.steps_of(GateStep)]
     if changed := notices.of_changed_approvers(asked, state, record, gates):
@@ -85,6 +87,19 @@ def ask_after_refusal(pipeline: Pipeline, state: State, decided: Decided, why: s
     warning = f"This was approved with the edit {brief(changed)}, and is asked again: {why}"
     asked = replace(asked, drafted=replace(draft, judges=judges), warnings=(*asked.warnings, warning))
     return notices.as_request(replace(asked, expires_at=world.deadline()), state, world.record())
+
+
+def ask_under(pipeline: Pipeline, state: State, world: World) -> list[Event]:
+    """Return the open request anew, so that it shows the writes of these definitions. Raises Unfit.
+
+    One that is about a single write, or holds an approver's edit, stays. Its write asks again if it has changed.
+    """
+    asked, gate = state.pending, pipeline.steps[len(state.done)]
+    assert asked is not None
+    if not isinstance(gate, GateStep) or asked.edit:
+        return []
+    anew = ask(gate, pipeline, state, Binder(gate, state), world)
+    return [replace(anew, warnings=(*anew.warnings, "The pipeline has changed, so this is asked again."))]
 
 
 def proposal_request(made: Proposed, draft: str | None = None) -> Asked:

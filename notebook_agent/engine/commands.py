@@ -27,8 +27,12 @@ from notebook_agent.engine.events import (
     Resolved,
     Retried,
     Rewound,
+    RewriteFailed,
+    Spawned,
     Started,
     Stopped,
+    WriteBegan,
+    decisions_taken,
     of_type,
 )
 from notebook_agent.engine.redefining import Steps
@@ -66,7 +70,7 @@ def find_request(state: State, request: str) -> Asked:
     if proposal and proposal.status != "pending":
         why = f" ({proposal.reason})" if proposal.reason else ""
         raise DecisionError(f"this proposal is already {proposal.status}{why}, so nothing was done.")
-    for decided in of_type(Decided, state.events):
+    for decided in decisions_taken(state.events):
         if decided.request.id == request:
             how = "closed, because it expired" if decided.action == "expire" else PAST_TENSE[decided.action]
             by = f" by {' and '.join(filter(None, decided.people))}" if decided.meter.who else ""
@@ -94,6 +98,29 @@ def decide(state: State, request: str, choice: Choice) -> list[Event]:
         raise DecisionError(as_sentence(str(error))) from None
     quorum.refuse_unless_allowed(state, of_type(Decided, events)[0])
     return events
+
+
+def goes_on_from(state: State, choice: Choice) -> int:
+    """Return the place of the first step that the run walks after this approval or adjustment of its request."""
+    asked = state.pending
+    assert asked is not None
+    if asked.drafted and (choice.action == "adjust" or choice.edit is not None or asked.edit):
+        drafter = [done.step for done in state.done].index(asked.drafted.step)
+        return drafter + (choice.action != "adjust")
+    return len(state.done) + (not (asked.before or asked.proposal))
+
+
+def take_back_failed_rewrite(state: State) -> list[Event]:
+    """Return the events that open a request again, as it was, if the run failed on its way to the rewrite.
+
+    What has written or started items on that way cannot be taken back, and stays failed.
+    """
+    if not (state.start.live and state.failure):
+        return []
+    since = (event for event in reversed(state.events) if isinstance(event, Asked | Decided | WriteBegan | Spawned))
+    if isinstance(last := next(since, None), Decided) and last.action == "adjust" and last in state.current:
+        return [RewriteFailed(step=last.step, fault=state.failure.fault), last.request]
+    return []
 
 
 def expire(state: State, now: float) -> list[Event]:

@@ -218,6 +218,17 @@ class Edit:
         return model_changes(self.value, as_text(self.value), self.save_as)
 
 
+@dataclass(frozen=True, slots=True)
+class Revision:
+    """What one person did to a draft at a gate."""
+
+    gate: str
+    who: str | None
+    before: Any
+    after: Any
+    asked_for: str = ""  # What they told the model, if it was a rewrite and no edit.
+
+
 def model_changes(output: Any, text: str, save_as: str | None, only_saves: bool = False) -> Data:
     """What a model step leaves in the run data."""
     saved = {save_as: output} if save_as else {}

@@ -21,6 +21,7 @@ from notebook_agent.engine.event_fields import (
     Meter,
     OnceClaim,
     Reservation,
+    Revision,
     ShownFact,
     ShownWrite,
     Wanted,
@@ -180,6 +181,7 @@ class Started(Event):
     follows: str | None = None  # The record's latest run when this one was opened.
     supersedes: tuple[str, ...] = ()
     by: str | None = None  # The login that started it.
+    uses_cells: bool = False  # The project's files do not define all of it, so only its notebook can take it on.
     redo: bool = False
     fresh: bool = False
     scenario: str | None = None
@@ -261,6 +263,8 @@ class Asked(Event):
     covers_unlisted_tools: bool = False  # Approving it also approves the agents' tools that `writes` lacks.
     panel: Panel = ANYBODY
     edit: Edit | None = None  # Under a quorum, the edit that the draft already holds.
+    revisions: tuple[Revision, ...] = ()  # Those since this gate, or one of its quorum, approved the draft.
+    next_gate: str | None = None  # It is sure to ask before any write that `writes` lacks.
 
 
 @_event
@@ -304,6 +308,13 @@ class Endorsed(Event):
 @_event
 class Reopened(Event):
     """The request that expired no longer ends the run. It follows, with a new id."""
+
+
+@_event
+class RewriteFailed(Event):
+    """The rewrite that a person asked for did not come, so their decision is not taken. Its request follows."""
+
+    fault: Fault
 
 
 @_event
@@ -452,6 +463,17 @@ def approval_changes(save_as: str | None) -> Data:
 
 def of_type(kind: type[T], events: Iterable[object]) -> list[T]:
     return [event for event in events if isinstance(event, kind)]
+
+
+def decisions_taken(events: Iterable[Event]) -> list[Decided]:
+    """Return the decisions among these events, without those that asked for a rewrite which failed."""
+    taken: list[Decided] = []
+    for event in events:
+        if isinstance(event, Decided):
+            taken.append(event)
+        elif isinstance(event, RewriteFailed):
+            taken.pop()
+    return taken
 
 
 def notified(events: Iterable[Event]) -> list[Any]:

@@ -21,7 +21,7 @@ def after_gate(steps: Sequence[Step], data: Data, passed: Container[str] = ()) -
     replaced: dict[str, str] = {}  # Names that a step on the way sets, and that step.
     opaque = ""  # The last step on the way that could set any name.
     for step in steps:
-        if isinstance(step, GateStep) and step.when is None and step.name not in passed:
+        if _is_sure_to_ask(step, passed):
             break
         if isinstance(step, ActionStep) and step.effect == "write":
             found.append(_planned_action(step, data, replaced, opaque))
@@ -34,6 +34,14 @@ def after_gate(steps: Sequence[Step], data: Data, passed: Container[str] = ()) -
         elif isinstance(step, ActionStep):
             opaque = step.name
     return tuple(found)
+
+
+def next_gate(steps: Sequence[Step], passed: Container[str]) -> str | None:
+    return next((step.name for step in steps if _is_sure_to_ask(step, passed)), None)
+
+
+def _is_sure_to_ask(step: Step, passed: Container[str]) -> bool:
+    return isinstance(step, GateStep) and step.when is None and step.name not in passed
 
 
 def of_action(step: ActionStep, args: Data) -> ShownWrite:

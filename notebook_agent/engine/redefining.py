@@ -18,6 +18,13 @@ def first_changed_ahead(old: Steps, done: int, steps: Steps) -> int | None:
     return None if first_change(old[done:], steps[done:]) is None else done
 
 
+def can_follow(state: State, start: int, steps: Steps) -> bool:
+    """Whether a waiting run could take `steps` from its request on, and would then be able to go on from `start`."""
+    old, at = state.definitions, len(state.done)
+    is_in_place = first_changed_ahead(old[: at + 1], at + 1, steps[: at + 1]) is None
+    return is_in_place and old[at].type == steps[at].type and first_change(old[start:at], steps[start:at]) is None
+
+
 def mended(state: State, steps: Steps, again: bool = False) -> tuple[StepOutline, ...]:
     """The run's definitions. After a failure, the steps that remain have their code as it is now.
 

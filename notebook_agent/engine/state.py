@@ -46,6 +46,7 @@ from notebook_agent.engine.events import (
     Resolved,
     Retried,
     Rewound,
+    RewriteFailed,
     Spawned,
     Spoke,
     Started,
@@ -60,7 +61,7 @@ _ENDED: dict[type[Event], Status] = {Completed: "completed", Stopped: "skipped",
 # These change how the run stands as a whole. Every other event belongs to the attempt that counts.
 _OF_THE_RUN = frozenset({
     Started, Defined, ModelCallBegan, ReadBegan, WriteBegan, Paced, Named, Labelled, Endorsed, Rewound, Retried,
-    Reopened, EditJudged, Resolved,
+    Reopened, RewriteFailed, EditJudged, Resolved,
 })  # fmt: skip
 _UNSTARTED = Started(id="", name="")
 
@@ -147,6 +148,12 @@ class State:
         return self.ending if isinstance(self.ending, Failed) else None
 
     @property
+    def failed_rewrite(self) -> RewriteFailed | None:
+        """Why the last answer to the open request was not taken, if it asked for a rewrite that failed."""
+        latest = (event for event in reversed(self.events) if isinstance(event, Decided | RewriteFailed))
+        return last if self.pending and isinstance(last := next(latest, None), RewriteFailed) else None
+
+    @property
     def referred(self) -> Referred | None:
         """The refused reply that the run's data holds. Until a person has corrected it, no step may run but a gate."""
         return last if self.done and isinstance(last := self.done[-1].event, Referred) else None
@@ -193,6 +200,10 @@ class State:
                 self.requests -= 1  # What follows shows nothing that the expired request did not.
                 self.was_reopened = True
                 self._refold(self.current[:-3])  # Without the request, its expiry and the end of the run.
+            case RewriteFailed():
+                self.requests -= 1
+                adjusted = max(n for n, each in enumerate(self.current) if isinstance(each, Decided))
+                self._refold(self.current[: adjusted - 1])  # Without the request, and all that came of its answer.
             case EditJudged():
                 *earlier, decided = self.current
                 assert isinstance(decided, Decided)

@@ -14,7 +14,7 @@ from notebook_agent.base import extras
 from notebook_agent.base.values import digest
 from notebook_agent.base.wording import count
 from notebook_agent.definitions.parts import Notices
-from notebook_agent.engine.events import Reopened, of_type
+from notebook_agent.engine.events import Decided, Reopened, of_type
 from notebook_agent.errors import Error
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.family import FamilySession
@@ -94,11 +94,18 @@ def _address_id(service: Any) -> str:
 def _notice_id(run: FamilySession, service: str) -> str:
     """Return the id of the notice that tells this service of the run's present wait.
 
-    A rewrite, an edit or a new warning is the same wait. A request that was reopened is a new one.
+    A rewrite or a new warning is the same wait. It is a new one if it was reopened, or follows an approval, as when a
+    gate asks again. So it is after an edit that undoes an approval towards a quorum.
     """
-    asked = run.state.pending
+    state, asked = run.state, run.state.pending
     assert asked is not None
-    return digest([asked.step, asked.before, asked.proposal, len(of_type(Reopened, run.state.events)), service])[:16]
+    endorsed = {each.counts_for for each in state.endorsements}
+    approvals = [
+        *(each for each in of_type(Decided, state.events) if each.action == "approve"),
+        *(each for each in state.endorsements if each.approval.edit and each.approval.request.id in endorsed),
+    ]
+    wait = [asked.step, asked.before, asked.proposal, len(of_type(Reopened, state.events)), service]
+    return digest([*wait, len(approvals)] if approvals else wait)[:16]
 
 
 def _message(waiting: list[FamilySession], link: str | None) -> tuple[str, str]:

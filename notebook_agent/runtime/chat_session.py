@@ -17,8 +17,8 @@ from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.conversation import Conversation, ProposalState
 from notebook_agent.engine.driver import Source, drive
 from notebook_agent.engine.events import Decided, Event, Heard, Started, of_type
-from notebook_agent.errors import CheckFailed, DecisionError, Place, RunFailed, UsageError
-from notebook_agent.runtime import environment, interrupts
+from notebook_agent.errors import CheckFailed, DecisionError, NotTaken, Place, RunFailed, UsageError
+from notebook_agent.runtime import environment, interrupts, obstacles
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.offline import golden, golden_rules, matching
 from notebook_agent.runtime.offline.golden_rules import Played
@@ -200,15 +200,21 @@ class ChatSession(Session):
     def reject(self, proposal: str, reason: str, via: str) -> None:
         self.record_decision(proposal, self.choice("skip", via, reason))
 
+    def agent_to_apply(self, proposal: ProposalState) -> Agent:
+        """Return the agent that can apply this proposal, or raise what is in the way."""
+        with obstacles.refusing(self):
+            self._refuse_restricted(agent := self.agent())
+        if (tool := agent.tools.get(proposal.tool)) is None or not is_same_code(proposal.made.code, tool.code):
+            cause = f"The code of {proposal.tool} has changed since it was proposed, so the proposal still waits."
+            raise NotTaken(cause, next_step="Reject it and ask the agent again, or have the code put back.")
+        return agent
+
     def _approve(self, proposal_id: str, via: str, text: str = "") -> ProposalState:
-        with interrupts.explained(self._after_interrupt), self.held() as state:
+        with obstacles.without_commands(self), interrupts.explained(self._after_interrupt), self.held() as state:
             commands.find_request(state, proposal_id)
             proposal = self.conversation.proposals[proposal_id]
             self._refuse_in_doubt()
-            self._refuse_restricted(agent := self.agent())
-            if (tool := agent.tools.get(proposal.tool)) and not is_same_code(proposal.made.code, tool.code):
-                cause = f"the code of {proposal.tool} has changed since it was proposed."
-                raise DecisionError(cause, next_step="Ask the agent again.")
+            agent = self.agent_to_apply(proposal)
             self.record_decision(proposal_id, self.choice("approve", via, text))
             self._apply_confirmed(agent)
         return proposal

@@ -53,7 +53,7 @@ def _goes_on(run: RunSession) -> bool:
 
 
 @contextmanager
-def after(what: str, run: str = "the run") -> Iterator[None]:
+def after(what: str, run: str = "the run", in_notebook: bool = False) -> Iterator[None]:
     """Reword an error in here to say that `what` is recorded, but the run did not go on.
 
     It must not read as if `what` had been refused.
@@ -64,7 +64,7 @@ def after(what: str, run: str = "the run") -> Iterator[None]:
         place = f"{error.place}: " if error.place else ""
         next_step = (
             "It goes on at the next resume, in the notebook that defines it."
-            if isinstance(error, UnknownName)
+            if in_notebook or isinstance(error, UnknownName)
             else error.next_step
         )
         later = type(error)(f"{what} is recorded, but {run} did not go on: {place}{error.cause}", next_step=next_step)

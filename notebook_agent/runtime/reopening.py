@@ -7,6 +7,9 @@ from functools import partial
 from typing import NamedTuple
 
 from notebook_agent.engine import reopening
+from notebook_agent.engine.events import Event
+from notebook_agent.engine.safety import quorum
+from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, DecisionError, Error
 from notebook_agent.runtime import announcing
 from notebook_agent.runtime.run_session import RunSession
@@ -38,19 +41,33 @@ def reopen(runs: list[RunSession], via: str) -> Reopening:
 
     It needs only the project's settings, so a terminal can reopen a run that a notebook defines.
     """
-    outcome, context = Reopening([], []), runs[0].context
-    patience, parents = context.workspace.settings.timeouts.get("operator_approval"), _gathered_by(runs)
+    outcome, parents = Reopening([], []), _gathered_by(runs)
     for run in runs:
-        world, meter = run.world(patience), run.person(via)
-        command = partial(reopening.reopen, world=world, meter=meter, gathered_by=parents.get(run.id))
         try:
-            run.apply(partial(command, newer=_newer_run(run)))
+            run.apply(partial(_reopened, run, via, parents.get(run.id)))
         except (Busy, DecisionError) as error:
             outcome.refused.append(error)
         else:
             outcome.reopened.append(run)
     announcing.announce(outcome.reopened)
     return outcome
+
+
+def can_reopen(run: RunSession) -> bool:
+    """Whether this person could reopen the run's expired request."""
+    try:
+        _reopened(run, "", _gathered_by([run]).get(run.id), run.state)
+    except DecisionError:
+        return False
+    return True
+
+
+def _reopened(run: RunSession, via: str, gathered_by: str | None, state: State) -> list[Event]:
+    # Whoever has the project could run the key again anyway, so only a reviewer must be an approver.
+    if run.reviewer and (asked := reopening.expired_request(state)):
+        quorum.refuse_unless_approver(state, asked, run.reviewer)
+    world = run.world(run.context.workspace.settings.timeouts.get("operator_approval"))
+    return reopening.reopen(state, world, run.person(via), _newer_run(run), gathered_by)
 
 
 def _newer_run(run: RunSession) -> str | None:

@@ -10,7 +10,7 @@ from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.wording import as_sentence, suggest
 from notebook_agent.definitions.changes import step_sentences
 from notebook_agent.definitions.outline import first_change
-from notebook_agent.engine import commands, judging, redefining
+from notebook_agent.engine import asking, commands, judging, redefining
 from notebook_agent.engine.driver import drive
 from notebook_agent.engine.events import Asked, Decided, Defined, Event, Failed, Started
 from notebook_agent.engine.requests import Choice
@@ -44,6 +44,8 @@ class RunSession(FamilySession):
         A live run reaches the store with its first hold.
         """
         session = cls(setup.context, start.id, start.live, is_new=True)
+        if start.live and setup.uses_cells:
+            start = replace(start, uses_cells=True)
         session.journal.record([start, Defined(steps=setup.steps)])
         session.journal.record(commands.take_names(session.state, setup.named))
         return session
@@ -106,6 +108,7 @@ class RunSession(FamilySession):
             self.halted,
             self.context.child_runs(self, setup, how),
         )
+        self.journal.record(commands.take_back_failed_rewrite(self.state))
         if not (isinstance(source, FixtureSource) and source.playbacks):
             return
         if misses := golden_rules.agent_misses(setup.pipeline, self.state, source):
@@ -175,16 +178,36 @@ class RunSession(FamilySession):
             return
         at = redefining.first_changed_ahead(state.definitions, len(state.done), setup.steps)
         if self.live and at is not None:
-            old, new = ([step.content for step in steps[at:]] for steps in (state.definitions, setup.steps))
-            changes = step_sentences(old, new) or ["a helper or a constant that its code uses"]
             raise ProjectError(
                 f"run {self.id} cannot go on, because what remains of it has changed since it started: "
-                f"{'; '.join(changes)}.",
+                f"{self.changes_from(at, setup)}.",
                 next_step=f"Put the definitions back, or take the new ones with `step NAME --run {self.id}`, "
                 "or start a new run.",
             )
         self.journal.record(commands.take_definitions(state, setup.steps))
         setup.refuse_unready(len(state.done))
+
+    def changes_from(self, at: int, setup: RunSetup) -> str:
+        """Return in words how the setup's steps differ from the run's, from this place on."""
+        old, new = ([step.content for step in steps[at:]] for steps in (self.state.definitions, setup.steps))
+        return "; ".join(step_sentences(old, new)) or "a helper or a constant that its code uses"
+
+    def ask_under_new_definitions(self) -> bool:
+        """Take the present definitions from the open request on, and ask it anew. False if they are the same."""
+        with self.held() as state:
+            setup, at = self.setup(), len(state.done)
+            if not state.pending or redefining.first_changed_ahead(state.definitions, at, setup.steps) is None:
+                return False
+            if not redefining.can_follow(state, at, setup.steps):
+                cause = f'the steps of "{self.name}" up to its request are no longer the same, so nothing was reopened.'
+                raise DecisionError(cause, next_step="Run or map it again with the same key.")
+            setup.refuse_unready(at)
+            try:
+                anew = asking.ask_under(setup.pipeline, state, self.world(setup.patience))
+            except Unfit as error:
+                raise DecisionError(as_sentence(str(error)), next_step="Nothing was reopened.") from None
+            self.journal.record([*commands.take_definitions(state, setup.steps), *anew])
+            return True
 
     def after_decision(self, asked: Asked, setup: RunSetup) -> None:
         with self.held() as state:

@@ -53,6 +53,7 @@ class RunSetup:
     variant: Variant = ()
     shared_calls: SharedCalls | None = None
     is_experiment: bool = False  # `using` has changed it, or its parent.
+    uses_cells: bool = False  # It, or its parent, is not wholly in the project's files.
     keys: frozenset[str] = frozenset()  # Of the rows or items that it is for.
     parent_keys: frozenset[str] = frozenset()  # Of the rows of their parent's batch.
     batch: BatchMemory = field(default_factory=BatchMemory)
@@ -63,7 +64,8 @@ class RunSetup:
         settings = context.workspace.settings
         steps = outline.pipeline_content(pipeline, settings)
         limits = outline.reply_limits(settings)
-        return cls(context, pipeline, settings, steps, limits, variant=variant, is_experiment=bool(variant))
+        setup = cls(context, pipeline, settings, steps, limits, variant=variant, is_experiment=bool(variant))
+        return replace(setup, uses_cells=context.workspace.uses_cells(name))
 
     @cached_property
     def named(self) -> Named:

@@ -47,6 +47,7 @@ KINDS: dict[str, type[Event]] = {
     "decided": events.Decided,
     "endorsed": events.Endorsed,
     "reopened": events.Reopened,
+    "rewrite_failed": events.RewriteFailed,
     "heard": events.Heard,
     "spoke": events.Spoke,
     "calling": events.Calling,

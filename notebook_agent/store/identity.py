@@ -8,7 +8,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from notebook_agent.base import files, limits
-from notebook_agent.errors import ProjectError, StoreError
+from notebook_agent.errors import ProjectError, StoreError, UnlistedStore
 from notebook_agent.store.database import Database
 from notebook_agent.store.location import FOLDER
 from notebook_agent.store.transaction import Reader, Transaction
@@ -36,7 +36,7 @@ def refuse_unlisted(database: Database) -> None:
 
 def _refuse_unless_among(listed: list[str], reader: Reader) -> None:
     if listed and _own_id(reader) not in listed:
-        raise StoreError(
+        raise UnlistedStore(
             "this project has made writes from another store, so the one here does not know what has been sent.",
             file=LIST,
             next_step=f"Work where that store is, or name its {FOLDER} folder under `store:` in the config. If this "

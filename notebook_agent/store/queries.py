@@ -103,11 +103,18 @@ def openings(database: Database) -> Iterator[tuple[str, Started | Heard]]:
                 yield run, event
 
 
+_WAS_TAKEN = (
+    "coalesce((SELECT later.kind FROM events AS later WHERE later.run = events.run AND later.seq > events.seq "
+    "AND later.kind IN ('decided', 'rewrite_failed') ORDER BY later.seq LIMIT 1), '') != 'rewrite_failed'"
+)
+
+
 def decisions(database: Database, most: int = -1, before: float | None = None) -> list[Decision]:
     """Return the last `most` decisions, oldest first, with the approvals that were short of a quorum."""
     rows = database.read(
         "SELECT run, name, format, events.kind, events.step, at, body FROM events JOIN runs ON runs.id = run "
-        "WHERE events.kind IN ('decided', 'endorsed') AND at < coalesce(?, 1e99) ORDER BY at DESC, seq DESC LIMIT ?",
+        f"WHERE events.kind IN ('decided', 'endorsed') AND {_WAS_TAKEN} AND at < coalesce(?, 1e99) "
+        "ORDER BY at DESC, seq DESC LIMIT ?",
         (before, most),
     )
     found, unpacker = [], Unpacker(database)

@@ -34,7 +34,7 @@ from notebook_agent.engine.safety import record, rows, writes
 from notebook_agent.engine.safety.record import Footprint, Record
 from notebook_agent.engine.safety.verdicts import Allow, Duplicate, Hold, Verdict
 from notebook_agent.engine.state import State
-from notebook_agent.errors import Busy, Overtaken, Raced, StoreError
+from notebook_agent.errors import Busy, Overtaken, Raced, StoreError, UnlistedStore
 from notebook_agent.store import claims, codec, deferred_calls, families, identity, ledger, payloads, records, replies
 from notebook_agent.store.database import Database
 from notebook_agent.store.event_log import EventLog
@@ -318,7 +318,7 @@ class RunStore:
                     self._database.write(self._lease.release)
                 raise
             except BaseException as error:
-                if not isinstance(error, StoreError):
+                if isinstance(error, UnlistedStore) or not isinstance(error, StoreError):
                     with suppress(StoreError):
                         self._commit(lambda _: None, lets_go=True)
                 raise

@@ -12,9 +12,9 @@ from notebook_agent.base.values import Data, clean
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Action
-from notebook_agent.engine.events import Asked, of_type
+from notebook_agent.engine.events import Asked, Stopped, of_type
 from notebook_agent.errors import DecisionError, UsageError
-from notebook_agent.runtime import environment, many_decisions, spent_keys
+from notebook_agent.runtime import environment, many_decisions, obstacles, spent_keys
 from notebook_agent.tables import corrections, result_frame, step_values
 from notebook_agent.tables.cells import listed
 from notebook_agent.tables.mapper import Mapper
@@ -68,9 +68,11 @@ def pending(mapper: Mapper) -> pd.DataFrame:
 
 def decide(mapper: Mapper, frame: pd.DataFrame) -> BaseException | None:
     """Record every decision, and then go on with those rows. Returns the fault that stopped that, if any."""
-    decisions, setup = _Reader(mapper).read(frame), mapper.setup()
-    if any(decision.prepared.choice.action == "approve" for decision in decisions) and mapper.live:
-        setup.refuse_restricted()
+    decisions = _Reader(mapper).read(frame)
+    ends_all = all(isinstance(decision.prepared.events[-1], Stopped) for decision in decisions)
+    setup = None if ends_all else mapper.setup()  # A skip needs no code.
+    if setup and mapper.live:
+        obstacles.refuse_blocked_rows(setup, [(prepared.session, prepared.choice) for _, prepared in decisions])
     # All are recorded before any row goes on, so that none is lost if the batch then stops.
     refusals = many_decisions.record([decision.prepared for decision in decisions])
     for session, refusal in refusals.items():
@@ -78,7 +80,12 @@ def decide(mapper: Mapper, frame: pd.DataFrame) -> BaseException | None:
     decided = [row for row, prepared in decisions if prepared.session not in refusals]
     for row in decided:
         row.error = None
-    return mapper.work(decided, setup, lambda row: mapper.resume(row, setup))
+    fault = mapper.work(decided, setup, lambda row: mapper.resume(row, setup) if setup else None)
+    adjusted = (prepared.session for _, prepared in decisions if prepared.choice.action == "adjust")
+    if failed := [failure for session in adjusted if (failure := session.state.failed_rewrite)]:
+        drafts = count(len(failed), "draft")
+        environment.say(f"{drafts} could not be rewritten, and will wait as before: {failed[0].fault.message}")
+    return fault
 
 
 class _Reader:

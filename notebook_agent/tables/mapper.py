@@ -241,11 +241,13 @@ class Mapper:
         else:
             self._stop(str(error) or type(error).__name__, error)
 
-    def work(self, chosen: Sequence[Row], setup: RunSetup, work_on: Callable[[Row], None]) -> BaseException | None:
+    def work(
+        self, chosen: Sequence[Row], setup: RunSetup | None, work_on: Callable[[Row], None]
+    ) -> BaseException | None:
         """Work on each row, and send what that has queued. Returns the fault to raise, if there is one."""
         self.stopped, self._fault, self._first_new = "", None, []
         self._for_each(chosen, work_on)
-        queue = setup.shared_calls.queue if setup.shared_calls else None
+        queue = setup.shared_calls.queue if setup and setup.shared_calls else None
         if queue and self._fault is None and self.stopped != _INTERRUPTED:
             queue.submit()
             if fault := queue.trouble:

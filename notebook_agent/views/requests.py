@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from notebook_agent.base.file_value import File
-from notebook_agent.base.values import Data, Frame, preview, same
+from notebook_agent.base.values import Data, Frame, brief, preview, same
 from notebook_agent.base.wording import as_sentence, printable
 from notebook_agent.engine.commands import PAST_TENSE
-from notebook_agent.engine.event_fields import ShownWrite
+from notebook_agent.engine.event_fields import Revision, ShownWrite
 from notebook_agent.engine.events import Asked, Decided, of_type
 from notebook_agent.engine.planned_writes import OTHER_ARGUMENTS
 from notebook_agent.engine.state import State
@@ -17,11 +17,47 @@ from notebook_agent.views import file_previews, html
 _CHANGED = "This write has no approval as it now stands: its arguments, its code or its gate have changed."
 _REPEATS = "You said --again, so approving makes this write even if it has happened before."
 _EDITED = "The draft was edited after this gate approved it, so the gate asks again."
+_MOST_QUOTED = 80
 
 
 def warnings(asked: Asked) -> list[str]:
     why = {_CHANGED: asked.before and not asked.told, _REPEATS: asked.repeats, _EDITED: asked.follows_edit}
-    return [*_refusal(asked), *asked.warnings, *(text for text, applies in why.items() if applies)]
+    revised = [_revised(revision) for revision in asked.revisions if revision.gate != asked.step]
+    return [*_refusal(asked), *asked.warnings, *revised, *(text for text, applies in why.items() if applies)]
+
+
+def _revised(revision: Revision) -> str:
+    who, changed = revision.who or "Somebody", changed_fields(revision.before, revision.after)
+    if revision.asked_for:
+        return f'{who} had the draft rewritten at "{revision.gate}", after this gate approved it.'
+    said = (f"{name or 'the draft'}{_from_to(old, new)}" for name, (old, new) in changed.items())
+    return f'{who} changed {", and ".join(said)} at "{revision.gate}".'
+
+
+def _from_to(old: Any, new: Any) -> str:
+    """Return the two values, or nothing if they are too long for a sentence."""
+    is_short = max(len(preview(old)), len(preview(new))) <= _MOST_QUOTED
+    return f" from {brief(old)} to {brief(new)}" if is_short else ""
+
+
+def changed_fields(old: Any, new: Any) -> dict[str, tuple[Any, Any]]:
+    """Return the old and the new value of each field that differs. A draft with no fields has one, with no name."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        old, new = {"": old}, {"": new}
+    pairs = {name: (old.get(name, ""), new.get(name, "")) for name in new | old}
+    return {name: pair for name, pair in pairs.items() if not same(*pair)}
+
+
+def revision_title(revision: Revision) -> str:
+    who = revision.who or "somebody"
+    return f"What the rewrite for {who} changed" if revision.asked_for else f"What {who} changed"
+
+
+def without_writes(asked: Asked) -> str:
+    """Return what follows an approval, for a request that shows no write."""
+    if asked.next_gate:
+        return f'Approving passes it on to "{asked.next_gate}". Nothing is written before that gate approves too.'
+    return "No write follows this gate."
 
 
 def _refusal(asked: Asked) -> list[str]:
@@ -33,10 +69,10 @@ def _refusal(asked: Asked) -> list[str]:
 
 
 def panel_line(state: State, asked: Asked) -> str:
-    """Who must approve, and who has."""
-    if not (asked.panel.approvers and state.start.live):
-        return ""
-    said = [f"It needs the approval of {asked.panel}."]
+    """Who must approve, who has, and whether a rewrite has failed."""
+    said = ["A rewrite was asked for and failed, so this draft is unchanged."] if state.failed_rewrite else []
+    if asked.panel.approvers and state.start.live:
+        said.append(f"It needs the approval of {asked.panel}.")
     for each in (each for each in state.endorsements if each.counts_for == asked.id):
         did = "edited and approved it" if each.approval.edit else "approved it"
         said.append(
@@ -88,6 +124,8 @@ def as_html(asked: Asked, before: Any = None, data: Data | None = None) -> html.
         if before is not None:
             changed = html.dim("The rewrite is the same.") if same(before, draft) else html.changes(before, draft)
             parts.append(html.fold(["What the rewrite changed"], changed, unfolded=True))
+    for revision in asked.revisions:
+        parts += [html.heading(revision_title(revision)), html.changes(revision.before, revision.after)]
     for write in asked.writes:
         terms = write_terms(write)
         parts.append(html.heading(write_title(write), html.dim(f" ({terms})") if terms else ""))
@@ -98,7 +136,7 @@ def as_html(asked: Asked, before: Any = None, data: Data | None = None) -> html.
         if write.preview is not None:
             parts += [html.heading("What it applies"), html.value(write.preview, None)]
     if not asked.writes:
-        parts.append(html.tag("div", html.dim("No write follows this gate.")))
+        parts.append(html.tag("div", html.dim(without_writes(asked))))
     words, files = html.tag("div", *parts), file_previews.of_request(asked, data)
     return file_previews.beside(words, files) if files else words
 
@@ -130,6 +168,9 @@ def as_text(asked: Asked) -> str:
     lines = [warning.replace("\n", "\n| ") for warning in warnings(asked)]
     if asked.draft is not None:
         lines += ["Draft:", *_lines(asked.draft, "  ")]
+    for revision in asked.revisions:
+        before = {name or "draft": old for name, (old, _) in changed_fields(revision.before, revision.after).items()}
+        lines += [f"{revision_title(revision)}, as it was before:", *_lines(before, "  ")]
     for write in asked.writes:
         terms = write_terms(write)
         lines += [f"{write_title(write)}{f' ({terms})' if terms else ''}:", *_lines(write_arguments(write), "  ")]

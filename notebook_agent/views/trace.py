@@ -39,7 +39,7 @@ from notebook_agent.engine.events import (
     Spawned,
     Spoke,
     WriteBegan,
-    of_type,
+    decisions_taken,
 )
 
 COLUMNS = {
@@ -82,7 +82,7 @@ def rows(events: Sequence[Event], types: Mapping[str, str], name: str = "", is_d
     `types` gives each step's type, and `name` stands for the step in a chat.
     """
     events = _one_for_each_pass([event for event in events if not isinstance(event, Paced | Defined | Named)])
-    decided = {event.request.id for event in of_type(Decided, events)}
+    decided = {event.request.id for event in decisions_taken(events)}
     attempts: Counter[tuple[str, str]] = Counter()
     found: list[TraceRow] = []
     message = None

@@ -213,7 +213,7 @@ def test_resolving_a_write_frees_every_name(room):
 def test_a_run_that_waits_through_a_rename_sends_once_after_a_new_approval(room):
     waiting = room.run()
     room.folder.cli("rename mail send post")
-    with pytest.raises(na.ProjectError, match="cannot go on"):
+    with pytest.raises(na.ProjectError, match="has changed since it asked"):
         approve(waiting)
     again = room.run()
     assert (again.status, room.sent) == ("waiting", [])

@@ -113,10 +113,10 @@ def test_expiry_never_approves(tickets, monkeypatch):
     assert (run.status, tickets.outbox()) == ("skipped", [])
 
 
-def test_changed_code_records_the_decision_refuses_to_resume_and_asks_again(tickets):
+def test_changed_code_refuses_the_decision_and_a_step_asks_again(tickets):
     run = start(tickets)
     tickets.edit("actions.py", "To:", "Bcc:")
-    with pytest.raises(na.ProjectError, match="decision is recorded.*step send: its code changed"):
+    with pytest.raises(na.ProjectError, match="step send: its code changed. Nothing was done"):
         run.approve()
     with pytest.raises(na.ApprovalPending):
         run.step("send")

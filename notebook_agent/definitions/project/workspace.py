@@ -216,6 +216,25 @@ class Workspace:
         self._linked[name] = subject, used
         return subject
 
+    def uses_cells(self, name: str) -> bool:
+        """Whether this process has any part of the pipeline from a cell or from `define`, and not from a file."""
+        try:
+            subject = self.subject(name)
+        except ProjectError:
+            return name in self.cells["pipeline"]
+        family = list(subject.family()) if isinstance(subject, Pipeline) else []
+        steps = [step for pipeline in family for step in pipeline.steps]
+        named = {
+            "pipeline": [pipeline.name for pipeline in family],
+            "skill": [step.skill for step in steps if isinstance(step, AiStep)],
+            "agent": [step.agent.name for step in steps if step.agent],
+        }
+        return any(each in self.cells[kind] for kind, names in named.items() for each in names) or any(
+            found != (self.modules.models.get(used) if kind == "model" else self.modules.functions.get((kind, used)))
+            for kind, used, found in self._linked[name][1]
+            if found
+        )
+
     def _link(self, name: str, used: list[Any], parents: tuple[str, ...] = ()) -> Subject:
         if name in self.all("agent"):
             return self._link_agent(self.all("agent")[name], used)

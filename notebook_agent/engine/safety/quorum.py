@@ -12,6 +12,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from notebook_agent.base.values import same
+from notebook_agent.engine.event_fields import Revision
 from notebook_agent.engine.events import Asked, Decided, Endorsed, Event
 from notebook_agent.engine.safety import notices
 from notebook_agent.engine.state import State
@@ -26,13 +27,21 @@ def has_approved(state: State, asked: Asked, who: str | None) -> bool:
     return (who or "").casefold() in map(str.casefold, approved_by(state, asked))
 
 
-def refuse_unless_allowed(state: State, decided: Decided) -> None:
-    asked, who = decided.request, decided.meter.who
-    if state.start.live and not asked.panel.includes(who):
+def may_answer(state: State, asked: Asked, who: str | None) -> bool:
+    return not state.start.live or asked.panel.includes(who)
+
+
+def refuse_unless_approver(state: State, asked: Asked, who: str | None) -> None:
+    if not may_answer(state, asked, who):
         raise NotAllowed(
             f'{who} is not an approver of "{asked.step}", so nothing was done.',
             next_step=f"Ask {' or '.join(asked.panel.approvers)}.",
         )
+
+
+def refuse_unless_allowed(state: State, decided: Decided) -> None:
+    asked, who = decided.request, decided.meter.who
+    refuse_unless_approver(state, asked, who)
     if decided.action == "approve" and decided.edit is None and has_approved(state, asked, who):
         raise NotAllowed(f"{who} has approved this already.", next_step=f"It needs {asked.panel}.")
 
@@ -65,5 +74,6 @@ def _with_edit(state: State, decided: Decided) -> Asked:
         writes=decided.writes,
         drafted=replace(asked.drafted, output=edit.value),
         edit=None if same(whole.original, whole.value) else whole,
+        revisions=(*asked.revisions, Revision(asked.step, decided.meter.who, edit.original, edit.value)),
     )
     return notices.as_request(shown, state, ())

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import cast
 
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable
+from notebook_agent.errors import NotTaken
 from notebook_agent.runtime.chat_session import ChatSession
+from notebook_agent.ui.cards import request
 from notebook_agent.ui.cards.messages import Decide
 from notebook_agent.ui.cards.presenter import Presenter
 from notebook_agent.ui.cards.proposals import Proposals
@@ -21,7 +24,7 @@ class ProposalCard(Presenter):
     def __init__(self, session: ChatSession, proposal: str, via: str) -> None:
         super().__init__()
         self._session, self._id, self._proposals = session, proposal, Proposals(session, via)
-        self._view = self._proposals.view(proposal)
+        self._read()
 
     def state(self) -> CardState:
         view = self._view
@@ -58,4 +61,11 @@ class ProposalCard(Presenter):
 
     def _read(self) -> None:
         self._session.look()
-        self._view = self._proposals.view(self._id)
+        view = self._proposals.view(self._id)
+        if view.status == "pending":
+            try:
+                self._session.agent_to_apply(self._session.conversation.proposals[self._id])
+            except NotTaken as why:
+                offer = request.Offer(("skip",), note=printable(str(why)))
+                view = replace(view, request=request.with_offer(view.request, offer))
+        self._view = view

@@ -10,7 +10,7 @@ from typing import Any, Protocol, cast
 from notebook_agent.api.run_control import RunControl
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import count, printable
-from notebook_agent.engine.events import Decided, Endorsed, Labelled
+from notebook_agent.engine.events import Endorsed, Labelled, decisions_taken
 from notebook_agent.errors import DecisionError, Error, UsageError
 from notebook_agent.runtime import announcing, environment, staging
 from notebook_agent.runtime.run_session import RunSession
@@ -271,7 +271,8 @@ class Queue(Presenter):
 def _answers(row: Row) -> int:
     """How often a person has answered in this run. An expiry is nobody's answer."""
     events = row.session.state.events
-    return sum(each.meter.source == "person" for each in events if isinstance(each, Decided | Endorsed | Labelled))
+    answers = [*decisions_taken(events), *(each for each in events if isinstance(each, Endorsed | Labelled))]
+    return sum(each.meter.source == "person" for each in answers)
 
 
 def _urgency(row: Row) -> int:

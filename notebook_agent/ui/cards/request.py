@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypedDict, cast
 
 from notebook_agent.base.values import Data, as_text, preview, same
@@ -11,9 +11,11 @@ from notebook_agent.base.wording import printable
 from notebook_agent.engine.commands import PAST_TENSE
 from notebook_agent.engine.event_fields import Action, ShownWrite
 from notebook_agent.engine.events import Asked, Decided, ModelOutput, of_type
+from notebook_agent.engine.reopening import expired_request
+from notebook_agent.engine.safety import quorum
 from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError
-from notebook_agent.runtime import spent_keys
+from notebook_agent.runtime import reopening, spent_keys
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.ui.cards import fields
@@ -32,10 +34,26 @@ class WriteView:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """What a rewrite did to one field, as runs of words."""
+    """What a rewrite or an edit did to one field, as runs of words."""
 
     name: str
     words: list[word_changes.Words]
+
+
+@dataclass(frozen=True, slots=True)
+class RevisionView:
+    title: str
+    changes: list[Change]
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """What the person at this screen can do with a request. The server refuses all else."""
+
+    actions: tuple[Action, ...] = ()
+    needs_edit: bool = False  # They can approve only an edit of it.
+    can_reopen: bool = False
+    note: str = ""  # Who must approve, who has, and why this person cannot.
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,17 +61,21 @@ class RequestView:
     id: str
     step: str
     is_proposal: bool
-    actions: tuple[Action, ...]
+    actions: tuple[Action, ...]  # This, the next two and `panel` are the `Offer`.
+    needs_edit: bool
+    can_reopen: bool
     warnings: list[str]
     about: Shown | None  # What the model was asked about.
     prompt: str
     draft: Shown | None
     fields: tuple[fields.Field, ...]  # Empty if the draft cannot be edited.
     changes: list[Change] | None  # None unless the draft is a rewrite.
+    revisions: list[RevisionView]  # What other people have done to the draft.
     writes: list[WriteView]
+    without_writes: str  # What follows an approval, if no write does.
     files: list[str]  # Names. Their pages are fetched.
     expires_at: float | None
-    panel: str  # Who must approve, and who has.
+    panel: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,22 +98,48 @@ def view(session: RunSession | ChatSession, asked: Asked, layout: Layout | None 
     state, layout, draft = session.state, layout or Layout(), asked.drafted
     prompt = _prompt(state, asked)
     about, before = _about(state, prompt), requests.earlier_draft(state, asked)
-    can_rewrite = draft is not None and draft.adjusted < draft.max_adjust
+    offered = offer(session, asked)
     return RequestView(
         id=asked.id,
         step=asked.step,
         is_proposal=asked.proposal is not None,
-        actions=("approve", "adjust", "skip") if can_rewrite else ("approve", "skip"),
+        actions=offered.actions,
+        needs_edit=offered.needs_edit,
+        can_reopen=offered.can_reopen,
         warnings=_warnings(session, asked),
         about=layout.show(about) if about else None,
         prompt=printable(prompt),
         draft=None if asked.draft is None else layout.show(asked.draft),
-        fields=fields.of_draft(draft) if draft else (),
+        fields=fields.of_draft(draft) if draft and offered.actions else (),
         changes=None if before is None else _changes(before, asked.draft),
+        revisions=[
+            RevisionView(printable(requests.revision_title(each)), _changes(each.before, each.after))
+            for each in asked.revisions
+        ],
         writes=[_write(write, asked, layout) for write in asked.writes],
+        without_writes=printable(requests.without_writes(asked)),
         files=[printable(file.name) for file in file_previews.of_request(asked, state.data)],
         expires_at=asked.expires_at,
-        panel=printable(requests.panel_line(state, asked)),
+        panel=offered.note,
+    )
+
+
+def offer(session: RunSession | ChatSession, asked: Asked) -> Offer:
+    state, who, draft = session.state, session.person("").who, asked.drafted
+    note = printable(requests.panel_line(state, asked))
+    has_expired = (expired := expired_request(state)) is not None and expired.id == asked.id
+    can_reopen = has_expired and isinstance(session, RunSession) and reopening.can_reopen(session)
+    if not quorum.may_answer(state, asked, who):
+        return Offer(can_reopen=can_reopen, note=f"{note} You are not one of its approvers.")
+    can_rewrite = draft is not None and draft.adjusted < draft.max_adjust
+    actions: tuple[Action, ...] = ("approve", "adjust", "skip") if can_rewrite else ("approve", "skip")
+    is_refused = draft is not None and bool(draft.refusal) and asked.edit is None
+    return Offer(actions, is_refused or quorum.has_approved(state, asked, who), can_reopen, note)
+
+
+def with_offer(shown: RequestView, offered: Offer) -> RequestView:
+    return replace(
+        shown, actions=offered.actions, needs_edit=offered.needs_edit, can_reopen=offered.can_reopen, panel=offered.note
     )
 
 
@@ -184,10 +232,7 @@ def _write(write: ShownWrite, asked: Asked, layout: Layout) -> WriteView:
 
 
 def _changes(old: Any, new: Any) -> list[Change]:
-    if not (isinstance(old, dict) and isinstance(new, dict)):
-        old, new = {"": old}, {"": new}
-    pairs = {name: (old.get(name, ""), new.get(name, "")) for name in new | old}
-    return [_change(name, *pair) for name, pair in pairs.items() if not same(*pair)]
+    return [_change(name, *pair) for name, pair in requests.changed_fields(old, new).items()]
 
 
 def _change(name: str, old: Any, new: Any) -> Change:

@@ -10,10 +10,11 @@ from typing import Literal, cast
 from notebook_agent.api.run_control import RunControl
 from notebook_agent.base.values import Data, preview
 from notebook_agent.base.wording import printable, shorten
-from notebook_agent.engine.events import Asked, Decided, of_type
+from notebook_agent.engine.events import Asked, Decided, decisions_taken
 from notebook_agent.engine.reopening import expired_request
 from notebook_agent.engine.stream import MessageDelta
 from notebook_agent.errors import DecisionError, UsageError
+from notebook_agent.runtime import obstacles
 from notebook_agent.ui.cards import request
 from notebook_agent.ui.cards.messages import Decide, StepQuery
 from notebook_agent.ui.cards.presenter import Bundle, Presenter
@@ -22,6 +23,7 @@ from notebook_agent.ui.cards.states import CardState, StepResult, StepView
 from notebook_agent.views import html, requests, runs
 
 _REDRAW_SECONDS = 0.08
+_IN_A_NOTEBOOK = "This comes from a notebook. Your decision is kept, and may have to wait until its owner resumes it."
 
 
 class RunCard(Presenter):
@@ -147,7 +149,7 @@ class RunCard(Presenter):
     def _answer(self) -> Decided | None:
         """What became of the request on the card. If it expired and was reopened, what became of it then."""
         found: Decided | None = None
-        for each in of_type(Decided, self._session.state.events):
+        for each in decisions_taken(self._session.state.events):
             is_reopened = found is not None and found.action == "expire" and each.request.hash == self._asked.hash
             if is_reopened or each.request.id == self._asked.id:
                 found = each
@@ -157,11 +159,12 @@ class RunCard(Presenter):
         self._session.look()
         pending = self._session.state.pending
         if pending and pending.id == self._asked.id:
-            self._request = replace(self._request, panel=printable(requests.panel_line(self._session.state, pending)))
+            self._read_offer()
             return
         answer = self._answer()
         if self._has_expired():
             self._phase = "expired"
+            self._read_offer()
         elif pending and pending.hash == self._asked.hash and (answer is None or answer.action == "expire"):
             self._show_request()  # Reopened, or with more to tell of its key. Nobody has answered it.
         else:
@@ -189,8 +192,19 @@ class RunCard(Presenter):
         self._asked: Asked = asked
         self._phase = "open"
         self._request = request.view(self._session, asked)
+        self._read_offer()
         self._before = requests.earlier_draft(self._session.state, asked)
         self._read_run()
+
+    def _read_offer(self) -> None:
+        offer = request.offer(self._session, self._asked)
+        # Only the inbox looks again unasked, and so can give a button back once the project is mended.
+        if self._session.reviewer and self._phase == "open":
+            blocked = {action: why for action in offer.actions if (why := obstacles.in_the_way(self._session, action))}
+            left = tuple(action for action in offer.actions if action not in blocked)
+            why = _IN_A_NOTEBOOK if obstacles.is_for_its_notebook(self._session) else ""
+            offer = replace(offer, actions=left, note=printable(f"{offer.note} {blocked.get('approve', why)}".strip()))
+        self._request = request.with_offer(self._request, offer)
 
     def _read_run(self) -> None:
         """Read the run's view and steps for the card.
@@ -205,7 +219,7 @@ class RunCard(Presenter):
     def _advice(self) -> str:
         if pending := self._session.state.pending:
             return f"The run now waits at {pending.step}. Open it again to see that."
-        return "" if self._view.advice in self.error else self._view.advice
+        return "" if self._session.reviewer or self._view.advice in self.error else self._view.advice
 
 
 def _parts(details: Data) -> Parts:

@@ -18,6 +18,7 @@ from notebook_agent.errors import (
     CheckFailed,
     DecisionError,
     NotAllowed,
+    NotTaken,
     Place,
     ProjectError,
     RunFailed,
@@ -26,6 +27,7 @@ from notebook_agent.errors import (
 
 _STATUSES = (
     (NotAllowed, 403),
+    (NotTaken, 503),
     (DecisionError, 410),
     (Busy, 409),
     (CheckFailed, 422),

@@ -36,6 +36,7 @@ export function mount(element, host) {
   /** @type {CardState["phase"]} */
   let phase;
   let drawnRun = "";
+  let drawnOffer = "";
   let [isEditing, isSending] = [false, false];
   const pause = settling(draw);
   const isLocked = () => isSending || pause.isOn || Boolean(host.state.busy) || host.connection === "lost";
@@ -70,22 +71,26 @@ export function mount(element, host) {
     /** @param {Decide["action"]} action */
     const decide = (action) => () => send(view.decision(action, remark.value));
     const primary = { class: "nc-primary" };
+    const { actions, needs_edit, can_reopen } = host.state.request;
+    const mayApprove = actions.includes("approve");
     if (phase === "ended") return [];
-    if (phase === "expired") return [act("Reopen", () => send({ type: "reopen", request: request.id }), primary)];
-    if (isEditing) return [act("Approve edit", decide("approve"), primary), act("Cancel", () => setEditing(false))];
+    if (phase === "expired")
+      return [can_reopen && act("Reopen", () => send({ type: "reopen", request: request.id }), primary)];
+    if (isEditing)
+      return [mayApprove && act("Approve edit", decide("approve"), primary), act("Cancel", () => setEditing(false))];
     return [
-      act(request.is_proposal ? "Confirm" : "Approve", decide("approve"), primary),
-      request.actions.includes("adjust") &&
+      mayApprove && !needs_edit && act(request.is_proposal ? "Confirm" : "Approve", decide("approve"), primary),
+      actions.includes("adjust") &&
         act("Adjust", decide("adjust"), { title: "Have the model rewrite it as your note says" }),
-      request.fields.length > 0 && act("Edit", () => setEditing(true)),
-      act(request.is_proposal ? "Reject" : "Skip", decide("skip"), { "aria-describedby": finality.id }),
+      mayApprove && request.fields.length > 0 && act("Edit", () => setEditing(true)),
+      actions.includes("skip") && act(request.is_proposal ? "Reject" : "Skip", decide("skip"), { "aria-describedby": finality.id }),
     ];
   }
 
   function drawButtons() {
     const hadFocus = buttons.contains(focusAround(element));
     fill(buttons, choices());
-    finality.hidden = phase !== "open" || isEditing;
+    finality.hidden = phase !== "open" || isEditing || !host.state.request.actions.includes("skip");
     fill(finality, request.is_proposal ? "Reject refuses this call for good." : "Skip ends the run for good.");
     // Not to a button, which a key that is held down would press.
     if (hadFocus) element.focus({ preventScroll: true });
@@ -108,6 +113,7 @@ export function mount(element, host) {
 
   /** @param {CardState} state */
   function drawRun(state) {
+    const reopening = state.request.can_reopen ? "Reopen asks again, with no new model call." : "You cannot reopen it.";
     const heading = { open: "waits for a decision", expired: "has expired", ended: "is closed" }[phase];
     fill(title, h("span", { class: "nc-title" }, `${request.step || "A proposal"} ${heading}`), modeBadge(state.live));
     const name = h("div", { class: "nc-row" }, h("b", {}, `${state.name} `), badge(state.status, state.tone));
@@ -122,7 +128,7 @@ export function mount(element, host) {
       outcome,
       state.outcomes.map((text) => note(text)),
       phase === "expired" &&
-        note("Nobody decided in time, so nothing was written. Reopen asks again, with no new model call.", "warn"),
+        note(`Nobody decided in time, so nothing was written. ${reopening}`, "warn"),
       phase === "ended" && [
         notes,
         h("div", { class: "nc-dim nc-text" }, `${request.step ? "The run" : "It"} is ${state.status}. ${state.advice}`),
@@ -136,8 +142,9 @@ export function mount(element, host) {
     const wasLookedAt = isSending && isInView(buttons);
     if (isNew) showRequest(state.request);
     view.showPanel(state.phase === "open" ? state.request.panel : "");
-    if (isNew || state.phase !== phase) {
-      phase = state.phase;
+    const offer = JSON.stringify([state.request.actions, state.request.needs_edit, state.request.can_reopen]);
+    if (isNew || state.phase !== phase || offer !== drawnOffer) {
+      [phase, drawnOffer] = [state.phase, offer];
       drawButtons();
     }
     const run = JSON.stringify([
@@ -151,7 +158,7 @@ export function mount(element, host) {
     ]);
     if (run !== drawnRun) drawRun(state);
     drawnRun = run;
-    remarkField.hidden = phase === "ended";
+    remarkField.hidden = phase === "ended" || !state.request.actions.length;
     fill(streamed, state.streamed);
     for (const each of buttons.children) each.setAttribute("aria-disabled", String(isLocked()));
     // What is typed after a decision has left would not be part of it.

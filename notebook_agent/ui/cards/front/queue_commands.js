@@ -31,6 +31,7 @@ export function queueCommands(review) {
     /** @param {Row} row */
     isOn: (row) =>
       review.canAnswer(row) &&
+      !(action === "approve" && store.view(row)?.needs_edit && !store.entry(row)?.fields) &&
       (row.phase === "label" ? action === "approve" : Boolean(store.view(row)?.actions.includes(action))),
   });
 

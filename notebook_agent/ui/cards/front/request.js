@@ -59,7 +59,11 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
   ].filter(Boolean);
   const writes = request.writes.length
     ? request.writes.map(write)
-    : h("p", { class: "nc-dim" }, "No write follows this gate.");
+    : h("p", { class: "nc-dim" }, request.without_writes);
+  const revisions = [
+    request.changes && changesView("What the rewrite changed", request.changes),
+    ...request.revisions.map(({ title, changes }) => changesView(title, changes)),
+  ];
   const warnings = h("div", { "aria-live": "polite" });
   const panel = h("div", { "aria-live": "polite" });
   /** @param {string} text */
@@ -89,7 +93,7 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
       "div",
       { class: "nc-columns" },
       source.length > 0 && h("div", { class: "nc-source" }, source),
-      h("div", {}, draft, request.changes && changesView(request.changes), writes, caution),
+      h("div", {}, draft, revisions, writes, caution),
     ),
     request.expires_at && !request.is_proposal && deadlineView(request.expires_at * 1000),
     panel,
@@ -126,11 +130,14 @@ function deadlineView(at) {
   return element;
 }
 
-/** @param {Change[]} changes */
-function changesView(changes) {
+/**
+ * @param {string} title
+ * @param {Change[]} changes
+ */
+function changesView(title, changes) {
   /** @param {Change} change */
   const words = (change) => change.words.map(([tag, text]) => h(tag, {}, text));
   /** @param {Change} change */
   const line = (change) => h("div", { class: "nc-text" }, change.name && h("b", {}, `${change.name}: `), words(change));
-  return section("What the rewrite changed", changes.length ? changes.map(line) : "The rewrite is the same.");
+  return section(title, changes.length ? changes.map(line) : "The rewrite is the same.");
 }

@@ -213,13 +213,17 @@
  * @property {string} step
  * @property {boolean} is_proposal
  * @property {("approve" | "skip" | "adjust" | "expire")[]} actions
+ * @property {boolean} needs_edit
+ * @property {boolean} can_reopen
  * @property {string[]} warnings
  * @property {Text | Parts | Table | null} about
  * @property {string} prompt
  * @property {Text | Parts | Table | null} draft
  * @property {Field[]} fields
  * @property {Change[] | null} changes
+ * @property {RevisionView[]} revisions
  * @property {WriteView[]} writes
+ * @property {string} without_writes
  * @property {string[]} files
  * @property {number | null} expires_at
  * @property {string} panel
@@ -233,6 +237,12 @@
  * @property {StepResult} step
  * @property {ViewsResult} views
  * @property {StagedRows} staged
+ */
+
+/**
+ * @typedef {object} RevisionView
+ * @property {string} title
+ * @property {Change[]} changes
  */
 
 /**

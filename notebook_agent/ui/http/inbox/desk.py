@@ -15,7 +15,8 @@ from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, Decided, Endorsed
 from notebook_agent.engine.safety import quorum
-from notebook_agent.errors import DecisionError, Error, NotAllowed, UsageError
+from notebook_agent.errors import DecisionError, Error, NotAllowed, NotTaken, UsageError
+from notebook_agent.runtime import obstacles
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_session import RunSession
@@ -145,7 +146,8 @@ class Desk:
 
     def decide(self, request_id: str, action: Action, text: str, edit: Any) -> Data:
         session = self.holder(request_id)
-        commands.find_request(session.state, request_id)
+        with obstacles.without_commands(session):
+            commands.find_request(session.state, request_id)
         if edit is not None and action != "approve":
             raise UsageError('"edit" goes only with "approve".')
         if isinstance(session, ChatSession):
@@ -153,6 +155,8 @@ class Desk:
         control, known = RunControl(session), len(session.state.events)
         try:
             control.decide(action, via=VIA, text=text, edit=edit, request=request_id)
+        except NotTaken:
+            raise
         except Error as error:
             if not self._has_answered(session, known):
                 raise self._as_refusal(session, request_id, error) from None

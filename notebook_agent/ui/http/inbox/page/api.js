@@ -4,12 +4,19 @@
 /** @import { Overview } from "../../../cards/front/types.js" */
 
 const KEY = "notebook-agent-token";
+let wasRefusedDecision = false;
+
+export const whySignedOut = () =>
+  wasRefusedDecision
+    ? "Your decision did not count, and nothing was done. You are not signed in any more: ask for a new link."
+    : "You are not signed in. Open your own sign-in link, or ask for a new one.";
 
 /** A sign-in link has the token after its #, which no server or log ever sees. It leaves the address bar at once. */
 export function takeTokenFromLink() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (!token) return;
   localStorage.setItem(KEY, token);
+  wasRefusedDecision = false;
   history.replaceState(null, "", location.pathname);
 }
 
@@ -33,7 +40,10 @@ export async function call(path, body) {
     headers: { Authorization: `Bearer ${localStorage.getItem(KEY)}`, "Content-Type": "application/json" },
     body: body && JSON.stringify(body),
   });
-  if (response.status === 401 || response.status === 429) signOut();
+  if (response.status === 401 || response.status === 429) {
+    wasRefusedDecision ||= body !== undefined && "message" in body;
+    signOut();
+  }
   if (response.ok) return response;
   const { error } = await response.json();
   throw new Refused(error[0].toUpperCase() + error.slice(1));

@@ -1,7 +1,7 @@
 // @ts-check
 // The inbox's page: signing in, and which view the address asks for.
 import { button, fill, h, note } from "../../../cards/front/dom.js";
-import { isSignedIn, overview, Refused, signOut, takeTokenFromLink } from "./api.js";
+import { isSignedIn, overview, Refused, signOut, takeTokenFromLink, whySignedOut } from "./api.js";
 import { link, showDecided, showName, showWaiting } from "./lists.js";
 import { showScreen } from "./screen.js";
 
@@ -32,7 +32,7 @@ async function route() {
   fill(main);
   if (!isSignedIn()) {
     drawHeader(null, place);
-    return fill(main, note("You are not signed in. Open your own sign-in link, or ask for a new one.", "warn"));
+    return fill(main, note(whySignedOut(), "warn"));
   }
   const back = h("p", {}, link({}, "Back to what waits"));
   try {

@@ -242,7 +242,7 @@ class Run(Shown):
 
         Raises:
             DecisionError: Nothing waits, you have not seen what waits, or the edit does not fit the schema.
-            ProjectError: A setting forbids it, or the decision is recorded but the run cannot go on.
+            ProjectError: It could not be carried out, as after a change of code. The request still waits.
 
         Example:
             >>> run.approve(edit={"reply": "We are on it."})
@@ -280,7 +280,8 @@ class Run(Shown):
             This run.
 
         Raises:
-            DecisionError: Nothing waits, no ai step wrote the draft, or the gate's `max_adjust` is used up.
+            DecisionError: Nothing waits, no ai step wrote the draft, or the gate's `max_adjust` is used up. Or the
+                rewrite failed, and the request still waits.
 
         Example:
             >>> run.adjust("Shorter, please.").pending
@@ -291,7 +292,8 @@ class Run(Shown):
     def reopen(self) -> Run:
         """Ask an expired request again, with a new id and deadline. The draft is the same, and no model is called.
 
-        At an `each` step, it reopens the expired requests of the items.
+        At an `each` step, it reopens the expired requests of the items. A request that still waits is asked again if
+        the steps after it have changed.
 
         Returns:
             This run, which waits again.

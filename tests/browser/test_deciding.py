@@ -55,7 +55,7 @@ def offered(page):
 
 
 def press(page, name):
-    expect(button(page, name)).to_have_attribute("aria-disabled", "false")
+    expect(button(page, name)).not_to_have_attribute("aria-disabled", "true")
     button(page, name).click()
 
 

@@ -144,6 +144,8 @@ export function mount(element, host) {
     view.showPanel(state.phase === "open" ? state.request.panel : "");
     const offer = JSON.stringify([state.request.actions, state.request.needs_edit, state.request.can_reopen]);
     if (isNew || state.phase !== phase || offer !== drawnOffer) {
+      // Another button may come to lie under the finger.
+      if (!isNew && phase === "open" && state.phase === "open") pause.begin();
       [phase, drawnOffer] = [state.phase, offer];
       drawButtons();
     }

@@ -224,7 +224,7 @@ class Workspace:
             return name in self.cells["pipeline"]
         family = list(subject.family()) if isinstance(subject, Pipeline) else []
         steps = [step for pipeline in family for step in pipeline.steps]
-        named = {
+        named: dict[str, list[str | None]] = {
             "pipeline": [pipeline.name for pipeline in family],
             "skill": [step.skill for step in steps if isinstance(step, AiStep)],
             "agent": [step.agent.name for step in steps if step.agent],

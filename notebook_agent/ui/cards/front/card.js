@@ -83,7 +83,8 @@ export function mount(element, host) {
       actions.includes("adjust") &&
         act("Adjust", decide("adjust"), { title: "Have the model rewrite it as your note says" }),
       mayApprove && request.fields.length > 0 && act("Edit", () => setEditing(true)),
-      actions.includes("skip") && act(request.is_proposal ? "Reject" : "Skip", decide("skip"), { "aria-describedby": finality.id }),
+      actions.includes("skip") &&
+        act(request.is_proposal ? "Reject" : "Skip", decide("skip"), { "aria-describedby": finality.id }),
     ];
   }
 
@@ -127,8 +128,7 @@ export function mount(element, host) {
     fill(
       outcome,
       state.outcomes.map((text) => note(text)),
-      phase === "expired" &&
-        note(`Nobody decided in time, so nothing was written. ${reopening}`, "warn"),
+      phase === "expired" && note(`Nobody decided in time, so nothing was written. ${reopening}`, "warn"),
       phase === "ended" && [
         notes,
         h("div", { class: "nc-dim nc-text" }, `${request.step ? "The run" : "It"} is ${state.status}. ${state.advice}`),

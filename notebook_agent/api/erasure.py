@@ -4,23 +4,35 @@ from __future__ import annotations
 
 import time
 from collections import Counter
-from collections.abc import Callable
+from dataclasses import dataclass, field
 from datetime import timedelta
 
+from notebook_agent.api import project_copies
 from notebook_agent.api.display import Shown
-from notebook_agent.base.wording import count, printable
+from notebook_agent.base.wording import clip, count, printable
 from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.engine.safety import keys
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
-from notebook_agent.store.erasing import choosing, erasing
-from notebook_agent.store.erasing.choosing import Selection, Stored
+from notebook_agent.store.erasing import choosing, erasing, spelling
+from notebook_agent.store.erasing.choosing import Finding, Found, Selection
 from notebook_agent.store.erasing.searching import Search
 from notebook_agent.views import html
 
 _SHORTEST_TEXT = 3
 _MOST_LISTED = 20
+_MOST_SHOWN = 80  # Characters of a key, or of the words that matched.
+
+
+@dataclass(frozen=True, slots=True)
+class _Report:
+    selection: Selection
+    is_done: bool
+    is_by_age: bool = False
+    fixtures: list[str] = field(default_factory=list)
+    other_copies: list[str] = field(default_factory=list)  # A line for each that goes and is no part of an erased run.
+    near_files: dict[str, str] = field(default_factory=dict)
 
 
 class Erasure(Shown):
@@ -30,8 +42,8 @@ class Erasure(Shown):
         >>> project.forget(key="T-1").runs
     """
 
-    def __init__(self, selection: Selection, fixtures: list[str], is_done: bool) -> None:
-        self._selection, self._fixtures, self._is_done = selection, fixtures, is_done
+    def __init__(self, report: _Report) -> None:
+        self._report, self._selection = report, report.selection
 
     @property
     def runs(self) -> list[str]:
@@ -53,29 +65,69 @@ class Erasure(Shown):
 
     @property
     def fixtures(self) -> list[str]:
-        """The fixtures and saved evaluations that hold the text or the key. They are left for you to edit.
+        """The fixtures, saved evaluations and scorecards that hold the data. They are left for you to edit.
 
         Example:
             >>> project.forget(containing="orders@cafe.example").fixtures
         """
-        return list(self._fixtures)
+        return list(self._report.fixtures)
+
+    @property
+    def passed_over(self) -> dict[str, str]:
+        """For each run's id or file that nearly matches and stays, the words that it has instead.
+
+        Example:
+            >>> project.forget(containing="ann@example.com").passed_over
+        """
+        return {run.id: run.finding.words for run in self._selection.passed_over} | self._report.near_files
 
     def _lines(self) -> list[str]:
-        by_name = Counter(run.name for run in self._selection.doomed)
-        names = ", ".join(f"{number:,} of {name}" for name, number in by_name.items())
-        did = f"{'Erased' if self._is_done else 'Would erase'} {count(len(self.runs), 'run')}"
-        lines = [f"{did}: {names}." if names else f"{did}."]
-        lines += [] if self._is_done else _some([f"  {run}" for run in self.runs])
+        report, doomed = self._report, self._selection.doomed
+        names = ", ".join(f"{number:,} of {name}" for name, number in Counter(run.name for run in doomed).items())
+        did = "Erased" if report.is_done else "Would erase"
+        lines = [f"{did} {count(len(doomed), 'run')}{': ' if names else ''}{names}."]
+        if not report.is_done:
+            listed = [f"  {_named(run)}{_why(run)}" for run in doomed]
+            lines += _some(listed) if report.is_by_age else listed
+        lines += _some([f"{did} {copy}." for copy in report.other_copies])
         lines += _some([f"Spared run {run}, because {why}." for run, why in self.spared.items()])
-        lines += _some([f"Still in {path}. Edit or remove it, also in git's history." for path in self.fixtures])
+        lines += self._what_is_passed_over()
+        lines += [f"Still in {path}. Edit or remove it, also in git's history." for path in self.fixtures]
         flag = "--yes" if environment.shell() is None else "--yes (yes=True)"
-        return lines if self._is_done else [*lines, f"Nothing was erased. Add {flag} to erase for good."]
+        return lines if report.is_done else [*lines, f"Nothing was erased. Add {flag} to erase for good."]
+
+    def _what_is_passed_over(self) -> list[str]:
+        runs, items = self._selection.passed_over, self._selection.other_items
+        near = [f"  {_named(run)}: {_quoted(run.finding.words)}" for run in runs]
+        near += [f"  {path}: {_quoted(words)}" for path, words in self._report.near_files.items()]
+        lines = []
+        if near:
+            matches = count(len(near), "near match", "near matches")
+            lines += [f"Passed over {matches}. If one is the same customer, forget that too:", *_some(near)]
+        if items and not (self._report.is_done or self._report.is_by_age):
+            lines += [f"Would keep {count(len(items), 'item')} of those runs, as other customers':"]
+            lines += _some([f"  {_named(run)}" for run in items])
+        return lines
 
     def _text(self) -> str:
         return printable("\n".join(self._lines()))
 
     def _html(self) -> str:
         return html.page(*(html.tag("div", line) for line in self._lines()))
+
+
+def _named(run: Found) -> str:
+    return f"{run.id}  {run.name}, {f'key {_quoted(run.key)}' if run.key else 'no key'}"
+
+
+def _why(run: Found) -> str:
+    if not run.finding.is_wanted:
+        return ": it goes with its items" if run.children else ": it goes with its parent"
+    return f": {_quoted(run.finding.words)}" if run.finding.words else ""
+
+
+def _quoted(words: str) -> str:
+    return f'"{clip(" ".join(words.split()), _MOST_SHOWN)}"'
 
 
 def _some(lines: list[str]) -> list[str]:
@@ -89,14 +141,39 @@ def forget(context: Context, key: object, containing: object, yes: bool) -> Eras
     if key is not None:
         if not (given := keys.given_key(key)):
             raise UsageError("the key is empty.")
-        done = _erase(context, choosing.has_key(given), Search(given), yes, is_by_key=True)
-    elif isinstance(containing, str) and len(containing.strip()) >= _SHORTEST_TEXT:
-        done = _erase(context, choosing.holds(search := Search(containing.strip())), search, yes, is_by_key=False)
+        done = _forget(context, Search(given), given, yes)
+    elif isinstance(containing, str) and _is_long_enough(containing.strip()):
+        done = _forget(context, Search(containing), None, yes)
     else:
         raise UsageError(f"--containing takes text of {_SHORTEST_TEXT} characters or more, since less is in every run.")
     if yes and done.spared:
         raise CheckFailed(f"not all could be erased.\n{done._text()}", done)
     return done
+
+
+def _is_long_enough(text: str) -> bool:
+    """Whether the text can be a name. In Chinese, two characters can."""
+    return len(text) + any(map(spelling.has_no_spaces, text)) >= _SHORTEST_TEXT
+
+
+def _forget(context: Context, search: Search, key: str | None, yes: bool) -> Erasure:
+    """Forget the runs with this `key`, or with none, whatever holds the text of the `search`."""
+    database, label = context.database, context.layout.label
+    found = list(choosing.survey(database, choosing.has_key(key) if key else choosing.holds(search)))
+    selection = choosing.choose(found, with_parents=True)
+    record_keys = {key} if key else {own for run in found if run.finding.is_wanted for own in run.record_keys}
+    copies = project_copies.find(context.layout, search, record_keys)
+    doomed = {run.id for run in selection.doomed}
+    strays = [] if key else [stray for stray in erasing.strays(database, search) if stray.run not in doomed]
+    if yes:
+        selection = _erase(context, selection, None if key else search)
+        for path in copies.unaccepted:
+            path.unlink(missing_ok=True)
+    other_copies = [f"{stray.what} with {_quoted(stray.words)}" for stray in strays]
+    other_copies += [f"the unsaved scorecard {label(path)}" for path in copies.unaccepted]
+    near_files = {} if key else {label(path): words for path, words in copies.near.items()}
+    fixtures = list(map(label, copies.committed))
+    return Erasure(_Report(selection, yes, fixtures=fixtures, other_copies=other_copies, near_files=near_files))
 
 
 def prune(context: Context, older_than: object, yes: bool) -> Erasure:
@@ -107,17 +184,17 @@ def prune(context: Context, older_than: object, yes: bool) -> Erasure:
     except ProjectError:
         raise UsageError(f"--older-than takes a duration above zero, such as 30d or 12h, not {older_than!r}.") from None
     before = time.time() - seconds
-    return _erase(context, lambda run: run.updated < before, None, yes, is_by_key=False)
+    found = list(choosing.survey(context.database, lambda run: Finding(run.updated < before)))
+    selection = choosing.choose(found, with_parents=False)
+    return Erasure(_Report(_erase(context, selection, None) if yes else selection, yes, is_by_age=True))
 
 
-def _erase(
-    context: Context, is_wanted: Callable[[Stored], bool], search: Search | None, yes: bool, is_by_key: bool
-) -> Erasure:
-    database = context.database
-    found = list(choosing.survey(database, is_wanted))
-    doomed, spared = choosing.choose(found, with_parents=search is not None, with_items=is_by_key)
-    if yes and database.exists():
-        moved = erasing.erase(database, doomed, None if is_by_key else search)
-        doomed = [run for run in doomed if run.id not in moved]
-        spared = spared | dict.fromkeys(moved, "it went on meanwhile: try again")
-    return Erasure(Selection(doomed, spared), list(search.in_project(context.layout)) if search else [], yes)
+def _erase(context: Context, selection: Selection, search: Search | None) -> Selection:
+    """Erase the selected runs, and return the selection as it has turned out."""
+    if not context.database.exists():
+        return selection
+    moved = erasing.erase(context.database, selection.doomed, search)
+    return selection._replace(
+        doomed=[run for run in selection.doomed if run.id not in moved],
+        spared=selection.spared | dict.fromkeys(moved, "it went on meanwhile: try again"),
+    )

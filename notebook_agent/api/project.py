@@ -348,7 +348,7 @@ class Project(Shown):
 
         Args:
             key: The runs, rows and items with this key.
-            containing: Or those that hold this text anywhere, in any case.
+            containing: Or those that hold this name, address or number, as whole words, however a mail spells them.
             yes: Erase them. Otherwise it only says what it would erase.
 
         Returns:

@@ -1,10 +1,14 @@
-"""The table of `once` keys. Who may take one is decided in engine/safety/writes.py."""
+"""The table of `once` keys. Who may take one is decided in engine/safety/writes.py.
+
+A key may be a person's address. So once its run is erased, a claim is kept under salted hashes.
+"""
 
 from __future__ import annotations
 
 import json
 from typing import Any
 
+from notebook_agent.base.values import digest
 from notebook_agent.engine.event_fields import OnceClaim, Target
 from notebook_agent.engine.history import Outcome
 from notebook_agent.engine.safety import once
@@ -17,12 +21,15 @@ _OUTCOMES = {stored: outcome for outcome, stored in _STORED.items()}
 
 
 def holder(database: Reader, claim: OnceClaim, target: Target) -> HeldClaim | None:
+    salt = _salt(database)
+
     def find(name: str) -> HeldClaim | None:
         query = (
             "SELECT run, args, state, result, holder, host, pid, until "
-            "FROM claims LEFT JOIN runs ON id = run WHERE claim = ?"
+            "FROM claims LEFT JOIN runs ON id = run WHERE claim IN (?, ?) ORDER BY is_salted"
         )
-        for run, arguments, state, packed, *lease in database.read(query, (name,)):
+        for run, stored, state, packed, *lease in database.read(query, (name, digest([salt, name]))):
+            arguments = claim.arguments if stored == digest([salt, claim.arguments]) else stored
             result = None if packed is None else payloads.Unpacker(database).unpack(packed)
             return HeldClaim(run, arguments, _OUTCOMES[state], result, liveness.is_alive(*lease))
         return None
@@ -31,9 +38,23 @@ def holder(database: Reader, claim: OnceClaim, target: Target) -> HeldClaim | No
     return once.holder(claim, target, claimants, find)
 
 
+def _salt(database: Reader) -> str:
+    return next((str(salt) for (salt,) in database.read("SELECT value FROM salt")), "")
+
+
+def salt_those_of_erased_runs(transaction: Transaction) -> None:
+    """Salt the hashes of each claim whose run is gone, and drop its result. Its key stays spent."""
+    salt = _salt(transaction)
+    plain = transaction.read("SELECT claim, args FROM claims WHERE NOT is_salted AND run NOT IN (SELECT id FROM runs)")
+    transaction.execute_many(
+        "UPDATE OR REPLACE claims SET claim = ?, args = ?, result = NULL, is_salted = 1 WHERE claim = ?",
+        [(digest([salt, name]), digest([salt, arguments]), name) for name, arguments in plain],
+    )
+
+
 def take(transaction: Transaction, run: str, claim: OnceClaim) -> None:
     rows = [(name, claim.arguments, run, _STORED["in_doubt"]) for name in claim.names]
-    transaction.execute_many("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, NULL)", rows)
+    transaction.execute_many("INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, NULL, 0)", rows)
 
 
 def settle(transaction: Transaction, run: str, claim: OnceClaim, outcome: Outcome | None, result: Any) -> None:

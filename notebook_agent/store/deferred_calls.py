@@ -1,6 +1,7 @@
 """Deferred model calls, from being queued until a run takes their result, and the batches that carry them.
 
-A call is known by its reuse key, so two runs that ask the same for the same row share one.
+A call is known by its reuse key, so two runs that ask the same for the same row share one. It goes with the
+later of them. Once that is erased, the call is no longer listed, so its result is not stored when it comes.
 """
 
 from __future__ import annotations
@@ -22,18 +23,18 @@ from notebook_agent.store.transaction import Transaction
 _LONGEST_SUBMIT = 1200.0
 
 
-def enqueue(transaction: Transaction, key: str, wanted: Reservation) -> Failure | None:
+def enqueue(transaction: Transaction, run: str, key: str, wanted: Reservation) -> Failure | None:
     """Queue a deferred call unless it is queued already, or return why the day's budget refuses it.
 
     The day is charged the whole reservation until the result comes.
     """
-    if transaction.read_one("SELECT 1 FROM deferred_calls WHERE key = ?", (key,)):
+    if transaction.execute("UPDATE deferred_calls SET run = ? WHERE key = ?", (run, key)):
         return None
     if failure := ledger.refusal(transaction, wanted):
         return failure
     ledger.charge(transaction, day := ledger.today(), budgets.Amount(wanted.tokens, wanted.cost))
-    query = "INSERT INTO deferred_calls (key, day, tokens, cost) VALUES (?, ?, ?, ?)"
-    transaction.execute(query, (key, day, wanted.tokens, wanted.cost))
+    query = "INSERT INTO deferred_calls (key, run, day, tokens, cost) VALUES (?, ?, ?, ?, ?)"
+    transaction.execute(query, (key, run, day, wanted.tokens, wanted.cost))
     return None
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 
 from notebook_agent.engine.safety import keys
-from notebook_agent.store import migration_4
+from notebook_agent.store import migration_4, migration_5
 from notebook_agent.store.transaction import Transaction
 
 APPLICATION = 0x6E626167
@@ -85,7 +85,12 @@ _FORMAT_4 = (
     "CREATE TABLE identity AS SELECT lower(hex(randomblob(8))) AS id",
     "INSERT INTO salt SELECT lower(hex(randomblob(16))) WHERE NOT EXISTS (SELECT 1 FROM salt)",
 )
-_FORMAT_5: tuple[str, ...] = ()
+# A copy names the run that it goes with. See `sweeping`.
+_FORMAT_5 = (
+    "ALTER TABLE replies ADD COLUMN run TEXT",
+    "ALTER TABLE deferred_calls ADD COLUMN run TEXT",
+    "ALTER TABLE claims ADD COLUMN is_salted INTEGER NOT NULL DEFAULT 0",
+)
 _FORMATS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4, _FORMAT_5)
 FORMAT = len(_FORMATS)
 
@@ -100,6 +105,8 @@ def upgrade(transaction: Transaction, version: int) -> None:
         elif number == 4:
             migration_4.Migration(transaction).run()
             transaction.execute("DROP TABLE erased")
+        elif number == 5:
+            migration_5.run(transaction)
     transaction.execute(f"PRAGMA user_version = {FORMAT}")
 
 

@@ -65,7 +65,7 @@ class RecordingAccount:
             if meter.is_paid:
                 ledger.add_to_run(transaction, self._run, meter)
             if isinstance(answer, Reply):
-                replies.keep(transaction, key, answer)
+                replies.keep(transaction, self._run, key, answer)
             else:  # An older reply is not what this recording has shown.
                 replies.drop(transaction, [key])
 

@@ -1,4 +1,4 @@
-"""The reply cache: each paid reply, by a digest of its request."""
+"""The reply cache: each paid reply, by a digest of its request. A reply goes with the run that paid for it."""
 
 from __future__ import annotations
 
@@ -22,9 +22,9 @@ def for_call(reader: Reader, call: ModelCallBegan) -> Reply | None:
     return None
 
 
-def keep(transaction: Transaction, key: str, reply: Reply) -> None:
+def keep(transaction: Transaction, run: str, key: str, reply: Reply) -> None:
     body = payloads.pack(transaction, codec.encode_reply(reply))
-    transaction.execute("INSERT OR REPLACE INTO replies VALUES (?, ?)", (key, body))
+    transaction.execute("INSERT OR REPLACE INTO replies VALUES (?, ?, ?)", (key, body, run))
 
 
 def drop(transaction: Transaction, keys: Iterable[str]) -> None:

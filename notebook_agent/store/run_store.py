@@ -91,7 +91,7 @@ class RunStore:
             if not self._is_new:
                 ledger.settle(transaction, self._run, ledger.UNKNOWN)  # A call that was killed may have been billed.
             if event.deferred and event.reuse_key:
-                return deferred_calls.enqueue(transaction, event.reuse_key, event.reservation)
+                return deferred_calls.enqueue(transaction, self._run, event.reuse_key, event.reservation)
             return ledger.reserve(transaction, self._run, event.reservation)
 
         if event is self._state.open:  # It is queued already.
@@ -269,7 +269,7 @@ class RunStore:
             elif began.reuse_key and ending.meter.deferred:
                 deferred_calls.settle(transaction, began.reuse_key, ending.meter)
             if began.reuse_key and (reply := _reply_in(ending)):
-                replies.keep(transaction, began.reuse_key, reply)
+                replies.keep(transaction, self._run, began.reuse_key, reply)
         elif isinstance(began, WriteBegan) and began.claim:
             assert isinstance(ending, history.WriteEnding | Resolved)
             claims.settle(transaction, self._run, began.claim, *history.outcome_of(ending))

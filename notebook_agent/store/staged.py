@@ -18,11 +18,12 @@ def read(database: Database, runs: Sequence[str], who: str | None) -> dict[str, 
 
 def write(database: Database, entries: Mapping[str, Data | None], who: str) -> None:
     """Store what `who` has staged, by the run's id. None forgets a run's entry."""
-    rows = [(run, who, json.dumps(entry)) for run, entry in entries.items() if entry is not None]
+    rows = [(who, json.dumps(entry), run) for run, entry in entries.items() if entry is not None]
     forgotten = [(run, who) for run, entry in entries.items() if entry is None]
 
     def work(transaction: Transaction) -> None:
-        transaction.execute_many("INSERT OR REPLACE INTO staged VALUES (?, ?, ?)", rows)
+        # A queue may still be open on a run that has been erased.
+        transaction.execute_many("INSERT OR REPLACE INTO staged SELECT id, ?, ? FROM runs WHERE id = ?", rows)
         transaction.execute_many("DELETE FROM staged WHERE run = ? AND who = ?", forgotten)
 
     database.write(work)

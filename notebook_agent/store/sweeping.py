@@ -1,11 +1,13 @@
-"""Deletes runs, and then every piece of text, frame and file that only they referred to."""
+"""Deletes runs, and then every copy that names one of them, and each text, frame and file that only they referred to.
+
+A new table that holds anything of a run needs a column `run`, and a place in one of the two lists here.
+"""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
 
-from notebook_agent.store import ledger, replies
+from notebook_agent.store import claims, ledger
 from notebook_agent.store.payloads import PIECE_MARK
 from notebook_agent.store.transaction import Transaction
 
@@ -14,35 +16,27 @@ _BODIES = (
     "SELECT body FROM events UNION ALL SELECT body FROM replies UNION ALL SELECT body FROM footprints "
     "UNION ALL SELECT result FROM claims WHERE result IS NOT NULL"
 )
+_PARTS = ("events", "requests", "noticed")  # These go at once with their run.
+_COPIES = ("replies", "deferred_calls", "staged")  # These go when the store is swept.
 
 
-def delete_run(transaction: Transaction, run: str, reply_keys: Sequence[str]) -> None:
-    """Delete a run with its events, its requests and these replies. Its `once` keys stay spent."""
+def delete_run(transaction: Transaction, run: str) -> None:
+    """Delete a run with its events and its requests. `sweep` deletes the rest."""
     ledger.settle(transaction, run, ledger.UNKNOWN)
-    for table, column in (
-        ("runs", "id"),
-        ("events", "run"),
-        ("requests", "run"),
-        ("staged", "run"),
-        ("noticed", "run"),
-    ):
-        transaction.execute(f"DELETE FROM {table} WHERE {column} = ?", (run,))
+    transaction.execute("DELETE FROM runs WHERE id = ?", (run,))
+    for table in _PARTS:
+        transaction.execute(f"DELETE FROM {table} WHERE run = ?", (run,))
     transaction.execute("DELETE FROM children WHERE parent = ?", (run,))
-    transaction.execute("UPDATE claims SET result = NULL WHERE run = ?", (run,))
-    delete_replies(transaction, reply_keys)
-
-
-def delete_replies(transaction: Transaction, keys: Iterable[str]) -> None:
-    for key in keys:
-        replies.drop(transaction, [key])
-        transaction.execute("DELETE FROM deferred_calls WHERE key = ? AND result IS NOT NULL", (key,))
 
 
 def sweep(transaction: Transaction) -> set[str]:
-    """Delete the texts and the frames that nothing refers to, and return the digests that something still does.
+    """Delete the copies whose run is gone, and the texts and frames that nothing refers to.
 
-    Those of the files that are needed are among them.
+    Return the digests that something still refers to. Those of the files that are needed are among them.
     """
+    for table in _COPIES:
+        transaction.execute(f"DELETE FROM {table} WHERE run IS NULL OR run NOT IN (SELECT id FROM runs)")
+    claims.salt_those_of_erased_runs(transaction)
     pieces: set[str] = set()
     digests: set[str] = set()
 

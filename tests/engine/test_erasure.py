@@ -36,7 +36,7 @@ def sent(room):
     return room
 
 
-@pytest.mark.parametrize("what", ["forget --key k", "forget --containing 'zoë quarr'", "prune --older-than 1s"])
+@pytest.mark.parametrize("what", ["forget --key k", "forget --containing 'zoë quarrington'", "prune --older-than 1s"])
 def test_the_text_is_in_no_byte_and_the_record_sends_nothing_again(sent, what, monkeypatch):
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + 2)

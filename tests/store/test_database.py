@@ -48,7 +48,7 @@ def test_a_kill_at_each_statement_of_the_migration_leaves_a_store_that_opens_who
         assert process.exitcode == -signal.SIGKILL
         formats += sqlite3.connect(victim / FILE).execute("PRAGMA user_version").fetchone()
         assert everything(victim) == whole, statement
-    assert formats == sorted(formats) and formats.count(1) > 10 and formats[-1] == 4
+    assert formats == sorted(formats) and formats.count(1) > 10 and formats[-1] == migrations.FORMAT
 
 
 def test_the_migration_rewrites_each_row_of_format_1_and_leaves_a_damaged_one_to_stop_its_own_run(folder):

@@ -56,6 +56,10 @@ class Folder:
     def contents(self):
         return {path: path.read_bytes() for path in self.path.rglob("*") if path.is_file() and path.suffix != ".pyc"}
 
+    def holding(self, text):
+        """The files that have this text anywhere in their bytes."""
+        return sorted(str(path.relative_to(self.path)) for path, raw in self.contents().items() if text.encode() in raw)
+
     def outbox(self):
         """What the send_reply of `init`'s project has sent."""
         return self.read("outbox.txt").split("\n\n")[:-1] if (self.path / "outbox.txt").exists() else []

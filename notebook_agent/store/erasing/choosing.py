@@ -6,17 +6,21 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from itertools import takewhile
+from typing import Any, Literal, NamedTuple
 
+from notebook_agent.base.values import Frame
 from notebook_agent.engine import commands
-from notebook_agent.engine.events import Gathered, ModelCallBegan, Spawned, of_type
+from notebook_agent.engine.events import Gathered, Spawned
 from notebook_agent.engine.safety import keys
 from notebook_agent.engine.state import State
 from notebook_agent.store import liveness, records
 from notebook_agent.store.database import Database
-from notebook_agent.store.erasing.searching import Search
+from notebook_agent.store.erasing.searching import Search, is_whole
 from notebook_agent.store.event_log import state_of
 from notebook_agent.store.transaction import Reader
+
+_LINE = 100
 
 
 class Stored(NamedTuple):
@@ -35,8 +39,18 @@ class Stored(NamedTuple):
         return {child.run for event in families for child in event.children if child.run}
 
     @property
-    def reply_keys(self) -> list[str]:
-        return [call.reuse_key for call in of_type(ModelCallBegan, self.state.events) if call.reuse_key]
+    def given_key(self) -> str | None:
+        """The key that a person gave the run or its row, if anybody did."""
+        start = self.state.start
+        return start.record_key if start.key_columns else keys.key_for_fork(start.record_key, start.row, start.data)
+
+
+class Finding(NamedTuple):
+    """Whether a run is wanted for its own sake, and which of its items are wanted with it."""
+
+    is_wanted: bool
+    words: str = ""  # What matched. For a run that is not wanted, a near match.
+    items: Literal["all", "all unless one matches", "none"] = "none"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +59,10 @@ class Found:
 
     id: str
     name: str
+    key: str | None
+    record_keys: tuple[str, ...]
     events: int
-    is_wanted: bool
+    finding: Finding
     why_spared: str
     children: frozenset[str]
 
@@ -75,28 +91,80 @@ def why_spared(run: Stored) -> str:
     return f"it is {'waiting for its items' if state.spawned else state.status}: finish it with `resume {run.id}`"
 
 
-def has_key(key: str) -> Callable[[Stored], bool]:
+def has_key(key: str) -> Callable[[Stored], Finding]:
     """Return a test of whether a run has this key, or has been recognised by it."""
-    return lambda run: keys.with_plain_times(key) in map(keys.with_plain_times, run.keys)
+    search = Search(key)
+
+    def test(run: Stored) -> Finding:
+        if keys.with_plain_times(key) in map(keys.with_plain_times, run.keys):
+            return Finding(True, items="all")
+        alike = (own for own in run.keys if keys.loose(own) == keys.loose(key) or is_whole(search.in_text(own)))
+        return Finding(False, next(alike, ""))
+
+    return test
 
 
-def holds(search: Search) -> Callable[[Stored], bool]:
-    return lambda run: search.in_value([run.keys, run.state.events])
+def holds(search: Search) -> Callable[[Stored], Finding]:
+    """Return a test of whether a run holds the text.
+
+    A parent may be one customer's, or a day's list of many. It is the customer's if its key or a field of one line
+    names them, and then all its items go. A longer text or a file may be about many, so it counts only if no item does.
+    """
+
+    def test(run: Stored) -> Finding:
+        match = search.in_value([run.keys, run.state.events])
+        if match is None or not match.is_whole:
+            return Finding(False, match.words if match else "")
+        if not run.children:
+            return Finding(True, match.words)
+        fields = _own_fields(run)
+        if is_whole(search.in_value([field for field in fields if _is_one_line(field)])):
+            return Finding(True, match.words, "all")
+        return Finding(True, match.words, "all unless one matches" if is_whole(search.in_value(fields)) else "none")
+
+    return test
 
 
-def survey(database: Database, is_wanted: Callable[[Stored], bool]) -> Iterator[Found]:
+def _own_fields(parent: Stored) -> list[Any]:
+    """Return a parent's keys, and the values outside lists and tables that it had before its first item began."""
+
+    def leaves(value: Any) -> list[Any]:
+        if isinstance(value, dict):
+            return [leaf for item in value.values() for leaf in leaves(item)]
+        return [] if isinstance(value, list | Frame) else [value]
+
+    before = State(list(takewhile(lambda event: not isinstance(event, Spawned | Gathered), parent.state.events)))
+    # A model's raw reply repeats its lists as one text.
+    return [*parent.keys, *leaves(before.start.data), *leaves(before.data | {"ai_raw": None})]
+
+
+def _is_one_line(value: Any) -> bool:
+    return isinstance(value, str | int | float) and len(str(value)) <= _LINE and "\n" not in str(value).strip()
+
+
+def survey(database: Database, test: Callable[[Stored], Finding]) -> Iterator[Found]:
     for (run_id,) in database.read("SELECT id FROM runs ORDER BY rowid"):
         if run := read(database, run_id):
-            events, name = len(run.state.events), run.state.start.name
-            yield Found(run.id, name, events, is_wanted(run), why_spared(run), frozenset(run.children))
+            yield Found(
+                id=run.id,
+                name=run.state.start.name,
+                key=run.given_key,
+                record_keys=tuple(run.keys),
+                events=len(run.state.events),
+                finding=test(run),
+                why_spared=why_spared(run),
+                children=frozenset(run.children),
+            )
 
 
 class Selection(NamedTuple):
     doomed: list[Found]
     spared: dict[str, str]  # For each run that is wanted and must stay, why.
+    passed_over: list[Found]  # These have only a near match.
+    other_items: list[Found]  # Items that stay, as other customers', although their parent is wanted.
 
 
-def choose(found: list[Found], *, with_parents: bool, with_items: bool) -> Selection:
+def choose(found: list[Found], *, with_parents: bool) -> Selection:
     """Return the runs to erase, and the reason for each wanted one that is spared.
 
     A parent holds a copy of its items' data, and cannot be read without them. So no item goes before its parent.
@@ -105,8 +173,9 @@ def choose(found: list[Found], *, with_parents: bool, with_items: bool) -> Selec
     for run in found:
         for child in run.children:
             parents[child].add(run.id)
-    wanted = {run.id for run in found if run.is_wanted}
-    wanted = _reached(wanted, parents if with_parents else {}) | _reached(wanted, children if with_items else {})
+    matching = {run.id for run in found if run.finding.is_wanted}
+    owners = {run.id for run in found if _takes_its_items(run, children, matching)}
+    wanted = _reached(matching, parents if with_parents else {}) | _reached(owners, children)
     reasons = {run.id: run.why_spared for run in found if run.why_spared}
     for parent in [run.id for run in found if run.children and (run.why_spared or run.id not in wanted)]:
         for child in _reached(children[parent], children):
@@ -114,7 +183,15 @@ def choose(found: list[Found], *, with_parents: bool, with_items: bool) -> Selec
     return Selection(
         [run for run in found if run.id in wanted and run.id not in reasons],
         {run.id: reasons[run.id] for run in found if run.id in wanted and run.id in reasons},
+        [run for run in found if run.id not in wanted and run.finding.words],
+        [run for run in found if run.id not in wanted and not parents[run.id].isdisjoint(wanted)],
     )
+
+
+def _takes_its_items(run: Found, children: Mapping[str, set[str]], matching: set[str]) -> bool:
+    if run.finding.items == "all unless one matches":
+        return matching.isdisjoint(_reached(children[run.id], children))
+    return run.finding.items == "all"
 
 
 def _reached(start: set[str], links: Mapping[str, set[str]]) -> set[str]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from notebook_agent.base.file_value import facts
 from notebook_agent.base.values import Data, files_in
@@ -14,14 +15,42 @@ from notebook_agent.store import codec, kept_files, records, sweeping
 from notebook_agent.store.database import Database
 from notebook_agent.store.erasing import choosing
 from notebook_agent.store.erasing.choosing import Found
-from notebook_agent.store.erasing.searching import Search
+from notebook_agent.store.erasing.searching import Search, is_whole
 from notebook_agent.store.event_log import state_of
-from notebook_agent.store.location import FOLDER
 from notebook_agent.store.payloads import Unpacker
-from notebook_agent.store.transaction import Transaction
+from notebook_agent.store.transaction import Reader, Transaction
 
 _RUNS_AT_ONCE = 200  # Others can use the store between two transactions.
 _NEW_FILE_SECONDS = 3600  # A file is copied before its run is stored.
+
+
+class Stray(NamedTuple):
+    """A copy that holds the text, and goes even if its run stays."""
+
+    what: str
+    run: str | None
+    words: str
+    deletion: str  # A statement, which takes `rowid`.
+    rowid: int
+
+
+_STRAYS = (
+    ("a kept reply", "SELECT rowid, run, body FROM replies", "DELETE FROM replies"),
+    ("a deferred reply", "SELECT rowid, run, result FROM deferred_calls", "DELETE FROM deferred_calls"),
+    ("a staged edit", "SELECT rowid, run, body FROM staged", "DELETE FROM staged"),
+    ("the result of a write", "SELECT rowid, run, result FROM claims", "UPDATE claims SET result = NULL"),
+)
+
+
+def strays(reader: Reader, search: Search) -> list[Stray]:
+    """Return the copies outside the runs' own events that hold the text."""
+    found = []
+    for what, query, deletion in _STRAYS:
+        for rowid, run, body in reader.read(query):
+            match = search.in_value(Unpacker(reader).unpack(body)) if body else None
+            if match and match.is_whole:
+                found.append(Stray(what, run, match.words, f"{deletion} WHERE rowid = ?", rowid))
+    return found
 
 
 def erase(database: Database, doomed: Sequence[Found], search: Search | None) -> list[str]:
@@ -36,10 +65,7 @@ def erase(database: Database, doomed: Sequence[Found], search: Search | None) ->
     needed = database.write(lambda transaction: _erase_the_rest(transaction, search))
     for path in kept_files.folder_beside(database).glob("*"):
         is_abandoned = path.name in their_files or time.time() - path.stat().st_mtime > _NEW_FILE_SECONDS
-        if path.stem not in needed and (is_abandoned or (search and search.in_path(path))):
-            path.unlink(missing_ok=True)
-    for path in (database.root / FOLDER / "scorecards").glob("*"):  # Results of `eval --live` that nobody accepted.
-        if search and search.in_path(path):
+        if path.stem not in needed and (is_abandoned or (search and is_whole(search.in_path(path)))):
             path.unlink(missing_ok=True)
     database.shred()
     return moved
@@ -52,6 +78,9 @@ def _erase_runs(
     parents: dict[str, Data],
     search: Search | None,
 ) -> list[str]:
+    def is_private(column: str) -> bool:
+        return search is not None and is_whole(search.in_text(column))
+
     moved, salt = [], os.urandom(8).hex()
     for found in runs:
         if (run := choosing.read(transaction, found.id)) is None:
@@ -62,29 +91,14 @@ def _erase_runs(
             moved.append(run.id)
             continue
         parent = parents.get(run.state.start.parent or "", {})
-        left = record.erased_footprint(run.state, parent, salt, lambda name: bool(search and search.in_text(name)))
+        left = record.erased_footprint(run.state, parent, salt, is_private)
         records.erase(transaction, left, run.state.start.key_columns, run.began)
         files |= {facts(file).stored_name for event in run.state.events for file in files_in(codec.encode(event).body)}
-        sweeping.delete_run(transaction, run.id, run.reply_keys)
+        sweeping.delete_run(transaction, run.id)
     return moved
 
 
 def _erase_the_rest(transaction: Transaction, search: Search | None) -> set[str]:
-    if search:
-        sweeping.delete_replies(transaction, list(_replies_with(transaction, search)))
-        for claim, body in transaction.read("SELECT claim, result FROM claims WHERE result IS NOT NULL"):
-            if search.in_value(Unpacker(transaction).unpack(body)):
-                transaction.execute("UPDATE claims SET result = NULL WHERE claim = ?", (claim,))
-        for run, who, body in transaction.read("SELECT run, who, body FROM staged"):
-            if search.in_text(body):
-                transaction.execute("DELETE FROM staged WHERE run = ? AND who = ?", (run, who))
+    for stray in strays(transaction, search) if search else ():
+        transaction.execute(stray.deletion, (stray.rowid,))
     return sweeping.sweep(transaction)
-
-
-def _replies_with(transaction: Transaction, search: Search) -> Iterator[str]:
-    for key, body in transaction.read("SELECT key, body FROM replies"):
-        if search.in_value(Unpacker(transaction).unpack(body)):
-            yield key
-    for key, body in transaction.read("SELECT key, result FROM deferred_calls WHERE result IS NOT NULL"):
-        if search.in_text(body):
-            yield key

@@ -1,19 +1,19 @@
-"""Looks for a text in values and in files, in any case."""
+"""Looks for a text in values, in events and in files."""
 
 from __future__ import annotations
 
 import dataclasses
-import json
-from collections.abc import Iterator
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from notebook_agent.base import files
 from notebook_agent.base.file_value import File, text_layer
 from notebook_agent.base.values import Frame
-from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.errors import Error
+from notebook_agent.store.erasing.spelling import Match, Phrase
 
 # These fields of our own could hold a number by chance.
 _OURS = (
@@ -31,51 +31,58 @@ _OURS = (
     "seconds",
     "cost",
 )
+_TEXTS_REMEMBERED = 4096  # Runs repeat their definitions, and a run's events repeat its input.
 
 
 class Search:
+    """Each method returns a whole match if there is one, or else a near match, or else None."""
+
     def __init__(self, text: str) -> None:
-        # A reply is JSON inside text, and a fixture holds that inside JSON again.
-        escaped = [json.dumps(each, ensure_ascii=only)[1:-1] for each in (text, text.lower()) for only in (True, False)]
-        twice = [json.dumps(each)[1:-1] for each in escaped]
-        self._spellings = {each.casefold() for each in (text, *escaped, *twice)}
-        self._files: dict[File, bool] = {}
+        self._phrase = Phrase(text)
+        self.in_text = lru_cache(_TEXTS_REMEMBERED)(self._phrase.find)
+        self._files: dict[File, Match | None] = {}
 
-    def in_text(self, text: str) -> bool:
-        folded = text.casefold()
-        return any(spelling in folded for spelling in self._spellings)
-
-    def in_value(self, value: Any) -> bool:
+    def in_value(self, value: Any) -> Match | None:
+        if isinstance(value, str | int | float):
+            return self.in_text(str(value))
         if isinstance(value, File):
-            return self.in_text(value.name) or self._in_file(value)
+            return _best([self.in_text(value.name), self._in_file(value)])
         if isinstance(value, Frame):
             return self.in_value(value.body)
         if isinstance(value, dict):
-            return any(self.in_text(str(name)) or self.in_value(item) for name, item in value.items())
+            return self.in_value([*value, *value.values()])
         if isinstance(value, list | tuple):
-            return any(map(self.in_value, value))
+            return _best(map(self.in_value, value))
         if dataclasses.is_dataclass(value):
-            return any(
-                self.in_value(getattr(value, it.name)) for it in dataclasses.fields(value) if it.name not in _OURS
-            )
-        return isinstance(value, str | int | float) and self.in_text(str(value))
+            return self.in_value([getattr(value, it.name) for it in dataclasses.fields(value) if it.name not in _OURS])
+        return None
 
-    def _in_file(self, file: File) -> bool:
+    def in_path(self, path: Path) -> Match | None:
+        return self._in_file(File(path)) if path.suffix.lower() == ".pdf" else self._in_bytes(path.read_bytes())
+
+    def _in_file(self, file: File) -> Match | None:
         if file not in self._files:
-            self._files[file] = False
+            found = []
             with suppress(Error):
-                self._files[file] = self.in_text(text_layer(file)) or self.in_bytes(file.bytes)
+                found.append(self.in_text(text_layer(file)))
+                found.append(self._in_bytes(file.bytes))
+            self._files[file] = _best(found)
         return self._files[file]
 
-    def in_bytes(self, raw: bytes) -> bool:
-        return self.in_text(files.decode_loosely(raw))
+    def _in_bytes(self, raw: bytes) -> Match | None:
+        text = files.decode_loosely(raw)
+        match = self._phrase.find(text)
+        return match if is_whole(match) or "\0" not in text else None  # Bytes that are no text nearly match by chance.
 
-    def in_path(self, path: Path) -> bool:
-        return self._in_file(File(path)) if path.suffix.lower() == ".pdf" else self.in_bytes(path.read_bytes())
 
-    def in_project(self, layout: Layout) -> Iterator[str]:
-        """The fixtures and the saved evaluations that hold it."""
-        for folder in (layout.fixtures, layout.root / "evals"):
-            for path in sorted(folder.rglob("*")):
-                if path.is_file() and self.in_path(path):
-                    yield layout.label(path)
+def is_whole(match: Match | None) -> bool:
+    return match is not None and match.is_whole
+
+
+def _best(matches: Iterable[Match | None]) -> Match | None:
+    near = None
+    for match in matches:
+        if is_whole(match):
+            return match
+        near = near or match
+    return near

@@ -94,7 +94,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--status": {"help": "only the runs with this status"},
     "--name": {"help": "only the runs of this pipeline or agent"},
     "--key:forget": {"help": "the key of a run, a row or an item"},
-    "--containing": {"metavar": "TEXT", "help": "text that the runs hold anywhere, in any case"},
+    "--containing": {"metavar": "TEXT", "help": "a name, address or number that the runs hold as whole words"},
     "--older-than": {"required": True, "metavar": "AGE", "help": "a duration such as 30d"},
     "--yes": {"action": "store_true", "help": "erase them; without it, only say what would be erased"},
     "--config": {"metavar": "FILE", "help": "the project's config"},

@@ -1,0 +1,68 @@
+"""Finds a customer's data in a project's own files: fixtures, saved evaluations and scorecards."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from notebook_agent.base import files
+from notebook_agent.definitions.project.layout import Layout
+from notebook_agent.evals import folder as evals
+from notebook_agent.runtime.offline import fixture_files
+from notebook_agent.store.erasing.searching import Search, is_whole
+from notebook_agent.store.location import FOLDER
+
+_FILE_REFERENCE = re.compile(r'"sha256": ?"([0-9a-f]{64})"')
+
+
+@dataclass(frozen=True, slots=True)
+class Copies:
+    committed: list[Path]  # They are the user's to edit.
+    unaccepted: list[Path]  # Results of `eval --live`, which are ours to delete.
+    near: dict[Path, str]  # The words of a near match, for each file that has no whole one.
+
+
+def find(layout: Layout, search: Search, record_keys: Collection[str]) -> Copies:
+    """Return the files that hold the text, and those that hold what was made of it.
+
+    A reply need not repeat the text. So a case's fixtures count with its input, and a scorecard counts with its
+    evaluation's rows, and if it has a row with one of the `record_keys`.
+    """
+    saved, waiting = _files_in(layout.root / evals.FOLDER), _files_in(layout.root / FOLDER / "scorecards")
+    matches = {path: search.in_path(path) for path in (*_files_in(layout.fixtures), *saved, *waiting)}
+    found = {path for path, match in matches.items() if is_whole(match)}
+    for path in list(found):
+        if path.name == "_input.json":
+            found |= {step for step in path.parent.glob("*.json") if step.name != "_contract.json"}
+        elif path.name == evals.ROWS:
+            found |= {path.with_name(evals.SCORECARD), *(it for it in waiting if it.stem == path.parent.name)}
+    scorecards = [*waiting, *(path for path in saved if path.name == evals.SCORECARD)]
+    found |= {path for path in scorecards if _has_row(path, record_keys)}
+    attached = {name for path in found if path in matches for name in _attached(path, search)}
+    found |= {path for path in matches if path.parent.name == fixture_files.FOLDER and path.stem in attached}
+    return Copies(
+        committed=[path for path in matches if path in found and path not in waiting],
+        unaccepted=[path for path in waiting if path in found],
+        near={path: match.words for path, match in matches.items() if match and path not in found},
+    )
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return [path for path in sorted(folder.rglob("*")) if path.is_file()]
+
+
+def _has_row(scorecard: Path, record_keys: Collection[str]) -> bool:
+    try:
+        return any(row["id"] in record_keys for row in json.loads(scorecard.read_bytes())["rows"])
+    except (ValueError, LookupError, TypeError):  # It is broken, so it may hold anybody's row.
+        return bool(record_keys)
+
+
+def _attached(path: Path, search: Search) -> list[str]:
+    """Return the hashes of the files that a fixture refers to. Of a file of rows, only the matching rows count."""
+    lines = files.decode_loosely(path.read_bytes()).split("\n")
+    own = [line for line in lines if path.suffix != ".jsonl" or is_whole(search.in_text(line))]
+    return _FILE_REFERENCE.findall("\n".join(own))

@@ -1,0 +1,124 @@
+"""Every stored copy goes with its record, and nobody else's goes with it."""
+
+import re
+import sqlite3
+
+import pandas as pd
+import pytest
+from support.model_server import says
+from support.post_room import approve
+
+import notebook_agent as na
+from notebook_agent.base.values import digest
+from notebook_agent.store import staged
+
+ANN, BOB = ({"id": name, "amount": 1, "email": f"{name.lower()}@example.com"} for name in ("Ann", "Bob"))
+FILING = """pipelines:
+  - {name: file, steps: [{name: each, type: each, over: notes, skill: draft}]}
+"""
+
+
+@pytest.fixture
+def project(room):
+    room.config("pipelines:\n", FILING)
+    room.config("action: send}", 'action: send, once: "{{email}}"}')
+    room.server.otherwise = lambda request: says({"reply": "Dear " + re.search(r"Answer (\w+)", str(request))[1]})
+    return room.folder.load()
+
+
+def test_the_preview_names_each_record_and_each_near_match(room, project):
+    ann = room.run(ANN | {"email": "Ann@example.com"}, "T-1").approve()
+    joann = room.run(BOB | {"email": "joann@example.com"}, "T-2").approve()
+    assert room.folder.cli("forget --containing ann@example.com").output.splitlines()[:4] == [
+        "Would erase 1 run: 1 of mail.",
+        f'  {ann.id}  mail, key "T-1": "Ann@example.com"',
+        "Passed over 1 near match. If one is the same customer, forget that too:",
+        f'  {joann.id}  mail, key "T-2": "joann@example.com"',
+    ]
+    assert project.forget(key="t-2").passed_over == {joann.id: "T-2"}
+    done = project.forget(containing="ann@example.com", yes=True)
+    assert (done.runs, done.passed_over) == ([ann.id], {joann.id: "joann@example.com"})
+    assert room.folder.holding("Dear Bob") and not room.folder.holding("Dear Ann")
+
+
+@pytest.mark.parametrize(
+    ("parent", "first_note", "other_item_stays"),
+    [
+        ({"customer": {"email": ANN["email"]}}, ANN, False),
+        ({"letter": f"I am ill.\n{ANN['email']}"}, {"id": "asthma"}, False),
+        ({}, ANN, True),
+        ({"digest": f"{ANN['email']} wrote.\nSo did Bob."}, ANN, True),
+        ({"spam": [ANN]}, {"id": "Cyd"}, True),
+    ],
+    ids=["her own run", "her own letter", "a day's list", "a day's digest", "another list"],
+)
+def test_a_parent_takes_its_items_only_if_it_is_the_customers(room, project, parent, first_note, other_item_stays):
+    project.pipeline("file").run(parent | {"notes": [first_note, {"id": "gout"}]}, live=True)
+    assert ("Would keep" in repr(project.forget(containing=ANN["email"]))) == other_item_stays
+    project.forget(containing=ANN["email"], yes=True)
+    assert (room.folder.holding(ANN["email"]), bool(room.folder.holding("Dear gout"))) == ([], other_item_stays)
+
+
+@pytest.mark.parametrize("key", ["id", None])
+@pytest.mark.parametrize("by", [{"key": "Ann"}, {"containing": ANN["email"]}], ids=["key", "address"])
+def test_scorecards_are_erased_or_listed(room, project, by, key):
+    rows = pd.DataFrame([ANN, BOB]).assign(reply="Hello")
+    na.evaluate(project.skill("draft"), rows, truth="reply", key=key, live=True).save("draft", at_least={})
+    room.folder.cli("eval --live")
+    assert project.forget(containing="cyd@example.com", yes=True).fixtures == []
+    assert ".notebook-agent/scorecards/draft.json" in room.folder.holding("Dear Ann")
+    listed = project.forget(**by, yes=True).fixtures
+    assert listed == ["evals/draft/rows.jsonl", "evals/draft/scorecard.json"]
+    assert not (room.folder.path / ".notebook-agent/scorecards/draft.json").exists()
+
+
+def test_a_scorecard_is_found_by_its_rows_key_once_the_row_has_been_taken_out(room, project):
+    rows = pd.DataFrame([ANN, BOB]).assign(reply="Hello")
+    na.evaluate(project.skill("draft"), rows, truth="reply", key="id", live=True).save("draft", at_least={})
+    room.folder.write("evals/draft/rows.jsonl", BOB)
+    assert project.forget(containing=ANN["email"], yes=True).fixtures == room.folder.holding("Dear Ann") != []
+
+
+def test_a_cases_replies_and_files_are_listed_with_its_input(room, project):
+    room.run(ANN | {"scan": na.File(b"A passport.", name="scan.txt")}).approve().save()
+    listed = project.forget(containing=ANN["email"], yes=True).fixtures
+    assert {*room.folder.holding("Dear Ann"), *room.folder.holding("A passport.")} < set(listed)
+
+
+def test_a_deferred_reply_that_comes_later_is_not_stored(room, project):
+    batch = project.skill("draft").map([{"id": "Probe"}, ANN, BOB], live=True, key="id", deferred=True, concurrency=1)
+    project.open(batch.frame["run_id"][1]).skip()
+    project.forget(key="Ann", yes=True)
+    room.server.batches.end()
+    project.open(batch.frame["run_id"][2]).resume()
+    assert room.folder.holding("Dear Bob") and not room.folder.holding("Dear Ann")
+
+
+def test_a_trial_goes_by_its_key(room, project):
+    project.pipeline("mail").run(ANN, live=True, key="T-1", trial=True)
+    project.pipeline("mail").map([ANN | {"n": "T-1"}], live=True, key="n", trial=True)
+    assert len(project.forget(key="T-1", yes=True).runs) == 2 and room.folder.holding("Dear Ann") == []
+
+
+def test_a_staged_edit_goes_and_cannot_come_back(room, project):
+    ann, bob = room.run(ANN, "T-1").approve(), room.run(BOB, "T-2")
+    database, edit = bob._session.context.database, {"request": "r", "text": f"Ask\n{ANN['email']}"}
+    staged.write(database, {ann.id: edit, bob.id: edit}, "me")
+    assert 'Would erase a staged edit with "ann@example.com".' in repr(project.forget(containing=ANN["email"]))
+    project.forget(containing=ANN["email"], yes=True)
+    staged.write(database, {ann.id: edit}, "me")
+    assert room.folder.holding(ANN["email"]) == [] and bob.approve().status == "completed"
+
+
+def test_a_once_value_leaves_no_unsalted_hash_and_stays_spent(room, project):
+    room.run(ANN, "T-1").approve()
+    with sqlite3.connect(room.folder.path / ".notebook-agent/state.db") as store:
+        hashes = store.execute("SELECT claim, args FROM claims").fetchone()
+    assert hashes[0] == digest(["mail", "send", ANN["email"]])
+    for _ in range(2):  # A second erasure must not salt it again.
+        project.forget(key="T-1", yes=True)
+    assert [room.folder.holding(each) for each in hashes] == [[], []]
+    assert approve(room.run(ANN, "T-2")).trace["status"].tolist()[-1] == "deduplicated"
+    assert "different arguments" in approve(room.run(ANN | {"amount": 2}, "T-3")).error
+    room.config("name: send,", "name: post,")
+    assert ("was: [send]" in approve(room.run(ANN, "T-4")).error, len(room.sent)) == (True, 1)

@@ -34,7 +34,8 @@ def _name_replies_of_release_1(transaction: Transaction) -> None:
     for (run_id,) in transaction.read("SELECT id FROM runs WHERE predates_receipts") if unnamed else ():
         with suppress(StoreError):
             for event in event_log.EventLog(transaction, run_id).fetch():
-                is_reply = isinstance(event, Replied | ReplyRejected | Spoke)
-                if is_reply and (key := unnamed.pop((event.text, event.meter.seconds), None)):
+                if not isinstance(event, Replied | ReplyRejected | Spoke):
+                    continue
+                if key := unnamed.pop((event.text, event.meter.seconds), None):
                     named.append((run_id, key))
     transaction.execute_many("UPDATE replies SET run = ? WHERE key = ?", named)

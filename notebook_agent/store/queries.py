@@ -103,11 +103,17 @@ def openings(database: Database) -> Iterator[tuple[str, Started | Heard]]:
                 yield run, event
 
 
+_WAS_TAKEN = (
+    "coalesce((SELECT later.kind FROM events AS later WHERE later.run = events.run AND later.seq > events.seq "
+    "AND later.kind IN ('decided', 'rewrite_failed') ORDER BY later.seq LIMIT 1), '') != 'rewrite_failed'"
+)
+
+
 def decisions(database: Database) -> list[Decision]:
     """Return the decisions, oldest first, with the approvals that were short of a quorum."""
     rows = database.read(
         "SELECT run, name, format, events.kind, events.step, at, body FROM events JOIN runs ON runs.id = run "
-        "WHERE events.kind IN ('decided', 'endorsed') ORDER BY at, seq"
+        f"WHERE events.kind IN ('decided', 'endorsed') AND {_WAS_TAKEN} ORDER BY at, seq"
     )
     found, unpacker = [], Unpacker(database)
     for run, name, version, kind, step, at, body in rows:

@@ -34,7 +34,7 @@ from notebook_agent.engine.safety import record, rows, writes
 from notebook_agent.engine.safety.record import Footprint, Record
 from notebook_agent.engine.safety.verdicts import Allow, Duplicate, Hold, Verdict
 from notebook_agent.engine.state import State
-from notebook_agent.errors import Busy, Overtaken, Raced, StoreError
+from notebook_agent.errors import Busy, Overtaken, Raced, StoreError, UnlistedStore
 from notebook_agent.store import claims, codec, deferred_calls, families, identity, ledger, payloads, records, replies
 from notebook_agent.store.database import Database
 from notebook_agent.store.event_log import EventLog
@@ -91,7 +91,7 @@ class RunStore:
             if not self._is_new:
                 ledger.settle(transaction, self._run, ledger.UNKNOWN)  # A call that was killed may have been billed.
             if event.deferred and event.reuse_key:
-                return deferred_calls.enqueue(transaction, event.reuse_key, event.reservation)
+                return deferred_calls.enqueue(transaction, self._run, event.reuse_key, event.reservation)
             return ledger.reserve(transaction, self._run, event.reservation)
 
         if event is self._state.open:  # It is queued already.
@@ -269,7 +269,7 @@ class RunStore:
             elif began.reuse_key and ending.meter.deferred:
                 deferred_calls.settle(transaction, began.reuse_key, ending.meter)
             if began.reuse_key and (reply := _reply_in(ending)):
-                replies.keep(transaction, began.reuse_key, reply)
+                replies.keep(transaction, self._run, began.reuse_key, reply)
         elif isinstance(began, WriteBegan) and began.claim:
             assert isinstance(ending, history.WriteEnding | Resolved)
             claims.settle(transaction, self._run, began.claim, *history.outcome_of(ending))
@@ -318,7 +318,7 @@ class RunStore:
                     self._database.write(self._lease.release)
                 raise
             except BaseException as error:
-                if not isinstance(error, StoreError):
+                if isinstance(error, UnlistedStore) or not isinstance(error, StoreError):
                     with suppress(StoreError):
                         self._commit(lambda _: None, lets_go=True)
                 raise

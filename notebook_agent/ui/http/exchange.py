@@ -19,6 +19,7 @@ from notebook_agent.errors import (
     CheckFailed,
     DecisionError,
     NotAllowed,
+    NotTaken,
     Place,
     ProjectError,
     RunFailed,
@@ -27,6 +28,7 @@ from notebook_agent.errors import (
 
 _STATUSES = (
     (NotAllowed, 403),
+    (NotTaken, 503),
     (DecisionError, 410),
     (Busy, 409),
     (CheckFailed, 422),

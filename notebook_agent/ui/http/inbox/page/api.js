@@ -5,12 +5,19 @@
 
 const KEY = "notebook-agent-token";
 const WANTED = "notebook-agent-wanted";
+let wasRefusedDecision = false;
+
+export const whySignedOut = () =>
+  wasRefusedDecision
+    ? "Your decision did not count, and nothing was done. You are not signed in any more: ask for a new link."
+    : "You are not signed in. Open your own sign-in link, or ask for a new one.";
 
 /** A sign-in link has the token after its #, which no server or log ever sees. It leaves the address bar at once. */
 export function takeTokenFromLink() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (!token) return;
   localStorage.setItem(KEY, token);
+  wasRefusedDecision = false;
   history.replaceState(null, "", location.pathname + (localStorage.getItem(WANTED) ?? ""));
   localStorage.removeItem(WANTED);
 }
@@ -40,7 +47,10 @@ export async function call(path, body) {
     headers: { Authorization: `Bearer ${localStorage.getItem(KEY)}`, "Content-Type": "application/json" },
     body: body && JSON.stringify(body),
   });
-  if (response.status === 401 || response.status === 429) signOut();
+  if (response.status === 401 || response.status === 429) {
+    wasRefusedDecision ||= body !== undefined && "message" in body;
+    signOut();
+  }
   if (response.status === 410 && path.startsWith("screens/")) dispatchEvent(new Event("erased"));
   if (response.ok) return response;
   const { error } = await response.json();

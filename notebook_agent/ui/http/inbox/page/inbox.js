@@ -1,7 +1,7 @@
 // @ts-check
 // The inbox's page: signing in, and which view the address asks for.
 import { badge, button, fill, h, note, number } from "../../../cards/front/dom.js";
-import { isSignedIn, overview, Refused, rememberAddress, signOut, takeTokenFromLink } from "./api.js";
+import { isSignedIn, overview, Refused, rememberAddress, signOut, takeTokenFromLink, whySignedOut } from "./api.js";
 import { LISTS, link, showLists } from "./lists.js";
 import { showRecord } from "./record.js";
 import { showScreen } from "./screen.js";
@@ -51,8 +51,7 @@ async function route() {
     rememberAddress();
     fill(header, h("h1", {}, "Inbox"));
     fill(search);
-    const how = "You are not signed in. Open your own sign-in link, or ask for a new one. It will bring you back here.";
-    return fill(main, note(how, "warn"));
+    return fill(main, note(whySignedOut(), "warn"));
   }
   if (record || queue) fill(search);
   else if (!box.isConnected) fill(search, box);

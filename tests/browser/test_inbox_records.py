@@ -24,7 +24,6 @@ def browser():
 @pytest.fixture
 def page(browser):
     context, trouble = browser.new_context(ignore_https_errors=True, **PHONE), []
-    context.set_default_timeout(10_000)
     context.on("weberror", lambda it: trouble.append(it.error))
     yield context.new_page()
     context.close()
@@ -47,7 +46,7 @@ def follow(page, name):
 
 def shows(page, *texts):
     for text in texts:
-        expect(page.locator("main")).to_contain_text(text, timeout=10_000)
+        expect(page.locator("main")).to_contain_text(text)
     assert not COMMAND.search(page.locator("main").inner_text())
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 

@@ -84,6 +84,15 @@ def test_an_approval_that_only_a_notebook_can_carry_out_needs_attention_until_it
     assert listed(room.folder) == {"done": [("k", "completed", "send done")]}
 
 
+def test_a_rewrite_that_failed_is_not_told_as_a_decision(room):
+    run = room.run()
+    room.server.otherwise = lambda _: says("not JSON")
+    with pytest.raises(na.Error):
+        desk(room.folder).decide(run.pending.id, "adjust", "Shorter.", None)
+    assert [(row.status.text, row.answer) for row in rows(room.folder)["waiting"]] == [("waits for you", "")]
+    assert any("that decision was not taken" in text for text in history(room.folder, run.id)[0])
+
+
 def test_a_chat_is_listed_by_its_proposals_and_a_pipeline_that_neither_asks_nor_writes_is_not(room):
     room.folder.load().pipeline("draft").run({"id": "private"}, live=True)
     room.chat().send("Hello")

@@ -135,6 +135,9 @@ def _tell(event: Event, state: State, is_under_way: bool) -> Iterator[_Told]:
             )
         case events.EditJudged() if event.refusal:
             yield _Told(f"The edit was refused, so its approval does not count: {event.refusal}", "bad")
+        case events.RewriteFailed():
+            why = standing.without_commands(event.fault.message)
+            yield _Told(f"The rewrite failed, so that decision was not taken: {why}", "warn")
         case events.Reopened():
             yield _Told(f"{event.step} reopened by {event.meter.who}", "info")
         case events.WriteBegan() if event is state.open and is_under_way:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from notebook_agent.base.wording import printable
 from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Write
-from notebook_agent.engine.events import Decided, Endorsed
+from notebook_agent.engine.events import Decided, Endorsed, decisions_taken
 from notebook_agent.engine.reopening import expired_request
 from notebook_agent.engine.safety import quorum
 from notebook_agent.engine.state import State
@@ -97,6 +97,10 @@ def _write(write: Write, where: str, is_under_way: bool) -> Badge:
 
 def last_answer(state: State) -> str:
     """Return who last said what."""
-    answers = (it.approval if isinstance(it, Endorsed) else it for it in reversed(state.events))
-    people = (it for it in answers if isinstance(it, Decided) and it.meter.source == "person")
-    return next((who_did_what(it).strip() for it in people), "")
+    taken = decisions_taken(state.events)
+    for event in reversed(state.events):
+        if isinstance(event, Endorsed):
+            return who_did_what(event.approval)
+        if isinstance(event, Decided) and event.meter.source == "person" and event in taken:
+            return who_did_what(event).strip()
+    return ""

@@ -269,6 +269,8 @@ class Chat(Shown):
     def send(self, message: str, *, files: Sequence[File] = ()) -> Turn:
         """Send a message, and let the agent call its tools until it answers. Open proposals expire.
 
+        The message of a turn that has just failed is not sent twice: that turn goes on from where it stopped.
+
         Args:
             message: What to say. Offline, a golden trace must have this message at this point of a chat.
             files: Each `File` to send before the message. Offline, the trace must have the same ones.
@@ -319,7 +321,7 @@ class Chat(Shown):
             The paths of the files, from the project's root.
 
         Raises:
-            UsageError: The chat has no turn that can be replayed, or no field has a name in `redact`.
+            UsageError: The chat has no reply, a tool's call has no result yet, or no field has a name in `redact`.
             CheckFailed: The chat would not replay with stand-ins.
             ProjectError: A file differs, and `overwrite` is not set. The message has the diff.
 

@@ -10,7 +10,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions.outline import first_change
-from notebook_agent.engine import agent_loop, asking, redefining, reopening, walk
+from notebook_agent.engine import agent_loop, asking, redefining, reopening, stream, walk
 from notebook_agent.engine.event_fields import CODE, Meter, Write
 from notebook_agent.engine.events import (
     Acted,
@@ -29,6 +29,7 @@ from notebook_agent.engine.events import (
     Rewound,
     Started,
     Stopped,
+    WriteBegan,
     of_type,
 )
 from notebook_agent.engine.redefining import Steps
@@ -179,6 +180,19 @@ def is_worth_resuming(state: State, reply_limits: str) -> bool:
 
 def retry(state: State, reply_limits: str) -> list[Event]:
     return [Retried(limits=reply_limits)] if state.failure else []
+
+
+def turn_to_retry(state: State) -> stream.TurnRecord | None:
+    """Return a chat's last turn, if it failed or was interrupted and can go on from where it stopped.
+
+    It cannot at a limit that it would meet again, nor after a write or a decision, which a new turn must take up.
+    """
+    conversation = state.conversation
+    if conversation is None or not (conversation.is_active or conversation.fault):
+        return None
+    last = stream.turns(state.events)[-1]
+    is_at_limit = conversation.fault is not None and conversation.fault.cause in ("cap", "budget")
+    return None if is_at_limit or any(isinstance(each, WriteBegan | Decided) for each in last.events) else last
 
 
 def take_mended_code(state: State, steps: Steps, again: bool) -> list[Event]:

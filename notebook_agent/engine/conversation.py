@@ -52,6 +52,7 @@ class Conversation:
         self.untold: list[str] = []  # What the model must still hear of turns that have left the history.
         self._accepted = list(self.messages)  # As they stood after the last turn that the service took whole.
         self._since_accepted: list[str] = []
+        self._before_refusal: tuple[list[Data], list[str]] | None = None  # The messages, and `_since_accepted`.
 
     def _say(self, role: str, content: str | list[Data]) -> None:
         # The API wants the roles to alternate, and all results of a round in one message.
@@ -90,6 +91,7 @@ class Conversation:
             proposal.is_told = True
         self.recent = {key: each for key, each in self.recent.items() if each.status in ("pending", "confirmed")}
         self.untold, self.worked, self.has_written = [], [], False
+        self._before_refusal = None
         self._since_accepted += filter(None, [event.news])
         for content in (event.news, event.blocks or event.message):
             if content:
@@ -105,7 +107,14 @@ class Conversation:
         if event.fault is None and not self.worked:  # If a tool ended the turn, the service has not seen its result.
             self._accepted, self._since_accepted = list(self.messages), []
         elif event.fault and event.fault.cause == "request":
+            self._before_refusal = self.messages, self._since_accepted
             self.messages, self.untold, self._since_accepted = list(self._accepted), self._since_accepted, []
+
+    def retry(self) -> None:
+        """Open the turn that failed again, where it stopped."""
+        if self._before_refusal:
+            self.messages, self._since_accepted = self._before_refusal
+        self.is_active, self.fault, self.untold, self._before_refusal = True, None, [], None
 
     def _spoke(self, event: Spoke) -> None:
         self.replies += 1

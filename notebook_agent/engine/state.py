@@ -187,6 +187,8 @@ class State:
             case Rewound():
                 self.open = self.may_repeat = None
                 self._refold(self.current[: self._first_event_after(event.keep)])
+            case Retried() if self.conversation and self.start.kind == "chat":
+                self.conversation.retry()
             case Retried():
                 self._retry()
             case Reopened():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from notebook_agent.base.values import Data
-from notebook_agent.engine.events import Called, Calling, Closed, Event, Failed, Heard, Proposed, Spoke
+from notebook_agent.engine.events import Called, Calling, Closed, Event, Failed, Heard, Proposed, Retried, Spoke
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,10 +87,21 @@ def update_for(event: Event | MessageDelta) -> Update | None:
     return None
 
 
+def standing(events: Iterable[Event]) -> list[Event]:
+    """Return a turn's events without each ending that a retry has taken back."""
+    kept: list[Event] = []
+    for event in events:
+        if isinstance(event, Retried):
+            kept = [each for each in kept if not isinstance(each, Closed)]
+        else:
+            kept.append(event)
+    return kept
+
+
 def replayed(events: Iterable[Event]) -> list[Update]:
     """The updates of one finished turn, from the events that were kept of it."""
     stream: list[Update] = []
-    for event in events:
+    for event in standing(events):
         if isinstance(event, Spoke):
             stream += map(MessageDelta, event.deltas)
         elif update := update_for(event):

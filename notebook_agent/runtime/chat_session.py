@@ -16,7 +16,7 @@ from notebook_agent.engine import commands, stream
 from notebook_agent.engine.agent_loop import AgentLoop
 from notebook_agent.engine.conversation import Conversation, ProposalState
 from notebook_agent.engine.driver import Source, drive
-from notebook_agent.engine.events import Decided, Event, Heard, Started, of_type
+from notebook_agent.engine.events import Decided, Event, Heard, Retried, Started, of_type
 from notebook_agent.errors import CheckFailed, DecisionError, Place, RunFailed, UsageError
 from notebook_agent.runtime import environment, interrupts
 from notebook_agent.runtime.context import Context
@@ -155,6 +155,11 @@ class ChatSession(Session):
                 raise CheckFailed("\n".join(str(miss.at(self.playback.label)) for miss in misses))
         return played
 
+    def would_retry(self, message: str, files: Sequence[File]) -> bool:
+        """Whether this is the message of a turn that failed, which then goes on. So the model gets it only once."""
+        failed = commands.turn_to_retry(self.state) if self.live else None
+        return failed is not None and (failed.heard.message, files_in(failed.heard.blocks)) == (message, list(files))
+
     def _after_interrupt(self) -> str:
         if self.state.status == "in_doubt":
             return interrupts.in_doubt(self.state)
@@ -170,7 +175,7 @@ class ChatSession(Session):
                 if on_update:
                     on_update(update)
 
-        journal.record(loop.hear(message, files))
+        journal.record([Retried()] if self.would_retry(message, files) else loop.hear(message, files))
         began = len(self.state.events) - 1
         with self.listening(listen):
             drive(loop, journal, self._source())

@@ -5,7 +5,8 @@ from support.engine import PAID, Dies, agent, agent_step, calls, use
 
 from notebook_agent import Refusal, tool
 from notebook_agent.base.faults import Fault
-from notebook_agent.engine.events import Called, Closed, Heard
+from notebook_agent.engine import commands, stream
+from notebook_agent.engine.events import Called, Closed, Heard, Retried
 from notebook_agent.engine.requests import Failure, Reply
 
 OVERLOADED = Failure(Fault("overloaded", "provider"), PAID)
@@ -159,3 +160,22 @@ def test_a_message_after_an_interrupted_turn_closes_that_turn_first(bench):
     assert (shipped["content"], message["text"], len(bench.written)) == ("shipped", "Well?", 1)
     assert (lost["content"], lost["is_error"]) == ("The turn was interrupted, and this call has no result.", True)
     assert chat.events(Closed) == [Closed(fault=Fault("the turn was interrupted")), Closed()]
+
+
+@pytest.mark.parametrize("cause", ["provider", "request"])
+def test_a_retried_turn_goes_on_with_the_history_that_it_had(bench, cause):
+    chat = bench.chat(agent(echo)).send(calls(use("echo", text="a")), Failure(Fault("no", cause), PAID))
+    state = chat.state
+    assert commands.turn_to_retry(state).heard.message == "Hi"
+    state.apply(Retried())
+    assert (state.conversation.is_active, state.conversation.messages) == (True, bench.model_calls[-1].messages)
+    assert not any(isinstance(update, stream.TurnEnd) for update in stream.replayed(state.events))
+
+
+@pytest.mark.parametrize(
+    "replies",
+    [["Hello"], [Failure(Fault("spent", "budget"), PAID)], [calls(use("ship", order="A")), OVERLOADED]],
+    ids=["whole", "at a limit", "after a write"],
+)
+def test_other_turns_are_not_retried(bench, replies):
+    assert commands.turn_to_retry(bench.chat(agent(ship)).send(*replies).state) is None

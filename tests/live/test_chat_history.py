@@ -101,3 +101,37 @@ def test_thinking_aloud_is_no_answer_and_satisfies_no_rule(room, server):
     chat.save("rude")
     with pytest.raises(na.CheckFailed, match="must_say_one_of"):
         room.folder.load().test("desk")
+
+
+@pytest.mark.parametrize("failure", [TOO_LONG, fails(500, x_should_retry="false")])
+def test_the_same_message_goes_on_with_a_failed_turn(room, server, failure):
+    chat, server.script = room.chat(), [says("", ("t1", "refund", {"order": "A"})), failure, failure]
+    assert chat.send("Refund A").error and chat.send("Refund A").error
+    turn = room.folder.load().open(chat.id).send("Refund A")
+    assert (turn.error, turn.text, len(chat.turns), turn.proposals[0].status) == (None, "Done.", 1, "pending")
+    assert server.requests[-1]["messages"] == server.requests[1]["messages"]
+    chat.save("retried")
+    assert "cut_short" not in room.folder.read("fixtures/golden/desk/retried.json")
+    assert room.folder.load().test("desk").ok
+
+
+@pytest.mark.parametrize("surface", ["loop", "http"])
+@pytest.mark.parametrize("failure", [TOO_LONG, fails(500, x_should_retry="false")])
+def test_what_a_turn_did_before_it_failed_is_saved_and_tested(room, server, failure, surface):
+    chat, server.script = room.chat(), [says("", ("t1", "refund", {"order": "A-1041"})), failure]
+    chat.send("Refund it").proposals[0].confirm()
+    chat.send("Thanks")
+    chat.save("refund", redact=["order"] if surface == "http" else None)
+    assert room.folder.cli(f"test desk --surface {surface}").code == 0
+    room.code("def refund(order: str)", "def refund(order: int)")
+    assert "refund.json, turn 1" in room.folder.cli("test desk").output
+
+
+def test_a_chat_whose_call_has_no_result_is_not_saved(room, server):
+    room.code('note("tag", order)', "raise KeyboardInterrupt")
+    (chat := room.chat()).send("Hello")
+    room.calls(("tag", {"order": "A"}))
+    with pytest.raises(KeyboardInterrupt):
+        chat.send("Tag A")
+    with pytest.raises(na.UsageError, match="a call in turn 2 has no result"):
+        chat.save("half")

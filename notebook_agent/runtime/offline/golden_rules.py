@@ -28,6 +28,7 @@ from notebook_agent.runtime.offline import as_fixtures
 from notebook_agent.runtime.offline.golden import Turn
 from notebook_agent.runtime.offline.history import ExpectedHistory
 from notebook_agent.runtime.offline.misses import UPDATE, Miss
+from notebook_agent.runtime.offline.playback import CUT_SHORT
 from notebook_agent.runtime.offline.source import FixtureSource
 
 Results = dict[str, Called]  # By call id.
@@ -111,7 +112,7 @@ def _rounds(agent: Agent, turn: Turn, played: Played, is_ended: bool) -> Iterato
         yield f"the turn must end in exactly one done or error, but has {[as_data(end)['type'] for end in ends]}"
     elif is_capped and f"{agent.max_rounds}-round tool cap" not in (error or ""):  # Those words are the contract.
         yield f"the turn ended in {brief(as_data(ends[0]))}, expected the {agent.max_rounds}-round tool cap"
-    elif not is_capped and error is not None:
+    elif not is_capped and error not in (None, CUT_SHORT):
         yield f"the turn ended in an error, expected done: {error}"
     if len(played.sent) < len(script):
         worked = [result.tool for result in of_type(ToolResult, updates) if result.ok]

@@ -13,6 +13,7 @@ from notebook_agent.runtime.offline.golden import Turn
 from notebook_agent.runtime.offline.network_guard import run_pure
 
 STUB = Meter("stub")
+CUT_SHORT = "the turn was cut short here when it was recorded"
 
 
 def unrecorded(message: str, next_step: str = "") -> Failure:
@@ -46,6 +47,8 @@ class Playback:
     def _speak(self, request: ModelCall, on_text: OnText | None) -> Answer:
         script = self.turn.script
         self.sent[request.visit] = request.messages
+        if request.visit == len(script) and self.turn.cut_short:
+            return Failure(Fault(CUT_SHORT, "provider"), self._meter)
         if request.visit >= len(script):
             counts = f"recorded {times(len(script))}, requested {times(request.visit + 1)}"
             return unrecorded(f"a round is lacking: the model's reply was {counts}")

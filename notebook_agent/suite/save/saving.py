@@ -14,8 +14,10 @@ from notebook_agent.base.values import Data, dumps, files_in, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.steps import AgentStep, AiStep, EachStep, Pipeline, Step
 from notebook_agent.engine import stream
-from notebook_agent.engine.events import Closed, of_type
+from notebook_agent.engine.conversation import tool_calls
+from notebook_agent.engine.events import Called, Closed, Spoke, of_type
 from notebook_agent.engine.safety import keys
+from notebook_agent.engine.state import State
 from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.chat_session import ChatSession
@@ -52,6 +54,7 @@ def _turn_meaning(turn: golden.Turn) -> list[Any]:
         [[each.text, each.blocks] for each in turn.script],
         turn.results,
         turn.decisions,
+        turn.cut_short,
     ]
 
 
@@ -169,18 +172,35 @@ def save_rows(
     return baselines.write_all(context.layout, [wanted, wanted_contract(context, pipeline)], options.overwrite)
 
 
+def _turns_to_save(state: State) -> tuple[list[Data], list[str]]:
+    """Return a chat's turns as a trace has them, and the reason for each one that is left out.
+
+    Only a turn with no reply is left out. In any other the agent has done something, which the test must hold.
+    """
+    turns: list[Data] = []
+    failed: list[str] = []
+    for n, record in enumerate(stream.turns(state.events), 1):
+        endings = of_type(Closed, stream.standing(record.events))
+        fault = next((end.fault for end in endings), Fault("it has not ended"))
+        replies = of_type(Spoke, record.events)
+        if fault and not replies:
+            failed.append(f"turn {n} cannot be replayed: {fault.message}.")
+            continue
+        if sum(len(tool_calls(reply.blocks)) for reply in replies) > len(of_type(Called, record.events)):
+            raise UsageError(
+                f"nothing was saved, because a call in turn {n} has no result.",
+                next_step="Send a message to end that turn, or begin a new chat.",
+            )
+        turn = as_fixtures.turn(record, state.events, [] if turns else state.start.history or [])
+        turns.append(turn | {"cut_short": True} if fault and fault.cause != "cap" else turn)
+    return turns, failed
+
+
 def save_chat(session: ChatSession, name: str, options: SaveOptions) -> list[str]:
     context, state = session.context, session.state
     agent = context.agent(state.start.name)
     path = folder_of(context.layout, agent) / f"{baselines.file_name(name, 'trace').removesuffix('.json')}.json"
-    turns: list[Data] = []
-    failed: list[str] = []
-    for n, record in enumerate(stream.turns(state.events), 1):
-        fault = next((end.fault for end in of_type(Closed, record.events)), Fault("it has not ended"))
-        if fault and fault.cause != "cap":
-            failed.append(f"turn {n} cannot be replayed: {fault.message}.")
-        else:
-            turns.append(as_fixtures.turn(record, state.events, [] if turns else state.start.history or []))
+    turns, failed = _turns_to_save(state)
     if failed and not turns:
         raise UsageError(f"nothing was saved, because {failed[-1]}", next_step="Send another message first.")
     if not turns:

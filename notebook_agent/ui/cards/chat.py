@@ -9,8 +9,8 @@ from typing import Protocol, cast
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable, shorten
-from notebook_agent.engine import stream
-from notebook_agent.engine.events import WriteBegan, of_type
+from notebook_agent.engine import commands, stream
+from notebook_agent.engine.events import Heard, Retried
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.suite.replay.suite import Suite, SuiteOptions
@@ -40,6 +40,7 @@ class ChatWindow(ChatScreen):
         self._owner = owner
         self.updates: list[stream.Update] = []  # What the latest turn was drawn from as it came.
         self._running: turn.TurnView | None = None
+        self._turns_before: list[turn.TurnView] = []  # Those above the running one.
         self._heard = ""  # The `token` of the last message that became a turn. Any other goes back in the box.
         self._saved: tuple[str, str] | None = None  # A tone, and the words.
         self._earlier, self._drawn_at = "", 0.0
@@ -48,7 +49,7 @@ class ChatWindow(ChatScreen):
     def state(self) -> ChatWindowState:
         return {
             **super().state(),
-            "turns": [*self._turns, self._running] if self._running else self._turns,
+            "turns": [*self._turns_before, self._running] if self._running else self._turns,
             "recorded": self._recorded,
             "trouble": self._trouble,
             "can_retry": self._can_retry and not self._running,
@@ -84,24 +85,24 @@ class ChatWindow(ChatScreen):
             self._recorded, self._trouble = [], error_text(error)
 
     def _failed_turn(self) -> stream.TurnRecord | None:
-        """The last turn, if sending it again could help and would repeat no write."""
+        """The last turn, if it failed and can go on."""
         if not (self._session.live and self._turns and self._turns[-1].error):
             return None
-        last = stream.turns(self._session.state.events)[-1]
-        return None if of_type(WriteBegan, last.events) else last
+        return commands.turn_to_retry(self._session.state)
 
     def _send(self, message: Say) -> None:
         with self._session.held() as state:
-            if message.get("turns") != (before := state.turns):
+            if message.get("turns") != state.turns:
                 raise UsageError("the chat has moved on, so this was not sent.", next_step="Read it, and send again.")
-            if set(self._proposals.pending()) - set(message.get("expiring", ())):
-                raise UsageError("a proposal waits, and this message would expire it.", next_step="Decide it first.")
             text, files = self._to_retry() if message["type"] == "retry" else (message.get("text", ""), [])
+            is_retry, before = self._session.would_retry(text, files), len(state.events)
+            if not is_retry and set(self._proposals.pending()) - set(message.get("expiring", ())):
+                raise UsageError("a proposal waits, and this message would expire it.", next_step="Decide it first.")
             try:
-                self._play(text, files)
+                self._play(text, files, is_retry)
             finally:
                 self._running = None
-                if state.turns > before:
+                if any(isinstance(event, Heard | Retried) for event in state.events[before:]):
                     self._heard = str(message.get("token", ""))
 
     def _to_retry(self) -> tuple[str, list[File]]:
@@ -109,7 +110,7 @@ class ChatWindow(ChatScreen):
             raise UsageError("this turn cannot be sent again.", next_step="Write to the agent what it should do next.")
         return failed.heard.message, turn.files_of(failed)
 
-    def _play(self, text: str, files: Sequence[File]) -> None:
+    def _play(self, text: str, files: Sequence[File], is_retry: bool) -> None:
         def show(update: stream.Update) -> None:
             self.updates.append(update)
             is_words = isinstance(update, stream.MessageDelta)
@@ -119,7 +120,12 @@ class ChatWindow(ChatScreen):
                 self._running = turn.view(text, files, self.updates, is_running=True)
                 self.changed()
 
-        self.updates, self._running = [], turn.view(str(text), files, [], is_running=True)
+        self.updates, self._turns_before = [], self._turns
+        if is_retry:
+            so_far = stream.replayed(stream.turns(self._session.state.events)[-1].events)
+            self.updates = [update for update in so_far if not isinstance(update, stream.TurnEnd)]
+            self._turns_before = self._turns[:-1]
+        self._running = turn.view(str(text), files, self.updates, is_running=True)
         with self.working("Thinking…"):
             self._session.send(text, show, files)
 

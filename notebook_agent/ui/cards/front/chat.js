@@ -179,7 +179,7 @@ function composer(host, sending, post, redraw) {
     /** @param {[string, string]} recorded */
     const offer = ([label, text]) =>
       sending.act(label, () => ask((expiring) => send({ type: "send", text, expiring })));
-    const retry = sending.act("Retry", () => ask((expiring) => send({ type: "retry", expiring })));
+    const retry = sending.act("Retry", () => send({ type: "retry", expiring: [] }));
     const none = "No message is recorded from here on. Chat live, and save it as a golden trace.";
     fill(
       notes,

@@ -16,7 +16,6 @@ from notebook_agent.errors import (
     StoreError,
     UsageError,
 )
-from notebook_agent.runtime import environment as _environment  # noqa: F401 (It asks marimo, on the importing thread.)
 
 if _typing.TYPE_CHECKING:
     from notebook_agent.api.agent import Agent

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from notebook_agent.wherever import reworded
+
 
 class Place(NamedTuple):
     """A file, and perhaps a line of it."""
@@ -37,7 +39,7 @@ class Error(Exception):
     def __init__(self, *args: object, place: Place | None = None, file: str = "", next_step: str = "") -> None:
         # `file` is for a cause that names the file itself, so that the text does not name it twice.
         super().__init__(*args)
-        self.cause, self.next_step = super().__str__(), next_step.strip()
+        self.cause, self.next_step = super().__str__(), reworded(next_step.strip())
         self.place = place or (Place(file) if file else None)
         if place or self.next_step:
             self.args = (f"{place}: {explanation(self)}" if place else explanation(self),)

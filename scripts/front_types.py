@@ -23,6 +23,7 @@ ROOTS = [
     states.QueueState,
     states.ChatState,
     states.ChatWindowState,
+    states.StoppedRunState,
     states.Results,
     desk.Overview,
     desk.WaitingRequest,

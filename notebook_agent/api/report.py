@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from notebook_agent import wherever
 from notebook_agent.api.display import Shown
 from notebook_agent.base.values import Data, thaw
 from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.errors import CheckFailed
-from notebook_agent.runtime import environment
 from notebook_agent.suite.replay.verdict import Verdict
 from notebook_agent.suite.reports import reports, transcript
 from notebook_agent.views import trace
 
 if TYPE_CHECKING:
     import pandas as pd
-
-
-def _program() -> str:
-    return "notebook-agent" if environment.shell() is None else "%pipeline"
 
 
 class Report(Shown):
@@ -90,7 +86,7 @@ class Report(Shown):
         return self
 
     def _text(self) -> str:
-        return transcript.summary(self._verdicts, _program())
+        return transcript.summary(self._verdicts, wherever.program())
 
     def _html(self) -> str:
-        return reports.as_html(self._verdicts, _program())
+        return reports.as_html(self._verdicts, wherever.program())

@@ -385,7 +385,7 @@ class Run(Shown):
         if status == "in_doubt":
             self._raise_if_broken()
         if status in ("ready", "running", "queued"):
-            then = "Wait for it." if status == "running" else "Call resume() first, or run `%pipeline resume`."
+            then = "Wait for it." if status == "running" else self._control.next_step() or "Call resume() first."
             raise UsageError(f'the run of "{self.name}" is {status}, and has not ended.', next_step=then)
 
     def _raise_if_broken(self) -> None:

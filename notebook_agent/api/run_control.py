@@ -7,11 +7,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from notebook_agent.base.values import as_text
-from notebook_agent.engine import commands
+from notebook_agent.engine import commands, redefining
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, Spawned, notified, of_type
 from notebook_agent.engine.reopening import expired_request
-from notebook_agent.errors import DecisionError
+from notebook_agent.errors import DecisionError, ProjectError
 from notebook_agent.runtime import announcing, environment, interrupts, parents, reopening
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import Decides, RunSetup, every_gate
@@ -28,6 +28,7 @@ class RunControl:
     def __init__(self, session: RunSession, is_reopened: bool = False) -> None:
         self.session, self.seen = session, SeenRequests(session, is_reopened)
         self._focus: str | None = None
+        self._events_seen: int | None = None
         self.taken_on: list[RunSession] = []  # The ancestors that went on after its last command, from its parent up.
 
     def show_request(self) -> Asked | None:
@@ -143,12 +144,38 @@ class RunControl:
         has_fixture_files = not (session.live or session.row)
         if has_fixture_files and (mend := fixture_advice.next_step(session.state, audience)):
             return mend
+        if past_changes := self.way_past_changes():
+            return past_changes
         if session.state.spawned is None or session.state.status == "skipped":
             return advice.next_step(session.state, audience)
         if (status := session.look()) == "in_doubt":
             return self._in_doubt_advice()
         idle = [child.state for child in session.descendants() if child.look() != "running"]
         return advice.for_parent(session.state, status, [child for child in idle if not child.spawned], audience)
+
+    def way_past_changes(self) -> str | None:
+        """Return how to go on if `resume` would be refused because the definitions have changed, and else None."""
+        session, state = self.session, self.session.state
+        if not (session.live and state.status in ("ready", "failed")) or (state.spawned and not state.failure):
+            return None
+        again = state.failure is not None and state.failure.needs_again
+        try:
+            setup = session.setup()
+        except ProjectError as error:
+            return None if again else f"It cannot go on here: {error}"
+        mended = redefining.mended(state, setup.steps, again)
+        if redefining.first_changed_ahead(mended, len(state.done), setup.steps) is None:
+            return None
+        return advice.after_changes(state, session.step_past_changes(setup), _audience())
+
+    @contextmanager
+    def only_at(self, events: int) -> Iterator[None]:
+        """Refuse a command in here unless the run has this many events, as it had when the person saw it."""
+        self._events_seen = events
+        try:
+            yield
+        finally:
+            self._events_seen = None
 
     def _after_interrupt(self) -> str:
         session = self.session
@@ -171,6 +198,8 @@ class RunControl:
         session = self.session
         with interrupts.explained(self._after_interrupt), session.held() as state:
             began, is_streamed = len(state.events), False
+            if self._events_seen not in (None, began):
+                raise DecisionError("the run has moved on since this was shown, so nothing was done.")
             if not session.live or session.journal.listener:
                 yield
             else:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
+from notebook_agent.wherever import reworded
+
 Cause = Literal[
     "error",  # The step itself failed. A test may expect that.
     "invalid",  # A reply or a tool's arguments do not fit their schema.
@@ -45,4 +47,6 @@ class Fault:
         return f"{self.message}. {advice}" if advice else self.message
 
     def located(self, in_chat: bool = False) -> str:
-        return f"{self.text(in_chat)} ({self.place})" if self.place else self.text(in_chat)
+        """Return the text for a person, with the place, and with its commands as they are typed here."""
+        text = reworded(self.text(in_chat))
+        return f"{text} ({self.place})" if self.place else text

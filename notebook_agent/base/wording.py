@@ -37,6 +37,12 @@ def as_sentence(text: str) -> str:
     return text if text.endswith((".", "?")) else f"{text}."
 
 
+def how_to_resolve(run: str) -> str:
+    """Return the two commands that settle a write of this run, as a clause."""
+    resolve = f"notebook-agent resolve {run}"
+    return f"say `{resolve} --done` if it happened, or `{resolve} --retry` if it did not"
+
+
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 

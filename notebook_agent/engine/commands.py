@@ -34,7 +34,7 @@ from notebook_agent.engine.events import (
 )
 from notebook_agent.engine.redefining import Steps
 from notebook_agent.engine.requests import Choice, Result
-from notebook_agent.engine.safety import keys, quorum
+from notebook_agent.engine.safety import keys, quorum, writes
 from notebook_agent.engine.safety.record import is_of_steps
 from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError
@@ -62,7 +62,7 @@ def find_request(state: State, request: str) -> Asked:
     if (expired := reopening.expired_request(state)) and expired.id == request:
         raise DecisionError(
             "this request was already closed, because it expired, so nothing was done.",
-            next_step=f"Ask it again with `reopen {state.start.id}`.",
+            next_step=f"Ask it again with `notebook-agent reopen {state.start.id}`.",
         )
     if proposal and proposal.status != "pending":
         why = f" ({proposal.reason})" if proposal.reason else ""
@@ -164,6 +164,12 @@ def can_resume(state: State, again: bool) -> bool:
     if state.failure:
         return again or not state.failure.needs_again
     return state.status in ("ready", "waiting", "queued")
+
+
+def may_pass_on_resume(state: State) -> bool:
+    """Whether a plain `resume` could take a failed run on. Nothing frees a `once` key that is spent."""
+    failure = state.failure
+    return failure is not None and not failure.needs_again and failure.fault.next_step != writes.ONE_WRITE
 
 
 def is_worth_resuming(state: State, reply_limits: str) -> bool:

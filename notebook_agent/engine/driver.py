@@ -158,4 +158,6 @@ def _answer(machine: Machine, request: Request, journal: Journal, source: Source
         journal.store.flush()
     if began and began is not journal.state.open:  # A queued call is announced again each time that it is looked at.
         journal.state.apply(began)
+        if listener:
+            listener(began)
     return source.answer(request, listener and (lambda text: listener(MessageDelta(text))))

@@ -36,7 +36,7 @@ def reopen(
     if newer:
         raise DecisionError(
             f"run {newer} has since taken up the same key, so this one was not reopened.",
-            next_step=f"Look at it with `use {newer}`.",
+            next_step=f"Look at it with `notebook-agent use {newer}`.",
         )
     if gathered_by:  # Its later steps may have acted on the skip, and would never learn of the write.
         raise DecisionError(

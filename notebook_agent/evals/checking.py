@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from notebook_agent import wherever
 from notebook_agent.base.values import Data, alike
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.definitions.project.code_reach import Sources
@@ -15,7 +16,6 @@ from notebook_agent.evals.fingerprint import Fingerprint
 from notebook_agent.evals.folder import EvalFolder, SavedDefinition
 from notebook_agent.evals.results import Measured, spelt
 from notebook_agent.evals.task import Task, fingerprint_of
-from notebook_agent.runtime import environment
 from notebook_agent.runtime.offline.misses import Miss
 from notebook_agent.suite.replay.suite import Suite
 from notebook_agent.suite.replay.verdict import Verdict
@@ -66,8 +66,7 @@ class Checked:
 
 
 def command(name: str, flags: str) -> str:
-    program = "notebook-agent" if environment.shell() is None else "%pipeline"
-    return f"{program} eval {shlex.quote(name)} {flags}"
+    return wherever.command(f"eval {shlex.quote(name)} {flags}")
 
 
 def chosen(suite: Suite, names: Sequence[str]) -> list[EvalFolder]:

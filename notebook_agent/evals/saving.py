@@ -97,7 +97,7 @@ def _differences(measured: Measured, task: Task, candidate: Contender, workspace
 def warn_unless_ci_passes(target: EvalFolder) -> None:
     """Warn if the saved evaluation would fail in CI. CI has only the files, and none of a notebook's cells."""
     if errors := checking.check(Suite(Workspace(target.layout, {})), target).errors:
-        advice = " If a cell defines it, say `%pipeline export`." if "at_least" not in errors[0] else ""
+        advice = " If a cell defines it, say `notebook-agent export`." if "at_least" not in errors[0] else ""
         environment.say(f"It is saved, but `eval` would fail in CI: {as_sentence(errors[0])}{advice}")
 
 

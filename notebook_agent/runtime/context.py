@@ -113,13 +113,15 @@ class Context:
     def pipeline(self, name: str, variant: Variant = ()) -> Pipeline:
         if not isinstance(subject := self.workspace.subject(name), Pipeline):
             raise UsageError(
-                f'"{name}" is an agent.', next_step=f'Talk to it with `chat {name}`, or project.agent("{name}").'
+                f'"{name}" is an agent.',
+                next_step=f'Talk to it with `notebook-agent chat {name}`, or project.agent("{name}").',
             )
         return variants.of_pipeline(subject, variant)
 
     def agent(self, name: str, variant: Variant = ()) -> Agent:
         if not isinstance(subject := self.workspace.subject(name), Agent):
             raise UsageError(
-                f'"{name}" is a pipeline.', next_step=f'Run it with `run {name}`, or project.pipeline("{name}").'
+                f'"{name}" is a pipeline.',
+                next_step=f'Run it with `notebook-agent run {name}`, or project.pipeline("{name}").',
             )
         return variants.of_agent(subject, variant)

@@ -9,14 +9,14 @@ from typing import Any
 
 from notebook_agent.base.wording import printable
 from notebook_agent.errors import UsageError
+from notebook_agent.wherever import IN_MARIMO
+from notebook_agent.wherever import shell as shell
 
 OFFLINE, INTERACTIVE = "NOTEBOOK_AGENT_OFFLINE", "NOTEBOOK_AGENT_INTERACTIVE"
 _YES, _NO = ("true", "1", "yes", "on"), ("false", "0", "no", "off", "none", "")
 BOOLEAN_WORDS = _YES + _NO
 
 _last_allowed_stdin = False
-# Asked once, by the cell that imports us, because marimo answers no in any other thread.
-IN_MARIMO: bool = getattr(sys.modules.get("marimo"), "running_in_notebook", lambda: False)()
 
 
 def boolean(value: object, name: str) -> bool:
@@ -54,11 +54,6 @@ def goes_live(live: object) -> bool:
         say(f"{OFFLINE} is set, so this runs from fixtures and not live.")
         return False
     return wanted
-
-
-def shell() -> Any:
-    ipython = sys.modules.get("IPython")
-    return ipython.get_ipython() if hasattr(ipython, "get_ipython") and ipython else None
 
 
 def in_kernel() -> bool:

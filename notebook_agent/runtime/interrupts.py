@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
+from notebook_agent.base.wording import how_to_resolve
 from notebook_agent.engine.events import WriteBegan
 from notebook_agent.engine.state import State
+from notebook_agent.wherever import reworded, types_python
 
 
 @contextmanager
@@ -21,18 +23,17 @@ def explained(next_step: Callable[[], str]) -> Iterator[None]:
         yield
     except KeyboardInterrupt as interrupt:
         if not hasattr(interrupt, "_render_traceback_"):
-            interrupt.args = (text := " ".join(next_step().split()),)
+            interrupt.args = (text := " ".join(reworded(next_step()).split()),)
             # IPython shows this in place of the traceback.
             vars(interrupt)["_render_traceback_"] = partial(list, [f"KeyboardInterrupt: {text}"])
         raise
 
 
-def in_doubt(state: State, prefix: str = "") -> str:
-    """Say how to settle the write that was cut short. `prefix` goes before each command."""
+def in_doubt(state: State) -> str:
+    """Say how to settle the write that was cut short."""
     assert isinstance(state.open, WriteBegan)
-    run = state.start.id
-    return (
+    return reworded(
         f"{state.open.call.name} started and never ended, so it may have had its effect. Find out, then "
-        f"say `{prefix}resolve {run} --done` if it did, or `{prefix}resolve {run} --retry` if it did not. "
-        "If a later step needs what it returns, give that to --done with --result JSON."
+        f"{how_to_resolve(state.start.id)}. If a later step needs what it returns, add that as "
+        f"{'result=' if types_python() else '--result, in JSON'}."
     )

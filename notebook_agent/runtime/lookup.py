@@ -33,7 +33,8 @@ def find(context: Context, reference: object) -> Session:
     if text.isprintable() and (found := queries.find(database, text) or queries.latest(database, text)):
         return ChatSession(context, found) if queries.kind(database, found) == "chat" else RunSession(context, found)
     raise UsageError(
-        f'there is no run "{text}".', next_step="`runs` lists them. An offline run lasts only as long as its kernel."
+        f'there is no run "{text}".',
+        next_step="`notebook-agent runs` lists them. An offline run lasts only as long as its kernel.",
     )
 
 

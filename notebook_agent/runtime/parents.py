@@ -45,7 +45,9 @@ def _goes_on(run: RunSession) -> bool:
     if status == "failed" and run.child_statuses() & {"failed", "running"}:
         return False
     name = f'the run of "{run.name}"'
-    on_interrupt = interrupts.explained(lambda: f"That is recorded. To go on with {name}: `resume {run.id}`")
+    on_interrupt = interrupts.explained(
+        lambda: f"That is recorded. To go on with {name}: `notebook-agent resume {run.id}`"
+    )
     with on_interrupt, suppress(Busy, Overtaken), after("That", name):
         run.resume_children()
         return True

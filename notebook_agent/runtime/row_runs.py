@@ -180,7 +180,9 @@ class RowRuns:
             is_experiment=setup.is_experiment,
             redo=redo,
             fresh=fresh,
-            how_to_redo=f"say `resume {self.parent.id} --again`" if self.parent else Candidate.how_to_redo,
+            how_to_redo=f"say `notebook-agent resume {self.parent.id} --again`"
+            if self.parent
+            else Candidate.how_to_redo,
         )
         if seems_new and not self._footprints(which):
             return rows.for_row(row, [], (), time.time()), []

@@ -177,14 +177,21 @@ class RunSession(FamilySession):
         if self.live and at is not None:
             old, new = ([step.content for step in steps[at:]] for steps in (state.definitions, setup.steps))
             changes = step_sentences(old, new) or ["a helper or a constant that its code uses"]
+            step = self.step_past_changes(setup)
+            take = f", or take the new ones with `notebook-agent step {step} --run {self.id}`" if step else ""
             raise ProjectError(
                 f"run {self.id} cannot go on, because what remains of it has changed since it started: "
                 f"{'; '.join(changes)}.",
-                next_step=f"Put the definitions back, or take the new ones with `step NAME --run {self.id}`, "
-                "or start a new run.",
+                next_step=f"Put the definitions back{take}, or start a new run.",
             )
         self.journal.record(commands.take_definitions(state, setup.steps))
         setup.refuse_unready(len(state.done))
+
+    def step_past_changes(self, setup: RunSetup) -> str | None:
+        """Return the step at which the run takes up the definitions of now, or None if they end before it."""
+        state = self.state
+        at = redefining.first_changed_ahead(state.definitions, len(state.done), setup.steps)
+        return setup.steps[at].name if at is not None and at < len(setup.steps) else None
 
     def after_decision(self, asked: Asked, setup: RunSetup) -> None:
         with self.held() as state:

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
+from notebook_agent.runtime import environment
+
 T = TypeVar("T")
 _REPORT_SECONDS = 0.1
 
@@ -71,6 +73,7 @@ def _in_threads(
             report()
     except KeyboardInterrupt as interrupt:
         halt(interrupt)
+        environment.say("Stopping, once the calls that are under way have ended. Interrupt again to leave them.")
         wait(tasks)
     finally:
         pool.shutdown(wait=False)

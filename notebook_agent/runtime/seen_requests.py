@@ -63,10 +63,11 @@ class SeenRequests:
                 next_step="Decide them with .children.review() or .children.decide(frame), or each by its own id.",
             )
         if asked is None:
+            reopen = f"Ask it again with `notebook-agent reopen {session.id}`."
             why = f" ({state.ending.reason})" if isinstance(state.ending, Stopped) else ""
             raise DecisionError(
                 f'the run of "{session.name}" is {state.status}{why}, not waiting, so nothing was done.',
-                next_step=f"Ask it again with `reopen {session.id}`." if reopening.expired_request(state) else "",
+                next_step=reopen if reopening.expired_request(state) else "",
             )
         if request not in (None, asked.step):
             raise DecisionError(f'"{session.name}" waits at "{asked.step}", not at "{request}", so nothing was done.')
@@ -74,7 +75,7 @@ class SeenRequests:
             raise DecisionError(
                 f'"{asked.step}" now asks about something that you have not seen, so nothing was done.',
                 next_step="Look at it first (display the run, or read run.pending), then decide. "
-                f"In a terminal, `use {session.id}` shows it with its own id. Answer by that id, not by the run's.",
+                f"`notebook-agent use {session.id}` shows it with its own id. Answer by that id, not by the run's.",
             )
         when, gate = self._cells.get(environment.cell() or "", (None, asked.step))
         if request is None and gate != asked.step and when != environment.execution():

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 from contextlib import suppress
 
+from notebook_agent import wherever
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.wording import how_to_resolve
 from notebook_agent.definitions.steps import ActionStep, Step
 from notebook_agent.engine.binding import once_key
 from notebook_agent.engine.event_fields import Call, OnceClaim, ShownWrite
@@ -76,7 +78,7 @@ def _sentence(write: ShownWrite, claim: OnceClaim, held: HeldClaim, session: Run
     if held.outcome == "in_doubt":
         return f"{what} started {where} and has not ended. It cannot run again until that is settled."
     if held.outcome == "raised":
-        then = f"Find out, and say `resolve {held.run} --done` or `--retry`"
+        then = wherever.reworded(f"Find out, and {how_to_resolve(held.run)}")
         return f"{what} raised {where}, and may have had its effect. {then}."
     if write.later:
         return f"{what} already ran {where}. {deciding} will not run it again."

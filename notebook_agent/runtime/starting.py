@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from notebook_agent.base.values import Data, files_in
+from notebook_agent.base.wording import how_to_resolve
 from notebook_agent.engine import commands
 from notebook_agent.engine.events import Started
 from notebook_agent.engine.safety import rows
@@ -40,7 +41,7 @@ def open_run(
     if in_doubt := next((run for run in earlier if run.status == "in_doubt"), None):
         raise DecisionError(
             f"a write of run {in_doubt.id}, which has the same key, is under way or in doubt, so no run was started.",
-            next_step=f"Find out whether it happened, then say `resolve {in_doubt.id} --done` or `--retry`.",
+            next_step=f"Find out, then {how_to_resolve(in_doubt.id)}.",
         )
     start = Started(id="", name="", data=data, key=key, record_key=key, scenario=scenario, stepped=stepped)
     return Opened(start_run(setup, start, earlier), is_reopened=False)

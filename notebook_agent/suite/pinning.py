@@ -59,7 +59,9 @@ def _with_new_results(context: Context, folder: Folder, case: Case | Trace, verd
     if isinstance(case, Trace):
         yield _updated(context, case.label, case.raw, [turn.events for turn in turns])
     elif case.is_row and verdict.misses:
-        raise CheckFailed(f"nothing was pinned, because {case.label} has drifted.", next_step="Run `test --update`.")
+        raise CheckFailed(
+            f"nothing was pinned, because {case.label} has drifted.", next_step="Run `notebook-agent test --update`."
+        )
     elif not case.is_row:
         for turn in turns:
             label = case.fixtures[turn.heard.step].label

@@ -5,25 +5,26 @@ from __future__ import annotations
 from notebook_agent.engine.events import Stopped
 from notebook_agent.engine.state import State
 from notebook_agent.views.advice import Audience
+from notebook_agent.wherever import has_magics
 
 
 def next_step(state: State, audience: Audience) -> str:
     """Return advice on writing the fixture that the run lacked, or "" unless that is why the run ended."""
     if isinstance(state.ending, Stopped) and state.rewriting:
-        return _for_rewrite(state, state.rewriting, state.ending.step, audience)
+        return _for_rewrite(state, state.rewriting)
     failure = state.failure
-    if audience.in_ipython and failure and failure.fault.cause == "test" and failure.prompt is not None:
+    if has_magics() and failure and failure.fault.cause == "test" and failure.prompt is not None:
         first_line = _first_line(state, failure.step, state.start.scenario)
         return (
             f"Write the model's reply, just as it would come, in a cell under `{first_line}`. "
-            f"Then: %pipeline resume{audience.run(state)}"
+            f"Then: {audience.on_run(state, 'resume')}"
         )
     return ""
 
 
-def _for_rewrite(state: State, drafter: str, gate: str, audience: Audience) -> str:
+def _for_rewrite(state: State, drafter: str) -> str:
     why = "No model is called offline, so a rewrite comes from the fixture."
-    if not audience.in_ipython:
+    if not has_magics():
         entry = f'{{"text": "..."}} as entry {_attempt(state, drafter)}'
         return f'{why} Make that of "{drafter}" a list, with {entry}, and run it again. Or run it live.'
     scenario = state.start.scenario or "rewritten"  # Other scenarios inherit the folder's own files.

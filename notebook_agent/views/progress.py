@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from notebook_agent.base.wording import printable
+from notebook_agent.engine.events import ModelCallBegan, ReadBegan, WriteBegan
 from notebook_agent.engine.stream import MessageDelta
 from notebook_agent.runtime import environment
 from notebook_agent.views import html
@@ -26,7 +27,7 @@ def _is_watched() -> bool:
 
 
 class TextStream:
-    """A listener that draws the text of the reply that is arriving."""
+    """A listener that draws what is being waited for, and the text of the reply that is arriving."""
 
     def __init__(self, title: Title, draw: Draw) -> None:
         self._title, self._draw, self._text, self._drawn = title, draw, "", 0.0
@@ -34,11 +35,18 @@ class TextStream:
     def __call__(self, event: object) -> None:
         if not isinstance(event, MessageDelta):
             self._text = ""
+            if isinstance(event, ModelCallBegan):
+                self._show(html.dim("Waiting for the model…"))
+            elif isinstance(event, ReadBegan | WriteBegan):
+                self._show(html.dim(f"Running {event.call.name}…"))
             return
         self._text += event.text
         if time.monotonic() - self._drawn > _REDRAW_SECONDS:
             self._drawn = time.monotonic()
-            self._draw(html.page(html.heading(self._title(), " ", html.badge("running")), html.value(self._text)))
+            self._show(html.value(self._text))
+
+    def _show(self, body: html.Markup) -> None:
+        self._draw(html.page(html.heading(self._title(), " ", html.badge("running")), body))
 
 
 @contextmanager

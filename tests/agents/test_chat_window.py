@@ -126,7 +126,7 @@ def test_a_new_chat_keeps_the_variant_and_leaves_the_earlier_one_as_it_was(agent
     assert window.post("send", text="Hi") == ""
     assert len(server.requests[-1]["messages"]) == 1
     assert "Be brief." in str(server.requests[-1]["system"])
-    assert window.screen["earlier"] == earlier.id
+    assert window.screen["earlier"] == f"notebook-agent use {earlier.id}"
     assert earlier.id not in window.presenter.way_back()
     assert earlier.turns[0].proposals[0].status == "pending"
 

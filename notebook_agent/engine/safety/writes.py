@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
+from notebook_agent.base.wording import how_to_resolve
 from notebook_agent.engine.event_fields import Target, Write
 from notebook_agent.engine.history import Outcome
 from notebook_agent.engine.requests import Failure, FunctionCall
@@ -22,6 +23,8 @@ from notebook_agent.engine.safety.once import HeldClaim, once_claim
 from notebook_agent.engine.safety.record import Record, is_of_steps, is_same_tool, is_same_write, may_replace
 from notebook_agent.engine.safety.verdicts import Allow, Duplicate, Hold
 from notebook_agent.engine.state import State
+
+ONE_WRITE = "It stays that one write, also with --again"
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +120,7 @@ def _for_once(request: FunctionCall, state: State, target: Target, held: HeldCla
     what = f'{request.call.name} for once key "{wanted.key}"'
     if held.outcome == "made":
         cause = f"{what} already ran with different arguments, in run {held.run}"
-        return Hold(Failure(Fault(cause, "blocked", next_step="It stays that one write, also with --again")))
+        return Hold(Failure(Fault(cause, "blocked", next_step=ONE_WRITE)))
     is_driven = held.is_driven and held.run != state.start.id
     return Hold(replace(_unsettled(what, held.outcome, held.run, is_driven), stops_run=False))
 
@@ -154,12 +157,12 @@ def _held_in_this_run(step: str, why: str) -> Hold:
 def _unsettled(what: str, outcome: Outcome, run: str, is_driven: bool) -> Failure:
     if outcome == "raised":
         how = f"raised in run {run}, and may have had its effect"
-        next_step = f"Find out, then say `resolve {run} --done` or `--retry`; or resume this run with --again"
+        next_step = f"Find out, then {how_to_resolve(run)}; or resume this run with --again"
     elif is_driven:
         how, next_step = f"is still under way in run {run}", "Resume this run when that one has ended"
     else:
         how = f"is in doubt in run {run}"
-        next_step = f"Find out whether it happened, say `resolve {run} --done` or `--retry`, and resume this run"
+        next_step = f"Find out, {how_to_resolve(run)}, and resume this run"
     fault = Fault(f"{what} {how}", "blocked", next_step=next_step)
     return Failure(fault, stops_run=True, may_pass=outcome == "in_doubt" and is_driven)
 
@@ -167,7 +170,7 @@ def _unsettled(what: str, outcome: Outcome, run: str, is_driven: bool) -> Failur
 def _tool_has_raised(request: FunctionCall, state: State) -> Hold:
     """Hold a call of a tool that raised earlier in this run. The model is told, and goes on."""
     cause = f"{request.call.name} failed earlier and may have had its effect, so it is not run again"
-    next_step = f"A person must find out, and say `resolve {state.start.id} --done` or `--retry`"
+    next_step = f"A person must find out, and {how_to_resolve(state.start.id)}"
     return Hold(Failure(Fault(cause, "blocked", next_step=next_step)))
 
 

@@ -87,7 +87,7 @@ class FixtureSource:
         if request.is_rewrite and request.visit >= len(fixture.entries):
             return NoRewrite(
                 f"{fixture.label} records no rewrite, so the run ends here. "
-                f"Add one as its next entry (%%pipeline fixture … --attempt {request.visit + 1})"
+                f"Add one as its entry {request.visit + 1}"
             )
         entry = self._take(request, fixture)
         return entry if isinstance(entry, Failure) else Reply(entry["text"], _meter(fixture))

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from notebook_agent import wherever
+from notebook_agent.base.wording import how_to_resolve
 from notebook_agent.engine import commands
 from notebook_agent.engine.events import Gathered, ModelCallBegan, Spawned, of_type
 from notebook_agent.engine.safety import keys
@@ -65,14 +67,15 @@ def why_spared(run: Stored) -> str:
     if run.is_driven:
         return "it is running"
     if state.history.unsettled():
-        return f"a write may have happened: say `resolve {run.id} --done` or `--retry`"
+        return wherever.reworded(f"a write may have happened: {how_to_resolve(run.id)}")
     open_requests = commands.open_requests(state)
     if any(asked.expires_at is None or asked.expires_at >= time.time() for asked in open_requests):
         return "it waits for a decision: approve or skip it"
     has_ended = state.ending or open_requests or state.start.kind == "chat"
     if has_ended or (state.start.is_trial and not state.queued):
         return ""
-    return f"it is {'waiting for its items' if state.spawned else state.status}: finish it with `resume {run.id}`"
+    resume = wherever.command(f"resume {run.id}")
+    return f"it is {'waiting for its items' if state.spawned else state.status}: finish it with `{resume}`"
 
 
 def has_key(key: str) -> Callable[[Stored], bool]:

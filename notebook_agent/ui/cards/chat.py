@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Protocol, cast
 
+from notebook_agent import wherever
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable, shorten
@@ -134,7 +135,7 @@ class ChatWindow(ChatScreen):
         new = ChatSession.create(old.context, old.name, old.live, variant=old.state.start.variant)
         new.refuse_unready(new.agent())
         self._owner.make_current(new)
-        self._earlier = old.id if old.state.turns else self._earlier
+        self._earlier = wherever.command(f"use {old.id}") if old.state.turns else self._earlier
         self._unfollow()
         self._follow(new)
 

@@ -16,7 +16,7 @@ from notebook_agent.ui.cards.messages import Decide
 from notebook_agent.ui.cards.presenter import Bundle, Presenter
 from notebook_agent.ui.cards.proposals import Proposals, ProposalView
 from notebook_agent.ui.cards.states import ChatState
-from notebook_agent.views import html
+from notebook_agent.views import advice, html
 
 
 class ChatScreen(Presenter):
@@ -71,7 +71,7 @@ class ChatScreen(Presenter):
         name, chat = self._session.name, self._session.id
         if not self._session.live:
             return f"This chat with {name} is from fixtures. After a restart, run the cell again."
-        return f"Chat {chat} is stored from its first message. After a restart, open it with `%pipeline use {chat}`"
+        return advice.way_back(f"Chat {chat} is stored from its first message", chat)
 
     def _follow(self, session: ChatSession) -> None:
         self._session, self._proposals = session, Proposals(session)
@@ -102,7 +102,7 @@ class ChatScreen(Presenter):
         self._proposal_views: dict[str, ProposalView] = {
             key: self._proposals.view(key) for each in self._turns for key in each.proposals
         }
-        self._doubt = printable(in_doubt(self._session.state, "%pipeline ")) if status == "in_doubt" else ""
+        self._doubt = printable(in_doubt(self._session.state)) if status == "in_doubt" else ""
 
 
 class TurnCard(ChatScreen):

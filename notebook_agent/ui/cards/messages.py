@@ -59,6 +59,17 @@ class SaveChat(TypedDict):
     overwrite: bool
 
 
+class Resume(TypedDict):
+    type: Literal["resume"]
+    events: int  # How many the run had on the screen.
+
+
+class Resolve(TypedDict):
+    type: Literal["resolve"]
+    events: int
+    done: bool
+
+
 class _AboutRequest(TypedDict, total=False):
     """The view of the request adds `request` to its queries, and a queue adds `row`."""
 
@@ -97,7 +108,7 @@ class StagedQuery(TypedDict):
     type: Literal["staged"]
 
 
-Message = Decide | Reopen | QueueMessage | Say | NewChat | SaveChat
+Message = Decide | Reopen | QueueMessage | Say | NewChat | SaveChat | Resume | Resolve
 Query = WarningsQuery | RowsQuery | PageQuery | StepQuery | ViewsQuery | StagedQuery
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import cast
 
+from notebook_agent import wherever
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import printable
 from notebook_agent.engine import asking
@@ -45,7 +46,7 @@ class Proposals:
             status=proposal.status,
             # Once it is applied, the key that is spent is its own.
             request=shown if proposal.status == "pending" else replace(shown, warnings=[]),
-            outcome=printable(self._outcome(proposal)),
+            outcome=printable(wherever.reworded(self._outcome(proposal))),
             result=Layout().show(proposal.result) if has_result else None,
             printed=printable(self.printed.get(proposal_id, "")),
         )

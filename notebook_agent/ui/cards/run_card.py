@@ -19,7 +19,7 @@ from notebook_agent.ui.cards.messages import Decide, StepQuery
 from notebook_agent.ui.cards.presenter import Bundle, Presenter
 from notebook_agent.ui.cards.shown_values import Parts, Text
 from notebook_agent.ui.cards.states import CardState, StepResult, StepView
-from notebook_agent.views import html, requests, runs
+from notebook_agent.views import advice, html, requests, runs
 
 _REDRAW_SECONDS = 0.08
 
@@ -96,7 +96,7 @@ class RunCard(Presenter):
     def way_back(self) -> str:
         if not self._session.live:
             return f"This run of {self._session.name} is from fixtures. After a restart, run the cell again."
-        return f"Run {self._session.id}. After a restart, open it with `%pipeline use {self._session.id}`"
+        return advice.way_back(f"Run {self._session.id}", self._session.id)
 
     def fallback(self) -> Bundle:
         return {"text/plain": self._view.as_text(), "text/html": str(self._view.as_html())}
@@ -113,6 +113,11 @@ class RunCard(Presenter):
             "text/plain": f"{self._session.name}: {self._view.status}",
             "text/html": str(html.page(*boxes, last, end)),
         }
+
+    def ending_now(self) -> Bundle:
+        """The output of a card that has ended, with the run as it stands now."""
+        self._read_run()
+        return self.ending() or self.fallback()
 
     def _decide(self, message: Decide) -> None:
         if message.get("type") != "decide":

@@ -71,7 +71,21 @@ class ChatWindowState(ChatState):
     can_retry: bool
     heard: str
     saved: tuple[str, str] | None  # A tone, and the words.
-    earlier: str
+    earlier: str  # The command that opens the chat before this one.
+
+
+@dataclass(frozen=True, slots=True)
+class UnsettledWrite:
+    action: str
+    arguments: str
+
+
+class StoppedRunState(TypedDict):
+    name: str
+    html: str
+    events: int  # How many the run has.
+    write: UnsettledWrite | None  # If this person may resolve one.
+    can_resume: bool
 
 
 class StepResult(TypedDict):

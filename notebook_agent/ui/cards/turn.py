@@ -14,6 +14,7 @@ from notebook_agent.engine import stream
 from notebook_agent.engine.events import Proposed, of_type
 from notebook_agent.ui.cards import markdown
 from notebook_agent.views import turns
+from notebook_agent.wherever import reworded
 
 ToolStatus = Literal["running", "no result", "proposed", "done", "failed"]
 _LONGEST_DETAIL = 4000
@@ -63,7 +64,7 @@ def view(message: str, files: Sequence[File], updates: Sequence[stream.Update], 
             parts.append(_tool_use(part, is_running))
         elif words := without_thinking(part).strip():
             parts.append(Words(markdown.as_html(printable(words))))
-    return TurnView(printable(message), [printable(file.name) for file in files], parts, [], printable(error))
+    return TurnView(printable(message), [printable(file.name) for file in files], parts, [], printable(reworded(error)))
 
 
 def _tool_use(use: turns.ToolUse, is_running: bool) -> ToolUse:

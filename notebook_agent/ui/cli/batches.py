@@ -165,10 +165,9 @@ def map_table(call: Invocation) -> Any:
     statuses = summary.statuses(mapper_of(batch)).keys() - {"completed", "skipped"}
     if any(row.session and row.session.state.history.unsettled() for row in mapper_of(batch).rows):
         statuses.add("failed")  # Also if it was a tool that raised, and its run went on.
-    if "waiting" in statuses:
-        call.print(
-            "Answer each waiting row by its run_id with `notebook-agent use` and `approve`; then run this again."
-        )
+    if waiting := [row.session.id for row in mapper_of(batch).rows if row.session and row.session.look() == "waiting"]:
+        first = f"`notebook-agent use {waiting[0]}`"
+        call.print(f"Answer each waiting row by its run_id, then run this again. {first} shows the first.")
     raise Exit(3 if "queued" in statuses or (statuses and statuses <= {"waiting", "held"}) else 1 if statuses else 0)
 
 

@@ -80,6 +80,8 @@ def _decide(call: Invocation, action: Action) -> Any:
     session = session_of(held)
     if request is None:
         ids = ", ".join(asked.id for asked in commands.open_requests(session.state)) or "there are none"
-        raise DecisionError(f"name the proposal by its id ({ids}).", next_step=f"`use {held.id}` shows each.")
+        raise DecisionError(
+            f"name the proposal by its id ({ids}).", next_step=f"`notebook-agent use {held.id}` shows each."
+        )
     session.confirm(request, via) if action == "approve" else session.reject(request, text, via)
     return call.show(Proposal(session, request))

@@ -64,7 +64,11 @@ class Invocation:
     def _how_to_get_a_run(self) -> str:
         waiting = [run for run in lookup.live_runs(context_of(self.project)) if run.status == "waiting"]
         if not waiting:
-            return "Begin one with `%pipeline start NAME`, or `%pipeline use RUN`."
+            names = list(context_of(self.project).workspace.all("pipeline"))
+            begin = " or ".join(f"`%pipeline start {name}`" for name in names[:_NAMED])
+            return (
+                f"Begin one with {begin}. `%pipeline runs` lists the earlier ones." if names else "Define a pipeline."
+            )
         lines = [f"{count(len(waiting), 'live run')} {'waits' if len(waiting) == 1 else 'wait'}. Choose with:"]
         for run in reversed(waiting[-_NAMED:]):
             lines.append(f"  %pipeline use {run.run_id}  # {run.name}" + (f", key {run.key}" if run.key else ""))
@@ -75,7 +79,8 @@ class Invocation:
         found = self.held(self.options.run or getattr(self.options, "id", None))
         if not isinstance(found, Run):
             raise UsageError(
-                f'"{found.name}" is a chat, and this command is for a run.', next_step="Choose one with `use RUN`."
+                f'"{found.name}" is a chat, and this command is for a run.',
+                next_step="`notebook-agent runs` lists the runs.",
             )
         return found
 
@@ -112,6 +117,6 @@ def invoke(words: Sequence[str], is_magic: bool, body: str | None = None) -> Any
             "this command takes no cell body, so the rest of the cell would be ignored.",
             next_step="Use one % and not two.",
         )
-    with interrupts.explained(lambda: "The command did not finish. `runs` shows where each run stands."):
+    with interrupts.explained(lambda: "The command did not finish. `notebook-agent runs` shows where each run stands."):
         handler = getattr(importlib.import_module(f"{__package__}.{module}"), function)
         return handler(Invocation(options, is_magic, body))

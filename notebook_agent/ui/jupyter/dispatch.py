@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+
 from notebook_agent.api.chat import Chat, Proposal, Turn
-from notebook_agent.api.internals import control_of
+from notebook_agent.api.internals import control_of, static_bundle
 from notebook_agent.api.run import Run
-from notebook_agent.ui.cards.presenter import Presenter
+from notebook_agent.ui.cards.presenter import Bundle, Presenter
 from notebook_agent.ui.cards.run_card import RunCard
+from notebook_agent.ui.cards.stopped_run import StoppedRunCard
 from notebook_agent.ui.jupyter.widget import Output, Widget
 
 
@@ -14,7 +18,7 @@ def show(subject: object) -> bool:
     """Display it under the running cell. False if static output will do."""
     if (presenter := _presenter(subject)) is None:
         return False
-    Output(presenter).display()
+    Output(presenter, partial(_next_card, subject) if isinstance(subject, Run) else None).display()
     return True
 
 
@@ -39,9 +43,29 @@ def _presenter(subject: object) -> Presenter | None:
 
 def _for_run(run: Run) -> Presenter | None:
     if run.status != "waiting":
-        return None
+        return _if_stopped(run, partial(static_bundle, run))
     waits_for_children = run.pending is None
     return _for_queue(run) if waits_for_children else RunCard(control_of(run))
+
+
+def _if_stopped(run: Run, static: Callable[[], Bundle]) -> Presenter | None:
+    if not run.live or run.status in ("completed", "skipped", "waiting", "running"):
+        return None
+    card = StoppedRunCard(control_of(run), static)
+    return card if card.has_buttons else None
+
+
+def _next_card(run: Run, ended: Presenter) -> Presenter | None:
+    """Return the card that takes the place of one that has ended, if the run needs more of this person."""
+    if isinstance(ended, RunCard):
+        error, printed = ended.error, ended.printed
+        ended.error = ended.printed = ""  # They move to the next card, where the next click clears them.
+        if card := _if_stopped(run, ended.ending_now):
+            card.error, card.printed = error, printed
+        return card
+    if isinstance(ended, StoppedRunCard) and ended.was_clicked and run.status == "waiting":
+        return _for_run(run)
+    return None
 
 
 def _for_queue(subject: object) -> Presenter | None:

@@ -5,10 +5,13 @@
 
 /**
  * @typedef {object} Model The part of anywidget's model that is used here. Its traits are those of widget.py.
- * @property {((trait: "kind" | "screen") => string) & ((trait: "modules") => Record<string, string>)} get
+ * @property {((trait: "kind" | "screen" | "outputs" | "own_id") => string) & ((trait: "modules") => Record<string, string>)} get
+ * @property {any} [widget_manager]
  * @property {(envelope: Envelope) => void} send
  * @property {(event: string, listener: (reply: {json: string}) => void) => void} on
  */
+
+const VIEW = "application/vnd.jupyter.widget-view+json";
 
 /**
  * Gives a module an address of its own, with its relative imports pointed at theirs.
@@ -79,4 +82,34 @@ async function render({ model, el }) {
   mount(el.appendChild(document.createElement("div")), host);
 }
 
-export default { render };
+/**
+ * Writes the card's two outputs into JupyterLab's notebook. After a reload, no update from the kernel reaches them,
+ * and they are what is saved and exported.
+ * @param {Model} model
+ */
+function keepOutputs(model) {
+  const manager = model.widget_manager;
+  if (!model.get("outputs") || !manager?.context) return;
+  const [card, below] = JSON.parse(model.get("outputs"));
+  for (const cell of manager.context.model.cells) {
+    for (let at = 0; at < (cell.outputs?.length ?? 0); at++) {
+      const id = cell.outputs.get(at).data[VIEW]?.model_id;
+      if (id !== model.get("own_id")) continue;
+      /** @type {(index: number, data: unknown) => void} */
+      const replace = (index, data) => cell.outputs.set(index, { output_type: "display_data", data, metadata: {} });
+      // A card that stays is changed only in the document. To draw it again would take the focus and what is typed.
+      if (card[VIEW]?.model_id === id) cell.sharedModel.youtputs?.get(at)?.set?.("data", card);
+      else replace(at, card);
+      const next = cell.outputs.get(at + 1);
+      if (next?.type === "display_data" && next.data["text/plain"] !== below["text/plain"]) replace(at + 1, below);
+    }
+  }
+}
+
+/** @param {{model: Model}} widget */
+function initialize({ model }) {
+  model.on("change:outputs", () => keepOutputs(model));
+  keepOutputs(model);
+}
+
+export default { initialize, render };

@@ -14,6 +14,7 @@ from notebook_agent.tables.child_rows import ChildRows
 from notebook_agent.tables.rows import Row
 from notebook_agent.ui.cards.presenter import Bundle, Presenter
 from notebook_agent.ui.cards.queue import Queue
+from notebook_agent.views import advice
 
 _OFFLINE = "This queue is from fixtures. After a restart, run the cell again: what is staged will be lost."
 
@@ -39,6 +40,7 @@ class _Rows:
     def __init__(self, review: Review) -> None:
         self._review, self._mapper = review, mapper_of(review)
         self.name, self.live = self._mapper.name, self._mapper.live
+        self._while_open: dict[str, Bundle] = {}  # The last static output, by its headline.
 
     def runs(self) -> Iterator[tuple[str, RunSession]]:
         for index, row in zip(self._mapper.table.index, self._mapper.rows, strict=True):
@@ -56,7 +58,12 @@ class _Rows:
         return f"After a restart, {again} and call `review()` again. What is staged is kept."
 
     def static(self, is_over: bool) -> Bundle:
-        return static_bundle(Batch(self._mapper) if is_over else self._review)
+        if is_over:
+            return static_bundle(Batch(self._mapper))
+        # It is asked for after each key, and a review looks at every row in the store.
+        if (headline := self.headline()) not in self._while_open:
+            self._while_open = {headline: static_bundle(self._review)}
+        return self._while_open[headline]
 
 
 class _Children(_Rows):
@@ -74,7 +81,7 @@ class _Children(_Rows):
 
     def way_back(self) -> str:
         run = self._session.id
-        return f"Run {run}. After a restart, open it with `%pipeline use {run}`" if self.live else _OFFLINE
+        return advice.way_back(f"Run {run}", run) if self.live else _OFFLINE
 
     def static(self, is_over: bool) -> Bundle:
         return static_bundle(self._parent)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from importlib.resources import files
@@ -49,10 +50,12 @@ class Widget(anywidget.AnyWidget):
     kind = traitlets.Unicode().tag(sync=True)
     modules = traitlets.Dict().tag(sync=True)
     screen = traitlets.Unicode().tag(sync=True)
+    own_id = traitlets.Unicode().tag(sync=True)  # anywidget does not tell the page its model's id.
+    outputs = traitlets.Unicode().tag(sync=True)  # What the notebook is to hold for the card and the line below it.
 
     def __init__(self, presenter: Presenter) -> None:
         super().__init__(kind=presenter.kind, modules=_modules(presenter.kind), screen=presenter.screen())
-        self.presenter = presenter
+        self.presenter, self.own_id = presenter, self.model_id
         presenter.watchers += (self._redraw,)
         self.on_msg(self._hear)
 
@@ -66,10 +69,13 @@ class Widget(anywidget.AnyWidget):
 
 
 class Output:
-    """A presenter's place under a cell. A widget does not survive a restart or nbconvert, so it ends as plain HTML."""
+    """A presenter's place under a cell. A widget does not survive a restart or nbconvert, so it ends as plain HTML.
 
-    def __init__(self, presenter: Presenter) -> None:
-        self.presenter, self.is_open = presenter, True
+    `next_after` gives the presenter that takes the place of one that has ended, if there is one.
+    """
+
+    def __init__(self, presenter: Presenter, next_after: Callable[[Presenter], Presenter | None] | None = None) -> None:
+        self.presenter, self.is_open, self._next_after = presenter, True, next_after
         self._card: Any = DisplayHandle()
         self._below: Any = DisplayHandle()
         self._way_back = presenter.way_back()
@@ -80,19 +86,19 @@ class Output:
             self.is_open = False
             self._card.display(ending, raw=True)
             return
-        view = {"model_id": Widget(self.presenter).model_id, "version_major": 2, "version_minor": 0}
-        self._card.display({"application/vnd.jupyter.widget-view+json": view} | self.presenter.fallback(), raw=True)
+        self._host(self.presenter)
+        self._card.display(self._live_bundle(), raw=True)
         self._below.display(line(self._way_back), raw=True)
-        self.presenter.watchers += (self._catch_up,)
         if shell := environment.shell():
             shell.events.register("post_run_cell", self._after_cell)
 
-    def close(self, bundle: Bundle) -> None:
-        if self.is_open:
-            self.is_open = False
-            self._card.update(bundle, raw=True)
-            self._below.update(line(""), raw=True)
-            self._stop_refreshing()
+    def _host(self, presenter: Presenter) -> None:
+        self.presenter, self._widget = presenter, Widget(presenter)
+        presenter.watchers += (self._catch_up,)
+
+    def _live_bundle(self) -> Data:
+        view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 0}
+        return {"application/vnd.jupyter.widget-view+json": view, **self.presenter.fallback()}
 
     def _stop_refreshing(self) -> None:
         if shell := environment.shell():
@@ -102,11 +108,22 @@ class Output:
     def _catch_up(self) -> None:
         if not self.is_open or self.presenter.busy:
             return
-        if (ending := self.presenter.ending()) is not None:
-            self.close(ending)
-        elif (way_back := self.presenter.way_back()) != self._way_back:
+        widget, ending = self._widget, self.presenter.ending()
+        if ending is not None:
+            self.presenter.watchers = tuple(each for each in self.presenter.watchers if each != self._catch_up)
+            if following := self._next_after and self._next_after(self.presenter):
+                self._host(following)
+            else:
+                self.is_open = False
+                self._stop_refreshing()
+        card = self._live_bundle() if self.is_open else ending
+        way_back = self.presenter.way_back() if self.is_open else ""
+        if ending is not None:
+            self._card.update(card, raw=True)
+        if way_back != self._way_back:
             self._way_back = way_back
             self._below.update(line(way_back), raw=True)
+        widget.outputs = as_json([card, line(way_back)])
 
     def _after_cell(self, *_: object) -> None:
         if self._cell and self._cell == environment.cell() and self._execution != environment.execution():

@@ -59,7 +59,7 @@ export function mount(element, host) {
             "p",
             {},
             "To go back to the earlier chat, run ",
-            h("code", { class: "nc-code" }, `%pipeline use ${earlier}`),
+            h("code", { class: "nc-code" }, earlier),
           ),
       );
       opening.hidden = turns.length > 0;

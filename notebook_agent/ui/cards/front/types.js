@@ -70,7 +70,7 @@
 /**
  * @typedef {object} Envelope
  * @property {string} id
- * @property {Decide | Reopen | QueueMessage | Say | NewChat | SaveChat} [message]
+ * @property {Decide | Reopen | QueueMessage | Say | NewChat | SaveChat | Resume | Resolve} [message]
  * @property {WarningsQuery | RowsQuery | PageQuery | StepQuery | ViewsQuery | StagedQuery} [query]
  */
 
@@ -106,7 +106,7 @@
 
 /** @typedef {["id", "name", "title", "is_gated", "phase", "request", "status", "outcome", "problem"]} LineNames */
 
-/** @typedef {Decide | Reopen | QueueMessage | Say | NewChat | SaveChat} Message */
+/** @typedef {Decide | Reopen | QueueMessage | Say | NewChat | SaveChat | Resume | Resolve} Message */
 
 /**
  * @typedef {object} NewChat
@@ -226,6 +226,13 @@
  */
 
 /**
+ * @typedef {object} Resolve
+ * @property {"resolve"} type
+ * @property {number} events
+ * @property {boolean} done
+ */
+
+/**
  * @typedef {object} Results
  * @property {WarningsResult} warnings
  * @property {RowsResult} rows
@@ -233,6 +240,12 @@
  * @property {StepResult} step
  * @property {ViewsResult} views
  * @property {StagedRows} staged
+ */
+
+/**
+ * @typedef {object} Resume
+ * @property {"resume"} type
+ * @property {number} events
  */
 
 /**
@@ -310,6 +323,15 @@
  */
 
 /**
+ * @typedef {object} StoppedRunState
+ * @property {string} name
+ * @property {string} html
+ * @property {number} events
+ * @property {UnsettledWrite | null} write
+ * @property {boolean} can_resume
+ */
+
+/**
  * @typedef {object} Table
  * @property {string[]} columns
  * @property {string[][]} rows
@@ -341,6 +363,12 @@
  * @property {(Words | ToolUse)[]} parts
  * @property {string[]} proposals
  * @property {string} error
+ */
+
+/**
+ * @typedef {object} UnsettledWrite
+ * @property {string} action
+ * @property {string} arguments
  */
 
 /**

@@ -48,7 +48,7 @@ def test_a_card_that_is_decided_after_a_reload_is_saved_as_it_stands(lab, room, 
         nb.button(1, "Approve").click()
         expect(card.locator(".na-outcome")).to_contain_text("send completed")
         saved = saved_output(nb, room.folder)
-        assert "approved by" in saved
+        assert "approved</span> by" in saved
         assert "waits for a decision" not in saved and "After a restart" not in saved
     assert room.sent == [("A", 12.5, "Rewritten.")]
 

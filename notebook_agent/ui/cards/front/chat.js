@@ -54,13 +54,7 @@ export function mount(element, host) {
       fill(
         opening,
         h("p", {}, what),
-        earlier &&
-          h(
-            "p",
-            {},
-            "To go back to the earlier chat, run ",
-            h("code", { class: "nc-code" }, earlier),
-          ),
+        earlier && h("p", {}, "To go back to the earlier chat, run ", h("code", { class: "nc-code" }, earlier)),
       );
       opening.hidden = turns.length > 0;
       anew.setAttribute("aria-disabled", String(sending.isLocked() || !turns.length));

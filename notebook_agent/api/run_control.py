@@ -156,7 +156,7 @@ class RunControl:
     def way_past_changes(self) -> str | None:
         """Return how to go on if `resume` would be refused because the definitions have changed, and else None."""
         session, state = self.session, self.session.state
-        if not (session.live and state.status in ("ready", "failed")) or (state.spawned and not state.failure):
+        if not (session.live and session.look() in ("ready", "failed")):
             return None
         again = state.failure is not None and state.failure.needs_again
         try:

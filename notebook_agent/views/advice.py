@@ -128,7 +128,8 @@ def row_error(state: State) -> str | None:
         return state.referred.refusal if state.referred else _of_a_tool_that_raised(state) or None
     error, run = failure.fault.located(), state.start.id
     if state.start.live and failure.needs_again and failure.fault.ran:
-        return f"{error}. It may have had its effect: {reworded(how_to_resolve(run))}"
+        done, again = command(f"resolve {run} --done"), command(f"resume {run} --again")
+        return f"{error}. It may have had its effect: say `{done}`, or `{again}`"
     return error
 
 

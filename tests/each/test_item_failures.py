@@ -190,5 +190,7 @@ def test_a_decision_stands_when_the_parent_cannot_go_on(inbox):
     with pytest.raises(na.ProjectError, match=f"is recorded, but .*{run.id}") as caught:
         decide(inbox.folder.load().open(run.id), "approve")
     assert (inbox.mailed, inbox.digests, run.status) == ("A", [], "ready")
-    assert follow(inbox, str(caught.value).replace("NAME", "digest"), "step digest --run ID").code == 0
+    assert f"step replies --run {run.id}" in repr(run)
+    stepped = follow(inbox, str(caught.value), r"step \w+ --run ID")
+    assert follow(inbox, stepped.output, "resume ID").code == 0
     assert (inbox.mailed, len(inbox.digests)) == ("A", 1)

@@ -94,5 +94,5 @@ def test_a_listener_sees_streamed_text_and_then_each_event(bench):
     run, seen = bench.start(ai()), []
     run.journal.listener = seen.append
     run.resume()
-    assert kinds(seen) == ["MessageDelta", "Replied", "Completed"]
-    assert seen[0].text == "Hello"
+    assert kinds(seen) == ["ModelCallBegan", "MessageDelta", "Replied", "Completed"]
+    assert seen[1].text == "Hello"

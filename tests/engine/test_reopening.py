@@ -36,7 +36,7 @@ def reopen(run, **obstacles):
 def test_the_same_draft_is_asked_with_a_new_id_and_deadline_and_no_model_call(bench):
     run = bench.run(*MAIL)
     old = run.state.pending
-    with pytest.raises(DecisionError, match="because it expired.*`reopen r1`"):
+    with pytest.raises(DecisionError, match="because it expired.*`notebook-agent reopen r1`"):
         expire(run).approve(request=old.id)
     new = reopen(run).state.pending
     assert (new.draft, new.hash, new.expires_at) == (old.draft, old.hash, bench.now + 60)

@@ -86,8 +86,7 @@ class FixtureSource:
             return unrecorded(f'ai step "{request.step}" has no fixture {file} — supply {{"text": "..."}}')
         if request.is_rewrite and request.visit >= len(fixture.entries):
             return NoRewrite(
-                f"{fixture.label} records no rewrite, so the run ends here. "
-                f"Add one as its entry {request.visit + 1}"
+                f"{fixture.label} records no rewrite, so the run ends here. Add one as its entry {request.visit + 1}"
             )
         entry = self._take(request, fixture)
         return entry if isinstance(entry, Failure) else Reply(entry["text"], _meter(fixture))

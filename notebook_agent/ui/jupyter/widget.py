@@ -98,7 +98,11 @@ class Output:
 
     def _live_bundle(self) -> Data:
         view = {"model_id": self._widget.model_id, "version_major": 2, "version_minor": 0}
-        return {"application/vnd.jupyter.widget-view+json": view, **self.presenter.fallback()}
+        bundle: Data = {"application/vnd.jupyter.widget-view+json": view}
+        try:
+            return bundle | self.presenter.fallback()
+        except Error as error:  # A file is being edited. That must not fail the cell that moved the run.
+            return bundle | line(str(error))
 
     def _stop_refreshing(self) -> None:
         if shell := environment.shell():

@@ -7,6 +7,7 @@ from support.engine import RAISES, Dies, act, ai, gate, send
 
 from notebook_agent import DecisionError, action
 from notebook_agent.base.faults import Fault
+from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Call, Meter
 from notebook_agent.engine.events import Acted, Failed, WriteBegan
 from notebook_agent.engine.requests import Failure, FunctionCall
@@ -279,6 +280,7 @@ def test_a_spent_once_key_does_not_advise_again_within_a_record_either(bench):
     _, second = (bench.run(ai(), act(send, once="{{to}}"), key="k") for _ in range(2))
     assert second.error.startswith('send for once key "bo" already ran')
     assert second.error.endswith("It stays that one write, also with --again")
+    assert not commands.may_pass_on_resume(second.state)
 
 
 def test_a_runs_own_write_that_raised_asks_for_again_even_under_a_once_key(bench):

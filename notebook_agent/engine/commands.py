@@ -10,7 +10,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import clean
 from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions.outline import first_change
-from notebook_agent.engine import agent_loop, asking, redefining, reopening, walk
+from notebook_agent.engine import agent_loop, asking, redefining, reopening, stream, walk
 from notebook_agent.engine.event_fields import CODE, Meter, Write
 from notebook_agent.engine.events import (
     Acted,
@@ -37,7 +37,7 @@ from notebook_agent.engine.events import (
 )
 from notebook_agent.engine.redefining import Steps
 from notebook_agent.engine.requests import Choice, Result
-from notebook_agent.engine.safety import keys, quorum
+from notebook_agent.engine.safety import keys, quorum, writes
 from notebook_agent.engine.safety.record import is_of_steps
 from notebook_agent.engine.state import State
 from notebook_agent.errors import DecisionError
@@ -65,7 +65,7 @@ def find_request(state: State, request: str) -> Asked:
     if (expired := reopening.expired_request(state)) and expired.id == request:
         raise DecisionError(
             "this request was already closed, because it expired, so nothing was done.",
-            next_step=f"Ask it again with `reopen {state.start.id}`.",
+            next_step=f"Ask it again with `notebook-agent reopen {state.start.id}`.",
         )
     if proposal and proposal.status != "pending":
         why = f" ({proposal.reason})" if proposal.reason else ""
@@ -192,6 +192,12 @@ def can_resume(state: State, again: bool) -> bool:
     return state.status in ("ready", "waiting", "queued")
 
 
+def may_pass_on_resume(state: State) -> bool:
+    """Whether a plain `resume` could take a failed run on. Nothing frees a `once` key that is spent."""
+    failure = state.failure
+    return failure is not None and not failure.needs_again and failure.fault.next_step != writes.ONE_WRITE
+
+
 def is_worth_resuming(state: State, reply_limits: str) -> bool:
     """Whether a run that a batch or a parent has found again should be resumed.
 
@@ -206,6 +212,19 @@ def is_worth_resuming(state: State, reply_limits: str) -> bool:
 
 def retry(state: State, reply_limits: str) -> list[Event]:
     return [Retried(limits=reply_limits)] if state.failure else []
+
+
+def turn_to_retry(state: State) -> stream.TurnRecord | None:
+    """Return a chat's last turn, if it failed or was interrupted and can go on from where it stopped.
+
+    It cannot at a limit that it would meet again, nor after a write or a decision, which a new turn must take up.
+    """
+    conversation = state.conversation
+    if conversation is None or not (conversation.is_active or conversation.fault):
+        return None
+    last = stream.turns(state.events)[-1]
+    is_at_limit = conversation.fault is not None and conversation.fault.cause in ("cap", "budget")
+    return None if is_at_limit or any(isinstance(each, WriteBegan | Decided) for each in last.events) else last
 
 
 def take_mended_code(state: State, steps: Steps, again: bool) -> list[Event]:

@@ -20,7 +20,7 @@ from notebook_agent.ui.cards.messages import Decide, StepQuery
 from notebook_agent.ui.cards.presenter import Bundle, Presenter
 from notebook_agent.ui.cards.shown_values import Parts, Text
 from notebook_agent.ui.cards.states import CardState, StepResult, StepView
-from notebook_agent.views import html, requests, runs
+from notebook_agent.views import advice, html, requests, runs
 
 _REDRAW_SECONDS = 0.08
 _IN_A_NOTEBOOK = "This comes from a notebook. Your decision is kept, and may have to wait until its owner resumes it."
@@ -98,7 +98,7 @@ class RunCard(Presenter):
     def way_back(self) -> str:
         if not self._session.live:
             return f"This run of {self._session.name} is from fixtures. After a restart, run the cell again."
-        return f"Run {self._session.id}. After a restart, open it with `%pipeline use {self._session.id}`"
+        return advice.way_back(f"Run {self._session.id}", self._session.id)
 
     def fallback(self) -> Bundle:
         return {"text/plain": self._view.as_text(), "text/html": str(self._view.as_html())}
@@ -110,11 +110,17 @@ class RunCard(Presenter):
         boxes = [html.tag("div", html.fold(["What was shown"], it), then, cls="na-box") for it, then in earlier]
         last = html.tag("div", html.fold(["What was shown"], shown, unfolded=True), cls="na-box")
         said = [html.note(text, tone) for text, tone in ((self.error, "bad"), (self.printed, "plain")) if text]
-        end = html.tag("div", outcome, self._view.steps_html(), *said, html.dim(self._advice()), cls="na-outcome")
+        next_step = html.tag("div", self._advice(), cls="na-dim na-text")
+        end = html.tag("div", outcome, self._view.steps_html(), *said, next_step, cls="na-outcome")
         return {
             "text/plain": f"{self._session.name}: {self._view.status}",
             "text/html": str(html.page(*boxes, last, end)),
         }
+
+    def ending_now(self) -> Bundle:
+        """The output of a card that has ended, with the run as it stands now."""
+        self._read_run()
+        return self.ending() or self.fallback()
 
     def _decide(self, message: Decide) -> None:
         if message.get("type") != "decide":

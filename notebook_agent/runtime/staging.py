@@ -1,4 +1,4 @@
-"""Keeps a review queue's unsent decisions, edits and notes: in the store if a run is live, or else beside the run."""
+"""Keeps a person's unsent decisions, edits and notes: in the store if a run is live, or else beside the run."""
 
 from __future__ import annotations
 

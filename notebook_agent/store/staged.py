@@ -1,4 +1,4 @@
-"""What each person has staged in a review queue and not yet sent. None of it is a part of any run."""
+"""What each person has staged in a queue or typed on a card, and not yet sent. None of it is a part of any run."""
 
 from __future__ import annotations
 
@@ -17,12 +17,15 @@ def read(database: Database, runs: Sequence[str], who: str | None) -> dict[str, 
 
 
 def write(database: Database, entries: Mapping[str, Data | None], who: str) -> None:
-    """Store what `who` has staged, by the run's id. None forgets a run's entry."""
-    rows = [(run, who, json.dumps(entry)) for run, entry in entries.items() if entry is not None]
+    """Store what `who` has staged, by the run's id. None forgets a run's entry.
+
+    Nothing is stored for a run that has been erased, though a screen may still show it.
+    """
+    rows = [(who, json.dumps(entry), run) for run, entry in entries.items() if entry is not None]
     forgotten = [(run, who) for run, entry in entries.items() if entry is None]
 
     def work(transaction: Transaction) -> None:
-        transaction.execute_many("INSERT OR REPLACE INTO staged VALUES (?, ?, ?)", rows)
+        transaction.execute_many("INSERT OR REPLACE INTO staged SELECT id, ?, ? FROM runs WHERE id = ?", rows)
         transaction.execute_many("DELETE FROM staged WHERE run = ? AND who = ?", forgotten)
 
     database.write(work)

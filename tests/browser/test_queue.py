@@ -63,7 +63,7 @@ def test_thirty_rows_take_one_key_each_while_the_kernel_is_busy(lab, room, first
             queue.press(key)
         assert len(places) == 1
         expect(queue.root).to_be_focused()
-        expect(queue.root).to_contain_text("30 of 30 decided")
+        expect(queue.root).to_contain_text("0 of 30 decided, 30 staged")
         expect(queue.button("Send 30 staged")).to_be_visible()
         assert (room.sent, nb.page.locator(".jp-Cell").count()) == ([], 3)
         queue.press("Control+Enter", "Control+Enter")
@@ -250,7 +250,7 @@ def test_a_waiting_parent_lists_its_items_and_then_shows_how_it_ended(lab, folde
         expect(queue.root).to_contain_text("0 of 2 decided")
         expect(queue.root).to_contain_text("morning (run ")
         queue.button("Approve").dblclick(delay=120)
-        expect(queue.root).to_contain_text("1 of 2 decided")
+        expect(queue.root).to_contain_text("0 of 2 decided, 1 staged")
         queue.button("Skip for good").click()
         queue.button("Send 2 staged").click()
         expect(queue.output).to_contain_text("digest completed")

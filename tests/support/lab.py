@@ -88,7 +88,7 @@ class Notebook:
 
 class Lab:
     def __init__(self, root: Path, url: str, token: str, browser: Browser) -> None:
-        self.root, self._url, self._token, self._browser = root, url, token, browser
+        self.root, self._url, self._token, self.browser = root, url, token, browser
 
     @contextmanager
     def open(self, folder: Path, cells: Sequence[str]) -> Iterator[Notebook]:
@@ -97,7 +97,7 @@ class Lab:
         nbformat.write(
             nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(c) for c in cells], metadata=kernel), path
         )
-        page = self._browser.new_page(viewport={"width": 1250, "height": 3000})
+        page = self.browser.new_page(viewport={"width": 1250, "height": 3000})
         page.set_default_timeout(60_000)
         notebook = Notebook(page, self._url)
         try:

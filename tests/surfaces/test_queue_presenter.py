@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 from support.post_room import approve
 
 import notebook_agent as na
@@ -13,9 +14,14 @@ from notebook_agent.ui.jupyter.queue_presenters import presenter_for
 TWO = [{"id": "A", "amount": 1}, {"id": "B", "amount": 1}]
 
 
-def tell(queue, kind, *lines, action="approve", text="", fields=None):
+def tell(queue, kind, *lines, action="approve", text="", fields=None, **more):
     rows = {line.id: {"request": line.request, "action": action, "text": text, "fields": fields} for line in lines}
-    queue.receive({"type": kind, "rows": rows, "screen": "one", "number": 1})
+    queue.receive({"type": kind, "rows": rows, "screen": "one", "number": 1} | more)
+
+
+def send(queue, *lines, **entry):
+    for kind in ("stage", "send"):
+        tell(queue, kind, *lines, **entry)
 
 
 def opened(batch):
@@ -24,9 +30,52 @@ def opened(batch):
 
 def test_a_send_that_arrives_twice_writes_once(room):
     queue, a, _ = opened(room.map(TWO))
-    tell(queue, "send", a)
+    send(queue, a)
     tell(queue, "send", a)
     assert room.sent == [("A", 1, "Sorry.")]
+    assert queue.state()["lines"][0].problem == ""
+
+
+@pytest.mark.parametrize("change", [{"action": "skip"}, {"action": None}, {"fields": {"reply": "Mine."}}])
+@pytest.mark.parametrize("types_a_note", [False, True])
+def test_a_queue_that_is_behind_does_not_send_what_was_changed_in_another(room, change, types_a_note):
+    (first, a, b), (second, *_) = opened(batch := room.map(TWO)), opened(batch)
+    tell(first, "stage", a, b)
+    tell(second, "stage", a, **change)
+    text = "Checked" if types_a_note else ""
+    if types_a_note:
+        tell(first, "stage", a, b, text=text, changed={a.id: ["text"], b.id: ["text"]})
+    tell(first, "send", a, b, text=text)
+    assert room.sent == [("B", 1, "Sorry.")]
+    assert "you changed this row elsewhere" in first.state()["lines"][0].problem
+    tell(second, "stage", a, text="Approved after all")
+    first.refresh()
+    assert first.state()["lines"][0].problem == ""
+
+
+def typed_on(card, reply):
+    card.receive({"type": "stage", "request": card.state()["request"].id, "text": "", "fields": {"reply": reply}})
+
+
+def test_an_edit_on_a_card_takes_back_a_staged_approval_and_goes_when_the_request_closes(room):
+    queue, a, _ = opened(room.map(TWO))
+    tell(queue, "stage", a)
+    typed_on(card := RunCard(control_of(run := room.folder.load().open(a.id))), "Half a th")
+    tell(queue, "send", a)
+    assert room.sent == []
+    assert queue.state()["staged"]["entries"][a.id].fields == {"reply": "Half a th"}
+    run.skip("Answered by phone")
+    assert "Your edit was not sent" in card.ending()["text/html"]
+    assert control_of(run).session.context.database.read("SELECT body FROM staged") == []
+
+
+def test_nothing_is_kept_of_what_is_typed_on_the_card_of_an_erased_run(room):
+    card = RunCard(control_of(run := room.run()))
+    database = control_of(run).session.context.database
+    assert room.folder.cli(f"skip {run.id}").code == 0
+    assert room.folder.cli("forget --key k --yes").code == 0
+    typed_on(card, "Dear Ann")
+    assert database.read("SELECT body FROM staged") == []
 
 
 def test_an_interrupted_send_leaves_the_rest_staged_and_says_so_while_staging_goes_on(room):
@@ -41,7 +90,7 @@ def test_an_interrupted_send_leaves_the_rest_staged_and_says_so_while_staging_go
 
 def test_adjust_does_not_drop_an_edit(room):
     queue, a, _ = opened(room.map(TWO))
-    tell(queue, "send", a, action="adjust", text="Shorter.", fields={"reply": "Mine."})
+    send(queue, a, action="adjust", text="Shorter.", fields={"reply": "Mine."})
     assert "your edit would be lost" in queue.state()["lines"][0].problem
     assert queue.state()["staged"]["entries"][a.id].fields == {"reply": "Mine."}
     assert len(room.server.requests) == 2

@@ -29,9 +29,19 @@ class Reopen(TypedDict):
     request: str
 
 
+class Typed(TypedDict):
+    """What is on a card and not yet sent."""
+
+    type: Literal["stage"]
+    request: str
+    text: str
+    fields: dict[str, str | list[FieldRow]] | None  # Those that differ from the draft.
+
+
 class QueueMessage(TypedDict):
     type: Literal["stage", "send", "reopen"]
-    rows: dict[str, Staged | None]  # By run.
+    rows: dict[str, Staged | None]  # By run, as they are on the screen.
+    changed: NotRequired[dict[str, list[Literal["action", "text", "fields"]]]]  # What to stage of each. Else all of it.
     screen: str
     number: int  # It counts the messages of that screen.
 
@@ -97,7 +107,7 @@ class StagedQuery(TypedDict):
     type: Literal["staged"]
 
 
-Message = Decide | Reopen | QueueMessage | Say | NewChat | SaveChat
+Message = Decide | Reopen | Typed | QueueMessage | Say | NewChat | SaveChat
 Query = WarningsQuery | RowsQuery | PageQuery | StepQuery | ViewsQuery | StagedQuery
 
 

@@ -65,7 +65,7 @@ class Presenter:
 
     def replaces_outcome(self, message: Data) -> bool:
         """Whether this message clears the error and the prints of the last."""
-        return True
+        return message.get("type") != "stage"  # It only keeps what is unsent, and comes at any moment.
 
     def fetch(self, query: Data) -> Mapping[str, object]:
         """Something too large to be in the state. It changes nothing."""

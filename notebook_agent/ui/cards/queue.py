@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import asdict
 from typing import Any, Protocol, cast
 
@@ -47,7 +47,9 @@ class Source(Protocol):
 
 
 class Queue(Presenter):
-    """The screen holds what is staged, and tells each change. Sending names each request, so it is done at most once.
+    """A screen tells each change, and the store keeps what is staged, so all of a person's queues share it.
+
+    A row is sent only if the store has just what the screen showed. That names its request, so it is done at most once.
 
     A screen numbers its messages. `heard` has the last number from each, so that it can tell old news from new.
     """
@@ -78,8 +80,14 @@ class Queue(Presenter):
             raise UsageError("a queue takes rows to stage, to send or to reopen.")
         rows = {self._row(run): None if entry is None else queue_staging.read(entry) for run, entry in entries.items()}
         self._heard[str(message.get("screen"))] = int(message.get("number", 0))
+        was_behind = self._is_behind() and self._catch_up()
         if kind == "stage":
-            self._stage(rows)
+            is_as_shown = self._stage(rows, message.get("changed", {}))
+            if was_behind or not is_as_shown:
+                self._publish()
+            else:
+                # The state then stays the same from key to key, and need not travel. A screen that opens later asks.
+                self._state = self._state | {"staged": None}
             return
         self._sent = ""
         try:
@@ -92,11 +100,10 @@ class Queue(Presenter):
             self._catch_up()
             self._publish()
 
-    def replaces_outcome(self, message: Data) -> bool:
-        return message.get("type") != "stage"  # A person goes on staging while a slow Send is under way.
-
     def fetch(self, query: Data) -> Mapping[str, object]:
         with self.lock:
+            if self._is_behind():
+                self.refresh()
             if query.get("type") == "staged":
                 return self._snapshot()
             if query.get("type") == "views":
@@ -138,16 +145,18 @@ class Queue(Presenter):
             raise DecisionError("that row is not in this queue, so nothing was done.")
         return self._rows[run]
 
-    def _stage(self, entries: Mapping[Row, Staged | None]) -> None:
+    def _stage(self, shown: Mapping[Row, Staged | None], changed: Mapping[str, Collection[str]]) -> bool:
+        """Keep a screen's changes. Return True if the rows now stand as that screen shows them."""
+        entries = {
+            row: queue_staging.merged(self._staged.get(row.id), row, entry, changed.get(row.id, queue_staging.PARTS))
+            for row, entry in shown.items()
+        }
         self._keep(entries)
         for row in entries:
             row.unsent_because = ""
         has_news = [row for row in entries if row.look()]
-        if has_news or any(entry and not queue_staging.is_current(row, entry) for row, entry in entries.items()):
-            self._publish()
-        else:
-            # The state then stays the same from key to key, and need not travel. A screen that opens later asks.
-            self._state = self._state | {"staged": None}
+        is_late = any(entry and not queue_staging.is_current(row, entry) for row, entry in entries.items())
+        return entries == shown and not has_news and not is_late
 
     def _send(self, entries: Mapping[Row, Staged | None]) -> None:
         decided = {row: entry for row, entry in entries.items() if entry and entry.action}
@@ -169,8 +178,11 @@ class Queue(Presenter):
         try:
             row.look_closely()
             if row.phase == "expired" or not queue_staging.is_current(row, entry):
-                self._keep({row: entry})  # Publishing says what has become of it.
-                return False
+                return False  # Publishing says what has become of it.
+            stored = staging.read([row.session], self._who).get(row.id)
+            if stored != entry:
+                self._remember({row: stored})
+                raise DecisionError(queue_staging.changed_elsewhere(entry, stored))
             self._keep({row: None})  # First, so that after a crash no decision that was made passes for unsent.
             try:
                 row.answer(cast("Answer", asdict(entry)), self._via)
@@ -211,6 +223,9 @@ class Queue(Presenter):
 
     def _keep(self, entries: Mapping[Row, Staged | None]) -> None:
         staging.keep({row.session: entry for row, entry in entries.items()}, self._who)
+        self._remember(entries)
+
+    def _remember(self, entries: Mapping[Row, Staged | None]) -> None:
         for row, entry in entries.items():
             if entry:
                 self._staged[row.id] = entry
@@ -220,6 +235,10 @@ class Queue(Presenter):
     def _read_staged(self) -> dict[str, Staged]:
         return staging.read([row.session for row in self._rows.values()], self._who)
 
+    def _is_behind(self) -> bool:
+        """Whether another queue or a card has changed what is staged."""
+        return self._read_staged() != self._staged
+
     def _catch_up(self) -> bool:
         """Read the runs and the staged entries again.
 
@@ -227,10 +246,14 @@ class Queue(Presenter):
         """
         moved = [row for row in self._rows.values() if row.look()]
         before, self._staged = self._staged, self._read_staged()
-        for run in before.keys() - self._staged.keys():  # Another queue has sent it, or has found it too late.
-            if queue_staging.was_overtaken(row := self._rows[run], before[run]):
-                row.unsent_because = queue_staging.carried_over(row, before[run])[1]
-                row.look()
+        for run in before.keys() | self._staged.keys():
+            row, old, new = self._rows[run], before.get(run), self._staged.get(run)
+            if old == new:
+                continue
+            row.unsent_because = ""  # It was about the old entry.
+            if old and not new and queue_staging.was_overtaken(row, old):  # Another queue has found it too late.
+                row.unsent_because = queue_staging.carried_over(row, old)[1]
+            row.look()
         return bool(moved) or before != self._staged
 
     def _snapshot(self) -> StagedRows:

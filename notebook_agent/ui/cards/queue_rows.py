@@ -141,7 +141,7 @@ class Row:
         if status == "completed" and labels.can_label(state):
             return "label", _label_question(state)
         if (decided := _last_decision(state)) and decided.edit:
-            return "closed", replace(decided.request, draft=decided.edit.value, writes=decided.writes)
+            return "closed", request.as_decided(decided)
         return "closed", next(reversed(of_type(Asked, state.events)), None)
 
     def _trouble(self, status: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
@@ -10,6 +11,7 @@ from notebook_agent.errors import DecisionError
 from notebook_agent.runtime.staging import Staged
 from notebook_agent.ui.cards.queue_rows import Row
 
+PARTS = ("action", "text", "fields")
 _WHAT = {"approve": "approval", "skip": "skip", "adjust": "rewrite", None: "edit or note"}
 
 
@@ -24,6 +26,26 @@ def read(sent: Any) -> Staged:
         }:
             return Staged(request, action, text, fields)
     raise DecisionError("a staged row needs its request, an action (approve, adjust or skip), its text and its fields.")
+
+
+def merged(stored: Staged | None, row: Row, shown: Staged | None, changed: Collection[str]) -> Staged | None:
+    """Return the stored entry, with those parts of a screen's entry that the person has changed there.
+
+    So a note that is typed on a screen that is behind does not bring back the decision that it still shows.
+    """
+    shown = shown or Staged(row.line.request)
+    if stored is None or stored.request != shown.request:
+        stored = Staged(shown.request)
+    entry = replace(stored, **{part: getattr(shown, part) for part in PARTS if part in changed})
+    return entry if entry.action or entry.text or entry.fields else None
+
+
+def changed_elsewhere(shown: Staged, stored: Staged | None) -> str:
+    """Say why a decision was not sent, when the store has another entry than the screen showed."""
+    lost = f"The {_WHAT[shown.action]} was not sent, because you changed this row elsewhere."
+    if stored is None or stored.action is None:
+        return f"{lost} It has no decision now."
+    return f"{lost} Check the {_WHAT[stored.action]} that is staged now, and send again."
 
 
 def is_current(row: Row, entry: Staged) -> bool:

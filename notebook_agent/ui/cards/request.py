@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, TypedDict, cast
 
 from notebook_agent.base.values import Data, as_text, preview, same
@@ -137,6 +137,13 @@ def refuse_unseen_warnings(session: RunSession | ChatSession, asked: Asked, appr
     """
     if set(_warnings(session, asked)) - set(approval.get("warnings", ())):
         raise DecisionError("this request has a new warning, so nothing was done.", next_step="Read it first.")
+
+
+def as_decided(decided: Decided) -> Asked:
+    """Return the request with the edit that was approved, if any, in place of its draft."""
+    if decided.edit is None:
+        return decided.request
+    return replace(decided.request, draft=decided.edit.value, writes=decided.writes)
 
 
 def who_did_what(decided: Decided) -> str:

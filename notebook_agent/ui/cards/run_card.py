@@ -19,9 +19,11 @@ from notebook_agent.ui.cards.messages import Decide, StepQuery
 from notebook_agent.ui.cards.presenter import Bundle, Presenter
 from notebook_agent.ui.cards.shown_values import Parts, Text
 from notebook_agent.ui.cards.states import CardState, StepResult, StepView
+from notebook_agent.ui.cards.unsent_edit import UnsentEdit
 from notebook_agent.views import html, requests, runs
 
 _REDRAW_SECONDS = 0.08
+_NOT_SENT = "Your edit was not sent, because the request had been closed meanwhile."
 
 
 class RunCard(Presenter):
@@ -38,6 +40,7 @@ class RunCard(Presenter):
         self._past: list[tuple[html.Markup, html.Markup]] = []  # What was shown, and what became of it.
         self._outcomes: list[str] = []
         self._streamed, self._streamed_at, self._is_moving = "", 0.0, False
+        self._unsent = UnsentEdit(self._session)
         self._show_request()
         self._session.watchers += (self.refresh,)
 
@@ -54,10 +57,16 @@ class RunCard(Presenter):
             "steps": self._steps,
             "notes": [(tone, printable(text)) for tone, text in self._view.notes(with_panel=False)],
             "advice": printable(self._advice()),
+            "unsent": self._unsent.entry,
         }
 
     def handle(self, message: Data) -> None:
-        if message.get("request") != self._asked.id or self._phase == "ended":
+        is_on_card = message.get("request") == self._asked.id and self._phase != "ended"
+        if message.get("type") == "stage":
+            if is_on_card:
+                self._unsent.keep(message)
+            return
+        if not is_on_card:
             raise DecisionError("that request is no longer on this card, so nothing more was done.")
         self._is_moving, has_worked = True, False
         try:
@@ -127,6 +136,7 @@ class RunCard(Presenter):
                 self._control.decide(
                     decision.action, via=self._via, text=decision.text, edit=decision.edit, request=decision.request
                 )
+        self._unsent.forget()
 
     def _reopen(self) -> None:
         with self.working("Reopening…"):
@@ -180,14 +190,22 @@ class RunCard(Presenter):
     def _close_request(self, decided: Decided | None) -> None:
         shown = requests.as_html(self._asked, self._before, self._session.state.data)
         said = request.who_did_what(decided) if decided else f"The request of {self._asked.step} was withdrawn."
+        outcome = requests.decision_html(decided) if decided else html.note(said)
+        if self._unsent.is_passed_over(decided):
+            said += f"\n{_NOT_SENT}"
+            outcome = html.tag("div", outcome, html.note(_NOT_SENT, "warn"))
+        self._unsent.forget()
         self._outcomes.append(said)
-        self._past.append((shown, requests.decision_html(decided) if decided else html.note(said)))
+        self._past.append((shown, outcome))
+        if decided and decided.edit:
+            self._request = request.view(self._session, request.as_decided(decided))
 
     def _show_request(self) -> None:
         if (asked := self._control.show_request()) is None:
             raise DecisionError(f'the run of "{self._session.name}" no longer waits.', next_step="Look at it again.")
         self._asked: Asked = asked
         self._phase = "open"
+        self._unsent.read(asked)
         self._request = request.view(self._session, asked)
         self._before = requests.earlier_draft(self._session.state, asked)
         self._read_run()

@@ -6,7 +6,7 @@ After a change here, or to a type that these hold, run scripts/front_types.py.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from notebook_agent.runtime.staging import Staged
 from notebook_agent.ui.cards.proposals import ProposalView
@@ -37,6 +37,7 @@ class CardState(TypedDict):
     steps: list[StepView]
     notes: list[tuple[str, str]]  # A tone, and the words.
     advice: str
+    unsent: NotRequired[Staged | None]  # The edit and the note that the person has typed so far.
 
 
 class StagedRows(TypedDict):

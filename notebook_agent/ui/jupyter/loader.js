@@ -53,9 +53,18 @@ function followOutcome(element) {
     observer.disconnect();
     moved.abort();
   };
-  for (const type of ["pointerdown", "keydown", "wheel"]) {
-    document.addEventListener(type, stop, { capture: true, passive: true, signal: moved.signal });
-  }
+  const options = { capture: true, signal: moved.signal };
+  for (const type of ["pointerdown", "wheel"]) window.addEventListener(type, stop, { ...options, passive: true });
+  /** @param {KeyboardEvent} event */
+  const onKey = (event) => {
+    if (event.key === "Control" || event.key === "Meta") return;
+    if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return stop();
+    if (element.contains(/** @type {Node} */ (event.target))) return;
+    // It was meant for the screen, which has just gone. The notebook would run the cell again.
+    event.stopPropagation();
+    event.preventDefault();
+  };
+  window.addEventListener("keydown", onKey, options);
 }
 
 /** @param {{model: Model, el: HTMLElement}} widget */
@@ -70,7 +79,7 @@ async function render({ model, el }) {
   const state = () => JSON.parse(model.get("screen"));
   const host = new Host(state(), (envelope) => {
     model.send(envelope);
-    if (envelope.message) followOutcome(el);
+    if (envelope.message && envelope.message.type !== "stage") followOutcome(el);
   });
   model.on("change:screen", () => host.update(state()));
   // A change of state that was sent before a reply is applied a moment after it.

@@ -1,17 +1,19 @@
 // @ts-check
 // The approval card of one run (cards/run_card.py).
 import { badge, button, controlsIn, fill, focusAround, h, modeBadge, newId, note, root, statusLine } from "./dom.js";
+import { editOf } from "./fields.js";
+import { keeping } from "./keeping.js";
 import { requestView } from "./request.js";
 import { settling } from "./settling.js";
 import { valueView } from "./values.js";
 
 /** @import { Attributes } from "./dom.js" */
 /** @import { Fetch, Host } from "./host.js" */
-/** @import { CardState, Decide, Reopen, RequestView, StepView } from "./types.js" */
+/** @import { CardState, Decide, Reopen, RequestView, StepView, Typed } from "./types.js" */
 
 /**
  * @param {HTMLElement} element
- * @param {Host<CardState, Decide | Reopen>} host
+ * @param {Host<CardState, Decide | Reopen | Typed>} host
  */
 export function mount(element, host) {
   root(element, `Approval card of ${host.state.name}`);
@@ -40,8 +42,38 @@ export function mount(element, host) {
   const pause = settling(draw);
   const isLocked = () => isSending || pause.isOn || Boolean(host.state.busy) || host.connection === "lost";
 
+  let [wasTypedHere, isUntold] = [false, false];
+  let drawnUnsent = "null";
+  const flushSoon = keeping(element, host, flush);
+  remark.addEventListener("input", typed);
+
+  function typed() {
+    wasTypedHere = true;
+    isUntold = !request.is_proposal;
+    flushSoon();
+  }
+
+  async function flush() {
+    if (!isUntold) return;
+    isUntold = false;
+    const fields = editOf(request.fields, view.values());
+    if (!(await host.keep({ type: "stage", request: request.id, text: remark.value, fields }))) isUntold = true;
+  }
+
+  /** Shows what was typed before a reload or a move of the cell, until the person types here. */
+  function restore() {
+    const unsent = host.state.unsent ?? null;
+    if (wasTypedHere || JSON.stringify(unsent) === drawnUnsent) return;
+    drawnUnsent = JSON.stringify(unsent);
+    remark.value = unsent?.text ?? "";
+    isEditing = Boolean(unsent?.fields);
+    view.edit(isEditing, unsent?.fields);
+    drawButtons();
+  }
+
   /** @param {Decide | Reopen} message */
   async function send(message) {
+    flush();
     isSending = true;
     await host.send(message);
     isSending = false;
@@ -60,8 +92,10 @@ export function mount(element, host) {
 
   /** @param {boolean} isOn */
   function setEditing(isOn) {
+    const dropsEdit = Boolean(editOf(request.fields, view.values()));
     isEditing = isOn;
     const editor = view.edit(isOn);
+    if (dropsEdit) typed();
     drawButtons();
     editor?.focus();
   }
@@ -94,12 +128,16 @@ export function mount(element, host) {
   /** @param {RequestView} next */
   function showRequest(next) {
     // A request that is asked again unanswered keeps what was typed.
-    const isSame = request && next.step === request.step && host.state.outcomes.length === request.answered;
+    const { outcomes, phase } = host.state;
+    const isSame = phase !== "ended" && next.step === request?.step && outcomes.length === request.answered;
     const entered = isSame ? view.values() : {};
-    if (!isSame) [isEditing, remark.value] = [false, ""];
+    if (!isSame) {
+      [isEditing, wasTypedHere, isUntold] = [false, false, false];
+      [remark.value, drawnUnsent] = ["", "null"];
+    }
     if (request) pause.begin();
-    request = { ...next, answered: host.state.outcomes.length };
-    view = requestView(request, host, { editing: isEditing, entered });
+    request = { ...next, answered: outcomes.length };
+    view = requestView(request, host, { editing: isEditing, entered, onInput: typed });
     remark.placeholder = request.actions.includes("adjust")
       ? "Kept with your decision. For Adjust, say what should change"
       : "Kept with your decision";
@@ -132,7 +170,8 @@ export function mount(element, host) {
 
   function draw() {
     const state = host.state;
-    const isNew = state.request.id !== request?.id;
+    // A card that closes is drawn anew, with what was decided in place of what was typed.
+    const isNew = state.request.id !== request?.id || (state.phase === "ended" && phase !== "ended");
     const wasLookedAt = isSending && isInView(buttons);
     if (isNew) showRequest(state.request);
     view.showPanel(state.phase === "open" ? state.request.panel : "");
@@ -140,6 +179,7 @@ export function mount(element, host) {
       phase = state.phase;
       drawButtons();
     }
+    if (phase !== "ended") restore();
     const run = JSON.stringify([
       request.id,
       phase,

@@ -86,6 +86,7 @@ export const newId = () => `${prefix}-${ids++}`;
 
 /**
  * Makes `element` the root of a screen, whose keys a notebook must not take for its own: `dd` deletes a cell.
+ * Only Ctrl+S is passed on.
  * @param {HTMLElement} element
  * @param {string} label
  */
@@ -93,28 +94,33 @@ export function root(element, label) {
   element.classList.add("nc", "tex2jax_ignore", "mathjax_ignore");
   const attributes = { role: "group", "aria-label": label, tabindex: 0, "data-lm-suppress-shortcuts": true };
   for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, String(value));
-  element.addEventListener("keydown", (event) => event.stopPropagation());
+  element.addEventListener("keydown", (event) => {
+    event.stopPropagation();
+    if (!(event.ctrlKey || event.metaKey) || event.key.toLowerCase() !== "s") return;
+    // JupyterLab ignores a key that comes from within the screen, so a copy starts outside it.
+    const isUnhandled = element.parentElement?.dispatchEvent(new KeyboardEvent("keydown", event));
+    if (!isUnhandled) event.preventDefault();
+  });
   return element;
 }
 
 /**
  * A live region for what is happening now, the error and the prints. Put it beside the buttons.
  * @param {Host<unknown, never>} host
- * @param {() => boolean} showsWaiting
  */
-export function statusLine(host, showsWaiting = () => true) {
+export function statusLine(host) {
   const element = h("div", { class: "nc-status", role: "status" });
   let drawn = "";
   const draw = () => {
     const { busy, error, printed } = host.state;
     const isLost = host.connection === "lost";
-    const now = busy || (host.connection === "waiting" && showsWaiting() ? host.words.waiting : "");
-    const key = JSON.stringify([isLost, now, error, printed]);
+    const now = busy || (host.connection === "waiting" ? host.words.waiting : "");
+    const key = JSON.stringify([host.trouble, now, error, printed]);
     if (key === drawn) return;
     drawn = key;
     fill(
       element,
-      isLost && note(host.words.lost, "warn"),
+      host.trouble && note(host.trouble, "warn"),
       !isLost && now && h("div", { class: "nc-busy" }, now),
       !now && error && note(error, "bad"),
       printed && h("pre", { class: "nc-printed", "aria-label": "Printed", tabindex: 0 }, printed),

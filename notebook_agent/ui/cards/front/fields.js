@@ -15,6 +15,20 @@ const MOST_IN_A_MENU = 12;
 const firstControl = (element) => element.querySelector("input, select, textarea");
 
 /**
+ * Returns the values that differ from the draft, or null if none does.
+ * @param {Field[]} fields
+ * @param {Entered} values
+ * @returns {Entered | null}
+ */
+export function editOf(fields, values) {
+  /** @param {Field} field */
+  const differs = ({ name, value }) =>
+    Object.hasOwn(values, name) && JSON.stringify(values[name]) !== JSON.stringify(value);
+  const changed = fields.filter(differs).map(({ name }) => [name, values[name]]);
+  return changed.length ? Object.fromEntries(changed) : null;
+}
+
+/**
  * `entered` holds earlier values to start from. `values()` reads every field as it is on the screen.
  * @param {Field[]} fields
  * @param {Entered | null} entered

@@ -9,6 +9,7 @@
 /**
  * `post(envelope)` carries a message or a query to the presenter, and may throw.
  * The page calls `update(state)`, `lose()`, and `hear(reply)` for each reply.
+ * Where a connection can break and come back, it also calls `miss(id)` and `reconnect()`.
  * @template State
  * @template {Message} Sent
  */
@@ -16,13 +17,19 @@ export class Host {
   words = {
     waiting: "Waiting for the kernel…",
     lost: "The kernel has restarted or is out of reach, so this card cannot act. Open it again as the line below says.",
+    offline: "The server is out of reach. What you typed is still here.",
+    unanswered: "No answer came, so your click may not have arrived. Press again: it counts only once.",
   };
   #post;
   /** @type {(() => void)[]} */
   #listeners = [];
   /** @type {Map<string, Call>} */
   #open = new Map();
+  /** @type {(() => void)[]} */
+  #reconnected = [];
   #isLost = false;
+  #isOffline = false;
+  #isUnanswered = false;
 
   /**
    * @param {State & Activity} state
@@ -39,6 +46,19 @@ export class Host {
     return [...this.#open.values()].some((call) => call.isWaiting) ? "waiting" : "ok";
   }
 
+  /** What a person must know of the connection, if anything. */
+  get trouble() {
+    if (this.#isLost) return this.words.lost;
+    return [this.#isOffline && this.words.offline, this.#isUnanswered && this.words.unanswered]
+      .filter(Boolean)
+      .join(" ");
+  }
+
+  /** @param {() => void} listener */
+  onReconnect(listener) {
+    this.#reconnected.push(listener);
+  }
+
   /** @param {() => void} listener */
   onChange(listener) {
     this.#listeners.push(listener);
@@ -49,7 +69,19 @@ export class Host {
    * @param {Sent} message
    */
   send(message) {
+    this.#isUnanswered = false;
     return this.#call({ message }, true).catch(() => undefined);
+  }
+
+  /**
+   * Tells what is typed or staged, for which nobody waits. Resolves to whether it arrived.
+   * @param {Sent} message
+   */
+  keep(message) {
+    return this.#call({ message }, false).then(
+      () => true,
+      () => false,
+    );
   }
 
   /**
@@ -63,6 +95,10 @@ export class Host {
 
   /** @param {State & Activity} state */
   update(state) {
+    // Any news but that of what is unsent shows what became of a click that had no answer.
+    /** @param {State} each */
+    const news = (each) => JSON.stringify({ ...each, unsent: null, staged: null });
+    this.#isUnanswered &&= news(state) === news(this.state);
     this.state = state;
     this.#tell();
   }
@@ -79,6 +115,26 @@ export class Host {
       else call.resolve(result);
     }
     if (call.isMessage) this.#tell();
+  }
+
+  /**
+   * An exchange had no answer. Nothing is sent again unasked, since the person may have thought better of it.
+   * @param {string} id
+   */
+  miss(id = "") {
+    const call = this.#open.get(id);
+    this.#open.delete(id);
+    this.#isOffline = true;
+    this.#isUnanswered ||= Boolean(call?.isMessage);
+    call?.reject(new Error(this.words.offline));
+    this.#tell();
+  }
+
+  reconnect() {
+    if (!this.#isOffline) return;
+    this.#isOffline = false;
+    for (const listener of this.#reconnected) listener();
+    this.#tell();
   }
 
   lose() {

@@ -27,7 +27,12 @@ export function mount(element, host) {
   const { review } = screen;
   element.addEventListener("keydown", (event) => onKey(event, screen) && event.preventDefault());
   for (const type of ["keydown", "click"]) element.addEventListener(type, () => review.keepPlace());
-  element.addEventListener("focusout", () => review.store.flush());
+  for (const approach of /** @type {const} */ (["pointerenter", "focusin"])) {
+    element.addEventListener(approach, (event) => {
+      if (!element.contains(/** @type {Node | null} */ (event.relatedTarget))) review.store.fetchStaged();
+    });
+  }
+  host.onReconnect(() => review.store.load());
   host.onChange(() => review.catchUp());
   review.catchUp();
 }
@@ -47,14 +52,14 @@ export class QueueScreen {
    * @param {QueueHost} host
    */
   constructor(element, host) {
-    const review = new Review(host, this);
-    const leave = () => this.leave();
     this.#host = host;
     this.element = element;
+    const review = new Review(host, this);
+    const leave = () => this.leave();
     this.review = review;
     this.list = rowList(review.store, (at) => review.go(at));
     this.pane = rowPane(review.store, host, (fields) => review.type({ fields }), leave);
-    this.labels = labelBar((choice) => review.chooseLabel(choice), leave);
+    this.labels = labelBar((choice, by) => review.chooseLabel(choice, by), leave);
     this.commands = queueCommands(review);
     this.remark = h("input", { "aria-label": "Note", "aria-keyshortcuts": "n", autocomplete: "off" });
     this.remark.addEventListener("input", () => review.type({ text: this.remark.value }));
@@ -117,12 +122,11 @@ export class QueueScreen {
   }
 
   #foot() {
-    const status = statusLine(this.#host, () => this.review.store.sending.size > 0); // Nothing waits for staging.
     fill(this.#reopening, this.#controls("reopen", "reopenAll"));
     return h(
       "div",
       { class: "nq-foot" },
-      h("div", { class: "nq-messages" }, this.#messages, this.#reopening, status),
+      h("div", { class: "nq-messages" }, this.#messages, this.#reopening, statusLine(this.#host)),
       this.labels.element,
       this.remark,
       h("div", { class: "nc-row" }, this.#controls("approve", "skip", "adjust", "edit", "undo", "send")),
@@ -173,12 +177,14 @@ export class QueueScreen {
     const { review } = this;
     const gated = review.store.rows.filter((row) => row.is_gated);
     const rows = current.is_gated ? gated : review.store.rows.slice(gated.length);
-    const done = rows.filter((row) => !review.isToDo(row) && row.phase !== "expired").length;
+    const done = rows.filter((row) => !["waiting", "unchecked", "expired"].includes(row.status)).length;
+    const staged = review.staged().length;
     this.#progress.max = rows.length;
     this.#progress.value = done;
-    fill(this.#tally, `${number(done)} of ${number(rows.length)} ${current.is_gated ? "decided" : "checked"}`);
+    const tally = `${number(done)} of ${number(rows.length)} ${current.is_gated ? "decided" : "checked"}`;
+    fill(this.#tally, tally, staged > 0 && `, ${number(staged)} staged`);
     const { sent, headline } = this.#host.state;
-    const unsent = review.staged().length ? "Nothing staged counts until you send it." : sent;
+    const unsent = staged ? "Nothing staged counts until you send it." : sent;
     fill(this.#headline, [unsent, headline].filter(Boolean).join(" "));
   }
 

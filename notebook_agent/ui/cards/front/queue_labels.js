@@ -4,6 +4,8 @@ import { button, fill, focusAround, h, newId } from "./dom.js";
 
 /** @import { Field, RequestView } from "./types.js" */
 
+/** @typedef {(choice: string, by: "key" | "pointer") => void} OnChoose */
+
 const MOST_WITH_KEYS = 9;
 const MOST_MATCHES = 50;
 /** @param {string} choice */
@@ -21,7 +23,7 @@ export function labelField(view) {
 
 /**
  * `show(field, value, isLocked)` draws it for a row. `press(key)` is true if the key was one of its own.
- * @param {(choice: string) => void} onChoose
+ * @param {OnChoose} onChoose
  * @param {() => void} leave
  */
 export function labelBar(onChoose, leave) {
@@ -63,7 +65,7 @@ export function labelBar(onChoose, leave) {
    * @param {number} at
    */
   function choiceButton(choice, at) {
-    return button([spelt(choice), keyHint(at + 1)], (event) => event.detail < 2 && onChoose(choice), {
+    return button([spelt(choice), keyHint(at + 1)], (event) => event.detail < 2 && onChoose(choice, "pointer"), {
       "aria-keyshortcuts": at + 1,
     });
   }
@@ -71,7 +73,7 @@ export function labelBar(onChoose, leave) {
   /** @param {string} key */
   function press(key) {
     if (field && search && key === "/") search.focus();
-    else if (field && /^[1-9]$/.test(key) && buttons[Number(key) - 1]) onChoose(field.choices[Number(key) - 1]);
+    else if (field && /^[1-9]$/.test(key) && buttons[Number(key) - 1]) onChoose(field.choices[Number(key) - 1], "key");
     else return false;
     return true;
   }
@@ -80,7 +82,7 @@ export function labelBar(onChoose, leave) {
 
 /**
  * @param {Field} field
- * @param {(choice: string) => void} onChoose
+ * @param {OnChoose} onChoose
  * @param {() => void} leave
  */
 function searchBox({ name, choices }, onChoose, leave) {
@@ -134,7 +136,12 @@ function searchBox({ name, choices }, onChoose, leave) {
     const option = (choice, n) =>
       h(
         "div",
-        { role: "option", id: `${list.id}-${n}`, "aria-selected": String(n === at), onclick: () => choose(choice) },
+        {
+          role: "option",
+          id: `${list.id}-${n}`,
+          "aria-selected": String(n === at),
+          onclick: () => choose(choice, "pointer"),
+        },
         spelt(choice),
       );
     fill(list, matches.length ? matches.map(option) : h("div", { class: "nc-dim" }, "No label matches."));
@@ -150,10 +157,10 @@ function searchBox({ name, choices }, onChoose, leave) {
     if (!isOpen) input.value = "";
   }
 
-  /** @param {string} choice */
-  function choose(choice) {
+  /** @type {OnChoose} */
+  function choose(choice, by) {
     leave();
-    onChoose(choice);
+    onChoose(choice, by);
   }
 
   input.addEventListener("input", find);
@@ -166,7 +173,7 @@ function searchBox({ name, choices }, onChoose, leave) {
     event.preventDefault();
     event.stopPropagation();
     if (!matches.length) return;
-    if (!by) return choose(matches[at]);
+    if (!by) return choose(matches[at], "key");
     at = (at + by + matches.length) % matches.length;
     draw();
   });

@@ -1,5 +1,6 @@
 // @ts-check
 // What a person can do in the review queue, and which row comes next.
+import { keeping } from "./keeping.js";
 import { labelField } from "./queue_labels.js";
 import { stateBadge } from "./queue_list.js";
 import { Store } from "./queue_store.js";
@@ -19,6 +20,7 @@ export class Review {
   wouldLoseEdit = false;
   #host;
   #screen;
+  #flushSoon;
   #hasItsPlace = false;
   #news = "";
   /** @type {Row | undefined} */
@@ -32,6 +34,7 @@ export class Review {
     this.#host = host;
     this.#screen = screen;
     this.store = new Store(host, () => this.#hear());
+    this.#flushSoon = keeping(screen.element, host, () => this.store.flush());
     this.pause = settling(() => screen.draw());
   }
 
@@ -122,7 +125,8 @@ export class Review {
 
   /** @param {Partial<Staged>} change */
   type(change) {
-    this.store.stage(this.current(), change, { isTyping: true });
+    this.store.stage(this.current(), change);
+    this.#flushSoon();
     this.#screen.draw();
   }
 
@@ -143,20 +147,27 @@ export class Review {
       return this.#screen.remark.focus();
     }
     store.stage(row, { action, ...change });
+    store.flush();
     this.#news = `${row.name} ${stateBadge(store, row).textContent}. `;
     // A row that needs no decision is not offered unasked to somebody who is deciding.
     const next = this.#nextWhere((each) => this.isToDo(each) && (each.is_gated || !row.is_gated));
     this.go(next >= 0 ? next : store.cursor);
   }
 
-  /** @param {string} choice */
-  chooseLabel(choice) {
+  /**
+   * Gives the row a label, and approves or confirms it. At a gate only a key does both: a tap is too easily made.
+   * @param {string} choice
+   * @param {"key" | "pointer"} by
+   */
+  chooseLabel(choice, by) {
     const row = this.current();
     const field = labelField(this.store.view(row));
     if (!field || !this.canAnswer(row)) return;
     const fields = { ...this.store.entry(row)?.fields, [field.name]: choice };
     if (choice === field.value) delete fields[field.name];
-    this.decide("approve", { fields: Object.keys(fields).length ? fields : null });
+    const change = { fields: Object.keys(fields).length ? fields : null };
+    if (by === "pointer" && row.phase === "open") this.type(change);
+    else this.decide("approve", change);
   }
 
   edit() {
@@ -174,6 +185,7 @@ export class Review {
       this.#screen.pane.open(null);
       this.store.stage(row, { fields: null });
     }
+    this.store.flush();
     this.#screen.draw();
   }
 

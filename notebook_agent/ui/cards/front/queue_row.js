@@ -1,12 +1,13 @@
 // @ts-check
 // The row beside the list: its request, and the fields in which it is corrected.
 import { controlsIn, fill, h } from "./dom.js";
+import { editOf } from "./fields.js";
 import { requestView } from "./request.js";
 
 /** @import { Entered } from "./fields.js" */
 /** @import { Fetch } from "./host.js" */
 /** @import { QueueHost, Row, Store } from "./queue_store.js" */
-/** @import { Field, RequestView } from "./types.js" */
+/** @import { RequestView } from "./types.js" */
 
 /**
  * `onEdit(fields)` hears typing: the fields that differ from the draft, or null. `leave()` takes the focus out.
@@ -20,6 +21,9 @@ export function rowPane(store, host, onEdit, leave) {
   let drawn = "";
   let drawnRow = "";
   let drawnFields = "";
+  let wasEditing = false;
+  /** @type {ReturnType<typeof requestView> | null} */
+  let request = null;
   /** @type {string | undefined} */
   let opened;
 
@@ -28,10 +32,7 @@ export function rowPane(store, host, onEdit, leave) {
    * @param {Entered} values
    */
   function typed(view, values) {
-    /** @param {Field} field */
-    const differs = ({ name, value }) => JSON.stringify(values[name]) !== JSON.stringify(value);
-    const changed = view.fields.filter(differs).map(({ name }) => [name, values[name]]);
-    const fields = changed.length ? Object.fromEntries(changed) : null;
+    const fields = editOf(view.fields, values);
     [drawnFields, opened] = [JSON.stringify(fields), view.id];
     onEdit(fields);
   }
@@ -48,18 +49,23 @@ export function rowPane(store, host, onEdit, leave) {
     const entered = store.entry(row)?.fields ?? null;
     // Warnings are drawn beside the buttons, where they cannot be scrolled out of sight.
     const shown = view && { ...view, warnings: [] };
-    const key = JSON.stringify([row.id, shown, isEditing(row), !view && store.loadError]);
-    if (key !== drawn || JSON.stringify(entered) !== drawnFields) {
-      if (element.querySelector(":focus")) leave();
+    const key = JSON.stringify([row.id, shown, !view && store.loadError]);
+    const editing = isEditing(row);
+    const isOtherEdit = editing !== wasEditing || JSON.stringify(entered) !== drawnFields;
+    if ((key !== drawn || isOtherEdit) && element.querySelector(":focus")) leave();
+    if (key !== drawn) {
       /** @type {{fetch: Fetch}} */
       const rowHost = { fetch: (query) => host.fetch({ ...query, row: row.id }) };
-      /** @type {Parameters<typeof requestView>[2]} */
-      const options = { editing: isEditing(row), entered, onInput: (values) => view && typed(view, values) };
+      request = shown
+        ? requestView(shown, rowHost, { editing, entered, onInput: (values) => typed(shown, values) })
+        : null;
       const absent = view === null ? "Nobody was asked about this row." : store.loadError || host.words.waiting;
-      fill(element, shown ? requestView(shown, rowHost, options).element : h("p", { class: "nc-busy" }, absent));
+      fill(element, request?.element ?? h("p", { class: "nc-busy" }, absent));
       if (row.id !== drawnRow) element.scrollTop = 0;
-      [drawn, drawnRow, drawnFields] = [key, row.id, JSON.stringify(entered)];
+    } else if (isOtherEdit) {
+      request?.edit(editing, entered); // The rest stays as it is, such as the page of a file.
     }
+    [drawn, drawnRow, drawnFields, wasEditing] = [key, row.id, JSON.stringify(entered), editing];
     element.classList.toggle("nq-ungated", row.phase === "label");
     for (const each of controlsIn(element)) each.disabled = isLocked;
   }

@@ -6,9 +6,11 @@
 
 /** @typedef {Host<QueueState, QueueMessage>} QueueHost */
 /** @typedef {LineFields} Row */
+/** @typedef {"action" | "text" | "fields"} Part */
 
 const AT_ONCE = 100;
-const TYPING_MS = 300;
+/** @type {Part[]} */
+const PARTS = ["action", "text", "fields"];
 /** @type {LineNames} */
 const COLUMNS = ["id", "name", "title", "is_gated", "phase", "request", "status", "outcome", "problem"];
 
@@ -37,10 +39,8 @@ export class Store {
   #number = 0;
   /** @type {Map<string, number>} */
   #touched = new Map(); // For each row, the number of the last message that changed it.
-  /** @type {Set<string>} */
-  #untold = new Set();
-  /** @type {number | undefined} */
-  #timer;
+  /** @type {Map<string, Part[]>} */
+  #untold = new Map(); // For each row, what has been changed here and has not reached the kernel.
 
   /**
    * @param {QueueHost} host
@@ -61,7 +61,7 @@ export class Store {
     );
     this.#keepViews(views, revision);
     if (staged) this.#adopt(staged);
-    else this.#fetchStaged();
+    else this.fetchStaged();
   }
 
   /**
@@ -92,23 +92,27 @@ export class Store {
   }
 
   /**
+   * Changes a row here. `flush()` tells the kernel.
    * @param {Row} row
    * @param {Partial<Staged>} change
    */
-  stage(row, change, { isTyping = false } = {}) {
+  stage(row, change) {
     const entry = { action: null, text: "", fields: null, ...this.entry(row), ...change, request: row.request };
     if (entry.action || entry.text || entry.fields) this.#staged.set(row.id, entry);
     else this.#staged.delete(row.id);
-    this.#untold.add(row.id);
-    clearTimeout(this.#timer);
-    if (isTyping) this.#timer = setTimeout(() => this.flush(), TYPING_MS);
-    else this.flush();
+    // A decision is about the edit and the note that were on the screen, so they go with it.
+    this.#markUntold(row.id, change.action ? PARTS : PARTS.filter((part) => part in change));
   }
 
-  flush() {
-    const ids = [...this.#untold];
+  async flush() {
+    const changed = Object.fromEntries(this.#untold);
+    const ids = Object.keys(changed);
+    if (!ids.length) return;
     this.#untold.clear();
-    if (ids.length) this.#post("stage", ids);
+    const message = this.#message("stage", ids);
+    for (const id of ids) this.#touched.set(id, message.number);
+    if (await this.#host.keep({ ...message, changed })) return;
+    for (const id of ids) this.#markUntold(id, changed[id]);
   }
 
   /**
@@ -119,7 +123,7 @@ export class Store {
   async submit(type, rows) {
     this.flush();
     this.sending = new Set(rows.map((row) => row.id));
-    await this.#post(type, [...this.sending]);
+    await this.#host.send(this.#message(type, [...this.sending]));
     this.sending = new Set();
   }
 
@@ -168,14 +172,21 @@ export class Store {
    * @param {QueueMessage["type"]} type
    * @param {string[]} ids
    */
-  #post(type, ids) {
-    const number = ++this.#number;
-    for (const id of ids) this.#touched.set(id, number);
+  #message(type, ids) {
     const rows = Object.fromEntries(ids.map((id) => [id, this.#staged.get(id) ?? null]));
-    return this.#host.send({ type, rows, screen: this.#screen, number });
+    return { type, rows, screen: this.#screen, number: ++this.#number };
   }
 
-  async #fetchStaged() {
+  /**
+   * @param {string} id
+   * @param {Part[]} parts
+   */
+  #markUntold(id, parts) {
+    this.#untold.set(id, [...new Set([...(this.#untold.get(id) ?? []), ...parts])]);
+  }
+
+  /** Asks what is staged, which another queue may have changed. */
+  async fetchStaged() {
     const revision = this.#revision;
     const staged = await this.#host.fetch({ type: "staged" }).catch(() => null);
     if (staged && revision === this.#revision) this.#adopt(staged);

@@ -53,9 +53,9 @@ export function requestView(request, host, { editing = false, entered = {}, onIn
       preview && section("What it applies", show(preview)),
     );
   const source = [
+    request.files.length > 0 && filesView(request.files, fetch),
     request.about && section("Asked about", h("div", { class: "nc-scroll", tabindex: 0 }, show(request.about))),
     request.prompt && fold("The whole prompt", h("div", { class: "nc-text nc-scroll", tabindex: 0 }, request.prompt)),
-    request.files.length > 0 && filesView(request.files, fetch),
   ].filter(Boolean);
   const writes = request.writes.length
     ? request.writes.map(write)

@@ -21,6 +21,7 @@
  * @property {StepView[]} steps
  * @property {[string, string][]} notes
  * @property {string} advice
+ * @property {Staged | null} [unsent]
  */
 
 /**
@@ -70,7 +71,7 @@
 /**
  * @typedef {object} Envelope
  * @property {string} id
- * @property {Decide | Reopen | QueueMessage | Say | NewChat | SaveChat} [message]
+ * @property {Decide | Reopen | Typed | QueueMessage | Say | NewChat | SaveChat} [message]
  * @property {WarningsQuery | RowsQuery | PageQuery | StepQuery | ViewsQuery | StagedQuery} [query]
  */
 
@@ -106,7 +107,7 @@
 
 /** @typedef {["id", "name", "title", "is_gated", "phase", "request", "status", "outcome", "problem"]} LineNames */
 
-/** @typedef {Decide | Reopen | QueueMessage | Say | NewChat | SaveChat} Message */
+/** @typedef {Decide | Reopen | Typed | QueueMessage | Say | NewChat | SaveChat} Message */
 
 /**
  * @typedef {object} NewChat
@@ -177,6 +178,7 @@
  * @typedef {object} QueueMessage
  * @property {"stage" | "send" | "reopen"} type
  * @property {Record<string, Staged | null>} rows
+ * @property {Record<string, ("action" | "text" | "fields")[]>} [changed]
  * @property {string} screen
  * @property {number} number
  */
@@ -341,6 +343,14 @@
  * @property {(Words | ToolUse)[]} parts
  * @property {string[]} proposals
  * @property {string} error
+ */
+
+/**
+ * @typedef {object} Typed
+ * @property {"stage"} type
+ * @property {string} request
+ * @property {string} text
+ * @property {Record<string, string | FieldRow[]> | null} fields
  */
 
 /**

@@ -104,13 +104,14 @@ export function filesView(names, fetch) {
    */
   async function show(wantedFile, wantedPage) {
     const call = ++latest;
+    if (wantedFile !== file) pages = 1;
     [file, page] = [wantedFile, wantedPage];
     const got = await fetch({ type: "page", file, page }).catch((error) => ({
       error: error.message,
       image: "",
       excerpt: "",
-      page: 1,
-      pages: 1,
+      page,
+      pages,
     }));
     if (call !== latest) return;
     ({ page, pages } = got);

@@ -20,7 +20,9 @@ export function signOut() {
   dispatchEvent(new Event("signedout"));
 }
 
-export class Refused extends Error {}
+export class Refused extends Error {
+  status = 0;
+}
 
 /**
  * Throws Refused if the inbox says no, and any other error if it cannot be reached.
@@ -36,7 +38,7 @@ export async function call(path, body) {
   if (response.status === 401 || response.status === 429) signOut();
   if (response.ok) return response;
   const { error } = await response.json();
-  throw new Refused(error[0].toUpperCase() + error.slice(1));
+  throw Object.assign(new Refused(error[0].toUpperCase() + error.slice(1)), { status: response.status });
 }
 
 /**

@@ -9,7 +9,8 @@ import { call, json, poll, Refused } from "./api.js";
 /** @import { Activity, CardState, Envelope, QueueState, Reply, RequestView } from "../../../cards/front/types.js" */
 
 const LOOK_MS = 1500;
-const LOST = "The inbox restarted or is out of reach, so this page cannot act. Reload it to see where things stand.";
+const GONE = [401, 403, 404, 410];
+const LOST = "The inbox has restarted, so this page cannot act. Reload it to see where things stand.";
 
 /** @typedef {Activity & CardState & QueueState} State It is that of a card or of a queue, as `what` asks. */
 
@@ -31,6 +32,7 @@ export async function showScreen(main, what, signal) {
   async function exchange(envelope) {
     const number = ++asked;
     const reply = /** @type {Reply & {state: State}} */ (await json(`screens/${screen}`, envelope));
+    host.reconnect();
     const text = JSON.stringify(reply.state);
     if (envelope?.message) shown = ++asked;
     else if (number < shown) return reply;
@@ -40,25 +42,32 @@ export async function showScreen(main, what, signal) {
     return reply;
   }
 
+  /**
+   * Only the inbox's word that this screen is gone ends it. Any other failure may pass.
+   * @param {unknown} error
+   * @param {string} [id]
+   */
+  const fail = (error, id) => (error instanceof Refused && GONE.includes(error.status) ? host.lose() : host.miss(id));
+
   // Messages go one at a time, so that they arrive in the order in which they were made.
   /** @param {Envelope} envelope */
   function post(envelope) {
     const send = () =>
       exchange(envelope).then(
         (reply) => host.hear(reply),
-        () => host.lose(),
+        (error) => fail(error, envelope.id),
       );
     if (envelope.message) line = line.then(send);
     else send();
   }
 
   const host = new Host(state, post);
-  host.words = { waiting: "Waiting for the inbox…", lost: LOST };
+  host.words = { ...host.words, waiting: "Waiting for the inbox…", lost: LOST };
   const element = h("div");
   fill(main, element, what.request && downloads(state.request));
   (what.request ? mountCard : mountQueue)(element, host);
   if (what.queue) element.focus({ preventScroll: true }); // Its keys then work at once.
-  poll(signal, LOOK_MS, () => exchange().catch((error) => error instanceof Refused && host.lose()));
+  poll(signal, LOOK_MS, () => exchange().catch(fail));
 }
 
 /** @param {RequestView} request */

@@ -39,6 +39,7 @@ def test_no_surface_takes_an_approval_during_a_bad_deploy_and_the_request_works_
         answer = inbox.decide(request)
         assert answer.status_code == 503 and why in answer.text and "`" not in answer.text
         card.receive({"type": "decide", "request": request, "action": "approve"})
+        queue.receive({"type": "stage", "rows": {line.id: entry}})
         queue.receive({"type": "send", "rows": {line.id: entry}})
         assert why in card.error and why in queue.state()["lines"][0].problem
         assert why in room.folder.cli(f"approve {request}").output
@@ -100,6 +101,7 @@ def test_a_failed_rewrite_leaves_the_same_request_on_every_surface(room, capsys)
     batch.decide(batch.pending.assign(decision="adjust", note="Shorter."))
     assert "1 draft could not be rewritten" in capsys.readouterr().err
     entry = {"request": line.request, "action": "adjust", "text": "Shorter.", "fields": None}
+    queue.receive({"type": "stage", "rows": {line.id: entry}})
     queue.receive({"type": "send", "rows": {line.id: entry}})
     assert queue.state()["sent"] == "Sent 0 of 1 decision."
     assert "failed" in batch.pending["warning"].iloc[0] and run.trace["status"].iloc[-1] == "waiting"

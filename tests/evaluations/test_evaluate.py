@@ -226,6 +226,7 @@ def test_only_the_rows_that_a_person_reviewed_have_a_label(sorting):
         line.id: {"request": line.request, "action": "approve", "text": "", "fields": fields}
         for line, fields in zip(queue.state()["lines"], edits, strict=False)
     }
+    queue.receive({"type": "stage", "rows": entries})
     queue.receive({"type": "send", "rows": entries})
     for rows, truth in ((table[::-1].reset_index(drop=True), batch), (batch.frame, "ai_output.topic")):
         assert sorting.evaluate(rows=rows, truth=truth).summary.loc[0, ["n", "mean"]].tolist() == [3, 2 / 3]

@@ -68,6 +68,7 @@ def test_rows_that_a_queue_sends_on_to_the_next_gate_make_one_notice(told, recei
     entries = {
         it.id: {"request": it.request, "action": "approve", "text": "", "fields": None} for it in queue.state()["lines"]
     }
+    queue.receive({"type": "stage", "rows": entries})
     queue.receive({"type": "send", "rows": entries})
     assert [body.splitlines()[0] for _, _, body in receiver.got] == ["mail: 3 at review", "mail: 3 at second, for ann"]
 

@@ -62,7 +62,7 @@ def _refuse_blocked(setup: RunSetup, answers: Sequence[tuple[RunSession, Choice]
             continue
         if (at := redefining.first_changed_ahead(state.definitions, start, setup.steps)) is not None:
             can_reopen = redefining.can_follow(state, start, setup.steps)
-            then = f"`reopen {session.id}`" if can_reopen else "a new run or map of the same key"
+            then = f"`notebook-agent reopen {session.id}`" if can_reopen else "a new run or map of the same key"
             raise ProjectError(
                 f'"{session.name}" has changed since it asked: {session.changes_from(at, setup)}.',
                 next_step=f"Put the definitions back, or ask again under the new ones with {then}.",

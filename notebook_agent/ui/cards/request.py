@@ -187,6 +187,13 @@ def refuse_unseen_warnings(session: RunSession | ChatSession, asked: Asked, appr
         raise DecisionError("this request has a new warning, so nothing was done.", next_step="Read it first.")
 
 
+def as_decided(decided: Decided) -> Asked:
+    """Return the request with the edit that was approved, if any, in place of its draft."""
+    if decided.edit is None:
+        return decided.request
+    return replace(decided.request, draft=decided.edit.value, writes=decided.writes)
+
+
 def who_did_what(decided: Decided) -> str:
     who = requests.by_whom(decided)
     said = f"{decided.step} {PAST_TENSE[decided.action]}{who}{' with an edit' if decided.edit else ''}"

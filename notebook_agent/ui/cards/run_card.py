@@ -20,9 +20,11 @@ from notebook_agent.ui.cards.messages import Decide, StepQuery
 from notebook_agent.ui.cards.presenter import Bundle, Presenter
 from notebook_agent.ui.cards.shown_values import Parts, Text
 from notebook_agent.ui.cards.states import CardState, StepResult, StepView
-from notebook_agent.views import html, requests, runs
+from notebook_agent.ui.cards.unsent_edit import UnsentEdit
+from notebook_agent.views import advice, html, requests, runs
 
 _REDRAW_SECONDS = 0.08
+_NOT_SENT = "Your edit was not sent, because the request had been closed meanwhile."
 _IN_A_NOTEBOOK = "This comes from a notebook. Your decision is kept, and may have to wait until its owner resumes it."
 
 
@@ -40,6 +42,7 @@ class RunCard(Presenter):
         self._past: list[tuple[html.Markup, html.Markup]] = []  # What was shown, and what became of it.
         self._outcomes: list[str] = []
         self._streamed, self._streamed_at, self._is_moving = "", 0.0, False
+        self._unsent = UnsentEdit(self._session)
         self._show_request()
         self._session.watchers += (self.refresh,)
 
@@ -56,10 +59,16 @@ class RunCard(Presenter):
             "steps": self._steps,
             "notes": [(tone, printable(text)) for tone, text in self._view.notes(with_panel=False)],
             "advice": printable(self._advice()),
+            "unsent": self._unsent.entry,
         }
 
     def handle(self, message: Data) -> None:
-        if message.get("request") != self._asked.id or self._phase == "ended":
+        is_on_card = message.get("request") == self._asked.id and self._phase != "ended"
+        if message.get("type") == "stage":
+            if is_on_card:
+                self._unsent.keep(message)
+            return
+        if not is_on_card:
             raise DecisionError("that request is no longer on this card, so nothing more was done.")
         self._is_moving, has_worked = True, False
         try:
@@ -98,7 +107,7 @@ class RunCard(Presenter):
     def way_back(self) -> str:
         if not self._session.live:
             return f"This run of {self._session.name} is from fixtures. After a restart, run the cell again."
-        return f"Run {self._session.id}. After a restart, open it with `%pipeline use {self._session.id}`"
+        return advice.way_back(f"Run {self._session.id}", self._session.id)
 
     def fallback(self) -> Bundle:
         return {"text/plain": self._view.as_text(), "text/html": str(self._view.as_html())}
@@ -110,11 +119,17 @@ class RunCard(Presenter):
         boxes = [html.tag("div", html.fold(["What was shown"], it), then, cls="na-box") for it, then in earlier]
         last = html.tag("div", html.fold(["What was shown"], shown, unfolded=True), cls="na-box")
         said = [html.note(text, tone) for text, tone in ((self.error, "bad"), (self.printed, "plain")) if text]
-        end = html.tag("div", outcome, self._view.steps_html(), *said, html.dim(self._advice()), cls="na-outcome")
+        next_step = html.tag("div", self._advice(), cls="na-dim na-text")
+        end = html.tag("div", outcome, self._view.steps_html(), *said, next_step, cls="na-outcome")
         return {
             "text/plain": f"{self._session.name}: {self._view.status}",
             "text/html": str(html.page(*boxes, last, end)),
         }
+
+    def ending_now(self) -> Bundle:
+        """The output of a card that has ended, with the run as it stands now."""
+        self._read_run()
+        return self.ending() or self.fallback()
 
     def _decide(self, message: Decide) -> None:
         if message.get("type") != "decide":
@@ -129,6 +144,7 @@ class RunCard(Presenter):
                 self._control.decide(
                     decision.action, via=self._via, text=decision.text, edit=decision.edit, request=decision.request
                 )
+        self._unsent.forget()
 
     def _reopen(self) -> None:
         with self.working("Reopening…"):
@@ -183,14 +199,22 @@ class RunCard(Presenter):
     def _close_request(self, decided: Decided | None) -> None:
         shown = requests.as_html(self._asked, self._before, self._session.state.data)
         said = request.who_did_what(decided) if decided else f"The request of {self._asked.step} was withdrawn."
+        outcome = requests.decision_html(decided) if decided else html.note(said)
+        if self._unsent.is_passed_over(decided):
+            said += f"\n{_NOT_SENT}"
+            outcome = html.tag("div", outcome, html.note(_NOT_SENT, "warn"))
+        self._unsent.forget()
         self._outcomes.append(said)
-        self._past.append((shown, requests.decision_html(decided) if decided else html.note(said)))
+        self._past.append((shown, outcome))
+        if decided and decided.edit:
+            self._request = request.view(self._session, request.as_decided(decided))
 
     def _show_request(self) -> None:
         if (asked := self._control.show_request()) is None:
             raise DecisionError(f'the run of "{self._session.name}" no longer waits.', next_step="Look at it again.")
         self._asked: Asked = asked
         self._phase = "open"
+        self._unsent.read(asked)
         self._request = request.view(self._session, asked)
         self._read_offer()
         self._before = requests.earlier_draft(self._session.state, asked)

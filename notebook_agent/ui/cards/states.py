@@ -6,7 +6,7 @@ After a change here, or to a type that these hold, run scripts/front_types.py.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from notebook_agent.runtime.staging import Staged
 from notebook_agent.ui.cards.proposals import ProposalView
@@ -37,6 +37,7 @@ class CardState(TypedDict):
     steps: list[StepView]
     notes: list[tuple[str, str]]  # A tone, and the words.
     advice: str
+    unsent: NotRequired[Staged | None]  # The edit and the note that the person has typed so far.
 
 
 class StagedRows(TypedDict):
@@ -71,7 +72,21 @@ class ChatWindowState(ChatState):
     can_retry: bool
     heard: str
     saved: tuple[str, str] | None  # A tone, and the words.
-    earlier: str
+    earlier: str  # The command that opens the chat before this one.
+
+
+@dataclass(frozen=True, slots=True)
+class UnsettledWrite:
+    action: str
+    arguments: str
+
+
+class StoppedRunState(TypedDict):
+    name: str
+    html: str
+    events: int  # How many the run has.
+    write: UnsettledWrite | None  # If this person may resolve one.
+    can_resume: bool
 
 
 class StepResult(TypedDict):

@@ -54,13 +54,7 @@ export function mount(element, host) {
       fill(
         opening,
         h("p", {}, what),
-        earlier &&
-          h(
-            "p",
-            {},
-            "To go back to the earlier chat, run ",
-            h("code", { class: "nc-code" }, `%pipeline use ${earlier}`),
-          ),
+        earlier && h("p", {}, "To go back to the earlier chat, run ", h("code", { class: "nc-code" }, earlier)),
       );
       opening.hidden = turns.length > 0;
       anew.setAttribute("aria-disabled", String(sending.isLocked() || !turns.length));
@@ -179,7 +173,7 @@ function composer(host, sending, post, redraw) {
     /** @param {[string, string]} recorded */
     const offer = ([label, text]) =>
       sending.act(label, () => ask((expiring) => send({ type: "send", text, expiring })));
-    const retry = sending.act("Retry", () => ask((expiring) => send({ type: "retry", expiring })));
+    const retry = sending.act("Retry", () => send({ type: "retry", expiring: [] }));
     const none = "No message is recorded from here on. Chat live, and save it as a golden trace.";
     fill(
       notes,

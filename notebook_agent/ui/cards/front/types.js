@@ -31,6 +31,7 @@
  * @property {StepView[]} steps
  * @property {[string, string][]} notes
  * @property {string} advice
+ * @property {Staged | null} [unsent]
  */
 
 /**
@@ -80,7 +81,7 @@
 /**
  * @typedef {object} Envelope
  * @property {string} id
- * @property {Decide | Reopen | QueueMessage | Say | NewChat | SaveChat} [message]
+ * @property {Decide | Reopen | Typed | QueueMessage | Say | NewChat | SaveChat | Resume | Resolve} [message]
  * @property {WarningsQuery | RowsQuery | PageQuery | StepQuery | ViewsQuery | StagedQuery} [query]
  */
 
@@ -138,7 +139,7 @@
  * @property {WaitingName[]} names
  */
 
-/** @typedef {Decide | Reopen | QueueMessage | Say | NewChat | SaveChat} Message */
+/** @typedef {Decide | Reopen | Typed | QueueMessage | Say | NewChat | SaveChat | Resume | Resolve} Message */
 
 /**
  * @typedef {object} NewChat
@@ -194,6 +195,7 @@
  * @typedef {object} QueueMessage
  * @property {"stage" | "send" | "reopen"} type
  * @property {Record<string, Staged | null>} rows
+ * @property {Record<string, ("action" | "text" | "fields")[]>} [changed]
  * @property {string} screen
  * @property {number} number
  */
@@ -276,6 +278,13 @@
  */
 
 /**
+ * @typedef {object} Resolve
+ * @property {"resolve"} type
+ * @property {number} events
+ * @property {boolean} done
+ */
+
+/**
  * @typedef {object} Results
  * @property {WarningsResult} warnings
  * @property {RowsResult} rows
@@ -283,6 +292,12 @@
  * @property {StepResult} step
  * @property {ViewsResult} views
  * @property {StagedRows} staged
+ */
+
+/**
+ * @typedef {object} Resume
+ * @property {"resume"} type
+ * @property {number} events
  */
 
 /**
@@ -372,6 +387,15 @@
  */
 
 /**
+ * @typedef {object} StoppedRunState
+ * @property {string} name
+ * @property {string} html
+ * @property {number} events
+ * @property {UnsettledWrite | null} write
+ * @property {boolean} can_resume
+ */
+
+/**
  * @typedef {object} Table
  * @property {string[]} columns
  * @property {string[][]} rows
@@ -403,6 +427,20 @@
  * @property {(Words | ToolUse)[]} parts
  * @property {string[]} proposals
  * @property {string} error
+ */
+
+/**
+ * @typedef {object} Typed
+ * @property {"stage"} type
+ * @property {string} request
+ * @property {string} text
+ * @property {Record<string, string | FieldRow[]> | null} fields
+ */
+
+/**
+ * @typedef {object} UnsettledWrite
+ * @property {string} action
+ * @property {string} arguments
  */
 
 /**

@@ -123,7 +123,7 @@ def test_a_closed_card_shows_what_went_and_not_the_edit_that_did_not(room, visit
     expect(page.get_by_label("reply")).to_have_count(0)
     expect(page.locator("main")).to_contain_text("What went.")
     expect(page.locator("main")).to_contain_text("Your edit was not sent")
-    expect(page.locator("main")).not_to_contain_text("Sorry.")
+    expect(page.locator(".ni-cards")).not_to_contain_text("Sorry.")  # The history below has the first draft.
 
 
 @pytest.mark.parametrize("arrives", [False, True])

@@ -22,7 +22,7 @@ export async function showRecord(main, id, signal) {
   const path = `records/${encodeURIComponent(id)}`;
   const load = async () => /** @type {RecordPage} */ (await json(path));
   const [heading, offers, cards, past] = [h("div"), h("div"), h("div", { class: "ni-cards" }), h("div")];
-  const trouble = h("div", { role: "status" });
+  const trouble = h("div", { "aria-live": "polite" });
   let record = await load();
   let drawn = "";
   /** @type {{state: CardState & Activity}[] | null} Those of the cards on show, once they have opened. */

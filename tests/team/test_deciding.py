@@ -72,7 +72,7 @@ def test_reopen_asks_under_changed_code_and_keeps_the_rewritten_draft(room):
     room.drafts("Shorter.")
     old, calls = run.adjust("Shorter.").pending.id, len(room.server.requests)
     room.code("note(id,", "note(id * 2,")
-    with pytest.raises(na.ProjectError, match=f"`reopen {run.id}`"):
+    with pytest.raises(na.ProjectError, match=f"`notebook-agent reopen {run.id}`"):
         approve(run)
     room.folder.cli(f"reopen {run.id}")
     assert run.pending.id != old and "pipeline has changed" in repr(run.pending)

@@ -10,7 +10,8 @@ from support.post_room import approve
 
 import notebook_agent as na
 from notebook_agent.base.values import digest
-from notebook_agent.store import staged
+from notebook_agent.store import staged, sweeping
+from notebook_agent.store.erasing import erasing
 
 ANN, BOB = ({"id": name, "amount": 1, "email": f"{name.lower()}@example.com"} for name in ("Ann", "Bob"))
 STORE = ".notebook-agent/state.db"
@@ -123,3 +124,21 @@ def test_a_once_value_leaves_no_unsalted_hash_and_stays_spent(room, project):
     assert "different arguments" in approve(room.run(ANN | {"amount": 2}, "T-3")).error
     room.config("name: send,", "name: post,")
     assert ("was: [send]" in approve(room.run(ANN, "T-4")).error, len(room.sent)) == (True, 1)
+
+
+@pytest.mark.parametrize("stops_at", [1, 2])
+def test_a_second_forget_finishes_one_that_stopped_inside_a_family(room, project, monkeypatch, stops_at):
+    project.pipeline("file").run({"email": ANN["email"], "notes": [{"id": "asthma"}, {"id": "gout"}]}, live=True)
+    deleted, delete_run = [], sweeping.delete_run
+
+    def delete_or_stop(transaction, run):
+        if len(deleted) == stops_at:
+            raise KeyboardInterrupt
+        deleted.append(delete_run(transaction, run))
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(erasing, "_RUNS_AT_ONCE", 1)
+        patch.setattr(sweeping, "delete_run", delete_or_stop)
+        project.forget(containing=ANN["email"], yes=True)
+    project.forget(containing=ANN["email"], yes=True)
+    assert room.folder.holding("gout") == []

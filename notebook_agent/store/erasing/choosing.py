@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Any, Literal, NamedTuple
@@ -189,6 +189,21 @@ def choose(found: list[Found], *, with_parents: bool) -> Selection:
         [run for run in found if run.id not in wanted and run.finding.words],
         [run for run in found if run.id not in wanted and not parents[run.id].isdisjoint(wanted)],
     )
+
+
+def families(runs: Sequence[Found]) -> list[list[Found]]:
+    """Group these runs, so that each is with its parents and its items. A group keeps their order."""
+    relatives = defaultdict[str, set[str]](set)
+    for run in runs:
+        for child in run.children:
+            relatives[run.id].add(child)
+            relatives[child].add(run.id)
+    first_of, groups = dict[str, str](), defaultdict[str, list[Found]](list)
+    for run in runs:
+        if run.id not in first_of:
+            first_of |= dict.fromkeys(_reached({run.id}, relatives), run.id)
+        groups[first_of[run.id]].append(run)
+    return list(groups.values())
 
 
 def _takes_its_items(run: Found, children: Mapping[str, set[str]], matching: set[str]) -> bool:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from notebook_agent.base.file_value import facts
@@ -58,10 +58,10 @@ def erase(database: Database, doomed: Sequence[Found], search: Search | None) ->
 
     Return the runs that have moved since they were chosen, and so are still there.
     """
-    moved, their_files, waiting = list[str](), set[str](), iter(doomed)
+    moved, their_files = list[str](), set[str]()
     parents = {run.id: state_of(database, run.id).data for run in doomed if run.children}  # They go before their items.
-    while some := list(islice(waiting, _RUNS_AT_ONCE)):
-        moved += database.write(lambda transaction: _erase_runs(transaction, some, their_files, parents, search))
+    for some in _batches(doomed):
+        moved += database.write(partial(_erase_runs, runs=some, files=their_files, parents=parents, search=search))
     needed = database.write(lambda transaction: _erase_the_rest(transaction, search))
     for path in kept_files.folder_beside(database).glob("*"):
         is_abandoned = path.name in their_files or time.time() - path.stat().st_mtime > _NEW_FILE_SECONDS
@@ -69,6 +69,21 @@ def erase(database: Database, doomed: Sequence[Found], search: Search | None) ->
             path.unlink(missing_ok=True)
     database.shred()
     return moved
+
+
+def _batches(doomed: Sequence[Found]) -> Iterator[list[Found]]:
+    """Give the runs for each transaction.
+
+    A family is never split, since after a kill its other half might hold nothing that a second `forget` could find.
+    """
+    batch: list[Found] = []
+    for family in choosing.families(doomed):
+        batch += family
+        if len(batch) >= _RUNS_AT_ONCE:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
 
 
 def _erase_runs(

@@ -14,8 +14,8 @@ import { rowPane } from "./queue_row.js";
 
 const ADJUST_LOSES_EDIT =
   "Adjust rewrites the model's draft, so your edit would be lost. Approve it, or undo it first.";
-const EXPIRED =
-  "Nobody decided in time, so nothing was written. Reopen asks again with no model call, and keeps your edit and note.";
+const EXPIRED = "Nobody decided in time, so nothing was written.";
+const REOPENING = "Reopen asks again with no model call, and keeps your edit and note.";
 
 /**
  * @param {HTMLElement} element
@@ -161,13 +161,16 @@ export class QueueScreen {
     const notes = [];
     if (row.outcome) notes.push([row.outcome, "plain"]);
     if (row.problem) notes.push([row.problem, "bad"]);
-    if (row.phase === "expired") notes.push([EXPIRED, "warn"]);
+    // Until the row's request has come, the button is offered. The kernel refuses what cannot be reopened.
+    const canReopen = row.phase === "expired" && review.store.view(row)?.can_reopen !== false;
+    if (row.phase === "expired") notes.push([`${EXPIRED} ${canReopen ? REOPENING : "You cannot reopen it."}`, "warn"]);
     for (const text of review.store.view(row)?.warnings ?? []) if (text) notes.push([text, "warn"]);
     if (review.wouldLoseEdit && review.store.entry(row)?.fields) notes.push([ADJUST_LOSES_EDIT, "warn"]);
     if (review.isAskingHow) notes.push(["Say in the note what should change, and press Enter.", "info"]);
     const content = notes.map(([text, tone]) => note(text, tone));
     redraw(this.#messages, notes, content);
     this.#reopening.hidden = row.phase !== "expired";
+    this.commands.reopen.control.hidden = !canReopen;
     this.commands.reopenAll.control.hidden = review.expired().length < 2;
     this.commands.attention.control.hidden = review.troubled().length === 0;
   }

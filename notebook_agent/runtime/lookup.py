@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from notebook_agent.base.values import Data
 from notebook_agent.engine import commands
-from notebook_agent.engine.events import Decided, Heard, Started, of_type
+from notebook_agent.engine.events import Heard, Started, decisions_taken, of_type
 from notebook_agent.errors import UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.chat_session import ChatSession
@@ -63,5 +63,5 @@ def inputs(context: Context) -> dict[str, Data]:
 def decisions(context: Context) -> list[queries.Decision]:
     found = [] if environment.is_forced_offline() else queries.decisions(context.database)
     for session in context.started:
-        found += [queries.Decision(session.id, session.name, e) for e in of_type(Decided, session.state.events)]
+        found += [queries.Decision(session.id, session.name, e) for e in decisions_taken(session.state.events)]
     return found

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
-from notebook_agent.engine.events import Asked, Decided, of_type
+from notebook_agent.engine.events import Asked, decisions_taken, of_type
 from notebook_agent.errors import DecisionError
 from notebook_agent.runtime.staging import Staged
 from notebook_agent.ui.cards.queue_rows import Row
@@ -58,7 +58,7 @@ def is_current(row: Row, entry: Staged) -> bool:
 
 def was_overtaken(row: Row, entry: Staged) -> bool:
     """Whether its request has had another answer than the one that was staged."""
-    answers = (each for each in of_type(Decided, row.session.state.events) if each.request.id == entry.request)
+    answers = (each for each in decisions_taken(row.session.state.events) if each.request.id == entry.request)
     return entry.action is not None and any(each.action not in (entry.action, "expire") for each in answers)
 
 

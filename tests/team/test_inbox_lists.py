@@ -13,7 +13,7 @@ from support.post_room import approve
 import notebook_agent as na
 from notebook_agent.api.internals import context_of
 from notebook_agent.ui.cards.shown_values import Layout
-from notebook_agent.ui.http.inbox import lists, record
+from notebook_agent.ui.http.inbox import lists, record, screens
 from notebook_agent.ui.http.inbox.desk import Desk
 from notebook_agent.ui.http.inbox.standing import without_commands
 from notebook_agent.ui.http.server import Server
@@ -90,7 +90,18 @@ def test_a_rewrite_that_failed_is_not_told_as_a_decision(room):
     with pytest.raises(na.Error):
         desk(room.folder).decide(run.pending.id, "adjust", "Shorter.", None)
     assert [(row.status.text, row.answer) for row in rows(room.folder)["waiting"]] == [("waits for you", "")]
-    assert any("that decision was not taken" in text for text in history(room.folder, run.id)[0])
+    told = "\n".join(history(room.folder, run.id)[0])
+    assert "ann asked for a rewrite: Shorter." in told and "that decision was not taken" in told
+    assert "adjusted" not in told
+
+
+def test_a_reviewer_who_opens_an_expired_request_is_given_no_command(room, monkeypatch):
+    room.config("pipelines:\n", "timeouts: {operator_approval: 1h}\npipelines:\n")
+    request = room.run().pending.id
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 1e8)
+    for opening in (lambda it: screens.card(it, request), lambda it: it.file(request, 0)):
+        with pytest.raises(na.DecisionError, match="because it expired, so nothing was done.$"):
+            opening(desk(room.folder))
 
 
 def test_a_chat_is_listed_by_its_proposals_and_a_pipeline_that_neither_asks_nor_writes_is_not(room):

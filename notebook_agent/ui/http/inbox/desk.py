@@ -23,6 +23,7 @@ from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.store import families, queries, records
+from notebook_agent.ui.http.inbox.standing import is_up_to
 from notebook_agent.views import file_previews, requests
 from notebook_agent.views.titles import Titles
 
@@ -66,17 +67,14 @@ class Desk:
         session.reviewer = self.reviewer
         return session
 
-    def holder(self, request_id: str) -> Held:
-        """The run or the chat that made this request."""
+    def open_request(self, request_id: str) -> tuple[Held, Asked]:
+        """Return the run or the chat that made this request, and the request. If it is closed, raise who closed it."""
         if (run := queries.find(self._database, request_id)) in (None, request_id):
             raise HTTPException(404, "there is no such request.")
         assert run is not None
         (session := self.session(run, queries.kind(self._database, run))).look()
-        return session
-
-    def is_up_to(self, session: Held, asked: Asked) -> bool:
-        """Whether this reviewer's approval could count."""
-        return asked.panel.includes(self.reviewer) and not quorum.has_approved(session.state, asked, self.reviewer)
+        with obstacles.without_commands(session):
+            return session, commands.find_request(session.state, request_id)
 
     def run_of(self, reference: str) -> str:
         """Return the run with this id, or the one that made the request with this id."""
@@ -140,13 +138,11 @@ class Desk:
             "approvers": list(asked.panel.approvers),
             "quorum": asked.panel.quorum,
             "approved_by": quorum.approved_by(state, asked),
-            "is_up_to_you": self.is_up_to(session, asked),
+            "is_up_to_you": is_up_to(state, asked, self.reviewer),
         }
 
     def decide(self, request_id: str, action: Action, text: str, edit: Any) -> Data:
-        session = self.holder(request_id)
-        with obstacles.without_commands(session):
-            commands.find_request(session.state, request_id)
+        session, _ = self.open_request(request_id)
         if edit is not None and action != "approve":
             raise UsageError('"edit" goes only with "approve".')
         if isinstance(session, ChatSession):
@@ -189,8 +185,8 @@ class Desk:
         return {"run_id": session.id, "status": session.look(), "note": printable(note)}
 
     def file(self, request_id: str, number: int) -> File:
-        session = self.holder(request_id)
-        found = file_previews.of_request(commands.find_request(session.state, request_id), session.state.data)
+        session, asked = self.open_request(request_id)
+        found = file_previews.of_request(asked, session.state.data)
         if not 0 <= number < len(found):
             raise HTTPException(404, "this request has no such file.")
         return found[number]

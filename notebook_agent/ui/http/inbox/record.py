@@ -126,6 +126,8 @@ def _tell(event: Event, state: State, is_under_way: bool) -> Iterator[_Told]:
             yield _Told(f"{event.step} asked for a decision", value=shown)
         case events.Proposed():
             yield _Told(f"The agent proposed {event.call.name}", value=event.shown or event.call.args)
+        case events.Decided() if not any(event is taken for taken in events.decisions_taken(state.events)):
+            yield _Told(f"{event.meter.who} asked for a rewrite: {event.text}")
         case events.Decided() | events.Endorsed():
             decided = event.approval if isinstance(event, events.Endorsed) else event
             via = f" (via {decided.meter.via})" if decided.meter.via else ""

@@ -13,7 +13,6 @@ from starlette.exceptions import HTTPException
 
 from notebook_agent.api.run_control import RunControl
 from notebook_agent.base.values import Data
-from notebook_agent.engine import commands
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.store import listing, queries
@@ -23,7 +22,7 @@ from notebook_agent.ui.cards.queue import Queue
 from notebook_agent.ui.cards.queue_rows import Line
 from notebook_agent.ui.cards.run_card import RunCard
 from notebook_agent.ui.http.inbox.desk import VIA, Desk
-from notebook_agent.ui.http.inbox.standing import without_commands
+from notebook_agent.ui.http.inbox.standing import is_up_to, without_commands
 
 MOST_ROWS = 500  # In one queue.
 _MOST_OPEN = {"card": 200, "queue": 20}  # For each reviewer. Opening a card never closes a queue.
@@ -35,8 +34,7 @@ class Screen(NamedTuple):
 
 
 def card(desk: Desk, request_id: str) -> Screen:
-    session = desk.holder(request_id)
-    commands.find_request(session.state, request_id)  # It says who has decided.
+    session, _ = desk.open_request(request_id)
     if isinstance(session, ChatSession):
         return Screen(ProposalCard(session, request_id, VIA), [session.id])
     return Screen(RunCard(RunControl(session), VIA), [session.id])
@@ -72,7 +70,8 @@ class _Waiting:
             after = rows[-1].place
             for row in rows:
                 run = desk.session(row.run_id, row.kind)
-                if isinstance(run, RunSession) and run.state.pending and desk.is_up_to(run, run.state.pending):
+                asked = run.state.pending
+                if isinstance(run, RunSession) and asked and is_up_to(run.state, asked, desk.reviewer):
                     self._runs.append((row.key or run.id, run))
         del self._runs[MOST_ROWS:]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from notebook_agent.base.wording import printable
 from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Write
-from notebook_agent.engine.events import Decided, Endorsed, decisions_taken
+from notebook_agent.engine.events import Asked, Decided, Endorsed, decisions_taken
 from notebook_agent.engine.reopening import expired_request
 from notebook_agent.engine.safety import quorum
 from notebook_agent.engine.state import State
@@ -53,14 +53,19 @@ def trouble_of_chat(state: State) -> str:
     return "expired" if statuses[-1:] == ["expired"] else ""
 
 
+def is_up_to(state: State, asked: Asked, reviewer: str) -> bool:
+    """Whether this reviewer's approval could count."""
+    return asked.panel.includes(reviewer) and not quorum.has_approved(state, asked, reviewer)
+
+
 def status(state: State, is_under_way: bool, reviewer: str) -> Badge:
     """Return how the run stands. It is under way while somebody drives it, or it waits for the model or its items."""
     if requests := commands.open_requests(state):
         asked = requests[0]
-        has_approved = quorum.approved_by(state, asked)
+        approved_by = quorum.approved_by(state, asked)
         left = [name for name in asked.panel.approvers if not quorum.has_approved(state, asked, name)]
-        count = f" ({len(has_approved)} of {asked.panel.quorum})" if asked.panel.quorum > 1 else ""
-        if asked.panel.includes(reviewer) and not quorum.has_approved(state, asked, reviewer):
+        count = f" ({len(approved_by)} of {asked.panel.quorum})" if asked.panel.quorum > 1 else ""
+        if is_up_to(state, asked, reviewer):
             return Badge(f"waits for you{count}", "info")
         return Badge(printable(f"waits for {' or '.join(left)}{count}"), "plain")
     if state.status == "completed":

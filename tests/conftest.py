@@ -78,7 +78,7 @@ def room(folder, server):
 def serve():
     """Starts inboxes, and ends them."""
     started = []
-    yield lambda folder, *flags: started.append(Served(folder, *flags)) or started[-1]
+    yield lambda folder, *flags, **more: started.append(Served(folder, *flags, **more)) or started[-1]
     for inbox in started:
         if inbox.process.returncode is None:
             inbox.stop()

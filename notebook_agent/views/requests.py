@@ -15,7 +15,7 @@ from notebook_agent.engine.state import State
 from notebook_agent.views import file_previews, html
 
 _CHANGED = "This write has no approval as it now stands: its arguments, its code or its gate have changed."
-_REPEATS = "You said --again, so approving makes this write even if it has happened before."
+_REPEATS = "This run was told to go again, so approving makes this write even if it has happened before."
 _EDITED = "The draft was edited after this gate approved it, so the gate asks again."
 _MOST_QUOTED = 80
 

@@ -152,6 +152,23 @@ def test_a_blip_on_approve_keeps_the_card_and_its_edit_and_sends_once(room, visi
     assert room.sent == [("A", 12.5, "My own words.")]
 
 
+def test_a_card_and_its_edit_outlive_a_restart_of_the_inbox(lab, room, serve):
+    request, inbox = room.run().pending.id, serve(room.folder)
+    with lab.browser.new_page() as page:
+        page.goto(inbox.add("ann"))
+        expect(button(page, "Sign out")).to_be_visible()
+        page.goto(f"{inbox.url}/#request={request}")
+        button(page, "Edit").click()
+        inbox.stop()
+        page.get_by_label("reply").fill("My own words.")
+        expect(page.locator("main")).to_contain_text("out of reach")
+        serve(room.folder, port=inbox.url.rpartition(":")[2])
+        until_kept(page, room, "My own words.")
+        button(page, "Approve edit").click()
+        expect(page.locator("main")).to_contain_text("send completed")
+    assert room.sent == [("A", 12.5, "My own words.")]
+
+
 def test_on_a_phone_the_draft_is_in_view_a_label_approves_nothing_and_staged_is_not_decided(room, server, visit):
     room.folder.edit("skills/draft.yaml", "{reply:", "{urgent: {type: boolean}, reply:")
     server.otherwise = lambda _: says({"urgent": False, "reply": "Sorry."})

@@ -6,9 +6,9 @@ import httpx2
 
 
 class Served:
-    def __init__(self, folder, *flags):
+    def __init__(self, folder, *flags, port=0):
         self.folder = folder
-        self.process = folder.spawn("-m", "notebook_agent", "inbox", "--port", "0", *flags)
+        self.process = folder.spawn("-m", "notebook_agent", "inbox", "--port", str(port), *flags)
         self.url = re.search(r"http://\S+", self.process.stdout.readline())[0]
         self.http = httpx2.Client(base_url=self.url, trust_env=False, timeout=60)
         self.tokens = {}

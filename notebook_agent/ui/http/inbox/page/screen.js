@@ -10,7 +10,7 @@ import { call, json, poll, Refused } from "./api.js";
 
 const LOOK_MS = 1500;
 const GONE = [401, 403, 404, 410];
-const LOST = "The inbox has restarted, so this page cannot act. Reload it to see where things stand.";
+const LOST = "This page can no longer act, and keeps nothing more that you type. Reload it to see where things stand.";
 
 /** @typedef {Activity & CardState & QueueState} State It is that of a card or of a queue, as `what` asks. */
 
@@ -21,9 +21,25 @@ const LOST = "The inbox has restarted, so this page cannot act. Reload it to see
  * @param {AbortSignal} signal
  */
 export async function showScreen(main, what, signal) {
-  const { screen, state } = /** @type {{screen: string, state: State}} */ (await json("screens", what));
+  /** @param {typeof what} named */
+  const open = async (named) => /** @type {{screen: string, state: State}} */ (await json("screens", named));
+  let { screen, state } = await open(what);
   if (signal.aborted) return;
   let [line, asked, shown, drawn] = [Promise.resolve(), 0, 0, JSON.stringify(state)];
+
+  /**
+   * A card that the inbox no longer knows, as after a restart, is opened again, since its request says all about it.
+   * @param {Envelope} [envelope]
+   */
+  async function ask(envelope) {
+    try {
+      return await json(`screens/${screen}`, envelope);
+    } catch (error) {
+      if (!(what.request && error instanceof Refused && error.status === 404)) throw error;
+      ({ screen } = await open({ request: host.state.request.id }));
+      return await json(`screens/${screen}`, envelope);
+    }
+  }
 
   /**
    * An answer that was overtaken by a later one is old news.
@@ -31,7 +47,7 @@ export async function showScreen(main, what, signal) {
    */
   async function exchange(envelope) {
     const number = ++asked;
-    const reply = /** @type {Reply & {state: State}} */ (await json(`screens/${screen}`, envelope));
+    const reply = /** @type {Reply & {state: State}} */ (await ask(envelope));
     host.reconnect();
     const text = JSON.stringify(reply.state);
     if (envelope?.message) shown = ++asked;

@@ -77,6 +77,7 @@ def test_a_request_outlasts_a_bad_deploy_and_a_model_that_is_down(room, serve, c
         room.code(new, old)
     press(page, "Approve")
     says_that(page, "approved by ann")
+    says_that(page, "send completed")
     assert room.sent == [("A", 12.5, "Sorry.")]
 
 
@@ -95,7 +96,7 @@ def test_the_first_approver_is_shown_what_the_second_changed_and_what_she_sets_o
     says_that(ann, "Then send writes")
     assert (ann.locator("del").all_inner_texts(), ann.locator("ins").all_inner_texts()) == (["40"], ["450"])
     press(ann, "Approve")
-    says_that(ann, "completed")
+    says_that(ann, "send completed")
     assert room.sent == [("A", 12.5, 450)]
 
 
@@ -135,7 +136,7 @@ def test_a_refused_reply_is_approved_only_through_edit(room, serve, card):
     press(page, "Edit")
     page.get_by_label("reply").fill("Yes")
     press(page, "Approve edit")
-    says_that(page, "completed")
+    says_that(page, "send completed")
     assert room.sent == [("A", 12.5, "Yes")]
 
 

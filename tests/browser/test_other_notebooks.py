@@ -38,7 +38,7 @@ def _(tickets):
 
 @contextmanager
 def page_at(lab, url):
-    page = lab._browser.new_page(viewport={"width": 1250, "height": 2000})
+    page = lab.browser.new_page(viewport={"width": 1250, "height": 2000})
     page.set_default_timeout(60_000)
     try:
         page.goto(url)

@@ -77,6 +77,10 @@ class ProjectError(Error):
     """
 
 
+class MaxCostReached(ProjectError):
+    """A row's next call does not fit the `max_cost` of its map. Its run stays as it is, and can go on later."""
+
+
 class UnknownName(ProjectError):
     """No pipeline, agent or skill has the name that was asked for."""
 

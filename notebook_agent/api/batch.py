@@ -262,6 +262,8 @@ class Batch(Shown):
             raise fault
         if self._mapper.stopped:
             environment.say(f"The batch stopped early: {self._mapper.stopped}. {self._mapper.how_to_go_on()}")
+        elif self._mapper.cost_stop:
+            environment.say(f"The batch stopped early: {self._mapper.cost_stop}.")
         return self
 
     def _text(self) -> str:

@@ -50,7 +50,9 @@ def check(context: Context, names: Sequence[str]) -> list[Checked]:
     return [checking.check(Suite.of(context), each) for each in checking.chosen(Suite.of(context), names)]
 
 
-def remeasure(context: Context, names: Sequence[str], live: bool, save: bool, concurrency: int) -> list[Checked]:
+def remeasure(
+    context: Context, names: Sequence[str], live: bool, save: bool, concurrency: int, max_cost: float | None = None
+) -> list[Checked]:
     if environment.is_forced_offline():
         environment.say(
             f"{environment.OFFLINE} is set, so the model is not asked, and the scorecards are only checked."
@@ -58,15 +60,24 @@ def remeasure(context: Context, names: Sequence[str], live: bool, save: bool, co
         return check(context, names)
     extras.require("eval", "eval --live")
     from notebook_agent.evals import remeasuring
+    from notebook_agent.runtime.allowance import Allowance
 
-    found = []
-    for each in (chosen := checking.chosen(Suite.of(context), names)):
+    found, chosen = [], checking.chosen(Suite.of(context), names)
+    job = ["eval", sorted(each.name for each in chosen)]
+    allowance = Allowance(context.database, job, max_cost, fresh=True) if live and max_cost is not None else None
+    is_finished = True
+    for each in chosen:
         try:
             found.append(
-                remeasuring.measure(context, each, concurrency, save) if live else remeasuring.accept(context, each)
+                remeasuring.measure(context, each, concurrency, save, allowance)
+                if live
+                else remeasuring.accept(context, each)
             )
         except Error as error:
             if isinstance(error, UsageError) and not live and len(chosen) == 1:
                 raise
             found.append(Checked(each.name, [str(error)]))
+            is_finished = False
+    if allowance and is_finished:
+        allowance.finish()
     return found

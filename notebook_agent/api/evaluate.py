@@ -36,6 +36,7 @@ def evaluate(
     deferred: bool = False,
     executor: Any = None,
     fresh: bool = False,
+    max_cost: float | None = None,
 ) -> Evaluation:
     """Run each variant over the rows, and score its answers. Gates are passed over, and no write is made.
 
@@ -58,6 +59,7 @@ def evaluate(
         deferred: Queue the model calls at half price. `Evaluation.wait`, or the same call again, collects them.
         executor: A Dask client or a `concurrent.futures.Executor`, as for `Pipeline.map`.
         fresh: Ask the model again, although an earlier reply could be reused.
+        max_cost: The most dollars that all the variants and judges may spend together, as for `Pipeline.map`.
 
     Returns:
         The `Evaluation`. A failed row scores as wrong. A row that has not run is left out, and counted.
@@ -77,13 +79,15 @@ def evaluate(
     from notebook_agent.api.evaluation import Evaluation
     from notebook_agent.evals import planning
     from notebook_agent.evals.table_runs import RunOptions
+    from notebook_agent.runtime.allowance import refuse_bad_limit
     from notebook_agent.tables.given_table import as_frame
 
     named = _named_variants(variants)
     context = next(iter(named.values()))._context
     how = RunOptions(
-        concurrency, environment.boolean(deferred, "deferred"), environment.boolean(fresh, "fresh"), executor
+        concurrency, environment.boolean(deferred, "deferred"), environment.boolean(fresh, "fresh"), executor, max_cost
     )
+    refuse_bad_limit(max_cost)
     if df is None and (how.deferred or executor is not None):
         raise UsageError("deferred and executor go with a table.", next_step="Leave them out for golden traces.")
     given = {

@@ -170,6 +170,7 @@ class Pipeline(Definition):
         *,
         redo: bool = False,
         trial: bool = False,
+        max_cost: float | None = None,
     ) -> Batch:
         """Make a run for each row. Called again, it goes on where it stopped, and repeats no reply and no write.
 
@@ -187,6 +188,8 @@ class Pipeline(Definition):
                 same `map` again, `Batch.resume` or `Batch.wait` collects them.
             redo: Run the rows that were finished earlier, or are held, again. Their writes are still made only once.
             trial: With `live`, ask the model, pass over the gates, and make no write. The column `writes` shows them.
+            max_cost: The most dollars that these definitions may spend on these rows, however often the map is run or
+                resumed. Rows that it leaves stay "ready". Only `fresh`, after a map that finished, starts a new sum.
 
         Returns:
             The `Batch`. A bad row is a row with an error. An interrupt returns the rows that are done.
@@ -205,32 +208,72 @@ class Pipeline(Definition):
 
         live, fresh = self._goes_live(live), environment.boolean(fresh, "fresh")
         deferred, redo = environment.boolean(deferred, "deferred"), environment.boolean(redo, "redo")
-        options = MapOptions(key, live, concurrency, fresh, scenario, deferred, redo)
+        options = MapOptions(key, live, concurrency, fresh, scenario, deferred, redo, max_cost)
         mapper = Mapper(self._context, self.name, self._variant_for(trial, live), as_frame(df), options)
         return Batch(mapper)._finish(mapper.start(executor))
 
-    def estimate(self, df: Any) -> Estimate:
-        """Work out the tokens and the cost that a live `map` could take. Nothing is sent.
+    def estimate(
+        self,
+        df: Any,
+        sample: int | None = None,
+        live: bool = False,
+        key: Any = None,
+        *,
+        deferred: bool = False,
+        fresh: bool = False,
+        redo: bool = False,
+        trial: bool = False,
+        concurrency: int = 8,
+        max_cost: float | None = None,
+    ) -> Estimate:
+        """Work out what a live `map` would cost. Rows that are paid for count as free.
+
+        With no sample, nothing is sent, and you get only a ceiling.
 
         Args:
             df: The table that you would map.
+            sample: With `live`, run a trial on this many random rows, and forecast the bill with a range. It makes no
+                write, and the `map` that follows reuses its replies.
+            live: Call the model for the sample, and the actions and tools that only read.
+            key: As you would give it to `map`. Replies are reused only under the same key.
+            deferred: Forecast a map that queues its calls. The sample is still sent at once.
+            fresh: Forecast a map that reuses no reply, not even those of the sample.
+            redo: Forecast a map that runs finished and held rows again.
+            trial: Forecast a map that is a trial.
+            concurrency: How many rows of the sample are worked on at a time.
+            max_cost: The most dollars that the sample may spend.
 
         Returns:
             An `Estimate`.
 
         Raises:
-            UsageError: The table lacks a column that a step needs.
-            ProjectError: A definition is broken.
+            UsageError: The table lacks a column that a step needs, or its key cannot be used.
+            ProjectError: A definition is broken, or a sample is asked of a model with no price. Nothing is spent.
+            RunFailed: The sample stopped early, or too few of its rows were answered.
 
         Example:
-            >>> print(pipeline.estimate(df))
+            >>> print(pipeline.estimate(df, sample=50, live=True, key="ticket_id"))
         """
-        from notebook_agent.api.estimate import Estimate
-        from notebook_agent.tables.estimating import estimate
+        from notebook_agent.api import estimate
+        from notebook_agent.evals.table_runs import as_trial
+        from notebook_agent.evals.task import Subject
+        from notebook_agent.tables import estimating, sampling
         from notebook_agent.tables.given_table import as_frame
+        from notebook_agent.tables.mapper import MapOptions
 
-        pipeline = self._context.pipeline(self.name, self._variant)
-        return Estimate(*estimate(self._context, pipeline, as_frame(df, "estimate")))
+        sampling.refuse_bad_size(sample)
+        if not environment.boolean(live, "live") and sample:
+            environment.say("A sample asks the real model, so it needs --live (live=True). This is only the ceiling.")
+        size = sample if sample and environment.boolean(live, "live") and self._goes_live(live) else None
+        fresh, redo = environment.boolean(fresh, "fresh"), environment.boolean(redo, "redo")
+        deferred = environment.boolean(deferred, "deferred")
+        options = MapOptions(key, True, concurrency, fresh, None, deferred, redo, max_cost)
+        tried = as_trial(self._context, Subject(self.name, self._variant))
+        mapped = tried if environment.boolean(trial, "trial") else self._variant
+        job = estimating.Job(self._context, self.name, mapped, tried, as_frame(df, "estimate"), options)
+        if size:
+            job.refuse_unready()
+        return estimate.of_job(job, sampling.forecast(job, size) if size else None)
 
     def _variant_for(self, trial: object, is_live: bool) -> Variant:
         if not environment.boolean(trial, "trial"):

@@ -17,6 +17,7 @@ Cause = Literal[
     "cap",  # An agent used up its rounds.
     "budget",  # The budget of a step or of a run is spent.
     "day_budget",  # The budget that all runs share is spent.
+    "max_cost",  # The job has spent what it may. A run that meets this pauses, and does not fail.
     "provider",  # The model's service failed this call.
     "request",  # The service, or the model, would not take what was sent.
     "setup",  # Every call would fail in this way, as with a bad key.

@@ -72,3 +72,8 @@ def storable(value: T) -> T | str:
 def printable(text: str) -> str:
     """Spell out the characters that could move a terminal's cursor or reorder what a reviewer reads."""
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text.replace("\r\n", "\n"))
+
+
+def dollars(amount: float) -> str:
+    """Write an amount with its cents. One under ten cents gets four decimals."""
+    return f"${amount:,.4f}" if 0.00005 <= amount < 0.1 else f"${abs(amount):,.2f}"

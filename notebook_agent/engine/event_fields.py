@@ -94,6 +94,8 @@ class Reservation:
     day_cost: float | None = None
     run_tokens: float | None = None  # The limits of a run, which a child shares with its parent and its siblings.
     run_cost: float | None = None
+    allowance: str = ""  # Names the `max_cost` that the call is made under.
+    most_cost: float = 0.0  # What it takes from that: `cost`, with no trust in our count of the input.
 
 
 @dataclass(frozen=True, slots=True)

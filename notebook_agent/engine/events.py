@@ -184,6 +184,7 @@ class Started(Event):
     uses_cells: bool = False  # The project's files do not define all of it, so only its notebook can take it on.
     redo: bool = False
     fresh: bool = False
+    allowance: str = ""  # Names the `max_cost` that the row was started under.
     scenario: str | None = None
     stepped: bool = False
     limits: str | None = None  # A digest of what decides how long a reply may be.

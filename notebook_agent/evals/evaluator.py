@@ -11,7 +11,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import brief
+from notebook_agent.base.values import brief, digest
 from notebook_agent.base.wording import as_sentence, count
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.project.code_reach import Sources
@@ -19,9 +19,10 @@ from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.evals import answers, scorers
 from notebook_agent.evals.results import ACCURACY, Attempt, Example, Measured, Results
-from notebook_agent.evals.table_runs import RunOptions, TableRuns, as_table, models_of
+from notebook_agent.evals.table_runs import RunOptions, TableRuns, as_table, models_of, trial_name
 from notebook_agent.evals.task import Contender, Subject, Task, fingerprint_of
 from notebook_agent.evals.trace_runs import TraceRuns
+from notebook_agent.runtime.allowance import Allowance
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.live.recording_model import INTERRUPTED
 from notebook_agent.tables.mapper import refuse_bad_concurrency
@@ -44,6 +45,12 @@ class Evaluator:
 
         `table` holds the examples' data. What would stop it partway is refused here, before anything is spent.
         """
+        self._own_allowance = None
+        if how.max_cost is not None and not isinstance(how.max_cost, Allowance):
+            subjects = sorted(trial_name(context, candidate.subject) for candidate in candidates.values())
+            job = ["evaluate", subjects, sorted(digest(example.data) for example in task.examples)]
+            self._own_allowance = Allowance(context.database, job, how.max_cost, how.fresh)
+            how = how._replace(max_cost=self._own_allowance)
         self._context, self._task, self._candidates, self.how = context, task, candidates, how
         refuse_bad_concurrency(how.concurrency)
         sources = Sources(context.workspace)
@@ -88,6 +95,7 @@ class Evaluator:
         for each, attempts in found.items():
             self._score(each, attempts)
         self._score_failures([attempt for attempts in found.values() for attempt in attempts], list(found))
+        self._close_account()
         variants = {name: self._measured(name, found) for name in self._candidates}
         if self._errors and not self.fault:
             more = f" It is the first of {len(self._errors):,} such errors." if len(self._errors) > 1 else ""
@@ -96,6 +104,23 @@ class Evaluator:
                 next_step="Those rows have no score. Mend it and evaluate again: the replies are kept.",
             )
         return Results(self._task.examples, self._task.metrics, variants, tuple(self._near_misses(found)))
+
+    def _close_account(self) -> None:
+        """Set `stopped` if `max_cost` has left rows unfinished. If none is left, the job has finished."""
+        mappers = [
+            runs.mapper for runs in (*self._runs.values(), *self._judged.values()) if isinstance(runs, TableRuns)
+        ]
+        is_queued = any(mapper.queued() for mapper in mappers)
+        stops = [mapper.cost_stop for mapper in mappers if mapper.cost_stop]
+        if stops and not self.stopped:
+            step = (
+                "A queued call counts at its most until it is collected"
+                if is_queued
+                else "Raise --max-cost (max_cost=)"
+            )
+            self.stopped = f"{stops[-1]}. {step}"
+        if self._own_allowance and not (self.stopped or is_queued):
+            self._own_allowance.finish()
 
     def _run(self, which: VariantRun, runs: TableRuns | TraceRuns) -> list[Attempt]:
         if isinstance(runs, TableRuns):

@@ -16,6 +16,7 @@ from notebook_agent.evals.results import Attempt, Measured, Results
 from notebook_agent.evals.statistics import SIGNIFICANT
 from notebook_agent.evals.table_runs import RunOptions, as_table
 from notebook_agent.evals.task import Task
+from notebook_agent.runtime.allowance import MaxCost
 from notebook_agent.runtime.context import Context
 from notebook_agent.store.location import FOLDER
 from notebook_agent.suite.case_writing import baselines
@@ -29,7 +30,7 @@ def _unaccepted(target: EvalFolder) -> Path:
     return target.layout.root / FOLDER / "scorecards" / f"{target.name}.json"
 
 
-def measure(context: Context, target: EvalFolder, concurrency: int, accepts: bool) -> Checked:
+def measure(context: Context, target: EvalFolder, concurrency: int, accepts: bool, max_cost: MaxCost = None) -> Checked:
     task = target.task(definition := target.definition(), Suite.of(context))
     before, candidate = checking.last_scorecard(target), definition.candidate
     if task.truth:
@@ -37,7 +38,9 @@ def measure(context: Context, target: EvalFolder, concurrency: int, accepts: boo
         answers.field_of(candidate.subject.linked(context.workspace), candidate.field, task.truth, labels)
     _unaccepted(target).unlink(missing_ok=True)
     table = as_table([example.data for example in task.examples])
-    evaluator = Evaluator(context, task, {_NOW: candidate}, table, RunOptions(concurrency, fresh=True))
+    evaluator = Evaluator(
+        context, task, {_NOW: candidate}, table, RunOptions(concurrency, fresh=True, max_cost=max_cost)
+    )
     results = evaluator.measure()
     if evaluator.fault:
         raise evaluator.fault

@@ -18,6 +18,7 @@ from notebook_agent.evals.fingerprint import parts_of
 from notebook_agent.evals.results import Attempt
 from notebook_agent.evals.task import Subject
 from notebook_agent.models import endpoints
+from notebook_agent.runtime.allowance import MaxCost
 from notebook_agent.runtime.context import Context
 from notebook_agent.tables.mapper import MapOptions, Mapper
 
@@ -27,6 +28,7 @@ class RunOptions(NamedTuple):
     deferred: bool = False
     fresh: bool = False
     executor: Any = None
+    max_cost: MaxCost = None
 
 
 def as_table(records: Sequence[Data]) -> pd.DataFrame:
@@ -79,7 +81,11 @@ class TableRuns:
             name, variant = f"{name}.agent", (*variant[:-1], Change(prompt="{{message}}"), variant[-1])
         self._how, self._has_begun = how, False
         self.mapper = Mapper(
-            context, name, variant, table, MapOptions(key, True, how.concurrency, how.fresh, deferred=how.deferred)
+            context,
+            name,
+            variant,
+            table,
+            MapOptions(key, True, how.concurrency, how.fresh, deferred=how.deferred, max_cost=how.max_cost),
         )
         self.mapper.title = title
 

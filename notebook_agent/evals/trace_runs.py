@@ -15,6 +15,7 @@ from notebook_agent.evals import attempts, examples
 from notebook_agent.evals.results import SAME_TOOLS, Attempt, CallMade
 from notebook_agent.evals.table_runs import RunOptions, trial_name
 from notebook_agent.evals.task import Subject
+from notebook_agent.runtime.allowance import Allowance
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.live import readiness
 from notebook_agent.runtime.live.recording_model import RecordingModel
@@ -33,18 +34,20 @@ class TraceRuns:
         assert isinstance(agent, Agent)
         self._context, self._agent, self._traces, self._how = context, agent, traces, how
         self._reply_prefix = f"evaluation\n{trial_name(context, subject)}\n{repeat}"
+        self._allowance = how.max_cost.name if isinstance(how.max_cost, Allowance) else ""
         self.attempts = [Attempt("not run") for _ in traces]
 
     def refuse_unready(self) -> None:
         readiness.refuse_restricted(self._context.workspace.settings, self._agent)
-        readiness.refuse_unready(self._context.workspace, self._context.client, [self._agent])
+        needs_price = readiness.MAX_COST if self._allowance else ""
+        readiness.refuse_unready(self._context.workspace, self._context.client, [self._agent], needs_price=needs_price)
 
     def run(self) -> Fault | None:
         """Returns what stopped it early, if anything did."""
         context = self._context
         account = RecordingAccount(context.database, context.new_id(live=True), f"evaluate {self._agent.name}")
         model = RecordingModel(
-            context.workspace.settings, context.client, context.traffic, account, not self._how.fresh
+            context.workspace.settings, context.client, context.traffic, account, not self._how.fresh, self._allowance
         )
 
         def attempt(at: int) -> None:

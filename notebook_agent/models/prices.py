@@ -11,7 +11,7 @@ from notebook_agent.models.endpoints import Endpoint
 
 # As shares of the plain price, for a model whose prices the config gives.
 _CACHE_WRITE, _CACHE_WRITE_FOR_AN_HOUR, _CACHE_READ = 1.25, 2.0, 0.1
-_DEFERRED = 0.5
+DEFERRED = 0.5
 
 
 class Usage(NamedTuple):
@@ -29,7 +29,7 @@ class Usage(NamedTuple):
 
 
 def cost(model: Model, endpoint: Endpoint, usage: Usage, is_deferred: bool = False) -> float | None:
-    share = _DEFERRED if is_deferred else 1.0
+    share = DEFERRED if is_deferred else 1.0
     if model.cost_per_1k_input is None or model.cost_per_1k_output is None:
         listed = _listed(model.id, _price_list(model, endpoint), usage)
         return listed and float(listed.total_price) * share

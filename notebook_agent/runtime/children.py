@@ -13,7 +13,7 @@ from notebook_agent.definitions.steps import EachStep
 from notebook_agent.engine import commands, each
 from notebook_agent.engine.each import Child
 from notebook_agent.engine.requests import EachCall, Item
-from notebook_agent.errors import Busy, Overtaken, ProjectError
+from notebook_agent.errors import Busy, MaxCostReached, Overtaken, ProjectError
 from notebook_agent.runtime import scheduler
 from notebook_agent.runtime.offline.cases import cases_for_items
 from notebook_agent.runtime.run_session import ChildPolicy, RunSession
@@ -106,7 +106,8 @@ class ChildRuns:
         return driven
 
     def _is_halted(self) -> bool:
-        return bool(self._raised or self._stopped or (self._parent.halted and self._parent.halted()))
+        parent = self._parent
+        return bool(self._raised or self._stopped or parent.item_cost_stop or (parent.halted and parent.halted()))
 
     def _advance(self, call: EachCall, child: Child) -> Child:
         """Take one child as far as it goes, and return it as it then stands.
@@ -123,6 +124,9 @@ class ChildRuns:
             except Overtaken:
                 del self._parent.children[session.id]
                 child = self._open(call, child.item)
+            except MaxCostReached as error:
+                self._parent.item_cost_stop = error
+                return Child(child.item, session.state)
             except ProjectError as error:
                 return Child(child.item, session.state, Fault(error.cause.rstrip("."), next_step=error.next_step))
         return child

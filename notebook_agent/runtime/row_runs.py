@@ -39,6 +39,12 @@ class RowRun(NamedTuple):
     fault: Fault | None = None
 
 
+class RowOutlook(NamedTuple):
+    choice: rows.Choice
+    earlier: list[EarlierRun]  # The newest first.
+    reply_key: str
+
+
 @dataclass
 class RowRuns:
     """For one pass over a table. `table` has the data of each row by its key."""
@@ -47,6 +53,7 @@ class RowRuns:
     table: Mapping[str, Data]
     key_columns: tuple[str, ...]
     parent: RunSession | None = None
+    only_looks: bool = False  # It changes no record, so it recognises no run that had another key.
     _reply_keys: dict[str, str] = field(init=False)
     _twins: dict[str, tuple[str, ...]] = field(init=False)
     _new_keys: set[str] = field(init=False, default_factory=set)  # They had no run when this pass began.
@@ -55,7 +62,7 @@ class RowRuns:
     def __post_init__(self) -> None:
         self._twins = keys.twins(self.table) if self.key_columns else {}
         self._reply_keys = {} if self.key_columns else self._places_among_equals()
-        if self.key_columns and not trial_of(self.setup.variant):
+        if self.key_columns and not (trial_of(self.setup.variant) or self.only_looks):
             self._recognise()
         if self.parent is None:  # An item is not opened again if another process has started it first.
             self._new_keys = records.keys_without_runs(
@@ -110,6 +117,12 @@ class RowRuns:
         choice, _ = self._choose(key, redo=False, fresh=False)
         return choice.run.state if isinstance(choice, rows.Keep) and choice.run.status == "queued" else None
 
+    def look(self, key: str, redo: bool = False, fresh: bool = False) -> RowOutlook:
+        """Say what `open` would find, and start nothing."""
+        seems_new = key in self._new_keys and key not in self._opened
+        choice, earlier = self._choose(key, redo or fresh, fresh, seems_new)
+        return RowOutlook(choice, earlier, self._reply_key(key, earlier))
+
     def as_it_is(self, key: str) -> RowRun:
         """The row's latest run, under whichever definitions. None is started."""
         earlier = records.runs(self.setup.context.database, self._record_id(key))
@@ -147,6 +160,7 @@ class RowRuns:
             parent=self.parent.id if self.parent else None,
             redo=redo,
             fresh=fresh,
+            allowance=self.setup.allowance,
             limits=self.setup.limits,
         )
         return RowRun(starting.start_run(self.setup, start, earlier), is_new=True)

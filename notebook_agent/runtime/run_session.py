@@ -16,7 +16,7 @@ from notebook_agent.engine.events import Asked, Decided, Defined, Event, Failed,
 from notebook_agent.engine.requests import Choice
 from notebook_agent.engine.state import State
 from notebook_agent.engine.walk import Walk
-from notebook_agent.errors import DecisionError, ProjectError, RunFailed, StoreError, UsageError
+from notebook_agent.errors import DecisionError, MaxCostReached, ProjectError, RunFailed, StoreError, UsageError
 from notebook_agent.runtime.family import FamilySession
 from notebook_agent.runtime.offline import golden_rules
 from notebook_agent.runtime.offline.source import FixtureSource
@@ -36,6 +36,7 @@ _AS_USUAL = ChildPolicy()
 
 class RunSession(FamilySession):
     halted: Callable[[], bool] | None = None
+    item_cost_stop: MaxCostReached | None = None  # What one of its items has met, while it is being driven.
 
     @classmethod
     def create(cls, setup: RunSetup, start: Started) -> RunSession:
@@ -100,7 +101,11 @@ class RunSession(FamilySession):
         if self.live and self.state.start.row and setup.shared_calls is None:
             self._drive_row_alone(setup, until, again, how)
             return
-        source = setup.source(how.decides)
+        if setup.shared_calls and setup.shared_calls.allowance is None:
+            from notebook_agent.runtime.live.model_caller import allowance_of
+
+            setup = replace(setup, shared_calls=replace(setup.shared_calls, allowance=allowance_of(self.state)))
+        source, self.item_cost_stop = setup.source(how.decides), None
         drive(
             self._walk(setup, until, again),
             self.journal,
@@ -108,6 +113,8 @@ class RunSession(FamilySession):
             self.halted,
             self.context.child_runs(self, setup, how),
         )
+        if self.item_cost_stop:  # Only now, when the run has been charged what its items did spend.
+            raise self.item_cost_stop
         self.journal.record(commands.take_back_failed_rewrite(self.state))
         if not (isinstance(source, FixtureSource) and source.playbacks):
             return

@@ -124,7 +124,12 @@ class RunSetup:
 
         workers = self.shared_calls.workers if self.shared_calls else None
         shared = shared_text.of_steps(step.child, [item.data for item in items])
-        return replace(setup, shared_calls=SharedCalls(workers, self.new_queue(), shared))
+        return replace(setup, shared_calls=SharedCalls(workers, self.new_queue(), shared, allowance=self.allowance))
+
+    @property
+    def allowance(self) -> str:
+        """The name of the `max_cost` that its runs are under, or nothing."""
+        return (self.shared_calls and self.shared_calls.allowance) or ""
 
     def new_queue(self, defers: bool = False, again: bool = False) -> CallQueue:
         from notebook_agent.runtime.live.call_queue import CallQueue
@@ -170,9 +175,8 @@ class RunSetup:
             from notebook_agent.runtime.live import readiness
 
             defers = bool(self.shared_calls and self.shared_calls.queue and self.shared_calls.queue.defers)
-            readiness.refuse_unready(
-                self.context.workspace, self.context.client, self.pipeline.steps[start:end], defers
-            )
+            steps, needs_price = self.pipeline.steps[start:end], readiness.MAX_COST if self.allowance else ""
+            readiness.refuse_unready(self.context.workspace, self.context.client, steps, defers, needs_price)
 
     def source(self, decides: Decides | None) -> Source:
         if self.case:
@@ -184,6 +188,10 @@ class RunSetup:
             from notebook_agent.store import families
 
             shared_calls = replace(shared_calls, family_tokens=partial(families.shared_tokens, self.context.database))
+        if shared_calls and shared_calls.allowance:
+            from notebook_agent.runtime.allowance import charge_repeat
+
+            shared_calls = replace(shared_calls, charge_repeat=partial(charge_repeat, self.context.database))
         return LiveSource(self.settings, self.context.client, self.context.traffic, shared_calls)
 
 

@@ -24,26 +24,30 @@ _LONGEST_SUBMIT = 1200.0
 
 
 def enqueue(transaction: Transaction, run: str, key: str, wanted: Reservation) -> Failure | None:
-    """Queue a deferred call unless it is queued already, or return why the day's budget refuses it.
+    """Queue a deferred call unless it is queued already, or return why a budget refuses it.
 
-    The day is charged the whole reservation until the result comes.
+    The day and the job are charged the whole reservation until the result comes.
     """
     if transaction.execute("UPDATE deferred_calls SET run = ? WHERE key = ?", (run, key)):
         return None
     if failure := ledger.refusal(transaction, wanted):
         return failure
     ledger.charge(transaction, day := ledger.today(), budgets.Amount(wanted.tokens, wanted.cost))
-    query = "INSERT INTO deferred_calls (key, run, day, tokens, cost) VALUES (?, ?, ?, ?, ?)"
-    transaction.execute(query, (key, run, day, wanted.tokens, wanted.cost))
+    ledger.charge_allowance(transaction, wanted.allowance, wanted.most_cost)
+    transaction.execute(
+        "INSERT INTO deferred_calls (key, run, day, tokens, cost, allowance, most_cost) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        (key, run, day, wanted.tokens, wanted.cost, wanted.allowance, wanted.most_cost),
+    )
     return None
 
 
 def settle(transaction: Transaction, key: str, meter: Meter) -> None:
-    query = "SELECT day, tokens, cost FROM deferred_calls WHERE key = ? AND result IS NOT NULL"
-    for day, tokens, cost in transaction.read(query, (key,)):
+    query = "SELECT day, tokens, cost, allowance, most_cost FROM deferred_calls WHERE key = ? AND result IS NOT NULL"
+    for day, tokens, cost, allowance, most_cost in transaction.read(query, (key,)):
         transaction.execute("DELETE FROM deferred_calls WHERE key = ?", (key,))
         if not meter.unmetered:
             ledger.charge(transaction, day, budgets.Amount(meter.tokens - tokens, (meter.cost or 0.0) - cost))
+            ledger.charge_allowance(transaction, allowance, (meter.cost or 0.0) - most_cost)
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,6 +147,21 @@ class DeferredCalls:
             transaction.execute(query, (submission,))
 
         self._database.write(work)
+
+    def charge_repeat(self, submission: str) -> Failure | None:
+        """Charge `max_cost` for sending again the calls that have no result, or return why they do not fit it."""
+        query = (
+            "SELECT allowance, total(most_cost) FROM deferred_calls "
+            "WHERE submission = ? AND result IS NULL GROUP BY allowance"
+        )
+
+        def work(transaction: Transaction) -> Failure | None:
+            for name, cost in transaction.read(query, (submission,)):
+                if failure := ledger.charge_repeat(transaction, Reservation(0, 0.0, allowance=name, most_cost=cost)):
+                    return failure
+            return None
+
+        return self._database.write(work)
 
     def keep_results(self, submission: str, results: Mapping[str, Data], tokens: Mapping[str, int]) -> None:
         """Store the results of a submission's calls.

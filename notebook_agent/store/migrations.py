@@ -87,6 +87,12 @@ _FORMAT_4 = (
 )
 # A copy names the run that it goes with. See `sweeping`.
 _FORMAT_5 = (
+    """CREATE TABLE allowances (
+        name TEXT PRIMARY KEY, most REAL NOT NULL, spent REAL NOT NULL, is_finished INTEGER NOT NULL)""",
+    "ALTER TABLE reservations ADD COLUMN allowance TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE reservations ADD COLUMN most_cost REAL NOT NULL DEFAULT 0",
+    "ALTER TABLE deferred_calls ADD COLUMN allowance TEXT NOT NULL DEFAULT ''",
+    "ALTER TABLE deferred_calls ADD COLUMN most_cost REAL NOT NULL DEFAULT 0",
     "ALTER TABLE replies ADD COLUMN run TEXT",
     "ALTER TABLE deferred_calls ADD COLUMN run TEXT",
     "ALTER TABLE claims ADD COLUMN is_salted INTEGER NOT NULL DEFAULT 0",

@@ -34,7 +34,7 @@ from notebook_agent.engine.safety import record, rows, writes
 from notebook_agent.engine.safety.record import Footprint, Record
 from notebook_agent.engine.safety.verdicts import Allow, Duplicate, Hold, Verdict
 from notebook_agent.engine.state import State
-from notebook_agent.errors import Busy, Overtaken, Raced, StoreError, UnlistedStore
+from notebook_agent.errors import Busy, MaxCostReached, Overtaken, Raced, StoreError, UnlistedStore
 from notebook_agent.store import claims, codec, deferred_calls, families, identity, ledger, payloads, records, replies
 from notebook_agent.store.database import Database
 from notebook_agent.store.event_log import EventLog
@@ -97,7 +97,10 @@ class RunStore:
         if event is self._state.open:  # It is queued already.
             self._under_way = event
             return None
-        return self._begin(event, instead)
+        answer = self._begin(event, instead)
+        if isinstance(answer, Failure) and answer.fault.cause == "max_cost":
+            raise MaxCostReached(f"{answer.fault.message}.", next_step=f"{answer.fault.next_step}, and map again.")
+        return answer
 
     def begin_write(self, event: WriteBegan | None, admit: Callable[[writes.Facts], Verdict]) -> Verdict:
         assert event is not None

@@ -25,6 +25,8 @@ from notebook_agent.tables.rows import Row
 class ChildRows(Mapper):
     """The children of one run, or of several that are at the same step. A child that they share has one row."""
 
+    lifts_max_cost = False
+
     def __init__(self, parent: RunSession, *others: RunSession) -> None:
         self._parents = parent, *others
         rows, latest = self._read_rows(), _latest(parent)
@@ -49,7 +51,7 @@ class ChildRows(Mapper):
             seen[row.content] += 1
         return rows
 
-    def start(self, executor: Any = None, again: bool = False) -> None:
+    def start(self, executor: Any = None, again: bool = False, only: Sequence[Row] | None = None) -> None:
         """Have the parents start the children that have no run yet. Only its parent starts a child."""
         if unstarted := [row for row in self.rows if row.session is None and row.status in (None, "held")]:
             for parent in self._parents:

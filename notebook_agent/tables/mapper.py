@@ -13,13 +13,17 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from notebook_agent.base.values import digest
 from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions.outline import first_change
 from notebook_agent.definitions.parts import Variant, trial_of
+from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.engine import commands
+from notebook_agent.engine.safety.rows import Start
 from notebook_agent.engine.state import State
-from notebook_agent.errors import Busy, DecisionError, Error, Overtaken, ProjectError, Raced, UsageError
+from notebook_agent.errors import Busy, DecisionError, Error, MaxCostReached, Overtaken, ProjectError, Raced, UsageError
 from notebook_agent.runtime import announcing, environment, parents, scheduler, shared_text, unsent_files
+from notebook_agent.runtime.allowance import Allowance, MaxCost, refuse_bad_limit
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.live.model_caller import SharedCalls
 from notebook_agent.runtime.live.workers import Workers
@@ -50,6 +54,7 @@ class MapOptions(NamedTuple):
     scenario: str | None = None
     deferred: bool = False
     redo: bool = False
+    max_cost: MaxCost = None
 
 
 class QueueTrouble(Error):
@@ -69,9 +74,11 @@ def refuse_bad_wait(timeout: object, every: object) -> None:
 
 class Mapper:
     title = ""  # For the progress bar.
+    lifts_max_cost = True  # With no `max_cost` of its own, it frees its rows from the one that they had.
 
     def __init__(self, context: Context, name: str, variant: Variant, table: pd.DataFrame, options: MapOptions) -> None:
         refuse_bad_concurrency(options.concurrency)
+        refuse_bad_limit(options.max_cost)
         self.context, self.name, self.live = context, name, options.live
         self._variant, self._options = variant, options
         self.key_columns = rows.key_columns(options.key)
@@ -79,6 +86,8 @@ class Mapper:
         self.pipeline = context.pipeline(name, variant)
         self.rows, self.table = rows.read(table, options.key, self.pipeline), table.copy()
         self.stopped = ""  # Why the last piece of work ended before its last row.
+        self.cost_stop = ""  # Why `max_cost` has left rows unfinished. What is paid for is still collected.
+        self._own_allowance: Allowance | None = None
         self._fault: BaseException | None = None
         self._first_new: list[Row] = []  # The first rows that this pass has given a run.
 
@@ -95,11 +104,30 @@ class Mapper:
         queue = setup.new_queue(self._options.deferred, again)
         shared = shared_text.of_steps(setup.pipeline, [row.data for row in self.rows if not row.error])
         keys = frozenset(row.key for row in self.rows)
-        return replace(setup, shared_calls=SharedCalls(workers, queue, shared), keys=keys)
+        calls = SharedCalls(workers, queue, shared, allowance=self._allowance(setup))
+        return replace(setup, shared_calls=calls, keys=keys)
 
-    def start(self, executor: Any = None, again: bool = False) -> BaseException | None:
-        """Begin the rows that have no run yet."""
-        if not (chosen := [row for row in self.rows if row.session is None and not row.is_finished]):
+    def _allowance(self, setup: RunSetup) -> str | None:
+        """Return `SharedCalls.allowance` for the rows. The job is these steps on the values that they use."""
+        limit = self._options.max_cost
+        if limit is None:
+            return "" if self.lifts_max_cost else None
+        if isinstance(limit, Allowance):
+            return limit.name
+        if self._own_allowance is None:
+            names = {name for row in self.rows for name in row.data}
+            used = used_columns(setup.pipeline, names) | set(self.key_columns)
+            values = sorted(digest({name: row.data.get(name) for name in sorted(used)}) for row in self.rows)
+            job = ["map", self.name, self.is_trial, [step.content for step in setup.steps], values]
+            self._own_allowance = Allowance(self.context.database, job, limit, self._options.fresh)
+        return self._own_allowance.name
+
+    def start(
+        self, executor: Any = None, again: bool = False, only: Sequence[Row] | None = None
+    ) -> BaseException | None:
+        """Begin the rows that have no run yet, or `only` those among some."""
+        among = self.rows if only is None else only
+        if not (chosen := [row for row in among if row.session is None and not row.is_finished]):
             return None
         setup = self.setup(executor, again)
         self.refuse_missing_columns(self.table)
@@ -152,6 +180,8 @@ class Mapper:
     def _start_live(self, setup: RunSetup, row: Row, row_runs: RowRuns) -> None:
         if row.error and row.status != "held":
             return
+        if self.cost_stop and isinstance(row_runs.look(row.key, self._options.redo, self._options.fresh).choice, Start):
+            return
         while True:
             found = row_runs.open(row.key, self._options.redo, self._options.fresh)
             row.is_finished, row.error = found.is_finished, found.fault.text() if found.fault else None
@@ -186,6 +216,8 @@ class Mapper:
         session.halted = self._is_stopped
         try:
             session.resume(setup, decides=every_gate if fixtures_decide else None)
+        except MaxCostReached as error:
+            self.cost_stop = error.cause.rstrip(".")
         finally:
             session.halted = None
         if failure := session.state.failure:
@@ -195,8 +227,13 @@ class Mapper:
                 self._stop(replace(failure.fault, can_retry=False).text(), None)
 
     def resume_all(self, again: bool = False) -> BaseException | None:
-        setup, unattended = self.setup(again=again), environment.fixtures_decide(self.live)
         chosen = [row for row in self.rows if row.session and row.session.state.status not in ("completed", "skipped")]
+        return self._go_on(chosen, again)
+
+    def _go_on(self, chosen: Sequence[Row], again: bool = False) -> BaseException | None:
+        """Resume these rows, and then begin those that have no run."""
+        setup, unattended = self.setup(again=again), environment.fixtures_decide(self.live)
+        self.cost_stop = ""
         fault = self.work(chosen, setup, lambda row: self.resume(row, setup, unattended))
         return fault if self.stopped else self.start(again=again)
 
@@ -207,6 +244,8 @@ class Mapper:
             while queued := self.queued():
                 setup = self.setup()
                 fault = self.work(queued, setup, partial(self.resume, setup=setup))
+                if self.cost_stop and not self.stopped and not self.queued():  # They have cost less than they held.
+                    fault = self._go_on([row for row in self.rows if row.session and row.session.look() == "ready"])
                 if self.stopped or not self.queued() or time.monotonic() >= deadline:
                     return fault
                 time.sleep(max(0.0, min(pause, deadline - time.monotonic())))
@@ -224,6 +263,16 @@ class Mapper:
             "Call .resume() on this batch to go on from here. Mapping with fresh again would pay for the finished rows "
             "twice. Mapping without it keeps them too, but the other rows may then reuse earlier replies."
         )
+
+    def cost_advice(self) -> str:
+        """Say that `max_cost` has left rows unfinished, and how to go on."""
+        if self.queued():
+            step = "A queued call counts at its most until it is collected. To go on, call .wait() or map again."
+        else:
+            flags = [name for name in ("fresh", "redo") if getattr(self._options, name)]
+            without = f" without {' and '.join(flags)}" if flags else ""
+            step = f"To go on, raise --max-cost (max_cost=) and map again{without}. What is paid for is kept."
+        return f'The rows that are "ready" have not run to their end: {self.cost_stop}. {step}'
 
     def queued(self) -> list[Row]:
         return [row for row in self.rows if row.session and row.session.state.queued]
@@ -256,6 +305,9 @@ class Mapper:
             if not self.stopped:
                 self.take_parents_on(chosen)
             announcing.announce(row.session for row in chosen if row.session)
+        if self._own_allowance and not (self.stopped or self.cost_stop or self.queued()):
+            if all(row.session or row.error or row.is_finished for row in self.rows):
+                self._own_allowance.finish()
         return self._fault
 
     def take_parents_on(self, rows: Sequence[Row]) -> None:

@@ -45,7 +45,9 @@ def _advice(mapper: Mapper) -> list[str]:
         lines.append(
             f"This was a trial: nothing was asked or written. The column writes shows {writes} that it left out."
         )
-    if mapper.stopped and statuses(mapper)["ready"]:
+    if mapper.cost_stop:
+        lines.append(mapper.cost_advice())
+    elif mapper.stopped and statuses(mapper)["ready"]:
         lines.append(mapper.how_to_go_on())
     return lines
 

@@ -111,6 +111,11 @@ class CallQueue:
     def _unless_told_to_repeat(self, submission: Submission, why: str) -> Fault | None:
         if not self._again:
             return _in_doubt(submission, why)
+        return self._repeat(submission)
+
+    def _repeat(self, submission: Submission) -> Fault | None:
+        if failure := self._calls.charge_repeat(submission.id):
+            return failure.fault
         self._calls.withdraw(submission.id)
         return None
 
@@ -120,8 +125,7 @@ class CallQueue:
         They are not sent again unasked, since they are paid for, and a download can be cut short.
         """
         if self._again:
-            self._calls.withdraw(submission.id)
-            return None
+            return self._repeat(submission)
         return Fault(
             f"the results of the batch {submission.batch} lack {count(missing, 'call')}",
             next_step="Map again to fetch them. If they never come, batch.resume(again=True) or `map --again` sends "

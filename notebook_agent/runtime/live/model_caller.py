@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -37,6 +38,7 @@ from notebook_agent.runtime.live.workers import Workers
 _CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
 _MOST_UNSTREAMED_TOKENS = 8192  # The lowest limit that the anthropic SDK sets for any model.
 _SHARED_BUDGETS = ("per_day_tokens", "per_day_cost", "per_pipeline_tokens", "per_pipeline_cost")
+_MOST_TOKENS_FOR_ONE_COUNTED = 3  # We count three bytes to a token, and no token is less than a byte.
 _AFTER_PROBE = "Change the request. If only that row is at fault, map again"
 
 
@@ -53,6 +55,8 @@ class SharedCalls:
     texts: Mapping[str, Shared] = field(default_factory=dict)  # What the prompts have in common, by step.
     head_start: HeadStart = field(default_factory=HeadStart)
     family_tokens: Callable[[str], int] | None = None  # For a run's id, what it has spent together with its family.
+    allowance: str | None = None  # Names their `max_cost`, or is empty. With None, each run keeps the one that it had.
+    charge_repeat: Callable[[Reservation], Failure | None] | None = None  # See `ledger.charge_repeat`.
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,14 +125,16 @@ class ModelCaller:
         return replace(began, deferred=True, reservation=self._reservation(plan, is_deferred=True))
 
     def _reservation(self, plan: Plan, is_deferred: bool = False) -> Reservation:
-        limits, cost = self._settings.budgets, None
-        if any(name.endswith("cost") for name in limits):
-            written = min(plan.written_tokens, plan.input_tokens)  # Writing to the cache costs more than plain input.
-            for_an_hour = written if plan.circumstances.is_deferred else 0
-            usage = prices.Usage(plan.input_tokens - written, plan.max_tokens, written, 0, for_an_hour)
-            cost = prices.cost(plan.model, plan.endpoint, usage, is_deferred)
-        tokens = plan.input_tokens + plan.max_tokens
-        return Reservation(tokens, cost or 0.0, *map(limits.get, _SHARED_BUDGETS))
+        limits = self._settings.budgets
+        cost = _full_price(plan, is_deferred) if any(name.endswith("cost") for name in limits) else None
+        day_tokens, day_cost, run_tokens, run_cost = map(limits.get, _SHARED_BUDGETS)
+        wanted = Reservation(
+            plan.input_tokens + plan.max_tokens, cost or 0.0, day_tokens, day_cost, run_tokens, run_cost
+        )
+        if not self._shared.allowance:
+            return wanted
+        most = _full_price(plan, is_deferred, _MOST_TOKENS_FOR_ONE_COUNTED)
+        return replace(wanted, allowance=self._shared.allowance, most_cost=math.inf if most is None else most)
 
     def answer(self, on_text: OnText | None) -> Reply | Failure | None:
         """The answer to the call that was last announced. None while it is queued."""
@@ -174,13 +180,24 @@ class ModelCaller:
         timeout = self._settings.timeouts.get("ai_call", _CALL_SECONDS)
         streams = self._streams(plan, is_watched=on_text is not None and workers is None)
 
-        def attempt() -> CallAttempt:
+        def send() -> CallAttempt:
             if workers:
                 return workers.call(attempts.call_model, endpoint, params, timeout, streams)
             return attempts.call_model(endpoint, params, timeout, streams, on_text)
 
+        def attempt() -> CallAttempt:
+            outcome = send()
+            is_paid_retry = outcome.billed and outcome.wait is not None
+            return replace(outcome, wait=None) if is_paid_retry and not self._can_afford_repeat() else outcome
+
         in_batch = self._shared.queue is not None
         return attempts.persist(attempt, self._traffic.throttle(endpoint), patience(self._settings), in_batch)
+
+    def _can_afford_repeat(self) -> bool:
+        """Whether `max_cost` leaves room to send the call again, after an attempt that may have been billed."""
+        assert self._announced is not None
+        wanted, charge = self._announced.began.reservation, self._shared.charge_repeat
+        return not wanted.allowance or (charge is not None and charge(wanted) is None)
 
     def _streams(self, plan: Plan, is_watched: bool) -> bool:
         """Whether to ask for the reply in pieces, which costs more CPU.
@@ -192,15 +209,33 @@ class ModelCaller:
         return is_watched or is_agent or plan.max_tokens > _MOST_UNSTREAMED_TOKENS or self._is_second_try
 
 
-def _reuse_key(plan: Plan, state: State) -> str:
-    """Return the call's key in the reply cache.
+def _full_price(plan: Plan, is_deferred: bool, input_times: int = 1) -> float | None:
+    """Return the price of a call whose reply takes all of max_tokens, and which reads nothing from the cache."""
+    sent = plan.input_tokens * input_times
+    written = min(plan.written_tokens * input_times, sent)  # Writing to the cache costs more than plain input.
+    for_an_hour = written if plan.circumstances.is_deferred else 0
+    usage = prices.Usage(sent - written, plan.max_tokens, written, 0, for_an_hour)
+    return prices.cost(plan.model, plan.endpoint, usage, is_deferred)
+
+
+def allowance_of(state: State) -> str:
+    """Return the name of the `max_cost` under which the run made its last call, or else began. Empty for none."""
+    calls = of_type(ModelCallBegan, state.events)
+    return calls[-1].reservation.allowance if calls else state.start.allowance
+
+
+def reuse_key(plan: Plan, row: str, asked_before: int = 0) -> str:
+    """Return the key in the reply cache of a row's call.
 
     Stores hold these keys, so the way they are made cannot change, or every row would be paid for again.
     """
+    return digest([row, plan.endpoint.base_url, plan.plain, asked_before])
+
+
+def _reuse_key(plan: Plan, state: State) -> str:
     outputs = of_type(ModelOutput, (done.event for done in state.done))
     before = sum(each.input == plan.call.prompt for each in outputs)  # Two steps that ask the same want two answers.
-    row = state.start.row or state.start.record_key or FIRST_KEYLESS_ROW
-    return digest([row, plan.endpoint.base_url, plan.plain, before])
+    return reuse_key(plan, state.start.row or state.start.record_key or FIRST_KEYLESS_ROW, before)
 
 
 def _bindings(state: State) -> dict[str, str | None]:

@@ -17,6 +17,8 @@ from notebook_agent.models import endpoints, prices
 from notebook_agent.models.apis import api_of
 from notebook_agent.models.endpoints import Endpoint
 
+MAX_COST = "max_cost cannot be kept"
+
 
 def refuse_restricted(settings: Settings, subject: Pipeline | Agent) -> None:
     """Raise ProjectError if a setting would not be enforced live, or a gate only seems to guard a child's write.
@@ -46,8 +48,13 @@ def refuse_keyless_items(pipeline: Pipeline) -> None:
             )
 
 
-def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Agent], deferred: bool = False) -> None:
-    """Raise for whatever would stop these steps, or this agent, partway."""
+def refuse_unready(
+    workspace: Workspace, client: Any, parts: Iterable[Step | Agent], deferred: bool = False, needs_price: str = ""
+) -> None:
+    """Raise for whatever would stop these steps, or this agent, partway.
+
+    `needs_price` says what cannot be done for a model whose price is unknown.
+    """
     speakers: list[AiStep | Agent] = []
     for part in parts:
         if isinstance(part, Agent | AiStep):
@@ -58,7 +65,7 @@ def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Age
                 raise ProjectError(
                     cause, place=part.place, next_step=f'Map "{part.child.name}" over the items instead.'
                 )
-            refuse_unready(workspace, client, part.child.steps)
+            refuse_unready(workspace, client, part.child.steps, needs_price=needs_price)
         elif part.agent:
             speakers.append(part.agent)
         elif isinstance(part, ActionStep) and part.effect == "write" and part.function is None:
@@ -66,11 +73,13 @@ def refuse_unready(workspace: Workspace, client: Any, parts: Iterable[Step | Age
             raise ProjectError(
                 cause, place=part.place, next_step=workspace.why_no_function("action", part.action or "")
             )
-    for endpoint in [_endpoint_of(speaker, workspace, client, deferred) for speaker in speakers]:
+    for endpoint in [_endpoint_of(speaker, workspace, client, deferred, needs_price) for speaker in speakers]:
         api_of(endpoint).connect(endpoint)
 
 
-def _endpoint_of(speaker: AiStep | Agent, workspace: Workspace, client: Any, deferred: bool) -> Endpoint:
+def _endpoint_of(
+    speaker: AiStep | Agent, workspace: Workspace, client: Any, deferred: bool, needs_price: str
+) -> Endpoint:
     settings, config = workspace.settings, Place(workspace.layout.label(workspace.layout.config))
     try:
         chosen = settings.model_for(speaker.role, speaker.model, speaker.effort)
@@ -91,5 +100,11 @@ def _endpoint_of(speaker: AiStep | Agent, workspace: Workspace, client: Any, def
             f'budgets.{budget} cannot be kept, because the price of "{model.id}" is unknown.',
             place=config,
             next_step="Give its cost_per_1k_input and cost_per_1k_output under models:, or remove that budget.",
+        )
+    if needs_price and prices.cost(model, endpoint, prices.Usage(1, 1)) is None:
+        raise ProjectError(
+            f'{needs_price}, because the price of "{model.id}" is unknown.',
+            place=config,
+            next_step="Give its cost_per_1k_input and cost_per_1k_output under models:.",
         )
     return endpoint

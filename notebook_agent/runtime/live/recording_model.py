@@ -24,10 +24,16 @@ class RecordingModel:
     """Threads share it. With `reuses`, a reply that an earlier `record` showed and did not write answers again."""
 
     def __init__(
-        self, settings: Settings, client: Any, traffic: Traffic, account: RecordingAccount, reuses: bool
+        self,
+        settings: Settings,
+        client: Any,
+        traffic: Traffic,
+        account: RecordingAccount,
+        reuses: bool,
+        allowance: str = "",
     ) -> None:
         self._settings, self._client, self._traffic = settings, client, traffic
-        self._account, self._reuses = account, reuses
+        self._account, self._reuses, self._allowance = account, reuses, allowance
         self._keys: dict[str, list[str]] = defaultdict(list)  # Of the kept replies, by case.
         self.meters: list[Meter] = []
         self.stopped: Fault | None = None
@@ -56,12 +62,12 @@ class RecordingModel:
             return Failure(self.stopped)
         answer = self._answer(call, state)
         self.meters.append(answer.meter)
-        if isinstance(answer, Failure) and answer.fault.cause in ("setup", "day_budget"):
+        if isinstance(answer, Failure) and answer.fault.cause in ("setup", "day_budget", "max_cost"):
             self.stopped = self.stopped or answer.fault
         return answer
 
     def _answer(self, call: ModelCall, state: State) -> Reply | Failure:
-        caller = ModelCaller(self._settings, self._client, self._traffic, SharedCalls())
+        caller = ModelCaller(self._settings, self._client, self._traffic, SharedCalls(allowance=self._allowance))
         if isinstance(began := caller.announce(call, state), Failure):
             return began
         assert began.reuse_key is not None

@@ -142,13 +142,19 @@ def map_table(call: Invocation) -> Any:
     *names, source = given.operands
     if len(names) > (given.pipeline is None):
         raise UsageError("map takes one pipeline or skill, and then one table: map NAME TABLE.")
+    if given.sample is not None and not given.estimate:
+        raise UsageError("--sample goes with --estimate, so nothing was run.", next_step="Add --estimate.")
     pipeline, out = _pipeline(call, names[0] if names else given.pipeline), _destination(call, source)
     pipeline, table = with_model(pipeline, given.model), _table(call, source, pipeline)
     if out:
         out.check_length(len(table.typed))
         list_sheets.refuse_bad_paths(out.sheets, context_of(call.project).pipeline(pipeline.name), table.typed)
     if given.estimate:
-        return pipeline.estimate(table.typed) if call.is_magic else call.print(repr(pipeline.estimate(table.typed)))
+        flags = {
+            name: getattr(given, name) for name in ("deferred", "fresh", "redo", "trial", "concurrency", "max_cost")
+        }
+        estimate = pipeline.estimate(table.typed, given.sample, given.live, _names(given.key, table) or None, **flags)
+        return estimate if call.is_magic else call.print(repr(estimate))
     try:
         batch = _mapped(pipeline, table, given)
     except RunFailed as failure:
@@ -182,7 +188,7 @@ def _mapped(pipeline: Pipeline, table: table_files.Read, given: Namespace) -> Ba
         given.deferred,
     )
     try:
-        return pipeline.map(table.typed, *options, redo=given.redo, trial=given.trial)
+        return pipeline.map(table.typed, *options, redo=given.redo, trial=given.trial, max_cost=given.max_cost)
     except RunFailed as failure:
         if not given.again:
             raise

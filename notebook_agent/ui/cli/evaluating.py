@@ -26,7 +26,7 @@ def _checked(call: Invocation) -> list[Checked]:
     try:
         context = context_of(call.project)
         if live or given.save:
-            return eval_report.remeasure(context, given.names, live, given.save, given.concurrency)
+            return eval_report.remeasure(context, given.names, live, given.save, given.concurrency, given.max_cost)
         return eval_report.check(context, given.names)
     except (ProjectError, CheckFailed) as error:
         return [Checked("project", [str(error)])]

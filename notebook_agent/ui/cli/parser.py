@@ -83,6 +83,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--redo": {"action": "store_true", "help": "run finished and held rows again; no write is repeated"},
     "--trial": {"action": "store_true", "help": "with --live: ask the model, pass over gates and make no write"},
     "--estimate": {"action": "store_true", "help": "only estimate tokens and cost"},
+    "--sample": {"type": int, "metavar": "N", "help": "with --estimate --live: try N rows, and forecast the bill"},
+    "--max-cost": {"type": float, "metavar": "DOLLARS", "help": "the most that the job may spend, over all its runs"},
     "--port": {"type": int, "default": 8765, "help": "the port on 127.0.0.1 (8765); 0 takes a free one"},
     "--port:inbox": {"type": int, "default": 8766, "help": "the port (8766); 0 takes a free one"},
     "--host": {"default": "127.0.0.1", "help": "the address to listen on (127.0.0.1)"},
@@ -116,7 +118,7 @@ COMMANDS = {
     "eval": Command(
         "evaluating.evaluate",
         "check that the scorecards are current and high enough",
-        "names:evals --live:eval --save --json --junit --concurrency",
+        "names:evals --live:eval --save --json --junit --concurrency --max-cost",
     ),
     "run": Command("running.run", "run a pipeline to its end or its first gate", f"{_BEGIN} --trial"),
     "start": Command("running.start", "begin a run to go through step by step", _BEGIN),
@@ -152,7 +154,7 @@ COMMANDS = {
         "operands --pipeline --out --live --key:column --concurrency --fresh --scenario --estimate --overwrite "
         "--out-sheet "
         "--encoding --sheet --delimiter --skip-rows --files --model --deferred --again:calls --redo --trial "
-        "--drop-rows --keep-rows --as-is",
+        "--drop-rows --keep-rows --as-is --sample --max-cost",
     ),
     "chat": Command("chatting.chat", "talk to an agent", "name --live --model"),
     "pin": Command("checking.pin", "accept the definitions as they are into _contract.json", "names"),

@@ -128,7 +128,13 @@ def _allowance_refusal(transaction: Transaction, wanted: Reservation) -> Failure
     """Return why the call does not fit its `max_cost`, or None. It may wait if only calls in flight are in its way."""
     if not wanted.allowance:
         return None
-    _settle_abandoned(transaction)
+    if _over_allowance(transaction, wanted):
+        _settle_abandoned(transaction)  # Nobody need wait for the calls of a process that has died.
+        return _over_allowance(transaction, wanted)
+    return None
+
+
+def _over_allowance(transaction: Transaction, wanted: Reservation) -> Failure | None:
     query = "SELECT total(most), total(spent) FROM allowances WHERE name = ?"
     limit, spent = transaction.read_one(query, (wanted.allowance,))
     query = "SELECT total(most_cost) FROM reservations WHERE allowance = ?"

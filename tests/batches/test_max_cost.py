@@ -2,6 +2,7 @@
 
 import signal
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
@@ -62,7 +63,7 @@ def test_it_holds_across_a_kill_with_calls_in_flight(folder, server, billing, fl
         return says("yes", tokens=(1, 1000))
 
     server.otherwise = answer
-    process = folder.spawn(*command.split())
+    process = folder.spawn("-m", "notebook_agent", *command.split())
     assert all(in_flight.acquire(timeout=30) for _ in range(3))
     process.kill()
     assert process.wait() == -signal.SIGKILL
@@ -92,6 +93,28 @@ def test_the_items_of_each_share_it(folder, billing):
     assert 0.019 < billing.total <= 0.03
     assert set(pipeline.map(rows, live=True, max_cost=1).frame["status"]) == {"completed"}
     assert len(billing.charges) == 24
+
+
+def test_an_agent_stops_between_two_rounds_and_goes_on_from_there(folder, server, billing):
+    folder.write(
+        "tools.py",
+        "import notebook_agent as na\n\n@na.tool(effect='read')\ndef look() -> str:\n    'Look.'\n    return 'x'\n",
+    )
+    rounds = [says("", (f"c{n}", "look", {}), tokens=(1, 1000)) for n in range(3)]
+    server.script = [*rounds, says("done")]
+    agents = [{"name": "helper", "system": "Help.", "tools": ["look"]}]
+    step = {"name": "ask", "type": "agent", "agent": "helper", "prompt": "{{text}}"}
+    pipeline = work(folder, step, agents=agents, modules=["tools"])
+    assert list(pipeline.map(table(1), live=True, max_cost=0.03).frame["status"]) == ["ready"]
+    assert len(server.requests) == 2 and billing.total <= 0.03
+    assert list(pipeline.map(table(1), live=True, max_cost=1).frame["ai_output"]) == ["done"]
+    assert len(server.requests) == 4
+
+
+def test_it_holds_on_an_executor(folder, billing):
+    with ThreadPoolExecutor(8) as executor:
+        work(folder).map(table(), live=True, executor=executor, max_cost=0.03)
+    assert 0.019 < billing.total <= 0.03
 
 
 def test_a_step_after_a_gate_is_under_it_wherever_the_row_is_approved(folder, server, billing):

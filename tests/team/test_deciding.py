@@ -184,3 +184,11 @@ def test_an_edit_that_undoes_an_approval_towards_a_quorum_is_shown_and_announced
         session_of(run).reviewer = who
         approve(run, edit=edit)
     assert "What bob changed" in repr(run.pending) and len(mailed) == 2
+
+
+def test_what_the_code_prints_goes_to_the_inboxs_log_and_not_to_the_reviewer(room, serve):
+    request, inbox = room.run().pending.id, serve(room.folder)
+    screen = inbox.call("POST", "/inbox/screens", json={"request": request}).json()["screen"]
+    message = {"id": 1, "message": {"type": "decide", "request": request, "action": "approve"}}
+    assert "first write" not in inbox.call("POST", f"/inbox/screens/{screen}", json=message).text
+    assert room.sent == SENT and "first write" in inbox.stop()

@@ -6,7 +6,7 @@ import json
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields
 from typing import Any, ClassVar, TypedDict
 
@@ -95,26 +95,27 @@ class Presenter:
         for watcher in self.watchers:
             watcher()
 
-    def receive(self, message: Data) -> None:
+    def receive(self, message: Data, shows_prints: bool = True) -> None:
+        """Handle a message. Without `shows_prints`, what it prints stays in the output of the process."""
         with self.lock:
             if self.replaces_outcome(message):
                 self.error = self.printed = ""
             try:
-                with printing.diverted(self._keep_printed):
+                with printing.diverted(self._keep_printed) if shows_prints else nullcontext():
                     self.handle(message)
             except (Exception, KeyboardInterrupt) as error:
                 self.error = error_text(error)
             self.busy = ""
             self.changed()
 
-    def answer(self, envelope: Data) -> Reply:
+    def answer(self, envelope: Data, shows_prints: bool = True) -> Reply:
         """Handle the message or the query in an `Envelope`, and return the reply."""
         reply = Reply(id=envelope.get("id"))
         try:
             if "query" in envelope:
                 reply["result"] = self.fetch(envelope["query"])
             else:
-                self.receive(envelope["message"])
+                self.receive(envelope["message"], shows_prints)
         except Exception as error:
             reply["error"] = error_text(error)
         return reply

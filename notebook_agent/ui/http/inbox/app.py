@@ -128,7 +128,7 @@ async def _tell(request: Request) -> Response:
     presenter = await run_in_threadpool(_screen, request)
     if not isinstance(envelope.get("message", envelope.get("query")), dict):
         raise UsageError('a screen takes a "message" or a "query".')
-    return _with_state(presenter, await run_in_threadpool(presenter.answer, envelope))
+    return _with_state(presenter, await run_in_threadpool(presenter.answer, envelope, shows_prints=False))
 
 
 def _refusal(request: Request, error: Exception) -> Response:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from os import PathLike
 
 from notebook_agent.api.chat import Chat
 from notebook_agent.api.definition import Definition
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.parts import Change
 from notebook_agent.runtime.chat_session import ChatSession
+from notebook_agent.suite.importing import importing
+from notebook_agent.suite.save.saving import SaveOptions
 
 
 class Agent(Definition):
@@ -60,3 +63,37 @@ class Agent(Definition):
         session.refuse_unready(agent)
         context.make_current(session, chat := Chat(session))
         return chat
+
+    def import_traces(
+        self,
+        paths: str | PathLike[str] | Sequence[str | PathLike[str]],
+        *,
+        redact: Sequence[str] | None = None,
+        overwrite: bool = False,
+    ) -> list[str]:
+        """Save logged conversations as golden traces, with the agent's contract. It saves all of them, or none.
+
+        No model is asked. As in any replay, only gates and pure tools run.
+
+        Args:
+            paths: A file, a folder, a pattern such as "logs/*.json", or a list of those. A file holds a list of OpenAI
+                or Anthropic messages, or an object with `messages`. A `.jsonl` file holds one on each line.
+            redact: Names of tool arguments, or of fields in tool results. Their values become stable stand-ins
+                wherever they occur.
+            overwrite: Replace files that differ.
+
+        Returns:
+            The paths of the files, from the project's root.
+
+        Raises:
+            UsageError: No file matches, or no field has a name in `redact`.
+            ProjectError: A transcript is broken. Or a saved file differs, and `overwrite` is not set.
+            CheckFailed: A transcript breaks the agent's rules, or would not replay with stand-ins.
+
+        Example:
+            >>> import json, pathlib
+            >>> messages = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "How can I help?"}]
+            >>> pathlib.Path("hello.json").write_text(json.dumps(messages))
+            >>> agent.import_traces("hello.json")
+        """
+        return importing.import_traces(self._context, self.name, paths, SaveOptions.of(overwrite, redact))

@@ -30,6 +30,7 @@ def evaluate(
     live: bool = False,
     field: str | None = None,
     scorers: Mapping[str, _Scorer] | Sequence[_Scorer] | _Scorer = (),
+    ignore: Mapping[str, Sequence[str]] | None = None,
     repeats: int = 1,
     key: Any = None,
     concurrency: int = 8,
@@ -43,8 +44,8 @@ def evaluate(
 
     Args:
         variants: A skill, a pipeline or an agent, or a dict of them by the names to show.
-        df: Any table that `Pipeline.map` takes. An agent is sent each row's `message`. With no table, an agent's
-            golden traces are the rows, and the metric is `same_tools`.
+        df: Any table that `Pipeline.map` takes. An agent is sent each row's `history` and `message`. With no table,
+            an agent's golden traces are the rows, and the metric is `same_tools`.
         truth: The right answers, which give the metric `accuracy`: the name of a column, which the run does not see;
             a Series or an array; or a `Batch`, for what people confirmed or corrected in its review.
         live: Call the model, and the actions and tools that only read. Otherwise a saved scorecard answers, if nothing
@@ -52,6 +53,8 @@ def evaluate(
         field: The field of the output that `truth` is about. It is needed only where that is not clear.
         scorers: More metrics, in a list or by name. A function is filled by name from the row and the run's final
             data, and gives a bool or a number. A skill is a judge, whose reply has `score`. Higher is better.
+        ignore: With golden traces, the arguments that `same_tools` leaves out, by tool: `{"search": ["query"]}`.
+            That tool's other arguments must be equal, even if they are free text.
         repeats: How often each row is run. Its scores are averaged, and count as one row.
         key: The column of unique values, or a list of columns, by which rows are known.
         concurrency: How many rows are worked on at a time.
@@ -97,6 +100,7 @@ def evaluate(
         scorers=scoring.checked(given, context.workspace),
         repeats=repeats,
         key=key,
+        ignore=ignore,
     )
     plan = planning.plan(context, asked, None if df is None else as_frame(df, "evaluate"))
     is_live = environment.boolean(live, "live") and not environment.is_forced_offline()

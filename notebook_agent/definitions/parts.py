@@ -160,6 +160,7 @@ class Change:
     is_for_items: bool = False  # It holds the vars of an `each` step, which every step of its child gets.
     trial: str | None = None  # Makes the run a trial (see `trial.py`). It is a digest of what is tried.
     repeat: int = 0  # Which of an evaluation's repeats the trial is, from 0.
+    history: str | None = None  # The column with an agent's earlier messages. Only an evaluation sets it.
 
     def __str__(self) -> str:
         if self.trial:

@@ -178,6 +178,7 @@ class AgentStep(ModelStep):
 
     agent_name: str
     agent: Agent | None = None  # Filled in by linking.
+    history: str | None = None  # The name in the run data of the messages before this turn. Set only by a variant.
 
     @property
     def can_write(self) -> bool:

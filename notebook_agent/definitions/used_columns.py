@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from notebook_agent.base.values import dotted
 from notebook_agent.definitions.expressions.template import ROOT
-from notebook_agent.definitions.steps import ActionStep, EachStep, GateStep, ModelStep, Pipeline, Step
+from notebook_agent.definitions.steps import ActionStep, AgentStep, EachStep, GateStep, ModelStep, Pipeline, Step
 
 
 def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:
@@ -49,7 +49,7 @@ def _always_set_by(step: Step) -> set[str]:
 def _reads(step: Step, column: str) -> bool:
     if column in step.vars:
         return False
-    if _computes_with(step, column):
+    if _computes_with(step, column) or (isinstance(step, AgentStep) and column == step.history):
         return True
     if column == "ai_output" and (
         isinstance(step, GateStep) or (isinstance(step, ActionStep) and step.action == "notify")

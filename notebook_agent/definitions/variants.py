@@ -98,7 +98,8 @@ def _step(step: Step, change: Change) -> Step:
     assert isinstance(step, AiStep | AgentStep)
     step = replace(step, prompt=_template(change.prompt, step.prompt), vars=step.vars | (change.vars or {}))
     if isinstance(step, AgentStep):
-        return replace(step, agent=step.agent and of_agent(step.agent, (change,)))
+        agent = step.agent and of_agent(step.agent, (change,))
+        return replace(step, agent=agent, history=change.history or step.history)
     return replace(_with_model(step, change), system=_template(change.system, step.system))
 
 

@@ -333,6 +333,7 @@ class Heard(Event):
     message: str
     news: str = ""
     blocks: list[Data] | None = None  # The message as it is sent, if it has files.
+    history: list[Data] | None = None  # The messages before it, if a step's turn has any.
 
 
 @_event

@@ -271,7 +271,8 @@ class State:
                 self._visit(event.step)
                 self._finish(event)
             case Heard() | Spoke() | Calling() | Called() | Proposed() | Applied() | Closed():
-                self.conversation = self.conversation or Conversation([])
+                history = event.history if isinstance(event, Heard) else None
+                self.conversation = self.conversation or Conversation(history or [])
                 self.conversation.apply(event)
                 if isinstance(event, Called):  # An approval of one call of a tool is used up by that call.
                     self.approvals = [each for each in self.approvals if each.request.before != event.step]

@@ -198,7 +198,8 @@ class Walk:
             return inherited
         if self.again != step.name and isinstance(held := writes.for_new_turn(step.name, step.was, self.state), Hold):
             return [Failed(step=step.name, fault=held.failure.fault, needs_again=True)]
-        return [Heard(step=step.name, message=message, blocks=binder.blocks, warnings=binder.warnings)]
+        history = binder.scope.get(step.history) if step.history else None
+        return [Heard(step=step.name, message=message, blocks=binder.blocks, history=history, warnings=binder.warnings)]
 
     def _agent_loop(self, step: Step) -> AgentLoop:
         assert step.agent is not None

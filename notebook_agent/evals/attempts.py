@@ -7,16 +7,19 @@ from collections.abc import Iterator, Sequence
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
+from notebook_agent.definitions.steps import Pipeline
+from notebook_agent.engine.conversation import tool_calls
 from notebook_agent.engine.each import STOPS_THE_REST
 from notebook_agent.engine.event_fields import Meter
-from notebook_agent.engine.events import Acted, Called, Event, ModelOutput, of_type
+from notebook_agent.engine.events import Acted, Called, Event, ModelOutput, Spoke, of_type
 from notebook_agent.engine.state import State
 from notebook_agent.evals import answers
 from notebook_agent.evals.results import Attempt, CallMade, Status
+from notebook_agent.runtime.offline import golden_rules
 from notebook_agent.tables.rows import Row
 
 
-def of_row(row: Row, field: str | None) -> Attempt:
+def of_row(row: Row, field: str | None, pipeline: Pipeline) -> Attempt:
     if (session := row.session) is None:
         return Attempt("failed", row.error, cost=0.0, seconds=0.0) if row.error and row.odd else Attempt("not run")
     children = [child.state for child in session.descendants(of_every_step=True)]
@@ -26,6 +29,8 @@ def of_row(row: Row, field: str | None) -> Attempt:
         added |= getattr(done.event, "changes", {})
     outputs, calls = [event.output for event in of_type(ModelOutput, state.current)], tuple(_calls(events))
     fault = state.failure.fault if state.failure else None
+    if not fault and state.status == "completed" and (misspoken := list(_wording_faults(pipeline, [state, *children]))):
+        fault = Fault("; ".join(misspoken))
     cost, seconds = spent([event.meter for event in events])
     return Attempt(
         status=_status(state, fault),
@@ -38,6 +43,16 @@ def of_row(row: Row, field: str | None) -> Attempt:
         run_id=session.id,
         data=added,
     )
+
+
+def _wording_faults(pipeline: Pipeline, states: Sequence[State]) -> Iterator[str]:
+    """Yield what breaks an agent's `never_say` or `must_say_one_of`, in the last reply of each of its steps."""
+    agents = {(each.name, step.name): step.agent for each in pipeline.family() for step in each.steps if step.agent}
+    for state in states:
+        last_replies = {reply.step: reply for reply in of_type(Spoke, state.current)}
+        for step, reply in last_replies.items():
+            if agent := agents.get((state.start.name, step)):
+                yield from golden_rules.wording_faults(agent, reply.text, bool(tool_calls(reply.blocks)))
 
 
 def _hint(state: State, calls: Sequence[CallMade]) -> str:

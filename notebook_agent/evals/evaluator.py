@@ -63,7 +63,7 @@ class Evaluator:
         task, subject = self._task, self._candidates[which.variant].subject
         runs: TableRuns | TraceRuns
         if task.traces:
-            runs = TraceRuns(self._context, subject, task.traces, which.repeat, self.how)
+            runs = TraceRuns(self._context, subject, task, which.repeat, self.how)
         else:
             runs = TableRuns(self._context, subject, table, task.key, which.repeat, self.how, which.variant)
             self._refuse_missing_columns(runs, table)
@@ -105,6 +105,7 @@ class Evaluator:
             self.stopped = replace(fault, can_retry=False).text()
             if fault.cause == "setup" and fault is not INTERRUPTED:
                 self.fault = Error(f"every row would fail: {as_sentence(self.stopped)}")
+        self.fault = self.fault or runs.undecided()
         return runs.attempts
 
     def _go_on(self, runs: TableRuns) -> None:

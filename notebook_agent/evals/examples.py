@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.parts import Agent
@@ -14,6 +13,7 @@ from notebook_agent.suite.replay.staged_cases import staged
 from notebook_agent.suite.replay.suite import Suite
 
 FEWEST_ROWS = 2
+HISTORY = "history"  # The column of a table that has the messages before an agent's `message`.
 
 
 def refuse_too_few(examples: Sequence[Example], has_labels: bool) -> None:
@@ -42,7 +42,7 @@ def of_trace(trace: Trace) -> Example:
             "message": turn.message,
             "files": list(turn.files),
             "calls": [
-                _call(call) | {"result": turn.results.get(call["id"]), "decision": turn.decisions.get(call["id"])}
+                as_call(call) | {"result": turn.results.get(call["id"]), "decision": turn.decisions.get(call["id"])}
                 for each in turn.script
                 for call in each.calls
             ],
@@ -55,8 +55,9 @@ def of_trace(trace: Trace) -> Example:
 
 def expected_calls(trace: Trace) -> list[list[Data]]:
     """Return the tool calls that the trace records, as a list for each turn."""
-    return [[_call(call) for each in turn.script for call in each.calls] for turn in trace.turns]
+    return [[as_call(call) for each in turn.script for call in each.calls] for turn in trace.turns]
 
 
-def _call(block: Data) -> dict[str, Any]:
+def as_call(block: Data) -> Data:
+    """Return a `tool_use` block in the form that scorers get."""
     return {"name": block["name"], "arguments": block["input"]}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.errors import Place, ProjectError, UsageError
-from notebook_agent.evals import examples, scorecard, scorers
+from notebook_agent.evals import examples, same_tools, scorecard, scorers
 from notebook_agent.evals.results import Example, Measured, ids_of
 from notebook_agent.evals.task import Contender, Subject, Task
 from notebook_agent.runtime.offline.fixture_files import FixtureFiles
@@ -25,7 +25,7 @@ from notebook_agent.suite.replay.suite import Suite
 
 FOLDER, DEFINITION, ROWS, SCORECARD = "evals", "eval.json", "rows.jsonl", "scorecard.json"
 GOLDEN_TRACES = "golden traces"
-_KEYS = ("format", "evaluates", "vars", "rows", "key", "truth", "field", "repeats", "scorers", "at_least")
+_KEYS = ("format", "evaluates", "vars", "rows", "key", "truth", "field", "repeats", "scorers", "ignore", "at_least")
 
 
 class FunctionName(NamedTuple):
@@ -42,6 +42,7 @@ class SavedDefinition:
     repeats: int
     scorers: dict[str, FunctionName | Subject]
     at_least: dict[str, float] = field(default_factory=dict)
+    ignored: same_tools.Ignored = field(default_factory=dict)
 
     def as_data(self) -> Data:
         def of_scorer(scorer: FunctionName | Subject) -> Data:
@@ -60,6 +61,7 @@ class SavedDefinition:
             "field": self.candidate.field,
             "repeats": self.repeats if self.repeats > 1 else None,
             "scorers": {name: of_scorer(scorer) for name, scorer in self.scorers.items()},
+            "ignore": self.ignored,
         }
         return {key: value for key, value in values.items() if value} | {"at_least": self.at_least}
 
@@ -110,6 +112,7 @@ class EvalFolder:
             repeats=top.number("repeats", 1, 1),
             scorers={name: _scorer(listed.section(name, f'scorer "{name}"')) for name in listed.given},
             at_least=dict(top.section("at_least").given),
+            ignored=dict(top.section("ignore").given),
         )
 
     def task(self, definition: SavedDefinition, suite: Suite) -> Task:
@@ -118,10 +121,13 @@ class EvalFolder:
             found = {name: _found(scorer, suite) for name, scorer in definition.scorers.items()}
             checked = scorers.checked(found, workspace)
             if definition.has_traces:
-                if not isinstance(workspace.subject(name := definition.candidate.subject.name), Agent):
+                if not isinstance(agent := workspace.subject(name := definition.candidate.subject.name), Agent):
                     raise UsageError(f'"{name}" is no agent, so it has no golden traces.')
                 traces = examples.golden_traces(suite, name)
                 task = Task(list(map(examples.of_trace, traces)), checked, repeats=definition.repeats, traces=traces)
+                task = replace(task, ignored=same_tools.checked(definition.ignored, agent))
+            elif definition.ignored:
+                raise UsageError('"ignore" goes with golden traces.', next_step="Remove it.")
             else:
                 task = Task(self.examples(definition), checked, definition.truth, definition.key, definition.repeats)
             if not task.metrics:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.errors import UsageError
-from notebook_agent.evals import answers, examples
+from notebook_agent.evals import answers, examples, same_tools
 from notebook_agent.evals.results import Example, ids_of
 from notebook_agent.evals.task import Contender, Scorer, Subject, Task
 from notebook_agent.runtime.context import Context
@@ -27,6 +27,7 @@ class EvalRequest(NamedTuple):
     scorers: dict[str, Scorer]
     repeats: int
     key: Any
+    ignore: Any = None
 
 
 class EvalPlan(NamedTuple):
@@ -42,19 +43,23 @@ def plan(context: Context, asked: EvalRequest, table: pd.DataFrame | None) -> Ev
         raise UsageError(f"repeats takes a whole number from 1 to {MOST_REPEATS}, not {repeats!r}.")
     if not isinstance(asked.field, str | None) or (asked.field is not None and asked.truth is None):
         raise UsageError("field names the output that truth is about.", next_step="Give both, and field as text.")
+    if table is not None and asked.ignore is not None:
+        raise UsageError("ignore goes with golden traces, whose calls are compared.", next_step="Leave it out.")
     return _of_traces(context, asked) if table is None else _of_table(context, asked, table)
 
 
 def _of_traces(context: Context, asked: EvalRequest) -> EvalPlan:
     name, *others = {subject.name for subject in asked.subjects.values()}
-    if others or not isinstance(context.workspace.subject(name), Agent):
+    if others or not isinstance(agent := context.workspace.subject(name), Agent):
         raise UsageError(
             "evaluate needs a table.", next_step="Only one agent and its variants can do with golden traces."
         )
     if asked.truth is not None or asked.key is not None:
         raise UsageError("truth and key go with a table.", next_step="Give one, or leave them out.")
     traces = examples.golden_traces(Suite.of(context), name)
-    task = Task(list(map(examples.of_trace, traces)), asked.scorers, repeats=asked.repeats, traces=traces)
+    ignored = {} if asked.ignore is None else same_tools.checked(asked.ignore, agent)
+    found = list(map(examples.of_trace, traces))
+    task = Task(found, asked.scorers, repeats=asked.repeats, traces=traces, ignored=ignored)
     shown = pd.DataFrame([{"trace": it.id, "message": it.data["message"], "truth": it.truth} for it in task.examples])
     return EvalPlan(task, {variant: Contender(subject) for variant, subject in asked.subjects.items()}, shown, shown)
 

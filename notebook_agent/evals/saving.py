@@ -110,7 +110,9 @@ def _definition(task: Task, candidate: Contender, workspace: Workspace) -> Saved
         for name, scorer in task.scorers.items()
     }
     candidate = candidate._replace(subject=kept(candidate.subject))
-    return SavedDefinition(candidate, bool(task.traces), task.key, task.truth, task.repeats, named)
+    return SavedDefinition(
+        candidate, bool(task.traces), task.key, task.truth, task.repeats, named, ignored=task.ignored
+    )
 
 
 def _scorers(definition: SavedDefinition, workspace: Workspace) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import Data, brief, clean, thaw
+from notebook_agent.base.values import Data, brief, clean, dotted, thaw
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions import trial
 from notebook_agent.definitions.code import callables
@@ -81,14 +81,21 @@ def in_module(module: str, workspace: Workspace) -> Data:
 
 
 def scope(task: Task, example: Example, attempt: Attempt) -> Data:
-    """The names by which a scorer or a judge is filled."""
+    """Return the names by which a scorer or a judge is filled.
+
+    What the run produced hides each column of that name, and those that it flattens to. So does a reply that the run
+    never asked for: the table may be an earlier batch's frame.
+    """
     offered = {
         "tools": [call.name for call in attempt.calls if call.is_tool],
         "calls": [call.as_data() for call in attempt.calls if call.is_tool],
         "writes": [call.as_data() for call in attempt.calls if call.is_write],
     }
-    label = dict.fromkeys(("truth", task.truth), example.truth) if task.truth else {}
-    return example.data | offered | attempt.data | label
+    produced = offered | attempt.data
+    hidden = {"ai_output", "ai_raw", *produced}
+    row = example.data | ({task.truth: example.truth} if task.truth else {})
+    columns = {name: value for name, value in row.items() if dotted(name).partition(".")[0] not in hidden}
+    return columns | produced | ({"truth": example.truth} if task.truth else {})
 
 
 @trial.calling_user_code()

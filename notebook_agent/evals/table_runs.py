@@ -4,21 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from notebook_agent.base import jsondoc
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, digest
 from notebook_agent.definitions.parts import Agent, Change, Variant
 from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.definitions.steps import AiStep
+from notebook_agent.errors import Place, UsageError
 from notebook_agent.evals import attempts
+from notebook_agent.evals.examples import HISTORY
 from notebook_agent.evals.fingerprint import parts_of
 from notebook_agent.evals.results import Attempt
 from notebook_agent.evals.task import Subject
 from notebook_agent.models import endpoints
 from notebook_agent.runtime.context import Context
+from notebook_agent.runtime.offline import golden
+from notebook_agent.tables import rows
 from notebook_agent.tables.mapper import MapOptions, Mapper
 
 
@@ -61,6 +68,19 @@ def as_trial(context: Context, subject: Subject, repeat: int = 0) -> Variant:
     return (*subject.variant, Change(trial=trial_name(context, subject), repeat=repeat))
 
 
+def _histories(table: pd.DataFrame) -> pd.Series:
+    """Return each row's earlier messages, checked as a chat's are. A file's cell has them as JSON."""
+    found = []
+    for label, row in zip(table.index, rows.read(table[[HISTORY]]), strict=True):
+        place, cell = f"row {label}", row.data.get(HISTORY)
+        if row.error:
+            raise UsageError(f"{place}: {row.error}.")
+        if isinstance(cell, str):
+            cell = jsondoc.load(cell, f"the {HISTORY} of {place}") if cell.strip() else None
+        found.append(golden.history(Fields({"history": cell}, "", Place(place))))
+    return pd.Series(found, table.index, object)
+
+
 class TableRuns:
     """One pass of one subject over a table."""
 
@@ -76,7 +96,11 @@ class TableRuns:
     ) -> None:
         name, variant = subject.name, as_trial(context, subject, repeat)
         if isinstance(subject.linked(context.workspace), Agent):
-            name, variant = f"{name}.agent", (*variant[:-1], Change(prompt="{{message}}"), variant[-1])
+            asking, mark = Change(prompt="{{message}}"), variant[-1]
+            if HISTORY in table.columns:
+                table, asking = table.assign(**{HISTORY: _histories(table)}), replace(asking, history=HISTORY)
+                mark = replace(mark, trial=digest([mark.trial, HISTORY]))  # No run that did not send it is taken.
+            name, variant = f"{name}.agent", (*variant[:-1], asking, mark)
         self._how, self._has_begun = how, False
         self.mapper = Mapper(
             context, name, variant, table, MapOptions(key, True, how.concurrency, how.fresh, deferred=how.deferred)
@@ -95,4 +119,4 @@ class TableRuns:
         return fault if fault or self.mapper.stopped or not seconds else self.mapper.wait(seconds, every)
 
     def attempts(self, field: str | None) -> list[Attempt]:
-        return [attempts.of_row(row, field) for row in self.mapper.rows]
+        return [attempts.of_row(row, field, self.mapper.pipeline) for row in self.mapper.rows]

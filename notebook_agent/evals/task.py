@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from notebook_agent.base.values import Data
+from notebook_agent.base.values import Data, dumps
 from notebook_agent.definitions import variants
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.parts import Agent, Change, Variant
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.definitions.project.workspace import Workspace
 from notebook_agent.definitions.steps import Pipeline
+from notebook_agent.evals.examples import HISTORY
 from notebook_agent.evals.fingerprint import Fingerprint, Part, parts_of
 from notebook_agent.evals.results import ACCURACY, SAME_TOOLS, Example
+from notebook_agent.evals.same_tools import Ignored
 from notebook_agent.runtime.offline.golden import Trace
 
 
@@ -55,6 +57,7 @@ class Task:
     key: tuple[str, ...] = ()
     repeats: int = 1
     traces: Sequence[Trace] = ()  # If an agent's golden traces are the rows.
+    ignored: Ignored = field(default_factory=dict)  # The arguments that `same_tools` leaves out.
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -74,6 +77,11 @@ def fingerprint_of(task: Task, candidate: Contender, workspace: Workspace, sourc
         Part.of("the evaluation", "scored field", candidate.field, shown=candidate.field or "the whole output"),
         Part.of("the evaluation", "number of repeats", task.repeats, shown=str(task.repeats)),
     ]
+    if task.ignored:
+        parts.append(Part.of("the evaluation", "ignore", task.ignored, shown=dumps(task.ignored)))
+    is_agent = isinstance(workspace.subject(candidate.subject.name), Agent)
+    if is_agent and not task.traces and any(example.data.get(HISTORY) for example in task.examples):
+        parts.append(Part.of("the evaluation", "history column", True))  # A scorecard without this did not send it.
     for name, scorer in sorted(task.scorers.items()):
         if isinstance(scorer, Function):
             parts.append(Part.of(f'scorer "{name}"', "code", [name, sources.digest(scorer.call)]))

@@ -47,11 +47,11 @@ def judge(agent: Agent, turn: Turn, played: Played, said: ExpectedHistory | None
     """
     calls = [ToolCall(call["id"], call["name"], call["input"]) for each in turn.script for call in each.calls]
     results = {called.call.id: called for called in of_type(Called, played.events)}
-    misfits = {call.id: _misfits(agent, call) for call in calls}
+    unfit = {call.id: misfits(agent, call.tool, call.args) for call in calls}
     last = [results[call["id"]] for call in turn.script[-1].calls if call["id"] in results]
     is_ended = ends_turn(agent, [called.call.name or "" for called in last if not called.fault])
     faults = [
-        *(fault for found in misfits.values() for fault in found),
+        *(fault for found in unfit.values() for fault in found),
         *_rounds(agent, turn, played, is_ended),
         *_calls_and_results(turn, calls, played, results),
         *_text(turn, played),
@@ -61,7 +61,7 @@ def judge(agent: Agent, turn: Turn, played: Played, said: ExpectedHistory | None
     for at, call in enumerate(calls):
         if called := results.get(call.id):
             misses += map(Miss, _told(agent, called))
-            misses += [] if misfits[call.id] else _result(turn.results.get(call.id), called)
+            misses += [] if unfit[call.id] else _result(turn.results.get(call.id), called)
             if called.fault:
                 misses += map(Miss, _not_retried(call, called, calls[at + 1 :]))
             elif (tool := agent.tools.get(call.tool)) and tool.confirm:
@@ -92,10 +92,11 @@ def unproposed(decisions: Data, events: list[Event]) -> list[Miss]:
     ]
 
 
-def _misfits(agent: Agent, call: ToolCall) -> list[str]:
-    if tool := agent.tools.get(call.tool):
-        return tool.argument_faults(call.args)
-    return [f'"{call.tool}" is not one of the live tools.{suggest(call.tool, agent.tools)}']
+def misfits(agent: Agent, name: str, args: Data) -> list[str]:
+    """Return why the agent could not make this call: it lacks the tool, or the arguments do not fit."""
+    if tool := agent.tools.get(name):
+        return tool.argument_faults(args)
+    return [f'"{name}" is not one of the live tools.{suggest(name, agent.tools)}']
 
 
 def _rounds(agent: Agent, turn: Turn, played: Played, is_ended: bool) -> Iterator[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 from notebook_agent.base.faults import Fault
@@ -42,6 +43,7 @@ from notebook_agent.runtime.offline.source import FixtureSource
 from notebook_agent.suite.replay import children
 
 Ask = Callable[[ModelCall, State], Reply | Failure]
+IsAlike = Callable[[Data, Call], bool]  # Whether a recorded tool_use block may answer a call that differs from it.
 Requests = Mapping[str, ModelCall]  # By step. That of an item is under STEP/KEY/NAME.
 
 
@@ -76,6 +78,10 @@ def _unrecorded(message: str, next_step: str) -> Failure:
     return Failure(Fault(message, "test", next_step=next_step), stops_run=True)
 
 
+def _is_same(recorded: Data, call: Call) -> bool:
+    return recorded["name"] == call.name and same(recorded["input"], call.args)
+
+
 class _OldCall(NamedTuple):
     turn: Turn
     id: str
@@ -84,7 +90,16 @@ class _OldCall(NamedTuple):
 class _TurnSource:
     """A new turn. Each tool call takes the result and the decision of an old call with the same tool and arguments."""
 
-    def __init__(self, ask: Ask, state: State, label: str, own: Turn | None, others: Sequence[Turn] = ()) -> None:
+    def __init__(
+        self,
+        ask: Ask,
+        state: State,
+        label: str,
+        own: Turn | None,
+        others: Sequence[Turn] = (),
+        is_alike: IsAlike = _is_same,
+    ) -> None:
+        self._is_alike = is_alike
         self._ask, self._state, self._label, self._own, self._others = ask, state, label, own, others
         self._calls: dict[str, Call] = {}
         self._old: dict[str, _OldCall | None] = {}  # By the id of the new call.
@@ -128,14 +143,15 @@ class _TurnSource:
         return Playback(old.turn, self._label).answer(replace(request, call=replace(call, id=old.id)), None)
 
     def _match(self, call: Call) -> _OldCall | None:
-        """Return the recorded call with the same tool and arguments, or None.
+        """Return the recorded call with the same tool and arguments, or else one that is alike, or None.
 
         Equal calls take their recordings in order, and the last one answers any more.
         """
         taken = {old.id for old in self._old.values() if old and old.turn is self._own}
-        for turn in [self._own, *self._others] if self._own else ():
+        turns = [self._own, *self._others] if self._own else []
+        for turn, fits in product(turns, (_is_same, self._is_alike)):
             made = (old for each in turn.script for old in each.calls)
-            if ids := [old["id"] for old in made if old["name"] == call.name and same(old["input"], call.args)]:
+            if ids := [old["id"] for old in made if fits(old, call)]:
                 return _OldCall(turn, next((each for each in ids if each not in taken), ids[-1]))
         return None
 
@@ -246,7 +262,7 @@ def of_case(pipeline: Pipeline, case: Case, ask: Ask, inherited: Mapping[str, Mo
     return play(pipeline, case, State([replace(_start(pipeline.name, case.name), data=case.input)]), inherited)
 
 
-def of_trace(agent: Agent, trace: Trace, ask: Ask, purpose: str = "record") -> Take:
+def of_trace(agent: Agent, trace: Trace, ask: Ask, purpose: str = "record", is_alike: IsAlike = _is_same) -> Take:
     """Play the trace's messages to the agent, with new replies from the model.
 
     Replies are kept apart by their `purpose`.
@@ -256,7 +272,7 @@ def of_trace(agent: Agent, trace: Trace, ask: Ask, purpose: str = "record") -> T
     capped = None
     for n, turn in enumerate(trace.turns):
         others = [*reversed(trace.turns[:n]), *trace.turns[n + 1 :]]
-        source, began = _TurnSource(ask, state, trace.label, turn, others), len(state.events)
+        source, began = _TurnSource(ask, state, trace.label, turn, others, is_alike), len(state.events)
         journal.record(loop.hear(turn.message, turn.files))
         drive(loop, journal, source)
         events = state.events[began:]

@@ -28,13 +28,20 @@ def as_trace(turns: list[Data], label: str, match: Data | None = None) -> golden
 
 
 def redacted(
-    agent: Agent, turns: list[Data], label: str, redact: tuple[str, ...], played: golden.Trace | None
+    agent: Agent,
+    turns: list[Data],
+    label: str,
+    redact: tuple[str, ...],
+    played: golden.Trace | None = None,
+    shared: redaction.Redactor | None = None,
+    what: str = "this chat",
 ) -> golden.Trace:
     """Return the turns as a trace, with stand-ins for the values of the `redact` fields.
 
-    `played` is the trace that an offline chat followed, which may have its stand-ins already.
+    `played` is the trace that an offline chat followed, which may have its stand-ins already. `shared` knows the values
+    of all the chats that are saved together. `what` names the chat in messages.
     """
-    redaction.refuse_files(turns if redact else [], "this chat")
+    redaction.refuse_files(turns if redact else [], what)
     earlier = matching.of_trace(played) if played else Match()
     if played and earlier.redact:
         turns = [turns[0] | {"history": played.turns[0].history}, *turns[1:]]
@@ -43,16 +50,21 @@ def redacted(
     originals = earlier.originals[: len(said)] or tuple(map(matching.fingerprint, said))
     match = Match(None, tuple(sorted({*redact, *earlier.redact})), originals).as_data()
     if fields := [field for field in redact if field not in earlier.redact]:
-        sources = redaction.payloads(turns)
-        redaction.refuse_unknown(fields, sources, "the arguments or the results of this chat's tool calls")
-        redactor = redaction.Redactor(fields, sources)
-        redactor.refuse_ambiguous(sources, "this chat")
-        turns = _proved(agent, list(map(redactor.turn, turns)), label, replay(agent, whole))
-        redactor.refuse_left(redaction.payloads(turns), "this chat")
+        redactor = shared or _own_redactor(fields, turns)
+        turns = _proved(agent, list(map(redactor.turn, turns)), label, replay(agent, whole), what)
+        redactor.refuse_left(redaction.payloads(turns), what)
     return as_trace(turns, label, match)
 
 
-def _proved(agent: Agent, turns: list[Data], label: str, before: Verdict) -> list[Data]:
+def _own_redactor(fields: list[str], turns: list[Data]) -> redaction.Redactor:
+    sources = redaction.payloads(turns)
+    redaction.refuse_unknown(fields, sources, "the arguments or the results of this chat's tool calls")
+    redactor = redaction.Redactor(fields, sources)
+    redactor.refuse_ambiguous(sources, "this chat")
+    return redactor
+
+
+def _proved(agent: Agent, turns: list[Data], label: str, before: Verdict, what: str) -> list[Data]:
     after = replay(agent, as_trace(turns, label))
     assert before.state is not None and after.state is not None
     is_same_way = tool_outcomes(before.state) == tool_outcomes(after.state)
@@ -64,6 +76,6 @@ def _proved(agent: Agent, turns: list[Data], label: str, before: Verdict) -> lis
         after = replay(agent, as_trace(turns, label))
     if not is_same_way or len(after.misses) != len(before.misses):
         errors = after.errors[:10] or ["the fault that it shows would be gone"]
-        head = "this chat would not replay with stand-ins, so nothing was saved:"
+        head = f"{what} would not replay with stand-ins, so nothing was saved:"
         raise CheckFailed("\n".join([head, *errors, NEEDS_REAL_VALUE]))
     return turns

@@ -12,6 +12,7 @@ from notebook_agent.base import jsondoc
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data, dumps, files_in, same
 from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.steps import AgentStep, AiStep, EachStep, Pipeline, Step
 from notebook_agent.engine import stream
 from notebook_agent.engine.conversation import tool_calls
@@ -196,6 +197,17 @@ def _turns_to_save(state: State) -> tuple[list[Data], list[str]]:
     return turns, failed
 
 
+def trace_meaning(given: Any, label: str) -> list[Any]:
+    """Return what two files must share to be the same golden trace."""
+    return [[[turn.message, *_turn_meaning(turn)] for turn in golden.parse(given, label)], given.get("match")]
+
+
+def write_traces(context: Context, agent: Agent, traces: dict[Path, golden.Trace], overwrite: bool) -> list[str]:
+    """Write the traces and the agent's contract, all or none, and return the paths."""
+    wanted = [baselines.as_json(path, it.raw, partial(trace_meaning, label=it.label)) for path, it in traces.items()]
+    return baselines.write_all(context.layout, [*wanted, wanted_contract(context, agent)], overwrite)
+
+
 def save_chat(session: ChatSession, name: str, options: SaveOptions) -> list[str]:
     context, state = session.context, session.state
     agent = context.agent(state.start.name)
@@ -209,13 +221,8 @@ def save_chat(session: ChatSession, name: str, options: SaveOptions) -> list[str
     traces = context.shelf.folder(agent).traces
     played = next((trace for trace in traces if playback and trace.label == playback.label), None)
     trace = redacted_traces.redacted(agent, turns, label, options.redact, played)
-
-    def meaning(given: Any) -> list[Any]:
-        return [[[turn.message, *_turn_meaning(turn)] for turn in golden.parse(given, label)], given.get("match")]
-
     verdict = replay(agent, trace)
-    wanted = [baselines.as_json(path, trace.raw, meaning), wanted_contract(context, agent)]
-    saved = baselines.write_all(context.layout, wanted, options.overwrite)
+    saved = write_traces(context, agent, {path: trace}, options.overwrite)
     for why in failed:
         environment.say(f"{label} leaves a turn out, because {why}")
     if not verdict.ok:  # A conversation that shows a fault is worth keeping as a red test.

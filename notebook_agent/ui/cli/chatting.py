@@ -54,6 +54,13 @@ def _answer_proposals(turn: Turn) -> None:
         print(proposal.status)
 
 
+def import_traces(call: Invocation) -> None:
+    given = call.options
+    agent = call.project.agent(given.name)
+    saved = agent.import_traces(given.transcripts, redact=given.redact, overwrite=given.overwrite)
+    call.print("\n".join(f"saved {path}" for path in saved))
+
+
 def serve(call: Invocation) -> Any:
     context, given = context_of(call.project), call.options
     context.workspace.refresh()

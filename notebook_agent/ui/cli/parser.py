@@ -28,6 +28,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "words": {"nargs": "*", "metavar": "WORD", "help": "a run's or a request's id or a gate's name, then any text"},
     "folder": {"nargs": "?", "default": ".", "metavar": "FOLDER", "help": "where to write it"},
     "notebooks": {"nargs": "+", "metavar": "NOTEBOOK", "help": ".ipynb files"},
+    "transcripts": {"nargs": "+", "metavar": "FILE", "help": ".json or .jsonl files, folders or patterns"},
     "operands": {"nargs": "+", "metavar": "ARG", "help": "[NAME] TABLE: a pipeline or skill, and a file or a variable"},
     "verb": {"choices": ("add", "list", "remove"), "help": "what to do"},
     "verb:store": {"choices": ("new",), "help": "new: let this checkout's store write, with records of its own"},
@@ -141,6 +142,11 @@ COMMANDS = {
         "recording.record",
         "ask the model again for saved cases",
         "name --live --scenario --overwrite --accept-failures",
+    ),
+    "import": Command(
+        "chatting.import_traces",
+        "save OpenAI or Anthropic transcripts as an agent's golden traces",
+        "name transcripts --redact --overwrite",
     ),
     "rename": Command("renaming.rename", "rename a pipeline or a step in the config and in every case", "renamed"),
     "export": Command(

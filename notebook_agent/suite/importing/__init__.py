@@ -1,0 +1,1 @@
+"""`import`: conversations that were logged elsewhere become golden traces."""

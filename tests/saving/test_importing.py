@@ -55,20 +55,11 @@ def test_thirty_transcripts_pass_until_a_tool_changes(folder, agent, server, cal
     assert (ran := folder.cli("test --strict")).code == 0, ran.output
     assert not server.requests and not (folder.path / "ran.txt").exists()
     assert not [path for word in ("decisions", "private") for path in folder.holding(word) if GOLDEN in path]
-    for old, new, broken in [
-        ("* 4", "* 5", "5.json"),
-        ("> 500", "> 1000", "3.json"),
-        ("(id: str)", "(no: str)", "1.json"),
-    ]:
+    for old, new, red in [("* 4", "* 5", 5), ("> 500", "> 1000", 6), ("(id: str)", "(number: str)", 30)]:
         folder.edit("actions.py", old, new)
-        assert any(broken in error for error in errors_of(folder))
+        results = json.loads(folder.cli("test --json").output)["results"]
+        assert sum(not result["ok"] for result in results if result["case"] != "_contract") == red
         folder.edit("actions.py", new, old)
-
-
-def errors_of(folder):
-    ran = folder.cli("test --strict --verbose")
-    assert ran.code == 1
-    return ran.output.splitlines()
 
 
 @in_both_formats

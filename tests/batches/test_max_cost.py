@@ -71,7 +71,7 @@ def test_it_holds_across_a_kill_with_calls_in_flight(folder, server, billing, fl
     killed.set()
     assert folder.cli(command).code == 1
     runs = folder.load().runs()
-    for run in runs[runs["status"] == "ready"]["id"]:
+    for run in runs[runs["status"] == "ready"]["run_id"]:
         assert "max_cost is $0.0850" in str(folder.cli(f"resume {run}"))
     assert "ready" in set(runs["status"])
     assert len(billing.charges) == 8 and billing.total <= 0.085

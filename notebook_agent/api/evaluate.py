@@ -54,7 +54,6 @@ def evaluate(
         scorers: More metrics, in a list or by name. A function is filled by name from the row and the run's final
             data, and gives a bool or a number. A skill is a judge, whose reply has `score`. Higher is better.
         ignore: With golden traces, the arguments that `same_tools` leaves out, by tool: `{"search": ["query"]}`.
-            That tool's other arguments must be equal, even if they are free text.
         repeats: How often each row is run. Its scores are averaged, and count as one row.
         key: The column of unique values, or a list of columns, by which rows are known.
         concurrency: How many rows are worked on at a time.

@@ -105,7 +105,6 @@ class Evaluator:
             self.stopped = replace(fault, can_retry=False).text()
             if fault.cause == "setup" and fault is not INTERRUPTED:
                 self.fault = Error(f"every row would fail: {as_sentence(self.stopped)}")
-        self.fault = self.fault or runs.undecided()
         return runs.attempts
 
     def _go_on(self, runs: TableRuns) -> None:

@@ -3,24 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any
 
-from notebook_agent.base.values import MISSING, Data, same
+from notebook_agent.base.values import MISSING, Data, brief, dumps, same
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.errors import UsageError
 
 Ignored = Mapping[str, Sequence[str]]  # The arguments that do not count, by tool.
-_OF_A_FIXED_FORM = {"enum", "const", "format", "pattern"}
-
-
-class Rewording(NamedTuple):
-    """Free text that differs. Only a person can say whether that matters."""
-
-    tool: str
-    argument: str
-    recorded: str
-    made: str
 
 
 def checked(given: Any, agent: Agent) -> Ignored:
@@ -41,56 +32,45 @@ def checked(given: Any, agent: Agent) -> Ignored:
 
 
 def _parameters(agent: Agent, tool: str) -> Data:
-    return dict(agent.tools[tool].hinted.schema.json.get("properties", {})) if tool in agent.tools else {}
+    return dict(agent.tools[tool].hinted.schema.json.get("properties", {}))
 
 
-class CallMatcher(NamedTuple):
-    """Each method returns None if the calls differ, and otherwise the rewordings that leave it open."""
-
-    agent: Agent
-    ignored: Ignored
-
-    def of_turns(self, recorded: list[list[Data]], made: list[list[Data]]) -> list[Rewording] | None:
-        """Compare turn by turn. Within a turn, the calls may come in any order."""
-        if list(map(len, recorded)) != list(map(len, made)):
-            return None
-        found: list[Rewording] = []
-        for old_calls, new_calls in zip(recorded, made, strict=True):
-            old_left, new_left = list(old_calls), list(new_calls)
-            while new_left:
-                pairs = [(self.of_call(old, new), old, new) for old in old_left for new in new_left]
-                fitting = [(words, old, new) for words, old, new in pairs if words is not None]
-                if not fitting:
-                    return None
-                rewordings, old, new = min(fitting, key=lambda pair: len(pair[0]))
-                old_left = _without(old, old_left)
-                new_left = _without(new, new_left)
-                found += rewordings
-        return found
-
-    def of_call(self, recorded: Data, made: Data) -> list[Rewording] | None:
-        if (tool := recorded["name"]) != made["name"]:
-            return None
-        found = []
-        for name in recorded["arguments"] | made["arguments"]:
-            old, new = recorded["arguments"].get(name, MISSING), made["arguments"].get(name, MISSING)
-            if name in self.ignored.get(tool, ()) or same(old, new):
-                continue
-            if tool in self.ignored or not self._is_free_text(tool, name, old, new):
-                return None
-            found.append(Rewording(tool, name, old, new))
-        return found
-
-    def _is_free_text(self, tool: str, argument: str, *values: Any) -> bool:
-        """Whether the values are text, one has several words, and the schema gives the argument no form."""
-        rule = _parameters(self.agent, tool).get(argument)
-        rules = [rule, *rule.get("anyOf", ())] if isinstance(rule, dict) else []
-        return (
-            all(isinstance(value, str) for value in values)
-            and any(len(value.split()) > 1 for value in values)
-            and not any(isinstance(each, dict) and each.keys() & _OF_A_FIXED_FORM for each in rules)
-        )
+def is_same_call(recorded: Data, made: Data, ignored: Ignored) -> bool:
+    return recorded["name"] == made["name"] and not _differing(recorded, made, ignored)
 
 
-def _without(call: Data, calls: list[Data]) -> list[Data]:
-    return [other for other in calls if other is not call]
+def are_same_turns(recorded: list[list[Data]], made: list[list[Data]], ignored: Ignored) -> bool:
+    """Whether each turn has the same calls, in any order."""
+    if list(map(len, recorded)) != list(map(len, made)):
+        return False
+    for old_calls, new_calls in zip(recorded, made, strict=True):
+        left = list(old_calls)
+        for new in new_calls:
+            place = next((at for at, old in enumerate(left) if is_same_call(old, new, ignored)), None)
+            if place is None:
+                return False
+            del left[place]
+    return True
+
+
+def rewording(recorded: list[list[Data]], made: list[list[Data]], ignored: Ignored) -> str:
+    """Describe the first call that differs from a recorded one only in text, with the `ignore` that allows it."""
+    for old_calls, new_calls in zip(recorded, made, strict=False):
+        unmatched = [new for new in new_calls if not any(is_same_call(old, new, ignored) for old in old_calls)]
+        for old, new in product(old_calls, unmatched):
+            names = _differing(old, new, ignored) if old["name"] == new["name"] else []
+            if names and all(isinstance(call["arguments"].get(name), str) for call in (old, new) for name in names):
+                tool, was, now = new["name"], old["arguments"][names[0]], new["arguments"][names[0]]
+                wider = {**ignored, tool: [*ignored.get(tool, ()), *names]}
+                return (
+                    f"The {names[0]} of {tool} is {brief(now, 60)}, and was {brief(was, 60)}. "
+                    f"If its wording does not matter, evaluate with ignore={dumps(wider)}."
+                )
+    return ""
+
+
+def _differing(recorded: Data, made: Data, ignored: Ignored) -> list[str]:
+    """Return the arguments that count, and in which two calls of one tool differ."""
+    old, new = recorded["arguments"], made["arguments"]
+    counted = [name for name in old | new if name not in ignored.get(made["name"], ())]
+    return [name for name in counted if not same(old.get(name, MISSING), new.get(name, MISSING))]

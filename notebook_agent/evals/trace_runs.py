@@ -5,17 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from notebook_agent.base.faults import Fault
-from notebook_agent.base.values import Data, brief, dumps
-from notebook_agent.base.wording import count
+from notebook_agent.base.values import Data
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.engine.conversation import tool_calls
 from notebook_agent.engine.event_fields import Call
 from notebook_agent.engine.events import Heard, Spoke
 from notebook_agent.engine.state import State
-from notebook_agent.errors import Error
-from notebook_agent.evals import attempts, examples
+from notebook_agent.evals import attempts, examples, same_tools
 from notebook_agent.evals.results import SAME_TOOLS, Attempt, CallMade
-from notebook_agent.evals.same_tools import CallMatcher, Rewording
 from notebook_agent.evals.table_runs import RunOptions, trial_name
 from notebook_agent.evals.task import Subject, Task
 from notebook_agent.runtime.context import Context
@@ -33,8 +30,7 @@ class TraceRuns:
         agent = subject.linked(context.workspace)
         assert isinstance(agent, Agent)
         self._context, self._agent, self._traces, self._how = context, agent, task.traces, how
-        self._matcher = CallMatcher(agent, task.ignored)
-        self._reworded: dict[str, list[Rewording]] = {}  # By trace, if nothing else differs.
+        self._ignored = task.ignored
         self._reply_prefix = f"evaluation\n{trial_name(context, subject)}\n{repeat}"
         self.attempts = [Attempt("not run") for _ in task.traces]
 
@@ -57,30 +53,9 @@ class TraceRuns:
             model.for_each(range(len(self._traces)), attempt, self._how.concurrency, lambda done: update(done, ""))
         return model.stopped
 
-    def undecided(self) -> Error | None:
-        """Return the error to raise if traces have no score, because they differ only in free text.
-
-        Called wrong, a reworded search would cost as much as a wrong refund. Called right, another name would pass.
-        """
-        found = [(trace.name, it) for trace in self._traces for it in self._reworded.get(trace.name, ())]
-        if not found:
-            return None
-        ignoring = {tool: list(names) for tool, names in self._matcher.ignored.items()}
-        exact: dict[str, list[str]] = ignoring | {each.tool: [] for _, each in found}
-        for tool, argument in sorted({(each.tool, each.argument) for _, each in found}):
-            ignoring.setdefault(tool, []).append(argument)
-        trace, first = found[0]
-        return Error(
-            f"there is no score for {count(len(self._reworded), 'trace')} in which only free text differs. In "
-            f'"{trace}", the {first.argument} of {first.tool} is {brief(first.made, 60)}, and was '
-            f"{brief(first.recorded, 60)}.",
-            next_step=f"If the wording does not matter, evaluate with ignore={dumps(ignoring)}. To count it as wrong, "
-            f'give ignore={dumps(exact)}. In eval.json, the key is "ignore".',
-        )
-
     def _is_alike(self, recorded: Data, call: Call) -> bool:
         made = {"name": call.name, "arguments": call.args}
-        return self._matcher.of_call(examples.as_call(recorded), made) is not None
+        return same_tools.is_same_call(examples.as_call(recorded), made, self._ignored)
 
     def _attempt(self, trace: Trace, model: RecordingModel) -> Attempt:
         state, _, fault, _ = playing.of_trace(self._agent, trace, model.ask, self._reply_prefix, self._is_alike)
@@ -94,18 +69,17 @@ class TraceRuns:
         has_failed = bool(misspoken) or (fault is not None and fault.cause != "test")
         cost, seconds = attempts.spent([event.meter for event in state.events])
         text = state.conversation.text if state.conversation else ""
-        rewordings = None if fault or misspoken else self._matcher.of_turns(expected, made)
-        if rewordings:
-            self._reworded[trace.name] = rewordings
+        is_same = not (fault or misspoken) and same_tools.are_same_turns(expected, made, self._ignored)
+        reworded = "" if has_failed else same_tools.rewording(expected, made, self._ignored)
         return Attempt(
             status="failed" if has_failed else "completed",
-            error=fault.message if fault and not misspoken else misspoken,
+            error=misspoken or reworded or (fault.message if fault else ""),
             output=text,
             answer=made,
             calls=tuple(call for turn in turns for call in turn),
             cost=cost,
             seconds=seconds,
-            scores={} if rewordings else {SAME_TOOLS: rewordings is not None},
+            scores={SAME_TOOLS: is_same},
             data={"ai_output": text},
         )
 

@@ -40,15 +40,12 @@ def means(agent, *systems, **more):
     return na.evaluate(variants, live=True, **more).summary["mean"].tolist()
 
 
-def test_a_reworded_search_has_no_score_until_ignore_says_and_is_paid_for_once(agent, server, folder):
-    with pytest.raises(na.RunFailed, match='the query of search is "returns policy"') as raised:
-        means(agent, "reword", "generous")
-    assert raised.value.run.summary["n"].tolist() == [0, 2] and f"ignore={json.dumps(IGNORE)}" in str(raised.value)
-    assert "reword" in repr(raised.value.run)
-    paid = len(server.requests)
+def test_a_reworded_search_differs_until_ignore_says_and_scores_no_lower_than_a_wrong_refund(agent, server, folder):
+    ev = na.evaluate({it: agent.using(system=it) for it in ("usual", "reword", "generous")}, live=True)
+    assert ev.summary["mean"].tolist() == [1, 0, 0]
+    assert 'The query of search is "returns policy"' in repr(ev) and f"ignore={json.dumps(IGNORE)}" in repr(ev)
     assert means(agent, "reword", "generous", ignore=IGNORE) == [1, 0]
-    assert means(agent, "reword", ignore={"search": []}) == [0]
-    assert len(server.requests) == paid and not (folder.path / "ran.txt").exists()
+    assert not (folder.path / "ran.txt").exists()
 
 
 def test_rewording_hides_no_other_difference(agent):

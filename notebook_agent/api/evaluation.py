@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import numbers
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ import pandas as pd
 from notebook_agent.api.display import Shown
 from notebook_agent.errors import Error, RunFailed, UsageError
 from notebook_agent.evals import display, frames, recalling, saving
-from notebook_agent.evals.evaluator import Evaluator
+from notebook_agent.evals.evaluator import Evaluator, described
 from notebook_agent.evals.findings import Findings, Pairing
 from notebook_agent.evals.planning import EvalPlan
 from notebook_agent.evals.table_runs import RunOptions
@@ -37,7 +38,8 @@ class Evaluation(Shown):
         if self._evaluator:
             self._measure(self._evaluator, 0, 0)
         else:
-            self._findings = Findings(recalling.recall(context, plan.task, plan.candidates))
+            saved = recalling.recall(context, plan.task, plan.candidates)
+            self._findings = Findings(described(saved, plan.task, plan.candidates, context.workspace))
 
     def _measure(self, evaluator: Evaluator, seconds: float, every: float) -> None:
         self._findings = Findings(evaluator.measure(seconds, every))
@@ -48,13 +50,17 @@ class Evaluation(Shown):
         if evaluator.stopped:
             again = "Leave out fresh, and evaluate again" if evaluator.how.fresh else "Evaluate again"
             environment.say(f"The evaluation stopped early: {evaluator.stopped}. {again} to go on from here.")
+        else:
+            for warning in display.unfinished(self._findings, self._findings.results.with_outage):
+                environment.say(warning)
 
     @property
     def summary(self) -> pd.DataFrame:
         """A row for each variant and metric: variant, metric, n, mean, low, high, failed, not_run, cost and seconds.
 
-        `low` and `high` are the 95% interval. `n` counts the `failed` rows, and not those that have `not_run`. `cost`
-        and `seconds` are what the variant's model calls take for all the rows, at list price, even if they were reused.
+        `low` and `high` are the 95% interval. They and `mean` are of the `n` rows that the variants share. That counts
+        the `failed` rows, and not those that have `not_run`. `cost` and `seconds` are what the variant's model calls
+        take for the rows that ran, at list price, even if they were reused. If a judge was asked, so is `judge_cost`.
 
         Example:
             >>> ev.summary.set_index("variant")["mean"]
@@ -66,35 +72,38 @@ class Evaluation(Shown):
         """The input, once for each variant, with its status, error, output, a column for each metric, and run_id.
 
         `answer` is what was compared with the label. `calls` has the tool calls, and the writes that were not made.
+        A judge called NAME adds `NAME.reason`, which is the rest of its reply, and `NAME.cost`.
 
         Example:
             >>> ev.frame.query("accuracy == 0")
         """
         return frames.of_rows(self._findings.results, self._plan.shown)
 
-    def compare(self, first: str, second: str, metric: str | None = None) -> Comparison:
+    def compare(self, first: str, second: str, metric: str | None = None, margin: float | None = None) -> Comparison:
         """Compare two variants row by row.
 
         Args:
             first: The name of a variant.
             second: The name of another.
             metric: By default, the first.
+            margin: Also say whether the second is no more than this much worse. For a share, 0.01 is one point.
 
         Returns:
             A `Comparison`, in which the second is measured against the first.
 
         Raises:
-            UsageError: There is no such variant or metric.
+            UsageError: There is no such variant or metric, or the margin is no amount of that metric.
 
         Example:
-            >>> ev.compare("plain", "brief").p_value
+            >>> ev.compare("plain", "brief", margin=0.02).within_margin
         """
         results = self._findings.results
         if results.variant(first) == results.variant(second):
             raise UsageError(f'compare takes two variants, and both are "{first}".')
-        return Comparison(
-            self._findings, self._findings.pairing(first, second, results.metric(metric)), self._plan.shown
-        )
+        pairing = self._findings.pairing(first, second, results.metric(metric))
+        if margin is not None:
+            _refuse_bad_margin(margin, pairing)
+        return Comparison(self._findings, pairing, self._plan.shown, None if margin is None else float(margin))
 
     def confusions(self, variant: str | None = None) -> pd.DataFrame:
         """List which labels were taken for which.
@@ -196,6 +205,16 @@ class Evaluation(Shown):
         return display.as_html(list(display.of_evaluation(self._findings)))
 
 
+def _refuse_bad_margin(margin: object, pairing: Pairing) -> None:
+    if isinstance(margin, bool) or not isinstance(margin, numbers.Real) or not 0 <= float(margin) < math.inf:
+        raise UsageError(f"margin takes a number that is 0 or more, not {margin!r}.")
+    if pairing.is_share and (points := float(margin)) >= 1:
+        raise UsageError(
+            f'"{pairing.metric}" is a share, from 0 to 1, so anything is within a margin of {points:g}.',
+            next_step=f"For {pairing.amount(points / 100)}, write margin={points / 100:g}.",
+        )
+
+
 class Comparison(Shown):
     """A second variant against a first, on the rows that both have a score for. Get one from `Evaluation.compare`.
 
@@ -207,16 +226,22 @@ class Comparison(Shown):
         corrected_p_value: The same, corrected for all the pairs and metrics of the evaluation. The display uses it.
         better: In how many rows the second is better.
         worse: In how many it is worse.
+        within_margin: Whether the second is no more than `margin` worse. It is None if these rows cannot tell, if
+            some have not run, or if no margin was given.
+        rows_needed: If these rows cannot tell, about how many like them it would take in all. Over a million is None.
 
     Example:
         >>> ev.compare("plain", "brief").difference
     """
 
-    def __init__(self, findings: Findings, pairing: Pairing, table: pd.DataFrame) -> None:
+    def __init__(self, findings: Findings, pairing: Pairing, table: pd.DataFrame, margin: float | None) -> None:
         self._findings, self._pairing, self._table = findings, pairing, table
         self.difference, self.low, self.high = pairing.difference
         self.p_value, self.corrected_p_value = pairing.p_value, findings.corrected_p(pairing)
         self.better, self.worse = len(pairing.better), len(pairing.worse)
+        self._answer = None if margin is None else findings.within(pairing, margin)
+        self.within_margin = self._answer.is_within if self._answer else None
+        self.rows_needed = self._answer.rows_needed if self._answer else None
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -228,11 +253,7 @@ class Comparison(Shown):
         return frames.of_pairing(self._findings.results, self._table, self._pairing)
 
     def _sections(self) -> list[display.Section]:
-        sentences = [self._pairing.sentence(self.corrected_p_value), *filter(None, [self._findings.correction()])]
-        return [
-            display.Section("Could it be chance?", sentences),
-            display.rows_that_got_worse(self._findings, self._pairing),
-        ]
+        return display.of_comparison(self._findings, self._pairing, self._answer)
 
     def _text(self) -> str:
         return display.as_text_lines(self._sections())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from notebook_agent.base.faults import Fault
 from notebook_agent.base.values import Data
@@ -25,10 +26,10 @@ def of_row(row: Row, field: str | None) -> Attempt:
     for done in state.done:
         added |= getattr(done.event, "changes", {})
     outputs, calls = [event.output for event in of_type(ModelOutput, state.current)], tuple(_calls(events))
-    fault = state.failure.fault if state.failure else None
+    fault = replace(state.failure.fault, can_retry=False) if state.failure else None  # Nobody resumes a trial.
     cost, seconds = spent([event.meter for event in events])
     return Attempt(
-        status=_status(state, fault),
+        status="not run" if fault and _has_outage([state, *children]) else _status(state, fault),
         error=fault.located() + _hint(state, calls) if fault else "",
         output=outputs[-1] if outputs else None,
         answer=None if fault else answers.answer_in(field, outputs, added, [it.name for it in calls if it.is_tool]),
@@ -46,6 +47,15 @@ def _hint(state: State, calls: Sequence[CallMade]) -> str:
     if is_at_condition and any(call.is_write and not call.is_tool for call in calls):
         return " An evaluation makes no write. If the condition needs the result of one, give the rows that column."
     return ""
+
+
+def is_outage(fault: Fault, meter: Meter) -> bool:
+    """Whether the service gave no reply. One that it gave and that was no use, as when cut off, is a wrong answer."""
+    return fault.cause == "provider" and meter.input_tokens is None
+
+
+def _has_outage(states: Sequence[State]) -> bool:
+    return any(is_outage(state.failure.fault, state.failure.meter) for state in states if state.failure)
 
 
 def _status(state: State, fault: Fault | None) -> Status:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from notebook_agent.base.values import as_text
 from notebook_agent.base.wording import count, printable, shorten
 from notebook_agent.evals.examples import FEWEST_ROWS
-from notebook_agent.evals.findings import Findings, Pairing
+from notebook_agent.evals.findings import Findings, MarginAnswer, Pairing
 from notebook_agent.evals.frames import answer_shown
-from notebook_agent.evals.results import ACCURACY, Example, Measured
+from notebook_agent.evals.results import ACCURACY, Example, Measured, reason_of
+from notebook_agent.evals.statistics import SIGNIFICANT
 from notebook_agent.views import html
+from notebook_agent.views.titles import title_of
 
 _ROWS_SHOWN = 5
+_ROWS_A_PAGE = 25
+_MOST_ROWS_PAGED = 205  # They are saved in the notebook. A comparison of two variants has no such limit.
 _CELL_CHARS = 160
 
 
@@ -24,18 +28,19 @@ class Section(NamedTuple):
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     tone: str = ""
+    more_rows: Sequence[Sequence[str]] = ()  # Only HTML has these, folded into pages.
 
 
 def of_evaluation(findings: Findings) -> Iterator[Section]:
     results = findings.results
-    if warnings := list(_warnings(findings)):
+    if warnings := [*unfinished(findings, results.variants), *_warnings(findings)]:
         yield Section("", warnings, tone="warn")
     metric = results.metrics[0]
     if not (ranking := findings.ranking(metric)):
         return
     best, *others = ranking
     yield _scores(findings, ranking)
-    if others:
+    if others and results.is_finished(metric):
         yield _chance(findings)
     yield _cost(findings)
     if others:
@@ -48,17 +53,40 @@ def of_evaluation(findings: Findings) -> Iterator[Section]:
         yield from _confusions(findings, best)
 
 
+def of_comparison(findings: Findings, pairing: Pairing, answer: MarginAnswer | None) -> list[Section]:
+    sections = []
+    if warnings := list(unfinished(findings, (pairing.first, pairing.second))):
+        sections.append(Section("", warnings, tone="warn"))
+    if answer:
+        sections.append(Section(answer.question, [answer.sentence]))
+    sentences = [pairing.sentence(findings.corrected_p(pairing)), *filter(None, [findings.correction()])]
+    worse = rows_that_got_worse(findings, pairing, most=len(pairing.worse))
+    return [*sections, Section("Could it be chance?", sentences), worse]
+
+
+def unfinished(findings: Findings, variants: Iterable[str]) -> Iterator[str]:
+    """Yield a warning for each of these variants that has rows left to score, with the commonest cause."""
+    results = findings.results
+    for name in variants:
+        if unscored := max(results.unscored(name, metric) for metric in results.metrics):
+            left = [each for tries in results.variants[name].attempts.values() for each in tries if not each.has_run]
+            is_queued = any(each.status == "queued" for each in left)
+            then = "Call .wait() to collect them" if is_queued else "Evaluate again to go on"
+            cause = _commonest(each.error for each in left if each.error)
+            said = f'"{name}" has no score yet for {count(unscored, "row")}, which the figures leave out. {then}.'
+            yield f"{said} What stopped them: {cause}" if cause else said
+
+
+def _commonest(errors: Iterable[str]) -> str:
+    return next((shorten(error, 300) for error, _ in Counter(errors).most_common(1)), "")
+
+
 def _warnings(findings: Findings) -> Iterator[str]:
     results = findings.results
     for name, variant in results.variants.items():
-        if unscored := max(results.unscored(name, metric) for metric in results.metrics):
-            is_queued = any(each.status == "queued" for tries in variant.attempts.values() for each in tries)
-            then = "Call .wait() to collect them" if is_queued else "Evaluate again to go on"
-            yield f'"{name}" has no score yet for {count(unscored, "row")}, which the figures leave out. {then}.'
         if failed := variant.failed:
             errors = (each.error for row in failed for each in variant.attempts[row] if each.status == "failed")
-            commonest = shorten(Counter(errors).most_common(1)[0][0], 300)
-            yield f'"{name}" failed on {count(len(failed), "row")}. A failure counts as wrong: {commonest}'
+            yield f'"{name}" failed on {count(len(failed), "row")}. A failure counts as wrong: {_commonest(errors)}'
     if len(results.examples) < FEWEST_ROWS:
         yield "One row is too few to tell how good the answers are."
     yield from results.notes
@@ -66,24 +94,28 @@ def _warnings(findings: Findings) -> Iterator[str]:
 
 def _scores(findings: Findings, ranking: list[str]) -> Section:
     results, metric = findings.results, findings.results.metrics[0]
+    shared = len(findings.shared_scores[ranking[0], metric])
+    if len(results.variants) == 1:
+        title, verdict = "How good is it?", f'"{ranking[0]}" has {metric} {findings.spelt(ranking[0], metric)}.'
+    else:
+        title, verdict = "Which is best?", _winner(findings, ranking, shared)
+    # Until it is finished, the order would name a winner too.
+    names = ranking if results.is_finished(metric) else [name for name in results.variants if name in ranking]
+    rows = [[name, *(findings.spelt(name, each) for each in results.metrics), f"{shared:,}"] for name in names]
+    return Section(title, [f"{verdict} In brackets is the 95% interval."], ["variant", *results.metrics, "rows"], rows)
+
+
+def _winner(findings: Findings, ranking: list[str], shared: int) -> str:
+    metric = findings.results.metrics[0]
+    if not findings.results.is_finished(metric):
+        return f"That cannot be told until every row has run. So far, these share {count(shared, 'row')}."
     top = findings.estimates[ranking[0], metric].mean
     leaders = [f'"{name}"' for name in ranking if findings.estimates[name, metric].mean == top]
-    if len(results.variants) == 1:
-        title, verdict = "How good is it?", f"{leaders[0]} has {metric} {findings.spelt(ranking[0], metric)}."
-    else:
-        title, verdict = (
-            "Which is best?",
-            f"{' and '.join(leaders)} {'share' if leaders[1:] else 'has'} the highest {metric}.",
-        )
-    rows = [
-        [
-            name,
-            *(findings.spelt(name, each) for each in results.metrics),
-            f"{len(results.variants[name].scores(metric)):,}",
-        ]
-        for name in ranking
-    ]
-    return Section(title, [f"{verdict} In brackets is the 95% interval."], ["variant", *results.metrics, "rows"], rows)
+    if leaders[1:]:
+        return f"{' and '.join(leaders)} share the highest {metric}."
+    is_clear = all(findings.corrected_p(findings.pairing(it, ranking[0], metric)) < SIGNIFICANT for it in ranking[1:])
+    doubt = "" if is_clear else f", but on {count(shared, 'row')} its lead could be chance"
+    return f"{leaders[0]} has the highest {metric}{doubt}."
 
 
 def _chance(findings: Findings) -> Section:
@@ -99,22 +131,23 @@ def _cost(findings: Findings) -> Section:
     def cells(variant: Measured) -> list[str]:
         rows, cost, seconds = len(variant.attempts) - len(variant.not_run), variant.cost, variant.seconds
         money = ["unknown"] * 2 if cost is None else [f"${cost:,.4f}", f"${cost / rows * 1000:,.2f}"]
-        return [*money, "unknown" if seconds is None else f"{seconds / rows:,.2f}"]
+        judges = ["unknown" if it is None else f"${it:,.4f}" for it in map(variant.judge_cost, judged)]
+        return [*money, "unknown" if seconds is None else f"{seconds / rows:,.2f}", *judges]
 
-    variants = findings.results.variants
-    sentences = ["At list price, whether or not a reply was reused, and without any judge."]
+    variants, judged = findings.results.variants, findings.results.judged_metrics
+    sentences = ["At list price, whether or not a reply was reused."]
+    sentences += ["What a judge cost for these rows comes on top."] if judged else []
     if models := dict.fromkeys(model for variant in variants.values() for model in variant.answered_by):
         sentences.append(f"Answered by {', '.join(models)}.")
     rows = [[name, *cells(variant)] for name, variant in variants.items()]
-    return Section(
-        "What does it cost?", [" ".join(sentences)], ["variant", "these rows", "1,000 rows", "seconds a row"], rows
-    )
+    header = ["variant", "these rows", "1,000 rows", "seconds a row", *(f'judge "{metric}"' for metric in judged)]
+    return Section("What does it cost?", [" ".join(sentences)], header, rows)
 
 
-def rows_that_got_worse(findings: Findings, pairing: Pairing) -> Section:
+def rows_that_got_worse(findings: Findings, pairing: Pairing, most: int = _MOST_ROWS_PAGED) -> Section:
     title, worse = "Which rows got worse?", pairing.worse
     said = f'"{pairing.second}" is worse than "{pairing.first}" in {count(len(worse), "row") if worse else "no row"}.'
-    return _rows(findings, Section(title, [said]), worse, [pairing.first, pairing.second], pairing.metric)
+    return _rows(findings, Section(title, [said]), worse, [pairing.first, pairing.second], pairing.metric, most)
 
 
 def _lowest_rows(findings: Findings, variant: str, metric: str) -> Section:
@@ -122,32 +155,36 @@ def _lowest_rows(findings: Findings, variant: str, metric: str) -> Section:
     top = 1 if findings.results.is_share(metric) else max(scores.values())
     lowest = sorted((row for row in scores if scores[row] < top), key=scores.__getitem__)
     said = f"{count(len(lowest), 'row')} of {len(scores):,} fell short in {metric}."
-    return _rows(findings, Section("Which rows went wrong?", [said]), lowest, [variant], metric)
+    return _rows(findings, Section("Which rows went wrong?", [said]), lowest, [variant], metric, _MOST_ROWS_PAGED)
 
 
-def _rows(findings: Findings, section: Section, rows: list[str], variants: list[str], metric: str) -> Section:
+def _rows(
+    findings: Findings, section: Section, rows: list[str], variants: list[str], metric: str, most: int
+) -> Section:
     has_labels = any(findings.examples[row].truth is not None for row in rows)
     sides = [(findings.results.variants[name], findings.results.variants[name].scores(metric)) for name in variants]
     is_plain = findings.results.is_share(metric)
+    last, _ = sides[-1]  # The one that did badly.
+    has_reasons = any(reason_of(last.attempts[row], metric) for row in rows)
 
     def cells(example: Example) -> list[str]:
         given = [
             _cell(answer_shown(side.attempts[example.id])) + ("" if is_plain else f" ({scores[example.id]:,.3g})")
             for side, scores in sides
         ]
-        return [example.name, _cell(_gist(example)), *[_cell(example.truth)] * has_labels, *given]
+        title = title_of(example.data, findings.results.pipeline, last.attempts[example.id][0].data)
+        reason = [_cell(reason_of(last.attempts[example.id], metric))] if has_reasons else []
+        return [example.name, title, *[_cell(example.truth)] * has_labels, *given, *reason]
 
     more = [f"These are the first {_ROWS_SHOWN}."] if len(rows) > _ROWS_SHOWN else []
+    more += ["ev.compare(…) has them all." if variants[1:] else "ev.frame has them all."] if len(rows) > most else []
+    listed = [cells(findings.examples[row]) for row in rows[:most]]
     return section._replace(
         sentences=[" ".join([*section.sentences, *more])],
-        header=["", "input", *["truth"] * has_labels, *variants],
-        rows=[cells(findings.examples[row]) for row in rows[:_ROWS_SHOWN]],
+        header=["", "input", *["truth"] * has_labels, *variants, *["the judge's reason"] * has_reasons],
+        rows=listed[:_ROWS_SHOWN],
+        more_rows=listed[_ROWS_SHOWN:],
     )
-
-
-def _gist(example: Example) -> Any:
-    """Return the example's longest text, which is most often what the model was asked about, or else all its data."""
-    return max((value for value in example.data.values() if isinstance(value, str)), key=len, default=example.data)
 
 
 def _cell(value: Any) -> str:
@@ -177,4 +214,12 @@ def as_html(sections: Sequence[Section]) -> html.Markup:
         parts += [html.heading(section.title)] if section.title else []
         parts += [html.note(it, section.tone) if section.tone else html.tag("div", it) for it in section.sentences]
         parts += [html.table(section.header, section.rows)] if section.rows else []
+        parts += _pages(section)
     return html.page(*parts)
+
+
+def _pages(section: Section) -> Iterator[html.Markup]:
+    """Yield the further rows as pages that open on a click, so that they need no kernel."""
+    for start in range(0, len(section.more_rows), _ROWS_A_PAGE):
+        page, before = section.more_rows[start : start + _ROWS_A_PAGE], len(section.rows) + start
+        yield html.fold([f"Rows {before + 1:,} to {before + len(page):,}"], html.table(section.header, page))

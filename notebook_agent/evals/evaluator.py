@@ -11,14 +11,16 @@ from typing import NamedTuple
 import pandas as pd
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import brief
+from notebook_agent.base.values import as_text, brief
 from notebook_agent.base.wording import as_sentence, count
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.definitions.project.workspace import Workspace
+from notebook_agent.definitions.steps import AiStep, Pipeline
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.evals import answers, scorers
-from notebook_agent.evals.results import ACCURACY, Attempt, Example, Measured, Results
+from notebook_agent.evals.results import ACCURACY, Attempt, Example, Judgement, Measured, Results
 from notebook_agent.evals.table_runs import RunOptions, TableRuns, as_table, models_of
 from notebook_agent.evals.task import Contender, Subject, Task, fingerprint_of
 from notebook_agent.evals.trace_runs import TraceRuns
@@ -32,6 +34,31 @@ class VariantRun(NamedTuple):
 
     variant: str
     repeat: int
+
+
+def described(results: Results, task: Task, candidates: Mapping[str, Contender], workspace: Workspace) -> Results:
+    """Return the results with what the definitions say about them: the rows' titles, and the judges' scales."""
+    first = next(iter(candidates.values())).subject.linked(workspace)
+    judges = {name: it.linked(workspace) for name, it in task.scorers.items() if isinstance(it, Subject)}
+    tops = {name: _top_score(judge) for name, judge in judges.items() if isinstance(judge, Pipeline)}
+    return replace(
+        results,
+        tops={name: top for name, top in tops.items() if top is not None},
+        pipeline=first if isinstance(first, Pipeline) else None,
+    )
+
+
+def _top_score(judge: Pipeline) -> float | None:
+    schemas = [step.schema for step in judge.steps_of(AiStep) if step.schema]
+    rule = schemas[-1].json.get("properties", {}).get(scorers.SCORE, {}) if schemas else {}
+    return max((it for it in rule.get("enum", [rule.get("maximum")]) if isinstance(it, int | float)), default=None)
+
+
+def _reason(reply: object) -> str:
+    """Return all that a judge's reply holds besides its score."""
+    fields = reply if isinstance(reply, dict) else {}
+    said = {name: as_text(value) for name, value in fields.items() if name != scorers.SCORE and value is not None}
+    return "; ".join(text if len(said) == 1 else f"{name}: {text}" for name, text in said.items())
 
 
 class Evaluator:
@@ -52,7 +79,7 @@ class Evaluator:
         }
         passes = [VariantRun(name, repeat) for name in candidates for repeat in range(task.repeats)]
         self._runs = {each: self._prepare(each, table) for each in passes}
-        self._judged: dict[tuple[VariantRun, str], TableRuns] = {}
+        self._judged: dict[tuple[VariantRun, str, tuple[str, ...]], TableRuns] = {}
         for name, scorer in task.scorers.items():
             if isinstance(scorer, Subject):
                 TableRuns(context, scorer, as_table([]), (), 0, how, name).refuse_unready()
@@ -95,7 +122,8 @@ class Evaluator:
                 f"{as_sentence(self._errors[0])}{more}",
                 next_step="Those rows have no score. Mend it and evaluate again: the replies are kept.",
             )
-        return Results(self._task.examples, self._task.metrics, variants, tuple(self._near_misses(found)))
+        results = Results(self._task.examples, self._task.metrics, variants, tuple(self._near_misses(found)))
+        return described(results, self._task, self._candidates, self._context.workspace)
 
     def _run(self, which: VariantRun, runs: TableRuns | TraceRuns) -> list[Attempt]:
         if isinstance(runs, TableRuns):
@@ -125,12 +153,16 @@ class Evaluator:
                         attempt.scores[name] = scorers.call(scorer, scorers.scope(task, example, attempt))
                     except Unfit as error:
                         self._note_error(f'the scorer "{name}"', which, example, str(error))
-            elif done and all(attempt.has_run for attempt in attempts):  # Its table is made once.
+            elif done and all(attempt.status != "queued" for attempt in attempts):  # Its table is made once.
                 self._judge(which, name, scorer, done)
+        for attempt in attempts:
+            if not attempt.has_run:  # The service failed a judge of it.
+                attempt.scores, attempt.judgements = {}, {}
 
     def _judge(self, which: VariantRun, name: str, judge: Subject, done: list[tuple[Example, Attempt]]) -> None:
-        if (runs := self._judged.get((which, name))) is None:
-            runs = self._judged[which, name] = self._table_for_judge(which, name, judge, done)
+        key = which, name, tuple(example.id for example, _ in done)
+        if (runs := self._judged.get(key)) is None:
+            runs = self._judged[key] = self._table_for_judge(which, name, judge, done)
         self._go_on(runs)
         for (example, attempt), verdict in zip(done, runs.attempts(scorers.SCORE), strict=True):
             try:
@@ -138,6 +170,9 @@ class Evaluator:
                     raise Unfit(verdict.error)
                 if verdict.status == "completed":
                     attempt.scores[name] = scorers.as_score(verdict.answer)
+                    attempt.judgements[name] = Judgement(_reason(verdict.output), verdict.cost)
+                elif verdict.status == "not run" and verdict.error:
+                    attempt.status, attempt.error = "not run", f'the judge "{name}": {verdict.error}'
             except Unfit as error:
                 self._note_error(f'the judge "{name}"', which, example, str(error))
 

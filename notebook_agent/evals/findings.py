@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from functools import cached_property
 from itertools import combinations
@@ -26,6 +25,10 @@ class Pairing(NamedTuple):
     p_value: float
     better: list[str]  # The ids of the rows in which the second is better.
     worse: list[str]
+
+    def amount(self, change: float) -> str:
+        """Spell the size of a change in this metric."""
+        return f"{change * 100:g} point{'s' * (change != 0.01)}" if self.is_share else f"{change:g}"
 
     def sentence(self, corrected_p: float | None = None) -> str:
         if not self.rows:
@@ -60,6 +63,15 @@ def pair(first: tuple[str, Measured], second: tuple[str, Measured], metric: str)
     )
 
 
+class MarginAnswer(NamedTuple):
+    """Whether the second of two variants is no more than a margin worse than the first."""
+
+    question: str
+    is_within: bool | None  # None if it cannot be told yet.
+    rows_needed: int | None
+    sentence: str
+
+
 class Confusion(NamedTuple):
     truth: Any
     answer: Any
@@ -73,25 +85,56 @@ class Findings:
         self._pairings: dict[tuple[str, str, str], Pairing] = {}
 
     @cached_property
+    def shared_scores(self) -> dict[tuple[str, str], list[float]]:
+        """Return the scores by variant and metric, of only the rows that the variants share.
+
+        Other rows may be easier or harder. A variant that has no score at all takes no row from the others.
+        """
+        found = {}
+        for metric in self.results.metrics:
+            scores = {name: variant.scores(metric) for name, variant in self.results.variants.items()}
+            rows = [row for row in self.examples if all(row in each for each in scores.values() if each)]
+            found |= {(name, metric): [each[row] for row in rows if each] for name, each in scores.items()}
+        return found
+
+    @cached_property
     def estimates(self) -> dict[tuple[str, str], Interval]:
-        """Return the mean score and its interval, by variant and metric."""
+        """Return the mean of the shared scores and its interval, by variant and metric."""
+        results = self.results
         return {
-            (name, metric): statistics.estimate(list(variant.scores(metric).values()), variant.is_share(metric))
-            for name, variant in self.results.variants.items()
-            for metric in self.results.metrics
+            (name, metric): statistics.estimate(
+                self.shared_scores[name, metric], results.is_share(metric), results.tops.get(metric)
+            )
+            for name in results.variants
+            for metric in results.metrics
         }
 
     def spelt(self, variant: str, metric: str) -> str:
         mean, low, high = (spelt(it, self.results.is_share(metric)) for it in self.estimates[variant, metric])
-        return f"{mean} ({low} to {high})" if self.results.variants[variant].scores(metric) else "no score yet"
+        return f"{mean} ({low} to {high})" if self.shared_scores[variant, metric] else "no score yet"
 
     def ranking(self, metric: str) -> list[str]:
         """Return the variants that have a score, the best first.
 
         Of two that tie, the one that was given first leads.
         """
-        means = {name: self.estimates[name, metric].mean for name in self.results.variants}
-        return sorted((name for name in means if not math.isnan(means[name])), key=lambda name: -means[name])
+        scored = (name for name in self.results.variants if self.shared_scores[name, metric])
+        return sorted(scored, key=lambda name: -self.estimates[name, metric].mean)
+
+    def within(self, pairing: Pairing, margin: float) -> MarginAnswer:
+        question = f'Is "{pairing.second}" at most {pairing.amount(margin)} worse than "{pairing.first}"?'
+        if not self.results.is_finished(pairing.metric, (pairing.first, pairing.second)):
+            return MarginAnswer(question, None, None, "That cannot be told until every row has run.")
+        before, after = (self.results.variants[name].scores(pairing.metric) for name in (pairing.first, pairing.second))
+        changes = statistics.Sample.of_changes([before[row] for row in after], list(after.values()))
+        is_within = statistics.is_within(changes, margin)
+        if is_within is not None:
+            said = "Yes. The whole 95% interval is within" if is_within else "No. The whole 95% interval is beyond"
+            return MarginAnswer(question, is_within, None, f"{said} that margin.")
+        rows = statistics.rows_to_tell(changes, margin)
+        needed = f"about {rows:,}" if rows else f"over {statistics.MOST_ROWS_FORECAST:,}"
+        said = f"{pairing.rows:,} rows cannot tell. If more were like these, it would take {needed} rows in all."
+        return MarginAnswer(question, None, rows, said)
 
     def pairing(self, first: str, second: str, metric: str) -> Pairing:
         if (key := (first, second, metric)) not in self._pairings:

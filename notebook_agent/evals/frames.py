@@ -8,7 +8,7 @@ import pandas as pd
 
 from notebook_agent.base.values import Data
 from notebook_agent.evals.findings import Findings, Pairing
-from notebook_agent.evals.results import Attempt, Results, mean_of
+from notebook_agent.evals.results import Attempt, Results, judge_cost, mean_of, reason_of
 from notebook_agent.tables import result_frame
 from notebook_agent.views import frames
 
@@ -28,24 +28,32 @@ _SUMMARY = {
 
 def summary(findings: Findings) -> pd.DataFrame:
     results, records = findings.results, []
+    has_judge = bool(results.judged_metrics)
     for (name, metric), estimate in findings.estimates.items():
         variant = results.variants[name]
-        counts = {"n": len(variant.scores(metric)), "failed": len(variant.failed)}
+        counts = {"n": len(findings.shared_scores[name, metric]), "failed": len(variant.failed)}
         spent = {"not_run": results.unscored(name, metric), "cost": variant.cost, "seconds": variant.seconds}
+        spent |= {"judge_cost": variant.judge_cost(metric)} if has_judge else {}
         records.append({"variant": name, "metric": metric} | estimate._asdict() | counts | spent)
-    return frames.Table(frames.from_records(records, _SUMMARY))
+    return frames.Table(frames.from_records(records, _SUMMARY | ({"judge_cost": "Float64"} if has_judge else {})))
 
 
 def of_rows(results: Results, table: pd.DataFrame) -> pd.DataFrame:
-    records = []
+    records, judged = [], results.judged_metrics
     for name, variant in results.variants.items():
         scores = {metric: variant.scores(metric) for metric in results.metrics}
         for example in results.examples:
-            record = {"variant": name} | _cells(variant.attempts[example.id])
+            tries = variant.attempts[example.id]
+            record = {"variant": name} | _cells(tries)
+            for metric in judged:
+                record[f"{_column(metric)}.reason"] = reason_of(tries, metric) or None
+                record[f"{_column(metric)}.cost"] = judge_cost(tries, metric)
             records.append(record | {_column(metric): found.get(example.id) for metric, found in scores.items()})
     outputs = dict.fromkeys(name for record in records for name in record if name.startswith(result_frame.OUTPUT))
     columns = {"variant": "string", "status": "string", "error": "string"} | _typed(records, outputs)
     columns |= {_column(metric): "Float64" for metric in results.metrics}
+    for metric in judged:
+        columns |= {f"{_column(metric)}.reason": "string", f"{_column(metric)}.cost": "Float64"}
     columns |= _typed(records, [name for name in ("answer", "answers", "calls") if any(name in it for it in records)])
     columns |= {"cost": "Float64", "seconds": "Float64", "run_id": "string"}
     return frames.Table(result_frame.beside(pd.concat([table] * len(results.variants)), records, columns))
@@ -82,6 +90,11 @@ def of_pairing(results: Results, table: pd.DataFrame, pairing: Pairing) -> pd.Da
         for record, row in zip(records, changes, strict=True):
             record |= {f"{name}.answer": answer_shown(variant.attempts[row]), f"{name}.{pairing.metric}": scores[row]}
         columns |= {f"{name}.answer": "object", f"{name}.{pairing.metric}": "Float64"}
+        if pairing.metric in results.judged_metrics:
+            column = f"{name}.{pairing.metric}.reason"
+            columns[column] = "string"
+            for record, row in zip(records, changes, strict=True):
+                record[column] = reason_of(variant.attempts[row], pairing.metric) or None
     return frames.Table(result_frame.beside(table.iloc[[places[row] for row in changes]], records, columns))
 
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from notebook_agent.base.values import Data, as_text, digest
 from notebook_agent.base.wording import suggest
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.engine.safety import keys
 from notebook_agent.errors import UsageError
 from notebook_agent.evals.fingerprint import Fingerprint
@@ -53,6 +54,13 @@ class CallMade(NamedTuple):
         return {"name": self.name, "arguments": self.arguments}
 
 
+class Judgement(NamedTuple):
+    """What a judge said besides its score, and what that cost at list price."""
+
+    reason: str
+    cost: float | None
+
+
 @dataclass
 class Attempt:
     """One run of one row. `cost` and `seconds` are of its model calls when they were first made."""
@@ -67,6 +75,7 @@ class Attempt:
     scores: dict[str, bool | float] = field(default_factory=dict)
     run_id: str | None = None
     data: Data = field(default_factory=dict)  # What its steps have added to the run data. No scorecard keeps it.
+    judgements: dict[str, Judgement] = field(default_factory=dict)  # By metric. No scorecard keeps these either.
 
     @property
     def has_run(self) -> bool:
@@ -114,6 +123,10 @@ class Measured:
     def seconds(self) -> float | None:
         return _total([mean_of([each.seconds for each in tries]) for tries in self._finished()])
 
+    def judge_cost(self, metric: str) -> float | None:
+        """Return what the judge of this metric cost for all the rows, or None if there is none or it is unknown."""
+        return _total([judge_cost(tries, metric) for tries in self._finished() if is_judged(tries, metric)])
+
     def _finished(self) -> list[tuple[Attempt, ...]]:
         return [tries for tries in self.attempts.values() if all(each.has_run for each in tries)]
 
@@ -127,6 +140,21 @@ def mean_of(parts: Sequence[float | None]) -> float | None:
     return None if (total := _total(parts)) is None else total / len(parts)
 
 
+def is_judged(tries: Sequence[Attempt], metric: str) -> bool:
+    return any(metric in each.judgements for each in tries)
+
+
+def judge_cost(tries: Sequence[Attempt], metric: str) -> float | None:
+    """Return what a judge cost for one row, as the mean of the repeats that it was given."""
+    return mean_of([each.judgements[metric].cost for each in tries if metric in each.judgements])
+
+
+def reason_of(tries: Sequence[Attempt], metric: str) -> str:
+    """Return why a judge gave a row its score. With repeats, it is the reason for the lowest."""
+    judged = [each for each in tries if metric in each.judgements]
+    return min(judged, key=lambda each: each.scores[metric]).judgements[metric].reason if judged else ""
+
+
 def spelt(score: float, is_share: bool) -> str:
     return "none" if math.isnan(score) else f"{score:.1%}" if is_share else f"{score:,.4g}"
 
@@ -137,6 +165,22 @@ class Results:
     metrics: tuple[str, ...]  # The first decides which variant is best.
     variants: dict[str, Measured]
     notes: tuple[str, ...] = ()
+    tops: dict[str, float] = field(default_factory=dict)  # The highest score that a judge's schema allows, by metric.
+    pipeline: Pipeline | None = None  # It gives the rows their titles.
+
+    @property
+    def judged_metrics(self) -> list[str]:
+        rows = [tries for variant in self.variants.values() for tries in variant.attempts.values()]
+        return [metric for metric in self.metrics if any(is_judged(tries, metric) for tries in rows)]
+
+    @property
+    def with_outage(self) -> list[str]:
+        """The variants of which the service has failed a row."""
+        return [
+            name
+            for name, variant in self.variants.items()
+            if any(each.error and not each.has_run for tries in variant.attempts.values() for each in tries)
+        ]
 
     def variant(self, name: str | None) -> str:
         """The name, checked. It may be left out where there is one variant."""
@@ -158,6 +202,11 @@ class Results:
         return all(variant.is_share(metric) for variant in self.variants.values())
 
     def unscored(self, variant: str, metric: str) -> int:
-        """The rows that are still to get this score. A row with no label never has an accuracy."""
-        wanted = sum(metric != ACCURACY or example.truth is not None for example in self.examples)
-        return wanted - len(self.variants[variant].scores(metric))
+        """Count the rows that are still to run or to get this score. A row with no label never has an accuracy."""
+        measured = self.variants[variant]
+        wanted = {example.id for example in self.examples if metric != ACCURACY or example.truth is not None}
+        return len(wanted.union(measured.not_run).difference(measured.scores(metric)))
+
+    def is_finished(self, metric: str, variants: Iterable[str] = ()) -> bool:
+        """Whether these variants, or else all, have this score for every row."""
+        return not any(self.unscored(name, metric) for name in variants or self.variants)

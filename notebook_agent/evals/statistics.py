@@ -1,20 +1,30 @@
-"""95% intervals and paired tests on the scores of rows. Whatever is random has a fixed seed."""
+"""95% intervals and paired tests on the scores of rows. Whatever is random has a fixed seed.
+
+Every interval follows one rule, Gaffke's (2005): add one row that is as bad as a row can be to find the low end, and
+one that is as good to find the high end. So a few rows that happen to agree never look certain. For rows that are
+right or wrong, this is exactly the interval of Clopper and Pearson.
+"""
 
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 from scipy import stats
 
 SIGNIFICANT = 0.05
+MOST_ROWS_FORECAST = 1_000_000
+_REACH = 5  # With no known limit, an unseen score may be this many times the furthest that was seen.
 _SEED = 0
 _RESAMPLES = 4999
-_MOST_ROWS_FOR_BCA = 2000  # Its correction takes time with the square of the rows, and no longer matters there.
 _MOST_ROWS_FOR_EXACT_FLIPS = 15
 _CELLS_AT_ONCE = 2_000_000
+
+Numbers = NDArray[np.float64]
 
 
 class Interval(NamedTuple):
@@ -26,27 +36,86 @@ class Interval(NamedTuple):
 UNKNOWN = Interval(math.nan, math.nan, math.nan)
 
 
-def estimate(scores: Sequence[float], is_share: bool = False) -> Interval:
-    """Return the mean of the scores, with its confidence interval.
+class Sample(NamedTuple):
+    """A value for each row, and how low and how high that of an unseen row may be.
 
-    In a share, each score is the part of a row's repeats that were right.
+    The rows are the last axis, so a simulation can hold many samples in one.
     """
-    if not scores:
-        return UNKNOWN
-    if not (is_share or _is_binary(scores)):
-        return _bootstrap(scores)
-    right, rows = math.fsum(scores), len(scores)
-    below, above, part = _wilson(math.floor(right), rows), _wilson(math.ceil(right), rows), right % 1
-    return Interval(right / rows, *(a + (b - a) * part for a, b in zip(below[1:], above[1:], strict=True)))
+
+    values: Numbers
+    lowest: Numbers
+    highest: Numbers
+
+    @classmethod
+    def of_scores(cls, scores: ArrayLike, top: float | None = None) -> Sample:
+        """`top` is the highest score that there can be, if that is known.
+
+        Scores from 0 to 1 are taken to stay there, unless each is 1, which may be the bottom of a scale.
+        """
+        values = np.asarray(scores, float)
+        least, most = values.min(axis=-1), values.max(axis=-1)
+        is_fraction = (least >= 0) & (least < 1) & (most <= 1)
+        highest = np.where(is_fraction, 1, _REACH * np.maximum(most, 0)) if top is None else np.maximum(most, top)
+        return cls(values, _REACH * np.minimum(least, 0), highest)
+
+    @classmethod
+    def of_changes(cls, first: ArrayLike, second: ArrayLike) -> Sample:
+        """The second's scores less the first's. An unseen row may cross the whole range of both, and of 0 to 1."""
+        both = np.concatenate([first, second], axis=-1).astype(float)
+        span = np.maximum(both.max(axis=-1), 1) - np.minimum(both.min(axis=-1), 0)
+        return cls(np.asarray(second, float) - np.asarray(first, float), -span, span)
+
+    def ends(self, rows: int | None = None) -> tuple[Numbers, Numbers]:
+        """Return the ends of the mean's interval, or what they would be with so many `rows` like these."""
+        values = np.sort(self.values, axis=-1)  # So that their order does not change the last digit.
+        rows = rows or values.shape[-1]
+        return _low_end(values, self.lowest, rows), 0 - _low_end(-values, -self.highest, rows)
+
+    def interval(self) -> Interval:
+        mean, (low, high) = math.fsum(self.values) / len(self.values), self.ends()
+        return Interval(mean, min(mean, float(low)), max(mean, float(high)))
+
+
+def _low_end(values: Numbers, lowest: Numbers, rows: int) -> Numbers:
+    """Return the 2.5% point of the mean of the rows and one more at `lowest`, under uniformly random weights.
+
+    It is read from the beta distribution with that mean and variance, so nothing has to be drawn.
+    """
+    width = values.max(axis=-1) - lowest
+    with np.errstate(divide="ignore", invalid="ignore"):  # Where every row is at `lowest`, there is no width.
+        scaled = (values - lowest[..., None]) / width[..., None]
+        seen = rows / (rows + 1)
+        mean = seen * scaled.mean(axis=-1)
+        variance = seen * (scaled.var(axis=-1) + scaled.mean(axis=-1) ** 2 / (rows + 1)) / (rows + 2)
+        size = mean * (1 - mean) / variance - 1
+        point = stats.beta.ppf(SIGNIFICANT / 2, mean * size, (1 - mean) * size)
+    return np.where(width > 0, lowest + width * point, lowest)
+
+
+def estimate(scores: Sequence[float], is_share: bool = False, top: float | None = None) -> Interval:
+    """Return the mean of the scores, with its interval. With repeats, each score is the mean of a row's."""
+    return Sample.of_scores(scores, 1 if is_share else top).interval() if scores else UNKNOWN
 
 
 def difference(first: Sequence[float], second: Sequence[float]) -> Interval:
-    """The second less the first, on the same rows."""
-    if not first:
-        return UNKNOWN
-    if _is_binary(first) and _is_binary(second):
-        return _newcombe(first, second)
-    return _bootstrap([b - a for a, b in zip(first, second, strict=True)])
+    """Return the mean of the second less the first, on the same rows, with its interval."""
+    return Sample.of_changes(first, second).interval() if first else UNKNOWN
+
+
+def is_within(changes: Sample, margin: float, rows: int | None = None) -> bool | None:
+    """Whether the mean falls by no more than the margin. It is None if the interval allows both."""
+    low, high = changes.ends(rows)
+    return True if low >= -margin else False if high < -margin else None
+
+
+def rows_to_tell(changes: Sample, margin: float) -> int | None:
+    """Return how many rows like these `is_within` would need in all, rounded up. None stands for too many."""
+    sizes = range(len(changes.values), MOST_ROWS_FORECAST)
+    at = bisect_left(sizes, True, key=lambda rows: is_within(changes, margin, rows) is not None)
+    if at == len(sizes):
+        return None
+    step: int = 10 ** max(0, len(str(sizes[at])) - 2)
+    return math.ceil(sizes[at] / step) * step
 
 
 def p_value(first: Sequence[float], second: Sequence[float]) -> float:
@@ -76,53 +145,9 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return corrected
 
 
-def _is_binary(scores: Sequence[float]) -> bool:
-    return set(scores) <= {0, 1}
-
-
 def _mean(values: Any, axis: int) -> Any:
     return np.mean(values, axis=axis)
 
 
 def _batch(values: Sequence[float]) -> int:
     return max(1, _CELLS_AT_ONCE // len(values))
-
-
-def _wilson(right: int, rows: int) -> Interval:
-    low, high = stats.binomtest(right, rows).proportion_ci(method="wilson")
-    return Interval(right / rows, float(low), float(high))
-
-
-def _bootstrap(values: Sequence[float]) -> Interval:
-    mean = math.fsum(values) / len(values)
-    if math.isclose(min(values), max(values)):
-        return Interval(mean, min(mean, *values), max(mean, *values))
-    found = stats.bootstrap(
-        (np.sort(values),),  # So that the order of the rows does not count.
-        _mean,
-        vectorized=True,
-        n_resamples=_RESAMPLES,
-        batch=_batch(values),
-        method="BCa" if len(values) <= _MOST_ROWS_FOR_BCA else "percentile",
-        rng=np.random.default_rng(_SEED),
-    )
-    return Interval(mean, float(found.confidence_interval.low), float(found.confidence_interval.high))
-
-
-def _newcombe(first: Sequence[float], second: Sequence[float]) -> Interval:
-    """Joins the two Wilson intervals: method 10 of Newcombe (1998), Statistics in Medicine 17, 2635-2650."""
-    rows, in_first, in_second = len(first), int(sum(first)), int(sum(second))
-    both = sum(bool(a and b) for a, b in zip(first, second, strict=True))
-    agreement: float = both * rows - in_first * in_second
-    agreement = max(agreement - rows / 2, 0) if agreement > 0 else agreement
-    spread = math.sqrt(in_first * (rows - in_first) * in_second * (rows - in_second))
-    correlation = agreement / spread if spread else 0.0
-
-    def joined(x: float, y: float) -> float:
-        return math.sqrt(max(0.0, x * x - 2 * correlation * x * y + y * y))
-
-    a, b = _wilson(in_first, rows), _wilson(in_second, rows)
-    change = (in_second - in_first) / rows
-    return Interval(
-        change, change - joined(b.mean - b.low, a.high - a.mean), change + joined(b.high - b.mean, a.mean - a.low)
-    )

@@ -58,6 +58,8 @@ class TraceRuns:
         state, _, fault, _ = playing.of_trace(self._agent, trace, model.ask, self._reply_prefix)
         if fault and model.stopped and fault.cause == model.stopped.cause:
             return Attempt("not run")
+        if fault and attempts.is_outage(fault, state.events[-1].meter):
+            return Attempt("not run", fault.message)
         replies = _replies_by_turn(state)
         turns = [self._calls(turn) for turn in replies]
         made, expected = [[call.as_data() for call in turn] for turn in turns], examples.expected_calls(trace)

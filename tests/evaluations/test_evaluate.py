@@ -19,7 +19,7 @@ def test_variants_are_scored_compared_and_explained_in_order(sorting):
         ["plain", "accuracy", 24, 0.75, 0],
         ["guided", "accuracy", 24, 1.0, 0],
     ]
-    assert ev.summary.loc[0, ["low", "high"]].tolist() == pytest.approx([0.551, 0.880], abs=5e-4)
+    assert ev.summary.loc[0, ["low", "high"]].tolist() == pytest.approx([0.533, 0.902], abs=5e-4)
     compared = ev.compare("plain", "guided")
     assert (compared.difference, compared.better, compared.worse, compared.p_value) == (0.25, 6, 0, 2 / 64)
     assert ev.compare("guided", "plain").frame[["id", "change", "plain.answer"]].values.tolist()[0] == [

@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support.simulated_scores import simulate
+from scipy import stats
+from support.simulated_scores import KINDS, simulate, told_apart
 
 from notebook_agent.evals import statistics
 
@@ -12,24 +13,44 @@ def paired(both, only_first, only_second, neither):
     return [a for a, _ in pairs], [b for _, b in pairs]
 
 
-@pytest.mark.parametrize(
-    ("right", "rows", "interval"),
-    [(81, 263, (0.2553, 0.3662)), (15, 148, (0.0624, 0.1605)), (0, 20, (0, 0.1611)), (1, 29, (0.0061, 0.1718))],
-)
-def test_wilson_intervals_are_those_of_newcombe_1998(right, rows, interval):
-    """Statistics in Medicine 17, 857-872."""
-    assert statistics.estimate([1] * right + [0] * (rows - right))[1:] == pytest.approx(interval, abs=5e-5)
+@pytest.mark.parametrize(("right", "rows"), [(81, 263), (15, 148), (0, 20), (1, 29), (10, 10), (1, 1)])
+def test_the_interval_of_a_share_is_clopper_and_pearsons(right, rows):
+    found = statistics.estimate([1] * right + [0] * (rows - right), is_share=True)
+    assert found[1:] == pytest.approx(tuple(stats.binomtest(right, rows).proportion_ci(method="exact")))
 
 
-def test_the_interval_of_a_paired_difference_is_that_of_newcombe_1998():
-    """Statistics in Medicine 17, 2635-2650, method 10."""
-    assert statistics.difference(*paired(36, 2, 12, 0)) == pytest.approx((0.2, 0.0569, 0.3404), abs=5e-5)
+def test_the_interval_of_a_difference_is_near_the_one_that_random_weights_give():
+    weights = np.random.default_rng(0).dirichlet([2, 36, 12, 1], 100_000)  # Worse, the same, better, and unseen.
+    low, high = np.quantile(weights @ [-1, 0, 1, -1], 0.025), np.quantile(weights @ [-1, 0, 1, 1], 0.975)
+    assert statistics.difference(*paired(36, 2, 12, 0)) == pytest.approx((0.2, low, high), abs=0.01)
 
 
-def test_mcnemar_and_its_interval_are_those_of_fagerland_2014():
+def test_mcnemars_test_is_that_of_fagerland_2014():
     """Statistics in Medicine 33, 2850-2875, on the 21 children of Bentur et al."""
     assert statistics.p_value(*paired(1, 7, 1, 12)) == pytest.approx(0.070, abs=5e-4)
-    assert statistics.difference(*paired(1, 7, 1, 12))[1:] == pytest.approx((-0.507, -0.026), abs=5e-4)
+
+
+@pytest.mark.parametrize(("before", "after"), [(0.5, 1), (0, 1), (1, 1), (0, 0), (3, 4), (-2, -2), (1e9, 2e9)])
+def test_four_rows_that_agree_are_not_certain(before, after):
+    _, low, high = statistics.difference([before] * 4, [after] * 4)
+    assert low < 0 < high
+    _, low, high = statistics.estimate([after] * 4)
+    assert low <= after <= high and high - low > 0.5
+
+
+@pytest.mark.parametrize(("worse", "answer"), [(0, True), (10, False)])
+def test_the_rows_that_a_margin_is_said_to_need_do_settle_it(worse, answer):
+    def changes(times):
+        return statistics.Sample.of_changes(*paired((100 - worse) * times, worse * times, 0, 0))
+
+    margin = 0.08 if worse else 0.01
+    times = -(-statistics.rows_to_tell(changes(1), margin) // 100)
+    assert statistics.is_within(changes(times), margin) is answer
+    assert statistics.is_within(changes(times - 2), margin) is None
+
+
+def test_no_number_of_rows_settles_a_loss_that_equals_the_margin():
+    assert statistics.rows_to_tell(statistics.Sample.of_changes(*paired(9, 1, 0, 0)), 0.1) is None
 
 
 def test_the_sign_flip_test_is_fishers_on_darwins_plants():
@@ -52,21 +73,13 @@ def test_a_missed_repeat_lowers_both_ends_of_an_interval():
     assert nearly.low < perfect.low and nearly.mean < nearly.high < perfect.high
 
 
-def test_the_bootstrap_covers_the_mean_of_skewed_scores():
-    random = np.random.default_rng(0)
-    found = [statistics.estimate(random.gamma(4, size=100).tolist()) for _ in range(200)]
-    assert sum(low <= 4 <= high for _, low, high in found) >= 0.92 * 200
+@pytest.mark.parametrize("kind", KINDS)
+def test_intervals_cover_the_truth_and_a_margin_is_seldom_wrongly_met(kind):
+    for rows, repeats in ((10, 1), (30, 3), (200, 1)):
+        found = simulate(KINDS[kind], rows, repeats, trials=400)
+        assert min(found.mean_covered, found.difference_covered) >= 0.92 and found.wrongly_within <= 0.06
 
 
-@pytest.mark.parametrize("share", [0.5, 0.7, 0.9])
-@pytest.mark.parametrize("rows", [100, 500])
-def test_intervals_cover_the_truth_and_equal_variants_are_seldom_told_apart(rows, share):
-    covered, told_apart = simulate(rows, share, repeats=1, trials=500)
-    assert covered >= 0.92 and told_apart <= 0.06
-
-
-def test_that_holds_with_repeats_too():
-    """Resampling is slow, so the trials are pooled here. scripts/simulate_scores.py judges each case by itself."""
-    found = [simulate(rows, share, 3, trials) for rows, trials in ((100, 100), (500, 20)) for share in (0.5, 0.7, 0.9)]
-    covered, told_apart = np.average(found, axis=0, weights=[100] * 3 + [20] * 3)
-    assert covered >= 0.92 and told_apart <= 0.06
+@pytest.mark.parametrize(("rows", "repeats"), [(10, 3), (100, 1)])
+def test_equal_variants_are_seldom_told_apart(rows, repeats):
+    assert told_apart(0.7, rows, repeats, trials=300) <= 0.06

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from notebook_agent.views.titles import title_of
 _ROWS_SHOWN = 5
 _ROWS_A_PAGE = 25
 _MOST_ROWS_PAGED = 205  # They are saved in the notebook. A comparison of two variants has no such limit.
-_CELL_CHARS = 160
+_CELL_CHARS, _HEADER_CHARS = 160, 28
 
 
 class Section(NamedTuple):
@@ -213,7 +214,7 @@ def as_html(sections: Sequence[Section]) -> html.Markup:
     for section in sections:
         parts += [html.heading(section.title)] if section.title else []
         parts += [html.note(it, section.tone) if section.tone else html.tag("div", it) for it in section.sentences]
-        parts += [html.table(section.header, section.rows)] if section.rows else []
+        parts += [_table(section.header, section.rows)] if section.rows else []
         parts += _pages(section)
     return html.page(*parts)
 
@@ -222,4 +223,10 @@ def _pages(section: Section) -> Iterator[html.Markup]:
     """Yield the further rows as pages that open on a click, so that they need no kernel."""
     for start in range(0, len(section.more_rows), _ROWS_A_PAGE):
         page, before = section.more_rows[start : start + _ROWS_A_PAGE], len(section.rows) + start
-        yield html.fold([f"Rows {before + 1:,} to {before + len(page):,}"], html.table(section.header, page))
+        name = f"Rows {before + 1:,} to {before + len(page):,}" if page[1:] else "The last row"
+        yield html.fold([name], _table(section.header, page))
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> html.Markup:
+    """Return a table in which a variant's long name does not push the next column out of sight."""
+    return html.table([textwrap.fill(name, _HEADER_CHARS) for name in header], rows)

@@ -90,7 +90,7 @@ class Findings:
 
         Other rows may be easier or harder. A variant that has no score at all takes no row from the others.
         """
-        found = {}
+        found: dict[tuple[str, str], list[float]] = {}
         for metric in self.results.metrics:
             scores = {name: variant.scores(metric) for name, variant in self.results.variants.items()}
             rows = [row for row in self.examples if all(row in each for each in scores.values() if each)]

@@ -50,7 +50,9 @@ def check(context: Context, names: Sequence[str]) -> list[Checked]:
     return [checking.check(Suite.of(context), each) for each in checking.chosen(Suite.of(context), names)]
 
 
-def remeasure(context: Context, names: Sequence[str], live: bool, save: bool, concurrency: int) -> list[Checked]:
+def remeasure(
+    context: Context, names: Sequence[str], live: bool, save: bool, concurrency: int, accept_failures: bool
+) -> list[Checked]:
     if environment.is_forced_offline():
         environment.say(
             f"{environment.OFFLINE} is set, so the model is not asked, and the scorecards are only checked."
@@ -63,7 +65,9 @@ def remeasure(context: Context, names: Sequence[str], live: bool, save: bool, co
     for each in (chosen := checking.chosen(Suite.of(context), names)):
         try:
             found.append(
-                remeasuring.measure(context, each, concurrency, save) if live else remeasuring.accept(context, each)
+                remeasuring.measure(context, each, concurrency, save, accept_failures)
+                if live
+                else remeasuring.accept(context, each, accept_failures)
             )
         except Error as error:
             if isinstance(error, UsageError) and not live and len(chosen) == 1:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -15,9 +15,11 @@ from notebook_agent.evals.evaluator import Evaluator
 from notebook_agent.evals.findings import Findings, Pairing
 from notebook_agent.evals.planning import EvalPlan
 from notebook_agent.evals.table_runs import RunOptions
+from notebook_agent.evals.watching import FileWatch
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.suite.case_writing import baselines
+from notebook_agent.suite.save.saving import SaveOptions
 from notebook_agent.tables.mapper import refuse_bad_wait
 
 if TYPE_CHECKING:
@@ -33,14 +35,18 @@ class Evaluation(Shown):
 
     def __init__(self, context: Context, plan: EvalPlan, how: RunOptions | None) -> None:
         self._context, self._plan = context, plan
-        self._evaluator = how and Evaluator(context, plan.task, plan.candidates, plan.given, how)
-        if self._evaluator:
+        self._evaluator: Evaluator | None = None
+        if how:
+            self._watch = watch = FileWatch(context.workspace, plan.task, plan.candidates, how)
+            with watch.watching():
+                self._evaluator = Evaluator(context, watch.task, plan.candidates, plan.given, watch.how)
             self._measure(self._evaluator, 0, 0)
         else:
             self._findings = Findings(recalling.recall(context, plan.task, plan.candidates))
 
     def _measure(self, evaluator: Evaluator, seconds: float, every: float) -> None:
-        self._findings = Findings(evaluator.measure(seconds, every))
+        with self._watch.watching():
+            self._findings = Findings(self._watch.with_files(evaluator.measure(seconds, every)))
         if isinstance(fault := evaluator.fault, Error) and not isinstance(fault, UsageError):
             raise RunFailed(fault.cause, self, next_step=fault.next_step)
         if fault:
@@ -160,16 +166,20 @@ class Evaluation(Shown):
         variant: str | None = None,
         at_least: Mapping[str, float] | None = None,
         overwrite: bool = False,
+        *,
+        redact: Sequence[str] | None = None,
+        accept_failures: bool = False,
     ) -> list[str]:
         """Write one variant's definition, rows and scorecard to `evals/NAME`, where `eval` checks them with no key.
 
         Args:
             name: The name of the folder.
-            variant: Its name. It is needed only where there are several. It may differ from the project's definition
-                only
-                in its `vars`.
+            variant: Its name. It is needed only where there are several. It must be what the project itself sends.
             at_least: For each metric, the lowest score that passes. By default, those that are saved already stay.
             overwrite: Also replace an evaluation of something else, or rows that were edited in the file.
+            redact: Names of fields, such as `["email"]`. Their values become stable stand-ins in the rows and the
+                outputs. Those that were named in an earlier save stay redacted.
+            accept_failures: Replace the saved scorecard although a score has fallen.
 
         Returns:
             The paths of the files, from the project's root.
@@ -177,6 +187,7 @@ class Evaluation(Shown):
         Raises:
             UsageError: A row has no score yet, or the variant, a judge or a scorer is not the project's own.
             ProjectError: Something would be lost, and `overwrite` is not set.
+            CheckFailed: A score has fallen, or a redacted value would be left in a file.
 
         Example:
             >>> ev.save("triage", variant="plain", at_least={"accuracy": 0.85})
@@ -184,9 +195,9 @@ class Evaluation(Shown):
         results = self._findings.results
         name, variant = baselines.file_name(name, "scorecard"), results.variant(variant)
         saving.refuse_unfinished(results, variant)
-        candidate, may_lose = self._plan.candidates[variant], environment.boolean(overwrite, "overwrite")
+        candidate, options = self._plan.candidates[variant], SaveOptions.of(overwrite, redact, accept_failures)
         return saving.save(
-            self._context.workspace, name, self._plan.task, candidate, results.variants[variant], at_least, may_lose
+            self._context.workspace, name, self._plan.task, candidate, results.variants[variant], at_least, options
         )
 
     def _text(self) -> str:

@@ -112,6 +112,7 @@ class Skill(NamedTuple):
     model_name: ModelName | None = None
     check_names: tuple[str, ...] = ()
     retries: int = 0
+    vars: Data | None = None
 
 
 @dataclass(frozen=True, eq=False)

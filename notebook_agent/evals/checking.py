@@ -10,8 +10,9 @@ from notebook_agent import wherever
 from notebook_agent.base.values import Data, alike
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.definitions.project.code_reach import Sources
+from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.errors import CheckFailed, Error, ProjectError
-from notebook_agent.evals import folder, scorecard
+from notebook_agent.evals import folder, project_files, scorecard
 from notebook_agent.evals.fingerprint import Fingerprint
 from notebook_agent.evals.folder import EvalFolder, SavedDefinition
 from notebook_agent.evals.results import Measured, spelt
@@ -88,8 +89,9 @@ def fingerprint_now(suite: Suite, task: Task, definition: SavedDefinition) -> Fi
     return fingerprint_of(task, definition.candidate, workspace, sources)
 
 
-def changes(task: Task, now: Fingerprint, measured: Measured) -> list[str]:
+def changes(layout: Layout, task: Task, now: Fingerprint, measured: Measured) -> list[str]:
     found = now.changes_since(measured.fingerprint, {example.id: example.name for example in task.examples})
+    found += project_files.changed(layout.root, measured.fingerprint.files or {})
     more = [f"and {len(found) - _MOST_CHANGES} more changes"] if len(found) > _MOST_CHANGES else []
     return found[:_MOST_CHANGES] + more
 
@@ -110,12 +112,17 @@ def check(suite: Suite, target: EvalFolder) -> Checked:
         return Checked(target.name, [f"{error.place}: {error.cause}"], f"Restore it from git. Or m{measure[1:]}")
     if measured is None:
         return Checked(target.name, [f"there is no scorecard, {target.label(folder.SCORECARD)}"], measure)
-    if stale := changes(task, now, measured):
+    if stale := changes(target.layout, task, now, measured):
         checked.errors = [f"stale: {change}" for change in stale]
         checked.headline = f"It was scored on {measured.scored_on}, and things have changed since."
         checked.next_step = (
             f"To compare with the scorecard: {command(target.name, '--live')}. Add --save to accept the result."
         )
+        if definition.has_vars and any("vars" in change for change in stale):
+            checked.errors.append(
+                f'it was measured with the "vars" in {target.label(folder.DEFINITION)}, which the project does not '
+                "send. Move them into the skill or the step, and the scorecard counts again."
+            )
         return checked
     checked.take_scores(measured, task, definition)
     if checked.errors:

@@ -37,6 +37,8 @@ class Part(NamedTuple):
 class Fingerprint(NamedTuple):
     parts: tuple[Part, ...]
     rows: dict[str, str]  # The digest of each row, by its id.
+    files: Mapping[str, str] | None = {}  # The hash of each file that the run read. None if other processes ran it.
+    originals: Mapping[str, str] = {}  # The digest that each row had before it was redacted.
 
     def changes_since(self, old: Fingerprint, row_names: Mapping[str, str]) -> list[str]:
         return [*changed_parts(old.parts, self.parts), *_changed_rows(old.rows, self.rows, row_names)]

@@ -25,7 +25,7 @@ from notebook_agent.suite.replay.suite import Suite
 
 FOLDER, DEFINITION, ROWS, SCORECARD = "evals", "eval.json", "rows.jsonl", "scorecard.json"
 GOLDEN_TRACES = "golden traces"
-_KEYS = ("format", "evaluates", "vars", "rows", "key", "truth", "field", "repeats", "scorers", "at_least")
+_KEYS = ("format", "evaluates", "vars", "rows", "key", "truth", "field", "repeats", "scorers", "redact", "at_least")
 
 
 class FunctionName(NamedTuple):
@@ -42,6 +42,8 @@ class SavedDefinition:
     repeats: int
     scorers: dict[str, FunctionName | Subject]
     at_least: dict[str, float] = field(default_factory=dict)
+    redact: tuple[str, ...] = ()
+    has_vars: bool = False  # Format 1 kept a variant's vars. The project does not send them, so nothing measures them.
 
     def as_data(self) -> Data:
         def of_scorer(scorer: FunctionName | Subject) -> Data:
@@ -53,13 +55,13 @@ class SavedDefinition:
         values = {
             "format": scorecard.FORMAT,
             "evaluates": subject.name,
-            "vars": subject.vars,
             "rows": GOLDEN_TRACES if self.has_traces else ROWS,
             "key": self.key[0] if len(self.key) == 1 else list(self.key),
             "truth": self.truth,
             "field": self.candidate.field,
             "repeats": self.repeats if self.repeats > 1 else None,
             "scorers": {name: of_scorer(scorer) for name, scorer in self.scorers.items()},
+            "redact": list(self.redact),
         }
         return {key: value for key, value in values.items() if value} | {"at_least": self.at_least}
 
@@ -103,13 +105,15 @@ class EvalFolder:
             raise top.fault("rows", f'"rows" must be "{ROWS}" or "{GOLDEN_TRACES}", but is {brief(rows, 60)}.')
         listed = top.section("scorers")
         return SavedDefinition(
-            candidate=Contender(_subject(top, "evaluates"), top.text("field")),
+            candidate=Contender(Subject(top.needed("evaluates")), top.text("field")),
             has_traces=rows == GOLDEN_TRACES,
             key=top.texts("key"),
             truth=top.text("truth"),
             repeats=top.number("repeats", 1, 1),
             scorers={name: _scorer(listed.section(name, f'scorer "{name}"')) for name in listed.given},
             at_least=dict(top.section("at_least").given),
+            redact=top.texts("redact"),
+            has_vars=bool(top.section("vars").given),
         )
 
     def task(self, definition: SavedDefinition, suite: Suite) -> Task:

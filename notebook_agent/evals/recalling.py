@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.errors import CheckFailed, ProjectError
@@ -20,19 +21,30 @@ def recall(context: Context, task: Task, candidates: Mapping[str, Contender]) ->
     for name in folder.names(layout):
         try:
             if card := EvalFolder(layout, name).scorecard():
-                cards[name] = card
+                cards[name] = _before_redaction(card, task)
         except ProjectError as error:
             broken.append(f"{error.place}: {error.cause}")
     sources, found, origins = Sources(context.workspace), {}, []
     for variant, candidate in candidates.items():
         now = fingerprint_of(task, candidate, context.workspace, sources)
-        changes = {name: checking.changes(task, now, card) for name, card in cards.items()}
+        changes = {name: checking.changes(layout, task, now, card) for name, card in cards.items()}
         if (name := next((name for name in cards if not changes[name]), "")) == "":
             raise _none_fits(context, variant, candidate, changes, broken)
         found[variant] = cards[name]
         origins.append(f"{folder.FOLDER}/{name}")
     note = f"No model was asked. These are the scores saved in {', '.join(dict.fromkeys(origins))}."
     return Results(task.examples, task.metrics, found, (note,))
+
+
+def _before_redaction(card: Measured, task: Task) -> Measured:
+    """Return a redacted scorecard under the ids of the task's rows, if it was measured on those very rows."""
+    saved = sorted((original, row) for row, original in card.fingerprint.originals.items())
+    given = sorted((example.digest, example.id) for example in task.examples)
+    if [digest for digest, _ in saved] != [digest for digest, _ in given]:
+        return card
+    attempts = {own: card.attempts[row] for (_, row), (_, own) in zip(saved, given, strict=True)}
+    fingerprint = card.fingerprint._replace(rows={row: digest for digest, row in given}, originals={})
+    return replace(card, fingerprint=fingerprint, attempts={it.id: attempts[it.id] for it in task.examples})
 
 
 def _none_fits(

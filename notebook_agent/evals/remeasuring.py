@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from notebook_agent.base import files, limits
 from notebook_agent.base.wording import as_sentence, count
 from notebook_agent.errors import Error, UsageError
-from notebook_agent.evals import answers, checking, display, saving, scorecard
+from notebook_agent.evals import answers, checking, display, falls, redacting, saving, scorecard
 from notebook_agent.evals.checking import Checked, command
 from notebook_agent.evals.evaluator import Evaluator
-from notebook_agent.evals.findings import Findings
+from notebook_agent.evals.falls import BEFORE, NOW
 from notebook_agent.evals.folder import EvalFolder
-from notebook_agent.evals.results import Attempt, Measured, Results
-from notebook_agent.evals.statistics import SIGNIFICANT
+from notebook_agent.evals.results import Measured
 from notebook_agent.evals.table_runs import RunOptions, as_table
 from notebook_agent.evals.task import Task
+from notebook_agent.evals.watching import FileWatch
 from notebook_agent.runtime.context import Context
 from notebook_agent.store.location import FOLDER
 from notebook_agent.suite.case_writing import baselines
 from notebook_agent.suite.replay.suite import Suite
-
-_BEFORE, _NOW = "scorecard", "now"
 
 
 def _unaccepted(target: EvalFolder) -> Path:
@@ -29,7 +28,7 @@ def _unaccepted(target: EvalFolder) -> Path:
     return target.layout.root / FOLDER / "scorecards" / f"{target.name}.json"
 
 
-def measure(context: Context, target: EvalFolder, concurrency: int, accepts: bool) -> Checked:
+def measure(context: Context, target: EvalFolder, concurrency: int, saves: bool, accept_failures: bool) -> Checked:
     task = target.task(definition := target.definition(), Suite.of(context))
     before, candidate = checking.last_scorecard(target), definition.candidate
     if task.truth:
@@ -37,28 +36,43 @@ def measure(context: Context, target: EvalFolder, concurrency: int, accepts: boo
         answers.field_of(candidate.subject.linked(context.workspace), candidate.field, task.truth, labels)
     _unaccepted(target).unlink(missing_ok=True)
     table = as_table([example.data for example in task.examples])
-    evaluator = Evaluator(context, task, {_NOW: candidate}, table, RunOptions(concurrency, fresh=True))
-    results = evaluator.measure()
+    watch = FileWatch(context.workspace, task, {NOW: candidate}, RunOptions(concurrency, fresh=True))
+    with watch.watching():
+        evaluator = Evaluator(context, watch.task, {NOW: candidate}, table, watch.how)
+        results = watch.with_files(evaluator.measure())
     if evaluator.fault:
         raise evaluator.fault
     if evaluator.stopped:
         raise Error(f"it stopped early, so it has no score: {as_sentence(evaluator.stopped)}")
-    saving.refuse_unfinished(results, _NOW)
-    measured, checked = results.variants[_NOW], Checked(target.name)
+    saving.refuse_unfinished(results, NOW)
+    measured, checked = redacting.outputs_redacted(results.variants[NOW], definition.redact), Checked(target.name)
+    if before:
+        same = falls.same_rows(before, measured)
+        originals = {row: digest for row, digest in before.fingerprint.originals.items() if row in same}
+        measured = replace(measured, fingerprint=measured.fingerprint._replace(originals=originals))
     files.write_atomically(_unaccepted(target), scorecard.as_text(measured, task.metrics), target.name)
     checked.take_scores(measured, task, definition)
-    declines = _compare(checked, task, before, results) if before else []
-    if accepts:
+    fallen = list(falls.of(task, before, measured, definition.at_least)) if before else []
+    if before:
+        checked.details += [
+            f"changed: {it}" for it in checking.changes(target.layout, task, measured.fingerprint, before)
+        ]
+        _compare(checked, task, before, measured, has_fallen=bool(fallen))
+        checked.details += results.notes
+    if saves and (accept_failures or not fallen):
         _write(target, measured, checked)
     else:
-        checked.errors += declines
-        checked.next_step = (
-            f"Nothing was saved. To accept this result, with no new call: {command(target.name, '--save')}"
-        )
+        _leave_unsaved(checked, fallen)
     return checked
 
 
-def accept(context: Context, target: EvalFolder) -> Checked:
+def _leave_unsaved(checked: Checked, fallen: list[str]) -> None:
+    checked.errors += fallen
+    accept = command(checked.name, "--save --accept-failures" if fallen else "--save")
+    checked.next_step = f"Nothing was saved. To accept this result, with no new call: {accept}"
+
+
+def accept(context: Context, target: EvalFolder, accept_failures: bool) -> Checked:
     task = target.task(definition := target.definition(), Suite.of(context))
     path, again = _unaccepted(target), f"Measure it with: {command(target.name, '--live --save')}"
     if not path.exists():
@@ -68,11 +82,15 @@ def accept(context: Context, target: EvalFolder) -> Checked:
     measured = scorecard.parse(
         files.decode(files.read_bytes(path, path.name, limits.CASES_BYTES), path.name), path.name
     )
-    if stale := checking.changes(task, checking.fingerprint_now(Suite.of(context), task, definition), measured):
+    now = checking.fingerprint_now(Suite.of(context), task, definition)
+    if stale := checking.changes(target.layout, task, now, measured):
         raise UsageError(f"nothing was saved, because since --live {'; '.join(stale)}.", next_step=again)
-    checking.last_scorecard(target)  # It refuses a newer format.
-    (checked := Checked(target.name)).take_scores(measured, task, definition)
-    _write(target, measured, checked)
+    before, checked = checking.last_scorecard(target), Checked(target.name)
+    checked.take_scores(measured, task, definition)
+    if before and not accept_failures and (fallen := list(falls.of(task, before, measured, definition.at_least))):
+        _leave_unsaved(checked, fallen)
+    else:
+        _write(target, measured, checked)
     return checked
 
 
@@ -86,29 +104,23 @@ def _write(target: EvalFolder, measured: Measured, checked: Checked) -> None:
         saving.warn_unless_ci_passes(target)
 
 
-def _compare(checked: Checked, task: Task, before: Measured, now: Results) -> list[str]:
-    """Adds the comparison to the verdict. Returns an error for each metric that fell by more than chance."""
-    measured = now.variants[_NOW]
-    checked.details += [f"changed: {change}" for change in checking.changes(task, measured.fingerprint, before)]
-    # A row whose input or label has changed is another question, and is not compared.
-    alike = {row for row, digest in measured.fingerprint.rows.items() if before.fingerprint.rows.get(row) == digest}
-    attempts = {row: before.attempts[row] if row in alike else (Attempt("not run"),) for row in measured.attempts}
-    earlier = Measured(before.fingerprint, attempts, before.answered_by, before.scored_on)
-    findings, declines = Findings(Results(task.examples, task.metrics, {_BEFORE: earlier, _NOW: measured})), []
+def _compare(checked: Checked, task: Task, before: Measured, now: Measured, has_fallen: bool) -> None:
+    """Add the comparison with the scorecard, row by row, to the verdict."""
+    findings = falls.compared(task, before, now)
     for metric in task.metrics:
-        pairing = findings.pairing(_BEFORE, _NOW, metric)
-        checked.details.append(pairing.sentence(p := findings.corrected_p(pairing)))
+        pairing = findings.pairing(BEFORE, NOW, metric)
+        checked.details.append(pairing.sentence(findings.corrected_p(pairing)))
         if pairing.worse:
             section = display.rows_that_got_worse(findings, pairing)._replace(title="")
             checked.details += [line.removeprefix("  ") for line in display.as_text_lines([section]).splitlines()]
-        if p < SIGNIFICANT and pairing.difference.mean < 0:
-            declines.append(f"{metric} is lower than on the scorecard, by more than chance")
-        elif pairing.difference.mean < 0:
+        if not has_fallen and now.mean(metric) < before.mean(metric):
             checked.cautions.append(f"{metric} is lower than on the scorecard. More rows would tell if that is chance.")
-    if task.traces and (changed := len(measured.fingerprint.rows) - len(alike)):
+    changed = len(now.attempts) - len(falls.same_rows(before, now))
+    if changed and not task.traces:
+        checked.cautions.append(f"Not compared one by one, as new or changed: {count(changed, 'row')}.")
+    elif changed:
         checked.cautions.append(
             f"Not compared, as new or changed: {count(changed, 'trace')}. One that was recorded with this prompt holds "
             "the agent's own calls, so it cannot show that they got worse."
         )
-    checked.details += filter(None, [findings.correction(), *now.notes])
-    return declines
+    checked.details += filter(None, [findings.correction()])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +12,8 @@ from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.code.modules import file_of_module
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.definitions.project.workspace import Workspace
-from notebook_agent.errors import Error, ProjectError, UsageError
-from notebook_agent.evals import checking, examples, folder, scorecard, scorers
+from notebook_agent.errors import CheckFailed, Error, ProjectError, UsageError
+from notebook_agent.evals import checking, examples, falls, folder, project_files, redacting, scorecard, scorers
 from notebook_agent.evals.fingerprint import changed_parts
 from notebook_agent.evals.folder import EvalFolder, FunctionName, SavedDefinition
 from notebook_agent.evals.results import Measured, Results
@@ -23,8 +22,7 @@ from notebook_agent.runtime import environment
 from notebook_agent.suite.case_writing import baselines
 from notebook_agent.suite.case_writing.baselines import WantedFile
 from notebook_agent.suite.replay.suite import Suite
-
-_FEWEST_ROWS_TO_TELL = 6  # If five rows all get worse, p is still 0.06.
+from notebook_agent.suite.save.saving import SaveOptions
 
 
 def refuse_unfinished(results: Results, variant: str) -> None:
@@ -46,19 +44,37 @@ def save(
     candidate: Contender,
     measured: Measured,
     at_least: Any,
-    overwrite: bool,
+    options: SaveOptions,
 ) -> list[str]:
     target, definition = EvalFolder(workspace.layout, name), _definition(task, candidate, workspace)
+    if measured.fingerprint.files is None:
+        raise UsageError(
+            "nothing was saved, because an executor ran its functions, so the files that they read are unknown.",
+            next_step="Evaluate again without executor, which reuses the replies, and save that.",
+        )
+    if changed := next(project_files.changed(workspace.layout.root, measured.fingerprint.files), None):
+        raise UsageError(f"nothing was saved, because {changed}.", next_step="Evaluate again, and save that.")
     as_saved = replace(task, scorers=_scorers(definition, workspace))
     if changes := _differences(measured, as_saved, definition.candidate, workspace):
         raise UsageError(
             f"nothing was saved, because a scorecard is of the project's own definition, and here {changes}.",
-            next_step="Put the change into the project, and save again. If it has changed since, evaluate again.",
+            next_step="Put the change into the project, and save again. A skill or a step takes `vars:`. "
+            "If the project has changed since, evaluate again.",
         )
-    earlier = _earlier(target, definition, task, overwrite)
+    earlier = _earlier(target, definition, task, options.overwrite)
     if at_least is None:
-        at_least = {metric: least for metric, least in earlier.items() if metric in task.metrics}
-    definition = replace(definition, at_least=_floors(at_least, task, measured))
+        at_least = {name: least for name, least in earlier.at_least.items() if name in task.metrics} if earlier else {}
+    redacting.refuse_unknown(task, measured, options.redact)
+    redact = tuple(sorted({*options.redact, *(earlier.redact if earlier and not task.traces else ())}))
+    definition = replace(definition, at_least=_floors(at_least, task, measured), redact=redact)
+    task, measured = redacting.redacted(task, measured, redact)
+    is_same_subject = earlier and earlier.candidate.subject == definition.candidate.subject
+    if is_same_subject and not options.accept_failures and (before := checking.last_scorecard(target)):
+        if fallen := list(falls.of(task, before, measured, definition.at_least)):
+            raise CheckFailed(
+                f"nothing was saved, because {'; '.join(fallen)}.",
+                next_step="Improve it, or add accept_failures=True to accept the lower score.",
+            )
     wanted = [baselines.as_json(target.path(folder.DEFINITION), definition.as_data())]
     if not task.traces:
         text, referred = folder.rows_as_text(task), files_in(folder.rows_as_data(task))
@@ -66,13 +82,6 @@ def save(
     wanted.append(wanted_scorecard(target, measured, task.metrics))
     paths = baselines.write_all(target.layout, wanted, overwrite=True, quiet=True)
     warn_unless_ci_passes(target)
-    for metric in task.metrics:
-        rows = len(measured.scores(metric))
-        if metric not in definition.at_least and measured.is_share(metric) and rows < _FEWEST_ROWS_TO_TELL:
-            environment.say(
-                f"With {count(rows, 'row')}, any fall in {metric} could be chance, so `eval` would never fail on it. "
-                "Add rows, or save with at_least."
-            )
     return paths
 
 
@@ -102,14 +111,11 @@ def warn_unless_ci_passes(target: EvalFolder) -> None:
 
 
 def _definition(task: Task, candidate: Contender, workspace: Workspace) -> SavedDefinition:
-    def kept(subject: Subject) -> Subject:
-        return Subject.with_vars(subject.name, subject.vars)
-
     named = {
-        name: kept(scorer) if isinstance(scorer, Subject) else _in_a_module(scorer, workspace)
-        for name, scorer in task.scorers.items()
+        name: Subject.with_vars(it.name, it.vars) if isinstance(it, Subject) else _in_a_module(it, workspace)
+        for name, it in task.scorers.items()
     }
-    candidate = candidate._replace(subject=kept(candidate.subject))
+    candidate = candidate._replace(subject=Subject(candidate.subject.name))
     return SavedDefinition(candidate, bool(task.traces), task.key, task.truth, task.repeats, named)
 
 
@@ -140,14 +146,14 @@ def _in_a_module(scorer: Function, workspace: Workspace) -> FunctionName:
     )
 
 
-def _earlier(target: EvalFolder, definition: SavedDefinition, task: Task, overwrite: bool) -> Mapping[str, float]:
-    """The floors that are saved under this name. Raises if saving would lose what somebody put there."""
+def _earlier(target: EvalFolder, definition: SavedDefinition, task: Task, overwrite: bool) -> SavedDefinition | None:
+    """Return the definition that is saved under this name. Raises if saving would lose what somebody put there."""
     if other := next((name for name in folder.names(target.layout) if name.casefold() == target.name.casefold()), None):
         if other != target.name:
             raise UsageError(f'"{other}" is saved already, and differs only by case.', next_step="Use that name.")
     measured = checking.last_scorecard(target)
     if not target.path(folder.DEFINITION).exists():
-        return {}
+        return None
     try:
         before = target.definition()
         why = _would_lose(target, before, definition, task, measured)
@@ -155,12 +161,12 @@ def _earlier(target: EvalFolder, definition: SavedDefinition, task: Task, overwr
         raise
     except Error as error:
         if overwrite:
-            return {}
+            return None
         why = f"what is there cannot be read ({error.cause.rstrip('.')})"
     if why and not overwrite:
         cause = f"nothing was saved to {target.label('')}, because {why}."
         raise ProjectError(cause, next_step="Choose another name, or add overwrite=True.")
-    return before.at_least
+    return before
 
 
 def _would_lose(

@@ -10,8 +10,8 @@ from notebook_agent.errors import Place, ProjectError
 from notebook_agent.evals.fingerprint import Fingerprint, Part
 from notebook_agent.evals.results import Attempt, CallMade, Measured
 
-FORMAT = 1
-_ONE_TO_A_LINE = ("made_of", "rows")
+FORMAT = 2
+_ONE_TO_A_LINE = ("made_of", "files", "rows")
 
 
 class NewerFormat(ProjectError):
@@ -19,22 +19,25 @@ class NewerFormat(ProjectError):
 
 
 def as_text(measured: Measured, metrics: tuple[str, ...]) -> str:
+    originals = measured.fingerprint.originals
     body: Data = {
         "format": FORMAT,
         "scored_on": measured.scored_on,
         "answered_by": list(measured.answered_by),
         "scores": {metric: round(measured.mean(metric), 6) for metric in metrics},  # For the reader.
         "made_of": [list(part) for part in measured.fingerprint.parts],
+        "files": [list(file) for file in (measured.fingerprint.files or {}).items()],
         "rows": [
             {"id": row, "digest": measured.fingerprint.rows[row], "attempts": list(map(_attempt_data, tries))}
+            | ({"original": originals[row]} if row in originals else {})
             for row, tries in measured.attempts.items()
         ],
     }
 
     def spelt(key: str, value: Any) -> str:
-        return (
-            "[\n" + ",\n".join(f"    {dumps(it)}" for it in value) + "\n  ]" if key in _ONE_TO_A_LINE else dumps(value)
-        )
+        if key in _ONE_TO_A_LINE and value:
+            return "[\n" + ",\n".join(f"    {dumps(it)}" for it in value) + "\n  ]"
+        return dumps(value)
 
     lines = [f'  "{key}": {spelt(key, value)}' for key, value in (body | {"seal": _seal(body)}).items()]
     return "{\n" + ",\n".join(lines) + "\n}\n"
@@ -78,8 +81,10 @@ def parse(text: str, label: str) -> Measured:
     if given.pop("seal") != _seal(given):
         raise ProjectError("it has been edited since it was written, so its scores do not count.", place=Place(label))
     parts, rows = tuple(Part(*part) for part in given["made_of"]), given["rows"]
+    digests = {row["id"]: row["digest"] for row in rows}
+    originals = {row["id"]: row["original"] for row in rows if "original" in row}
     return Measured(
-        fingerprint=Fingerprint(parts, {row["id"]: row["digest"] for row in rows}),
+        fingerprint=Fingerprint(parts, digests, dict(given.get("files", ())), originals),
         attempts={row["id"]: tuple(map(_attempt, row["attempts"])) for row in rows},
         answered_by=tuple(given["answered_by"]),
         scored_on=given["scored_on"],

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -27,6 +27,7 @@ class RunOptions(NamedTuple):
     deferred: bool = False
     fresh: bool = False
     executor: Any = None
+    journals: Mapping[str, str] = {}  # By subject, what sets these runs apart from those that read other files.
 
 
 def as_table(records: Sequence[Data]) -> pd.DataFrame:
@@ -57,8 +58,8 @@ def trial_name(context: Context, subject: Subject) -> str:
     return digest([[part.digest for part in parts], models_of(context, subject)])
 
 
-def as_trial(context: Context, subject: Subject, repeat: int = 0) -> Variant:
-    return (*subject.variant, Change(trial=trial_name(context, subject), repeat=repeat))
+def as_trial(context: Context, subject: Subject, repeat: int = 0, journal: str = "") -> Variant:
+    return (*subject.variant, Change(trial=trial_name(context, subject) + journal, repeat=repeat))
 
 
 class TableRuns:
@@ -74,7 +75,7 @@ class TableRuns:
         how: RunOptions,
         title: str,
     ) -> None:
-        name, variant = subject.name, as_trial(context, subject, repeat)
+        name, variant = subject.name, as_trial(context, subject, repeat, how.journals.get(subject.name, ""))
         if isinstance(subject.linked(context.workspace), Agent):
             name, variant = f"{name}.agent", (*variant[:-1], Change(prompt="{{message}}"), variant[-1])
         self._how, self._has_begun = how, False

@@ -7,12 +7,13 @@ from xml.etree import ElementTree
 
 import pandas as pd
 import pytest
-from support.model_server import fails
-from support.sorting import messages
+from support.model_server import fails, prompt_of, says
+from support.sorting import SKILL, messages
 
 import notebook_agent as na
 
 CARD, ROWS, DEFINITION = (f"evals/sort/{name}" for name in ("scorecard.json", "rows.jsonl", "eval.json"))
+SHOTS = "vars: {shots: [an example]}\n"
 
 
 @pytest.fixture
@@ -71,9 +72,7 @@ def test_what_no_model_is_sent_leaves_it_green(scored):
         ("skills/sort.yaml", "\n  ", "\n      "),
         ("skills/sort.yaml", "{{text}}", "{{! the customer's }}{{ text }}"),
         ("config.yaml", "cost_per_1k_input: 1,", "cost_per_1k_input: 3,"),
-        ("actions.py", "wrote(id)", "wrote([id])"),
-        ("actions.py", "def tidy(text):", 'def tidy(text):  # A comment.\n    """A docstring."""'),
-        ("helpers.py", "def squeeze", "def unused():\n    pass\n\n\ndef squeeze"),
+        ("actions.py", "def tidy(text):", "def tidy(text):  # A comment."),
     ]:
         scored.folder.edit(file, old, new)
         assert keyless(scored).code == 0, new
@@ -95,8 +94,8 @@ BROKEN = {
     "summary": (CARD, '"accuracy": 0.75', '"accuracy": 0.95', "has been edited"),
     "cut off": (CARD, '"seal"', "", "not valid JSON"),
     "merge": (CARD, '  "scores"', '<<<<<<< ours\n  "scores"', "merge conflict"),
-    "newer": (CARD, '"format": 1', '"format": 2', "from a newer notebook_agent"),
-    "newer definition": (DEFINITION, '"format": 1', '"format": 2', "from a newer notebook_agent"),
+    "newer": (CARD, '"format": 2', '"format": 3', "from a newer notebook_agent"),
+    "newer definition": (DEFINITION, '"format": 2', '"format": 3', "from a newer notebook_agent"),
     "floor": (DEFINITION, "0.75", "0.76", "accuracy is 0.75, which is below at_least 0.76"),
     "misspelt floor": (DEFINITION, '"accuracy"', '"acuracy"', 'Did you mean "accuracy"'),
     "misspelt key": (DEFINITION, "at_least", "atleast", 'Did you mean "at_least"'),
@@ -136,7 +135,8 @@ def test_live_compares_row_by_row_and_save_accepts_that_very_result(scored):
     ran = scored.folder.cli("eval --live")
     assert ran.code == 1 and "worse in 18" in ran.output and f"{ROWS}:2" in ran.output
     assert scored.folder.read(CARD) == before and keyless(scored).code == 1
-    assert keyless(scored, "eval --save").code == keyless(scored).code == 0
+    assert keyless(scored, "eval --save").code == 1 and scored.folder.read(CARD) == before
+    assert keyless(scored, "eval --save --accept-failures").code == keyless(scored).code == 0
     assert scored.folder.json(CARD)["scores"]["accuracy"] == 0
 
 
@@ -148,8 +148,8 @@ def test_live_asks_afresh_and_save_refuses_a_result_that_has_gone_stale(scored):
 
 
 def test_live_save_mends_a_broken_scorecard_but_leaves_a_newer_one(scored):
-    scored.folder.write(CARD, '{"format": 2}')
-    assert keyless(scored, "eval --live --save").code == 1 and scored.folder.json(CARD) == {"format": 2}
+    scored.folder.write(CARD, '{"format": 3}')
+    assert keyless(scored, "eval --live --save").code == 1 and scored.folder.json(CARD) == {"format": 3}
     scored.folder.write(CARD, "{")
     assert scored.folder.cli("eval --live --save").code == keyless(scored).code == 0
 
@@ -167,7 +167,8 @@ def test_json_junit_and_pytest_report_it_without_scipy(scored):
 
 
 def test_offline_it_answers_from_a_scorecard_with_the_same_digest_or_fails(sorting, monkeypatch):
-    variants = {"plain": sorting.skill, "guided": sorting.guided}
+    sorting.folder.write("skills/guided.yaml", SKILL.replace("name: sort", "name: guided") + SHOTS)
+    variants = {"plain": sorting.skill, "guided": sorting.project.skill("guided")}
     live = sorting.evaluate(variants)
     live.save("plain", "plain"), live.save("guided", "guided")
     monkeypatch.setenv("NOTEBOOK_AGENT_OFFLINE", "1")
@@ -188,15 +189,33 @@ def test_offline_it_answers_from_a_scorecard_with_the_same_digest_or_fails(sorti
     assert sorting.calls == 24
 
 
-def test_save_keeps_vars_and_refuses_any_other_change_until_it_is_in_the_project(sorting):
+def test_save_refuses_any_change_until_it_is_in_the_project(sorting):
     ev = sorting.evaluate({"guided": sorting.guided, "other": sorting.skill.using(system="Other.")})
-    ev.save("sort", "guided")
-    assert sorting.folder.json(DEFINITION)["vars"] == {"sort": {"shots": ["an example"]}}
+    with pytest.raises(na.UsageError, match='step "sort" has gained its vars'):
+        ev.save("guided", "guided")
     with pytest.raises(na.UsageError, match='the system prompt of step "sort" changed'):
-        ev.save("sort", "other")
-    sorting.folder.edit("skills/sort.yaml", "You sort messages.", "Other.")
-    ev.save("sort", "other")
-    assert sorting.project.check_evals().ok
+        ev.save("other", "other")
+    assert not (sorting.folder.path / "evals").exists()
+    sorting.folder.write("skills/sort.yaml", SKILL + SHOTS)
+    ev.save("sort", "guided")
+    assert sorting.project.check_evals().results[0]["scores"] == {"accuracy": 1}
+
+
+def test_vars_that_only_an_old_scorecard_kept_are_red_until_the_project_has_them(sorting):
+    sorting.folder.write("skills/sort.yaml", SKILL + SHOTS)
+    sorting.evaluate().save("sort")
+    sorting.folder.edit(DEFINITION, '"format": 2', '"format": 1, "vars": {"sort": {"shots": ["an example"]}}')
+    assert sorting.folder.cli("eval").code == 0
+    sorting.folder.write("skills/sort.yaml", SKILL)
+    assert (ran := sorting.folder.cli("eval")).code == 1 and "Move them into the skill" in ran.output
+
+
+def test_a_skills_vars_are_sent_and_a_steps_own_win(sorting):
+    sorting.folder.write("skills/sort.yaml", SKILL + SHOTS)
+    sorting.folder.edit("config.yaml", "skill: sort}", "skill: sort, vars: {shots: [its own]}}")
+    for subject, sent in [(sorting.skill, "like an example"), (sorting.project.pipeline("inbox"), "like its own")]:
+        subject.run({"id": "m1", "text": "message 1"}, live=True)
+        assert sent in str(sorting.server.requests[-1])
 
 
 def test_save_says_what_ci_could_not_find(sorting, capsys):
@@ -296,8 +315,9 @@ def test_a_constant_that_was_set_at_run_time_does_not_pass_for_the_one_in_the_fi
 
 
 def test_the_type_of_a_var_counts(sorting):
-    sorting.evaluate(sorting.skill.using(vars={"shots": False})).save("sort")
-    sorting.folder.edit(DEFINITION, "false", '"false"')
+    sorting.folder.write("skills/sort.yaml", SKILL + "vars: {shots: false}")
+    sorting.evaluate().save("sort")
+    sorting.folder.edit("skills/sort.yaml", "false", '"false"')
     assert "the vars of" in sorting.folder.cli("eval").output
 
 
@@ -313,12 +333,44 @@ def test_a_result_in_which_every_row_failed_replaces_no_scorecard(sorting):
     assert sorting.folder.cli("eval --live --save").code == 1 and sorting.folder.read(CARD) == before
 
 
-def test_it_says_how_few_rows_have_a_label_and_that_so_few_can_never_fail(sorting, capsys):
+def test_it_says_how_few_rows_have_a_label(sorting):
     table = messages(12)
     table.loc[4:, "label"] = None
-    ev = na.evaluate(sorting.project.skill("sort"), table, truth="label", field="topic", live=True)
-    ev.save("few")
-    assert "With 4 rows, any fall in accuracy could be chance" in capsys.readouterr().err
+    sorting.evaluate(rows=table).save("few")
     assert "from 4 scored, on 12 rows" in sorting.folder.cli("eval").output
-    ev.save("few", at_least={"accuracy": 0.1})
-    assert "could be chance" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("rows", "at_least", "column"),
+    [(3, None, ""), (12, None, '"source": "mail", '), (12, {"accuracy": 0}, '"source": "mail", ')],
+    ids=["three rows", "a new column", "a new column and a low floor"],
+)
+def test_a_fall_is_red_and_is_saved_only_when_accepted(sorting, rows, at_least, column):
+    sorting.evaluate(rows=rows).save("sort", at_least=at_least)
+    before = sorting.folder.read(CARD)
+    sorting.folder.write(ROWS, sorting.folder.read(ROWS).replace('"text"', column + '"text"'))
+    sorting.folder.edit("skills/sort.yaml", "Sort this", "Guess at this")
+    for line in ("eval --live", "eval --live --save"):
+        assert (ran := sorting.folder.cli(line)).code == 1 and "eval sort --save --accept-failures" in ran.output
+    ev = sorting.evaluate(rows=rows)
+    with pytest.raises(na.CheckFailed, match="accept_failures=True"):
+        ev.save("sort", overwrite=True)
+    assert sorting.folder.read(CARD) == before and sorting.folder.cli("eval --accept-failures").code == 2
+    ev.save("sort", overwrite=True, accept_failures=True)
+    assert sorting.project.check_evals().results[0]["scores"] == {"accuracy": 0}
+
+
+@pytest.mark.parametrize("key", ["email", None])
+def test_redacted_values_are_in_no_file_and_the_scorecard_still_counts(sorting, monkeypatch, key):
+    table = messages(4).assign(email=[f"person{n}@shop.example" for n in range(4)])
+    table["text"] += " from " + table["email"]
+    sorting.server.otherwise = lambda asked: says({"topic": "billing", "why": prompt_of(asked)})
+    ev = sorting.evaluate(rows=table, key=key)
+    with pytest.raises(na.UsageError, match='Did you mean "email"'):
+        ev.save("sort", redact=["emial"])
+    for save in (lambda: ev.save("sort", redact=["email"]), lambda: ev.save("sort")):
+        save()
+        assert "person" not in sorting.folder.read(ROWS) + sorting.folder.read(CARD)
+    assert sorting.folder.cli("eval").code == sorting.folder.cli("eval --live --save").code == 0
+    monkeypatch.setenv("NOTEBOOK_AGENT_OFFLINE", "1")
+    assert sorting.evaluate(rows=table, key=key).frame["accuracy"].tolist() == ev.frame["accuracy"].tolist()

@@ -88,6 +88,7 @@ CLASSES = {
         "output_schema": Key(OUTPUT, words.map(lambda word: scored(description=word))),
         "check": Key(st.just("polite")),
         "retries": Key(numbers),
+        "vars": EVERY_STEP["vars"],
     },
     "agent": {
         "description": PROSE,

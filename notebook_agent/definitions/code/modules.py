@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import ast
 import importlib
 import importlib.util
 import os
 import sys
 import threading
+from collections import Counter
+from contextlib import suppress
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from notebook_agent.base import files, limits
 from notebook_agent.base.snapshot import Snapshot
@@ -20,6 +24,7 @@ from notebook_agent.definitions.code.user_code import describe, locate
 from notebook_agent.errors import Place, ProjectError
 
 _LOCK = threading.RLock()
+_AS_IMPORTED: WeakKeyDictionary[ModuleType, dict[str, Any]] = WeakKeyDictionary()  # Each module's globals.
 
 
 class _FromSource(SourceFileLoader):
@@ -32,6 +37,39 @@ class _FromSource(SourceFileLoader):
         # Python reads UTF-8 and coding comments itself, but not the UTF-16 that Notepad can save.
         source = files.decode(raw, os.path.basename(self.path)) if b"\0" in raw else raw
         return compile(source, self.path, "exec", dont_inherit=True)
+
+    def exec_module(self, module: ModuleType) -> None:
+        super().exec_module(module)
+        _AS_IMPORTED[module] = dict(vars(module))
+
+
+def set_from_outside(module: ModuleType) -> dict[str, Any]:
+    """Return the globals that other code has given a module of the project, as in `actions.LIMIT = 5`."""
+    if module not in _AS_IMPORTED:
+        return {}
+    before, tree = _AS_IMPORTED[module], ast.Module([], [])
+    with suppress(OSError, SyntaxError, ValueError):
+        tree = ast.parse(Path(module.__file__ or "").read_bytes())
+    own = {name for node in ast.walk(tree) if isinstance(node, ast.Global) for name in node.names}
+    if not isinstance(module.__loader__, _FromSource):  # The user imported it, and may have set these before we saw it.
+        before = before | _literals(tree)
+    return {
+        name: value
+        for name, value in vars(module).items()
+        if not (name in own or name.startswith("__") or isinstance(value, ModuleType))
+        and (name not in before or before[name] is not value)
+    }
+
+
+def _literals(tree: ast.Module) -> dict[str, Any]:
+    """Return the globals that are assigned once, to a literal."""
+    stores = Counter(it.id for it in ast.walk(tree) if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store))
+    found = {}
+    for node in tree.body:
+        match node:
+            case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant(value=value)) if stores[name] == 1:
+                found[name] = value
+    return found
 
 
 def file_of_module(folder: Path, name: str) -> Path | None:
@@ -112,6 +150,7 @@ class Modules:
             ]
             if marks and max(mark.born for mark in marks) > file.stat().st_ctime:
                 self.snapshot.read(file, limits.JSON_BYTES)
+                _AS_IMPORTED.setdefault(known, dict(vars(known)))
                 return known
             del sys.modules[name]
         elif name.partition(".")[0] in sys.stdlib_module_names or (known and not _is_at(known, file)):

@@ -23,7 +23,7 @@ _TOP = ("modules", "provider", "models", "roles", "budgets", "timeouts", "pipeli
 _EVERY_STEP = ("name", "type", "vars", "when", "save_as", "description")
 _BUDGETS = ("per_step_tokens", "per_pipeline_tokens", "per_day_tokens", "per_pipeline_cost", "per_day_cost")
 _TIMEOUTS = ("ai_call", "operator_approval", "rate_limit_wait")
-_SKILL_KEYS = ("name", "description", "role", "system", "prompt", "output_schema", "check", "retries")
+_SKILL_KEYS = ("name", "description", "role", "system", "prompt", "output_schema", "check", "retries", "vars")
 _AGENT_KEYS = (
     "name", "description", "system", "tools", "role", "model", "max_rounds", "tool_result_max_chars",
     "must_say_one_of", "never_say", "proposal_ttl",
@@ -160,7 +160,12 @@ def skill(given: Any, place: Place) -> Skill:
         model_name=_model_name(fields),
         check_names=_check_names(fields),
         retries=fields.number("retries", 0, 0),
+        vars=_vars(fields),
     )
+
+
+def _vars(fields: Fields) -> Data:
+    return fields.parsed("vars", clean, fields.section("vars", f"{fields.what}: vars").given) or {}
 
 
 def pipeline(given: Any, place: Place) -> Pipeline:
@@ -247,7 +252,7 @@ def _step(given: Any, place: Place) -> Step:
     common = _Common(
         name=name,
         place=fields.place,
-        vars=fields.parsed("vars", clean, fields.section("vars", f"{fields.what}: vars").given) or {},
+        vars=_vars(fields),
         when=fields.parsed("when", Condition, str(when) if isinstance(when, bool) else fields.text("when")),
         save_as=fields.word("save_as"),
         was=_former_names(fields),

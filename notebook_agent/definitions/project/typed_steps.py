@@ -41,6 +41,7 @@ def with_skill(step: AiStep, skill: Skill) -> AiStep:
     shaper = step if step.schema or step.model_name else skill
     return replace(
         step,
+        vars=(skill.vars or {}) | step.vars,
         prompt=skill.prompt,
         system=step.system or skill.system,
         schema=shaper.schema,

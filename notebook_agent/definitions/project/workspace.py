@@ -87,6 +87,12 @@ class Workspace:
         if modules and (modules.names != self.settings.modules or not modules.snapshot.unchanged()):
             self._modules, self._linked = None, {}
 
+    def swap_modules(self, other: Modules | None) -> Modules | None:
+        """Use another import of the project's modules, or a new one for None. Return the one that was in use."""
+        before = self._modules
+        self._modules, self._linked = other, {}
+        return before
+
     @property
     def settings(self) -> Settings:
         return self._files.settings

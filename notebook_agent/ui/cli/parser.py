@@ -55,7 +55,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--live:eval": {"default": "false", "metavar": "[BOOL]", "help": "ask the model afresh, and compare"},
     "--save": {"action": "store_true", "help": "accept what --live measures, or last measured, as the scorecard"},
     "--update": {"action": "store_true", "help": "rewrite expectations and contracts from the replays"},
-    "--accept-failures": {"action": "store_true", "help": "let a case that passed become an expected failure"},
+    "--accept-failures": {"action": "store_true", "help": "accept a new failure, or a score that has fallen"},
     "--redact": {"metavar": "FIELDS", "help": "fields whose values become stand-ins, with commas between them"},
     "--ci": {"action": "store_true", "help": "only add the CI workflow to the project that is there"},
     "--attempt": {"type": int, "metavar": "N", "help": "which visit to the step this answers, from 1"},
@@ -116,7 +116,7 @@ COMMANDS = {
     "eval": Command(
         "evaluating.evaluate",
         "check that the scorecards are current and high enough",
-        "names:evals --live:eval --save --json --junit --concurrency",
+        "names:evals --live:eval --save --accept-failures --json --junit --concurrency",
     ),
     "run": Command("running.run", "run a pipeline to its end or its first gate", f"{_BEGIN} --trial"),
     "start": Command("running.start", "begin a run to go through step by step", _BEGIN),

@@ -1,0 +1,87 @@
+"""A scorecard is stale when a file of the project that the run read or imported changes."""
+
+import sys
+
+import pytest
+from support.sorting import ACTIONS
+
+import notebook_agent as na
+
+CARD = "evals/sort/scorecard.json"
+HEAD = "import functools, sys\nimport pandas as pd\nfrom concurrent.futures import ThreadPoolExecutor\n"
+HEAD += "HERE = Path(__file__).parent\nFILE = HERE / 'data/policy.py'\n"
+READERS = {
+    "at import": "TEXT = FILE.read_text()\npolicy = lambda: TEXT",
+    "in a call": "policy = FILE.read_text",
+    "through a cache": "policy = functools.cache(lambda: FILE.read_text())",
+    "kept in a global": "T = None\ndef policy():\n    global T\n    T = T or FILE.read_text()\n    return T",
+    "in a thread": "policy = lambda: ThreadPoolExecutor().submit(FILE.read_text).result()",
+    "by pandas": "policy = lambda: pd.read_csv(FILE).columns[0]",
+    "imported": "sys.path.insert(0, str(HERE / 'data'))\nimport policy as p\npolicy = lambda: p.POLICY",
+    "from a package": "import importlib\npolicy = lambda: importlib.import_module('data.policy').POLICY",
+}
+
+
+def reading(sorting, code):
+    """Return the `inbox` pipeline, with the result of `policy()` in its prompt."""
+    sorting.folder.write("data/policy.py", "POLICY = 'Be kind'\n")
+    sorting.folder.write("actions.py", ACTIONS.replace("[0])}", "[0]) + policy()}") + HEAD + code)
+    return sorting.project.pipeline("inbox")
+
+
+def accuracy(ev):
+    return ev.summary["mean"][0]
+
+
+@pytest.mark.parametrize("code", READERS.values(), ids=READERS)
+def test_however_it_was_read_a_change_is_stale_and_is_then_measured(sorting, monkeypatch, code):
+    monkeypatch.syspath_prepend(sorting.folder.path)  # Earlier projects of this process have a `data` too.
+    inbox = reading(sorting, code)
+    inbox.run({"id": "m1", "text": "message 1"}, live=True)  # The kernel has read it already.
+    sorting.evaluate(inbox, rows=2)
+    ev = sorting.evaluate(inbox, rows=2)  # It finds the stored runs, and calls no function.
+    ev.save("sort")
+    assert sorting.folder.cli("eval").code == 0 and str(sorting.folder.path) not in sorting.folder.read(CARD)
+    sorting.folder.edit("data/policy.py", "Be kind", "Guess")
+    assert (ran := sorting.folder.cli("eval")).code == 1 and "data/policy.py, which the run" in ran.output
+    with pytest.raises(na.UsageError, match="data/policy.py"):
+        ev.save("sort")
+    assert (accuracy(ev), accuracy(sorting.evaluate(inbox, rows=2))) == (0.5, 0)
+
+
+def test_line_ends_secrets_outputs_and_unread_files_do_not_count(sorting):
+    code = "def policy():\n    wrote('log')\n    (HERE / '.env').read_text()\n    return (HERE / 'a.txt').read_text()"
+    for name in ("a.txt", "b.txt", ".env"):
+        sorting.folder.write(name, "one\ntwo\n")
+    sorting.evaluate(reading(sorting, code), rows=2).save("sort")
+    assert [name for name, _ in sorting.folder.json(CARD)["files"]] == ["a.txt", "actions.py", "helpers.py"]
+    sorting.folder.write("a.txt", b"one\r\ntwo\r\n")
+    assert sorting.folder.cli("eval").code == 0
+    sorting.folder.remove("a.txt")
+    assert "a.txt, which the run read, is missing. Commit it" in sorting.folder.cli("eval").output
+
+
+def test_a_new_file_in_a_folder_that_was_listed_is_stale(sorting):
+    inbox = reading(sorting, "policy = lambda: ''.join(it.read_text() for it in (HERE / 'data').glob('*.md'))")
+    sorting.evaluate(inbox, rows=2).save("sort")
+    sorting.folder.write("data/new.md", "Guess")
+    assert "stale: data, which the run read" in sorting.folder.cli("eval").output
+
+
+def test_a_file_that_a_scorer_read_at_import_counts_under_live_too(sorting):
+    source = "import pathlib\nMOST = int(pathlib.Path(__file__).with_name('most.txt').read_text())\n"
+    sorting.folder.write("most.txt", "5").write("scorers.py", source + "def short():\n    return MOST")
+    sorting.evaluate(rows=2, scorers=[sorting.scorer()]).save("sort")
+    for most in (6, 7):
+        sorting.folder.write("most.txt", str(most))
+        assert "most.txt, which the run read" in sorting.folder.cli("eval").output
+        assert sorting.folder.cli("eval --live --save").code == 0
+        assert sorting.folder.json(CARD)["scores"]["short"] == most
+
+
+def test_what_the_notebook_set_on_a_module_is_measured_and_stays(sorting):
+    inbox = reading(sorting, "policy = FILE.read_text")
+    actions = sys.modules["actions"]
+    actions.policy = lambda: "Guess"
+    assert accuracy(sorting.evaluate(inbox, rows=2)) == 0
+    assert sys.modules["actions"] is actions and actions.policy() == "Guess"

@@ -91,7 +91,7 @@ def fingerprint_now(suite: Suite, task: Task, definition: SavedDefinition) -> Fi
 
 def changes(layout: Layout, task: Task, now: Fingerprint, measured: Measured) -> list[str]:
     found = now.changes_since(measured.fingerprint, {example.id: example.name for example in task.examples})
-    found += project_files.changed(layout.root, measured.fingerprint.files or {})
+    found += project_files.changed(layout, measured.fingerprint.files or {})
     more = [f"and {len(found) - _MOST_CHANGES} more changes"] if len(found) > _MOST_CHANGES else []
     return found[:_MOST_CHANGES] + more
 

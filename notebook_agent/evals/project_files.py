@@ -21,7 +21,7 @@ _NO_PART = {location.FOLDER, ".git", "__pycache__", "site-packages", ".ipynb_che
 
 
 def name_in(layout: Layout, path: str) -> str | None:
-    """Return the path from the project's root, or None if a scorecard does not cover it."""
+    """Return the path from the config's folder, or None if a scorecard does not cover it."""
     spellings = (Path(os.path.abspath(path)), Path(os.path.realpath(path)))
     file = next((each for each in spellings if layout.root in each.parents), None)
     if file is None:
@@ -33,7 +33,7 @@ def name_in(layout: Layout, path: str) -> str | None:
     if any(file.is_relative_to(folder) for folder in (layout.fixtures, layout.root / "evals", _PACKAGE)):
         return None
     is_installed = any(_is_environment(layout.root / folder) for folder in name.parents[:-1])
-    return None if is_installed else name.as_posix()
+    return None if is_installed else Path(os.path.relpath(file, layout.config.parent)).as_posix()
 
 
 def _is_environment(folder: Path) -> bool:
@@ -66,11 +66,12 @@ def _hash_of_code(module: ast.Module) -> str:
     return digest([docstrings, syntax_digest(module.body)])[:16]
 
 
-def changed(root: Path, hashes: Mapping[str, str]) -> Iterator[str]:
+def changed(layout: Layout, hashes: Mapping[str, str]) -> Iterator[str]:
     """Yield a line for each of the files that no longer has its hash."""
-    for name, before in hashes.items():
-        now = hash_of(root / name)
-        if now == ABSENT != before:
+    for from_config, before in hashes.items():
+        path = Path(os.path.normpath(layout.config.parent / from_config))
+        name, now = layout.label(path), hash_of(path)
+        if now == ABSENT and before != ABSENT:
             yield (
                 f"{name}, which the run read, is missing. Commit it. If it is a secret, keep it in .env or outside "
                 "the project, and measure again"

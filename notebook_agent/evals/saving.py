@@ -52,7 +52,7 @@ def save(
             "nothing was saved, because an executor ran its functions, so the files that they read are unknown.",
             next_step="Evaluate again without executor, which reuses the replies, and save that.",
         )
-    if changed := next(project_files.changed(workspace.layout.root, measured.fingerprint.files), None):
+    if changed := next(project_files.changed(workspace.layout, measured.fingerprint.files), None):
         raise UsageError(f"nothing was saved, because {changed}.", next_step="Evaluate again, and save that.")
     as_saved = replace(task, scorers=_scorers(definition, workspace))
     if changes := _differences(measured, as_saved, definition.candidate, workspace):

@@ -34,14 +34,15 @@ from notebook_agent.evals import project_files, scorers
 from notebook_agent.evals.results import Results
 from notebook_agent.evals.table_runs import RunOptions
 from notebook_agent.evals.task import Contender, Scorer, Subject, Task
-from notebook_agent.store.location import FOLDER
+from notebook_agent.store.location import FILE, FOLDER
 
 _EVENTS = frozenset({"exec", "open", "sqlite3.connect", "os.listdir", "os.scandir"})
-# These read definitions, which a scorecard holds part by part, or they search the path for modules and packages.
+# These read definitions, which a scorecard holds part by part, or files that no model is sent.
 _NOT_THE_RUN = (
     "notebook_agent.base.snapshot",
     "notebook_agent.definitions.project.code_reach",
     "notebook_agent.definitions.project.layout",
+    "notebook_agent.store.identity",
     "importlib.metadata",
     "linecache",
     project_files.__name__,
@@ -89,7 +90,7 @@ class _Journal:
         path = layout.root / FOLDER / "files-read" / f"{digest(subject)}.json"
         if path.exists():
             kept = cls(path, **json.loads(path.read_bytes()))
-            if not any(project_files.changed(layout.root, kept.hashes)):
+            if not any(project_files.changed(layout, kept.hashes)):
                 return kept
         return cls(path, uuid.uuid4().hex, {})
 
@@ -102,6 +103,7 @@ class FileWatch:
 
     def __init__(self, workspace: Workspace, task: Task, candidates: Mapping[str, Contender], how: RunOptions) -> None:
         self._workspace, self._layout = workspace, workspace.layout
+        self._store = (self._layout.config.parent / os.path.expanduser(workspace.settings.store or FOLDER)).resolve()
         self._hashes: dict[str, str] = {}
         self._outputs: set[str] = set()
         self._modules: dict[str, ModuleType] = {}
@@ -179,7 +181,7 @@ class FileWatch:
 
     def note(self, path: str, is_output: bool = False) -> None:
         """Note a file as it is when it is first read. What the run writes itself is its output, and does not count."""
-        if (name := project_files.name_in(self._layout, path)) is None:
+        if (name := project_files.name_in(self._layout, path)) is None or self._is_stored(path):
             return
         with self._lock:
             if name in self._outputs or (name in self._hashes and not is_output):
@@ -188,10 +190,17 @@ class FileWatch:
                 self._outputs.add(name)
                 self._hashes.pop(name, None)
             else:
-                self._hashes[name] = project_files.hash_of(self._layout.root / name)
+                self._hashes[name] = project_files.hash_of(self._layout.config.parent / name)
             for journal in self._journals.values():
                 journal.hashes = self._without_outputs(self._hashes | journal.hashes)
                 journal.write()
+
+    def _is_stored(self, path: str) -> bool:
+        """Whether the file is part of the store, which the config may have put anywhere in the project."""
+        file = Path(path).resolve()
+        return file.is_relative_to(self._store / "files") or (
+            file.parent == self._store and file.name.startswith(Path(FILE).name)
+        )
 
     def _without_outputs(self, hashes: dict[str, str]) -> dict[str, str]:
         return {name: hashes[name] for name in sorted(hashes.keys() - self._outputs)}

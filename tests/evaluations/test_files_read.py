@@ -51,6 +51,7 @@ def test_however_it_was_read_a_change_is_stale_and_is_then_measured(sorting, mon
 
 def test_line_ends_secrets_outputs_and_unread_files_do_not_count(sorting):
     code = "def policy():\n    wrote('log')\n    (HERE / '.env').read_text()\n    return (HERE / 'a.txt').read_text()"
+    sorting.folder.edit("config.yaml", "models:", "store: kept\nmodels:")
     for name in ("a.txt", "b.txt", ".env"):
         sorting.folder.write(name, "one\ntwo\n")
     sorting.evaluate(reading(sorting, code), rows=2).save("sort")

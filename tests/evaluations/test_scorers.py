@@ -144,7 +144,7 @@ def test_an_answer_that_breaks_the_agents_own_rules_fails_its_trace(traced, rule
 
 
 def test_a_pass_that_proves_little_says_so(traced):
-    na.evaluate(traced.project.agent("desk"), live=True).save("desk")
+    na.evaluate(traced.project.agent("desk"), live=True).save("desk", at_least={"same_tools": 0})
     assert "More rows" not in (output := traced.folder.cli("eval --live").output) and "Not compared" not in output
     traced.folder.edit("config.yaml", "Help the customer.", "Be stingy.")
     assert "same_tools is lower than on the scorecard. More rows" in traced.folder.cli("eval --live").output

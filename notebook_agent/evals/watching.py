@@ -34,7 +34,7 @@ from notebook_agent.evals import project_files, scorers
 from notebook_agent.evals.results import Results
 from notebook_agent.evals.table_runs import RunOptions
 from notebook_agent.evals.task import Contender, Scorer, Subject, Task
-from notebook_agent.store.location import FILE, FOLDER
+from notebook_agent.store.location import FOLDER
 
 _EVENTS = frozenset({"exec", "open", "sqlite3.connect", "os.listdir", "os.scandir"})
 # These read definitions, which a scorecard holds part by part, or files that no model is sent.
@@ -181,7 +181,8 @@ class FileWatch:
 
     def note(self, path: str, is_output: bool = False) -> None:
         """Note a file as it is when it is first read. What the run writes itself is its output, and does not count."""
-        if (name := project_files.name_in(self._layout, path)) is None or self._is_stored(path):
+        name = project_files.name_in(self._layout, path)
+        if name is None or Path(path).resolve().is_relative_to(self._store):
             return
         with self._lock:
             if name in self._outputs or (name in self._hashes and not is_output):
@@ -194,13 +195,6 @@ class FileWatch:
             for journal in self._journals.values():
                 journal.hashes = self._without_outputs(self._hashes | journal.hashes)
                 journal.write()
-
-    def _is_stored(self, path: str) -> bool:
-        """Whether the file is part of the store, which the config may have put anywhere in the project."""
-        file = Path(path).resolve()
-        return file.is_relative_to(self._store / "files") or (
-            file.parent == self._store and file.name.startswith(Path(FILE).name)
-        )
 
     def _without_outputs(self, hashes: dict[str, str]) -> dict[str, str]:
         return {name: hashes[name] for name in sorted(hashes.keys() - self._outputs)}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ class RunOptions(NamedTuple):
     deferred: bool = False
     fresh: bool = False
     executor: Any = None
+    journals: Mapping[str, str] = {}  # By subject, what sets these runs apart from those that read other files.
 
 
 def as_table(records: Sequence[Data]) -> pd.DataFrame:
@@ -64,8 +65,8 @@ def trial_name(context: Context, subject: Subject) -> str:
     return digest([[part.digest for part in parts], models_of(context, subject)])
 
 
-def as_trial(context: Context, subject: Subject, repeat: int = 0) -> Variant:
-    return (*subject.variant, Change(trial=trial_name(context, subject), repeat=repeat))
+def as_trial(context: Context, subject: Subject, repeat: int = 0, journal: str = "") -> Variant:
+    return (*subject.variant, Change(trial=trial_name(context, subject) + journal, repeat=repeat))
 
 
 def _histories(table: pd.DataFrame) -> pd.Series:
@@ -94,7 +95,7 @@ class TableRuns:
         how: RunOptions,
         title: str,
     ) -> None:
-        name, variant = subject.name, as_trial(context, subject, repeat)
+        name, variant = subject.name, as_trial(context, subject, repeat, how.journals.get(subject.name, ""))
         if isinstance(subject.linked(context.workspace), Agent):
             asking, mark = Change(prompt="{{message}}"), variant[-1]
             if HISTORY in table.columns:

@@ -51,7 +51,13 @@ def check(context: Context, names: Sequence[str]) -> list[Checked]:
 
 
 def remeasure(
-    context: Context, names: Sequence[str], live: bool, save: bool, concurrency: int, max_cost: float | None = None
+    context: Context,
+    names: Sequence[str],
+    live: bool,
+    save: bool,
+    concurrency: int,
+    accept_failures: bool,
+    max_cost: float | None = None,
 ) -> list[Checked]:
     if environment.is_forced_offline():
         environment.say(
@@ -69,9 +75,9 @@ def remeasure(
     for each in chosen:
         try:
             found.append(
-                remeasuring.measure(context, each, concurrency, save, allowance)
+                remeasuring.measure(context, each, concurrency, save, accept_failures, allowance)
                 if live
-                else remeasuring.accept(context, each)
+                else remeasuring.accept(context, each, accept_failures)
             )
         except Error as error:
             if isinstance(error, UsageError) and not live and len(chosen) == 1:

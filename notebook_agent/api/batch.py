@@ -16,7 +16,7 @@ from notebook_agent.errors import ApprovalPending, Error, RunFailed, UsageError
 from notebook_agent.runtime import environment, reopening
 from notebook_agent.suite.save import saving
 from notebook_agent.suite.save.saved_cases import Ended
-from notebook_agent.tables import child_rows, decisions, given_table, result_files, result_frame, summary
+from notebook_agent.tables import child_rows, decisions, given_table, labelling, result_files, result_frame, summary
 from notebook_agent.tables.mapper import Mapper, QueueTrouble, refuse_bad_wait
 from notebook_agent.views import html
 
@@ -40,7 +40,7 @@ class Batch(Shown):
         step added to the run data, the last decision and note if the pipeline can ask for one, the tokens and the cost
         that this batch spent on the row, and run_id. `cached_tokens` is the input read from the cache. Where a name is
         taken, a column of ours gets the prefix `run.`, and a step's value gets `data.`. Once a row is confirmed or
-        corrected in `review`, the column `reviewed` says which. A pydantic model's `Decimal` and `date` fields have
+        corrected, the column `reviewed` says which. A pydantic model's `Decimal` and `date` fields have
         those types.
 
         Example:
@@ -103,6 +103,30 @@ class Batch(Shown):
         if not any(name in table.columns for name in renames.keys() - renames.values()):  # Else it has `frame`'s names.
             table = table.rename(columns={shown: name for name, shown in renames.items()})
         return self._finish(decisions.decide(self._mapper, table))
+
+    def label(self, frame: Any) -> Batch:
+        """Confirm or correct the outputs of many rows. It approves nothing, makes no write and calls no model.
+
+        Live, each label is kept with its record, where `Project.labels` finds it under any later prompt.
+
+        Args:
+            frame: Rows of `frame`, or any table with the key's columns or `run_id`, and some `ai_output` columns. An
+                unchanged row is confirmed, a changed one is corrected, and an empty one is left out. Its `note` is
+                kept with the label. It may have been through a file and a spreadsheet.
+
+        Returns:
+            This batch.
+
+        Raises:
+            DecisionError: A key is unknown or repeated, an input was changed, or a label does not fit the schema.
+                No label is kept.
+            UsageError: The table has no labels, or nothing to find its rows by.
+
+        Example:
+            >>> batch.label(pd.DataFrame({"ticket_id": ["T-2"], "ai_output.urgency": [1], "note": ["Only praise."]}))
+        """
+        labelling.label(self._mapper, given_table.as_frame(frame, "label"))
+        return self
 
     def resume(self, again: bool = False) -> Batch:
         """Go on with the rows that are unfinished, queued or failed.

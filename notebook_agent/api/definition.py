@@ -139,3 +139,18 @@ class Definition(Shown):
 
     def _html(self) -> str:
         return html.page(drawing.as_html(self._subject()), *(html.note(f"Using {change}") for change in self._variant))
+
+
+def overview(context: Context) -> list[tuple[str, str, str, str]]:
+    """Return the kind, the name, the file and the gist of everything that the project defines."""
+    workspace = context.workspace
+    workspace.refresh()
+    rows = []
+    for kind in ("pipeline", "agent", "skill"):
+        for name, item in workspace.all(kind).items():
+            if kind == "pipeline":
+                what = " → ".join(step.name for step in item.steps)
+            else:
+                what = ", ".join(item.tool_names) if kind == "agent" else item.description
+            rows.append((kind, name, item.place.file, what))
+    return rows

@@ -76,8 +76,8 @@ def diff(
     Args:
         a: A run or a batch.
         b: Another of the same kind. A batch must have the same rows, in any order.
-        truth: For batches, the right answers: the name of a column of the input, a Series, an array, or a `Batch`
-            that people have reviewed. A failed row is wrong. A row that has not run on both sides is left out.
+        truth: For batches, the right answers: the name of a column of the input, a Series, an array, `Project.labels`,
+            or a labelled `Batch`. A failed row is wrong. A row that has not run on both sides is left out.
         field: For batches, the field of the output to compare, where there are several.
         names: What to call the two sides, in the columns, in `accuracy` and on the screen.
 

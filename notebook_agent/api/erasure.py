@@ -15,6 +15,7 @@ from notebook_agent.engine.safety import keys
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
+from notebook_agent.store import labels
 from notebook_agent.store.erasing import choosing, erasing, spelling
 from notebook_agent.store.erasing.choosing import Finding, Found, Selection
 from notebook_agent.store.erasing.searching import Search
@@ -33,6 +34,7 @@ class _Report:
     fixtures: list[str] = field(default_factory=list)
     other_copies: list[str] = field(default_factory=list)  # A line for each that goes and is no part of an erased run.
     near_files: dict[str, str] = field(default_factory=dict)
+    kept_labels: int = 0  # How many of the pruned runs leave one.
 
 
 class Erasure(Shown):
@@ -91,6 +93,9 @@ class Erasure(Shown):
             lines += _some(listed) if report.is_by_age else listed
         lines += _some([f"{did} {copy}." for copy in report.other_copies])
         lines += _some([f"Spared run {run}, because {why}." for run, why in self.spared.items()])
+        if report.kept_labels:
+            kept = f"{'Kept' if report.is_done else 'Would keep'} {count(report.kept_labels, 'label')}"
+            lines += [f"{kept}, each with its input. Only forget erases a label."]
         lines += self._what_is_passed_over()
         lines += [f"Still in {path}. Edit or remove it, also in git's history." for path in self.fixtures]
         flag = "--yes" if environment.shell() is None else "--yes (yes=True)"
@@ -165,11 +170,14 @@ def _forget(context: Context, search: Search, key: str | None, yes: bool) -> Era
     copies = project_copies.find(context.layout, search, record_keys)
     doomed = {run.id for run in selection.doomed}
     strays = [] if key else [stray for stray in erasing.strays(database, search) if stray.run not in doomed]
+    is_forgotten = erasing.labels_to_forget(selection.doomed, key, search)
+    its_labels = Counter(each.label.pipeline for each in labels.every(database) if is_forgotten(each))
     if yes:
-        selection = _erase(context, selection, None if key else search)
+        selection = _erase(context, selection, None if key else search, is_forgotten)
         for path in copies.unaccepted:
             path.unlink(missing_ok=True)
     other_copies = [f"{stray.what} with {_quoted(stray.words)}" for stray in strays]
+    other_copies += [f"{count(number, 'label')} of {name}" for name, number in its_labels.items()]
     other_copies += [f"the unsaved scorecard {label(path)}" for path in copies.unaccepted]
     near_files = {} if key else {label(path): words for path, words in copies.near.items()}
     fixtures = list(map(label, copies.committed))
@@ -186,14 +194,18 @@ def prune(context: Context, older_than: object, yes: bool) -> Erasure:
     before = time.time() - seconds
     found = list(choosing.survey(context.database, lambda run: Finding(run.updated < before)))
     selection = choosing.choose(found, with_parents=False)
-    return Erasure(_Report(_erase(context, selection, None) if yes else selection, yes, is_by_age=True))
+    selection = _erase(context, selection, None) if yes else selection
+    labelled = labels.runs_with_labels(context.database) & {run.id for run in selection.doomed}
+    return Erasure(_Report(selection, yes, is_by_age=True, kept_labels=len(labelled)))
 
 
-def _erase(context: Context, selection: Selection, search: Search | None) -> Selection:
+def _erase(
+    context: Context, selection: Selection, search: Search | None, is_forgotten: erasing.LabelTest | None = None
+) -> Selection:
     """Erase the selected runs, and return the selection as it has turned out."""
     if not context.database.exists():
         return selection
-    moved = erasing.erase(context.database, selection.doomed, search)
+    moved = erasing.erase(context.database, selection.doomed, search, is_forgotten)
     return selection._replace(
         doomed=[run for run in selection.doomed if run.id not in moved],
         spared=selection.spared | dict.fromkeys(moved, "it went on meanwhile: try again"),

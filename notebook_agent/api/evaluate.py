@@ -46,7 +46,7 @@ def evaluate(
         df: Any table that `Pipeline.map` takes. An agent is sent each row's `message`. With no table, an agent's
             golden traces are the rows, and the metric is `same_tools`.
         truth: The right answers, which give the metric `accuracy`: the name of a column, which the run does not see;
-            a Series or an array; or a `Batch`, for what people confirmed or corrected in its review.
+            a Series or an array; `Project.labels`, joined by key; or a `Batch`, for the labels of its rows.
         live: Call the model, and the actions and tools that only read. Otherwise a saved scorecard answers, if nothing
             has changed since it was scored.
         field: The field of the output that `truth` is about. It is needed only where that is not clear.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, overload
 from notebook_agent.api import testing
 from notebook_agent.api.agent import Agent
 from notebook_agent.api.chat import Chat
+from notebook_agent.api.definition import overview
 from notebook_agent.api.display import Shown
 from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.api.report import Report
@@ -343,8 +344,25 @@ class Project(Shown):
 
         return listings.approvals(self._context)
 
+    def labels(self, name: str) -> pd.DataFrame:
+        """List the latest label of each record: what people confirmed, corrected or approved in live runs.
+
+        Args:
+            name: A pipeline or a skill.
+
+        Returns:
+            A DataFrame that `truth=` takes, oldest first: the input, the label as `ai_output.FIELD`, the model's own
+            `model_output.FIELD`, reviewed, note, who, when, key, keyed_by and run_id.
+
+        Example:
+            >>> project.labels("tickets")
+        """
+        from notebook_agent.tables import label_frames
+
+        return label_frames.build(self._context, name)
+
     def forget(self, *, key: str | int | None = None, containing: str | None = None, yes: bool = False) -> Erasure:
-        """Erase ended runs, with their replies and files, from the disk. Running their keys again sends nothing twice.
+        """Erase ended runs, with their replies, files and labels. Running their keys again sends nothing twice.
 
         Args:
             key: The runs, rows and items with this key.
@@ -366,7 +384,7 @@ class Project(Shown):
         return erasure.forget(self._context, key, containing, environment.boolean(yes, "yes"))
 
     def prune(self, older_than: str | timedelta, *, yes: bool = False) -> Erasure:
-        """Erase the runs that ended long ago, as `forget` does.
+        """Erase the runs that ended long ago, as `forget` does. Their labels stay.
 
         Args:
             older_than: A duration such as "30d".
@@ -409,27 +427,14 @@ class Project(Shown):
         self._context.make_current(session, chat := Chat(session))
         return chat
 
-    def _rows(self) -> list[tuple[str, str, str, str]]:
-        workspace = self._context.workspace
-        workspace.refresh()
-        rows = []
-        for kind in ("pipeline", "agent", "skill"):
-            for name, item in workspace.all(kind).items():
-                if kind == "pipeline":
-                    what = " → ".join(step.name for step in item.steps)
-                else:
-                    what = ", ".join(item.tool_names) if kind == "agent" else item.description
-                rows.append((kind, name, item.place.file, what))
-        return rows
-
     def _text(self) -> str:
-        rows = self._rows()
+        rows = overview(self._context)
         width = max((len(name) for _, name, _, _ in rows), default=0)
         lines = [f"{kind:<8}  {name:<{width}}  {what}".rstrip() for kind, name, _, what in rows]
         return printable("\n".join(lines)) or _EMPTY
 
     def _html(self) -> str:
-        rows = self._rows()
+        rows = overview(self._context)
         return html.page(html.table(("kind", "name", "defined in", ""), rows) if rows else _EMPTY)
 
 

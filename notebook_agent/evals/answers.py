@@ -4,17 +4,29 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from notebook_agent.base.values import MISSING, Data, alike, as_text, brief, dumps, lookup, untyped
+from notebook_agent.base.values import MISSING, Data, as_text, brief, dumps, lookup, untyped
 from notebook_agent.base.wording import count, suggest
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.schemas.schema import Schema
 from notebook_agent.definitions.steps import ModelStep, Pipeline, Step
 from notebook_agent.errors import UsageError
+from notebook_agent.tables import answer_types
+from notebook_agent.tables.answer_types import UNTYPED, AnswerType
 
 TOOLS = "tools"  # As a field, the names of the tools that were called.
 _LABELS_NAMED = 5
+
+
+class Rule(NamedTuple):
+    """What a label of one output must fit."""
+
+    schema: Schema
+    kind: AnswerType
+
+    def faults(self, label: Any) -> list[str]:
+        return self.kind.faults(label, self.schema)
 
 
 def field_of(subject: Pipeline | Agent, given: str | None, truth: str, labels: Sequence[Any]) -> str | None:
@@ -23,24 +35,27 @@ def field_of(subject: Pipeline | Agent, given: str | None, truth: str, labels: S
     Raises unless the labels can be compared with it.
     """
     steps = [] if isinstance(subject, Agent) else subject.steps_of(ModelStep)
-    rules = {name: schema for step in steps for name, schema in _fields(step).items()}
+    rules = {name: rule for step in steps for name, rule in _fields(step).items()}
     field = _inferred(subject, rules, truth, labels) if given is None else given.removeprefix("ai_output.")
     if field is not None and field in rules:
         _refuse_unreachable(labels, rules[field], f'"{field}"')
-    elif field is None and steps and (schema := steps[-1].schema) and not _fields(steps[-1]):
-        _refuse_unreachable(labels, schema, "the reply")
+    elif field is None and steps and (schema := steps[-1].schema):
+        _refuse_unreachable(labels, Rule(answer_types.for_labels(schema), answer_types.of(subject)), "the reply")
     elif field is None and not rules and (steps or isinstance(subject, Agent)):
-        _refuse_unreachable(labels, Schema({"type": "string"}), "a reply with no schema")
+        _refuse_unreachable(labels, Rule(Schema({"type": "string"}), UNTYPED), "a reply with no schema")
     elif field and not _might_give(subject, field, rules):
         raise UsageError(f'field: "{subject.name}" has no output "{field}".', next_step=suggest(field, rules))
     return field
 
 
-def _fields(step: Step) -> dict[str, Schema]:
-    return {name: step.schema.part(name) for name in step.schema.json.get("properties", {})} if step.schema else {}
+def _fields(step: Step) -> dict[str, Rule]:
+    if step.schema is None:
+        return {}
+    schema, whole = answer_types.for_labels(step.schema), answer_types.of_step(step)
+    return {name: Rule(schema.part(name), whole.field(name)) for name in schema.json.get("properties", {})}
 
 
-def _inferred(subject: Pipeline | Agent, rules: dict[str, Schema], truth: str, labels: Sequence[Any]) -> str | None:
+def _inferred(subject: Pipeline | Agent, rules: dict[str, Rule], truth: str, labels: Sequence[Any]) -> str | None:
     if truth.removeprefix("ai_output.") in rules:
         return truth.removeprefix("ai_output.")
     if not rules or all(isinstance(label, dict) and label.keys() <= rules.keys() for label in labels):
@@ -48,8 +63,8 @@ def _inferred(subject: Pipeline | Agent, rules: dict[str, Schema], truth: str, l
     loose = {_loosely(label) for label in labels}
     for likely in (
         list(rules),
-        [name for name, schema in rules.items() if loose & set(map(_loosely, schema.choices))],
-        [name for name, schema in rules.items() if not any(map(schema.faults, labels[:50]))],
+        [name for name, rule in rules.items() if loose & set(map(_loosely, rule.schema.choices))],
+        [name for name, rule in rules.items() if not any(map(rule.faults, labels[:50]))],
     ):
         if len(likely) == 1:
             return likely[0]
@@ -59,7 +74,7 @@ def _inferred(subject: Pipeline | Agent, rules: dict[str, Schema], truth: str, l
     )
 
 
-def _might_give(subject: Pipeline | Agent, field: str, rules: dict[str, Schema]) -> bool:
+def _might_give(subject: Pipeline | Agent, field: str, rules: dict[str, Rule]) -> bool:
     """Whether a run of the subject might give this field. What an action returns is not known until it has run."""
     if isinstance(subject, Agent):
         return field == TOOLS
@@ -73,17 +88,17 @@ def _might_give(subject: Pipeline | Agent, field: str, rules: dict[str, Schema])
     )
 
 
-def _refuse_unreachable(labels: Sequence[Any], schema: Schema, what: str) -> None:
+def _refuse_unreachable(labels: Sequence[Any], rule: Rule, what: str) -> None:
     rows, values = Counter(map(dumps, labels)), {dumps(label): label for label in labels}
-    if not (unreachable := [text for text, label in values.items() if schema.faults(label)]):
+    if not (unreachable := [text for text, label in values.items() if rule.faults(label)]):
         return
     listed = ", ".join(
         f"{brief(values[text], 40)} ({count(rows[text], 'row')})" for text in unreachable[:_LABELS_NAMED]
     )
     listed += f" and {len(unreachable) - _LABELS_NAMED:,} more" if len(unreachable) > _LABELS_NAMED else ""
     for label in (values[text] for text in unreachable):
-        spellings = [*schema.choices, *_other_types(label)]
-        if near := [it for it in spellings if differs_only_in_form(it, label) and not schema.faults(it)]:
+        spellings = [*rule.schema.choices, *_other_types(label)]
+        if near := [it for it in spellings if differs_only_in_form(it, label) and not rule.faults(it)]:
             raise UsageError(
                 f"truth has labels that {what} can never be: {listed}. The label {brief(label, 40)} differs from "
                 f"{brief(near[0], 40)} only by type, case or spaces.",
@@ -109,15 +124,8 @@ def _loosely(value: Any) -> str:
     return {"true": "1", "false": "0"}.get(text, text.removesuffix(".0"))
 
 
-def differs_only_in_form(answer: Any, label: Any) -> bool:
-    return answer is not None and not is_right(answer, label) and _loosely(answer) == _loosely(label)
-
-
-def is_right(answer: Any, label: Any) -> bool:
-    """Whether the answer matches the label. A label that is a mapping speaks only of the fields that it has."""
-    if isinstance(label, dict) and isinstance(answer, dict) and label:
-        return all(alike(answer.get(name), value) for name, value in label.items())
-    return alike(answer, label)
+def differs_only_in_form(answer: Any, label: Any, kind: AnswerType = UNTYPED) -> bool:
+    return answer is not None and not kind.is_right(answer, label) and _loosely(answer) == _loosely(label)
 
 
 def answer_in(field: str | None, outputs: Sequence[Any], added: Data, tools: list[str]) -> Any:

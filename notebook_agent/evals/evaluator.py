@@ -46,6 +46,7 @@ class Evaluator:
         """
         self._context, self._task, self._candidates, self.how = context, task, candidates, how
         refuse_bad_concurrency(how.concurrency)
+        self._types = {name: candidate.types(context.workspace) for name, candidate in candidates.items()}
         sources = Sources(context.workspace)
         self._fingerprints = {
             name: fingerprint_of(task, candidate, context.workspace, sources) for name, candidate in candidates.items()
@@ -117,7 +118,7 @@ class Evaluator:
         done = [pair for pair in zip(task.examples, attempts, strict=True) if pair[1].status == "completed"]
         for example, attempt in done:
             if task.truth and example.truth is not None:
-                attempt.scores[ACCURACY] = answers.is_right(attempt.answer, example.truth)
+                attempt.scores[ACCURACY] = self._types[which.variant].answer.is_right(attempt.answer, example.truth)
         for name, scorer in task.scorers.items():
             if isinstance(scorer, Function):
                 for example, attempt in done:
@@ -179,7 +180,8 @@ class Evaluator:
         """
         for which, attempts in found.items() if self._task.truth else ():
             pairs = [(it.answer, row.truth) for row, it in zip(self._task.examples, attempts, strict=True)]
-            near = [pair for pair in pairs if pair[1] is not None and answers.differs_only_in_form(*pair)]
+            kind = self._types[which.variant].answer
+            near = [pair for pair in pairs if pair[1] is not None and answers.differs_only_in_form(*pair, kind)]
             if which.repeat or not near:
                 continue
             said = (
@@ -194,4 +196,6 @@ class Evaluator:
         repeats = [attempts for which, attempts in found.items() if which.variant == name]
         by_row = dict(zip((each.id for each in self._task.examples), zip(*repeats, strict=True), strict=True))
         models = tuple(models_of(self._context, self._candidates[name].subject))
-        return Measured(self._fingerprints[name], by_row, models, datetime.date.today().isoformat())
+        return Measured(
+            self._fingerprints[name], by_row, models, datetime.date.today().isoformat(), types=self._types[name]
+        )

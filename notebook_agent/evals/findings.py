@@ -9,8 +9,8 @@ from itertools import combinations
 from typing import Any, NamedTuple
 
 from notebook_agent.base.values import dumps
-from notebook_agent.evals import answers, statistics
-from notebook_agent.evals.results import Example, Measured, Results, spelt
+from notebook_agent.evals import statistics
+from notebook_agent.evals.results import ACCURACY, Example, Measured, Results, spelt
 from notebook_agent.evals.statistics import SIGNIFICANT, Interval
 
 
@@ -122,12 +122,13 @@ class Findings:
 
         A row with repeats counts once for each wrong answer that it got.
         """
+        kind = self.results.variants[variant].types.answer
         found: Counter[str] = Counter()
         pairs: dict[str, tuple[Any, Any]] = {}
         for row, tries in self.results.variants[variant].attempts.items():
             if (truth := self.examples[row].truth) is not None:
-                given = (each.answer for each in tries if each.status == "completed")
-                wrong = {dumps([truth, it]): (truth, it) for it in given if not answers.is_right(it, truth)}
+                given = (it.answer for it in tries if it.status == "completed" and not it.scores.get(ACCURACY))
+                wrong = {dumps([kind.canonical(truth), kind.canonical(it)]): (truth, it) for it in given}
                 found.update(wrong.keys())
                 pairs |= wrong
         return [Confusion(*pairs[key], rows) for key, rows in found.most_common()]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from notebook_agent.base.values import Data
 from notebook_agent.evals.findings import Findings, Pairing
-from notebook_agent.evals.results import Attempt, Results, mean_of
+from notebook_agent.evals.results import Attempt, OutputTypes, Results, mean_of
 from notebook_agent.tables import result_frame
 from notebook_agent.views import frames
 
@@ -41,7 +41,7 @@ def of_rows(results: Results, table: pd.DataFrame) -> pd.DataFrame:
     for name, variant in results.variants.items():
         scores = {metric: variant.scores(metric) for metric in results.metrics}
         for example in results.examples:
-            record = {"variant": name} | _cells(variant.attempts[example.id])
+            record = {"variant": name} | _cells(variant.attempts[example.id], variant.types)
             records.append(record | {_column(metric): found.get(example.id) for metric, found in scores.items()})
     outputs = dict.fromkeys(name for record in records for name in record if name.startswith(result_frame.OUTPUT))
     columns = {"variant": "string", "status": "string", "error": "string"} | _typed(records, outputs)
@@ -60,12 +60,13 @@ def _typed(records: list[Data], names: Iterable[str]) -> dict[str, str]:
     return {name: result_frame.dtype_of(record.get(name) for record in records) for name in names}
 
 
-def _cells(tries: Sequence[Attempt]) -> Data:
+def _cells(tries: Sequence[Attempt], types: OutputTypes) -> Data:
     """Return a row's cells, from its attempts. With repeats, the first that went wrong stands for the row."""
     shown = next((each for each in tries if each.status != "completed"), tries[0])
     cells: Data = {"status": shown.status, "error": shown.error or None, "run_id": shown.run_id}
-    cells |= result_frame.flat(shown.output, result_frame.OUTPUT)
-    cells |= {"answer": shown.answer} if len(tries) == 1 else {"answers": [each.answer for each in tries]}
+    cells |= result_frame.flat(types.output.for_frame(shown.output), result_frame.OUTPUT)
+    given = [types.answer.for_frame(each.answer) for each in tries]
+    cells |= {"answer": given[0]} if len(tries) == 1 else {"answers": given}
     cells |= {"calls": [call.as_data() for call in shown.calls]} if shown.calls else {}
     return cells | {"cost": mean_of([it.cost for it in tries]), "seconds": mean_of([it.seconds for it in tries])}
 
@@ -80,7 +81,8 @@ def of_pairing(results: Results, table: pd.DataFrame, pairing: Pairing) -> pd.Da
         variant = results.variants[name]
         scores = variant.scores(pairing.metric)
         for record, row in zip(records, changes, strict=True):
-            record |= {f"{name}.answer": answer_shown(variant.attempts[row]), f"{name}.{pairing.metric}": scores[row]}
+            answer = variant.types.answer.for_frame(answer_shown(variant.attempts[row]))
+            record |= {f"{name}.answer": answer, f"{name}.{pairing.metric}": scores[row]}
         columns |= {f"{name}.answer": "object", f"{name}.{pairing.metric}": "Float64"}
     return frames.Table(result_frame.beside(table.iloc[[places[row] for row in changes]], records, columns))
 

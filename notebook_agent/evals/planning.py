@@ -15,7 +15,6 @@ from notebook_agent.evals.task import Contender, Scorer, Subject, Task
 from notebook_agent.runtime.context import Context
 from notebook_agent.suite.replay.suite import Suite
 from notebook_agent.tables import rows, truth
-from notebook_agent.tables.mapper import Mapper
 
 MOST_REPEATS = 100
 
@@ -68,7 +67,9 @@ def _of_table(context: Context, asked: EvalRequest, table: pd.DataFrame) -> Eval
     rows.read(table.iloc[:0])  # It refuses columns that have no name of their own.
     labels, name, given, shown = [None] * len(table), None, table, table
     if asked.truth is not None and len(table):
-        labels, column = truth.labels(table, asked.truth, asked.field), truth.column_of(table, asked.truth)
+        subjects = [subject.linked(context.workspace) for subject in asked.subjects.values()]
+        labels = truth.labels(table, asked.truth, asked.field, subjects, asked.key)
+        column = truth.column_of(table, asked.truth)
         keyed = [truth.column_of(table, name) for name in rows.key_columns(asked.key)]
         if column is not None and str(column) in keyed:
             raise UsageError(f'"{column}" cannot be both the key and the truth.')
@@ -95,8 +96,8 @@ def _free_name(table: pd.DataFrame) -> str:
 
 def _candidates(context: Context, asked: EvalRequest, task: Task) -> dict[str, Contender]:
     labels = [example.truth for example in task.examples if example.truth is not None]
-    is_review = isinstance(asked.truth, Mapper)
-    field = asked.field or (truth.label_field(asked.truth.pipeline) if is_review else None)
+    first = next(iter(asked.subjects.values())).linked(context.workspace)
+    field = asked.field or truth.reviewed_field(asked.truth, first)
     hint = asked.truth if isinstance(asked.truth, str) else str(getattr(asked.truth, "name", task.truth))
 
     def scored(subject: Subject) -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.errors import CheckFailed, ProjectError
@@ -29,7 +30,7 @@ def recall(context: Context, task: Task, candidates: Mapping[str, Contender]) ->
         changes = {name: checking.changes(task, now, card) for name, card in cards.items()}
         if (name := next((name for name in cards if not changes[name]), "")) == "":
             raise _none_fits(context, variant, candidate, changes, broken)
-        found[variant] = cards[name]
+        found[variant] = replace(cards[name], types=candidate.types(context.workspace))
         origins.append(f"{folder.FOLDER}/{name}")
     note = f"No model was asked. These are the scores saved in {', '.join(dict.fromkeys(origins))}."
     return Results(task.examples, task.metrics, found, (note,))

@@ -13,6 +13,7 @@ from notebook_agent.base.wording import suggest
 from notebook_agent.engine.safety import keys
 from notebook_agent.errors import UsageError
 from notebook_agent.evals.fingerprint import Fingerprint
+from notebook_agent.tables.answer_types import UNTYPED, AnswerType
 
 ACCURACY, SAME_TOOLS = "accuracy", "same_tools"
 Status = Literal["completed", "failed", "queued", "not run"]
@@ -39,6 +40,13 @@ def ids_of(rows: Sequence[Data], key: Sequence[str]) -> list[str]:
     if not key:
         return keys.keyless_rows(map(keys.content_key, rows))
     return [keys.joined([row.get(name, "") for name in key]) for row in rows]
+
+
+class OutputTypes(NamedTuple):
+    """The types of a variant's whole output, and of the part that is compared with the label."""
+
+    output: AnswerType = UNTYPED
+    answer: AnswerType = UNTYPED
 
 
 class CallMade(NamedTuple):
@@ -81,6 +89,7 @@ class Measured:
     attempts: dict[str, tuple[Attempt, ...]]
     answered_by: tuple[str, ...]
     scored_on: str
+    types: OutputTypes = field(default=OutputTypes(), compare=False)  # No scorecard keeps them.
 
     def scores(self, metric: str) -> dict[str, float]:
         """For each row that has one, the mean of its repeats."""

@@ -14,8 +14,9 @@ from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.definitions.project.workspace import Workspace
 from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.evals.fingerprint import Fingerprint, Part, parts_of
-from notebook_agent.evals.results import ACCURACY, SAME_TOOLS, Example
+from notebook_agent.evals.results import ACCURACY, SAME_TOOLS, Example, OutputTypes
 from notebook_agent.runtime.offline.golden import Trace
+from notebook_agent.tables import answer_types
 
 
 class Subject(NamedTuple):
@@ -65,6 +66,10 @@ class Task:
 class Contender(NamedTuple):
     subject: Subject
     field: str | None = None  # The part of its output that is compared with the label. None is all of it.
+
+    def types(self, workspace: Workspace) -> OutputTypes:
+        linked = self.subject.linked(workspace)
+        return OutputTypes(answer_types.of(linked), answer_types.of(linked, self.field))
 
 
 def fingerprint_of(task: Task, candidate: Contender, workspace: Workspace, sources: Sources) -> Fingerprint:

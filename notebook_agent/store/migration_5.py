@@ -1,4 +1,4 @@
-"""Brings the rows of a store to format 5, in which each reply and deferred call names the run that it goes with."""
+"""Brings a store to format 5, in which each copy names the run that it goes with, and labels have a table."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from notebook_agent.engine.events import Replied, ReplyRejected, Spoke
 from notebook_agent.errors import StoreError
-from notebook_agent.store import claims, codec, event_log, payloads
+from notebook_agent.store import claims, codec, event_log, labels, payloads
 from notebook_agent.store.transaction import Transaction
 
 
@@ -21,6 +21,9 @@ def run(transaction: Transaction) -> None:
     _name_replies_of_release_1(transaction)
     transaction.execute("DELETE FROM deferred_calls WHERE run IS NULL")  # Their runs have been erased.
     claims.salt_those_of_erased_runs(transaction)
+    for (run_id,) in transaction.read("SELECT DISTINCT run FROM events WHERE kind IN ('decided', 'labelled')"):
+        with suppress(StoreError):  # A damaged run stops only whoever opens it.
+            labels.keep_of_run(transaction, event_log.state_of(transaction, run_id))
 
 
 def _name_replies_of_release_1(transaction: Transaction) -> None:

@@ -85,11 +85,15 @@ _FORMAT_4 = (
     "CREATE TABLE identity AS SELECT lower(hex(randomblob(8))) AS id",
     "INSERT INTO salt SELECT lower(hex(randomblob(16))) WHERE NOT EXISTS (SELECT 1 FROM salt)",
 )
-# A copy names the run that it goes with. See `sweeping`.
+# A copy names the run that it goes with. See `sweeping`, and `labels`.
 _FORMAT_5 = (
     "ALTER TABLE replies ADD COLUMN run TEXT",
     "ALTER TABLE deferred_calls ADD COLUMN run TEXT",
     "ALTER TABLE claims ADD COLUMN is_salted INTEGER NOT NULL DEFAULT 0",
+    """CREATE TABLE labels (
+        id INTEGER PRIMARY KEY, pipeline TEXT NOT NULL, run TEXT, seq INTEGER, at REAL NOT NULL, parent_key TEXT,
+        body TEXT NOT NULL)""",
+    "CREATE INDEX labels_by_run ON labels (run)",
 )
 _FORMATS = (_FORMAT_1, _FORMAT_2, _FORMAT_3, _FORMAT_4, _FORMAT_5)
 FORMAT = len(_FORMATS)

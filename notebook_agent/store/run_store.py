@@ -29,13 +29,25 @@ from notebook_agent.engine.events import (
     Spoke,
     WriteBegan,
 )
+from notebook_agent.engine.labels import Label
 from notebook_agent.engine.requests import Failure, Reply
 from notebook_agent.engine.safety import record, rows, writes
 from notebook_agent.engine.safety.record import Footprint, Record
 from notebook_agent.engine.safety.verdicts import Allow, Duplicate, Hold, Verdict
 from notebook_agent.engine.state import State
 from notebook_agent.errors import Busy, Overtaken, Raced, StoreError, UnlistedStore
-from notebook_agent.store import claims, codec, deferred_calls, families, identity, ledger, payloads, records, replies
+from notebook_agent.store import (
+    claims,
+    codec,
+    deferred_calls,
+    families,
+    identity,
+    labels,
+    ledger,
+    payloads,
+    records,
+    replies,
+)
 from notebook_agent.store.database import Database
 from notebook_agent.store.event_log import EventLog
 from notebook_agent.store.leases import Lease
@@ -59,6 +71,23 @@ def add_where_unchanged(database: Database, additions: Sequence[Addition]) -> li
     return database.write(
         lambda transaction: [store.add_if_unchanged(transaction, seen, events) for store, seen, events in additions]
     )
+
+
+class NewLabel(NamedTuple):
+    label: Label
+    state: State | None = None  # Of the row's run, if it has one.
+    addition: Addition | None = None  # The label as an event, if that run can take one.
+
+
+def add_labels(database: Database, given: Sequence[NewLabel]) -> None:
+    """Store them in one commit: each as its run's event, or beside a run that cannot take it, has moved or is gone."""
+
+    def work(transaction: Transaction) -> None:
+        for label, state, addition in given:
+            if not (addition and addition.store.add_if_unchanged(transaction, addition.seen, addition.events)):
+                labels.add(transaction, label, state)
+
+    database.write(work)
 
 
 class RunStore:
@@ -224,6 +253,7 @@ class RunStore:
             if (meter := event.meter).is_paid and not meter.of_children:
                 ledger.add_to_run(transaction, self._run, meter)
         self._keep_in_record(transaction)
+        labels.keep_of_run(transaction, self._state)
         if self._state.charged:
             self._keep_children(transaction)
         if not self._is_new:  # `_create` has just written these.

@@ -1,6 +1,7 @@
 """Deletes runs, and then every copy that names one of them, and each text, frame and file that only they referred to.
 
 A new table that holds anything of a run needs a column `run`, and a place in one of the two lists here.
+Only labels outlive their runs.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from notebook_agent.store.transaction import Transaction
 _DIGEST = re.compile(r"(?<![0-9a-f])(?:[0-9a-f]{64}|[0-9a-f]{32})(?![0-9a-f])")  # Of a file, or of a frame.
 _BODIES = (
     "SELECT body FROM events UNION ALL SELECT body FROM replies UNION ALL SELECT body FROM footprints "
-    "UNION ALL SELECT result FROM claims WHERE result IS NOT NULL"
+    "UNION ALL SELECT body FROM labels UNION ALL SELECT result FROM claims WHERE result IS NOT NULL"
 )
 _PARTS = ("events", "requests", "noticed")  # These go at once with their run.
 _COPIES = ("replies", "deferred_calls", "staged")  # These go when the store is swept.

@@ -13,8 +13,9 @@ from notebook_agent.engine.each import STOPS_THE_REST
 from notebook_agent.engine.safety import keys
 from notebook_agent.engine.state import State
 from notebook_agent.errors import UsageError
-from notebook_agent.tables import result_frame
+from notebook_agent.tables import answer_types, result_frame
 from notebook_agent.tables import truth as truths
+from notebook_agent.tables.answer_types import AnswerType
 from notebook_agent.tables.columns import is_spending
 from notebook_agent.tables.mapper import Mapper
 from notebook_agent.tables.result_frame import OUTPUT, RowResult
@@ -128,19 +129,24 @@ def of_batches(a: Mapper, b: Mapper, truth: Any, field: str | None, names: Names
         raise UsageError("no row has run in both batches.", next_step="Resume them first.")
     compared = [field] if (field := _field(field, fields)) else fields
 
-    def seen(cells: Data) -> list[Any]:
-        return [cells["status"] == "failed", *(cells.get(name) for name in compared)]
+    types = {name: [_type_of(side, name) for side in (a, b)] for name in compared}
 
-    differing = [at for at in ran if not same(seen(left[at]), seen(right[at]))]
-    records, accuracy = [_paired(left[at], right[at], names) for at in differing], None
+    def differs(one: Data, other: Data) -> bool:
+        return (one["status"] == "failed") != (other["status"] == "failed") or not all(
+            any(same(kind.canonical(one.get(name)), kind.canonical(other.get(name))) for kind in kinds)
+            for name, kinds in types.items()
+        )
+
+    differing = [at for at in ran if differs(left[at], right[at])]
+    records, accuracy = [_paired(_shown(a, ran[at][0]), _shown(b, ran[at][1]), names) for at in differing], None
     columns = {f"{side}.{name}": "object" for name in (*compared, "status") for side in names}
     title = f"{len(differing):,} of {count(len(ran), 'row')} differ."
     if truth is not None:
-        labels = truths.labels(a.table, truth, field)
-        scored = field or _labelled_field(fields, truth, labels, outputs)
+        labels = truths.labels(a.table, truth, field, [a.pipeline, b.pipeline], a.key_columns)
+        scored = field or _labelled_field(a, fields, truth, labels, outputs)
         if not (labelled := [at for at in ran if labels[at] is not None]):
             raise UsageError("no labelled row has run in both batches.", next_step="Resume them first.")
-        marks = [{at: _is_right(side[at], scored, labels[at]) for at in labelled} for side in (left, right)]
+        marks = [_marks(it, {at: ran[at][side] for at in labelled}, scored, labels) for side, it in enumerate((a, b))]
         accuracy = {name: sum(side.values()) / len(side) for name, side in zip(names, marks, strict=True)}
         changes = {at: _CHANGES[marks[1][at] - marks[0][at]] for at in labelled}
         records = [
@@ -156,22 +162,46 @@ def of_batches(a: Mapper, b: Mapper, truth: Any, field: str | None, names: Names
     return RunComparison(joined, title, accuracy, a.table.shape[1])
 
 
-def _matches(value: Any, label: Any) -> bool:
-    return value is not None and (same(value, label) or as_text(value).strip() == as_text(label).strip())
+def _type_of(mapper: Mapper, field: str | None) -> AnswerType:
+    return answer_types.of(mapper.pipeline, None if field in (None, OUTPUT) else str(field).removeprefix(f"{OUTPUT}."))
 
 
-def _labelled_field(fields: list[str], truth: Any, labels: list[Any], outputs: list[Data]) -> str:
-    name = truths.label_field(truth.pipeline) if isinstance(truth, Mapper) else getattr(truth, "name", truth)
+def _shown(mapper: Mapper, row: Row) -> Data:
+    return _cells(result_frame.typed_outcome(mapper, row))
+
+
+def _matches(value: Any, label: Any, kind: AnswerType) -> bool:
+    return value is not None and (kind.is_right(value, label) or as_text(value).strip() == as_text(label).strip())
+
+
+def _labelled_field(
+    mapper: Mapper, fields: list[str], truth: Any, labels: list[Any], outputs: list[Data]
+) -> str | None:
+    """Return the field that the labels are about, or None if each is a mapping of fields."""
+    is_reviewed = isinstance(truth, Mapper | pd.DataFrame)
+    name = truths.reviewed_field(truth, mapper.pipeline) if is_reviewed else getattr(truth, "name", truth)
     if isinstance(name, str) and name in fields:
         return name
-    known = {as_text(label) for label in labels if label is not None}
-    likely = (
-        fields if len(fields) == 1 else [f for f in fields if any(as_text(cells.get(f)) in known for cells in outputs)]
-    )
+    given, whole = [label for label in labels if label is not None], _type_of(mapper, None)
+    if all(isinstance(label, dict) and label.keys() <= {*fields, *whole.fields} for label in given):
+        return None
+
+    def has_a_label(field: str) -> bool:
+        kind = _type_of(mapper, field)
+        known = {as_text(it) for label in given for it in (label, kind.canonical(label))}
+        return any(as_text(kind.canonical(cells.get(field))) in known for cells in outputs)
+
+    likely = fields if len(fields) == 1 else list(filter(has_a_label, fields))
     if len(likely) != 1:
         raise UsageError(f"say which output truth labels, with field=. The outputs are: {', '.join(fields) or 'none'}.")
     return likely[0]
 
 
-def _is_right(cells: Data, field: str, label: Any) -> bool:
-    return bool(cells["status"] != "failed" and _matches(cells.get(field), label))
+def _marks(mapper: Mapper, rows: dict[int, Row], field: str | None, labels: list[Any]) -> dict[int, bool]:
+    """Return whether each of these rows is right, by its position."""
+    kind, marks = _type_of(mapper, field), {}
+    for at, row in rows.items():
+        outcome = result_frame.outcome(row)
+        answer = outcome.model_output if field is None else _cells(outcome).get(field)
+        marks[at] = outcome.status != "failed" and _matches(answer, labels[at], kind)
+    return marks

@@ -1,4 +1,4 @@
-"""Reads the changed cells of a filled-in `pending` frame. Each is used as an edit or refused, and none is dropped."""
+"""Reads the changed cells of a filled-in frame. Each is used as an edit or refused, and none is dropped."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from notebook_agent.base import jsondoc
+from notebook_agent.base.faults import Unfit
 from notebook_agent.base.readings import number_in
 from notebook_agent.base.values import MISSING, Data, as_text, clean, same, untyped
 from notebook_agent.base.wording import nearest, storable, suggest
 from notebook_agent.engine.events import Asked
 from notebook_agent.errors import DecisionError, ProjectError
 from notebook_agent.tables import result_frame
+from notebook_agent.tables.answer_types import AnswerType
 from notebook_agent.tables.cells import listed
 from notebook_agent.tables.columns import SPENT
 from notebook_agent.tables.files import csv_text
@@ -22,7 +24,7 @@ from notebook_agent.tables.spreadsheet_trip import RespeltDate, could_become, fr
 from notebook_agent.views.requests import shown_writes
 
 # Our columns that only inform. They may differ from one `map` of the same rows to the next.
-_INFORMING = ("status", "error", "edited", "step", "warning", "request", "decision", "note", *SPENT)
+INFORMING = ("status", "error", "edited", "step", "warning", "request", "decision", "note", *SPENT)
 
 
 class ReturnedDate(NamedTuple):
@@ -59,7 +61,7 @@ def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
     changed, found = {}, Corrections(None, [], [], _dates(given, inputs, takes_edits=False))
     found.dates += _dates(outputs, ours, takes_edits=True) if was_in_a_file else []
     for name, cell in ours.items():
-        if name in _INFORMING:
+        if name in INFORMING:
             continue
         value = _value(cell, name)
         if name in outputs:
@@ -72,7 +74,7 @@ def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
                 cause = f'its "{name}" was changed, and would be ignored.'
                 raise DecisionError(cause, next_step=f"Make the edit in the {OUTPUT} columns.")
         elif value not in (None, ""):
-            _refuse_near_miss(name, outputs)
+            refuse_near_miss(name, outputs)
             found.unread.append(name)
     if changed and not (asked.drafted and same(output, asked.drafted.output)):
         raise DecisionError(f"this gate does not show {OUTPUT}, so it cannot take an edit of it.")
@@ -81,12 +83,56 @@ def read(row: Row, asked: Asked, inputs: Data, ours: Data) -> Corrections:
     return found
 
 
+def of_labels(old: Data, cells: Data, whole: AnswerType, was_in_a_file: bool) -> Corrections:
+    """Return the corrections in a row's output columns, whose values were `old`. The edit has the changed fields."""
+    found = Corrections({}, [], [], _dates(old, cells, takes_edits=True) if was_in_a_file else [])
+    for name, cell in cells.items():
+        field = name.removeprefix(f"{OUTPUT}.")
+        kind, before = whole if name == OUTPUT else whole.field(field), old.get(name)
+        if was_in_a_file and isinstance(cell, str) and isinstance(before, str) and csv_text.guarded(before) != before:
+            cell = csv_text.unguarded(cell)
+        new = in_type(cell, kind)
+        if same(kind.canonical(before), kind.canonical(new)):
+            continue
+        if not (was_in_a_file and could_become(before, cell)):
+            found.edit[field] = kind.as_reply(new)
+        elif _is_respelt(before, cell):
+            found.respelt.append(name)
+    return found
+
+
+def in_type(cell: Any, kind: AnswerType) -> Any:
+    """Return a cell as the value that it spells for this type. A file holds a list as text, and text as a number."""
+    kinds = kind.kinds - {"null"}
+    if not isinstance(cell, str):
+        is_text = type(cell) in (int, float, bool) and (kinds == {"string"} or not kind.rule)
+        return as_text(untyped(cell)) if is_text else cell
+    if not cell.strip():
+        return None
+    if "string" in kinds or not kind.rule:
+        return cell
+    if "boolean" in kinds and cell.strip().lower() in ("true", "false"):
+        return cell.strip().lower() == "true"
+    return parsed(cell)
+
+
+def parsed(cell: Any) -> Any:
+    """Return the list or the mapping that a cell's text spells, as JSON or as pandas prints it, or else the cell."""
+    if not (isinstance(cell, str) and cell.startswith(("[", "{"))):
+        return cell
+    with suppress(ProjectError):
+        return jsondoc.load(cell, "the cell")
+    with suppress(Unfit):
+        return clean(from_printed(cell), "the cell")
+    return cell
+
+
 def _dates(old: Data, cells: Data, takes_edits: bool) -> list[ReturnedDate]:
     dates = {name: respelt_date(old.get(name), cell) for name, cell in cells.items()}
     return [ReturnedDate(name, date, takes_edits) for name, date in dates.items() if date]
 
 
-def refuse_swapped_dates(dates: list[tuple[Any, ReturnedDate]]) -> None:
+def refuse_swapped_dates(dates: list[tuple[Any, ReturnedDate]], outcome: str = "no decision was made") -> None:
     """Raise if a date, given with its row's label, may have had its day and month swapped by a person.
 
     4/3/2026 is 2026-03-04 untouched only in a file that puts the day first. The dates that nobody would edit, and those
@@ -97,7 +143,7 @@ def refuse_swapped_dates(dates: list[tuple[Any, ReturnedDate]]) -> None:
     for label, (column, date, _) in dates:
         if date.could_be_swapped and orders != {date.is_day_first}:
             raise DecisionError(
-                f'no decision was made, because of the row {label!r}: its "{column}" is {date.cell}, '
+                f'{outcome}, because of the row {label!r}: its "{column}" is {date.cell}, '
                 f"which may be {date.old} with the day and the month swapped.",
                 next_step="Write such dates with the year first, or keep the table as .xlsx.",
             )
@@ -114,7 +160,7 @@ def _value(cell: Any, column: str) -> Any:
     return clean(listed(cell), column)
 
 
-def _refuse_near_miss(name: str, outputs: Data) -> None:
+def refuse_near_miss(name: str, outputs: Data) -> None:
     columns = {column.removeprefix(f"{OUTPUT}."): column for column in outputs} | {
         c: c for c in (*outputs, "note", "decision")
     }

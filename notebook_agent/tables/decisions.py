@@ -190,11 +190,11 @@ class ReturnedCells:
                     next_step=f"Put it back. Only the {result_frame.OUTPUT} columns take an edit.",
                 )
         return (
-            {name: cell for name, cell in inputs.items() if name in given and not self._is_printed(row, name, cell)},
+            {name: cell for name, cell in inputs.items() if name in given and not self.is_printed(row, name, cell)},
             {name: cell for name, cell in ours.items() if name not in self._value_names},
         )
 
-    def _is_printed(self, row: Row, name: str, cell: Any) -> bool:
+    def is_printed(self, row: Row, name: str, cell: Any) -> bool:
         """Whether the cell is the printed form of the table's value.
 
         A CSV holds an array as it prints, which is not as its list would.

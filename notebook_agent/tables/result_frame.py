@@ -56,7 +56,7 @@ def outputs(state: State) -> tuple[Any, Any]:
     return label.value if label else state.data.get(OUTPUT), said.output
 
 
-def _typed_outcome(mapper: Mapper, row: Row) -> RowResult:
+def typed_outcome(mapper: Mapper, row: Row) -> RowResult:
     """The row's outcome, with a pydantic model's decimals and dates as such."""
     result = outcome(row)
     said = labels.last_output(row.session.state) if row.session else None
@@ -189,7 +189,7 @@ def build(
     labelled_rows.catch_up(chosen)
     records = []
     for row in chosen:
-        status, error, output, model_output = _typed_outcome(mapper, row)
+        status, error, output, model_output = typed_outcome(mapper, row)
         spent = Spending().add(row)
         record = {"status": status, "error": error, "run_id": row.session and row.session.id} | flat(output, OUTPUT)
         if spent.input_tokens is not None:
@@ -201,7 +201,7 @@ def build(
     columns = {"status": "string", "error": "string"} | _output_columns(mapper, records, OUTPUT)
     if any("edited" in record for record in records):
         records = [
-            {"edited": False} | r | flat(_typed_outcome(mapper, row).model_output, MODEL_OUTPUT)
+            {"edited": False} | r | flat(typed_outcome(mapper, row).model_output, MODEL_OUTPUT)
             for r, row in zip(records, chosen, strict=True)
         ]
         columns |= _output_columns(mapper, records, MODEL_OUTPUT) | {"edited": "boolean"}

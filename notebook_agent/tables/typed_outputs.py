@@ -9,18 +9,21 @@ from typing import Any
 
 import pandas as pd
 
-from notebook_agent.base.values import Data
-from notebook_agent.definitions.steps import AiStep, Pipeline
+from notebook_agent.base.values import Data, lookup
+from notebook_agent.definitions.steps import AiStep, Pipeline, Step
 
 
 def schema_of(pipeline: Pipeline, step: str) -> Data | None:
     """The schema that tells the decimals and dates of a step's reply, if the step has a pydantic model."""
-    found = pipeline.step(step) if step in pipeline.index else None
-    return found.reply_type.schema_with_decimals if isinstance(found, AiStep) and found.reply_type else None
+    return pydantic_schema(pipeline.step(step)) if step in pipeline.index else None
+
+
+def pydantic_schema(step: Step) -> Data | None:
+    return step.reply_type.schema_with_decimals if isinstance(step, AiStep) and step.reply_type else None
 
 
 def branches(rule: Any, root: Data) -> list[Data]:
-    """The alternatives that a part of the schema `root` allows, seen through `$ref`, `anyOf` and `oneOf`."""
+    """The alternatives that a part of the schema `root` allows, seen through `$ref`, `anyOf` and the like."""
     found: list[Data] = []
     seen, pending = set(), [rule]
     while pending:
@@ -28,9 +31,10 @@ def branches(rule: Any, root: Data) -> list[Data]:
             continue
         seen.add(id(part))
         if "$ref" in part:
-            pending.append(root.get("$defs", {}).get(str(part["$ref"]).rpartition("/")[2], {}))
-        elif alternatives := [*part.get("anyOf", ()), *part.get("oneOf", ())]:
+            pending.append(lookup(root, str(part["$ref"]).removeprefix("#/").replace("/", ".")))
+        elif alternatives := [*part.get("anyOf", ()), *part.get("oneOf", ()), *part.get("allOf", ())]:
             pending += alternatives
+            found += [part] if "type" in part or "properties" in part else []
         else:
             found.append(part)
     return found
@@ -43,19 +47,19 @@ def field_rule(rules: list[Data], name: str) -> Data:
 
 def typed(value: Any, schema: Data) -> Any:
     """Return a copy of the value with a `Decimal` or a `date` wherever the schema has that format."""
-    return _typed(value, schema, schema)
+    return typed_part(value, schema, schema)
 
 
 def typed_column(cells: pd.Series[Any], schema: Data) -> pd.Series[Any]:
     return pd.Series([typed(cell, schema) for cell in cells], index=cells.index, dtype=object)
 
 
-def _typed(value: Any, rule: Any, root: Data) -> Any:
+def typed_part(value: Any, rule: Any, root: Data) -> Any:
     rules = branches(rule, root)
     if isinstance(value, dict):
-        return {name: _typed(item, field_rule(rules, name), root) for name, item in value.items()}
+        return {name: typed_part(item, field_rule(rules, name), root) for name, item in value.items()}
     if isinstance(value, list):
-        return [_typed(item, _item_rule(rules, at), root) for at, item in enumerate(value)]
+        return [typed_part(item, item_rule(rules, at), root) for at, item in enumerate(value)]
     # Where plain text or a plain number is allowed too, the value may be just that.
     kinds = ("string",) if isinstance(value, str) else ("string", "number", "integer")
     formats = {each.get("format") for each in rules if each.get("type") in kinds}
@@ -68,5 +72,5 @@ def _typed(value: Any, rule: Any, root: Data) -> Any:
     return value
 
 
-def _item_rule(rules: list[Data], at: int) -> Data:
+def item_rule(rules: list[Data], at: int) -> Data:
     return {"anyOf": [(rule.get("prefixItems", [])[at:] or [rule.get("items")])[0] for rule in rules]}

@@ -57,3 +57,20 @@ def test_a_fixture_confirms_nothing(bench):
     bench.answers["review"] = Choice("approve", Meter("fixture"))
     run = bench.run(ai(), gate())
     assert (run.status, confirmed(run)) == ("completed", None)
+
+
+def test_a_run_gives_its_record_the_last_word_of_a_person(bench):
+    run = bench.run(ai())
+    assert (labels.last_word(run.state), labels.of_run(run.state)) == (None, None)
+    label(run, "Hi")
+    assert labels.last_word(run.state) == len(run.state.events) - 1
+    bench.replies = ["Other"]
+    kept = labels.of_run(run.record([Rewound(keep=0)]).resume().state)
+    assert (kept.value, kept.original, kept.note) == ("Hi", "Hello", "Why")
+
+
+def test_an_approval_is_withdrawn_by_a_skip_and_not_by_a_step_back(bench):
+    skipped, stepped = (bench.run(ai(), gate(), gate("second")).approve("Hi") for _ in range(2))
+    assert labels.of_run(skipped.state).value == "Hi"
+    assert labels.is_withdrawn(skipped.skip().state)
+    assert not labels.is_withdrawn(stepped.record([Rewound(keep=0)]).state)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from notebook_agent.base.file_value import facts
 from notebook_agent.base.values import Data, files_in
-from notebook_agent.engine.safety import record
-from notebook_agent.store import codec, kept_files, records, sweeping
+from notebook_agent.engine.safety import keys, record
+from notebook_agent.store import codec, kept_files, labels, records, sweeping
 from notebook_agent.store.database import Database
 from notebook_agent.store.erasing import choosing
 from notebook_agent.store.erasing.choosing import Found
 from notebook_agent.store.erasing.searching import Search, is_whole
 from notebook_agent.store.event_log import state_of
+from notebook_agent.store.labels import StoredLabel
 from notebook_agent.store.payloads import Unpacker
 from notebook_agent.store.transaction import Reader, Transaction
 
@@ -53,12 +54,36 @@ def strays(reader: Reader, search: Search) -> list[Stray]:
     return found
 
 
-def erase(database: Database, doomed: Sequence[Found], search: Search | None) -> list[str]:
-    """Erase these runs, with the files that only they need and what `search` finds in the rest of the store.
+LabelTest = Callable[[StoredLabel], bool]
+
+
+def labels_to_forget(doomed: Sequence[Found], key: str | None, search: Search) -> LabelTest:
+    """Return a test of whether a label is of a record of these runs, or has the key, or with none holds the text."""
+    runs = {run.id for run in doomed}
+    their_records = {(run.name, own) for run in doomed for own in run.record_keys}
+
+    def test(stored: StoredLabel) -> bool:
+        label = stored.label
+        if label.run in runs or (label.pipeline, label.key) in their_records:
+            return True
+        own_keys = [own for own in (label.key, stored.parent_key) if own]
+        if key:
+            return keys.with_plain_times(key) in map(keys.with_plain_times, own_keys)
+        return is_whole(search.in_value([own_keys, label.data, label.value, label.original, label.note, label.who]))
+
+    return test
+
+
+def erase(
+    database: Database, doomed: Sequence[Found], search: Search | None, is_forgotten: LabelTest | None = None
+) -> list[str]:
+    """Erase these runs and labels, with the files that only they need and what `search` finds in the rest of the store.
 
     Return the runs that have moved since they were chosen, and so are still there.
     """
     moved, their_files = list[str](), set[str]()
+    if is_forgotten:  # First, since after a kill the runs by which some are found would be gone.
+        their_files |= database.write(partial(_erase_labels, is_forgotten=is_forgotten))
     parents = {run.id: state_of(database, run.id).data for run in doomed if run.children}  # They go before their items.
     for some in _batches(doomed):
         moved += database.write(partial(_erase_runs, runs=some, files=their_files, parents=parents, search=search))
@@ -69,6 +94,13 @@ def erase(database: Database, doomed: Sequence[Found], search: Search | None) ->
             path.unlink(missing_ok=True)
     database.shred()
     return moved
+
+
+def _erase_labels(transaction: Transaction, is_forgotten: LabelTest) -> set[str]:
+    """Erase the labels, and return the names of their files."""
+    doomed = list(filter(is_forgotten, labels.every(transaction)))
+    labels.delete(transaction, doomed)
+    return {facts(file).stored_name for each in doomed for file in files_in(each.label.data)}
 
 
 def _batches(doomed: Sequence[Found]) -> Iterator[list[Found]]:

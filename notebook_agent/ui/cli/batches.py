@@ -49,17 +49,21 @@ def _may_write(call: Invocation, pipeline: Pipeline) -> bool:
 def _table(call: Invocation, given: str, pipeline: Pipeline) -> table_files.Read:
     options = call.options
     flags = table_files.Flags(*(getattr(options, name) for name in table_files.Flags._fields))
-    if call.is_magic and given.isidentifier():
-        flags.check("variable", given)
-        if (value := environment.namespace().get(given)) is None:
-            raise UsageError(f'"{given}" is not a variable that holds a DataFrame.', next_step="Check its name.")
-        table = table_files.Read(frame := given_table.as_frame(value), frame)
-    else:
-        table = _file_table(call, given, flags, pipeline)
-    folder, names = Path(given).parent, _columns("--files", options.files, table)
+    table = variable_table(call, given, flags) or _file_table(call, given, flags, pipeline)
+    folder, names = Path(given).parent, columns_named("--files", options.files, table)
     if not names:
         return table
     return table.with_columns({name: [_file(cell, folder) for cell in table.as_written[name]] for name in names})
+
+
+def variable_table(call: Invocation, given: str, flags: table_files.Flags) -> table_files.Read | None:
+    """Return the table of the notebook's variable with this name, or None if it names a file."""
+    if not (call.is_magic and given.isidentifier()):
+        return None
+    flags.check("variable", given)
+    if (value := environment.namespace().get(given)) is None:
+        raise UsageError(f'"{given}" is not a variable that holds a DataFrame.', next_step="Check its name.")
+    return table_files.Read(frame := given_table.as_frame(value), frame)
 
 
 def _file_table(call: Invocation, path: str, flags: table_files.Flags, pipeline: Pipeline) -> table_files.Read:
@@ -68,9 +72,9 @@ def _file_table(call: Invocation, path: str, flags: table_files.Flags, pipeline:
     defined, key = context.pipeline(pipeline.name), _names(call.options.key, table)
     sources = headers.sources(_headers(table), defined, key)
     used = used_columns(defined, sources) | set(key)
-    paths = _columns("--files", call.options.files, table)
+    paths = columns_named("--files", call.options.files, table)
     columns = [column for name, column in sources.items() if name in used and column not in paths]
-    as_is = _columns("--as-is", flags.as_is, table)
+    as_is = columns_named("--as-is", flags.as_is, table)
     computed = {sources[name] for name in computed_columns(defined, sources)}
     table.refuse_doubtful_columns(columns, computed, headers.asked_names(defined, key), as_is, path)
     key_columns = {name: sources[name] for name in key if name in sources}
@@ -89,7 +93,7 @@ def _names(given: str | None, table: table_files.Read) -> list[str]:
     return [given] if column_for(given, _headers(table)) else [name.strip() for name in given.split(",")]
 
 
-def _columns(flag: str, given: str | None, table: table_files.Read) -> list[str]:
+def columns_named(flag: str, given: str | None, table: table_files.Read) -> list[str]:
     """Return the headers of the columns that a flag names. Each must be there."""
     columns, found = _headers(table), []
     for name in _names(given, table) if table.typed.shape != (0, 0) else []:
@@ -192,5 +196,5 @@ def _mapped(pipeline: Pipeline, table: table_files.Read, given: Namespace) -> Ba
 
 def _write(call: Invocation, batch: Batch, table: table_files.Read, out: Destination) -> None:
     is_same_kind = table_files.kind_of(out.path) == table.kind
-    names = table.as_written.columns if is_same_kind else _columns("--files", call.options.files, table)
+    names = table.as_written.columns if is_same_kind else columns_named("--files", call.options.files, table)
     result_files.write(mapper_of(batch), out, {name: table.as_written[name] for name in names})

@@ -29,6 +29,8 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "folder": {"nargs": "?", "default": ".", "metavar": "FOLDER", "help": "where to write it"},
     "notebooks": {"nargs": "+", "metavar": "NOTEBOOK", "help": ".ipynb files"},
     "operands": {"nargs": "+", "metavar": "ARG", "help": "[NAME] TABLE: a pipeline or skill, and a file or a variable"},
+    "name:labelled": {"metavar": "NAME", "help": "a pipeline or a skill"},
+    "table": {"metavar": "TABLE", "help": "a file, or in a notebook a variable, with ai_output columns"},
     "verb": {"choices": ("add", "list", "remove"), "help": "what to do"},
     "verb:store": {"choices": ("new",), "help": "new: let this checkout's store write, with records of its own"},
     "person": {"nargs": "?", "metavar": "NAME", "help": "the person's name, as under a gate's approvers"},
@@ -154,6 +156,12 @@ COMMANDS = {
         "--encoding --sheet --delimiter --skip-rows --files --model --deferred --again:calls --redo --trial "
         "--drop-rows --keep-rows --as-is",
     ),
+    "label": Command(
+        "labelling.label",
+        "confirm or correct the outputs of live runs from a table",
+        "name:labelled table --key:column --encoding --sheet --delimiter --skip-rows --drop-rows --keep-rows",
+    ),
+    "labels": Command("labelling.labels", "list labels, or write them to a file", "name:labelled --out --overwrite"),
     "chat": Command("chatting.chat", "talk to an agent", "name --live --model"),
     "pin": Command("checking.pin", "accept the definitions as they are into _contract.json", "names"),
     "coverage": Command("checking.coverage", "show what no case reaches", "names --fail-under"),

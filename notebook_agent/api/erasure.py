@@ -95,7 +95,7 @@ class Erasure(Shown):
         lines += _some([f"Spared run {run}, because {why}." for run, why in self.spared.items()])
         if report.kept_labels:
             kept = f"{'Kept' if report.is_done else 'Would keep'} {count(report.kept_labels, 'label')}"
-            lines += [f"{kept}, each with its input. Only forget erases a label."]
+            lines += [f"{kept}. A label holds its input, and only forget erases it."]
         lines += self._what_is_passed_over()
         lines += [f"Still in {path}. Edit or remove it, also in git's history." for path in self.fixtures]
         flag = "--yes" if environment.shell() is None else "--yes (yes=True)"
@@ -171,7 +171,8 @@ def _forget(context: Context, search: Search, key: str | None, yes: bool) -> Era
     doomed = {run.id for run in selection.doomed}
     strays = [] if key else [stray for stray in erasing.strays(database, search) if stray.run not in doomed]
     is_forgotten = erasing.labels_to_forget(selection.doomed, key, search)
-    its_labels = Counter(each.label.pipeline for each in labels.every(database) if is_forgotten(each))
+    left_over = (each for each in labels.every(database) if each.label.run not in doomed)
+    its_labels = Counter(each.label.pipeline for each in left_over if is_forgotten(each))
     if yes:
         selection = _erase(context, selection, None if key else search, is_forgotten)
         for path in copies.unaccepted:

@@ -138,7 +138,8 @@ def test_only_forget_erases_a_label(sorting, whom, is_pruned):
     labelled(sorting, rows=table(long=[f"Letter {n} is long. " * 60 for n in range(4)]))
     if is_pruned:
         sorting.project.prune("0.001s", yes=True)
-    assert "Would erase 1 label of sort" in repr(sorting.project.forget(**whom)) and len(stored(sorting)) == 4
+    said = "1 label of sort" if is_pruned else "1 run"
+    assert f"Would erase {said}" in repr(sorting.project.forget(**whom)) and len(stored(sorting)) == 4
     sorting.project.forget(**whom, yes=True)
     assert stored(sorting)["long"].tolist() == [f"Letter {n} is long. " * 60 for n in (1, 2, 3)]
     assert sorting.folder.holding("about money") == sorting.folder.holding("Letter 0") == []

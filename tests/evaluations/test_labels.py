@@ -9,6 +9,8 @@ from support.model_server import says
 from support.sorting import messages
 
 import notebook_agent as na
+from notebook_agent.runtime import environment
+from notebook_agent.ui.cli.invocation import invoke
 from notebook_agent.ui.jupyter.queue_presenters import presenter_for
 
 TOPIC = "ai_output.topic"
@@ -183,3 +185,11 @@ def test_an_offline_batch_keeps_its_labels_to_itself(sorting):
     sorting.skill.map(table(), live=True, key="id").save("some")
     batch = sorting.skill.map(table(), key="id").label([{"id": "m0", TOPIC: "billing"}])
     assert batch.frame[TOPIC].tolist() == RIGHT and stored(sorting).empty
+
+
+def test_the_magic_labels_from_a_variable(sorting, monkeypatch):
+    sorting.skill.map(table(), live=True, key="id")
+    monkeypatch.chdir(sorting.folder.path)
+    monkeypatch.setattr(environment, "namespace", lambda: {"mine": pd.DataFrame({"id": ["m0"], TOPIC: ["billing"]})})
+    invoke(["label", "sort", "mine", "--key", "id"], is_magic=True)
+    assert invoke(["labels", "sort"], is_magic=True)["reviewed"].tolist() == ["corrected"]

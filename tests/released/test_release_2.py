@@ -96,3 +96,8 @@ def test_an_evaluation_is_found_again_and_can_be_erased(kept, server):
     project = kept.load()
     na.evaluate(project.pipeline("mail"), rows.assign(text="Ticket " + rows["id"]), truth="label", live=True, key="id")
     assert (server.requests, len(project.runs()), len(project.forget(key="scored-1").runs)) == ([], 13, 2)
+
+
+def test_its_approvals_are_labels(kept):
+    labels = kept.load().labels("mail")
+    assert sorted(labels["id"]) == ["keyed-sent", "keyless-sent"] and set(labels["ai_output.reply"]) == {"Sorry."}

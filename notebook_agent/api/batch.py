@@ -123,7 +123,7 @@ class Batch(Shown):
             UsageError: The table has no labels, or nothing to find its rows by.
 
         Example:
-            >>> batch.label(pd.DataFrame({"ticket_id": ["T-2"], "ai_output.urgency": [1], "note": ["Only praise."]}))
+            >>> batch.label([{"ticket_id": "T-2", "ai_output.urgency": 1, "note": "Only praise."}])
         """
         labelling.label(self._mapper, given_table.as_frame(frame, "label"))
         return self

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+import numbers
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -11,13 +12,15 @@ import pandas as pd
 from notebook_agent.api.display import Shown
 from notebook_agent.errors import Error, RunFailed, UsageError
 from notebook_agent.evals import display, frames, recalling, saving
-from notebook_agent.evals.evaluator import Evaluator
+from notebook_agent.evals.evaluator import Evaluator, described
 from notebook_agent.evals.findings import Findings, Pairing
 from notebook_agent.evals.planning import EvalPlan
 from notebook_agent.evals.table_runs import RunOptions
+from notebook_agent.evals.watching import FileWatch
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
 from notebook_agent.suite.case_writing import baselines
+from notebook_agent.suite.save.saving import SaveOptions
 from notebook_agent.tables.mapper import refuse_bad_wait
 
 if TYPE_CHECKING:
@@ -33,14 +36,19 @@ class Evaluation(Shown):
 
     def __init__(self, context: Context, plan: EvalPlan, how: RunOptions | None) -> None:
         self._context, self._plan = context, plan
-        self._evaluator = how and Evaluator(context, plan.task, plan.candidates, plan.given, how)
-        if self._evaluator:
+        self._evaluator: Evaluator | None = None
+        if how:
+            self._watch = watch = FileWatch(context.workspace, plan.task, plan.candidates, how)
+            with watch.watching():
+                self._evaluator = Evaluator(context, watch.task, plan.candidates, plan.given, watch.how)
             self._measure(self._evaluator, 0, 0)
         else:
-            self._findings = Findings(recalling.recall(context, plan.task, plan.candidates))
+            saved = recalling.recall(context, plan.task, plan.candidates)
+            self._findings = Findings(described(saved, plan.task, plan.candidates, context.workspace))
 
     def _measure(self, evaluator: Evaluator, seconds: float, every: float) -> None:
-        self._findings = Findings(evaluator.measure(seconds, every))
+        with self._watch.watching():
+            self._findings = Findings(self._watch.with_files(evaluator.measure(seconds, every)))
         if isinstance(fault := evaluator.fault, Error) and not isinstance(fault, UsageError):
             raise RunFailed(fault.cause, self, next_step=fault.next_step)
         if fault:
@@ -48,13 +56,17 @@ class Evaluation(Shown):
         if evaluator.stopped:
             again = "Leave out fresh, and evaluate again" if evaluator.how.fresh else "Evaluate again"
             environment.say(f"The evaluation stopped early: {evaluator.stopped}. {again} to go on from here.")
+        else:
+            for warning in display.unfinished(self._findings, self._findings.results.with_outage):
+                environment.say(warning)
 
     @property
     def summary(self) -> pd.DataFrame:
         """A row for each variant and metric: variant, metric, n, mean, low, high, failed, not_run, cost and seconds.
 
-        `low` and `high` are the 95% interval. `n` counts the `failed` rows, and not those that have `not_run`. `cost`
-        and `seconds` are what the variant's model calls take for all the rows, at list price, even if they were reused.
+        `low` and `high` are the 95% interval. They and `mean` are of the `n` rows that the variants share. That counts
+        the `failed` rows, and not those that have `not_run`. `cost` and `seconds` are what the variant's model calls
+        take for the rows that ran, at list price, even if they were reused. If a judge was asked, so is `judge_cost`.
 
         Example:
             >>> ev.summary.set_index("variant")["mean"]
@@ -66,35 +78,38 @@ class Evaluation(Shown):
         """The input, once for each variant, with its status, error, output, a column for each metric, and run_id.
 
         `answer` is what was compared with the label. `calls` has the tool calls, and the writes that were not made.
+        A judge called NAME adds `NAME.reason`, which is the rest of its reply, and `NAME.cost`.
 
         Example:
             >>> ev.frame.query("accuracy == 0")
         """
         return frames.of_rows(self._findings.results, self._plan.shown)
 
-    def compare(self, first: str, second: str, metric: str | None = None) -> Comparison:
+    def compare(self, first: str, second: str, metric: str | None = None, margin: float | None = None) -> Comparison:
         """Compare two variants row by row.
 
         Args:
             first: The name of a variant.
             second: The name of another.
             metric: By default, the first.
+            margin: Also say whether the second is no more than this much worse. For a share, 0.01 is one point.
 
         Returns:
             A `Comparison`, in which the second is measured against the first.
 
         Raises:
-            UsageError: There is no such variant or metric.
+            UsageError: There is no such variant or metric, or the margin is no amount of that metric.
 
         Example:
-            >>> ev.compare("plain", "brief").p_value
+            >>> ev.compare("plain", "brief", margin=0.02).within_margin
         """
         results = self._findings.results
         if results.variant(first) == results.variant(second):
             raise UsageError(f'compare takes two variants, and both are "{first}".')
-        return Comparison(
-            self._findings, self._findings.pairing(first, second, results.metric(metric)), self._plan.shown
-        )
+        pairing = self._findings.pairing(first, second, results.metric(metric))
+        if margin is not None:
+            _refuse_bad_margin(margin, pairing)
+        return Comparison(self._findings, pairing, self._plan.shown, None if margin is None else float(margin))
 
     def confusions(self, variant: str | None = None) -> pd.DataFrame:
         """List which labels were taken for which.
@@ -160,16 +175,20 @@ class Evaluation(Shown):
         variant: str | None = None,
         at_least: Mapping[str, float] | None = None,
         overwrite: bool = False,
+        *,
+        redact: Sequence[str] | None = None,
+        accept_failures: bool = False,
     ) -> list[str]:
         """Write one variant's definition, rows and scorecard to `evals/NAME`, where `eval` checks them with no key.
 
         Args:
             name: The name of the folder.
-            variant: Its name. It is needed only where there are several. It may differ from the project's definition
-                only
-                in its `vars`.
+            variant: Its name. It is needed only where there are several. It must be what the project itself sends.
             at_least: For each metric, the lowest score that passes. By default, those that are saved already stay.
             overwrite: Also replace an evaluation of something else, or rows that were edited in the file.
+            redact: Names of fields, such as `["email"]`. Their values become stable stand-ins in the rows and the
+                outputs. Those that were named in an earlier save stay redacted.
+            accept_failures: Replace the saved scorecard although a score has fallen.
 
         Returns:
             The paths of the files, from the project's root.
@@ -177,6 +196,7 @@ class Evaluation(Shown):
         Raises:
             UsageError: A row has no score yet, or the variant, a judge or a scorer is not the project's own.
             ProjectError: Something would be lost, and `overwrite` is not set.
+            CheckFailed: A score has fallen, or a redacted value would be left in a file.
 
         Example:
             >>> ev.save("triage", variant="plain", at_least={"accuracy": 0.85})
@@ -184,9 +204,9 @@ class Evaluation(Shown):
         results = self._findings.results
         name, variant = baselines.file_name(name, "scorecard"), results.variant(variant)
         saving.refuse_unfinished(results, variant)
-        candidate, may_lose = self._plan.candidates[variant], environment.boolean(overwrite, "overwrite")
+        candidate, options = self._plan.candidates[variant], SaveOptions.of(overwrite, redact, accept_failures)
         return saving.save(
-            self._context.workspace, name, self._plan.task, candidate, results.variants[variant], at_least, may_lose
+            self._context.workspace, name, self._plan.task, candidate, results.variants[variant], at_least, options
         )
 
     def _text(self) -> str:
@@ -194,6 +214,16 @@ class Evaluation(Shown):
 
     def _html(self) -> str:
         return display.as_html(list(display.of_evaluation(self._findings)))
+
+
+def _refuse_bad_margin(margin: object, pairing: Pairing) -> None:
+    if isinstance(margin, bool) or not isinstance(margin, numbers.Real) or not 0 <= float(margin) < math.inf:
+        raise UsageError(f"margin takes a number that is 0 or more, not {margin!r}.")
+    if pairing.is_share and (points := float(margin)) >= 1:
+        raise UsageError(
+            f'"{pairing.metric}" is a share, from 0 to 1, so anything is within a margin of {points:g}.',
+            next_step=f"For {pairing.amount(points / 100)}, write margin={points / 100:g}.",
+        )
 
 
 class Comparison(Shown):
@@ -207,16 +237,22 @@ class Comparison(Shown):
         corrected_p_value: The same, corrected for all the pairs and metrics of the evaluation. The display uses it.
         better: In how many rows the second is better.
         worse: In how many it is worse.
+        within_margin: Whether the second is no more than `margin` worse. It is None if these rows cannot tell, if
+            some have not run, or if no margin was given.
+        rows_needed: If these rows cannot tell, about how many like them it would take in all. Over a million is None.
 
     Example:
         >>> ev.compare("plain", "brief").difference
     """
 
-    def __init__(self, findings: Findings, pairing: Pairing, table: pd.DataFrame) -> None:
+    def __init__(self, findings: Findings, pairing: Pairing, table: pd.DataFrame, margin: float | None) -> None:
         self._findings, self._pairing, self._table = findings, pairing, table
         self.difference, self.low, self.high = pairing.difference
         self.p_value, self.corrected_p_value = pairing.p_value, findings.corrected_p(pairing)
         self.better, self.worse = len(pairing.better), len(pairing.worse)
+        self._answer = None if margin is None else findings.within(pairing, margin)
+        self.within_margin = self._answer.is_within if self._answer else None
+        self.rows_needed = self._answer.rows_needed if self._answer else None
 
     @property
     def frame(self) -> pd.DataFrame:
@@ -228,11 +264,7 @@ class Comparison(Shown):
         return frames.of_pairing(self._findings.results, self._table, self._pairing)
 
     def _sections(self) -> list[display.Section]:
-        sentences = [self._pairing.sentence(self.corrected_p_value), *filter(None, [self._findings.correction()])]
-        return [
-            display.Section("Could it be chance?", sentences),
-            display.rows_that_got_worse(self._findings, self._pairing),
-        ]
+        return display.of_comparison(self._findings, self._pairing, self._answer)
 
     def _text(self) -> str:
         return display.as_text_lines(self._sections())

@@ -25,7 +25,10 @@ from notebook_agent.suite.replay.suite import Suite
 
 FOLDER, DEFINITION, ROWS, SCORECARD = "evals", "eval.json", "rows.jsonl", "scorecard.json"
 GOLDEN_TRACES = "golden traces"
-_KEYS = ("format", "evaluates", "vars", "rows", "key", "truth", "field", "repeats", "scorers", "ignore", "at_least")
+_KEYS = (
+    "format", "evaluates", "vars", "rows", "key", "truth", "field", "repeats", "scorers", "ignore", "redact",
+    "at_least",
+)  # fmt: skip
 
 
 class FunctionName(NamedTuple):
@@ -43,6 +46,8 @@ class SavedDefinition:
     scorers: dict[str, FunctionName | Subject]
     at_least: dict[str, float] = field(default_factory=dict)
     ignored: same_tools.Ignored = field(default_factory=dict)
+    redact: tuple[str, ...] = ()
+    has_vars: bool = False  # Format 1 kept a variant's vars. The project does not send them, so nothing measures them.
 
     def as_data(self) -> Data:
         def of_scorer(scorer: FunctionName | Subject) -> Data:
@@ -54,7 +59,6 @@ class SavedDefinition:
         values = {
             "format": scorecard.FORMAT,
             "evaluates": subject.name,
-            "vars": subject.vars,
             "rows": GOLDEN_TRACES if self.has_traces else ROWS,
             "key": self.key[0] if len(self.key) == 1 else list(self.key),
             "truth": self.truth,
@@ -62,6 +66,7 @@ class SavedDefinition:
             "repeats": self.repeats if self.repeats > 1 else None,
             "scorers": {name: of_scorer(scorer) for name, scorer in self.scorers.items()},
             "ignore": self.ignored,
+            "redact": list(self.redact),
         }
         return {key: value for key, value in values.items() if value} | {"at_least": self.at_least}
 
@@ -105,7 +110,7 @@ class EvalFolder:
             raise top.fault("rows", f'"rows" must be "{ROWS}" or "{GOLDEN_TRACES}", but is {brief(rows, 60)}.')
         listed = top.section("scorers")
         return SavedDefinition(
-            candidate=Contender(_subject(top, "evaluates"), top.text("field")),
+            candidate=Contender(Subject(top.needed("evaluates")), top.text("field")),
             has_traces=rows == GOLDEN_TRACES,
             key=top.texts("key"),
             truth=top.text("truth"),
@@ -113,6 +118,8 @@ class EvalFolder:
             scorers={name: _scorer(listed.section(name, f'scorer "{name}"')) for name in listed.given},
             at_least=dict(top.section("at_least").given),
             ignored=dict(top.section("ignore").given),
+            redact=top.texts("redact"),
+            has_vars=bool(top.section("vars").given),
         )
 
     def task(self, definition: SavedDefinition, suite: Suite) -> Task:

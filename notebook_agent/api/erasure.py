@@ -34,7 +34,7 @@ class _Report:
     fixtures: list[str] = field(default_factory=list)
     other_copies: list[str] = field(default_factory=list)  # A line for each that goes and is no part of an erased run.
     near_files: dict[str, str] = field(default_factory=dict)
-    kept_labels: int = 0  # How many of the pruned runs leave one.
+    kept_labels: int = 0  # Those of the pruned runs.
 
 
 class Erasure(Shown):
@@ -195,14 +195,15 @@ def prune(context: Context, older_than: object, yes: bool) -> Erasure:
     before = time.time() - seconds
     found = list(choosing.survey(context.database, lambda run: Finding(run.updated < before)))
     selection = choosing.choose(found, with_parents=False)
-    selection = _erase(context, selection, None) if yes else selection
-    labelled = labels.runs_with_labels(context.database) & {run.id for run in selection.doomed}
-    return Erasure(_Report(selection, yes, is_by_age=True, kept_labels=len(labelled)))
+    doomed = {run.id for run in selection.doomed}
+    theirs = [each for each in labels.every(context.database) if each.label.run in doomed]
+    approvals = {each.id for each in theirs if each.is_plain_approval}
+    if yes:
+        selection = _erase(context, selection, None, lambda each: each.id in approvals)
+    return Erasure(_Report(selection, yes, is_by_age=True, kept_labels=len(theirs) - len(approvals)))
 
 
-def _erase(
-    context: Context, selection: Selection, search: Search | None, is_forgotten: erasing.LabelTest | None = None
-) -> Selection:
+def _erase(context: Context, selection: Selection, search: Search | None, is_forgotten: erasing.LabelTest) -> Selection:
     """Erase the selected runs, and return the selection as it has turned out."""
     if not context.database.exists():
         return selection

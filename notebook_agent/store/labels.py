@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from notebook_agent.base.values import same
 from notebook_agent.engine import labels
 from notebook_agent.engine.labels import Label
 from notebook_agent.engine.state import State
@@ -23,6 +24,12 @@ class StoredLabel(NamedTuple):
     label: Label
     at: float
     parent_key: str | None  # For an item, the key of the run that started it.
+    is_from_a_gate: bool
+
+    @property
+    def is_plain_approval(self) -> bool:
+        """Whether a person only let the output pass a gate. That is a decision, and goes with its run."""
+        return self.is_from_a_gate and same(self.label.value, self.label.original)
 
 
 def keep_of_run(transaction: Transaction, state: State) -> None:
@@ -61,14 +68,12 @@ def every(reader: Reader) -> Iterator[StoredLabel]:
 
 
 def _read(reader: Reader, condition: str, *parameters: str) -> Iterator[StoredLabel]:
-    query = f"SELECT id, body, at, parent_key FROM labels WHERE {condition} ORDER BY at, id"
-    for number, body, at, parent_key in reader.read(query, parameters):
+    kind = "(SELECT kind FROM events WHERE events.run = labels.run AND events.seq = labels.seq)"
+    query = f"SELECT id, body, at, parent_key, {kind} FROM labels WHERE {condition} ORDER BY at, id"
+    for number, body, at, parent_key, event_kind in reader.read(query, parameters):
         label = Label(**payloads.Unpacker(reader).unpack(body))
-        yield StoredLabel(number, label._replace(key_columns=tuple(label.key_columns)), at, parent_key)
-
-
-def runs_with_labels(reader: Reader) -> set[str]:
-    return {run for (run,) in reader.read("SELECT DISTINCT run FROM labels WHERE run IS NOT NULL")}
+        label = label._replace(key_columns=tuple(label.key_columns))
+        yield StoredLabel(number, label, at, parent_key, is_from_a_gate=event_kind == "decided")
 
 
 def delete(transaction: Transaction, doomed: Sequence[StoredLabel]) -> None:

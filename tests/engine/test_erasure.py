@@ -41,10 +41,7 @@ def test_the_text_is_in_no_byte_and_the_record_sends_nothing_again(sent, what, m
     now = time.time
     monkeypatch.setattr(time, "time", lambda: now() + 2)
     assert "Would erase 1 run" in sent.folder.cli(what).output and on_disk(sent.folder, NAME)
-    kept = "Kept 1 label. A label holds its input, and only forget erases it.\n" if what.startswith("prune") else ""
-    assert sent.folder.cli(f"{what} --yes") == (0, f"Erased 1 run: 1 of mail.\n{kept}")
-    if kept:
-        assert sent.folder.cli("forget --key k --yes") == (0, "Erased 0 runs.\nErased 1 label of mail.\n")
+    assert sent.folder.cli(f"{what} --yes") == (0, "Erased 1 run: 1 of mail.\n")
     assert on_disk(sent.folder, NAME) == [] and sent.folder.load().runs().empty
     assert "send already ran with this key" in repr(sent.run(ROW))
     assert again(sent, ROW | {"amount": "12.50", "added": 1}).status == "completed"

@@ -1,5 +1,6 @@
 """A label belongs to its record: how it is given, what it outlives, and how it finds its row again."""
 
+import re
 import sqlite3
 from functools import partial
 
@@ -10,6 +11,7 @@ from support.sorting import messages
 
 import notebook_agent as na
 from notebook_agent.runtime import environment
+from notebook_agent.store import migrations
 from notebook_agent.ui.cli.invocation import invoke
 from notebook_agent.ui.jupyter.queue_presenters import presenter_for
 
@@ -159,10 +161,9 @@ def test_a_labels_file_stays_through_prune_and_goes_with_it(sorting):
 def test_labels_that_were_only_events_are_migrated(sorting):
     labelled(sorting)
     with sqlite3.connect(sorting.folder.path / ".notebook-agent/state.db") as store:
-        store.executescript(
-            "DROP TABLE labels; ALTER TABLE replies DROP COLUMN run; ALTER TABLE deferred_calls DROP COLUMN run;"
-            "ALTER TABLE claims DROP COLUMN is_salted; PRAGMA user_version = 4"
-        )
+        for table, column in re.findall(r"ALTER TABLE (\w+) ADD COLUMN (\w+)", " ".join(migrations._FORMAT_5)):
+            store.execute(f"ALTER TABLE {table} DROP COLUMN {column}")
+        store.executescript("DROP TABLE labels; DROP TABLE allowances; PRAGMA user_version = 4")
     assert sorting.folder.cli("labels sort --out labels.csv").code == 0
     assert pd.read_csv(sorting.folder.path / "labels.csv")[TOPIC].tolist() == RIGHT
 
@@ -193,3 +194,12 @@ def test_the_magic_labels_from_a_variable(sorting, monkeypatch):
     monkeypatch.setattr(environment, "namespace", lambda: {"mine": pd.DataFrame({"id": ["m0"], TOPIC: ["billing"]})})
     invoke(["label", "sort", "mine", "--key", "id"], is_magic=True)
     assert invoke(["labels", "sort"], is_magic=True)["reviewed"].tolist() == ["corrected"]
+
+
+def test_prune_keeps_a_correction_at_a_gate_and_takes_a_plain_approval(room):
+    batch = room.map([{"id": "plain", "amount": 1}, {"id": "edited", "amount": 1}])
+    batch.decide(batch.pending.assign(**{"decision": "approve", "ai_output.reply": ["Sorry.", "Mine."]}))
+    project = room.folder.load()
+    assert len(project.labels("mail")) == 2
+    assert "Kept 1 label." in repr(project.prune("0.001s", yes=True))
+    assert project.labels("mail")["id"].tolist() == ["edited"]

@@ -74,16 +74,14 @@ def labels_to_forget(doomed: Sequence[Found], key: str | None, search: Search) -
     return test
 
 
-def erase(
-    database: Database, doomed: Sequence[Found], search: Search | None, is_forgotten: LabelTest | None = None
-) -> list[str]:
+def erase(database: Database, doomed: Sequence[Found], search: Search | None, is_forgotten: LabelTest) -> list[str]:
     """Erase these runs and labels, with the files that only they need and what `search` finds in the rest of the store.
 
     Return the runs that have moved since they were chosen, and so are still there.
     """
-    moved, their_files = list[str](), set[str]()
-    if is_forgotten:  # First, since after a kill the runs by which some are found would be gone.
-        their_files |= database.write(partial(_erase_labels, is_forgotten=is_forgotten))
+    moved: list[str] = []
+    # Labels go first, since after a kill the runs by which some are found would be gone.
+    their_files = database.write(partial(_erase_labels, is_forgotten=is_forgotten))
     parents = {run.id: state_of(database, run.id).data for run in doomed if run.children}  # They go before their items.
     for some in _batches(doomed):
         moved += database.write(partial(_erase_runs, runs=some, files=their_files, parents=parents, search=search))

@@ -71,4 +71,5 @@ def _attempt(attempt: Attempt, redactor: Redactor) -> Attempt:
         answer=redactor.value(attempt.answer),
         calls=tuple(call._replace(arguments=redactor.input(call.arguments)) for call in attempt.calls),
         data={},
+        judgements={name: it._replace(reason=redactor.text(it.reason)) for name, it in attempt.judgements.items()},
     )

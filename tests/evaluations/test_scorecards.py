@@ -374,3 +374,32 @@ def test_redacted_values_are_in_no_file_and_the_scorecard_still_counts(sorting, 
     assert sorting.folder.cli("eval").code == sorting.folder.cli("eval --live --save").code == 0
     monkeypatch.setenv("NOTEBOOK_AGENT_OFFLINE", "1")
     assert sorting.evaluate(rows=table, key=key).frame["accuracy"].tolist() == ev.frame["accuracy"].tolist()
+
+
+def test_rows_that_only_got_worse_are_a_fall_although_the_intervals_overlap(sorting):
+    def answer(asked):
+        is_worse = int(prompt_of(asked).split()[-1]) in (1, 2, 5, 7, 10, 11)
+        return says({"topic": "billing", "why": "ok"}) if is_worse else sorting.answer(asked)
+
+    sorting.evaluate(rows=24).save("sort", at_least={"accuracy": 0})
+    sorting.server.otherwise = answer
+    assert (ran := sorting.folder.cli("eval --live")).code == 1 and "by more than chance" in ran.output
+
+
+def test_live_keeps_a_value_that_was_looked_up_out_of_the_scorecard_and_the_log(sorting):
+    def answer(asked):
+        prompt = prompt_of(asked)
+        is_judge = prompt.startswith("Is this kind?")
+        return says({"why": prompt} | ({"score": is_kind} if is_judge else {"topic": "billing"}))
+
+    sorting.folder.edit("actions.py", 'return {"text":', 'return {"email": "ann@" + "shop.example", "text":')
+    sorting.folder.edit("skills/sort.yaml", "{{text}}", "{{text}} {{email}}")
+    sorting.folder.edit("skills/kind.yaml", "{score:", "{why: {type: string}, score:")
+    project, sorting.server.otherwise, is_kind = sorting.folder.load(), answer, True
+    ev = sorting.evaluate(project.pipeline("inbox"), 2, key="id", scorers=[project.skill("kind")])
+    ev.save("sort", redact=["email"])
+    is_kind = False
+    ran = sorting.folder.cli("eval --live --save --accept-failures")
+    assert ran.code == 0 and "Is this kind?" in ran.output
+    assert "ann@" not in sorting.folder.read(CARD)
+    assert "ann@" not in ran.output

@@ -26,12 +26,14 @@ from notebook_agent.suite.save.saving import SaveOptions
 
 
 def refuse_unfinished(results: Results, variant: str) -> None:
+    tries = [each for tries in results.variants[variant].attempts.values() for each in tries]
     if unscored := max(results.unscored(variant, metric) for metric in results.metrics):
         cause = f'nothing was saved, because "{variant}" has no score yet for {count(unscored, "row")}.'
+        if outage := next((each.error for each in tries if each.error and not each.has_run), ""):
+            cause += f" What stopped the first: {as_sentence(outage)}"
         raise UsageError(cause, next_step="Evaluate again to finish them, or call wait() if they are queued.")
     if broken := next((example for example in results.examples if example.error), None):
         raise UsageError(f"nothing was saved, because of {broken.name}: {broken.error}", next_step="Mend or drop it.")
-    tries = [each for tries in results.variants[variant].attempts.values() for each in tries]
     if all(each.status == "failed" for each in tries):
         raise UsageError(f"nothing was saved, because every row failed. The first: {tries[0].error}")
     examples.refuse_too_few(results.examples, has_labels=False)

@@ -44,6 +44,16 @@ def test_an_outage_on_a_row_with_no_label_still_blocks_saving(sorting):
         ev.save("sort")
 
 
+def test_an_outage_under_live_is_red_says_why_and_leaves_nothing_to_accept(sorting):
+    sorting.evaluate(rows=4).save("sort")
+    before = sorting.folder.read("evals/sort/scorecard.json")
+    go_down(sorting, lambda prompt: "message 0" in prompt)  # The only row that the model gets wrong.
+    ran = sorting.folder.cli("eval --live --save --accept-failures")
+    assert ran.code != 0 and sorting.folder.cli("eval --save").code == 2
+    assert sorting.folder.read("evals/sort/scorecard.json") == before
+    assert "answered 500" in ran.output
+
+
 def test_a_row_whose_judge_the_service_failed_has_not_run(sorting):
     go_down(sorting, lambda prompt: prompt.startswith("Is this kind? long"))
     judge = [sorting.project.skill("kind")]

@@ -58,6 +58,15 @@ def test_labels_outlive_a_prompt_a_column_redo_and_prune(sorting, key):
     assert score(sorting, later, stored(sorting)) == [4, 1]
 
 
+def test_stored_labels_are_saved_in_a_scorecard_and_recalled_offline_from_a_file(sorting, monkeypatch):
+    labelled(sorting)
+    sorting.evaluate(rows=table(), truth=stored(sorting), key="id").save("sort")
+    assert sorting.folder.cli("eval").code == sorting.folder.cli("eval --live").code == 0
+    stored(sorting).to_csv(path := sorting.folder.path / "labels.csv", index=False)
+    monkeypatch.setenv("NOTEBOOK_AGENT_OFFLINE", "1")
+    assert score(sorting, table(), pd.read_csv(path), key="id") == [4, 0.75]
+
+
 def test_a_label_is_joined_by_key_and_never_passes_for_another_input(sorting, capsys):
     labelled(sorting)
     rows = pd.concat([table(), table().head(1).assign(id="new")]).replace("message 3", "message 5")

@@ -41,8 +41,14 @@ def _is_environment(folder: Path) -> bool:
 
 
 def hash_of(path: Path) -> str:
-    """Return a hash of a file, of a module's code, or of the names in a folder. It is the same in any checkout."""
+    """Return a hash of a file, of a module's code, or of the names in a folder or that fit a pattern.
+
+    It is the same in any checkout.
+    """
     try:
+        if "*" in path.name:
+            fitting = (it.name for it in path.parent.glob(path.name) if it.is_file() and not files.is_litter(it.name))
+            return digest(sorted(fitting))[:16]
         if path.is_dir():
             return digest(sorted(it for it in os.listdir(path) if not (files.is_litter(it) or it in _NO_PART)))[:16]
         if not path.is_file():
@@ -55,7 +61,7 @@ def hash_of(path: Path) -> str:
             for line in lines:
                 found.update(line.replace(b"\r\n", b"\n"))
         return found.hexdigest()[:16]
-    except OSError:
+    except (OSError, ValueError):
         return ABSENT
 
 

@@ -35,6 +35,13 @@ def _parameters(agent: Agent, tool: str) -> Data:
     return dict(agent.tools[tool].hinted.schema.json.get("properties", {}))
 
 
+def with_defaults(call: Data, agent: Agent) -> Data:
+    """Return the call with the default of each argument that it leaves out."""
+    parameters = _parameters(agent, call["name"]) if call["name"] in agent.tools else {}
+    defaults = {name: it["default"] for name, it in parameters.items() if isinstance(it, dict) and "default" in it}
+    return call | {"arguments": defaults | call["arguments"]}
+
+
 def is_same_call(recorded: Data, made: Data, ignored: Ignored) -> bool:
     return recorded["name"] == made["name"] and not _differing(recorded, made, ignored)
 

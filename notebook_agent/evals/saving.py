@@ -51,8 +51,9 @@ def save(
     target, definition = EvalFolder(workspace.layout, name), _definition(task, candidate, workspace)
     if measured.fingerprint.files is None:
         raise UsageError(
-            "nothing was saved, because an executor ran its functions, so the files that they read are unknown.",
-            next_step="Evaluate again without executor, which reuses the replies, and save that.",
+            "nothing was saved, because the project's files do not say what was measured: an executor ran its "
+            "functions, or this program has set on a module a value that its file does not have.",
+            next_step="Put such a value into the module, and evaluate again without executor. The replies are reused.",
         )
     if changed := next(project_files.changed(workspace.layout, measured.fingerprint.files), None):
         raise UsageError(f"nothing was saved, because {changed}.", next_step="Evaluate again, and save that.")

@@ -57,8 +57,11 @@ class TraceRuns:
         return model.stopped
 
     def _is_alike(self, recorded: Data, call: Call) -> bool:
-        made = {"name": call.name, "arguments": call.args}
-        return same_tools.is_same_call(examples.as_call(recorded), made, self._ignored)
+        old, new = self._complete([examples.as_call(recorded), {"name": call.name, "arguments": call.args}])
+        return same_tools.is_same_call(old, new, self._ignored)
+
+    def _complete(self, calls: list[Data]) -> list[Data]:
+        return [same_tools.with_defaults(call, self._agent) for call in calls]
 
     def _attempt(self, trace: Trace, model: RecordingModel) -> Attempt:
         state, _, fault, _ = playing.of_trace(self._agent, trace, model.ask, self._reply_prefix, self._is_alike)
@@ -74,8 +77,9 @@ class TraceRuns:
         has_failed = bool(misspoken) or (fault is not None and fault.cause != "test")
         cost, seconds = attempts.spent([event.meter for event in state.events])
         text = state.conversation.text if state.conversation else ""
-        is_same = not (fault or misspoken) and same_tools.are_same_turns(expected, made, self._ignored)
-        reworded = "" if has_failed else same_tools.rewording(expected, made, self._ignored)
+        old, new = list(map(self._complete, expected)), list(map(self._complete, made))
+        is_same = not (fault or misspoken) and same_tools.are_same_turns(old, new, self._ignored)
+        reworded = "" if has_failed else same_tools.rewording(old, new, self._ignored)
         return Attempt(
             status="failed" if has_failed else "completed",
             error=misspoken or reworded or (fault.message if fault else ""),

@@ -36,7 +36,7 @@ from notebook_agent.evals.table_runs import RunOptions
 from notebook_agent.evals.task import Contender, Scorer, Subject, Task
 from notebook_agent.store.location import FOLDER
 
-_EVENTS = frozenset({"exec", "open", "sqlite3.connect", "os.listdir", "os.scandir"})
+_EVENTS = frozenset({"exec", "open", "sqlite3.connect", "os.listdir", "os.scandir", "glob.glob", "pathlib.Path.glob"})
 # These read definitions, which a scorecard holds part by part, or files that no model is sent.
 _NOT_THE_RUN = (
     "notebook_agent.base.snapshot",
@@ -65,8 +65,13 @@ def _hook(event: str, args: tuple[Any, ...]) -> None:
     if callers[0].startswith(("importlib._", "_frozen_importlib")) or any(name in _NOT_THE_RUN for name in callers):
         return
     is_output = event == "open" and bool(args[2] & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL))
+    path = os.fsdecode(args[0])
+    if event == "pathlib.Path.glob":
+        path = os.path.join(path, args[1])
+    elif event != "glob.glob":
+        path = path.removeprefix("file:").partition("?")[0]
     for watch in tuple(_WATCHES):
-        watch.note(os.fsdecode(args[0]).removeprefix("file:").partition("?")[0], is_output)
+        watch.note(path, is_output)
 
 
 @cache
@@ -124,21 +129,26 @@ class FileWatch:
             for name in with_code:
                 workspace.subject(name)
             self.task = replace(task, scorers={name: self._afresh(name, it) for name, it in task.scorers.items()})
-            for name, module in self._put_aside.items():
-                self._carry_over(module, sys.modules.get(name))
+            carried = [self._carry_over(module, sys.modules.get(name)) for name, module in self._put_aside.items()]
+        if any(carried):  # No file says what these runs depend on, so they are not found again, and cannot be saved.
+            self._is_blind, self._journals = True, {}
+            self.how = how._replace(journals=dict.fromkeys(with_code, uuid.uuid4().hex))
 
     @staticmethod
-    def _carry_over(kernels: ModuleType, own: ModuleType | None) -> None:
-        """Give our copy of a module what the notebook has set on the kernel's.
+    def _carry_over(kernels: ModuleType, own: ModuleType | None) -> bool:
+        """Give our copy of a module what the notebook has set on the kernel's, and return whether there was any.
 
         A cell's function still calls the kernel's, so its caches are emptied.
         """
+        carried = {}
         if own is not None:
             imported = set_from_outside(own)
-            vars(own).update({name: it for name, it in set_from_outside(kernels).items() if name not in imported})
+            carried = {name: it for name, it in set_from_outside(kernels).items() if name not in imported}
+            vars(own).update(carried)
         for value in list(vars(kernels).values()):
             if isinstance(value, _CACHED) and value.__module__ == kernels.__name__:
                 value.cache_clear()
+        return bool(carried)
 
     def _afresh(self, name: str, scorer: Scorer) -> Scorer:
         if not isinstance(scorer, Function):

@@ -141,7 +141,10 @@ class _Reader:
     def _row(self, cells: dict[Any, Any]) -> Row:
         if not self._is_by_key:
             if not (rows := self._rows.get(str(cells[self._run_column]) or "none")):
-                raise DecisionError(f'its {self._run_column} "{cells[self._run_column]}" is not one of these rows.')
+                raise DecisionError(
+                    f'its {self._run_column} "{cells[self._run_column]}" is not one of these rows.',
+                    next_step="If its run has been pruned, name the table's key column, as in --key id.",
+                )
             return rows[0]
         key = keys.joined([cells[column] for column in self._key_columns])
         rows = self._rows.get(keys.loose(key), [])

@@ -48,6 +48,13 @@ def test_a_reworded_search_differs_until_ignore_says_and_scores_no_lower_than_a_
     assert not (folder.path / "ran.txt").exists()
 
 
+def test_an_argument_that_is_left_out_equals_its_default(agent, server):
+    server.otherwise = lambda request: (
+        answer(request) if request["messages"][1:] else says("", ("s", "search", {"query": "return policy"}))
+    )
+    assert means(agent, "usual") == [1]
+
+
 def test_rewording_hides_no_other_difference(agent):
     assert means(agent, "usual", "reword, generous") == [1, 0]
     assert means(agent, "reword, generous", "reword, blog", ignore=IGNORE) == [0, 0]

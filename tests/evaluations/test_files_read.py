@@ -3,7 +3,7 @@
 import sys
 
 import pytest
-from support.sorting import ACTIONS
+from support.sorting import ACTIONS, messages
 
 import notebook_agent as na
 
@@ -67,6 +67,38 @@ def test_a_new_file_in_a_folder_that_was_listed_is_stale(sorting):
     sorting.evaluate(inbox, rows=2).save("sort")
     sorting.folder.write("data/new.md", "Guess")
     assert "stale: data, which the run read" in sorting.folder.cli("eval").output
+
+
+@pytest.mark.parametrize("listing", ["HERE.glob('*.md')", "map(Path, glob.glob(str(HERE / '*.md')))"])
+def test_a_new_file_beside_the_config_counts_only_if_it_fits_a_pattern_that_the_run_used(sorting, listing):
+    inbox = reading(sorting, f"import glob\npolicy = lambda: ''.join(it.read_text() for it in {listing})")
+    sorting.evaluate(inbox, rows=2).save("sort")
+    assert sorting.folder.write("out.csv", "a").cli("eval").code == 0
+    assert "stale: *.md, which the run read" in sorting.folder.write("new.md", "Guess").cli("eval").output
+
+
+def test_a_module_may_import_from_a_plain_folder(sorting):
+    reading(sorting, "from data import policy as p\npolicy = lambda: p.POLICY")
+    assert sorting.folder.python("-P", "-c", "import notebook_agent as na; na.load().pipeline('inbox')") == (0, "")
+
+
+def test_a_module_that_the_program_imported_first_can_be_saved(sorting):
+    reading(sorting, "TEXT = 'Be kind, always'\nMOST = 5000\npolicy = lambda: TEXT\ndef one():\n    return True\n")
+    rows = [{"id": name, "text": text} for name, text in messages(2)["text"].items()]
+    ev = f"na.evaluate(na.load().pipeline('inbox'), {rows}, scorers=[actions.one], live=True)"
+    ran = sorting.folder.python("-c", f"import actions, notebook_agent as na; {ev}.save('sort')")
+    assert (ran.code, sorting.folder.cli("eval").code) == (0, 0), ran.output
+
+
+def test_a_value_that_the_notebook_set_is_never_saved_as_the_projects(sorting):
+    inbox = reading(sorting, READERS["at import"])
+    sorting.folder.write("data/policy.py", "Guess")
+    sys.modules["actions"].TEXT = "Be kind"
+    assert accuracy(ev := sorting.evaluate(inbox, rows=2)) > 0
+    with pytest.raises(na.UsageError, match="set on a module"):
+        ev.save("sort")
+    sorting.folder.write("actions.py", sorting.folder.read("actions.py") + "\n")
+    assert accuracy(sorting.evaluate(sorting.project.pipeline("inbox"), rows=2)) == 0
 
 
 def test_a_file_that_a_scorer_read_at_import_counts_under_live_too(sorting):

@@ -57,8 +57,13 @@ def set_from_outside(module: ModuleType) -> dict[str, Any]:
         name: value
         for name, value in vars(module).items()
         if not (name in own or name.startswith("__") or isinstance(value, ModuleType))
-        and (name not in before or before[name] is not value)
+        and (name not in before or not _is_unchanged(before[name], value))
     }
+
+
+def _is_unchanged(before: object, now: object) -> bool:
+    is_literal = type(before) is type(now) and isinstance(now, str | bytes | int | float)
+    return before is now or (is_literal and before == now)
 
 
 def _literals(tree: ast.Module) -> dict[str, Any]:
@@ -88,6 +93,8 @@ class Modules:
         self.models: dict[str, list[type]] = {}  # Pydantic's. A name with several is a fault only once it is used.
         if not names:
             return
+        if str(folder) not in sys.path:
+            sys.path.append(str(folder))  # For imports inside functions, and of folders with no __init__.py.
         with _LOCK:
             self._forget_stale()
             sys.meta_path.insert(0, self)
@@ -97,8 +104,6 @@ class Modules:
             finally:
                 sys.meta_path.remove(self)
             self._watch_borrowed()
-        if str(folder) not in sys.path:
-            sys.path.append(str(folder))  # For imports inside functions.
 
     def file(self, name: str) -> Path | None:
         return file_of_module(self.folder, name)

@@ -6,9 +6,16 @@ from importlib.util import find_spec
 
 from notebook_agent.errors import ProjectError
 
-_PACKAGES = {"eval": ("scipy", "matplotlib"), "http": ("starlette", "uvicorn"), "notices": ("apprise",)}
+_PACKAGES = {
+    "embedding": ("onnxruntime", "tokenizers", "huggingface_hub"),
+    "eval": ("scipy", "matplotlib"),
+    "http": ("starlette", "uvicorn"),
+    "learn": ("sklearn", "scipy", "gepa"),
+    "notices": ("apprise",),
+}
 
 
 def require(extra: str, what: str) -> None:
     if not all(map(find_spec, packages := _PACKAGES[extra])):
-        raise ProjectError(f"{what} needs the {extra} extra.", next_step=f"Run: pip install {' '.join(packages)}")
+        names = " ".join(packages).replace("sklearn", "scikit-learn")
+        raise ProjectError(f"{what} needs the {extra} extra.", next_step=f"Run: pip install {names}")

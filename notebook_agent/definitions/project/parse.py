@@ -32,7 +32,7 @@ _AGENT_KEYS = (
 
 def settings(top: Fields) -> Settings:
     known = _TOP + draftcat.TOP.keys
-    others = [key for key in top.given if key not in (*known, "notices", "store")]
+    others = [key for key in top.given if key not in (*known, "notices", "store", "embedding")]
     for key in others:
         # Any section of draftcat's may be here, but a near miss of ours would silently drop a budget or a test.
         if meant := nearest(key, known, 0.8):
@@ -57,6 +57,7 @@ def settings(top: Fields) -> Settings:
         {key: seconds for key in _TIMEOUTS if (seconds := timeouts.duration(key))},
         restrictions=draftcat.TOP.restrictions(top),
         store=top.word("store"),
+        embedding=top.word("embedding"),
         ignored=(
             *(Ignored(key, top.at(key)) for key in others),
             *draftcat.PROVIDER.ignored(provider),

@@ -45,6 +45,8 @@ class _Files:
         given = yamldoc.load(text, shown)
         top = Fields({} if given is None else given, "", Place(shown))
         self.settings = parse.settings(top)
+        if self.settings.embedding and (folder := layout.config.parent / self.settings.embedding).is_dir():
+            self.settings = self.settings._replace(embedding=str(folder))
         for kind in ("pipeline", "agent"):
             for item in top.items(f"{kind}s"):
                 self._add(kind, _PARSERS[kind](item, top.at(f"{kind}s")), item)

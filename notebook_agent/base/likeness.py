@@ -1,0 +1,135 @@
+"""Says how alike texts are: by their character n-grams, or by an embedding model that runs on this machine.
+
+`embedding` is always the config's setting of that name: None, a model's id on Hugging Face, or its folder.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from notebook_agent.base import extras
+from notebook_agent.errors import ProjectError
+
+Matrix = Any  # A row for each text: scipy's sparse matrix of n-grams, or numpy's array of embeddings.
+_SCORES_AT_ONCE = 4_000_000
+_TEXTS_AT_ONCE = 32
+_MOST_TOKENS = 256
+_MODEL_FILES = ("tokenizer.json", "onnx/model.onnx")
+
+
+class Match(NamedTuple):
+    position: int  # Among the texts of the index.
+    likeness: float  # The cosine: 1 for the same text, and about 0 for one with nothing in common.
+
+
+def require(embedding: str | None, what: str) -> None:
+    """Raise a ProjectError that says what to install, if `what` could not compare texts here."""
+    extras.require("embedding" if embedding else "learn", what)
+
+
+def vectors(texts: Sequence[str], embedding: str | None = None) -> Matrix:
+    """Return a row of unit length for each text. N-grams are weighed among these texts, and a blank one has none."""
+    return Index(texts, embedding).vectors
+
+
+class Index:
+    """Texts among which to find those that are most like others."""
+
+    def __init__(self, texts: Sequence[str], embedding: str | None = None) -> None:
+        require(embedding, "Comparing texts")
+        self._encoder = _model(embedding) if embedding else _Ngrams()
+        self.vectors: Matrix = self._encoder.fit_transform(texts)
+        self._columns: Matrix = None
+
+    def nearest(self, texts: Sequence[str], count: int) -> list[list[Match]]:
+        """Return the `count` best matches of each text, best first. Of equal ones, the earlier comes first."""
+        import numpy as np
+
+        size = self.vectors.shape[0]
+        if not (count := min(count, size)):
+            return [[] for _ in texts]
+        is_dense = isinstance(self.vectors, np.ndarray)
+        if self._columns is None:
+            self._columns = self.vectors.T if is_dense else self.vectors.T.tocsr()
+        found = []
+        at_once = max(1, _SCORES_AT_ONCE // size)
+        for start in range(0, len(texts), at_once):
+            block = self._encoder.transform(texts[start : start + at_once]) @ self._columns
+            for scores in (block if is_dense else block.toarray()).round(5):  # The last digits differ by machine.
+                good = np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+                best = good[np.argsort(-scores[good], kind="stable")[:count]]
+                found.append([Match(int(position), float(scores[position])) for position in best])
+        return found
+
+
+class _Ngrams:
+    def __init__(self) -> None:
+        import numpy as np
+        from sklearn.feature_extraction.text import TfidfVectorizer
+
+        self._tfidf = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True, dtype=np.float32)
+
+    def fit_transform(self, texts: Sequence[str]) -> Matrix:
+        if any(text.strip() for text in texts):
+            return self._tfidf.fit_transform(texts)
+        return self._tfidf.fit_transform([*texts, "-"])[:-1]  # scikit-learn refuses an empty vocabulary.
+
+    def transform(self, texts: Sequence[str]) -> Matrix:
+        return self._tfidf.transform(texts)
+
+
+class _Model:
+    """A sentence model in ONNX. A text's vector is the mean of its tokens' vectors."""
+
+    def __init__(self, folder: Path) -> None:
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        self._tokenizer = Tokenizer.from_file(str(folder / _MODEL_FILES[0]))
+        self._tokenizer.enable_truncation(_MOST_TOKENS)
+        self._tokenizer.enable_padding()
+        options = onnxruntime.SessionOptions()
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(str(folder / _MODEL_FILES[1]), options)
+
+    def transform(self, texts: Sequence[str]) -> Matrix:
+        import numpy as np
+
+        if not len(texts):
+            return self._encode([""])[:0]
+        order = np.argsort([len(text) for text in texts], kind="stable")  # Texts of one length need no padding.
+        groups = (order[start : start + _TEXTS_AT_ONCE] for start in range(0, len(texts), _TEXTS_AT_ONCE))
+        return np.vstack([self._encode([texts[index] for index in group]) for group in groups])[np.argsort(order)]
+
+    fit_transform = transform
+
+    def _encode(self, texts: list[str]) -> Matrix:
+        import numpy as np
+
+        encoded = self._tokenizer.encode_batch(texts)
+        mask = np.array([each.attention_mask for each in encoded], dtype=np.int64)
+        ids = np.array([each.ids for each in encoded], dtype=np.int64)
+        known = {"input_ids": ids, "attention_mask": mask, "token_type_ids": np.zeros_like(ids)}
+        tokens = self._session.run(None, {each.name: known[each.name] for each in self._session.get_inputs()})[0]
+        sums = (tokens * mask[:, :, None].astype(np.float32)).sum(axis=1)
+        return sums / np.linalg.norm(sums, axis=1, keepdims=True).clip(1e-12)
+
+
+@lru_cache(maxsize=2)
+def _model(embedding: str) -> _Model:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        folder = Path(embedding)
+        if not folder.is_dir():
+            tokenizer, _ = (hf_hub_download(embedding, name) for name in _MODEL_FILES)
+            folder = Path(tokenizer).parent
+        return _Model(folder)
+    except Exception as error:  # These three libraries have no base class for their errors.
+        raise ProjectError(
+            f'The embedding model "{embedding}" cannot be loaded: {str(error).strip().splitlines()[0]}',
+            next_step=f"Set embedding: to a Hugging Face id or a folder that has {' and '.join(_MODEL_FILES)}.",
+        ) from error

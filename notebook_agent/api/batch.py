@@ -41,7 +41,7 @@ class Batch(Shown):
         that this batch spent on the row, and run_id. `cached_tokens` is the input read from the cache. Where a name is
         taken, a column of ours gets the prefix `run.`, and a step's value gets `data.`. Once a row is confirmed or
         corrected, the column `reviewed` says which. A pydantic model's `Decimal` and `date` fields have
-        those types.
+        those types. With `agree`, `answered_by` is "model" or "classifier".
 
         Example:
             >>> batch.frame.query("status == 'failed'")["error"]
@@ -72,6 +72,8 @@ class Batch(Shown):
         Example:
             >>> batch.review()
         """
+        if guessed := sum(row.guess is not None for row in self._mapper.rows):
+            environment.say(f"The queue leaves out the classifier's {count(guessed, 'row')}, which have no run.")
         return Review(child_rows.to_review(self._mapper))
 
     def decide(self, frame: Any) -> Batch:
@@ -225,7 +227,8 @@ class Batch(Shown):
 
         Args:
             name: The name of the file, which becomes `fixtures/PIPELINE/NAME.jsonl`.
-            rows: A boolean mask, labels of the index, or some rows of `frame`. By default, all of them.
+            rows: A boolean mask, labels of the index, or some rows of `frame`. By default, all of them. The rows
+                that a classifier answered are left out, and an offline `map` with the same `agree` works them out.
             overwrite: Replace files that differ.
             redact: Names of fields, such as `["email"]`. Their values become stable stand-ins wherever they occur.
             columns: "all", or "used" to leave out the columns that no step reads.
@@ -253,7 +256,9 @@ class Batch(Shown):
             environment.say("The batch has no rows, so nothing was saved.")
             return []
         setup, unattended = mapper.setup(), environment.fixtures_decide(mapper.live)
-        for at in (chosen := result_frame.positions_of(mapper, rows)):
+        # A replay works the classifier's rows out again, from the model's.
+        chosen = [at for at in result_frame.positions_of(mapper, rows) if mapper.rows[at].guess is None]
+        for at in chosen:
             row, label = mapper.rows[at], mapper.table.index[at]
             if unattended and row.session and row.session.state.status == "waiting":
                 mapper.resume(row, setup, fixtures_decide=True)
@@ -269,7 +274,8 @@ class Batch(Shown):
             given = row.session.state.start.data if mapper.live else row.data  # A finished row may have changed since.
             ended.append(Ended(row.session.state, given, row.session.row, key, row.occurrence))
         if not ended:
-            raise UsageError("no row was chosen, so there is nothing to save.")
+            which = "row that the model answered" if mapper.has_classifier else "row"
+            raise UsageError(f"no {which} was chosen, so there is nothing to save.")
         kept = None
         if columns == "used":  # `test` plays the project's own pipeline, and an offline map may play the variant.
             names = ended[0].given

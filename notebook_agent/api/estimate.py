@@ -149,6 +149,11 @@ def of_job(job: Job, forecast: Forecast | None) -> Estimate:
     )
 
 
+def with_agree(estimate: Estimate) -> Estimate:
+    note = "What agree saves is not known beforehand, so these figures are for the model answering every row."
+    return replace(estimate, deferred_cost=None, _notes=(*estimate._notes, note))
+
+
 def _total(costs: list[float | None]) -> float | None:
     return None if None in costs else sum(filter(None, costs))
 

@@ -171,6 +171,7 @@ class Pipeline(Definition):
         redo: bool = False,
         trial: bool = False,
         max_cost: float | None = None,
+        agree: float | None = None,
     ) -> Batch:
         """Make a run for each row. Called again, it goes on where it stopped, and repeats no reply and no write.
 
@@ -190,12 +191,15 @@ class Pipeline(Definition):
             trial: With `live`, ask the model, pass over the gates, and make no write. The column `writes` shows them.
             max_cost: The most dollars that these definitions may spend on these rows, however often the map is run or
                 resumed. Rows that it leaves stay "ready". Only `fresh`, after a map that finished, starts a new sum.
+            agree: For a skill whose reply is one enum or boolean, let a local classifier answer the rows that it can.
+                19 times in 20, at least this share of all rows, such as 0.95, get the answer that the model would give.
 
         Returns:
             The `Batch`. A bad row is a row with an error. An interrupt returns the rows that are done.
 
         Raises:
-            UsageError: The table lacks a column that a step needs, or its key is missing, empty or repeats.
+            UsageError: The table lacks a column that a step needs, or its key is missing, empty or repeats. Or
+                `agree` does not suit the skill or the table.
             ProjectError: A definition is broken, or the pipeline cannot run live. Nothing is spent.
             RunFailed: The batch stopped because every row would fail. Its `run` is the batch so far.
 
@@ -203,13 +207,15 @@ class Pipeline(Definition):
             >>> pipeline.map(df, live=True, key="ticket_id").frame
         """
         from notebook_agent.api.batch import Batch
+        from notebook_agent.tables.agreeing import AgreeingMapper
         from notebook_agent.tables.given_table import as_frame
         from notebook_agent.tables.mapper import MapOptions, Mapper
 
         live, fresh = self._goes_live(live), environment.boolean(fresh, "fresh")
         deferred, redo = environment.boolean(deferred, "deferred"), environment.boolean(redo, "redo")
         options = MapOptions(key, live, concurrency, fresh, scenario, deferred, redo, max_cost)
-        mapper = Mapper(self._context, self.name, self._variant_for(trial, live), as_frame(df), options)
+        job = (self._context, self.name, self._variant_for(trial, live), as_frame(df), options)
+        mapper = Mapper(*job) if agree is None else AgreeingMapper(*job, agree)
         return Batch(mapper)._finish(mapper.start(executor))
 
     def estimate(
@@ -225,6 +231,7 @@ class Pipeline(Definition):
         trial: bool = False,
         concurrency: int = 8,
         max_cost: float | None = None,
+        agree: float | None = None,
     ) -> Estimate:
         """Work out what a live `map` would cost. Rows that are paid for count as free.
 
@@ -242,6 +249,7 @@ class Pipeline(Definition):
             trial: Forecast a map that is a trial.
             concurrency: How many rows of the sample are worked on at a time.
             max_cost: The most dollars that the sample may spend.
+            agree: As you would give it to `map`. Its saving is not known beforehand, so every row is counted.
 
         Returns:
             An `Estimate`.
@@ -258,6 +266,7 @@ class Pipeline(Definition):
         from notebook_agent.evals.table_runs import as_trial
         from notebook_agent.evals.task import Subject
         from notebook_agent.tables import estimating, sampling
+        from notebook_agent.tables.agreeing import AgreeingMapper
         from notebook_agent.tables.given_table import as_frame
         from notebook_agent.tables.mapper import MapOptions
 
@@ -270,10 +279,14 @@ class Pipeline(Definition):
         options = MapOptions(key, True, concurrency, fresh, None, deferred, redo, max_cost)
         tried = as_trial(self._context, Subject(self.name, self._variant))
         mapped = tried if environment.boolean(trial, "trial") else self._variant
-        job = estimating.Job(self._context, self.name, mapped, tried, as_frame(df, "estimate"), options)
+        table = as_frame(df, "estimate")
+        if agree is not None:  # It refuses what the map would refuse.
+            AgreeingMapper(self._context, self.name, mapped, table, options, agree)
+        job = estimating.Job(self._context, self.name, mapped, tried, table, options)
         if size:
             job.refuse_unready()
-        return estimate.of_job(job, sampling.forecast(job, size) if size else None)
+        found = estimate.of_job(job, sampling.forecast(job, size) if size else None)
+        return found if agree is None else estimate.with_agree(found)
 
     def _variant_for(self, trial: object, is_live: bool) -> Variant:
         if not environment.boolean(trial, "trial"):

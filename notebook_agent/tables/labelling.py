@@ -114,6 +114,12 @@ class _Reader:
             raise UsageError("the table has no column of labels.", next_step=f"Give it one or more of: {wanted}.")
         return found
 
+    def _is_classifiers(self, cells: dict[Any, Any]) -> bool:
+        if not self._mapper.has_classifier:
+            return False
+        says_so = str(cells.get(column_name(self._mapper.table, "answered_by"))) == "classifier"
+        return says_so or self._row(cells).guess is not None
+
     def read(self) -> list[Given]:
         found, places = [], dict[Row, Any]()
         for place, cells in zip(self._frame.index, self._frame.to_dict("records"), strict=True):
@@ -121,6 +127,11 @@ class _Reader:
                 outputs = {name: clean(listed(cells[column]), column) for column, name in self._outputs.items()}
                 if all(cell is None or (isinstance(cell, str) and not cell.strip()) for cell in outputs.values()):
                     continue
+                if self._is_classifiers(cells):
+                    raise DecisionError(
+                        "the classifier answered it, so it has no run to label.",
+                        next_step='Keep the rows whose answered_by is "model", or map this one without agree.',
+                    )
                 if (row := self._row(cells)) in places:
                     raise DecisionError(f"its record is also in the row {places[row]!r}.", next_step="Keep only one.")
                 places[row] = place
@@ -213,6 +224,7 @@ def _is_ours(column: str) -> bool:
     """Whether it is a column that our frames have only to inform, or a saved index."""
     name = columns.plain(column)
     informing = (*corrections.INFORMING, "reviewed", "who", "when", "key", "keyed_by", "draft", "writes", "index")
+    informing += ("answered_by",)
     return name in informing or name.startswith((result_frame.MODEL_OUTPUT, "Unnamed: "))
 
 

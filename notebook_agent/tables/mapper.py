@@ -74,6 +74,7 @@ def refuse_bad_wait(timeout: object, every: object) -> None:
 
 class Mapper:
     title = ""  # For the progress bar.
+    has_classifier = False  # With `agree`, some rows may be answered with no run.
     lifts_max_cost = True  # With no `max_cost` of its own, it frees its rows from the one that they had.
 
     def __init__(self, context: Context, name: str, variant: Variant, table: pd.DataFrame, options: MapOptions) -> None:
@@ -273,6 +274,10 @@ class Mapper:
             without = f" without {' and '.join(flags)}" if flags else ""
             step = f"To go on, raise --max-cost (max_cost=) and map again{without}. What is paid for is kept."
         return f'The rows that are "ready" have not run to their end: {self.cost_stop}. {step}'
+
+    def classifier_notes(self) -> list[str]:
+        """Return what the summary says of the classifier, if there is one."""
+        return []
 
     def queued(self) -> list[Row]:
         return [row for row in self.rows if row.session and row.session.state.queued]

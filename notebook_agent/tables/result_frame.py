@@ -38,6 +38,8 @@ class RowResult(NamedTuple):
 
 
 def outcome(row: Row) -> RowResult:
+    if row.guess is not None:
+        return RowResult("completed", None, row.guess, row.guess)
     if (session := row.session) is None:
         return RowResult(row.status or ("failed" if row.error else "ready"), row.error, None, None)
     state = session.state
@@ -68,6 +70,8 @@ def typed_outcome(mapper: Mapper, row: Row) -> RowResult:
 
 
 def _typed_step_values(mapper: Mapper, row: Row) -> Data:
+    if row.guess is not None:
+        return {name: row.guess for step in mapper.pipeline.steps if (name := step.save_as) and name != OUTPUT}
     values = step_values.of_row(row)
     for said in of_type(Replied, (done.event for done in row.session.state.done)) if row.session else ():
         if said.save_as in values and (schema := typed_outputs.schema_of(mapper.pipeline, said.step)):
@@ -162,6 +166,12 @@ def unmade_writes(row: Row) -> list[Data]:
     return [{"action": call.name, "args": thaw(call.args)} for run in runs for call in unmade(run.state.current)]
 
 
+def _answered_by(row: Row) -> str | None:
+    if row.guess is not None:
+        return "classifier"
+    return "model" if outcome(row).status == "completed" else None
+
+
 def _added(mapper: Mapper, chosen: Sequence[Row], has_decisions: bool) -> tuple[list[Data], dict[str, str]]:
     """Each row's step values, review and decision, and the dtypes of those columns."""
     named = value_columns(mapper)
@@ -170,6 +180,10 @@ def _added(mapper: Mapper, chosen: Sequence[Row], has_decisions: bool) -> tuple[
     if any(map(labelled_rows.has_label, chosen)):
         name = "run.reviewed" if "reviewed" in columns else "reviewed"
         records = [r | {name: labelled_rows.verdict(row)} for r, row in zip(records, chosen, strict=True)]
+        columns = {name: "string"} | columns
+    if mapper.has_classifier:
+        name = "run.answered_by" if "answered_by" in columns else "answered_by"
+        records = [r | {name: _answered_by(row)} for r, row in zip(records, chosen, strict=True)]
         columns = {name: "string"} | columns
     if mapper.is_trial and has_decisions:
         return [r | {"writes": unmade_writes(row)} for r, row in zip(records, chosen, strict=True)], columns | _WRITES

@@ -157,7 +157,9 @@ def map_table(call: Invocation) -> Any:
         flags = {
             name: getattr(given, name) for name in ("deferred", "fresh", "redo", "trial", "concurrency", "max_cost")
         }
-        estimate = pipeline.estimate(table.typed, given.sample, given.live, _names(given.key, table) or None, **flags)
+        estimate = pipeline.estimate(
+            table.typed, given.sample, given.live, _names(given.key, table) or None, agree=given.agree, **flags
+        )
         return estimate if call.is_magic else call.print(repr(estimate))
     try:
         batch = _mapped(pipeline, table, given)
@@ -192,7 +194,9 @@ def _mapped(pipeline: Pipeline, table: table_files.Read, given: Namespace) -> Ba
         given.deferred,
     )
     try:
-        return pipeline.map(table.typed, *options, redo=given.redo, trial=given.trial, max_cost=given.max_cost)
+        return pipeline.map(
+            table.typed, *options, redo=given.redo, trial=given.trial, max_cost=given.max_cost, agree=given.agree
+        )
     except RunFailed as failure:
         if not given.again:
             raise

@@ -88,6 +88,7 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--estimate": {"action": "store_true", "help": "only estimate tokens and cost"},
     "--sample": {"type": int, "metavar": "N", "help": "with --estimate --live: try N rows, and forecast the bill"},
     "--max-cost": {"type": float, "metavar": "DOLLARS", "help": "the most that the job may spend, over all its runs"},
+    "--agree": {"type": float, "metavar": "SHARE", "help": "let a classifier take rows, with this share of agreement"},
     "--port": {"type": int, "default": 8765, "help": "the port on 127.0.0.1 (8765); 0 takes a free one"},
     "--port:inbox": {"type": int, "default": 8766, "help": "the port (8766); 0 takes a free one"},
     "--host": {"default": "127.0.0.1", "help": "the address to listen on (127.0.0.1)"},
@@ -162,7 +163,7 @@ COMMANDS = {
         "operands --pipeline --out --live --key:column --concurrency --fresh --scenario --estimate --overwrite "
         "--out-sheet "
         "--encoding --sheet --delimiter --skip-rows --files --model --deferred --again:calls --redo --trial "
-        "--drop-rows --keep-rows --as-is --sample --max-cost",
+        "--drop-rows --keep-rows --as-is --sample --max-cost --agree",
     ),
     "label": Command(
         "labelling.label",

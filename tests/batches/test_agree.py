@@ -72,7 +72,7 @@ def test_a_boolean_is_compared_with_a_plain_map_like_any_answer(skill, folder, s
     frame = batch.frame
     assert frame["ai_output.is_card"].tolist() == [topic_of(text) == "card" for text in frame["text"]]
     assert frame["ai_output.is_card"].dtype == "boolean" and "classifier" in set(frame["answered_by"])
-    assert not na.diff(batch, skill.map(table(200), live=True))
+    assert na.diff(batch, skill.map(table(200), live=True)).frame.empty
 
 
 def test_answers_that_cannot_be_learnt_all_come_from_the_model(skill, server):

@@ -2,7 +2,7 @@
 
 python benchmarks/agree.py sent TABLE.csv… [--embedding ID]   the share sent, through `map` and a loopback server
 python benchmarks/agree.py promise                            200 seeded simulations
-python benchmarks/agree.py scale --rows 100000                memory and time, on made-up texts
+python benchmarks/agree.py scale --rows 100000                memory and time of the local work, on made-up texts
 python benchmarks/agree.py bargain TABLE.csv…                 BARGAIN, which must be importable, beside the cascade
 
 A table has the columns `text` and `category`.
@@ -92,6 +92,13 @@ def made_up(rows: int, classes: int = 20) -> pd.DataFrame:
     return pd.DataFrame({"text": [" ".join(words[row]) for row in picks], "category": [f"c{n}" for n in true]})
 
 
+def scale(table: pd.DataFrame) -> None:
+    began = time.process_time()
+    share, agreed = simulate(likeness.vectors(table["text"].tolist()), table["category"].tolist(), 0)
+    seconds, peak = time.process_time() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    print(f"{len(table):,} rows: {share:.1%} sent, {agreed:.2%} agree, {seconds:.0f} s of CPU, {peak:.2f} GiB")
+
+
 def bargain(table: pd.DataFrame, embedding: str | None) -> None:
     """BARGAIN's proxy is a logistic regression on the same vectors, taught by random rows that count as sent."""
     from BARGAIN import BARGAIN_A, Oracle, Proxy
@@ -131,7 +138,8 @@ def main() -> None:
     if given.what == "promise":
         promise()
     elif given.what == "scale":
-        sent(made_up(given.rows))
+        for rows in (given.rows // 4, given.rows):
+            scale(made_up(rows))
     else:
         measure: Callable[[pd.DataFrame, str | None], None] = sent if given.what == "sent" else bargain
         measure(pd.concat(map(pd.read_csv, given.tables), ignore_index=True), given.embedding)

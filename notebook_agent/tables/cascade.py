@@ -19,6 +19,7 @@ from sklearn.svm import LinearSVC
 
 RISKS = (0.035, 0.01, 0.005)  # Of each check in turn. Together they are the 1 time in 20.
 _POWER = 0.85  # A check is made large enough to pass this often.
+_SMALL_CHECK = 100
 _MOST_ASKED = 0.75  # Beyond this share of the rows, too little is left to save.
 _RANDOM_PART = 0.15  # Of a round. It shows how often the classifier is wrong where it is sure.
 _ROUNDS_RECALLED = 4
@@ -148,6 +149,8 @@ class _Cascade:
         chances, step = np.sort(self._chances_of_error(guesses.margins)), self._round_size()
         now, later = self._sample_needed(chances, risk), self._sample_needed(chances[:-step], risk)
         if now is None or len(self._answers) + now > _MOST_ASKED * self._rows:
+            return None
+        if now > max(_SMALL_CHECK, len(self._answers) / 2):  # The forecast leaves out what those rows could teach.
             return None
         return now if later is None or now <= later + step else None
 

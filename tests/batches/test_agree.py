@@ -191,3 +191,12 @@ def test_the_promise_holds_for_noisy_sorted_tables_with_a_rare_class():
 @pytest.mark.parametrize("trouble", [{"noise": 1}, {"failing": 0.4}, {"failing": 1}])
 def test_noise_and_failures_certify_nothing(trouble):
     assert simulate(0, **trouble) == (0, 0)
+
+
+def test_no_check_is_much_larger_than_what_was_learnt_from():
+    chance = np.random.default_rng(0)
+    classes = chance.choice(30, 3000)
+    vectors = np.eye(30)[classes] + chance.normal(0, 0.25, (3000, 30))
+    for seed in range(3):
+        certificate = cascade.certify(vectors, 0.95, lambda positions: list(map(str, classes[positions])), seed)
+        assert len(certificate.sample) <= (3000 - len(certificate.guesses)) / 3

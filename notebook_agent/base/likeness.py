@@ -86,11 +86,11 @@ class _Model:
 
     def __init__(self, folder: Path) -> None:
         import onnxruntime
-        from tokenizers import Tokenizer
+        from tokenizers import Padding, Tokenizer, Truncation
 
-        self._tokenizer = Tokenizer.from_file(str(folder / _MODEL_FILES[0]))
-        self._tokenizer.enable_truncation(_MOST_TOKENS)
-        self._tokenizer.enable_padding()
+        tokenizer = Tokenizer.from_file(str(folder / _MODEL_FILES[0]))
+        tokenizer.truncation, tokenizer.padding = Truncation(_MOST_TOKENS), Padding()
+        self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._session = onnxruntime.InferenceSession(str(folder / _MODEL_FILES[1]), options)

@@ -56,6 +56,14 @@ def lab() -> bool:
     return "anywidget" in subprocess.run([*map(str, listing)], capture_output=True, text=True, check=True).stderr
 
 
+def learn() -> bool:
+    TABLE.to_csv("examples.csv", index=False)
+    prompt = "{{#examples}}{{text}} => {{urgency}}\n{{/examples}}{{text}} =>"
+    project = na.load(".")
+    project.define(skills=[{"name": "near", "prompt": prompt, "examples": {"file": "examples.csv", "nearest": 1}}])
+    return set(project.skill("near").map(TABLE, live=True).frame["status"]) == {"completed"}
+
+
 def notices() -> bool:
     received = threading.Event()
 
@@ -110,7 +118,8 @@ def pdf() -> bool:
 
 
 FEATURES = {
-    feature.__name__: feature for feature in (ci, dask, google, http, lab, mistral, notices, openai, parquet, pdf)
+    feature.__name__: feature
+    for feature in (ci, dask, google, http, lab, learn, mistral, notices, openai, parquet, pdf)
 }
 FEATURES["eval"] = evaluation
 STARTED_BY_THE_USER = ("dask", "lab")  # So it is not for us to say that they are missing.

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import time
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
+from pathlib import Path
 
 from notebook_agent.api import project_copies
 from notebook_agent.api.display import Shown
@@ -67,7 +69,7 @@ class Erasure(Shown):
 
     @property
     def fixtures(self) -> list[str]:
-        """The fixtures, saved evaluations and scorecards that hold the data. They are left for you to edit.
+        """The fixtures, examples, saved evaluations and scorecards that hold the data. They are yours to edit.
 
         Example:
             >>> project.forget(containing="orders@cafe.example").fixtures
@@ -167,7 +169,7 @@ def _forget(context: Context, search: Search, key: str | None, yes: bool) -> Era
     found = list(choosing.survey(database, choosing.has_key(key) if key else choosing.holds(search)))
     selection = choosing.choose(found, with_parents=True)
     record_keys = {key} if key else {own for run in found if run.finding.is_wanted for own in run.record_keys}
-    copies = project_copies.find(context.layout, search, record_keys)
+    copies = project_copies.find(context.layout, search, record_keys, _files_of_examples(context))
     doomed = {run.id for run in selection.doomed}
     strays = [] if key else [stray for stray in erasing.strays(database, search) if stray.run not in doomed]
     is_forgotten = erasing.labels_to_forget(selection.doomed, key, search)
@@ -183,6 +185,14 @@ def _forget(context: Context, search: Search, key: str | None, yes: bool) -> Era
     near_files = {} if key else {label(path): words for path, words in copies.near.items()}
     fixtures = list(map(label, copies.committed))
     return Erasure(_Report(selection, yes, fixtures=fixtures, other_copies=other_copies, near_files=near_files))
+
+
+def _files_of_examples(context: Context) -> list[Path]:
+    with suppress(ProjectError):  # A broken config must not stop an erasure.
+        context.workspace.refresh()
+    sources = (skill.examples for skill in context.workspace.all("skill").values())
+    paths = (context.layout.config.parent / source.file for source in sources if source and source.file)
+    return [path for path in paths if path.is_file()]
 
 
 def prune(context: Context, older_than: object, yes: bool) -> Erasure:

@@ -290,7 +290,7 @@ class Pipeline(Definition):
         self, data: Any, live: object, key: Any, scenario: str | None, stepped: bool, trial: object = False
     ) -> Run:
         context, key, is_live = self._context, _key(key), self._goes_live(live)
-        setup = RunSetup.of_definitions(context, self.name, self._variant_for(trial, is_live))
+        setup = RunSetup.of_definitions(context, self.name, self._variant_for(trial, is_live), is_live)
         given = None if data is None else _input(data)
         scenario = None if scenario is None else baselines.file_name(scenario, "scenario")
         if is_live:

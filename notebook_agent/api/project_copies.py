@@ -1,4 +1,4 @@
-"""Finds a customer's data in a project's own files: fixtures, saved evaluations and scorecards."""
+"""Finds a customer's data in a project's own files: fixtures, examples, saved evaluations and scorecards."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ class Copies:
     near: dict[Path, str]  # The words of a near match, for each file that has no whole one.
 
 
-def find(layout: Layout, search: Search, record_keys: Collection[str]) -> Copies:
+def find(layout: Layout, search: Search, record_keys: Collection[str], examples: Collection[Path]) -> Copies:
     """Return the files that hold the text, and those that hold what was made of it.
 
     A reply need not repeat the text. So a case's fixtures count with its input, and a scorecard counts with its
     evaluation's rows, and if it has a row with one of the `record_keys`.
     """
     saved, waiting = _files_in(layout.root / evals.FOLDER), _files_in(layout.root / FOLDER / "scorecards")
-    matches = {path: search.in_path(path) for path in (*_files_in(layout.fixtures), *saved, *waiting)}
+    matches = {path: search.in_path(path) for path in (*_files_in(layout.fixtures), *saved, *waiting, *examples)}
     found = {path for path, match in matches.items() if is_whole(match)}
     for path in list(found):
         if path.name == "_input.json":

@@ -15,6 +15,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.secrets import SECRET, masked_like
 from notebook_agent.base.values import Data, digest, same
 from notebook_agent.definitions.code.functions import Function
+from notebook_agent.definitions.examples import Examples
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.parts import Agent, Settings
 from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
@@ -113,6 +114,7 @@ def _behaviour_of_kind(step: Step) -> Data:
             "checks": {name: _signature(check) for name, check in step.checks.items()} or None,
             "retries": step.retries,
             "on_refusal": "review" if step.reviews_refusals else None,
+            "examples": _examples(step.examples) if step.examples else None,
         }
     if isinstance(step, GateStep):
         return {"max_adjust": step.max_adjust, "quorum": step.panel.quorum if step.panel.quorum > 1 else None}
@@ -125,6 +127,11 @@ def _behaviour_of_kind(step: Step) -> Data:
         }
     assert isinstance(step, AgentStep)
     return {"agent": agent_behaviour(step.agent) if step.agent else None}
+
+
+def _examples(examples: Examples) -> Data:
+    """Labels do not count: each approval is one, and would otherwise close the other requests of its batch."""
+    return examples.source.behaviour | ({"content": examples.digest} if examples.source.file else {})
 
 
 def agent_behaviour(agent: Agent) -> Data:

@@ -14,6 +14,7 @@ from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.code.reply_types import ModelName
 from notebook_agent.definitions.code.type_hints import without_secret_default
+from notebook_agent.definitions.examples import ExampleSource
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.schemas.schema import Schema, rewrite
 from notebook_agent.errors import Place
@@ -114,6 +115,7 @@ class Skill(NamedTuple):
     check_names: tuple[str, ...] = ()
     retries: int = 0
     vars: Data | None = None
+    examples: ExampleSource | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from typing import ClassVar, TypeVar
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.code.functions import Effect, Function
 from notebook_agent.definitions.code.reply_types import ModelName, ReplyType, Typed
+from notebook_agent.definitions.examples import Examples, Pool
 from notebook_agent.definitions.expressions.condition import Condition
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.panel import ANYBODY, Panel
@@ -155,6 +156,14 @@ class AiStep(ModelStep):
     # Filled in by linking.
     reply_type: ReplyType | None = None
     checks: dict[str, Function] = field(default_factory=dict)
+    examples: Examples | None = None
+
+    @cached_property
+    def example_pool(self) -> Pool | None:
+        """The examples to choose from. None if it has none, or if only a live run could have them."""
+        if self.examples and (self.examples.work_offline or self.examples.is_for_live_runs):
+            return self.examples.pool(self.templates.values(), self.vars)
+        return None
 
     @property
     def templates(self) -> dict[str, Template]:

@@ -5,8 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from notebook_agent.base.values import dotted
+from notebook_agent.definitions.examples import is_of_examples
 from notebook_agent.definitions.expressions.template import ROOT
-from notebook_agent.definitions.steps import ActionStep, AgentStep, EachStep, GateStep, ModelStep, Pipeline, Step
+from notebook_agent.definitions.steps import (
+    ActionStep,
+    AgentStep,
+    AiStep,
+    EachStep,
+    GateStep,
+    ModelStep,
+    Pipeline,
+    Step,
+)
 
 
 def used_columns(pipeline: Pipeline, columns: Iterable[str]) -> set[str]:
@@ -56,6 +66,8 @@ def _reads(step: Step, column: str) -> bool:
     ):
         return True
     uses = [use for template in step.filled_templates.values() for use in template.uses()]
+    if isinstance(step, AiStep) and step.examples:
+        uses = [*(use for use in uses if not is_of_examples(use)), *step.examples.source.by]
     if {".", "#.", "^."} & set(uses):  # Outside every section, {{.}} is the whole row.
         return True
     names = [name for use in uses for name in (use, use.rpartition(" > ")[2])]

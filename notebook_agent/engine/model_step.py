@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import Data, as_text, digest
+from notebook_agent.definitions import examples
 from notebook_agent.definitions.schemas.reply_json import extract, without_thinking
 from notebook_agent.definitions.steps import AiStep, Step
 from notebook_agent.engine import asking, judging
@@ -32,7 +33,7 @@ def plan(step: AiStep, state: State, binder: Binder, inherited: Callable[[Step, 
     if received := state.received:
         return judging.request(step, state.data, output=received.output, text=received.text)
     checked_with = _checked_with(step, state)  # A check that lacks an argument fails the step before it spends.
-    prompt, system = binder.text(step.prompt), binder.text(step.system)
+    prompt, system, content = _filled(step, state, binder)
     if not prompt.strip():
         raise Unfit("the prompt is empty once it is filled in. Supply the data that it uses")
     is_rewrite = state.rewriting == step.name
@@ -47,7 +48,7 @@ def plan(step: AiStep, state: State, binder: Binder, inherited: Callable[[Step, 
     for reply in state.rejected:
         why = reply.misfit if reply.checks else reply.error
         exchanges.append((reply.text, _RETRY.format(why, as_text(schema)) if step.schema else _RETRY_TEXT.format(why)))
-    messages: list[Data] = [{"role": "user", "content": binder.content(prompt)}]
+    messages: list[Data] = [{"role": "user", "content": content}]
     for said, response in exchanges:
         messages += [{"role": "assistant", "content": said}, {"role": "user", "content": response}]
     return ModelCall(
@@ -63,6 +64,22 @@ def plan(step: AiStep, state: State, binder: Binder, inherited: Callable[[Step, 
         is_rewrite=is_rewrite and not state.rejected,
         warnings=binder.warnings,
     )
+
+
+def _filled(step: AiStep, state: State, binder: Binder) -> tuple[str, str, str | list[Data]]:
+    """Return the prompt as the run keeps it, the system prompt, and the content of the message that is sent.
+
+    A live run keeps no examples. They are other customers' words, which `forget` must be able to erase without it.
+    """
+    if step.examples:
+        pool, start = step.example_pool, state.start
+        shown = pool.for_row(state.data, start.record_key, start.key_columns) if pool else []
+        binder.scope = binder.scope | {examples.NAME: shown}
+    prompt, system = binder.text(step.prompt), binder.text(step.system)
+    content = binder.content(prompt)
+    if step.examples and step.prompt and (state.start.live or not step.examples.work_offline):
+        prompt = examples.without_examples(step.prompt).fill(binder.scope).text
+    return prompt, system, content
 
 
 def _out_of_retries(step: AiStep, state: State) -> Referred | Failed:

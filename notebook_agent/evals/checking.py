@@ -9,14 +9,16 @@ from dataclasses import dataclass, field
 from notebook_agent import wherever
 from notebook_agent.base.values import Data, alike
 from notebook_agent.base.wording import count, suggest
+from notebook_agent.definitions.project import label_examples
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.definitions.project.layout import Layout
+from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.errors import CheckFailed, Error, ProjectError
 from notebook_agent.evals import folder, project_files, scorecard
 from notebook_agent.evals.fingerprint import Fingerprint
 from notebook_agent.evals.folder import EvalFolder, SavedDefinition
 from notebook_agent.evals.results import Measured, spelt
-from notebook_agent.evals.task import Task, fingerprint_of
+from notebook_agent.evals.task import Subject, Task, fingerprint_of
 from notebook_agent.runtime.offline.misses import Miss
 from notebook_agent.suite.replay.suite import Suite
 from notebook_agent.suite.replay.verdict import Verdict
@@ -85,8 +87,23 @@ def chosen(suite: Suite, names: Sequence[str]) -> list[EvalFolder]:
 
 def fingerprint_now(suite: Suite, task: Task, definition: SavedDefinition) -> Fingerprint:
     workspace = suite.workspace
+    _refuse_labels_with_no_store(suite, task, definition)
     sources = Sources(workspace)
     return fingerprint_of(task, definition.candidate, workspace, sources)
+
+
+def _refuse_labels_with_no_store(suite: Suite, task: Task, definition: SavedDefinition) -> None:
+    judges = [scorer for scorer in task.scorers.values() if isinstance(scorer, Subject)]
+    for subject in (definition.candidate.subject, *judges):
+        linked = subject.linked(suite.workspace)
+        for step in label_examples.steps_with_examples(linked) if isinstance(linked, Pipeline) else ():
+            if step.examples and step.examples.rows is None:
+                raise ProjectError(
+                    f'the examples of "{step.skill}" are labels in a store, and a checkout has none.',
+                    place=step.examples.source.place,
+                    next_step=f"Say `notebook-agent labels {subject.name} --out examples.jsonl`, change "
+                    '"labels: true" to "file: examples.jsonl", and measure again.',
+                )
 
 
 def changes(layout: Layout, task: Task, now: Fingerprint, measured: Measured) -> list[str]:

@@ -81,6 +81,7 @@ def _of_step(step: Step, sources: Sources) -> dict[str, Any]:
         parts["schema"] = json.dumps(step.schema.json) if step.schema else None
         parts["validators"] = [sources.digest(rule) if callable(rule) else rule for rule in rules] or None
         parts["checks"] = [[name, sources.digest(check.call)] for name, check in step.checks.items()] or None
+        parts["examples"] = [step.examples.source.behaviour, step.examples.digest] if step.examples else None
         parts["retries"] = step.retries or None
     elif isinstance(step, ActionStep):
         parts["action"] = [step.action, step.effect] if step.action else None

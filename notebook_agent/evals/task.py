@@ -10,6 +10,7 @@ from notebook_agent.base.values import Data, dumps
 from notebook_agent.definitions import variants
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.parts import Agent, Change, Variant
+from notebook_agent.definitions.project import label_examples
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.definitions.project.workspace import Workspace
 from notebook_agent.definitions.steps import Pipeline
@@ -31,7 +32,7 @@ class Subject(NamedTuple):
         found = workspace.subject(self.name)
         if isinstance(found, Agent):
             return variants.of_agent(found, self.variant)
-        return variants.of_pipeline(found, self.variant)
+        return label_examples.for_live_runs(variants.of_pipeline(found, self.variant), workspace)
 
     @property
     def vars(self) -> dict[str, Data]:

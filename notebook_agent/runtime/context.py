@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from notebook_agent.definitions import variants
+from notebook_agent.definitions.examples import Example
 from notebook_agent.definitions.parts import Agent, Variant
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.definitions.project.workspace import Workspace
@@ -42,6 +43,7 @@ class Context:
     def __init__(self, layout: Layout, client: Any, child_runs: Callable[..., Children]) -> None:
         self.layout, self.client, self.child_runs = layout, client, child_runs
         self.workspace = Workspace(layout, environment.namespace())
+        self.workspace.read_labels = self._labels_as_examples
         self.shelf = Shelf(layout)
         self.offline: WeakValueDictionary[str, Session] = WeakValueDictionary()
         self.started: list[Session] = []  # Keeps offline runs alive. A batch keeps its own rows.
@@ -104,6 +106,17 @@ class Context:
     @property
     def traffic(self) -> Traffic:
         return self._for_live_runs()[1]
+
+    def _labels_as_examples(self, names: tuple[str, ...]) -> list[Example] | None:
+        """Return the labels under these names, oldest first and one for each key, or None if there is no store."""
+        if environment.is_forced_offline() or not self.database.exists():
+            return None
+        from notebook_agent.store import labels
+
+        stored = [each.label for each in labels.of_pipeline(self.database, names)]
+        last = {(it.key, it.key_columns): at for at, it in enumerate(stored)}
+        latest = (it for at, it in enumerate(stored) if it.key is None or last[it.key, it.key_columns] == at)
+        return [Example.of_label(it.data, it.value, it.key, it.key_columns) for it in latest]
 
     def refuse_unlisted_store(self) -> None:
         from notebook_agent.store import identity

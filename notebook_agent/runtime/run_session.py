@@ -56,7 +56,7 @@ class RunSession(FamilySession):
         return self.context.workspace.present_name(self.name)
 
     def setup(self) -> RunSetup:
-        setup = RunSetup.of_definitions(self.context, self.pipeline_name, self.state.start.variant)
+        setup = RunSetup.of_definitions(self.context, self.pipeline_name, self.state.start.variant, self.live)
         if self.live:
             return setup
         return replace(setup, case=self.row) if self.row else setup.with_scenario(self.state.start.scenario)

@@ -13,6 +13,7 @@ from notebook_agent.definitions import outline
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.outline import StepOutline
 from notebook_agent.definitions.parts import Settings, Variant, trial_of
+from notebook_agent.definitions.project import label_examples
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.definitions.steps import AiStep, EachStep, GateStep, Pipeline
 from notebook_agent.engine import history
@@ -59,8 +60,10 @@ class RunSetup:
     batch: BatchMemory = field(default_factory=BatchMemory)
 
     @classmethod
-    def of_definitions(cls, context: Context, name: str, variant: Variant = ()) -> RunSetup:
+    def of_definitions(cls, context: Context, name: str, variant: Variant = (), live: bool = True) -> RunSetup:
         pipeline = Sources(context.workspace).with_reach(context.pipeline(name, variant))
+        if live and not environment.is_forced_offline():
+            pipeline = label_examples.for_live_runs(pipeline, context.workspace)
         settings = context.workspace.settings
         steps = outline.pipeline_content(pipeline, settings)
         limits = outline.reply_limits(settings)

@@ -10,8 +10,9 @@ from itertools import takewhile
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data
+from notebook_agent.definitions import examples
 from notebook_agent.definitions.expressions.template import Filled, Template
-from notebook_agent.definitions.steps import ModelStep, Pipeline
+from notebook_agent.definitions.steps import AiStep, ModelStep, Pipeline
 from notebook_agent.engine import attachments
 from notebook_agent.models.caching import Shared
 
@@ -27,6 +28,8 @@ def of_steps(pipeline: Pipeline, rows: Sequence[Data]) -> dict[str, Shared]:
 
 
 def _of_step(step: ModelStep, rows: Sequence[Data]) -> Shared:
+    if isinstance(step, AiStep) and step.examples:
+        rows = _with_examples(step, rows)
     parts, is_whole = (
         ([step.agent.system], True) if step.agent else _common_start(step.templates.get("system"), step.vars, rows)
     )
@@ -35,6 +38,17 @@ def _of_step(step: ModelStep, rows: Sequence[Data]) -> Shared:
         return Shared(system, "")
     *opening, prompt = _common_start(step.prompt, step.vars, rows)[0]
     return Shared(system, str(prompt), tuple(attachments.blocks(opening) or ()))
+
+
+def _with_examples(step: AiStep, rows: Sequence[Data]) -> list[Data]:
+    """Return the rows with examples. Of the nearest, which differ by row, any two show where the prompts part."""
+    try:
+        everything = step.example_pool.everything if step.example_pool else []
+    except Unfit:  # The rows are refused before they run.
+        everything = []
+    if step.examples and step.examples.source.nearest:
+        return [data | {examples.NAME: everything[at % 2 : at % 2 + 1]} for at, data in enumerate(rows)]
+    return [data | {examples.NAME: everything} for data in rows]
 
 
 def _common_start(template: Template | None, fixed: Data, rows: Sequence[Data]) -> tuple[Parts, bool]:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import MISSING, Data, dotted, lookup
+from notebook_agent.definitions import examples
 from notebook_agent.definitions.outline import first_change
 from notebook_agent.definitions.parts import Agent, Variant, trial_of
 from notebook_agent.definitions.steps import AiStep, EachStep, ModelStep, Pipeline
@@ -168,6 +169,8 @@ class Job:
 
 
 def _call(step: ModelStep, data: Data) -> ModelCall:
+    if isinstance(step, AiStep) and step.examples:
+        data = data | {examples.NAME: step.example_pool.for_row(data) if step.example_pool else []}
     filled = {key: template.fill(data | step.vars) for key, template in step.templates.items()}
     prompt, system = filled["prompt"], filled["system"].text if "system" in filled else ""
     speaker, agent = step.agent or step, step.agent

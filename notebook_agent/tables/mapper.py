@@ -97,7 +97,7 @@ class Mapper:
 
     def setup(self, executor: Any = None, again: bool = False) -> RunSetup:
         """Return the setup that the runs share for one pass over the rows."""
-        setup = RunSetup.of_definitions(self.context, self.name, self._variant)
+        setup = RunSetup.of_definitions(self.context, self.name, self._variant, self.live)
         workers = None if executor is None else Workers(executor, setup.settings.modules)
         if not self.live:
             return setup

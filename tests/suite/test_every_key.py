@@ -29,6 +29,8 @@ def find(number: int): ...
 SCHEMA = {"score": {"type": "int", "max": 5, "description": "How urgent"}}
 PROJECT = {
     "skill": {"name": "rate", "prompt": "Rate {{text}}", "system": "For {{team}}", "output_schema": SCHEMA},
+    "skill with examples": {"name": "sort", "prompt": "{{examples}} {{text}}", "examples": {"labels": True}},
+    "sorted": {"name": "sorted", "type": "each", "over": "none", "skill": "sort"},
     "agent": {"name": "desk", "system": "Be kind", "tools": ["find"]},
     "skilled": {"name": "first", "type": "ai", "skill": "rate"},
     "ai": {"name": "second", "type": "ai", "prompt": "Sum up {{text}}", "system": "For {{team}}"},
@@ -102,6 +104,7 @@ CLASSES = {
         "never_say": Key(st.lists(words, min_size=1, max_size=2)),
         "proposal_ttl": Key(numbers.map("{}h".format)),
     },
+    "skill with examples": {"examples": Key(numbers.map(lambda n: {"labels": True, "nearest": n}))},
     "skilled": {"skill": Key(st.just("other"))},
     "checked": {"on_refusal": Key(st.just("review"))},
     "ai": EVERY_STEP
@@ -142,11 +145,12 @@ def write(folder, parts):
         "modules": ["actions"],
         "agents": [parts["agent"], {"name": "other-desk"}],
         "pipelines": [
-            {"name": "all", "steps": [parts[step] for step in STEPS]},
+            {"name": "all", "steps": [parts[step] for step in (*STEPS, "sorted")]},
             {"name": "inner", "steps": [parts["in an item"]]},
         ],
     }
     folder.write("config.yaml", yaml.safe_dump(config)).write("skills/rate.yaml", yaml.safe_dump(parts["skill"]))
+    folder.write("skills/sort.yaml", yaml.safe_dump(parts["skill with examples"]))
 
 
 def contract_holds(folder):
@@ -199,5 +203,5 @@ def test_every_key_is_classed():
         }.get(kind, (kind,))
         classed = {key for part in parts for key in CLASSES[part]}
         assert {*parse._EVERY_STEP, *keys} - classed == {"type"}
-    assert set(parse._SKILL_KEYS) - set(CLASSES["skill"]) == {"name"}
+    assert set(parse._SKILL_KEYS) - {*CLASSES["skill"], *CLASSES["skill with examples"]} == {"name"}
     assert set(parse._AGENT_KEYS) - set(CLASSES["agent"]) == {"name"}

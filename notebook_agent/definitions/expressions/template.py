@@ -61,10 +61,10 @@ class Template:
         """Each name and section once, sorted, behind the sections that hold it: `#items > ^done > title`."""
         return sorted(set(_uses(self._parts, ())))
 
-    def without(self, use: str) -> Template:
-        """A copy with "…" wherever this one has `use`, so that it is not left empty."""
+    def without(self, use: str, mark: str = "…") -> Template:
+        """A copy with `mark` wherever this one has `use`, so that it is not left empty."""
         other = Template("")
-        other._parts = _without(self._parts, use, ())
+        other._parts = _without(self._parts, use, (), mark)
         other.source = other.canonical()
         return other
 
@@ -98,10 +98,10 @@ def _uses(parts: list[Any], within: tuple[str, ...]) -> Iterator[str]:
         yield from _uses(tag.inner, path)
 
 
-def _without(parts: list[Any], use: str, within: tuple[str, ...]) -> list[Any]:
+def _without(parts: list[Any], use: str, within: tuple[str, ...], mark: str) -> list[Any]:
     def kept(tag: _Tag) -> _Tag | str:
         path = (*within, tag.kind + tag.root + dotted(tag.name))
-        return "…" if " > ".join(path) == use else tag._replace(inner=_without(tag.inner, use, path))
+        return mark if " > ".join(path) == use else tag._replace(inner=_without(tag.inner, use, path, mark))
 
     return [kept(part) if isinstance(part, _Tag) else part for part in parts]
 

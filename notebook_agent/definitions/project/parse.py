@@ -13,7 +13,7 @@ from notebook_agent.definitions.code.reply_types import ModelName, is_model
 from notebook_agent.definitions.expressions.condition import Condition
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.parts import EFFORTS, Agent, Ignored, Model, Provider, Restriction, Settings, Skill
-from notebook_agent.definitions.project import draftcat, parse_team
+from notebook_agent.definitions.project import draftcat, example_files, parse_team
 from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.definitions.schemas.schema import Schema
 from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
@@ -23,7 +23,9 @@ _TOP = ("modules", "provider", "models", "roles", "budgets", "timeouts", "pipeli
 _EVERY_STEP = ("name", "type", "vars", "when", "save_as", "description")
 _BUDGETS = ("per_step_tokens", "per_pipeline_tokens", "per_day_tokens", "per_pipeline_cost", "per_day_cost")
 _TIMEOUTS = ("ai_call", "operator_approval", "rate_limit_wait")
-_SKILL_KEYS = ("name", "description", "role", "system", "prompt", "output_schema", "check", "retries", "vars")
+_SKILL_KEYS = (
+    "name", "description", "role", "system", "prompt", "output_schema", "check", "retries", "vars", "examples",
+)  # fmt: skip
 _AGENT_KEYS = (
     "name", "description", "system", "tools", "role", "model", "max_rounds", "tool_result_max_chars",
     "must_say_one_of", "never_say", "proposal_ttl",
@@ -162,6 +164,7 @@ def skill(given: Any, place: Place) -> Skill:
         check_names=_check_names(fields),
         retries=fields.number("retries", 0, 0),
         vars=_vars(fields),
+        examples=example_files.source(fields),
     )
 
 

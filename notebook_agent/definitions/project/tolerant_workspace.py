@@ -47,6 +47,10 @@ class Survey(Workspace):
         return self._settings
 
     @property
+    def snapshot(self) -> Snapshot:
+        return self._snapshot
+
+    @property
     def modules(self) -> Modules:
         return self._loaded
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.wording import did_you_mean
+from notebook_agent.base.wording import as_sentence, did_you_mean
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.code.reply_types import Typed, is_model, of_model
+from notebook_agent.definitions.examples import NAME, Examples
 from notebook_agent.definitions.parts import Skill
 from notebook_agent.definitions.schemas import labels
 from notebook_agent.definitions.steps import ActionStep, AiStep, Step
@@ -50,6 +51,18 @@ def with_skill(step: AiStep, skill: Skill) -> AiStep:
         retries=step.retries if step.sets_retries else skill.retries,
         check_names=tuple(dict.fromkeys(skill.check_names + step.check_names)),
     )
+
+
+def with_examples(step: AiStep, examples: Examples) -> AiStep:
+    """Return the step with its skill's examples, or raise if they lack what its templates need."""
+    try:
+        if NAME in step.vars:
+            raise Unfit("vars has that name too. Remove one of the two")
+        examples.pool(step.templates.values(), step.vars)
+    except Unfit as error:
+        cause = as_sentence(f'skill "{step.skill}": {NAME}: {error}')
+        raise ProjectError(cause, place=examples.source.place) from None
+    return replace(step, examples=examples)
 
 
 def with_model(step: AiStep, found: list[type], known: Collection[str]) -> AiStep:

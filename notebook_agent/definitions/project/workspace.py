@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -16,9 +16,10 @@ from notebook_agent.definitions import variants
 from notebook_agent.definitions.code import callables, reply_types
 from notebook_agent.definitions.code.functions import Function, mark_of
 from notebook_agent.definitions.code.modules import Modules
+from notebook_agent.definitions.examples import Example, Examples, ExampleSource
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.parts import Agent, Change, Settings, write_names
-from notebook_agent.definitions.project import parse, typed_steps
+from notebook_agent.definitions.project import example_files, parse, typed_steps
 from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, Pipeline, Step
@@ -78,6 +79,8 @@ class Workspace:
         self.layout, self.namespace = layout, namespace
         self.cells: dict[str, dict[str, tuple[Any, Data]]] = {kind: {} for kind in _PARSERS}
         self.given: dict[str, Any] = {}
+        # Gives the labels under some names, or None where there is no store.
+        self.read_labels: Callable[[tuple[str, ...]], Sequence[Example] | None] = lambda names: None
         self._files = _Files(layout)
         self._modules: Modules | None = None
         self._linked: dict[str, tuple[Subject, list[tuple[str, str, object]]]] = {}
@@ -98,6 +101,10 @@ class Workspace:
     @property
     def settings(self) -> Settings:
         return self._files.settings
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self._files.snapshot
 
     @property
     def modules(self) -> Modules:
@@ -333,7 +340,9 @@ class Workspace:
 
     def _link_ai(self, step: AiStep, used: list[Any]) -> Step:
         if step.skill:
-            step = typed_steps.with_skill(step, self._known("skill", step.skill, step))
+            step = typed_steps.with_skill(step, skill := self._known("skill", step.skill, step))
+            if skill.examples:
+                step = typed_steps.with_examples(step, self._examples(skill.examples))
         if named := step.model_name:
             used.append(("model", named.name, models := self.models(named.name)))
             step = typed_steps.with_model(step, [named.given] if named.given else models, self.modules.models)
@@ -344,6 +353,10 @@ class Workspace:
             cause = f'step "{step.name}" has on_refusal: review, but no check or pydantic model that could refuse.'
             raise ProjectError(cause, place=step.place, next_step='Add a "check", or remove "on_refusal".')
         return step
+
+    def _examples(self, source: ExampleSource) -> Examples:
+        rows = example_files.read(source, self.layout, self.snapshot) if source.file else None
+        return Examples(source, rows, self.settings.embedding if source.nearest else None)
 
     def child_name(self, step: EachStep) -> str:
         """The name of the pipeline that an `each` step runs. A skill or an agent is a pipeline of one step."""

@@ -9,7 +9,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.wording import as_sentence
 from notebook_agent.definitions import gates
 from notebook_agent.definitions.parts import Agent, Settings
-from notebook_agent.definitions.project import draftcat
+from notebook_agent.definitions.project import draftcat, typed_steps
 from notebook_agent.definitions.project.workspace import Workspace
 from notebook_agent.definitions.steps import ActionStep, AiStep, EachStep, Pipeline, Step
 from notebook_agent.errors import Place, ProjectError
@@ -48,6 +48,13 @@ def refuse_keyless_items(pipeline: Pipeline) -> None:
             )
 
 
+def _prepare_examples(step: AiStep | Agent) -> None:
+    if isinstance(step, AiStep) and step.examples:
+        typed_steps.with_examples(step, step.examples)  # A variant may have changed the prompt.
+        if step.example_pool:
+            step.example_pool.prepare()
+
+
 def refuse_unready(
     workspace: Workspace, client: Any, parts: Iterable[Step | Agent], deferred: bool = False, needs_price: str = ""
 ) -> None:
@@ -59,6 +66,7 @@ def refuse_unready(
     for part in parts:
         if isinstance(part, Agent | AiStep):
             speakers.append(part)
+            _prepare_examples(part)
         elif part.child:
             if deferred and part.calls_model:
                 cause = f'step "{part.name}" cannot be deferred, because its items call a model.'

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from notebook_agent.base.values import Data
 from notebook_agent.base.wording import as_sentence, count, suggest
 from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.project import label_examples
 from notebook_agent.definitions.steps import ModelStep, Pipeline
 from notebook_agent.engine.requests import ModelCall
 from notebook_agent.errors import ProjectError, RunFailed
@@ -48,6 +49,8 @@ class Recording(NamedTuple):
 
 def record(context: Context, name: str, options: RecordOptions) -> Recording:
     subject, folder, everything = Suite.of(context).load(name)
+    if isinstance(subject, Pipeline):
+        subject = label_examples.for_live_runs(subject, context.workspace)
     chosen = _chosen(name, folder, everything, options.scenario)
     stages = {case.name: what for case in chosen if (what := staged(subject, case))}
     if not (to_ask := [case for case in chosen if case.name not in stages]):

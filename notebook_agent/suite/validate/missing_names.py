@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from notebook_agent.base.values import Data, dotted
 from notebook_agent.base.wording import suggest
+from notebook_agent.definitions import examples
 from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.steps import ActionStep, AiStep, EachStep, GateStep, ModelStep, Pipeline, Step
@@ -45,6 +46,8 @@ def needs(step: Step) -> Iterator[Need]:
         required = [name for name, needed in step.function.parameters.items() if needed]
         yield from (Need(name, f'{step.action} needs the argument "{name}"') for name in required)
     if isinstance(step, AiStep):
+        if step.examples:
+            yield from (Need(name, f'its examples are compared by "{name}"') for name in step.examples.source.by)
         for check, function in step.checks.items():
             wanted = [name for name, needed in function.parameters.items() if needed]
             others = [name for name in wanted if name not in (*step.output_names, "ai_raw")]
@@ -66,7 +69,8 @@ def scopes(pipeline: Pipeline, given: Iterable[str], results: Results) -> Iterat
     """Each step, with the names that may be there when it runs."""
     known: Scope = {name: [None] for name in sorted(given)}
     for step in pipeline.steps:
-        yield step, known | dict.fromkeys(step.vars, _ANYTHING)
+        own = [*step.vars, examples.NAME] if isinstance(step, AiStep) and step.examples else step.vars
+        yield step, known | dict.fromkeys(own, _ANYTHING)
         for name, shape in gives(step, known, results).items():
             known[name] = [*known.get(name, []), shape] if step.when else [shape]
 

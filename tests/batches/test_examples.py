@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import struct
 
 import pandas as pd
 import pytest
@@ -135,7 +136,7 @@ def test_an_edit_to_the_file_is_used_and_makes_the_contract_and_the_scorecard_re
     project.pin("intent")
     na.evaluate(skill, ROWS.assign(category="post"), truth="category", live=True).save("intent")
     assert folder.cli("test --strict").code == folder.cli("eval").code == 0
-    assert "Charged twice => money" in skill.run()["intent"].input
+    assert "Charged twice => money" in skill.run().trace["input"].iloc[0]
 
     folder.edit("examples.csv", "Charged twice,money", "Charged twice,post")
     assert "examples" in (tested := folder.cli("test")).output and tested.code == 1
@@ -210,3 +211,36 @@ def test_forget_lists_a_file_of_examples(define, folder):
     define(file="examples.csv").map(ROWS, live=True)
     found = folder.load().forget(containing="lost parcel")
     assert (found.runs, found.fixtures) == ([], ["examples.csv"])
+
+
+def protobuf(*fields):
+    """Encode pairs of a field's number and a value. Each number and each length is below 128."""
+    return b"".join(
+        bytes([at << 3, value]) if isinstance(value, int) else bytes([at << 3 | 2, len(value)]) + value
+        for at, value in fields
+    )
+
+
+def tiny_model(vectors):
+    """An ONNX model that looks up two floats for each token."""
+
+    def port(name, kind):
+        return protobuf((1, name), (2, protobuf((1, protobuf((1, kind))))))
+
+    table = protobuf((1, len(vectors) // 2), (1, 2), (2, 1), (8, b"t"), (9, struct.pack(f"<{len(vectors)}f", *vectors)))
+    node = protobuf((1, b"t"), (1, b"input_ids"), (2, b"o"), (4, b"Gather"))
+    graph = protobuf((1, node), (2, b"g"), (5, table), (11, port(b"input_ids", 7)), (12, port(b"o", 1)))
+    return protobuf((1, 8), (7, graph), (8, protobuf((2, 13))))
+
+
+def test_an_embedding_model_in_a_folder_chooses_by_meaning(define, folder, server):
+    tokenizer = {
+        "version": "1.0",
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": {"type": "WordLevel", "unk_token": "?", "vocab": {"?": 0, "parcel": 1, "charge": 2, "fee": 3}},
+    }
+    folder.write("config.yaml", "embedding: model").write("model/tokenizer.json", tokenizer)
+    (folder.path / "model/onnx").mkdir()
+    (folder.path / "model/onnx/model.onnx").write_bytes(tiny_model([0, 0, 1, 0, 0, 1, 0, 1]))
+    define(file="examples.csv", nearest=1).run({"text": "My fee is late"}, live=True)
+    assert shown(server) == {"My fee is late": ["Wrong charge => money"]}

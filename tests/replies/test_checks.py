@@ -92,7 +92,7 @@ def test_a_deferred_reply_is_checked_and_its_retry_is_deferred(checked):
     checked.server.otherwise = lambda request: replies("No" if len(request["messages"]) == 1 else "Hi")[0]
     seen = []
     for _ in range(3):
-        frame = checked.map(ROWS, deferred=True).frame
+        frame = checked.map(ROWS, deferred=True, concurrency=1).frame  # The first row is the one that is sent at once.
         seen.append(frame.status.iloc[1])
         checked.server.batches.end()
     assert seen == ["queued", "queued", "waiting"] and list(frame["ai_output.reply"]) == ["Hi", "Hi"]

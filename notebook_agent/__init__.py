@@ -26,6 +26,7 @@ if _typing.TYPE_CHECKING:
     from notebook_agent.api.estimate import Estimate
     from notebook_agent.api.evaluate import evaluate
     from notebook_agent.api.evaluation import Comparison, Evaluation
+    from notebook_agent.api.improve import Improvement, improve
     from notebook_agent.api.loading import load
     from notebook_agent.api.pipeline import Pipeline
     from notebook_agent.api.project import Project
@@ -38,9 +39,9 @@ if _typing.TYPE_CHECKING:
 __version__ = "2.0.0"
 __all__ = [
     "Agent", "ApprovalPending", "Batch", "Chat", "CheckFailed", "Comparison", "DecisionError", "Diff", "Erasure",
-    "Error", "Estimate", "Evaluation", "File", "Pipeline", "Project", "ProjectError", "Proposal", "Refusal", "Report",
-    "Request", "Run", "RunFailed", "Score", "StoreError", "Turn", "UsageError", "action", "diff", "evaluate", "load",
-    "tool",
+    "Error", "Estimate", "Evaluation", "File", "Improvement", "Pipeline", "Project", "ProjectError", "Proposal",
+    "Refusal", "Report", "Request", "Run", "RunFailed", "Score", "StoreError", "Turn", "UsageError", "action", "diff",
+    "evaluate", "improve", "load", "tool",
 ]  # fmt: skip
 
 # Loaded on first use, because pytest imports this package in every project of the environment.
@@ -53,6 +54,7 @@ _HOMES = {
     "api.estimate": ("Estimate",),
     "api.evaluate": ("evaluate",),
     "api.evaluation": ("Comparison", "Evaluation"),
+    "api.improve": ("Improvement", "improve"),
     "api.pipeline": ("Pipeline",),
     "api.loading": ("load",),
     "api.project": ("Project",),

@@ -12,6 +12,7 @@ from notebook_agent.base import extras
 from notebook_agent.definitions.code import callables
 from notebook_agent.errors import UsageError
 from notebook_agent.evals import scorers as scoring
+from notebook_agent.evals import task
 from notebook_agent.evals.task import Subject
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
@@ -19,7 +20,7 @@ from notebook_agent.runtime.context import Context
 if TYPE_CHECKING:
     from notebook_agent.api.evaluation import Evaluation
 
-_Scorer = Callable[..., Any] | Pipeline
+Scorer = Callable[..., Any] | Pipeline
 
 
 def evaluate(
@@ -29,7 +30,7 @@ def evaluate(
     *,
     live: bool = False,
     field: str | None = None,
-    scorers: Mapping[str, _Scorer] | Sequence[_Scorer] | _Scorer = (),
+    scorers: Mapping[str, Scorer] | Sequence[Scorer] | Scorer = (),
     ignore: Mapping[str, Sequence[str]] | None = None,
     repeats: int = 1,
     key: Any = None,
@@ -92,15 +93,11 @@ def evaluate(
     refuse_bad_limit(max_cost)
     if df is None and (how.deferred or executor is not None):
         raise UsageError("deferred and executor go with a table.", next_step="Leave them out for golden traces.")
-    given = {
-        name: _subject(it, context) if isinstance(it, Definition) else it
-        for name, it in _named_scorers(scorers).items()
-    }
     asked = planning.EvalRequest(
         subjects={name: _subject(definition, context) for name, definition in named.items()},
         truth=truth._mapper if isinstance(truth, Batch) else truth,
         field=field,
-        scorers=scoring.checked(given, context.workspace),
+        scorers=checked_scorers(scorers, context),
         repeats=repeats,
         key=key,
         ignore=ignore,
@@ -120,6 +117,14 @@ def _named_variants(given: Any) -> dict[str, Definition]:
     if wrong := [name for name in named if not (isinstance(name, str) and name.strip())]:
         raise UsageError(f"the name of a variant must be text, not {wrong[0]!r}.")
     return dict(named)
+
+
+def checked_scorers(scorers: Any, context: Context) -> dict[str, task.Scorer]:
+    given = {
+        name: _subject(it, context) if isinstance(it, Definition) else it
+        for name, it in _named_scorers(scorers).items()
+    }
+    return scoring.checked(given, context.workspace)
 
 
 def _named_scorers(given: Any) -> dict[str, Any]:

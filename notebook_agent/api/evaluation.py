@@ -15,6 +15,7 @@ from notebook_agent.evals import display, frames, recalling, saving
 from notebook_agent.evals.evaluator import Evaluator, described
 from notebook_agent.evals.findings import Findings, Pairing
 from notebook_agent.evals.planning import EvalPlan
+from notebook_agent.evals.results import Results
 from notebook_agent.evals.table_runs import RunOptions
 from notebook_agent.evals.watching import FileWatch
 from notebook_agent.runtime import environment
@@ -34,7 +35,9 @@ class Evaluation(Shown):
         >>> ev.summary
     """
 
-    def __init__(self, context: Context, plan: EvalPlan, how: RunOptions | None) -> None:
+    def __init__(
+        self, context: Context, plan: EvalPlan, how: RunOptions | None, measured: Results | None = None
+    ) -> None:
         self._context, self._plan = context, plan
         self._evaluator: Evaluator | None = None
         if how:
@@ -43,7 +46,7 @@ class Evaluation(Shown):
                 self._evaluator = Evaluator(context, watch.task, plan.candidates, plan.given, watch.how)
             self._measure(self._evaluator, 0, 0)
         else:
-            saved = recalling.recall(context, plan.task, plan.candidates)
+            saved = measured or recalling.recall(context, plan.task, plan.candidates)
             self._findings = Findings(described(saved, plan.task, plan.candidates, context.workspace))
 
     def _measure(self, evaluator: Evaluator, seconds: float, every: float) -> None:

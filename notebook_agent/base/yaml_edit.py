@@ -11,7 +11,7 @@ import io
 import json
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from notebook_agent.base import yamldoc
@@ -188,6 +188,23 @@ def with_names(text: str, key: str, names: list[str]) -> str:
     if root := parse(text):
         return spliced(text, set_key(text, root, key, names))
     return f"{_ended(text)}{key}: {spelt(names)}{line_end(text)}"
+
+
+def with_text(text: str, mapping: Node, key: str, value: str) -> str:
+    """The text in which a key of the mapping has this text. Lines become a block, if nothing else follows the key."""
+    entry = mapping.entry(key)
+    header, *lines = dump({key: value}).removesuffix("\n").split("\n")
+    if entry and lines and not (mapping.is_flow or entry[1].aliases):
+        start, end = entry[1].start, _visible_end(text, entry[1])
+        if not _LINE_END.split(text[end:])[0].strip():
+            comment = re.match(r"[|>][-+\d]*([^\r\n]*)", text[start:end])
+            block = [header.removeprefix(f"{key}: ") + (comment[1] if comment else "")]
+            block += [line and " " * entry[0].column + line for line in lines]
+            rest = _ended(text)[end:].lstrip(" ")
+            return text[:start] + line_end(text).join(block) + rest
+    return spliced(
+        text, set_key(text, mapping, key, value) if not entry else _replace(text, replace(entry[1], style='"'), value)
+    )
 
 
 def with_item(text: str, key: str, at: int, item: Any) -> str:

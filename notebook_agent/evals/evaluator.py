@@ -92,6 +92,7 @@ class Evaluator:
             if isinstance(scorer, Subject):
                 TableRuns(context, scorer, as_table([]), (), 0, how, name).refuse_unready()
         self.stopped = ""
+        self.is_out_of_money = False
         self.fault: BaseException | None = None
 
     def _prepare(self, which: VariantRun, table: pd.DataFrame) -> TableRuns | TraceRuns:
@@ -141,7 +142,8 @@ class Evaluator:
         ]
         is_queued = any(mapper.queued() for mapper in mappers)
         stops = [mapper.cost_stop for mapper in mappers if mapper.cost_stop]
-        if stops and not self.stopped:
+        self.is_out_of_money = bool(stops) and not self.stopped
+        if self.is_out_of_money:
             step = (
                 "A queued call counts at its most until it is collected"
                 if is_queued

@@ -39,7 +39,7 @@ from notebook_agent.tables.rows import Row
 from notebook_agent.tables.spending import Spending
 from notebook_agent.views import progress
 
-_INTERRUPTED = "it was interrupted"
+INTERRUPTED = "it was interrupted"
 _ONLY_COLLECTING = (
     "The definitions have changed since these rows were queued. Their calls are paid for, so this map only collects "
     "them, and its results are those of the earlier definitions. Once none is queued, map again to use the new ones."
@@ -251,7 +251,7 @@ class Mapper:
                 time.sleep(max(0.0, min(pause, deadline - time.monotonic())))
                 pause = min(every, pause * 2)
         except KeyboardInterrupt:
-            self._stop(_INTERRUPTED, None)
+            self._stop(INTERRUPTED, None)
         return None
 
     def how_to_go_on(self) -> str:
@@ -286,7 +286,7 @@ class Mapper:
 
     def _halt(self, error: BaseException) -> None:
         if isinstance(error, KeyboardInterrupt):
-            self._stop(_INTERRUPTED, None)
+            self._stop(INTERRUPTED, None)
         else:
             self._stop(str(error) or type(error).__name__, error)
 
@@ -297,7 +297,7 @@ class Mapper:
         self.stopped, self._fault, self._first_new = "", None, []
         self._for_each(chosen, work_on)
         queue = setup.shared_calls.queue if setup and setup.shared_calls else None
-        if queue and self._fault is None and self.stopped != _INTERRUPTED:
+        if queue and self._fault is None and self.stopped != INTERRUPTED:
             queue.submit()
             if fault := queue.trouble:
                 self.stopped, self._fault = fault.message, QueueTrouble(as_sentence(fault.text()))

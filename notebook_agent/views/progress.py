@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from notebook_agent.base.wording import printable
@@ -18,6 +19,7 @@ Listener = Callable[[object], None]
 Title = Callable[[], str]
 Draw = Callable[[html.Markup], None]
 Update = Callable[[int, str], None]  # Takes the number that are done, and a remark.
+_HAS_BAR = ContextVar("has_bar", default=False)
 _REDRAW_SECONDS = 0.08
 _BAR_WORDS = "{n_fmt}/{total_fmt} [{elapsed}<{remaining}, {rate_fmt}{postfix}]"
 
@@ -99,12 +101,15 @@ def _into_terminal() -> Iterator[Listener]:
 
 @contextmanager
 def bar(total: int, unit: str, title: str = "") -> Iterator[Update]:
-    if not _is_watched():
+    """Show a progress bar, unless this work is part of a job that shows one."""
+    if _HAS_BAR.get() or not _is_watched():
         yield lambda done, remark: None
-    elif environment.in_kernel():
-        yield from _bar_in_cell(total, unit, title)
-    else:
-        yield from _bar_in_terminal(total, unit, title)
+        return
+    token = _HAS_BAR.set(True)
+    try:
+        yield from (_bar_in_cell if environment.in_kernel() else _bar_in_terminal)(total, unit, title)
+    finally:
+        _HAS_BAR.reset(token)
 
 
 def _bar_in_cell(total: int, unit: str, title: str) -> Iterator[Update]:

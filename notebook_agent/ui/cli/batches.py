@@ -24,7 +24,7 @@ from notebook_agent.tables.result_files import Destination
 from notebook_agent.ui.cli.invocation import Exit, Invocation
 
 
-def _pipeline(call: Invocation, name: str | None) -> Pipeline:
+def named_pipeline(call: Invocation, name: str | None) -> Pipeline:
     project = call.project
     workspace = context_of(project).workspace
     workspace.refresh()
@@ -46,7 +46,7 @@ def _may_write(call: Invocation, pipeline: Pipeline) -> bool:
     return is_live and not call.options.trial and context_of(call.project).pipeline(pipeline.name).can_write
 
 
-def _table(call: Invocation, given: str, pipeline: Pipeline) -> table_files.Read:
+def read_table(call: Invocation, given: str, pipeline: Pipeline) -> table_files.Read:
     options = call.options
     flags = table_files.Flags(*(getattr(options, name) for name in table_files.Flags._fields))
     table = variable_table(call, given, flags) or _file_table(call, given, flags, pipeline)
@@ -148,8 +148,8 @@ def map_table(call: Invocation) -> Any:
         raise UsageError("map takes one pipeline or skill, and then one table: map NAME TABLE.")
     if given.sample is not None and not given.estimate:
         raise UsageError("--sample goes with --estimate, so nothing was run.", next_step="Add --estimate.")
-    pipeline, out = _pipeline(call, names[0] if names else given.pipeline), _destination(call, source)
-    pipeline, table = with_model(pipeline, given.model), _table(call, source, pipeline)
+    pipeline, out = named_pipeline(call, names[0] if names else given.pipeline), _destination(call, source)
+    pipeline, table = with_model(pipeline, given.model), read_table(call, source, pipeline)
     if out:
         out.check_length(len(table.typed))
         list_sheets.refuse_bad_paths(out.sheets, context_of(call.project).pipeline(pipeline.name), table.typed)

@@ -57,6 +57,18 @@ ARGUMENTS: dict[str, dict[str, Any]] = {
     "--overwrite": {"action": "store_true", "help": "replace files that differ"},
     "--live:eval": {"default": "false", "metavar": "[BOOL]", "help": "ask the model afresh, and compare"},
     "--save": {"action": "store_true", "help": "accept what --live measures, or last measured, as the scorecard"},
+    "table:rows": {"metavar": "TABLE", "help": "a file, or in a notebook a variable"},
+    "--truth": {"metavar": "COLUMN", "help": "the column with the right answers"},
+    "--field": {"metavar": "NAME", "help": "the field of the output that --truth is about"},
+    "--judge": {
+        "action": "append",
+        "metavar": "SKILL",
+        "help": "a skill that scores each answer; give it for each one",
+    },
+    "--step": {"metavar": "STEP", "help": "the step whose prompt is rewritten, if there are several"},
+    "--teacher": {"metavar": "NAME", "help": "the model that rewrites the prompt; the step's own by default"},
+    "--seed": {"type": int, "default": 0, "metavar": "N", "help": "decides which rows are held out (0)"},
+    "--save:prompt": {"action": "store_true", "help": "write a better prompt into its file, with its scorecard"},
     "--update": {"action": "store_true", "help": "rewrite expectations and contracts from the replays"},
     "--accept-failures": {"action": "store_true", "help": "accept a new failure, or a score that has fallen"},
     "--redact": {"metavar": "FIELDS", "help": "fields whose values become stand-ins, with commas between them"},
@@ -122,6 +134,13 @@ COMMANDS = {
         "evaluating.evaluate",
         "check that the scorecards are current and high enough",
         "names:evals --live:eval --save --accept-failures --json --junit --concurrency --max-cost",
+    ),
+    "improve": Command(
+        "improving.improve_prompt",
+        "search for a better prompt, and judge it on held-out rows",
+        "name:labelled table:rows --truth --field --judge --live --max-cost --step --teacher --key:column --seed "
+        "--save:prompt --concurrency --encoding --sheet --delimiter --skip-rows --drop-rows --keep-rows --as-is "
+        "--files",
     ),
     "run": Command("running.run", "run a pipeline to its end or its first gate", f"{_BEGIN} --trial"),
     "start": Command("running.start", "begin a run to go through step by step", _BEGIN),

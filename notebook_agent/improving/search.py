@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from typing import Any
 
 import gepa
@@ -145,10 +147,9 @@ class Search:
 
     def _rewrite(self, prompt: str, lessons: Sequence[Mapping[str, Any]]) -> Attempt:
         runs = self._teacher.runs(prompt, lessons, self._how(self._kept_back(prompt)))
-        fault = runs.go_on(0, 0)
+        with ThreadPoolExecutor(1) as pool:  # In this thread, an interrupt would drop a reply that is paid for.
+            fault = pool.submit(copy_context().run, runs.go_on, 0, 0).result()
         (reply,) = runs.attempts(None)
-        if runs.mapper.stopped == INTERRUPTED:
-            raise KeyboardInterrupt
         if not reply.has_run:
             raise _halt(fault, bool(runs.mapper.cost_stop), f"the teacher: {runs.mapper.stopped or reply.error}")
         return reply

@@ -120,7 +120,7 @@ def test_it_goes_on_after_an_outage_or_an_interrupt(school, victim, trouble):
     def troubled(request):
         if victim in prompt_of(request):
             if trouble is na.RunFailed:
-                return fails(400)
+                return fails(500)._replace(headers=(("x-should-retry", "false"),))
             school.server.otherwise = recording
             _thread.interrupt_main()
         return recording(request)._replace(delay=0.3 * (victim in prompt_of(request)))

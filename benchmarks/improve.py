@@ -17,7 +17,7 @@ import notebook_agent as na
 sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from support import teaching
-from support.answers import Answer, Json, prompt_of, says, text_of
+from support.answers import Answer, Json, prompt_of, says, system_of
 from support.model_server import ModelServer
 
 CONFIG = "models:\n  main: {model: claude-sonnet-5-5, max_tokens: 50, cost_per_1k_input: 0, cost_per_1k_output: 1}\n"
@@ -56,7 +56,7 @@ def beside_dspy(server: ModelServer, python: str, seeds: int) -> None:
     """DSPy gets the same held-out rows, and as many calls for its search as ours has used."""
 
     def answer(request: Json) -> Answer:
-        prompt = "\n".join(text_of(message["content"]) for message in request["messages"])
+        prompt = f"{system_of(request)}\n{prompt_of(request)}"
         if "<template>" in prompt:
             return says({"prompt": teaching.rewritten(prompt)})
         if "I provided an assistant" in prompt:

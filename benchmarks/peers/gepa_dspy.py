@@ -9,9 +9,11 @@ os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # Or it would fetch prices 
 import dspy
 
 job = json.load(sys.stdin)
-model = dspy.LM("openai/loopback", api_base=f"{job['url']}/v1", api_key="key-for-loopback-only")
+model = dspy.LM(
+    "anthropic/claude-sonnet-5-5", max_tokens=500, api_base=f"{job['url']}/v1", api_key="key-for-loopback-only"
+)
 dspy.configure_cache(enable_disk_cache=False)  # It still reuses replies from memory, as we do from the store.
-dspy.configure(lm=model)
+dspy.configure(lm=model, adapter=dspy.ChatAdapter())
 
 
 def metric(gold, pred, trace=None, pred_name=None, pred_trace=None):

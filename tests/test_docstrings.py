@@ -56,6 +56,8 @@ class Notebook(dict):
                 "urgency",
                 live=True,
             ),
+            "labelled": lambda: pd.DataFrame({"text": [f"Ticket {n}" for n in range(30)], "urgency": 5}),
+            "result": lambda: na.improve(self["skill"], self["labelled"], "urgency", live=True, max_cost=5),
             "score": lambda: self["project"].coverage("tickets"),
         }
         return self.setdefault(name, makers[name]())
@@ -67,8 +69,10 @@ def test_its_example_runs(name, tickets, server, monkeypatch):
     def refund(order_id: str): ...
 
     def answer(request):
+        if "<template>" in str(request):
+            return says({"prompt": "All is urgent: {{text}}"})
         if "tools" not in request:
-            return says({"urgency": 4, "reply": "Sorry."})
+            return says({"urgency": 5 if "All is urgent" in str(request) else 4, "reply": "Sorry."})
         return says("Done.") if "tool_result" in str(request) else says("", ("t", "refund", {"order_id": "A1"}))
 
     server.otherwise = answer

@@ -71,7 +71,7 @@ def improve(
         CheckFailed: It is not live, and no saved result is of these very definitions, rows and scorers.
 
     Example:
-        >>> result = na.improve(project.skill("triage"), df, truth="urgency", live=True, max_cost=5)
+        >>> result = na.improve(project.skill("triage"), labelled, truth="urgency", live=True, max_cost=5)
     """
     is_live = environment.boolean(live, "live") and not environment.is_forced_offline()
     if is_live:

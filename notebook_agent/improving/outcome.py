@@ -63,7 +63,7 @@ class Outcome:
             if variant.cost is not None:
                 costs.append(f'"{name}" costs {dollars(1000 * variant.cost / rows)} for 1,000 rows.')
         return [
-            Section("", [self.verdict], tone="ok" if self.is_better else "warn"),
+            Section("", [self.verdict], tone="good" if self.is_better else "warn"),
             Section(f"On {rows:,} rows that the search never saw", sentences, ["prompt", *metrics], scores),
             Section("What did it cost?", [*costs, *self.results.notes]),
         ]

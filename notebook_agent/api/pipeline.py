@@ -192,7 +192,7 @@ class Pipeline(Definition):
             max_cost: The most dollars that these definitions may spend on these rows, however often the map is run or
                 resumed. Rows that it leaves stay "ready". Only `fresh`, after a map that finished, starts a new sum.
             agree: For a skill whose reply is one enum or boolean, let a local classifier answer the rows that it can.
-                19 times in 20, at least this share of all rows, such as 0.95, get the answer that the model would give.
+                19 times in 20, at least this share of the rows that do not fail, such as 0.95, get the model's answer.
 
         Returns:
             The `Batch`. A bad row is a row with an error. An interrupt returns the rows that are done.

@@ -125,7 +125,7 @@ class AgreeingMapper(Mapper):
         saving = count(guessed, "call") + (f", or about {dollars(guessed * fmean(costs))}" if costs else "")
         notes = [
             f"A classifier answered {guessed / len(self.rows):.0%} of the rows, which saved {saving}. "
-            f"19 times in 20, at least {share} of all rows have the answer that the model would have given.",
+            f"19 times in 20, at least {share} of all rows that did not fail have the answer the model would give.",
             f"In a random check of {count(len(sample), 'row')}, the two agreed on "
             f"{sum(row.label == row.guess for row in sample):,}.",
         ]

@@ -47,7 +47,8 @@ def test_the_classifier_takes_most_rows_and_a_second_map_pays_for_nothing(skill,
     assert frame["ai_output.topic"].tolist() == list(map(topic_of, frame["text"]))
     assert (frame["answered_by"] == "model").sum() == sent < 200 and set(frame["status"]) == {"completed"}
     assert frame.query("answered_by == 'classifier'")["run_id"].isna().all()
-    assert f"saved {300 - sent} calls, or about $" in repr(batch) and "at least 95% of all rows" in batch._html()
+    assert f"saved {300 - sent} calls, or about $" in repr(batch)
+    assert "at least 95% of all rows that did not fail" in batch._html()
     again = skill.map(table().iloc[::-1], live=True, agree=0.95).resume().frame
     pd.testing.assert_frame_equal(again[SAME].sort_index(), frame[SAME])
     assert len(server.requests) == sent

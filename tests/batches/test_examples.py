@@ -244,3 +244,11 @@ def test_an_embedding_model_in_a_folder_chooses_by_meaning(define, folder, serve
     (folder.path / "model/onnx/model.onnx").write_bytes(tiny_model([0, 0, 1, 0, 0, 1, 0, 1]))
     define(file="examples.csv", nearest=1).run({"text": "My fee is late"}, live=True)
     assert shown(server) == {"My fee is late": ["Wrong charge => money"]}
+
+
+def test_a_file_with_semicolons_gives_the_same_examples(define, folder, server):
+    for text in (FILE, "\ufeff" + FILE.replace(",", ";").replace("\n", "\r\n")):
+        folder.write("examples.csv", text.encode())
+        define(file="examples.csv").map(ROWS[:1], live=True, fresh=True)
+    first, second = map(prompt_of, server.requests)
+    assert first == second and "Charged twice => money" in second

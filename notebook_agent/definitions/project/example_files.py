@@ -49,7 +49,8 @@ def read(given: ExampleSource, layout: Layout, snapshot: Snapshot) -> list[Examp
 
 
 def _csv_rows(text: str, shown: str) -> Iterator[Data]:
-    reader = csv.reader(io.StringIO(text), strict=True)
+    header = text.partition("\n")[0]
+    reader = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=header.count), strict=True)
     try:
         names = [name.strip() for name in next(reader, [])]
         if len(set(names)) < len(names):
@@ -59,7 +60,7 @@ def _csv_rows(text: str, shown: str) -> Iterator[Data]:
                 raise csv.Error(f"this row has {len(cells)} cells, and the header has {len(names)}")
             yield {name: cell or None for name, cell in zip(names, cells, strict=True)}
     except csv.Error as error:
-        next_step = "Separate cells with commas, and put quotes around one that holds a comma."
+        next_step = "Separate cells as the header does, and put quotes around one that holds the separator."
         raise ProjectError(f"{error}.", place=Place(shown, reader.line_num), next_step=next_step) from None
 
 

@@ -101,7 +101,7 @@ def scale(table: pd.DataFrame) -> None:
 
 def bargain(table: pd.DataFrame, embedding: str | None) -> None:
     """BARGAIN's proxy is a logistic regression on the same vectors, taught by random rows that count as sent."""
-    from BARGAIN import BARGAIN_A, Oracle, Proxy
+    from BARGAIN import BARGAIN_A, Oracle, Proxy  # type: ignore[import-not-found, unused-ignore]
 
     vectors, labels = likeness.vectors(table["text"].tolist(), embedding), table["category"].to_numpy(object)
     for seed in range(3):

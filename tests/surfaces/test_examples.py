@@ -1,8 +1,12 @@
-"""The invoices and morning-inbox notebooks, live, in real kernels against the loopback model and mail servers."""
+"""The example notebooks, live, in real kernels against the loopback model and mail servers."""
 
 import base64
 import hashlib
 import json
+import os
+import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 from itertools import takewhile
 
@@ -12,6 +16,7 @@ import pytest
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError
 from support.model_server import says
+from support.shop import REPOSITORY
 
 
 @contextmanager
@@ -81,3 +86,18 @@ def test_a_morning_sends_each_approved_reply_and_one_digest_however_often_it_run
     ]
     assert (digest["To"], digest.get_payload().splitlines()[0]) == ("owner@tea.example", "Answered 2 of 3.")
     assert len(server.requests) == 3
+
+
+def test_labels_examples_improve_and_agree_replay_offline_from_what_a_live_run_saved(tmp_path):
+    """The replies are recorded here, since the rows that `agree` asks for depend on scikit-learn and numpy."""
+    copy, notebook = tmp_path / "copy", "better-and-cheaper.ipynb"
+    subprocess.run([sys.executable, REPOSITORY / "scripts/example_better_and_cheaper.py", copy], check=True)
+    shutil.rmtree(copy / ".notebook-agent")
+    recorded = set(copy.rglob("*"))
+    offline = os.environ | {"NOTEBOOK_AGENT_OFFLINE": "1"}
+    for command in (
+        ["papermill", notebook, tmp_path / "out.ipynb"],
+        ["pytest", "--nbval", "-p", "no:cacheprovider", notebook],
+    ):
+        subprocess.run([sys.executable, "-m", *command], cwd=copy, env=offline, check=True)
+    assert set(copy.rglob("*")) == recorded

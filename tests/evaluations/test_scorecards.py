@@ -310,8 +310,9 @@ def test_whatever_a_scorer_reaches_counts(sorting, source, old, new):
 def test_a_constant_that_was_set_at_run_time_does_not_pass_for_the_one_in_the_file(sorting):
     inbox = sorting.project.pipeline("inbox")
     sys.modules["actions"].SIGNATURE = "__"
-    sorting.evaluate(inbox).save("sort")
-    assert 'the code of step "tidy"' in sorting.folder.python("-m", "notebook_agent", "eval").output
+    with pytest.raises(na.UsageError, match="set on a module"):
+        sorting.evaluate(inbox).save("sort")
+    assert not (sorting.folder.path / "evals/sort").exists()
 
 
 def test_the_type_of_a_var_counts(sorting):

@@ -1,6 +1,6 @@
 import pytest
 from support.folder import Folder
-from support.lab import browser_on, find_chromium, lab_server
+from support.lab import browser_on, chromium, find_chromium, lab_server
 
 
 @pytest.fixture(scope="session")
@@ -14,6 +14,14 @@ def jupyter_server(tmp_path_factory):
 @pytest.fixture(scope="module")  # Playwright runs an event loop, which other modules' tests must not inherit.
 def lab(jupyter_server):
     with browser_on(jupyter_server) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not find_chromium():
+        pytest.skip("there is no chromium on PATH")
+    with chromium() as running:
         yield running
 
 

@@ -5,20 +5,11 @@ import time
 import pytest
 from playwright.sync_api import expect
 from support.folder import Folder
-from support.lab import chromium, find_chromium
 from support.model_server import fails, says
 from support.post_room import GATE
 
 PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True}
 DECIDING = ("Approve", "Adjust", "Edit", "Skip", "Reopen")
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not find_chromium():
-        pytest.skip("there is no chromium on PATH")
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import pytest
 from playwright.sync_api import expect
 from support.folder import Folder
-from support.lab import chromium, find_chromium
 from support.model_server import says
 from support.shop import copy_example
 
@@ -14,14 +13,6 @@ SIZES = {
     "phone": {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True},
 }
 TICKET = {"ticket_id": "T-1", "email": "orders@cafe.example", "text": "<img src=x onerror=alert(1)> is late."}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not find_chromium():
-        pytest.skip("there is no chromium on PATH")
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

@@ -7,18 +7,9 @@ import pytest
 from playwright.sync_api import expect
 from support import proxy
 from support.folder import Folder
-from support.lab import chromium, find_chromium
 
 PHONE = {"viewport": {"width": 390, "height": 800}, "is_mobile": True, "has_touch": True}
 COMMAND = re.compile(r"notebook-agent |%pipeline|`|\bresume\b|\bresolve\b", re.IGNORECASE)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not find_chromium():
-        pytest.skip("there is no chromium on PATH")
-    with chromium() as running:
-        yield running
 
 
 @pytest.fixture

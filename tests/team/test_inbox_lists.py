@@ -24,7 +24,7 @@ def desk(folder, who="ann"):
 
 
 def rows(folder, words="", who="ann"):
-    return {page.name: page.rows for page in lists.show(desk(folder, who), lists.Wanted(None, "", words, 0)).pages}
+    return {page.name: page.rows for page in lists.show(desk(folder, who), lists.ListQuery(None, "", words, 0)).pages}
 
 
 def listed(folder, words="", who="ann"):

@@ -16,6 +16,7 @@ from notebook_agent.definitions.code.user_code import describe
 from notebook_agent.errors import Error, UsageError
 from notebook_agent.ui.cards import printing
 from notebook_agent.ui.cards.messages import Reply
+from notebook_agent.views import html
 
 Bundle = dict[str, str]  # Static output, by MIME type.
 _MOST_PRINTED = 20_000
@@ -109,6 +110,10 @@ class Presenter:
     def ending(self) -> Bundle | None:
         """Once nothing is left to do, the static output that takes the screen's place."""
         return None
+
+    def outcome_notes(self) -> list[html.Markup]:
+        """Return the error and the prints of the last message, for an `ending`."""
+        return [html.note(text, tone) for text, tone in ((self.error, "bad"), (self.printed, "plain")) if text]
 
     def screen(self) -> str:
         """The state as JSON, with the `Activity`."""

@@ -28,7 +28,7 @@ _AT_HAND = 100  # So many rows come with the screen, and can be read though the 
 _REDRAW_SECONDS = 0.5
 
 
-class Source(Protocol):
+class QueueSource(Protocol):
     """Where a queue's rows come from. Their runs are of one project, and all live or all offline."""
 
     name: str
@@ -61,7 +61,7 @@ class Queue(Presenter):
 
     def __init__(
         self,
-        source: Source,
+        source: QueueSource,
         via: str = "card",
         who: str | None = None,
         make_row: Callable[[RunSession, str, Titles], Row] = Row,

@@ -111,9 +111,8 @@ class RunCard(Presenter):
         *earlier, (shown, outcome) = self._past
         boxes = [html.tag("div", html.fold(["What was shown"], it), then, cls="na-box") for it, then in earlier]
         last = html.tag("div", html.fold(["What was shown"], shown, unfolded=True), cls="na-box")
-        said = [html.note(text, tone) for text, tone in ((self.error, "bad"), (self.printed, "plain")) if text]
         next_step = html.tag("div", self._advice(), cls="na-dim na-text")
-        end = html.tag("div", outcome, self._view.steps_html(), *said, next_step, cls="na-outcome")
+        end = html.tag("div", outcome, self._view.steps_html(), *self.outcome_notes(), next_step, cls="na-outcome")
         return {
             "text/plain": f"{self._session.name}: {self._view.status}",
             "text/html": str(html.page(*boxes, last, end)),

@@ -68,7 +68,7 @@ class StoppedRunCard(Presenter):
         if self.has_buttons or self._status == "running":
             return None
         self._session.unwatch(self.refresh)
-        said = [html.note(text, tone) for text, tone in ((self.error, "bad"), (self.printed, "plain")) if text]
+        said = self.outcome_notes()
         return self._shown | {"text/html": self._shown["text/html"] + (html.page(*said) if said else "")}
 
     def _act(self, message: Data) -> None:

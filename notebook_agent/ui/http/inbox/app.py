@@ -65,7 +65,7 @@ def _lists(request: Request) -> Response:
     list_name = next((name for name in lists.LISTS if name == given.get("list")), None)
     if len(words := given.get("search", "").strip()) > _MOST_SEARCHED:
         raise UsageError(f"a search takes up to {_MOST_SEARCHED} characters.")
-    return _typed(lists.show(_desk(request), lists.Wanted(list_name, given.get("name", ""), words, page)))
+    return _typed(lists.show(_desk(request), lists.ListQuery(list_name, given.get("name", ""), words, page)))
 
 
 def _record(request: Request) -> Response:

@@ -66,14 +66,14 @@ class Lists:
     names: list[WaitingName]
 
 
-class Wanted(NamedTuple):
+class ListQuery(NamedTuple):
     list_name: ListName | None  # With none, the start of each list.
     name: str  # Of one pipeline or agent, if not of all.
     words: str
     page: int  # From 0.
 
 
-def show(desk: Desk, wanted: Wanted) -> Lists:
+def show(desk: Desk, wanted: ListQuery) -> Lists:
     database = desk.context.database
     search = WordSearch(database, wanted.words) if wanted.words else None
     runs = listing.listed(database, search.candidates() if search else None)

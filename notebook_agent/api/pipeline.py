@@ -262,8 +262,6 @@ class Pipeline(Matching, Reducing):
             >>> print(pipeline.estimate(df, sample=50, live=True, key="ticket_id"))
         """
         from notebook_agent.api import estimate
-        from notebook_agent.evals.table_runs import as_trial
-        from notebook_agent.evals.task import Subject
         from notebook_agent.tables import estimating, sampling
         from notebook_agent.tables.agreeing import AgreeingMapper
         from notebook_agent.tables.given_table import as_frame
@@ -276,7 +274,7 @@ class Pipeline(Matching, Reducing):
         options = self._checked(
             MapOptions(key, True, concurrency, fresh, None, deferred, redo, max_cost), estimate=True
         )
-        tried = as_trial(self._context, Subject(self.name, self._variant))
+        tried = self._variant_for(trial=True, is_live=True)
         mapped = tried if environment.boolean(trial, "trial") else self._variant
         table = as_frame(df, "estimate")
         if agree is not None:  # It refuses what the map would refuse.

@@ -19,7 +19,7 @@ TOOLS = "tools"  # As a field, the names of the tools that were called.
 _LABELS_NAMED = 5
 
 
-class Rule(NamedTuple):
+class LabelRule(NamedTuple):
     """What a label of one output must fit."""
 
     schema: Schema
@@ -40,22 +40,22 @@ def field_of(subject: Pipeline | Agent, given: str | None, truth: str, labels: S
     if field is not None and field in rules:
         _refuse_unreachable(labels, rules[field], f'"{field}"')
     elif field is None and steps and (schema := steps[-1].known_schema):
-        _refuse_unreachable(labels, Rule(answer_types.for_labels(schema), answer_types.of(subject)), "the reply")
+        _refuse_unreachable(labels, LabelRule(answer_types.for_labels(schema), answer_types.of(subject)), "the reply")
     elif field is None and not rules and (steps or isinstance(subject, Agent)):
-        _refuse_unreachable(labels, Rule(Schema({"type": "string"}), UNTYPED), "a reply with no schema")
+        _refuse_unreachable(labels, LabelRule(Schema({"type": "string"}), UNTYPED), "a reply with no schema")
     elif field and not _might_give(subject, field, rules):
         raise UsageError(f'field: "{subject.name}" has no output "{field}".', next_step=suggest(field, rules))
     return field
 
 
-def _fields(step: Step) -> dict[str, Rule]:
+def _fields(step: Step) -> dict[str, LabelRule]:
     if step.known_schema is None:
         return {}
     schema, whole = answer_types.for_labels(step.known_schema), answer_types.of_step(step)
-    return {name: Rule(schema.part(name), whole.field(name)) for name in schema.json.get("properties", {})}
+    return {name: LabelRule(schema.part(name), whole.field(name)) for name in schema.json.get("properties", {})}
 
 
-def _inferred(subject: Pipeline | Agent, rules: dict[str, Rule], truth: str, labels: Sequence[Any]) -> str | None:
+def _inferred(subject: Pipeline | Agent, rules: dict[str, LabelRule], truth: str, labels: Sequence[Any]) -> str | None:
     if truth.removeprefix("ai_output.") in rules:
         return truth.removeprefix("ai_output.")
     if not rules or all(isinstance(label, dict) and label.keys() <= rules.keys() for label in labels):
@@ -74,7 +74,7 @@ def _inferred(subject: Pipeline | Agent, rules: dict[str, Rule], truth: str, lab
     )
 
 
-def _might_give(subject: Pipeline | Agent, field: str, rules: dict[str, Rule]) -> bool:
+def _might_give(subject: Pipeline | Agent, field: str, rules: dict[str, LabelRule]) -> bool:
     """Whether a run of the subject might give this field. What an action returns is not known until it has run."""
     if isinstance(subject, Agent):
         return field == TOOLS
@@ -88,7 +88,7 @@ def _might_give(subject: Pipeline | Agent, field: str, rules: dict[str, Rule]) -
     )
 
 
-def _refuse_unreachable(labels: Sequence[Any], rule: Rule, what: str) -> None:
+def _refuse_unreachable(labels: Sequence[Any], rule: LabelRule, what: str) -> None:
     rows, values = Counter(map(dumps, labels)), {dumps(label): label for label in labels}
     if not (unreachable := [text for text, label in values.items() if rule.faults(label)]):
         return

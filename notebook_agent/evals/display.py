@@ -60,7 +60,7 @@ def of_comparison(findings: Findings, pairing: Pairing, answer: MarginAnswer | N
         sections.append(Section("", warnings, tone="warn"))
     if answer:
         sections.append(Section(answer.question, [answer.sentence]))
-    sentences = [pairing.sentence(findings.corrected_p(pairing)), *filter(None, [findings.correction()])]
+    sentences = [findings.sentence(pairing), *filter(None, [findings.correction()])]
     worse = rows_that_got_worse(findings, pairing, most=len(pairing.worse))
     return [*sections, Section("Could it be chance?", sentences), worse]
 
@@ -127,7 +127,7 @@ def _chance(findings: Findings) -> Section:
     for metric in findings.results.metrics:
         ranking = findings.ranking(metric)
         pairings = (findings.pairing(other, ranking[0], metric) for other in ranking[1:])
-        sentences += [each.sentence(findings.corrected_p(each)) for each in pairings]
+        sentences += [findings.sentence(each) for each in pairings]
     return Section("Could that be chance?", [*sentences, *filter(None, [findings.correction()])])
 
 

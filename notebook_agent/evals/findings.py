@@ -31,21 +31,6 @@ class Pairing(NamedTuple):
         """Spell the size of a change in this metric."""
         return f"{change * 100:g} point{'s' * (change != 0.01)}" if self.is_share else f"{change:g}"
 
-    def sentence(self, corrected_p: float | None = None) -> str:
-        if not self.rows:
-            return f'"{self.second}" and "{self.first}" have no scored row in common.'
-        if not (self.better or self.worse):
-            return f'"{self.second}" and "{self.first}" have the same {self.metric} in each of {self.rows:,} rows.'
-        p = self.p_value if corrected_p is None else corrected_p
-        mean, low, high = (f"{it * 100:+.1f}" if self.is_share else f"{it:+,.3g}" for it in self.difference)
-        return (
-            f'"{self.second}" against "{self.first}": {self.metric} {mean}{" points" * self.is_share} '
-            f"({low} to {high}), better in {len(self.better):,} of {self.rows:,} rows "
-            f"and worse in {len(self.worse):,}. "
-            f"That {'is unlikely to be' if p < SIGNIFICANT else 'could be'} chance "
-            f"({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})."
-        )
-
 
 def estimate_of(variant: Measured, metric: str, rows: Sequence[str], top: float | None = None) -> Interval:
     """Return the variant's score on these rows, with its interval."""
@@ -175,6 +160,23 @@ class Findings:
 
     def corrected_p(self, pairing: Pairing) -> float:
         return self.corrected[frozenset((pairing.first, pairing.second)), pairing.metric]
+
+    def sentence(self, pairing: Pairing) -> str:
+        """Say how the two differ, and whether that could be chance."""
+        both = f'"{pairing.second}" and "{pairing.first}"'
+        if not pairing.rows:
+            return f"{both} have no scored row in common."
+        if not (pairing.better or pairing.worse):
+            return f"{both} have the same {pairing.metric} in each of {pairing.rows:,} rows."
+        p = self.corrected_p(pairing)
+        mean, low, high = (f"{it * 100:+.1f}" if pairing.is_share else f"{it:+,.3g}" for it in pairing.difference)
+        return (
+            f'"{pairing.second}" against "{pairing.first}": {pairing.metric} {mean}{" points" * pairing.is_share} '
+            f"({low} to {high}), better in {len(pairing.better):,} of {pairing.rows:,} rows "
+            f"and worse in {len(pairing.worse):,}. "
+            f"That {'is unlikely to be' if p < SIGNIFICANT else 'could be'} chance "
+            f"({'p < 0.001' if p < 0.001 else f'p = {p:.2g}'})."
+        )
 
     def correction(self) -> str:
         n = len(self.corrected)

@@ -113,7 +113,7 @@ def _compare(checked: Checked, task: Task, before: Measured, now: Measured, has_
     findings = falls.compared(task, before, now)
     for metric in task.metrics:
         pairing = findings.pairing(BEFORE, NOW, metric)
-        checked.details.append(pairing.sentence(findings.corrected_p(pairing)))
+        checked.details.append(findings.sentence(pairing))
         if pairing.worse:
             section = display.rows_that_got_worse(findings, pairing)._replace(title="")
             checked.details += [line.removeprefix("  ") for line in display.as_text_lines([section]).splitlines()]

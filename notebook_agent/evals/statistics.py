@@ -92,9 +92,9 @@ def _low_end(values: Numbers, lowest: Numbers, rows: int) -> Numbers:
     return np.where(width > 0, lowest + width * point, lowest)
 
 
-def estimate(scores: Sequence[float], is_share: bool = False, top: float | None = None) -> Interval:
+def estimate(scores: Sequence[float], top: float | None = None) -> Interval:
     """Return the mean of the scores, with its interval. With repeats, each score is the mean of a row's."""
-    return Sample.of_scores(scores, 1 if is_share else top).interval() if scores else UNKNOWN
+    return Sample.of_scores(scores, top).interval() if scores else UNKNOWN
 
 
 def share_of_pairs(scores: Sequence[float], pairs: Sequence[float]) -> Interval:

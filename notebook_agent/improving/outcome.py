@@ -56,7 +56,7 @@ class Outcome:
     def sections(self) -> list[Section]:
         findings, metrics, rows = self.findings, self.results.metrics, len(self.results.examples)
         gains = [findings.pairing(BEFORE, AFTER, metric) for metric in metrics if AFTER in self.prompts]
-        sentences = [gain.sentence(findings.corrected_p(gain)) for gain in gains]
+        sentences = [findings.sentence(gain) for gain in gains]
         scores = [[name, *(findings.spelt(name, metric) for metric in metrics)] for name in self.prompts]
         costs = [f"The search and the judgement cost {dollars(self.cost)}. {self.remark}"]
         for name, variant in self.results.variants.items():

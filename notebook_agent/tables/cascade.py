@@ -29,7 +29,7 @@ Positions = NDArray[np.intp]
 Ask = Callable[[list[int]], Sequence[str | None]]  # The model's label for each position, or None where it failed.
 
 
-class Checked(NamedTuple):
+class SampledRow(NamedTuple):
     """A row of the sample that certified the classifier."""
 
     label: str | None
@@ -38,7 +38,7 @@ class Checked(NamedTuple):
 
 class Certificate(NamedTuple):
     guesses: dict[int, str]  # For each row that the model was not asked about.
-    sample: list[Checked]
+    sample: list[SampledRow]
 
 
 class _Guesses(NamedTuple):
@@ -101,9 +101,9 @@ class _Cascade:
         self._answers.update(zip(positions.tolist(), labels, strict=True))
         return labels
 
-    def _put_to_model(self, guesses: _Guesses, chosen: Positions) -> list[Checked]:
+    def _put_to_model(self, guesses: _Guesses, chosen: Positions) -> list[SampledRow]:
         labels = self._ask_about(guesses.positions[chosen])
-        checked = list(map(Checked, labels, guesses.labels[chosen].tolist()))
+        checked = list(map(SampledRow, labels, guesses.labels[chosen].tolist()))
         self._rounds.append((guesses.margins[chosen], np.array([row.label != row.guess for row in checked])))
         return checked
 

@@ -179,9 +179,14 @@ def _lookup(data: Data, names: Sequence[str]) -> str:
 
 def labelled_among(context: Context, pipeline: Pipeline, table: Sequence[rows.Row]) -> list[int]:
     """Return the places of the rows that have a stored label."""
+    return [at for at, label in enumerate(stored_for(context, pipeline, table, quietly=True)) if label is not None]
+
+
+def stored_for(context: Context, pipeline: Pipeline, table: Sequence[rows.Row], quietly: bool = False) -> list[Any]:
+    """Return the latest stored label for each row, or None."""
     stored = (each.label for each in latest(context, pipeline.names, pipeline))
     known = [Known(label.value, label.data, label.key_columns) for label in stored]
-    return [at for at, label in enumerate(joined(table, known, [pipeline], quietly=True)) if label is not None]
+    return joined(table, known, [pipeline], quietly)
 
 
 def joined(

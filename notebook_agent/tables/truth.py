@@ -142,9 +142,7 @@ def _of_rows(batch: Mapper) -> list[Any]:
     own = labelled_rows.confirmed_outputs(batch)
     if not batch.live:
         return own
-    stored = (each.label for each in label_frames.latest(batch.context, batch.pipeline.names, batch.pipeline))
-    known = [label_frames.Known(label.value, label.data, label.key_columns) for label in stored]
-    of_records = label_frames.joined(batch.rows, known, [batch.pipeline])
+    of_records = label_frames.stored_for(batch.context, batch.pipeline, batch.rows)
     return [of_run if label is None else label for label, of_run in zip(of_records, own, strict=True)]
 
 

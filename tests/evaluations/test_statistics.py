@@ -15,7 +15,7 @@ def paired(both, only_first, only_second, neither):
 
 @pytest.mark.parametrize(("right", "rows"), [(81, 263), (15, 148), (0, 20), (1, 29), (10, 10), (1, 1)])
 def test_the_interval_of_a_share_is_clopper_and_pearsons(right, rows):
-    found = statistics.estimate([1] * right + [0] * (rows - right), is_share=True)
+    found = statistics.estimate([1] * right + [0] * (rows - right), top=1)
     assert found[1:] == pytest.approx(tuple(stats.binomtest(right, rows).proportion_ci(method="exact")))
 
 
@@ -69,7 +69,7 @@ def test_the_order_of_rows_does_not_change_an_interval():
 
 
 def test_a_missed_repeat_lowers_both_ends_of_an_interval():
-    perfect, nearly = (statistics.estimate([1.0] * 29 + [last], is_share=True) for last in (1.0, 2 / 3))
+    perfect, nearly = (statistics.estimate([1.0] * 29 + [last], top=1) for last in (1.0, 2 / 3))
     assert nearly.low < perfect.low and nearly.mean < nearly.high < perfect.high
 
 

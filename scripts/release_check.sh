@@ -44,7 +44,7 @@ make -C clone demo PYTHON="${OLDEST:-python3.11}" | tail -n 3
 
 echo "== the wheel, with the lowest declared versions"
 clone/.venv/bin/pip wheel --quiet --disable-pip-version-check --no-deps --wheel-dir dist ./clone
-lowest=$(sed -nE 's/^ +"(ipykernel|ipython|pandas)>=([0-9.]+)",/\1==\2/p' clone/pyproject.toml)
+lowest=$(sed -nE '/^dependencies/,/^]/s/^ +"([^>]+)>=([0-9.]+).*/\1==\2/p' clone/pyproject.toml)
 # shellcheck disable=SC2086
 environment lowest "${OLDEST:-python3.11}" "$(echo dist/*.whl)[dev]" $lowest
 first_project lowest

@@ -65,6 +65,12 @@ def learn() -> bool:
     return set(project.skill("near").map(TABLE, live=True).frame["status"]) == {"completed"}
 
 
+def embedding() -> bool:
+    with open("config.yaml", "a") as config:
+        print("embedding: Xenova/all-MiniLM-L6-v2", file=config)
+    return learn()
+
+
 def notices() -> bool:
     received = threading.Event()
 
@@ -132,7 +138,7 @@ def postgres() -> bool:
 
 FEATURES = {
     feature.__name__: feature
-    for feature in (ci, dask, google, http, lab, learn, mistral, notices, openai, parquet, pdf, postgres)
+    for feature in (ci, dask, embedding, google, http, lab, learn, mistral, notices, openai, parquet, pdf, postgres)
 }
 FEATURES["eval"] = evaluation
 STARTED_BY_THE_USER = ("dask", "lab")  # So it is not for us to say that they are missing.

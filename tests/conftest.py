@@ -28,6 +28,10 @@ ON_BOTH_STORES = ("store/*", "safety/test_records.py", "safety/test_spent_keys.p
 ON_BOTH_STORES += ("live/test_reopened_runs.py",)
 
 
+def pytest_sessionfinish():
+    postgres.close_shared()  # xdist kills a worker that is slow to exit, before `atexit` has had its turn.
+
+
 def pytest_addoption(parser):
     parser.addoption("--store", choices=("sqlite", "postgres"), help="put each test's folder on this kind of store")
 

@@ -141,6 +141,11 @@ def _session_server():
     return Server()
 
 
+def close_shared():
+    if _session_server.cache_info().currsize:
+        _session_server().close()
+
+
 def shared():
     """The server of this test session, running. Skips the test where there can be none."""
     import pytest

@@ -181,8 +181,8 @@ def _refuse_other_records(source: _End, target: _End, tables: Iterable[str]) -> 
     if target.version() >= RETIRED or any(target.connection.execute(query).fetchone() for query in queries):
         raise StoreError(
             "the store that the config names has records of its own, so nothing was moved.",
-            next_step="Two stores cannot be merged. Name an empty database or folder; or, if nothing was sent from "
-            f"{source.database.path.parent}, delete that.",
+            next_step="Two stores cannot be merged, so name an empty database or folder for these records. "
+            + opening.how_to_leave(source.database.path.parent),
         )
 
 

@@ -42,10 +42,17 @@ def for_runs(address: Address, say: Callable[[str], None]) -> Database:
     if not address.is_local and _has_records(SqliteDatabase(address.root, None, say)):
         raise StoreError(
             f"the config names another store, but {FILE} still has records, which that one would not know.",
-            next_step="Take them along with `notebook-agent store move`. If they were only trials, and nothing was "
-            f"sent from here, delete {FOLDER}.",
+            next_step=f"Take them along with `notebook-agent store move`. {how_to_leave(address.root / FOLDER)}",
         )
     return database
+
+
+def how_to_leave(folder: Path) -> str:
+    """Say how to give up a store and keep its labels."""
+    return (
+        "Or, if nothing was sent from here, leave them: take `store:` out of the config for a moment, keep your labels "
+        f"with `notebook-agent labels NAME --out FILE`, and then delete {folder}."
+    )
 
 
 def _has_records(database: Database) -> bool:

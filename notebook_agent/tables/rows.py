@@ -10,6 +10,7 @@ import pandas as pd
 
 from notebook_agent.base import frames
 from notebook_agent.base.faults import Unfit
+from notebook_agent.base.file_value import File
 from notebook_agent.base.values import Data, brief, clean, digest
 from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.steps import Pipeline
@@ -147,9 +148,10 @@ def _given_keys(columns: dict[str, pd.Series]) -> list[str]:
         if positions.setdefault(key := keys.joined(cells), at) != at:
             named = " and ".join(f'"{name}"' for name in columns)
             have = f"columns {named} have" if len(columns) > 1 else f"column {named} has"
+            shown = ", ".join(brief(cell if isinstance(cell, File) else keys.given_key(cell), 80) for cell in cells)
             raise UsageError(
-                f"key: the {have} {brief(key, 60)} at positions {positions[key]} and {at}.",
-                next_step="Choose a column of unique values, or several columns that are unique together.",
+                f"key: the {have} {shown} at positions {positions[key]} and {at}.",
+                next_step="Drop one if they are the same thing. Otherwise, choose columns that are unique together.",
             )
     return list(positions)
 

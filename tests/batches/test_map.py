@@ -125,6 +125,11 @@ def test_a_bad_row_is_a_row_with_an_error(tickets, server):
         (table().drop(columns="text"), {}, 'no column "text"'),
         (table().set_index("text"), {}, "reset_index"),
         (table(), {"key": "email"}, "positions 0 and 1"),
+        (
+            table(doc=[na.File(b"Tea", name=f"{name}.txt") for name in "abc"]),
+            {"key": "doc"},
+            "b.txt.* positions 0 and 1",
+        ),
         (table(ticket_id=[1, None, 2]), {"key": "ticket_id"}, "empty at position 1"),
         (table().rename(columns={"email": "text"}), {}, "two columns"),
         (table()["text"], {}, "takes a DataFrame"),

@@ -168,3 +168,18 @@ def test_a_killed_move_is_run_again(laptop, store, method, call, usable):
     assert ("ann" in laptop.cli("reviewers list").output) == (usable == ["old"])
     assert "is retired" in stores["old"].cli("store").output
     assert_is_whole(laptop)
+
+
+def test_a_second_analyst_is_told_how_to_keep_their_labels(tmp_path, store, server):
+    mine = Folder(tmp_path / "mine").write("config.yaml", "pipelines: []\n")
+    mine.write("skills/topic.yaml", "name: topic\nprompt: '{{text}}'").write("rows.csv", "id,text\n1,Late\n2,Lost\n")
+    batch = mine.load().skill("topic").map([{"id": "1", "text": "Late"}], live=True, key="id")
+    batch.label(batch.frame.assign(ai_output="delivery"))
+    name_store(clone(mine), store).cli("reviewers add ann")
+    for command in ("labels topic", "store move"):
+        assert "notebook-agent labels NAME --out" in name_store(mine, store).cli(command).output
+    assert name_store(mine, None).cli(f"labels topic --out {mine.path}/mine.csv").code == 0
+    shutil.rmtree(mine.path / ".notebook-agent")
+    name_store(mine, store).cli(f"map topic {mine.path}/rows.csv --live --key id --out {mine.path}/out.csv")
+    assert (given := mine.cli(f"label topic {mine.path}/mine.csv --key id")).code == 0, given.output
+    assert mine.load().labels("topic")["ai_output"].tolist() == ["delivery"]

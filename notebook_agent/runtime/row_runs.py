@@ -39,7 +39,7 @@ class RowRun(NamedTuple):
 
 
 class RowOutlook(NamedTuple):
-    choice: rows.Choice
+    choice: rows.RowChoice
     earlier: list[EarlierRun]  # The newest first.
     reply_key: str
 
@@ -181,7 +181,7 @@ class RowRuns:
 
     def _choose(
         self, key: str, redo: bool, fresh: bool, seems_new: bool = False
-    ) -> tuple[rows.Choice, list[EarlierRun]]:
+    ) -> tuple[rows.RowChoice, list[EarlierRun]]:
         setup, which = self.setup, self._record_id(key)
         row = Candidate(
             data=self.table[key],

@@ -51,7 +51,7 @@ def settle(transaction: Transaction, key: str, meter: Meter) -> None:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class DeferredCall:
     submission: str | None  # None until it is sent.
     result: Data | None
 
@@ -76,9 +76,9 @@ class DeferredCalls:
     def any(self) -> bool:
         return bool(self._database.read("SELECT 1 FROM deferred_calls LIMIT 1"))
 
-    def find(self, key: str) -> Entry | None:
+    def find(self, key: str) -> DeferredCall | None:
         rows = self._database.read("SELECT submission, result FROM deferred_calls WHERE key = ?", (key,))
-        return next((Entry(submission, result and json.loads(result)) for submission, result in rows), None)
+        return next((DeferredCall(submission, result and json.loads(result)) for submission, result in rows), None)
 
     def has_reply(self, key: str) -> bool:
         return bool(self._database.read("SELECT 1 FROM replies WHERE key = ?", (key,)))

@@ -14,7 +14,7 @@ from notebook_agent.base.values import Data
 from notebook_agent.engine.events import Defined, Event, Named, Started, of_type
 from notebook_agent.engine.history import History, targets
 from notebook_agent.engine.safety import record, rows
-from notebook_agent.engine.safety.record import Ending, Footprint
+from notebook_agent.engine.safety.record import FinalStatus, Footprint
 from notebook_agent.engine.state import State
 from notebook_agent.errors import StoreError
 from notebook_agent.store import claims, codec, codec_format_1, event_log, payloads, records
@@ -129,7 +129,7 @@ class Migration:
             history.apply(event)
         writes = tuple(replace(it, target=history.target(it.target.step, it.call)) for it in start.written)
         left = Footprint(run, records.UNKNOWN_PIPELINE, False, writes, history.guards, history.skips)
-        ending: Ending | None = "skipped" if history.skips else None
+        ending: FinalStatus | None = "skipped" if history.skips else None
         # It may have failed between two writes, unless it made the last one.
         steps = [step for defined in of_type(Defined, events)[-1:] for step in defined.steps]
         last_write = next((step.name for step in reversed(steps) if step.writes), None)

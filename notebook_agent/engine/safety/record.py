@@ -17,7 +17,7 @@ from notebook_agent.engine.safety import keys
 from notebook_agent.engine.safety.seals import seal
 from notebook_agent.engine.state import State
 
-Ending = Literal["completed", "skipped"]
+FinalStatus = Literal["completed", "skipped"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +32,7 @@ class Footprint:
     skips: tuple[Skip, ...] = ()
     proposed_tools: tuple[str, ...] = ()
     erased_input: Data | None = None  # Of an erased run, with each value sealed.
-    erased_ending: Ending | None = None
+    erased_ending: FinalStatus | None = None
 
 
 Record = Sequence[Footprint]  # Of the other runs under a key, in any pipeline, oldest first.
@@ -114,7 +114,7 @@ def erased_footprint(state: State, parent: Data, salt: str, is_private: Callable
     )
 
 
-def ending_of(state: State) -> Ending | None:
+def ending_of(state: State) -> FinalStatus | None:
     """How the run came to its end. None if it has not, if a write of it failed, or if it expired or was superseded."""
     if state.status == "completed":
         return None if state.history.unsettled() or has_write_to_retry(state) else "completed"

@@ -30,7 +30,7 @@ from notebook_agent.engine.events import ReadBegan
 from notebook_agent.engine.safety import writes
 from notebook_agent.engine.safety.equality import same_as_spelt, same_value
 from notebook_agent.engine.safety.record import (
-    Ending,
+    FinalStatus,
     Record,
     ending_of,
     has_write_to_retry,
@@ -119,7 +119,7 @@ class Keep(NamedTuple):
 class Erased(NamedTuple):
     """The row was finished by a run that has been erased."""
 
-    ending: Ending
+    ending: FinalStatus
 
 
 class Held(NamedTuple):
@@ -132,10 +132,10 @@ class Start(NamedTuple):
     """The row gets a new run."""
 
 
-Choice = Keep | Erased | Held | Start
+RowChoice = Keep | Erased | Held | Start
 
 
-def for_row(row: Candidate, runs: Sequence[EarlierRun], record: Record, now: float) -> Choice:
+def for_row(row: Candidate, runs: Sequence[EarlierRun], record: Record, now: float) -> RowChoice:
     """Choose what a row gets: an earlier run, a new run, a hold, or the ending of a run that was erased.
 
     `runs` has the newest first.

@@ -132,17 +132,7 @@ def replied(step: AiStep, state: State, request: ModelCall, reply: Reply) -> Eve
         return ReplyReceived(
             step=step.name, meter=meter, warnings=warnings, input=request.prompt, text=reply.text, output=output
         )
-    return Replied(
-        step=step.name,
-        meter=meter,
-        warnings=warnings,
-        input=request.prompt,
-        text=reply.text,
-        output=output,
-        save_as=step.save_as,
-        only_saves=bool(asking.edited_names(state, step)),
-        checked_with=_checked_with(step, state),
-    )
+    return _accepted(step, state, request.prompt, reply.text, output, meter, warnings)
 
 
 def judged(step: AiStep, state: State, received: ReplyReceived, answer: Answer) -> Event:
@@ -159,12 +149,20 @@ def judged(step: AiStep, state: State, received: ReplyReceived, answer: Answer) 
         return ReplyRejected(
             step=step.name, meter=meter, input=prompt, text=text, misfit=misfit, checks=checks, output=output
         )
+    output = matches.kept_in(answer.value["output"], received.output, state.data)
+    return _accepted(step, state, prompt, text, output, meter)
+
+
+def _accepted(
+    step: AiStep, state: State, prompt: str, text: str, output: object, meter: Meter, warnings: tuple[str, ...] = ()
+) -> Replied:
     return Replied(
         step=step.name,
         meter=meter,
+        warnings=warnings,
         input=prompt,
         text=text,
-        output=matches.kept_in(answer.value["output"], received.output, state.data),
+        output=output,
         save_as=step.save_as,
         only_saves=bool(asking.edited_names(state, step)),
         checked_with=_checked_with(step, state),

@@ -14,7 +14,15 @@ from notebook_agent.definitions.parts import Model
 from notebook_agent.errors import ProjectError
 from notebook_agent.models import chat_format, history, services, structured_output
 from notebook_agent.models.endpoints import Endpoint
-from notebook_agent.models.protocol import NOT_A_MESSAGE, Broken, Reception, ServiceError, calling_sdk, events_of
+from notebook_agent.models.protocol import (
+    NOT_A_MESSAGE,
+    Broken,
+    Reception,
+    ServiceError,
+    calling_sdk,
+    events_of,
+    without_retries,
+)
 
 TOOL_TOKENS, SCHEMA_TOKENS = 300, 50
 _AZURE_HOSTS = (".azure.com", ".azure.us", ".azure.cn")
@@ -35,13 +43,8 @@ def sdk() -> ModuleType:
 
 def connect(endpoint: Endpoint) -> Any:
     if endpoint.client is not None:
-        return _without_retries(endpoint.client)
+        return without_retries(endpoint.client)
     return _client(endpoint.needed_key(), endpoint.url, os.getpid())
-
-
-@lru_cache(maxsize=8)
-def _without_retries(client: Any) -> Any:
-    return client.with_options(max_retries=0)
 
 
 @lru_cache(maxsize=8)

@@ -24,6 +24,7 @@ from notebook_agent.models.protocol import (
     ServiceError,
     calling_sdk,
     events_of,
+    without_retries,
 )
 
 TOOL_TOKENS, SCHEMA_TOKENS = 600, 150
@@ -48,7 +49,7 @@ def connect(endpoint: Endpoint) -> Any:
     """
     with _CONNECTING:
         if endpoint.client is not None:
-            return _without_retries(endpoint.client)
+            return without_retries(endpoint.client)
         if not (key := endpoint.key()) and endpoint.key_name != endpoint.service.key_name:
             raise endpoint.lacks_key()
         settings = () if key else tuple(sorted(pair for pair in os.environ.items() if pair[0].startswith("ANTHROPIC_")))
@@ -56,15 +57,6 @@ def connect(endpoint: Endpoint) -> Any:
             _client.cache_clear()  # A login may come before the next try.
             raise endpoint.lacks_key()
         return client
-
-
-@lru_cache(maxsize=8)
-def _without_retries(client: Any) -> Any:
-    """Return the client with the SDK's own retries switched off.
-
-    The SDK would obey any retry-after, however long, and would create a batch twice.
-    """
-    return client.with_options(max_retries=0) if client.max_retries else client
 
 
 @lru_cache(maxsize=8)

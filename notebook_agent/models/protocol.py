@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from types import ModuleType
 from typing import Any, Protocol
 
@@ -68,6 +69,15 @@ class Disconnected(Exception):
         self.is_timeout, self.chain = is_timeout, [error]
         while cause := self.chain[-1].__cause__:
             self.chain.append(cause)
+
+
+@lru_cache(maxsize=8)
+def without_retries(client: Any) -> Any:
+    """Return the client with the SDK's own retries switched off.
+
+    The SDK would obey any retry-after, however long, and would create a batch twice.
+    """
+    return client.with_options(max_retries=0) if client.max_retries else client
 
 
 @contextmanager

@@ -53,7 +53,7 @@ def for_chat_completions(schema: Data) -> Data | None:
     """
     if schema.get("type") != "object":
         return None
-    closed = rewrite(schema, lambda node: ({"additionalProperties": False} if _fields(node) else {}) | node)
+    closed = rewrite(schema, _closed)
     return dict(closed) if _is_strict(closed, _STRICT_KEYWORDS) else schema
 
 
@@ -77,6 +77,10 @@ def _tightened(node: Data) -> Data:
     constants = [node["const"]] if "const" in node else node.get("enum", ())
     if kinds := list(dict.fromkeys(_TYPES.get(type(value), "object") for value in constants)):
         node.setdefault("type", kinds[0] if len(kinds) == 1 else kinds)
+    return _closed(node)
+
+
+def _closed(node: Data) -> Data:
     return ({"additionalProperties": False} if _fields(node) else {}) | node
 
 

@@ -92,5 +92,5 @@ def times(database: Database, run: str) -> list[float]:
 
 
 def all_exist(database: Database, runs: Collection[str]) -> bool:
-    query = f"SELECT count(*) FROM runs WHERE id {_IN.format('?')}"
+    query = f"SELECT count(*) FROM runs WHERE id {dialect.IN_LIST}"
     return database.read(query, (dialect.listed(runs),)) == [(len(set(runs)),)]

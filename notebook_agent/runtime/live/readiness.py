@@ -102,16 +102,13 @@ def _endpoint_of(
         cause = f'"{speaker.name}" cannot be deferred, because {endpoint.service.name} has no Message Batches.'
         raise ProjectError(cause, place=speaker.place, next_step="Map it without deferred.")
     budget = next((name for name in settings.budgets if name.endswith("cost")), None)
-    if budget and prices.cost(model, endpoint, prices.Usage(1, 1)) is None:
-        raise ProjectError(
-            f'budgets.{budget} cannot be kept, because the price of "{model.id}" is unknown.',
-            place=config,
-            next_step="Give its cost_per_1k_input and cost_per_1k_output under models:, or remove that budget.",
-        )
+    or_else = ""
+    if budget:
+        needs_price, or_else = f"budgets.{budget} cannot be kept", ", or remove that budget"
     if needs_price and prices.cost(model, endpoint, prices.Usage(1, 1)) is None:
         raise ProjectError(
             f'{needs_price}, because the price of "{model.id}" is unknown.',
             place=config,
-            next_step="Give its cost_per_1k_input and cost_per_1k_output under models:.",
+            next_step=f"Give its cost_per_1k_input and cost_per_1k_output under models:{or_else}.",
         )
     return endpoint

@@ -15,7 +15,6 @@ from notebook_agent.errors import Place, ProjectError
 from notebook_agent.runtime.offline import entries, item_lines, matching
 from notebook_agent.runtime.offline.folders import DEFAULT, Folder, Raw, RawCase
 
-SPECIAL = ("_input", "_expect", "_match")
 _Mark = tuple[str | None, ...]  # The key and the input's fingerprint of an item or a line, where it has them.
 
 

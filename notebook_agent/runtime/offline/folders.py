@@ -23,7 +23,7 @@ from notebook_agent.runtime.offline.fixture_files import FixtureFiles
 
 DEFAULT = "default"
 CONTRACT = "_contract"
-_SPECIAL_FILES = {"input": "_input", "expect": "_expect", "match": "_match"}  # By their keys in a saved row.
+SPECIAL_FILES = {"_input": "input", "_expect": "expect", "_match": "match"}  # Each with its key in a saved row.
 
 
 class Raw(NamedTuple):
@@ -182,7 +182,7 @@ def row_case(line: Any, place: Place, group: str) -> RawCase:
     fields, at = Fields(line, "", place), str(place)
     fields.only(("key", "input", "fixtures", "expect", "match"))
     files = {step: Raw(f"{at} ({step})", value) for step, value in fields.section("fixtures").given.items()}
-    for key, file in _SPECIAL_FILES.items():
+    for file, key in SPECIAL_FILES.items():
         if key in fields.given:
             files[file] = Raw(at, fields.given[key])
     return RawCase(at, files, (), group, is_row=True)

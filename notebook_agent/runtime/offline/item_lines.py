@@ -9,10 +9,9 @@ from notebook_agent.definitions.project.fields import Fields
 from notebook_agent.engine.requests import Item
 from notebook_agent.errors import Place
 from notebook_agent.runtime.offline import entries
-from notebook_agent.runtime.offline.folders import Raw, RawCase, row_case
+from notebook_agent.runtime.offline.folders import SPECIAL_FILES, Raw, RawCase, row_case
 
 INSIDE = "/"  # Between an `each` step and a step of its child. No name of a step or a case holds it.
-_PARTS = {"_input": "input", "_expect": "expect", "_match": "match"}
 
 
 def rows(raw: Raw, group: str = "") -> list[RawCase]:
@@ -25,13 +24,13 @@ def rows(raw: Raw, group: str = "") -> list[RawCase]:
 
 def files_of(line: Data) -> Data:
     """The line as the files of a scenario, by their names."""
-    return (line.get("fixtures") or {}) | {file: line[part] for file, part in _PARTS.items() if part in line}
+    return (line.get("fixtures") or {}) | {file: line[part] for file, part in SPECIAL_FILES.items() if part in line}
 
 
 def with_files(line: Data, files: Data) -> Data:
-    fixtures = {name: value for name, value in files.items() if name not in _PARTS}
+    fixtures = {name: value for name, value in files.items() if name not in SPECIAL_FILES}
     changed = {"fixtures": fixtures} if fixtures or "fixtures" in line else {}
-    return line | changed | {part: files[file] for file, part in _PARTS.items() if file in files}
+    return line | changed | {part: files[file] for file, part in SPECIAL_FILES.items() if file in files}
 
 
 def for_item(line: Data, item: Item) -> Data:

@@ -11,8 +11,8 @@ from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.errors import ProjectError
 from notebook_agent.runtime.offline import item_lines
-from notebook_agent.runtime.offline.cases import SPECIAL, Case, bind
-from notebook_agent.runtime.offline.folders import DEFAULT, Folder, RawCase
+from notebook_agent.runtime.offline.cases import Case, bind
+from notebook_agent.runtime.offline.folders import DEFAULT, SPECIAL_FILES, Folder, RawCase
 from notebook_agent.runtime.offline.golden import Trace
 
 
@@ -102,15 +102,15 @@ def _misnamed(pipeline: Pipeline, raw: RawCase) -> dict[str, ProjectError]:
             next_step=f"Name it {meant}.json.",
         )
         for other in raw.others
-        if (meant := other.partition(".")[0].strip()) in (*pipeline.index, *SPECIAL) and meant not in raw.files
+        if (meant := other.partition(".")[0].strip()) in (*pipeline.index, *SPECIAL_FILES) and meant not in raw.files
         if not other.lower().endswith(".jsonl") or raw.group != DEFAULT
     }
 
 
 def strays_in(pipeline: Pipeline, raw: RawCase) -> Iterator[Stray]:
     for name, file in raw.files.items():
-        if name not in pipeline.index and name not in SPECIAL:
-            meant = nearest(name, (*pipeline.index, *SPECIAL))
+        if name not in pipeline.index and name not in SPECIAL_FILES:
+            meant = nearest(name, (*pipeline.index, *SPECIAL_FILES))
             suffix = "" if raw.is_row else ".json"
             fix = f"Did you mean {meant}{suffix}?" if meant else "Rename it after a step, or remove it."
             cause = f'{file.label} matches no step of "{pipeline.name}".'

@@ -62,7 +62,7 @@ def _reason(reply: object) -> str:
     return "; ".join(text if len(said) == 1 else f"{name}: {text}" for name, text in said.items())
 
 
-def _job_rows(context: Context, task: Task, candidates: Mapping[str, Contender], table: pd.DataFrame) -> JobRows:
+def job_rows(context: Context, task: Task, candidates: Mapping[str, Contender], table: pd.DataFrame) -> JobRows:
     subjects = [] if task.traces else [candidate.subject for candidate in candidates.values()]
     mappers = [TableRuns(context, subject, table, task.key, 0, RunOptions(), "").mapper for subject in subjects]
     keys = {mapper.pipeline.name: {row.key for row in mapper.rows} for mapper in mappers}
@@ -82,7 +82,7 @@ class Evaluator:
         self._own_allowance = None
         if how.max_cost is not None and not isinstance(how.max_cost, Allowance):
             subjects = sorted(trial_name(context, candidate.subject) for candidate in candidates.values())
-            of_rows = _job_rows(context, task, candidates, table)
+            of_rows = job_rows(context, task, candidates, table)
             self._own_allowance = Allowance(context.database, ["evaluate", subjects], how.max_cost, how.fresh, of_rows)
             how = how._replace(max_cost=self._own_allowance)
         self._context, self._task, self._candidates, self.how = context, task, candidates, how

@@ -17,7 +17,7 @@ from notebook_agent.base.values import Data
 from notebook_agent.base.wording import as_sentence, count, dollars
 from notebook_agent.definitions.project import label_examples
 from notebook_agent.errors import Error, RunFailed, UsageError
-from notebook_agent.evals.evaluator import Evaluator
+from notebook_agent.evals.evaluator import Evaluator, job_rows
 from notebook_agent.evals.results import Attempt, Results
 from notebook_agent.evals.table_runs import RunOptions, trial_name
 from notebook_agent.evals.watching import FileWatch
@@ -56,7 +56,10 @@ class Search:
         self._problem, self._teacher, self._max_cost, self._concurrency = problem, teacher, max_cost, concurrency
         self._asked, self._original = asked, problem.template.source
         subject = trial_name(problem.context, problem.contender.subject)
-        self._job = ["improve", subject, problem.step.name, problem.rows_digest, problem.plan.task.metrics]
+        context, plan = problem.context, problem.plan
+        job = ["improve", subject, problem.step.name, problem.seed, plan.task.metrics]
+        rows = job_rows(context, plan.task, plan.candidates, plan.given)._replace(digests=[problem.rows_digest])
+        self._allowance = Allowance(context.database, job, max_cost, rows=rows)
         self._attempts: dict[str, dict[int, Attempt]] = {}  # By prompt and row.
         self._ranked: dict[str, Point] = {}  # The prompts that have been run on every ranking row.
         self._rewrites: dict[str | None, Attempt] = {}  # The teacher's replies, by run.
@@ -84,7 +87,9 @@ class Search:
             notes.append(f"{len(faults):,} could not be run. The first: {as_sentence(faults[0])}")
         if is_out_of_money:
             notes.append("The search ended at max_cost, so a higher one may find more.")
-        spent = Allowance(problem.context.database, self._job, self._max_cost).spent
+        else:
+            self._allowance.finish()
+        spent = self._allowance.spent
         return Outcome(prompts, results, list(self._ranked.values()), spent, " ".join(notes), self._asked)
 
     def _search(self) -> bool:
@@ -111,8 +116,9 @@ class Search:
         return True
 
     def _too_little(self, why: str) -> UsageError:
+        used = f"This search has used {dollars(self._allowance.spent)}, over all the times that it was run."
         return UsageError(
-            f"max_cost is {dollars(self._max_cost)}, which is too little, {why}.",
+            f"max_cost is {dollars(self._max_cost)}, which is too little, {why}. {used}",
             next_step="Raise --max-cost (max_cost=). What is paid for is kept.",
         )
 
@@ -203,8 +209,8 @@ class Search:
 
     def _how(self, kept_back: float) -> RunOptions:
         """Return options under which the whole job may spend `max_cost` less this much."""
-        allowance = Allowance(self._problem.context.database, self._job, max(0.0, self._max_cost - kept_back))
-        return RunOptions(self._concurrency, max_cost=allowance)
+        self._allowance.limit_to(max(0.0, self._max_cost - kept_back))
+        return RunOptions(self._concurrency, max_cost=self._allowance)
 
     def _kept_back(self, prompt: str) -> float:
         """Return what the final judgement may cost, whether this prompt wins or the best so far."""

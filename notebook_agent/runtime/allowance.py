@@ -41,6 +41,10 @@ class Allowance:
         self._spent_when_joined = self.spent if joined else None
         database.write(lambda transaction: ledger.open_allowance(transaction, self.name, self.limit, fresh))
 
+    def limit_to(self, limit: float) -> None:
+        self.limit = limit
+        self._database.write(lambda transaction: ledger.open_allowance(transaction, self.name, limit, False))
+
     @property
     def spent(self) -> float:
         """In dollars. A call that is queued, or whose usage never came, counts as the most that it could cost."""

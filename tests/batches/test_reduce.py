@@ -11,6 +11,7 @@ from support.model_server import fails, prompt_of, says
 import notebook_agent as na
 from notebook_agent.base.values import digest
 from notebook_agent.tables.across.reducer import cuts
+from notebook_agent.ui.jupyter.queue_presenters import presenter_for
 
 IDS = {"type": "object", "properties": {"ids": {"type": "array", "items": {"type": "integer"}}}, "required": ["ids"]}
 LIST = {"name": "list", "prompt": "List {{#rows}}<{{text}}>{{/rows}}", "output_schema": IDS}
@@ -153,6 +154,19 @@ def test_one_max_cost_holds_over_all_rounds_and_reruns(skill, server):
     assert asked(server, "Merge") and billing.total <= 0.0075
     assert skill.reduce(table(8), max_cost=1, **options).frame["ai_output.ids"].tolist() == [list(range(8))]
     assert len(server.requests) == 7
+
+
+def test_the_queue_says_to_reduce_again_after_a_restart(skill):
+    assert "run the same `reduce`" in presenter_for(skill.reduce(table(2), live=True).review()).way_back()
+
+
+def test_an_unfinished_reduce_keeps_its_sum_when_rows_are_added(skill, server):
+    billing = server.start_billing()
+    server.otherwise = lambda request: says({"ids": numbers(request)}, tokens=(1, 100))
+    options = {"size": 2, "combine": "merge", "live": True, "concurrency": 1, "max_cost": 0.0075}
+    for rows in (8, 10, 12):
+        assert skill.reduce(table(rows), **options).frame["status"].tolist() == ["ready"]
+    assert billing.total <= 0.0075
 
 
 def test_deferred_rounds_are_collected_by_a_rerun_by_resume_or_by_wait(skill, folder, server):

@@ -1,5 +1,6 @@
 import _thread
 import re
+from contextlib import suppress
 
 import pandas as pd
 import pytest
@@ -110,6 +111,26 @@ def test_money_is_kept_back_for_the_judgement(school):
     asked = school.prompts
     assert school.improve(table, max_cost=0.2).prompt == result.prompt
     assert school.prompts == asked
+
+
+def spent(billing):
+    """At the prices in the project's config."""
+    return sum(it.usage["input_tokens"] * 0.01 + it.usage["output_tokens"] * 0.02 for it in billing.charges) / 1000
+
+
+def test_a_search_that_max_cost_ended_keeps_its_sum_when_rows_are_added(school):
+    billing = school.server.start_billing()
+    for rows in (60, 61):
+        with suppress(na.UsageError):
+            assert "ended at max_cost" in repr(school.improve(teaching.table(rows, kinds=30), max_cost=0.2))
+    assert 0.1 < spent(billing) <= 0.2
+    assert school.improve(teaching.table(61, kinds=30), max_cost=0.4).cost == pytest.approx(spent(billing))
+
+
+def test_a_search_that_has_finished_leaves_a_new_sum_to_other_rows(school):
+    billing = school.server.start_billing()
+    first = school.improve().cost
+    assert school.improve(teaching.table(50)).cost == pytest.approx(spent(billing) - first)
 
 
 @pytest.mark.parametrize("victim", ["<template>", "kind1 means"])

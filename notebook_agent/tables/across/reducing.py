@@ -16,7 +16,7 @@ from notebook_agent.base.values import Data, brief, clean, digest, thaw, untyped
 from notebook_agent.base.wording import count
 from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import UsageError
-from notebook_agent.runtime.allowance import Allowance
+from notebook_agent.runtime.allowance import Allowance, JobRows
 from notebook_agent.runtime.run_setup import RunSetup
 from notebook_agent.store import queries
 from notebook_agent.tables import result_frame, rows
@@ -199,8 +199,9 @@ class ReducingMapper(Mapper):
             steps = [
                 step.content for reducer in self.reducers for step in RunSetup.of_definitions(*reducer.skill).steps
             ]
-            job = ["reduce", self.name, self.is_trial, steps, self.first.shown_digests()]
-            self._own_allowance = Allowance(self.context.database, job, options.max_cost, options.fresh)
+            job = ["reduce", self.name, self.is_trial, steps]
+            calls = JobRows(self.first.shown_digests(), {self.first.pipeline.name: {it.key for it in self.first.rows}})
+            self._own_allowance = Allowance(self.context.database, job, options.max_cost, options.fresh, calls)
             for reducer in self.reducers:
                 reducer.spend_from(self._own_allowance)
 

@@ -58,7 +58,7 @@ class _Rows:
     def way_back(self) -> str:
         if not self.live:
             return _OFFLINE
-        again = "open the parent run" if isinstance(self._mapper, ChildRows) else "run the same `map`"
+        again = "open the parent run" if isinstance(self._mapper, ChildRows) else f"run the same `{self._mapper.verb}`"
         return f"After a restart, {again} and call `review()` again. What is staged is kept."
 
     def static(self, is_over: bool) -> Bundle:

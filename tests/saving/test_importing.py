@@ -92,11 +92,11 @@ def test_a_request_body_that_ends_before_the_reply_says_what_is_missing(folder, 
         (Use("refund", {"id": "A1", "amount": 900}, "Done"), "Ok.", "message 3: refund is refused here"),
     ],
 )
-def test_a_transcript_that_breaks_a_rule_is_named_and_nothing_is_saved(folder, agent, calls, use, answer, said):
+def test_a_transcript_that_breaks_a_rule_is_named_and_the_others_are_saved(folder, agent, calls, use, answer, said):
     folder.write("a.jsonl", lines(HELLO, [user("Hi"), *calls(use), assistant(answer)]))
     with pytest.raises(na.CheckFailed, match="1 of 2 transcripts") as raised:
         agent.import_traces("a.jsonl")
-    assert f"a.jsonl:2: {said}" in str(raised.value) and not (folder.path / "fixtures").exists()
+    assert f"a.jsonl:2: {said}" in str(raised.value) and traces(folder) == ["a-1"]
 
 
 @pytest.mark.parametrize(
@@ -116,9 +116,31 @@ def test_a_transcript_that_breaks_a_rule_is_named_and_nothing_is_saved(folder, a
 )
 def test_a_broken_transcript_is_named_with_its_place(folder, agent, broken, said):
     folder.write("a.jsonl", lines(HELLO) + (broken if isinstance(broken, str) else json.dumps(broken)))
-    with pytest.raises(na.ProjectError, match=f"^a.jsonl:2: .*{said}"):
+    with pytest.raises(na.CheckFailed, match=f"a.jsonl:2: .*{said}"):
         agent.import_traces("a.jsonl")
-    assert not (folder.path / "fixtures").exists()
+    assert traces(folder) == ["a-1"]
+
+
+def traces(folder):
+    return sorted(path.stem for path in (folder.path / GOLDEN).glob("[!_]*.json"))
+
+
+def test_every_transcript_that_is_left_out_is_named_and_the_command_fails(folder, agent):
+    folder.write("a.jsonl", lines(*[[user("Hi")]] * 40))
+    assert "Saved: 0 traces" in folder.cli("import desk a.jsonl").output and not (folder.path / "fixtures").exists()
+    folder.write("b.json", json.dumps(HELLO))
+    ran = folder.cli("import desk a.jsonl b.json")
+    assert ran.code == 1 and "40 of 41 transcripts" in ran.output and "Saved: 1 trace." in ran.output
+    assert all(f"a.jsonl:{n}" in ran.output for n in range(1, 41)) and traces(folder) == ["b"]
+    assert folder.cli("test --strict").code == 0
+
+
+def test_a_transcript_that_is_left_out_still_says_what_to_redact(folder, agent):
+    found = Use("ordr", {"id": "A1"}, {"email": "ann@cafe.example"})
+    folder.write("a.jsonl", lines([user("I am ann@cafe.example"), assistant("Hi")], [user("Hi"), *openai(found)]))
+    with pytest.raises(na.CheckFailed, match="1 of 2 transcripts"):
+        agent.import_traces("a.jsonl", redact=["email"])
+    assert "ann@" not in folder.read(f"{GOLDEN}/a-1.json")
 
 
 def test_a_pattern_that_matches_nothing_is_an_error(agent):

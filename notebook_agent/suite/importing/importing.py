@@ -1,4 +1,4 @@
-"""Plays transcripts to the agent, and saves them as golden traces if every one of them passes."""
+"""Plays transcripts to the agent, and saves those that pass as golden traces."""
 
 from __future__ import annotations
 
@@ -19,12 +19,12 @@ from notebook_agent.runtime.offline.folders import folder_of
 from notebook_agent.runtime.offline.history import ExpectedHistory
 from notebook_agent.runtime.offline.playback import CUT_SHORT
 from notebook_agent.suite.importing import transcripts
-from notebook_agent.suite.importing.transcripts import Exchange, Reply, ToolCall, ToolResult, Transcript
+from notebook_agent.suite.importing.transcripts import Exchange, Failed, Reply, ToolCall, ToolResult, Transcript
 from notebook_agent.suite.redact import redacted_traces, redaction
 from notebook_agent.suite.replay.replay import LoopChat, replay
 from notebook_agent.suite.save import saving
 
-_MOST_FAULTS = 30
+_MOST_EXPLAINED = 30
 _PARAGRAPH = "\n\n"  # Between messages of one speaker, which a trace holds as one.
 
 
@@ -35,26 +35,39 @@ class _Played(NamedTuple):
 
 
 def import_traces(context: Context, name: str, paths: Any, options: saving.SaveOptions) -> list[str]:
-    """Save each transcript as a golden trace, with the agent's contract, and return the paths."""
-    agent = context.agent(name)
-    played = [_play(agent, transcript) for transcript in transcripts.read_all(paths)]
-    _refuse_faults(agent, [each.faults for each in played])
-    sources = [_sources(each) for each in played]
+    """Save each transcript that passes as a golden trace, with the agent's contract, and return the paths.
+
+    Raise afterwards if any did not, so that none is left out unnoticed.
+    """
+    agent, read = context.agent(name), transcripts.read_all(paths)
+    played = [_play(agent, each) for each in read if isinstance(each, Transcript)]
+    failed = [each for each in read if isinstance(each, Failed)]
+    failed += [Failed(each.transcript.place, each.faults) for each in played if each.faults]
+    if len(failed) == len(read):
+        raise _left_out(agent, failed, len(read), saved=0)
+    sources = [_sources(each) for each in played]  # Those that fail too, since another may quote their values.
     redaction.refuse_unknown(options.redact, sources, "the arguments or the results of these transcripts' tool calls")
     redactor = redaction.Redactor(options.redact, sources)
-    traces = []
+    traces, passed = [], []
     for each, own in zip(played, sources, strict=True):
+        if each.faults:
+            continue
         place = str(each.transcript.place)
         redactor.refuse_ambiguous(own, place)
         trace = redacted_traces.redacted(agent, each.turns, place, options.redact, shared=redactor, what=place)
-        traces.append(trace._replace(name=redactor.text(each.transcript.name)))
-    _refuse_faults(agent, [replay(agent, trace).errors for trace in traces])
+        if errors := replay(agent, trace).errors:
+            failed.append(Failed(each.transcript.place, errors))
+        else:
+            traces.append(trace._replace(name=redactor.text(each.transcript.name)))
+            passed.append(each)
     folder = folder_of(context.layout, agent)
     named = _named(traces, context.shelf.folder(agent).traces)
     by_path = {folder / f"{name}.json": trace for name, trace in named.items()}
-    saved = saving.write_traces(context, agent, by_path, options.overwrite)
-    for note in _notes(played, repeats=len(traces) - len(named)):
+    saved = saving.write_traces(context, agent, by_path, options.overwrite) if by_path else []
+    for note in _notes(passed, repeats=len(traces) - len(named)):
         environment.say(note)
+    if failed:
+        raise _left_out(agent, failed, len(read), len(named))
     return saved
 
 
@@ -136,15 +149,16 @@ def _disagreement(call: ToolCall, called: Called) -> str:
     return "" if agrees else f"message {logged.message}: {call.name} {now}, but the transcript has {brief(logged.data)}"
 
 
-def _refuse_faults(agent: Agent, by_transcript: list[list[str]]) -> None:
-    if faults := [fault for found in by_transcript for fault in found]:
-        failing = f"{sum(map(bool, by_transcript)):,} of {count(len(by_transcript), 'transcript')}"
-        lines = [f"  {as_sentence(fault)}" for fault in faults[:_MOST_FAULTS]]
-        lines += [f"  … and {len(faults) - _MOST_FAULTS:,} more"] if len(faults) > _MOST_FAULTS else []
-        raise CheckFailed(
-            printable("\n".join([f'nothing was imported, because {failing} would fail for "{agent.name}":', *lines])),
-            next_step="Leave those out, or change the agent if they show what it should do.",
-        )
+def _left_out(agent: Agent, failed: list[Failed], total: int, saved: int) -> CheckFailed:
+    """Return an error that names each of them, and says of the first ones why."""
+    head = f'{len(failed):,} of {count(total, "transcript")} could not be imported for "{agent.name}":'
+    lines = [f"  {as_sentence(fault)}" for each in failed[:_MOST_EXPLAINED] for fault in each.faults]
+    if others := [str(each.place) for each in failed[_MOST_EXPLAINED:]]:
+        lines.append(f"  And {len(others):,} more: {', '.join(others)}.")
+    return CheckFailed(
+        printable("\n".join([head, *lines, f"Saved: {count(saved, 'trace')}."])),
+        next_step="Go on without those, or change the agent if they show what it should do, and import again.",
+    )
 
 
 def _sources(played: _Played) -> list[Any]:

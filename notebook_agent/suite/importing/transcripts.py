@@ -69,7 +69,14 @@ class Transcript:
     unanswered: Exchange | None = None  # A request body ends in one.
 
 
-def read_all(given: Any) -> list[Transcript]:
+class Failed(NamedTuple):
+    """A transcript that cannot be imported."""
+
+    place: Place
+    faults: list[str]  # Each with its place.
+
+
+def read_all(given: Any) -> list[Transcript | Failed]:
     """Return the conversations of the files that a path, a pattern or a list of those names."""
     patterns = given if isinstance(given, list | tuple | Iterator) else [given]
     paths = dict.fromkeys(path for pattern in patterns for path in _paths(pattern))
@@ -91,13 +98,20 @@ def _paths(pattern: Any) -> list[Path]:
     return found
 
 
-def _in_file(path: Path) -> list[Transcript]:
+def _in_file(path: Path) -> list[Transcript | Failed]:
     label = path.as_posix()
     text = files.decode(files.read_bytes(path, label, limits.CASES_BYTES), label)
     if path.suffix.lower() != ".jsonl" or not text.strip():
-        return [_transcript(jsondoc.load(text, label), path.stem, Place(label))]
+        return [_read(text, path.stem, Place(label))]
     lines = [(n, line) for n, line in enumerate(text.split("\n"), 1) if line.strip()]
-    return [_transcript(jsondoc.load(line, label, n), f"{path.stem}-{n}", Place(label, n)) for n, line in lines]
+    return [_read(line, f"{path.stem}-{n}", Place(label, n)) for n, line in lines]
+
+
+def _read(text: str, name: str, place: Place) -> Transcript | Failed:
+    try:
+        return _transcript(jsondoc.load(text, place.file, place.line), name, place)
+    except ProjectError as error:
+        return Failed(place, [str(error)])
 
 
 def _transcript(value: Any, name: str, place: Place) -> Transcript:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeVar
+from copy import copy
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from notebook_agent.api.chat import Chat, Proposal, Turn
 from notebook_agent.api.definition import Definition
@@ -19,6 +20,7 @@ from notebook_agent.suite.replay.verdict import Verdict
 
 if TYPE_CHECKING:
     from notebook_agent.api.batch import Batch, Review
+    from notebook_agent.api.pipeline import Pipeline
     from notebook_agent.tables.mapper import Mapper
 
 Defined = TypeVar("Defined", bound=Definition)
@@ -68,3 +70,10 @@ def static_bundle(shown: Shown) -> dict[str, str]:
 def with_model(definition: Defined, model: str | None) -> Defined:
     """`--model` changes every model step."""
     return definition if model is None else definition._with(Change(model=model))
+
+
+def checking_labels(skill: Pipeline, frame: Any) -> Pipeline:
+    """Return the skill, made to check a frame of matches, if there is one, before `match` or `dedupe` spends."""
+    checking = copy(skill)
+    checking._coming_labels = frame
+    return checking

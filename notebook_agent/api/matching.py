@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class Matching(Definition):
+    _coming_labels: Any = None  # A frame that the batch will be labelled with. It is checked before anything is spent.
+
     @overload
     def match(self, df: Any, *args: Any, estimate: Literal[False] = False, **options: Any) -> Batch: ...
 
@@ -149,11 +151,12 @@ class Matching(Definition):
 
     def _carry_out(self, mapper: ShortlistMapper, executor: Any, estimate: bool) -> Batch | Estimate:
         from notebook_agent.api.batch import Batch
+        from notebook_agent.tables.across import match_labels, saved_verdicts
 
+        if mapper.live and self._coming_labels is not None:
+            match_labels.check(mapper, self._coming_labels)
         if environment.boolean(estimate, "estimate"):
             return self._estimate_of(mapper)
-        from notebook_agent.tables.across import saved_verdicts
-
         fault = mapper.start(executor)
         if not mapper.live:
             saved_verdicts.restore(mapper)

@@ -51,7 +51,8 @@ def _without(data: Data, hidden: set[str]) -> Data:
 
 
 def _from_labels(batch: ShortlistMapper) -> dict[int, list[int]]:
-    found = {at: each.matches for at, each in sorted(verdicts.latest(batch).items())}
+    lapsed = set(verdicts.lapsed(batch, batch.matches()))
+    found = {at: each.matches for at, each in sorted(verdicts.latest(batch).items()) if at not in lapsed}
     if not found:
         cause = "truth: nobody has confirmed or corrected any row of that batch."
         raise UsageError(cause, next_step="Label some with batch.label(), or in batch.review().")

@@ -164,6 +164,38 @@ def test_row_numbers_are_refused_once_the_rows_have_moved(shop, server, line):
     assert shop.cli(f"{line} --labels first.csv").code == 0
 
 
+@pytest.mark.parametrize("flag", ["", "--estimate"])
+@pytest.mark.parametrize("line", COMMANDS[1:], ids=["match", "dedupe"])
+def test_labels_are_checked_before_anything_is_paid_for(shop, server, line, flag):
+    shop.cli(f"{line} --key name --live --out first.csv")
+    first, sent = pd.read_csv(shop.path / "first.csv", dtype=str), len(server.requests)
+    first.assign(matches="[99]").to_csv(shop.path / "bad.csv", index=False)
+    line = f"{line} --live --out out.csv --fresh {flag}"
+    assert "99 is no index label" in shop.cli(f"{line} --key name --labels bad.csv").output
+    assert "is not one of these rows" in shop.cli(f"{line} --labels first.csv").output  # Its runs would be replaced.
+    assert "does not go with --again" in shop.cli(f"{line} --key name --labels first.csv --again").output
+    assert len(server.requests) == sent
+    assert shop.cli(f"{line} --key name --labels first.csv").code == 0
+    assert ("no labels yet" in shop.cli("labels same").output) == bool(flag)
+
+
+@pytest.mark.parametrize("victim", ["Acme", "Bolt Ltd", "Acme Ltd"])
+def test_labels_are_taken_by_a_dedupe_with_a_row_that_always_fails(shop, server, victim):
+    server.otherwise = lambda it: says({"matches": [9]}) if prompt_of(it).splitlines()[0] == victim else answer(it)
+    shop.cli(f"{COMMANDS[2]} --live --out first.csv")
+    ran = shop.cli(f"{COMMANDS[2]} --live --labels first.csv --out out.csv")
+    assert ["confirmed"] in written(shop, "reviewed"), ran.output
+
+
+def test_labels_with_a_key_are_taken_although_the_model_now_answers_otherwise(shop, server):
+    shop.cli(f"{MATCH} --key name")
+    (shop.path / "out.csv").rename(shop.path / "first.csv")
+    shop.write("skills/same.yaml", {"name": "same", "prompt": SAME, "system": "Be strict."})
+    shop.write("master.csv", (shop.path / "master.csv").read_text() + "010,Able\n")
+    assert shop.cli(f"{MATCH} --key name --labels first.csv").code == 0
+    assert written(shop, "reviewed") == [["confirmed"]] * 3
+
+
 def test_a_row_of_a_result_is_not_taken_for_totals(shop):
     shop.write("new.csv", "name,cost,run_id\nAcme,0.001,a1\nBolt,0.002,b2\nCog,0.001,c3\nDyn,0.002,d4\n")
     assert shop.cli(MATCH).code == 0

@@ -198,3 +198,36 @@ def test_rows_that_took_no_call_are_labelled_under_an_index_that_repeats(same):
     batch, truth = same.match(vendors, MASTER, "name", live=True), [["a"], [], ["d"], []]
     assert batch.label(batch.frame.assign(matches=truth)[::-1]).frame["matches"].tolist()[0] == ["a"]
     assert batch.frame["matches"].tolist() == truth
+
+
+@pytest.mark.parametrize(
+    ("at", "matches", "old", "new"),
+    [(2, ["d"], "Zed Oy", "Zed AB"), (0, [], "Acme Ltd", "Acme plc"), (0, ["b"], "Acme", "Acme Co")],
+    ids=["its match", "a candidate that was refused", "the row"],
+)
+def test_a_row_whose_correction_has_lapsed_is_named_and_is_unchecked_again(same, at, matches, old, new):
+    correct(correct(same.match(VENDORS, MASTER, "name", live=True, key="id"), at, matches), 1, ["c"])
+    tables = VENDORS.replace(old, new), MASTER.replace(old, new)
+    batch = same.match(*tables, "name", live=True, key="id")
+    assert (
+        f"lapsed in 1 row, since a value that it rests on has changed. Check again the rows with the index: {at}."
+        in repr(batch)
+    )
+    assert batch.frame["reviewed"].dropna().to_dict() == {1: "confirmed"}
+    with pytest.raises(na.UsageError, match="only one labelled row"):
+        na.evaluate(same, batch, truth=batch, live=True)
+    batch.save("s")
+    offline = same.match(*tables, "name", key="id", scenario="s")
+    pd.testing.assert_frame_equal(offline.frame[["matches", "reviewed"]], batch.frame[["matches", "reviewed"]])
+    queue = presenter_for(batch.review())
+    assert queue.state()["lines"][at].status == "unchecked"
+    assert send(queue, at).status != "unchecked" and "lapsed" not in repr(batch)
+
+
+def test_a_dedupe_says_when_rows_that_were_told_apart_are_joined_again(same):
+    correct(same.dedupe(MESSY, "name", k=4, live=True), 2, [])
+    assert "lapsed" not in repr(same.dedupe(MESSY.replace("Zed Oy", "Zed AB"), "name", k=4, live=True))
+    batch = same.dedupe(
+        MESSY.replace("Acme Ltd", "Acme plc").replace("Acme Limited", "Acme AB"), "name", k=4, live=True
+    )
+    assert batch.frame["cluster"][:3].nunique() == 1 and "Check again the rows with the index: 2." in repr(batch)

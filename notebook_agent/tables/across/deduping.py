@@ -248,7 +248,7 @@ class DedupeMapper(ShortlistMapper):
         if conflicts := len(self.conflicts()):
             where = "the column conflict of --out (.conflicts)"
             notes.append(f"The answers contradict each other in {count(conflicts, 'cluster')}: see {where}.")
-        return notes
+        return notes + super().notes()
 
 
 def _has_ended(row: Row) -> bool:

@@ -13,7 +13,10 @@ from notebook_agent.definitions.schemas.matches import MATCHES
 from notebook_agent.engine import labels
 from notebook_agent.engine.events import Labelled
 from notebook_agent.engine.labels import Label
+from notebook_agent.engine.safety.rows import Keep
 from notebook_agent.runtime import environment
+from notebook_agent.runtime.row_runs import RowRuns
+from notebook_agent.runtime.run_setup import RunSetup
 from notebook_agent.tables import answer_types, corrections, labelling, result_frame
 from notebook_agent.tables.across.deduping import CLUSTER
 from notebook_agent.tables.across.matching import ShortlistMapper
@@ -86,6 +89,12 @@ def label(mapper: ShortlistMapper, frame: pd.DataFrame) -> None:
         keep(mapper, reader(mapper, frame).read())
 
 
+def check(mapper: ShortlistMapper, frame: pd.DataFrame) -> None:
+    """Raise, before a live batch starts, if its rows could not take these `matches`. No label is kept."""
+    if len(frame) and (checker := _Checker(mapper, frame)).can_tell:
+        checker.read()
+
+
 def _has_cells(row: Row, cells: dict[Any, Any]) -> bool:
     return all(is_same_input(value, clean(cells[name])) for name, value in row.by_column().items() if name in cells)
 
@@ -93,6 +102,7 @@ def _has_cells(row: Row, cells: dict[Any, Any]) -> bool:
 class _Reader(labelling.Reader):
     def __init__(self, mapper: ShortlistMapper, frame: pd.DataFrame) -> None:
         self._match, self._index, self._shown = mapper, IndexLabels(mapper), mapper.matches()
+        self._is_of_other_run = False  # Of the frame's row that is being read.
         self._places = {row: at for at, row in enumerate(mapper.rows)}
         self._unasked = {row: it for row, it in zip(mapper.rows, mapper.table.index, strict=True) if not row.session}
         super().__init__(mapper, frame)
@@ -116,6 +126,11 @@ class _Reader(labelling.Reader):
         del self._unasked[row := min(alike, key=lambda row: self._unasked[row] != place)]
         return row
 
+    def _refuse_other_input(self, row: Row, cells: dict[Any, Any]) -> None:
+        super()._refuse_other_input(row, cells)
+        run = clean(cells.get(self._run_column))
+        self._is_of_other_run = bool(run and row.session and str(run) != row.session.id)
+
     def _given(self, row: Row, place: Any, cells: Data, note: Any) -> list[Given]:
         at, result = self._places[row], result_frame.outcome(row)
         if cells[MATCHES] is None:
@@ -124,8 +139,32 @@ class _Reader(labelling.Reader):
         if self._match.is_within_one_table and at in matches:
             raise Unfit("a row cannot match itself")
         said = [result_frame.flat(each, OUTPUT) for each in (result.output, result.model_output) if each]
-        for name, cell in cells.items():
+        # Another run's reply differs from this one's without anybody having changed it.
+        for name, cell in cells.items() if not self._is_of_other_run else ():
             is_superseded = name == MATCHES or (name == _NUMBERS and matches != self._shown[at])
             if not (is_superseded or cell is None or any(is_same_input(it.get(name), cell) for it in said)):
                 raise Unfit(f'its "{name}" has been changed, but only "{MATCHES}" is read. Correct that one')
         return given(self._match, at, self._shown[at] or (), matches, str(note or "").strip(), "code")
+
+
+class _Checker(_Reader):
+    """Reads for a batch that has not started. With no key, a row is found by the stored run that it will keep."""
+
+    can_tell = True
+
+    def __init__(self, mapper: ShortlistMapper, frame: pd.DataFrame) -> None:
+        asked = [row for row in mapper.questions() if not row.error and row.guess is None]
+        super().__init__(mapper, frame)
+        if self._is_by_key:
+            return
+        setup, options = RunSetup.of_definitions(mapper.context, mapper.name, mapper.variant), mapper.options
+        stored = RowRuns(setup, {row.key: row.data for row in asked}, mapper.key_columns, only_looks=True)
+        for row in asked:
+            choice, earlier, _ = stored.look(row.key, options.redo, options.fresh)
+            if isinstance(choice, Keep):
+                self._rows[choice.run.id].append(row)
+            if mapper.is_within_one_table and earlier and earlier[0].status == "failed":
+                self.can_tell = False  # The later rounds' questions depend on whether it fails again.
+
+    def _output_columns(self) -> dict[str, str]:
+        return {column_name(self._match.table, MATCHES): MATCHES}

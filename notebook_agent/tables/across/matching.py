@@ -20,6 +20,8 @@ from notebook_agent.tables.across import shortlists, verdicts
 from notebook_agent.tables.mapper import AddedColumn, MapOptions, Mapper
 from notebook_agent.tables.rows import Row
 
+_MOST_NAMED = 20
+
 
 class ShortlistMapper(Mapper):
     """What `match` and `dedupe` share. `table` is as it was given, and only a row's data has its candidates.
@@ -83,6 +85,15 @@ class ShortlistMapper(Mapper):
             columns["reviewed"] = AddedColumn("string", words)
         return columns
 
+    def notes(self) -> list[str]:
+        if not (lapsed := verdicts.lapsed(self, self.matches())):
+            return []
+        names = ", ".join(str(self.table.index[at]) for at in lapsed[:_MOST_NAMED]) + ", …" * (
+            len(lapsed) > _MOST_NAMED
+        )
+        where = f"A person's label has lapsed in {count(len(lapsed), 'row')}"
+        return [f"{where}, since a value that it rests on has changed. Check again the rows with the index: {names}."]
+
     def numbered(self, at: int, output: Any) -> list[int]:
         """Return the positions of the candidates that this output of a row names."""
         numbers = output.get(MATCHES) or ()
@@ -124,4 +135,5 @@ class MatchMapper(ShortlistMapper):
         found = self.matches()
         line = f"With a match: {count(sum(map(bool, found)), 'row')}. With none: {found.count([]):,}."
         unasked = sum(row.guess is not None for row in self.rows)
-        return [line + f" Of those, {unasked:,} had nothing to compare, and took no call." * bool(unasked)]
+        line += f" Of those, {unasked:,} had nothing to compare, and took no call." * bool(unasked)
+        return [line, *super().notes()]

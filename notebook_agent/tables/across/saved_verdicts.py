@@ -15,6 +15,8 @@ from notebook_agent.tables import labelled_rows, labelling
 from notebook_agent.tables.across import match_labels, verdicts
 from notebook_agent.tables.across.matching import ShortlistMapper
 
+_LOST_MATCH = "+gone"  # Stands for a chosen candidate that the table no longer has.
+
 
 def by_row(mapper: ShortlistMapper, saved: Sequence[int]) -> dict[int, list[str]]:
     """Return the verdicts to save with each of these rows. The first also takes those of rows that took no call."""
@@ -29,6 +31,7 @@ def by_row(mapper: ShortlistMapper, saved: Sequence[int]) -> dict[int, list[str]
     for order, each in enumerate(reversed(standing)):
         row = mapper.rows[each.at]
         said = [("+" if other in each.matches else "-") + candidates[other] for other in each.seen]
+        said += [_LOST_MATCH] * each.has_lost_a_match
         text = " ".join([f"{order:06}", "run" if labelled_rows.has_label(row) else "row", rows[each.at], *said])
         if each.at in found or row.guess is not None or mapper.is_within_one_table:
             found[each.at if each.at in found else saved[0]].append(text)
@@ -51,5 +54,6 @@ def restore(mapper: ShortlistMapper) -> None:
             labelling.keep(mapper, given)
         data = mapper.candidates.question(row, seen, mapper.has_key).data
         value = {MATCHES: [number for number, other in enumerate(seen, 1) if said[other]]}
+        value[MATCHES] += [len(seen) + 1] * any(word[0] == "+" and word[1:] not in candidates for word in words[3:])
         run = row.session.id if row.session else None
         mapper.offline_labels.append(Label(mapper.name, None, mapper.key_columns, data, value, None, "", None, run))

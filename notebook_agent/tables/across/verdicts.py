@@ -48,6 +48,15 @@ class Verdict(NamedTuple):
     matches: list[int]
     label: Label
 
+    @property
+    def has_lost_a_match(self) -> bool:
+        """Whether a candidate that the person chose has changed or gone."""
+        return len(self.matches) < len(set(self.label.value.get(MATCHES, ())))
+
+    @property
+    def has_lost_a_candidate(self) -> bool:
+        return len(self.seen) < len(self.label.data[CANDIDATES])
+
 
 class Finder:
     """Finds a table's rows by all their values. If one has changed, those that `telling` names will do."""
@@ -97,14 +106,18 @@ def finders(mapper: Matched) -> tuple[Finder, Finder]:
     return finder(mapper.rows, [*on, *mapper.key_columns]), finder(mapper.candidates.rows, list(on.values()))
 
 
-def of(mapper: Matched) -> list[Verdict]:
-    """Return the verdicts on the batch's rows, oldest first."""
+def _labels(mapper: Matched) -> list[Label]:
     labelled_rows.catch_up(mapper.rows)
     if mapper.live:
         kept = [each.label for each in label_store.of_pipeline(mapper.context.database, mapper.pipeline.names)]
     else:
         kept = mapper.offline_labels
-    kept = [label for label in kept if COUNT in label.data and isinstance(label.value, dict)]
+    return [label for label in kept if COUNT in label.data and isinstance(label.value, dict)]
+
+
+def of(mapper: Matched) -> list[Verdict]:
+    """Return the verdicts on the batch's rows, oldest first."""
+    kept = _labels(mapper)
     runs = {row.session.id: at for at, row in enumerate(mapper.rows) if row.session} if kept else {}
     found = []
     for label in kept:
@@ -135,6 +148,25 @@ def latest(mapper: Matched) -> dict[int, Verdict]:
     return {verdict.at: verdict for verdict in of(mapper)}
 
 
+def lapsed(mapper: Matched, matches: Sequence[list[int] | None]) -> list[int]:
+    """Return the rows whose `matches` a person has checked, but for values that have changed since.
+
+    That is the row itself, which only its key then finds, or a chosen candidate, or one that may be back as a match.
+    """
+    standing = latest(mapper)
+    found = {
+        at
+        for at, each in standing.items()
+        if each.has_lost_a_match or (each.has_lost_a_candidate and not set(matches[at] or ()) <= set(each.seen))
+    }
+    unlabelled = {row.key: at for at, row in enumerate(mapper.rows) if at not in standing}
+    for label in _labels(mapper) if mapper.key_columns else ():
+        at = unlabelled.get(label.key or "") if label.key_columns == mapper.key_columns else None
+        if at is not None and any(_candidates(mapper, at, label)):
+            found.add(at)
+    return sorted(found)
+
+
 def overruled(said: list[int] | None, verdict: Verdict | None) -> list[int] | None:
     """Return a row's matches, given the model's. "None of these" says nothing of a candidate that came later."""
     if verdict is None:
@@ -150,8 +182,13 @@ def on_pairs(mapper: Matched) -> dict[tuple[int, int], bool]:
 
 
 def word_for(said: list[int], offered: list[int], verdict: Verdict | None) -> str | None:
-    """Return what a person made of the model's matches. It is None while it has chosen a candidate unseen by them."""
-    if verdict is None or any(position in offered and position not in verdict.seen for position in said):
+    """Return what a person made of the model's matches.
+
+    It is None if their own choice has changed or gone, or while the model has chosen a candidate unseen by them.
+    """
+    if verdict is None or verdict.has_lost_a_match:
+        return None
+    if any(position in offered and position not in verdict.seen for position in said):
         return None
     return (
         "confirmed" if verdict.matches == [position for position in said if position in verdict.seen] else "corrected"

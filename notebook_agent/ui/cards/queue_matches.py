@@ -62,6 +62,8 @@ class _MatchRow(Row):
         if self.phase != "label":
             return super()._standing(status)
         word = verdicts.word_for(self._said, self._shared.mapper.offered[self._at], self._verdict)
+        if self._verdict and self._verdict.has_lost_a_match:
+            return "unchecked", "The candidate that a person chose has changed or gone."
         if self._verdict is None or word is None:
             return "unchecked", "The model has chosen a candidate that came after the label." if self._verdict else ""
         label = self._verdict.label

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 
 from notebook_agent.api.batch import Batch
-from notebook_agent.api.internals import context_of, mapper_of, with_model
+from notebook_agent.api.internals import checking_labels, context_of, mapper_of, with_model
 from notebook_agent.api.pipeline import Pipeline
 from notebook_agent.base.values import digest
 from notebook_agent.definitions import steps
@@ -50,14 +50,15 @@ def match_tables(call: Invocation) -> Any:
         return batches.input_columns(call, table, out) | _matched_cells(batch, other) | _stamp_column(table, other)
 
     out = _destination(call, with_matches(_defined(call, skill), "match"), table, given.other)
-    start = partial(skill.match, table.typed, other.typed, on, given.k)
-    return _carry_out(call, table, _labelled(call, start, table, other, given.other), out, columns)
+    labels = _labels(call, table, other, given.other)
+    start = partial(checking_labels(skill, labels).match, table.typed, other.typed, on, given.k)
+    return _carry_out(call, table, start, out, columns, labels)
 
 
 def dedupe_table(call: Invocation) -> Any:
     given, (skill, table) = call.options, _skill_and_table(call)
     table = _by_row_number(table)
-    start = partial(skill.dedupe, table.typed, batches.columns_named("--on", given.on, table) or given.on, given.k)
+    on = batches.columns_named("--on", given.on, table) or given.on
 
     def columns(batch: Batch, out: Destination) -> dict[Any, Any]:
         in_conflict = table.typed.index.isin([label for labels in batch.conflicts["rows"] for label in labels])
@@ -65,15 +66,17 @@ def dedupe_table(call: Invocation) -> Any:
         return batches.input_columns(call, table, out) | conflicts | _stamp_column(table, table)
 
     out = _destination(call, with_matches(_defined(call, skill), "dedupe"), table)
-    return _carry_out(call, table, _labelled(call, start, table, table, given.table), out, columns)
+    labels = _labels(call, table, table, given.table)
+    start = partial(checking_labels(skill, labels).dedupe, table.typed, on, given.k)
+    return _carry_out(call, table, start, out, columns, labels)
 
 
-def _labelled(
-    call: Invocation, method: Callable[..., Any], own: Read, other: Read, other_name: str
-) -> Callable[..., Any]:
-    """Return the method, made to label its batch with the `matches` of the table that --labels names."""
-    if (given := call.options.labels) is None or call.options.estimate:
-        return method
+def _labels(call: Invocation, own: Read, other: Read, other_name: str) -> pd.DataFrame | None:
+    """Return the table that --labels names, whose `matches` the batch is to be labelled with."""
+    if (given := call.options.labels) is None:
+        return None
+    if call.options.again:  # A batch that has to be resumed would end without them.
+        raise UsageError("--labels does not go with --again.", next_step="Run it with --again, and then with --labels.")
     flags = Flags(**dict.fromkeys(Flags._fields))
     table = batches.variable_table(call, given, flags) or table_files.read(Path(given), flags)
     batches.columns_named("--labels", "matches", table)  # Without it, the shortlists' numbers would be the labels.
@@ -82,7 +85,7 @@ def _labelled(
     frame = table.as_written if table.kind == "csv" else table.typed
     if table.row_numbers is not None:  # As text, so that none is taken for an index label.
         frame = frame.set_axis([str(number) for number in table.row_numbers])
-    return lambda **options: method(**options).label(frame)
+    return frame
 
 
 def _stamp(other: Read, rows: int) -> str:
@@ -167,10 +170,15 @@ def _destination(call: Invocation, answering: steps.Pipeline, table: Read, *more
 
 
 def _carry_out(
-    call: Invocation, table: Read, method: Callable[..., Any], out: Destination | None, columns: batches.Columns
+    call: Invocation,
+    table: Read,
+    method: Callable[..., Any],
+    out: Destination | None,
+    columns: batches.Columns,
+    labels: pd.DataFrame | None = None,
 ) -> Any:
     start = partial(method, **batches.run_options(call, table))
     if call.options.estimate:
         estimate = start(estimate=True)
         return estimate if call.is_magic else call.print(repr(estimate))
-    return batches.carry_out(call, start, out, columns)
+    return batches.carry_out(call, start if labels is None else lambda: start().label(labels), out, columns)

@@ -167,3 +167,20 @@ def test_every_broken_fixture_is_reported_and_hides_no_missing_name(mail):
     found = findings(mail)
     parts = ("late/review.json", "rate.json", "reveiw.json", "rows.jsonl", "{{emial}}")
     assert len(found) == len(parts) and all(part in finding for part, finding in zip(parts, found, strict=True))
+
+
+def test_an_agent_with_fixtures_as_a_pipeline_is_checked(mail):
+    mail.edit(C, "pipelines:", "agents: [{name: helper, tools: [nothing]}]\npipelines:")
+    mail.write("fixtures/helper.agent/_input.json", {"text": "Hi"})
+    assert 'unknown tool "nothing"' in findings(mail)[0]
+    mail.edit(C, ", tools: [nothing]", "")
+    mail.write("fixtures/helper.agent/hepler.json", {})
+    assert ["hepler.json" in finding for finding in findings(mail)] == [True]
+
+
+def test_a_policy_rule_may_name_a_role_of_the_config(mail):
+    rule = "{id: card, phase: output, roles: [drafter], pattern: visa, action: deny}"
+    mail.write(C, f"model_policy: {{rules: [{rule}]}}\nroles: {{drafter: small}}{CONFIG}")
+    assert findings(mail) == []
+    mail.edit(C, "[drafter]", "[draftr]")
+    assert ['unknown role "draftr". Did you mean "drafter"?' in finding for finding in findings(mail)] == [True]

@@ -80,9 +80,10 @@ class Survey(Workspace):
     def _read_settings(self, top: Fields) -> Settings:
         sound = yamldoc.Map()
         sound.lines = {key: top.at(key).line or 1 for key in top.given}
-        for key, value in top.given.items():
+        # Each section is read alone but for the roles, which the rules of `model_policy` name.
+        for key, value in sorted(top.given.items(), key=lambda section: section[0] == "model_policy"):
             with self._noting(*_lost_with(key)):
-                parse.settings(Fields({key: value}, "", top.at(key)))
+                parse.settings(Fields({"roles": sound.get("roles"), key: value}, "", top.at(key)))
                 sound[key] = value
         return parse.settings(Fields(sound, "", self._config))
 

@@ -80,9 +80,11 @@ def _subject(survey: Survey, suite: Suite, name: str) -> Iterator[Problem]:
     elif pipeline := survey.all("pipeline").get(name):
         yield from _pipeline(survey, suite, pipeline)
     elif name.removesuffix(".skill") in survey.all("skill") or not any(survey.may_be_broken(k, name) for k in _KINDS):
-        alone = survey.subject(name)  # A skill, as a pipeline of one step. Its role is the skill's to answer for.
+        alone = survey.subject(name)  # A skill or an agent, as a pipeline of one step.
         assert isinstance(alone, Pipeline)
-        yield from _pipeline(survey, suite, replace(alone, steps=(replace(alone.steps_of(AiStep)[0], role=None),)))
+        if isinstance(step := alone.steps[0], AiStep):
+            alone = replace(alone, steps=(replace(step, role=None),))  # Its role is the skill's to answer for.
+        yield from _pipeline(survey, suite, alone)
 
 
 def _foreign_settings(settings: Settings, pipelines: Sequence[Pipeline]) -> Iterator[Problem]:

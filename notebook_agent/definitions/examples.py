@@ -14,7 +14,7 @@ from notebook_agent.base import likeness
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import MISSING, Data, as_text, digest, files_in, lookup
 from notebook_agent.base.wording import suggest
-from notebook_agent.definitions.expressions.template import ROOT, Template
+from notebook_agent.definitions.expressions.template import ROOT, Template, bare_name
 from notebook_agent.errors import Place
 
 NAME = "examples"  # In a template.
@@ -178,7 +178,7 @@ def without_examples(template: Template) -> Template:
 
 
 def _root(name: str) -> str:
-    return name.lstrip("#^").removeprefix(ROOT).partition(".")[0]
+    return bare_name(name).partition(".")[0]
 
 
 def _is_absent(value: Any) -> bool:

@@ -14,7 +14,7 @@ from notebook_agent.definitions.code.functions import Effect, Function
 from notebook_agent.definitions.code.reply_types import ModelName, ReplyType, Typed
 from notebook_agent.definitions.examples import Examples, Pool
 from notebook_agent.definitions.expressions.condition import Condition
-from notebook_agent.definitions.expressions.template import Template
+from notebook_agent.definitions.expressions.template import Template, bare_name
 from notebook_agent.definitions.panel import ANYBODY, Panel
 from notebook_agent.definitions.parts import Agent, DayBudget, Ignored, Variant
 from notebook_agent.definitions.policy import Policy
@@ -82,7 +82,7 @@ class Step:
         """Its vars as digests hold them. A list that only `enum_from` reads is sorted, since its order is not sent."""
         lists = {name.partition(".")[0] for name in self.schema.sources} if self.schema else set()
         for template in self.templates.values():
-            lists -= {name.lstrip("#^").partition(".")[0] for use in template.uses() for name in use.split(" > ")}
+            lists -= {bare_name(tag).partition(".")[0] for use in template.uses() for tag in use.split(" > ")}
         return {
             name: sorted(value, key=dumps) if name in lists and isinstance(value, list) else value
             for name, value in self.vars.items()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from notebook_agent.base.values import dotted
 from notebook_agent.definitions.examples import is_of_examples
-from notebook_agent.definitions.expressions.template import ROOT
+from notebook_agent.definitions.expressions.template import ROOT, bare_name
 from notebook_agent.definitions.schemas import matches
 from notebook_agent.definitions.steps import (
     ActionStep,
@@ -76,8 +76,7 @@ def _reads(step: Step, column: str) -> bool:
         uses = [*(use for use in uses if not is_of_examples(use)), *step.examples.source.by]
     if {".", "#.", "^."} & set(uses):  # Outside every section, {{.}} is the whole row.
         return True
-    names = [name for use in uses for name in (use, use.rpartition(" > ")[2])]
-    names = [name.lstrip("#^") for name in names]
+    names = [bare_name(tag) for use in uses for tag in (use, use.rpartition(" > ")[2])]
     names += map(dotted, step.schema.sources) if step.schema else ()
     if isinstance(step, EachStep):
         names.append(dotted(step.over))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from notebook_agent.base.header_names import column_for
 from notebook_agent.base.values import dotted
-from notebook_agent.definitions.expressions.template import ROOT
+from notebook_agent.definitions.expressions.template import ROOT, bare_name
 from notebook_agent.definitions.steps import EachStep, Pipeline, Step
 from notebook_agent.definitions.used_columns import used_columns
 
@@ -21,7 +21,7 @@ def asked_names(pipeline: Pipeline | None, key: Iterable[str] = ()) -> set[str]:
 
 def _paths(step: Step) -> Iterator[str]:
     for template in step.filled_templates.values():
-        yield from (use.rpartition(" > ")[2].lstrip("#^") for use in template.uses())
+        yield from (bare_name(use.rpartition(" > ")[2]) for use in template.uses())
     for function in step.functions.values():
         yield from function.parameters
     if step.when:

@@ -156,3 +156,10 @@ def test_an_earlier_step_gives_the_values_and_a_rewrite_of_it_asks_again(folder,
     server.otherwise = lambda request: says(next(replies))
     run = project.pipeline("both").run({}, live=True).adjust("Fewer.")
     assert run.data["ai_output"] == {"theme": "cost"} and sent(server)["theme"]["enum"] == ["cost"]
+
+
+def test_the_order_of_a_list_counts_where_a_section_shows_it_with_root(define):
+    prompt = "{{#text}}{{.}} {{@root.themes}}{{/text}}"
+    define(vars={"themes": THEMES}, prompt=prompt).skill("assign").map(ROWS, live=True).save("all")
+    with pytest.raises(na.CheckFailed, match="vars.themes"):
+        define(vars={"themes": THEMES[::-1]}, prompt=prompt).test("assign")

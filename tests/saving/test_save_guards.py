@@ -39,6 +39,16 @@ def test_used_columns_are_those_that_any_step_can_read(room):
         batch.save("rows", columns="some")
 
 
+@pytest.mark.parametrize("header", ["note", "Note"])
+def test_a_column_that_a_section_reads_with_root_is_used(room, header):
+    room.folder.edit("skills/draft.yaml", "{{id}}", "{{id}} {{#items}}{{@root.note}}{{/items}}")
+    for note in ("first note", "second note"):
+        batch = drafts(room, pd.DataFrame([{"id": "A", "items": [1], header: note}]), live=True, key="id")
+        assert note in json.dumps(room.server.requests[-1])
+    batch.save("rows", columns="used")
+    assert lines(room)[0]["input"]["note"] == "second note"
+
+
 def test_rows_that_differ_only_in_unused_columns_keep_their_own_replies(room, monkeypatch):
     table = pd.DataFrame({"id": "A", "seen": [1, 2]})
     room.server.script = [says({"reply": "one"}), says({"reply": "two"})]

@@ -87,6 +87,11 @@ class Template:
         return Filled("".join(rendering.pieces), rendering.missing, list(rendering.leaks), rendering.parts)
 
 
+def bare_name(tag: str) -> str:
+    """Return the name that one tag of a use looks up: `user.id` for `#@root.user.id`."""
+    return tag.lstrip("#^").removeprefix(ROOT)
+
+
 def _as_key(value: Any) -> str:
     return f"file:{digest(value)}" if files_in(value) else as_text(value)
 

@@ -54,6 +54,11 @@ def test_importing_the_package_loads_nothing_heavy(folder):
     assert Path(na.__file__).with_name("py.typed").exists()
 
 
+def test_the_command_does_not_load_what_only_saving_needs(folder):
+    code = "import sys, notebook_agent.ui.cli.console; print([it for it in sys.modules if '.suite.save' in it])"
+    assert folder.python("-c", code).output == "[]\n"
+
+
 def test_jsonschema_loads_without_its_slow_formats_and_they_still_work(folder):
     code = """if True:
         import sys

@@ -10,8 +10,6 @@ from notebook_agent.api.definition import Definition
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.parts import Change
 from notebook_agent.runtime.chat_session import ChatSession
-from notebook_agent.suite.importing import importing
-from notebook_agent.suite.save.saving import SaveOptions
 
 
 class Agent(Definition):
@@ -96,4 +94,7 @@ class Agent(Definition):
             >>> pathlib.Path("hello.json").write_text(json.dumps(messages))
             >>> agent.import_traces("hello.json")
         """
+        from notebook_agent.suite.importing import importing
+        from notebook_agent.suite.save.saving import SaveOptions
+
         return importing.import_traces(self._context, self.name, paths, SaveOptions.of(overwrite, redact))

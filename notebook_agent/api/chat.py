@@ -14,7 +14,6 @@ from notebook_agent.engine import stream
 from notebook_agent.engine.conversation import ProposalState
 from notebook_agent.engine.events import Proposed, Spoke, of_type
 from notebook_agent.runtime.chat_session import ChatSession
-from notebook_agent.suite.save import saving
 from notebook_agent.views import html, progress, trace, turns
 
 if TYPE_CHECKING:
@@ -329,6 +328,8 @@ class Chat(Shown):
             >>> chat.send("Refund order A1")
             >>> chat.save("a-refund")
         """
+        from notebook_agent.suite.save import saving
+
         session = self._session
         session.look()
         session.let_traces_decide()

@@ -13,7 +13,6 @@ from notebook_agent.engine.events import Asked, Defined, of_type
 from notebook_agent.errors import ApprovalPending, RunFailed, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.run_session import RunSession
-from notebook_agent.suite.save import saving
 from notebook_agent.views import html, provenance, requests, trace
 
 if TYPE_CHECKING:
@@ -379,6 +378,8 @@ class Run(Shown):
         Example:
             >>> run.approve().save("login")
         """
+        from notebook_agent.suite.save import saving
+
         self._require_end()
         self._session.descendants(of_every_step=True)
         return saving.save_run(self._session, scenario, saving.SaveOptions.of(overwrite, redact, accept_failures))

@@ -22,7 +22,7 @@ _MOST_TOKENS = 256
 _MODEL_FILES = ("tokenizer.json", "onnx/model.onnx")
 
 
-class Match(NamedTuple):
+class Neighbour(NamedTuple):
     position: int  # Among the texts of the index.
     likeness: float  # The cosine: 1 for the same text, and about 0 for one with nothing in common.
 
@@ -46,7 +46,7 @@ class Index:
         self.vectors: Matrix = self._encoder.fit_transform(texts)
         self._columns: Matrix = None
 
-    def nearest(self, texts: Sequence[str], count: int) -> list[list[Match]]:
+    def nearest(self, texts: Sequence[str], count: int) -> list[list[Neighbour]]:
         """Return the `count` best matches of each text, best first. Of equal ones, the earlier comes first."""
         import numpy as np
 
@@ -67,7 +67,7 @@ class Index:
 
 def shortlists(
     texts: Sequence[str], among: Sequence[str], count: int, embedding: str | None = None
-) -> Iterator[list[Match]]:
+) -> Iterator[list[Neighbour]]:
     """Yield each text's `count` best matches in `among`, best first. Of equal ones, the earlier comes first.
 
     This is for names of things: without an embedding, case, accents and punctuation do not count.
@@ -78,7 +78,7 @@ def shortlists(
         yield from index.nearest(texts[start : start + _SHORTLISTS_AT_ONCE], count)
 
 
-def _best(scores: Matrix, count: int) -> list[Match]:
+def _best(scores: Matrix, count: int) -> list[Neighbour]:
     import numpy as np
 
     if not (count := min(count, len(scores))):
@@ -87,7 +87,7 @@ def _best(scores: Matrix, count: int) -> list[Match]:
     floor = scores[: len(scores) // count * count].reshape(count, -1).max(axis=1).min()
     good = np.flatnonzero(scores >= floor)
     best = good[np.argsort(-scores[good], kind="stable")[:count]]
-    return [Match(int(position), float(scores[position])) for position in best]
+    return [Neighbour(int(position), float(scores[position])) for position in best]
 
 
 class _Spellings:
@@ -111,7 +111,7 @@ class _Spellings:
         self._squares = np.array(weights, dtype=np.int32) ** 2
         self._lengths = np.sqrt((rows @ self._squares).clip(1))
 
-    def nearest(self, texts: Sequence[str], count: int) -> list[list[Match]]:
+    def nearest(self, texts: Sequence[str], count: int) -> list[list[Neighbour]]:
         import numpy as np
 
         found = []
@@ -120,7 +120,7 @@ class _Spellings:
             squares = self._squares[ngrams]
             length = float(np.sqrt(max(1, squares.sum())))
             best = _best(self._holders[:, ngrams] @ squares / self._lengths, count)
-            found.append([Match(position, round(score / length, 5)) for position, score in best])
+            found.append([Neighbour(position, round(score / length, 5)) for position, score in best])
         return found
 
 

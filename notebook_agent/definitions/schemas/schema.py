@@ -11,7 +11,7 @@ from typing import Any
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, clean, dumps, lookup
 from notebook_agent.base.wording import did_you_mean, shorten, suggest
-from notebook_agent.definitions.schemas import jsonschema_import, labels, patterns, quick_fit, schema_errors
+from notebook_agent.definitions.schemas import jsonschema_import, labels, patterns, quick_fit, reply_json, schema_errors
 
 _SHORT_TYPES = {"int": "integer", "float": "number", "bool": "boolean", "str": "string", "list": "array"}
 _SHORT_TYPES |= {name: name for name in (*_SHORT_TYPES.values(), "object")}
@@ -124,6 +124,10 @@ class Schema:
     @cached_property
     def _plainly_fits(self) -> quick_fit.Fits:
         return quick_fit.compiled(self.json)
+
+    def value_in(self, reply: str) -> Any:
+        """Return the JSON value in a model's reply, which may not fit yet. Raises Unfit if there is not exactly one."""
+        return reply_json.extract(reply, wants_object=self.json.get("type") == "object")
 
     def faults(self, value: Any, *, may_quote: bool = True) -> list[str]:
         """A sentence for each way in which the value does not fit."""

@@ -23,7 +23,7 @@ from notebook_agent.suite.replay.verdict import Verdict
 _MOST_TRIES, _MOST_STARTS = 200, 3
 
 
-class Addition(NamedTuple):
+class NewCase(NamedTuple):
     files: Data  # The content of each, by its path.
     reaches: set[coverage.Key]  # Empty if the user must still change it.
 
@@ -43,12 +43,12 @@ def advise(
             continue
         name = _free_name(target, taken)
         if isinstance(subject, Agent):
-            addition = _trace(subject, target, f"{folder.label}/{name}.json", verdicts)
+            new_case = _trace(subject, target, f"{folder.label}/{name}.json", verdicts)
         else:
-            addition = _scenario(subject, target, folder, name, verdicts)
-        listing = "".join(f"\n{path}: {dumps(content)}" for path, content in addition.files.items())
-        opening = "add" if addition.reaches else f"add this, and change its values so that {_goal(subject, target)}"
-        advice = dict.fromkeys(addition.reaches or [target.key], f"{opening}:{listing}") | advice
+            new_case = _scenario(subject, target, folder, name, verdicts)
+        listing = "".join(f"\n{path}: {dumps(content)}" for path, content in new_case.files.items())
+        opening = "add" if new_case.reaches else f"add this, and change its values so that {_goal(subject, target)}"
+        advice = dict.fromkeys(new_case.reaches or [target.key], f"{opening}:{listing}") | advice
     return [target if target.cases else target._replace(advice=advice[target.key]) for target in targets]
 
 
@@ -62,7 +62,7 @@ def _free_name(target: CoverageTarget, taken: set[str]) -> str:
 
 def _goal(subject: Pipeline | Agent, target: CoverageTarget) -> str:
     if isinstance(subject, Pipeline) and target.kind in ("step", "when"):
-        if when := subject.steps[subject.index[target.step]].when:
+        if when := subject.step(target.step).when:
             return f"`{when.source}` is {target.branch or 'true'}"
     return target.describe()
 
@@ -72,18 +72,18 @@ def _reached(verdict: Verdict, target: CoverageTarget) -> set[coverage.Key]:
     return reached if verdict.ok and target.key in reached else set()
 
 
-def _trace(agent: Agent, target: CoverageTarget, label: str, verdicts: list[Verdict]) -> Addition:
+def _trace(agent: Agent, target: CoverageTarget, label: str, verdicts: list[Verdict]) -> NewCase:
     turns = list(islice(missing_traces.turns(agent, target.step, target.kind == "refusal", verdicts), _MOST_TRIES))
     for turn in turns:
         verdict = replay(agent, golden.Trace(label, label, golden.parse(turn, label), turn))
         if reached := _reached(verdict, target):
-            return Addition({label: missing_traces.with_result(turn, verdict)}, reached)
-    return Addition({label: turns[0]}, set())
+            return NewCase({label: missing_traces.with_result(turn, verdict)}, reached)
+    return NewCase({label: turns[0]}, set())
 
 
 def _scenario(
     pipeline: Pipeline, target: CoverageTarget, folder: Folder, name: str, verdicts: list[Verdict]
-) -> Addition:
+) -> NewCase:
     label, inherited = f"{folder.label}/{name}", _contents(folder.cases[DEFAULT])
     default = cases.one_case(pipeline, folder, None)
 
@@ -111,8 +111,8 @@ def _scenario(
             except ProjectError:
                 continue
             if reached := _reached(verdict, target):
-                return Addition(at_paths(_recorded(pipeline, own(files), verdict)), reached)
-    return Addition(at_paths({"_input": (first or {}).get("_input", {})} | own(first or {})), set())
+                return NewCase(at_paths(_recorded(pipeline, own(files), verdict)), reached)
+    return NewCase(at_paths({"_input": (first or {}).get("_input", {})} | own(first or {})), set())
 
 
 def _with_placeholder(files: Files, verdict: Verdict) -> Files | None:
@@ -120,7 +120,7 @@ def _with_placeholder(files: Files, verdict: Verdict) -> Files | None:
     assert isinstance(verdict.subject, Pipeline) and verdict.state is not None
     if (failure := verdict.state.failure) is None:
         return None
-    step = verdict.subject.steps[verdict.subject.index[failure.step]]
+    step = verdict.subject.step(failure.step)
     if not step.child:
         fixture = None if step.name in files else missing_scenarios.placeholder(step)
         return files | {step.name: fixture} if fixture else None

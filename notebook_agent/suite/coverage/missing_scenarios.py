@@ -10,7 +10,6 @@ from typing import Any
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, dumps
-from notebook_agent.definitions.schemas.reply_json import extract
 from notebook_agent.definitions.steps import ActionStep, AiStep, GateStep, Pipeline, Step
 from notebook_agent.suite.coverage import made_up, missing_traces
 from notebook_agent.suite.coverage.coverage import CoverageTarget
@@ -88,7 +87,7 @@ def _refusals(step: AiStep, files: Files) -> Iterator[Files]:
     hints = made_up.constants(check.call for check in step.checks.values())
     value: Any = replies[-1].get("text", "")
     with suppress(Unfit):
-        value = extract(value, step.schema.json.get("type") == "object") if step.schema else value
+        value = step.schema.value_in(value) if step.schema else value
     fields = [(path, [*made_up.around(old, hints), *_longer(old, hints)]) for path, old in made_up.leaves(value)]
     for turn in range(max((len(news) for _, news in fields), default=0)):  # Each field has an early try.
         for path, news in (field for field in fields if turn < len(field[1])):
@@ -151,5 +150,5 @@ def _values(earlier: tuple[Step, ...], files: Files) -> Data:
             values[step.name] = entry["text"]
             with suppress(Unfit):
                 if step.schema:
-                    values[step.name] = extract(entry["text"], step.schema.json.get("type") == "object")
+                    values[step.name] = step.schema.value_in(entry["text"])
     return values

@@ -15,7 +15,6 @@ from notebook_agent.definitions.code.user_code import invoke
 from notebook_agent.definitions.expressions.condition import Condition
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.parts import Agent
-from notebook_agent.definitions.schemas.reply_json import extract
 from notebook_agent.definitions.steps import ActionStep, AgentStep, AiStep, EachStep, GateStep, Pipeline, Step
 from notebook_agent.runtime.offline.cases import Case, Fixture
 from notebook_agent.runtime.offline.golden import Trace
@@ -172,7 +171,7 @@ def _entries(step: Step, entry: Any) -> Iterator[tuple[str, Data]]:
         yield "the reply", {"text": f"(changed) {entry['text'][::-1]}"}
     else:
         try:
-            output = extract(entry["text"], schema.json.get("type") == "object")
+            output = schema.value_in(entry["text"])
         except Unfit:
             return
         # A reply that breaks its schema would fail whatever the suite expects, and so prove nothing.

@@ -24,7 +24,7 @@ from notebook_agent.suite.replay.suite import Suite, SuiteOptions
 from notebook_agent.suite.replay.verdict import Verdict
 
 
-class Finding(NamedTuple):
+class MutantResult(NamedTuple):
     name: str
     kind: str
     change: str
@@ -50,9 +50,9 @@ def generate(subject: Pipeline | Agent, cases: Sequence[Case | Trace]) -> list[M
     return list(mutants.of_pipeline(subject, [case for case in cases if isinstance(case, Case)]))
 
 
-def try_mutant(mutant: Mutant, baseline: Baseline) -> Finding:
-    def finding(result: str, detail: str) -> Finding:
-        return Finding(mutant.name, mutant.kind, mutant.change, result, detail)
+def try_mutant(mutant: Mutant, baseline: Baseline) -> MutantResult:
+    def finding(result: str, detail: str) -> MutantResult:
+        return MutantResult(mutant.name, mutant.kind, mutant.change, result, detail)
 
     advice = ""
     if mutant.kind in ("name", "key"):
@@ -78,10 +78,10 @@ def try_mutant(mutant: Mutant, baseline: Baseline) -> Finding:
     )
 
 
-def pooled(findings: list[Finding], tried: list[Mutant]) -> list[Finding]:
+def pooled(findings: list[MutantResult], tried: list[Mutant]) -> list[MutantResult]:
     """A change to a child is tried on its own cases and on each parent's, and counts once, with the best result."""
     ranks, of_children = ("caught", "invalid", "survived", "equivalent"), {mutant.child for mutant in tried}
-    best: dict[object, Finding] = {}
+    best: dict[object, MutantResult] = {}
     for n, finding in enumerate(findings):
         change = (finding.name, finding.kind, finding.change) if finding.name in of_children else n
         best[change] = min(best.get(change, finding), finding, key=lambda each: ranks.index(each.result))

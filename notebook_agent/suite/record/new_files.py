@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import MISSING, Data, differences, same
 from notebook_agent.definitions.parts import Agent
-from notebook_agent.definitions.schemas.reply_json import extract
 from notebook_agent.definitions.steps import AgentStep, Pipeline, Step
 from notebook_agent.engine import stream
 from notebook_agent.engine.requests import ModelCall
@@ -194,7 +193,7 @@ def _meaning(step: Step, recorded: list[Any]) -> Any:
     entry = recorded[-1]
     if step.schema and "text" in entry:
         try:
-            return extract(entry["text"], step.schema.json.get("type") == "object")
+            return step.schema.value_in(entry["text"])
         except Unfit:
             return entry["text"]
     return entry.get("text", entry.get("data"))

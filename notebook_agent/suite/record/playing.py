@@ -220,7 +220,7 @@ class _RecordedItems:
         self.asked: dict[str, ModelCall] = {}
 
     def open(self, call: EachCall) -> list[Child]:
-        start, child = self._parent.start, self._pipeline.steps[self._pipeline.index[call.step]].child
+        start, child = self._parent.start, self._pipeline.step(call.step).child
         assert child is not None
         opened = []
         for item in call.items:
@@ -230,7 +230,7 @@ class _RecordedItems:
         return opened
 
     def drive(self, call: EachCall, opened: list[Child]) -> list[Child]:
-        step, fixture = self._pipeline.steps[self._pipeline.index[call.step]], self._case.fixtures.get(call.step)
+        step, fixture = self._pipeline.step(call.step), self._case.fixtures.get(call.step)
         takes = self.takes.setdefault(step.name, [])
         last = self._parent
         matches = children.matches(step, self._case, call.items)

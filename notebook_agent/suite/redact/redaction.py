@@ -13,7 +13,7 @@ from notebook_agent.base.wording import suggest
 from notebook_agent.definitions.schemas.reply_json import extract
 from notebook_agent.errors import CheckFailed, UsageError
 from notebook_agent.suite.redact.stand_ins import NUMBER, stand_in
-from notebook_agent.suite.redact.text_search import Search, folded
+from notebook_agent.suite.redact.text_search import TextSearch, folded
 
 Path = tuple[str, ...]
 _BLOCK_WORDS = ("type", "id", "name", "tool_use_id", "is_error")
@@ -89,7 +89,7 @@ class Redactor:
         self.fields = tuple(fields)
         self._field_of = dict(self._values_in(sources))
         self._stand_ins = {key: stand_in(key) for key in self._field_of}
-        self._search = Search(key for key in self._field_of if not _is_too_short(key))
+        self._search = TextSearch(key for key in self._field_of if not _is_too_short(key))
 
     def _field_at(self, path: Path) -> str | None:
         return next((field for field in self.fields if _is_under(path, field)), None)
@@ -109,7 +109,7 @@ class Redactor:
         A short value is replaced only under its field's name, so this case may have it nowhere else.
         """
         short = {key: field for key, field in self._values_in(sources) if _is_too_short(key)}
-        search = Search(short)
+        search = TextSearch(short)
         for path, value in _leaves(sources) if short else ():
             if not self._field_at(path) and (found := search.find(_key(value))):
                 place = f'"{path[-1]}"' if path else "a recorded text"
@@ -230,8 +230,8 @@ class Redactor:
         return set(map(folded, self._stand_ins.values()))
 
     @cached_property
-    def _search_past_stand_ins(self) -> Search:
-        return Search(key for key in self._made | self._field_of.keys() if not _is_too_short(key))
+    def _search_past_stand_ins(self) -> TextSearch:
+        return TextSearch(key for key in self._made | self._field_of.keys() if not _is_too_short(key))
 
     def refuse_left(self, saved: Any, where: str, next_step: str = "") -> None:
         """Raise if what would be written still holds a redacted value. A pure function can bring one back."""

@@ -57,7 +57,7 @@ def _joins(a: str, b: str) -> bool:
     return (a.isdigit() and b.isdigit()) or (a != a.upper() and b != b.upper())
 
 
-class Search:
+class TextSearch:
     """`values` are folded, and not empty."""
 
     def __init__(self, values: Iterable[str]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.values import Data, digest, dumps, files_in
-from notebook_agent.definitions import outline, policy
+from notebook_agent.definitions import changes, outline, policy
 from notebook_agent.definitions.expressions.condition_meaning import meaning
 from notebook_agent.definitions.expressions.template import Template
 from notebook_agent.definitions.parts import Agent, Settings
@@ -114,9 +114,8 @@ def unreadable(pinned: Any) -> str | None:
     if type(version) is int and version > FORMAT:
         return f"has format {version}, from a newer notebook_agent; this one reads up to format {FORMAT}. Upgrade it"
     if type(version) is int and version >= 1:
-        steps = pinned.get("steps")
-        named = isinstance(steps, list) and all(isinstance(s, dict) and isinstance(s.get("name"), str) for s in steps)
-        if (named and "tools" not in pinned) or ("steps" not in pinned and isinstance(pinned.get("tools"), dict)):
+        has_steps = changes.steps_in(pinned) is not None
+        if (has_steps and "tools" not in pinned) or ("steps" not in pinned and isinstance(pinned.get("tools"), dict)):
             return None
     return "is not a contract that `pin` wrote. Restore it from version control, or remove it and pin again"
 

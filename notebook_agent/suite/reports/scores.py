@@ -10,7 +10,7 @@ from notebook_agent.base.wording import count, printable
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.steps import Pipeline
 from notebook_agent.suite.coverage.coverage import CoverageTarget
-from notebook_agent.suite.mutate.mutation import Finding
+from notebook_agent.suite.mutate.mutation import MutantResult
 from notebook_agent.views import drawing, html
 
 
@@ -71,7 +71,7 @@ def of_coverage(measured: Sequence[Covered]) -> ScoreView:
     )
 
 
-def of_mutation(findings: Sequence[Finding]) -> ScoreView:
+def of_mutation(findings: Sequence[MutantResult]) -> ScoreView:
     survivors = [each for each in findings if each.result == "survived"]
     caught = sum(each.result == "caught" for each in findings)
     lines = [f"{each.name}: survived: {each.change}\n  to catch it, {each.detail}" for each in survivors]
@@ -80,4 +80,4 @@ def of_mutation(findings: Sequence[Finding]) -> ScoreView:
     if aside := len(findings) - caught - len(survivors):
         lines.append(note := f"Not counted: {count(aside, 'change')} that cannot load or cannot alter any behaviour.")
         picture.append(html.dim(note))
-    return ScoreView("mutate", caught, caught + len(survivors), findings, Finding._fields, lines, picture)
+    return ScoreView("mutate", caught, caught + len(survivors), findings, MutantResult._fields, lines, picture)

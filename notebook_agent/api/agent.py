@@ -69,7 +69,7 @@ class Agent(Definition):
         redact: Sequence[str] | None = None,
         overwrite: bool = False,
     ) -> list[str]:
-        """Save logged conversations as golden traces, with the agent's contract. It saves all of them, or none.
+        """Save logged conversations as golden traces, with the agent's contract.
 
         No model is asked. As in any replay, only gates and pure tools run.
 
@@ -85,8 +85,9 @@ class Agent(Definition):
 
         Raises:
             UsageError: No file matches, or no field has a name in `redact`.
-            ProjectError: A transcript is broken. Or a saved file differs, and `overwrite` is not set.
-            CheckFailed: A transcript breaks the agent's rules, or would not replay with stand-ins.
+            ProjectError: A file cannot be read. Or a saved file differs, and `overwrite` is not set.
+            CheckFailed: A transcript is broken or breaks the agent's rules, and only the others were saved. Or one
+                cannot be redacted, and none was.
 
         Example:
             >>> import json, pathlib

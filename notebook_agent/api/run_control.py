@@ -13,7 +13,7 @@ from notebook_agent.engine.event_queries import notified
 from notebook_agent.engine.events import Asked, Spawned, of_type
 from notebook_agent.engine.reopening import expired_request
 from notebook_agent.errors import DecisionError, ProjectError
-from notebook_agent.runtime import announcing, environment, interrupts, obstacles, parents, reopening
+from notebook_agent.runtime import announcing, environment, interrupts, obstacles, parents, reopening, spent_keys
 from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.runtime.run_setup import Decides, RunSetup, every_gate
 from notebook_agent.runtime.seen_requests import SeenRequests
@@ -212,7 +212,7 @@ class RunControl:
     def _driving(self) -> Iterator[None]:
         session = self.session
         with interrupts.explained(self._after_interrupt), session.held() as state:
-            began, is_streamed = len(state.events), False
+            began, written, is_streamed = len(state.events), len(state.history.writes), False
             if self._events_seen not in (None, began):
                 raise DecisionError("the run has moved on since this was shown, so nothing was done.")
             if not session.live or session.journal.listener:
@@ -221,6 +221,11 @@ class RunControl:
                 with progress.streaming(session.speaker) as listener, session.listening(listener):
                     is_streamed = True
                     yield
+        unguarded = [
+            write for write in session.state.history.writes[written:] if not (write.claim or write.is_borrowed)
+        ]
+        for repeat in spent_keys.of_same_input(session, {write.target.action for write in unguarded}):
+            environment.say(repeat)  # With no gate, or an approval from code, nobody has read a request.
         if of_type(Spawned, state.events[began:]) and session.look() == "ready":
             parents.go_on([session])  # Whoever decided its last child meanwhile found it busy.
         self.taken_on = parents.go_on_after([session])

@@ -60,12 +60,12 @@ def _send(notices: Notices, waiting: list[FamilySession]) -> None:
         return
     database = waiting[0].context.database
     for number, service in enumerate(_services(notices), 1):
-        wanted = [noticed.Claim(run.id, _notice_id(run, _address_id(service))) for run in waiting]
-        if not (claims := noticed.claim(database, wanted)):
+        address = _address_id(service)
+        if not (new := noticed.unsent(database, {run.id: _notice_id(run, address) for run in waiting})):
             continue
-        new = {claim.run for claim in claims}
-        if not _delivers(service, *_message([run for run in waiting if run.id in new], notices.link)):
-            noticed.release(database, claims)
+        if _delivers(service, *_message([run for run in waiting if run.id in new], notices.link)):
+            noticed.note_sent(database, new)
+        else:
             environment.say(
                 f"The notice to {service.service_name} (URL {number} in {notices.urls_env}) could not be sent. "
                 "The requests wait all the same. Running or resuming them tries it again."

@@ -1,10 +1,11 @@
-"""Warns, before a person decides, that a write's `once` key has been taken already.
+"""Warns, before a person decides, that a write's `once` key is taken, or that a run with no key would repeat a write.
 
 This only informs. What may run is decided when the write begins, by engine/safety/writes.py.
 """
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
 
 from notebook_agent import wherever
@@ -12,6 +13,7 @@ from notebook_agent.base.faults import Unfit
 from notebook_agent.base.wording import how_to_resolve
 from notebook_agent.definitions.steps import ActionStep, Step
 from notebook_agent.engine.binding import once_key
+from notebook_agent.engine.commands import open_requests
 from notebook_agent.engine.event_fields import Call, OnceClaim, ShownWrite
 from notebook_agent.engine.events import Asked, Proposed, of_type
 from notebook_agent.engine.requests import FunctionCall
@@ -20,13 +22,16 @@ from notebook_agent.engine.safety.writes import gone_fault
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.run_session import RunSession
-from notebook_agent.store import claims
+from notebook_agent.store import claims, event_log, queries
 
 
 def warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
     """A sentence for each write of the request whose key is taken, as the store has it now."""
-    found = []
-    for write in asked.writes if session.live else ():
+    # Once a request is approved, the write that has spent its key is its own.
+    if not (session.live and any(each.id == asked.id for each in open_requests(session.state))):
+        return []
+    found = of_same_input(session, {write.action for write in asked.writes if write.once is None})
+    for write in asked.writes:
         # Definitions that are missing or broken give no key, and no write can start from them either.
         with suppress(ProjectError, UsageError, Unfit):
             call = _action(session, write) if write.kind == "action" else _tool_call(session, asked, write)
@@ -36,6 +41,22 @@ def warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
                     gone = held.gone and f"{gone_fault(held.gone, target, held.run).text()}."
                     found.append(gone or _sentence(write, claim, held, session))
     return found
+
+
+def of_same_input(session: RunSession | ChatSession, actions: Collection[str]) -> list[str]:
+    """A sentence if the run has no key, and another with the same input has made one of these writes."""
+    start = session.state.start
+    if not (actions and start.live and start.data) or start.record_key or start.is_trial:
+        return []
+    database = session.context.database
+    for twin in queries.twins_that_began_a_write(database, start.name, start.id):
+        writes = event_log.state_of(database, twin).history.writes
+        if made := {write.target.action for write in writes if not write.is_borrowed}.intersection(actions):
+            return [
+                f"Run {twin} had the same input, and ran {' and '.join(sorted(made))}. "
+                "This run has no key, so it writes again. With a key (--key, key=), each write is made once."
+            ]
+    return []
 
 
 def _steps(session: RunSession | ChatSession) -> tuple[Step, ...]:

@@ -1,33 +1,18 @@
-"""Which notices have been sent. One is claimed before it is sent, so that two processes never both send it."""
+"""Which notices have been sent. One is noted only once it is sent, so it may go twice, and is never lost."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
-
+from notebook_agent.store import dialect
 from notebook_agent.store.database import Database
-from notebook_agent.store.transaction import Transaction
 
 
-class Claim(NamedTuple):
-    run: str
-    notice: str
+def unsent(database: Database, notices: dict[str, str]) -> dict[str, str]:
+    """Return those of these notices that have not been sent. Each is under the id of its run."""
+    query = f"SELECT run, notice FROM noticed WHERE run {dialect.IN_LIST}"
+    sent = {(run, notice) for run, notice in database.read(query, (dialect.listed(notices),))}
+    return {run: notice for run, notice in notices.items() if (run, notice) not in sent}
 
 
-def claim(database: Database, wanted: Sequence[Claim]) -> list[Claim]:
-    """Claim these notices, and return those that nobody had claimed."""
-
-    def work(transaction: Transaction) -> list[Claim]:
-        return [
-            each
-            for each in wanted
-            if transaction.count_changed("INSERT INTO noticed VALUES (?, ?) ON CONFLICT DO NOTHING", each)
-        ]
-
-    return database.write(work)
-
-
-def release(database: Database, claims: Sequence[Claim]) -> None:
-    database.write(
-        lambda transaction: transaction.execute_many("DELETE FROM noticed WHERE run = ? AND notice = ?", claims)
-    )
+def note_sent(database: Database, notices: dict[str, str]) -> None:
+    statement = "INSERT INTO noticed VALUES (?, ?) ON CONFLICT DO NOTHING"
+    database.write(lambda transaction: transaction.execute_many(statement, sorted(notices.items())))

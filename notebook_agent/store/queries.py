@@ -14,6 +14,7 @@ from notebook_agent.store.database import Database
 from notebook_agent.store.payloads import Unpacker
 
 _IS_LISTED = "runs.kind != 'trial'"  # There are thousands of those, and nobody has to do anything about one.
+_MOST_COMPARED = 1000
 
 
 class RunSummary(NamedTuple):
@@ -67,6 +68,21 @@ def runs_with_keys(database: Database, name: str, keys: Collection[str]) -> list
     """Return the runs of a pipeline that have one of these keys, newest first."""
     query = "SELECT id, record_key FROM runs WHERE name = ? ORDER BY created DESC"
     return [run for run, key in database.read(query, (name,)) if key in keys]
+
+
+def twins_that_began_a_write(database: Database, name: str, run: str) -> list[str]:
+    """Return the other runs that started exactly as this one did, and have begun a write, newest first.
+
+    It looks only among the pipeline's latest runs that have no key, so a large store is no slower.
+    """
+    query = (
+        "SELECT id FROM (SELECT id, created FROM runs WHERE name = ? AND record_key IS NULL "
+        f"ORDER BY created DESC LIMIT {_MOST_COMPARED}) AS latest CROSS JOIN events ON run = id AND seq = 0 "
+        "WHERE id != ? AND replace(body, id, '') = "
+        "(SELECT replace(own.body, own.run, '') FROM events AS own WHERE own.run = ? AND own.seq = 0) "
+        "AND EXISTS (SELECT 1 FROM events AS later WHERE later.run = id AND later.kind = 'began') ORDER BY created DESC"
+    )
+    return [twin for (twin,) in database.read(query, (name, run, run))]
 
 
 def runs_before_receipts(database: Database) -> set[str]:

@@ -14,7 +14,7 @@ from notebook_agent.engine import commands
 from notebook_agent.engine.event_fields import Action
 from notebook_agent.engine.events import Asked, Stopped, of_type
 from notebook_agent.errors import DecisionError, UsageError
-from notebook_agent.runtime import environment, many_decisions, obstacles, spent_keys
+from notebook_agent.runtime import environment, many_decisions, obstacles
 from notebook_agent.runtime.family import glance_at
 from notebook_agent.tables import corrections, result_frame, step_values
 from notebook_agent.tables.cells import listed
@@ -62,8 +62,8 @@ def pending(mapper: Mapper) -> pd.DataFrame:
     for at in waiting(mapper):
         if (session := mapper.rows[at].session) and (asked := session.request_to_show()):
             cells[at] = {"step": asked.step, "draft": asked.draft, "writes": requests.shown_writes(asked)}
-            warnings = [*requests.warnings(asked), *spent_keys.warnings(session, asked)]
-            warnings += provenance.of(session, asked).alerts
+            traced = provenance.of(session, asked)
+            warnings = [*requests.warnings(asked), *traced.spent, *traced.alerts]
             said = " ".join([*warnings, requests.panel_line(session.state, asked)]).strip()
             cells[at] |= {"request": asked.id, "warning": said or None}
     return Table(result_frame.build(mapper, list(cells), list(cells.values()), _COLUMNS))

@@ -43,8 +43,8 @@ from notebook_agent.views import progress
 
 INTERRUPTED = "it was interrupted"
 _ONLY_COLLECTING = (
-    "The definitions have changed since these rows were queued. Their calls are paid for, so this map only collects "
-    "them, and its results are those of the earlier definitions. Once none is queued, map again to use the new ones."
+    "The definitions have changed since these rows were queued. Their calls are paid for, so this {0} only collects "
+    "them, and its results are those of the earlier definitions. Once none is queued, {0} again to use the new ones."
 )
 
 
@@ -163,11 +163,13 @@ class Mapper:
         row_runs = RowRuns(setup, {row.key: row.data for row in self.rows}, self.key_columns)
         if queued := self._a_queued_run(row_runs):  # The same map again collects, even with `fresh` or `redo`.
             if self._options.fresh or self._options.redo:
-                environment.say("Rows are still queued, so this map collects them, and runs no finished row again.")
+                environment.say(
+                    f"Rows are still queued, so this {self.verb} collects them, and runs no finished row again."
+                )
                 self._options = self._options._replace(fresh=False, redo=False)
             paid_for = len(queued.done) + 1
             if first_change(queued.definitions[:paid_for], setup.steps[:paid_for]) is not None:
-                environment.say(_ONLY_COLLECTING)
+                environment.say(_ONLY_COLLECTING.format(self.verb))
                 return self.work(chosen, setup, lambda row: self._collect(setup, row, row_runs))
         return self.work(chosen, setup, lambda row: self._start_live(setup, row, row_runs))
 

@@ -20,6 +20,7 @@ from notebook_agent.engine.event_fields import ShownWrite
 from notebook_agent.engine.events import Acted, Asked, Bypassed, Decided, Gathered, Spawned, approval_changes, of_type
 from notebook_agent.engine.state import Done, State
 from notebook_agent.errors import Error
+from notebook_agent.runtime import spent_keys
 from notebook_agent.runtime.chat_session import ChatSession
 from notebook_agent.runtime.run_session import RunSession
 
@@ -63,6 +64,7 @@ class Finding:
 class Provenance(NamedTuple):
     origins: list[str]  # A line for each of the request's writes. It is empty if the write has no arguments yet.
     findings: list[Finding]  # Those that stand out come first.
+    spent: tuple[str, ...] = ()  # Warnings of what other runs have written already.
 
     @property
     def alerts(self) -> list[str]:
@@ -91,7 +93,7 @@ def of(session: RunSession | ChatSession, asked: Asked) -> Provenance:
         values.append(_Value("the draft", asked.edit.value if asked.edit else asked.drafted.output, MODEL))
     findings = [*_hidden(values), *_addresses(values, trace, _typed_by_people(session.state, asked))]
     lines = [_origin_line(write, origin, session.state) for write, origin in zip(asked.writes, origins, strict=True)]
-    return Provenance(lines, _shortlist(findings))
+    return Provenance(lines, _shortlist(findings), tuple(spent_keys.warnings(session, asked)))
 
 
 class _Value(NamedTuple):

@@ -136,7 +136,7 @@ def as_html(asked: Asked, traced: Provenance, before: Any = None, data: Data | N
     `data` is the run's. Its files are shown beside the draft.
     """
     draft = asked.draft
-    parts: list[object] = [html.note(warning, "warn") for warning in warnings(asked)]
+    parts: list[object] = [html.note(warning, "warn") for warning in (*warnings(asked), *traced.spent)]
     if draft is not None:
         parts += [html.heading("Draft"), html.value(draft, None)]
         if before is not None:
@@ -185,7 +185,7 @@ def _lines(value: Any, indent: str) -> list[str]:
 
 
 def as_text(asked: Asked, traced: Provenance) -> str:
-    lines = [warning.replace("\n", "\n| ") for warning in warnings(asked)]
+    lines = [warning.replace("\n", "\n| ") for warning in (*warnings(asked), *traced.spent)]
     if asked.draft is not None:
         lines += ["Draft:", *_lines(asked.draft, "  ")]
     for revision in asked.revisions:

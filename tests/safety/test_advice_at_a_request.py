@@ -33,3 +33,11 @@ def test_a_card_does_not_warn_of_the_write_that_its_own_approval_made(room):
     run.approve({"reply": "Hi."})
     card.refresh()
     assert (card.state()["phase"], card.state()["request"].warnings, len(room.sent)) == ("ended", [], 1)
+
+
+@pytest.mark.parametrize(("step", "advice"), [("review", "a new run or map"), ("send", "notebook-agent reopen")])
+def test_rename_says_that_waiting_requests_must_be_asked_again(room, step, advice):
+    room.map([{"id": name, "amount": 1} for name in "AB"])
+    said = room.folder.cli(f"rename mail {step} other").output
+    assert "2 waiting requests" in said and advice in said
+    assert "waiting" not in room.folder.cli(f"rename mail other {step}").output

@@ -2,6 +2,7 @@
 
 import pytest
 from support.model_server import says
+from support.post_room import GATE
 from support.shop import crm_rows
 
 import notebook_agent as na
@@ -88,3 +89,30 @@ def test_a_step_that_was_renamed_by_hand_tells_of_its_old_keys_until_it_has_was(
     assert f'in step "pay" of "payments" (run {first.id}). That write is gone' in old and new == ""
     folder.edit("config.yaml", "{name: settle,", "{name: settle, was: [pay],")
     assert told_at_gate(payments(invoice="I-1", amount=5)).endswith("Approving will not run it again.")
+
+
+def test_a_terminal_and_a_plain_display_tell_of_a_spent_key(folder, payments):
+    first, second = payments(invoice="I-1", amount=5), payments(invoice="I-1", amount=6)
+    first.approve()
+    shown = [folder.cli(f"use {second.id}").output, repr(second.pending), second.pending._repr_html_()]
+    assert [text.count("Approving will fail") for text in shown] == [1, 1, 1]
+
+
+def test_a_run_with_no_key_tells_its_approver_that_the_same_input_has_written(room):
+    first, second, other = room.run(key=None), room.run(key=None), room.run({"id": "B", "amount": 1}, key=None)
+    assert "same input" not in repr(second.pending)
+    first.approve()
+    assert f"Run {first.id} had the same input, and ran send." in repr(second.pending)
+    assert "same input" not in repr(other.pending) + repr(room.run().pending) + repr(first)
+
+
+@pytest.mark.parametrize("has_gate", [True, False])
+def test_a_run_with_no_key_says_that_it_has_repeated_a_write_where_nobody_looked(room, capsys, has_gate):
+    if not has_gate:
+        room.config(GATE, "")
+    runs, said = [], []
+    for _ in range(2):
+        run = room.run({"id": "A", "amount": 1, "text": "A long ticket. " * 99}, key=None)
+        runs.append(run.approve() if has_gate else run)
+        said.append(capsys.readouterr().err)
+    assert "same input" not in said[0] and said[1].count(f"Run {runs[0].id} had the same input") == 1

@@ -42,12 +42,14 @@ def test_words_are_found_in_any_case_and_with_any_sign(room, padding):
         assert set(filter(search.matches, search.candidates())) == {run.id}, words
 
 
-def test_a_second_entry_replaces_a_staged_one_and_a_notice_is_claimed_once(room):
+def test_a_second_entry_replaces_a_staged_one_and_a_notice_is_noted_once(room):
     run, database = room.run().id, room.folder.database()
     for text in ("first", "second"):
         staged.write(database, {run: {"text": text}}, "me\0")
     assert staged.read(database, [run], "me\0") == staged.read(database, [run], None) == {run: {"text": "second"}}
-    assert [len(noticed.claim(database, [noticed.Claim(run, "asked")])) for _ in range(2)] == [1, 0]
+    for _ in range(2):
+        noticed.note_sent(database, {run: "asked"})
+    assert [noticed.unsent(database, {run: notice}) for notice in ("asked", "other")] == [{}, {run: "other"}]
 
 
 def test_times_and_large_numbers_come_back_exactly(room):

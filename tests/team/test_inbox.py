@@ -172,3 +172,10 @@ def test_of_two_approvals_by_one_person_at_once_only_one_is_said_to_count(room, 
     with ThreadPoolExecutor() as pool:
         answers = list(pool.map(lambda _: inbox.decide(request), range(4)))
     assert ([it.status_code for it in answers].count(200), len(room.sent)) == (1, 1)
+
+
+def test_a_program_is_told_that_a_once_key_is_spent(room, serve):
+    room.config("action: send}", 'action: send, once: "{{id}}"}')
+    room.run().approve(), room.run(key="another")
+    (request,) = serve(room.folder).requests()
+    assert "Approving will not run it again" in " ".join(request["warnings"])

@@ -111,3 +111,13 @@ def test_two_recipients_of_one_service_are_both_told_and_of_no_token(told, recei
     token = told.folder.cli("reviewers add ann").output.split("token=")[1].strip()
     told.run(), told.run()
     assert len(receiver.got) == 2 and token not in str(receiver.got)
+
+
+def test_a_notice_is_sent_again_if_its_process_died_while_sending(told, receiver):
+    told.add_code(
+        "import apprise, os\nif os.environ.get('DIES'):\n    apprise.Apprise.notify = lambda *_, **__: os._exit(9)"
+    )
+    run = "import notebook_agent as na; na.load().pipeline('mail').run({'id': 'A', 'amount': 12.5}, True, 'k')"
+    assert told.folder.python("-c", run, env={"DIES": "1"}).code == 9
+    told.run(), told.run()
+    assert len(receiver.got) == 1

@@ -129,8 +129,8 @@ class CallQueue:
             return self._repeat(submission)
         return Fault(
             f"the results of the batch {submission.batch} lack {count(missing, 'call')}",
-            next_step="Map again to fetch them. If they never come, batch.resume(again=True) or `map --again` sends "
-            "those calls again",
+            next_step="To fetch them, repeat the same command or call. If they never come, batch.resume(again=True) "
+            "or --again sends those calls again",
         )
 
     def _look_for(self, submission: Submission, batches: Batches) -> None:
@@ -223,5 +223,5 @@ def _in_doubt(submission: Submission, why: str) -> Fault:
     return Fault(
         f"{what or f'it is not known whether the service took {calls}'}, sent at {when} ({why})",
         next_step="Look for it in the provider's console, and check that the key is of the same workspace. To send "
-        "those calls again, and perhaps pay twice, use batch.resume(again=True) or `map --again`",
+        "those calls again, and perhaps pay twice, use batch.resume(again=True) or --again",
     )

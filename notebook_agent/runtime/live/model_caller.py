@@ -39,7 +39,7 @@ _CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
 _MOST_UNSTREAMED_TOKENS = 8192  # The lowest limit that the anthropic SDK sets for any model.
 _SHARED_BUDGETS = ("per_day_tokens", "per_day_cost", "per_pipeline_tokens", "per_pipeline_cost")
 _MOST_TOKENS_FOR_ONE_COUNTED = 3  # We count three bytes to a token, and no token is less than a byte.
-_AFTER_PROBE = "Change the request. If only that row is at fault, map again"
+_AFTER_PROBE = "Change the request. If only that row is at fault, repeat the same command or call"
 
 
 def patience(settings: Settings) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
@@ -10,14 +11,15 @@ from pathlib import Path
 
 from notebook_agent.base import files, limits
 from notebook_agent.base.source_text import SourceText
-from notebook_agent.base.wording import suggest
+from notebook_agent.base.wording import count, suggest
 from notebook_agent.base.yaml_edit import spelt
 from notebook_agent.definitions.project import families
 from notebook_agent.definitions.steps import Pipeline, Step
-from notebook_agent.errors import CheckFailed, ProjectError, UsageError
-from notebook_agent.runtime import environment
+from notebook_agent.errors import CheckFailed, Error, ProjectError, UsageError
+from notebook_agent.runtime import environment, obstacles
 from notebook_agent.runtime.context import Context
 from notebook_agent.runtime.offline.folders import folder_of
+from notebook_agent.runtime.run_session import RunSession
 from notebook_agent.suite.case_writing import baselines
 from notebook_agent.suite.rename import renaming_config
 from notebook_agent.suite.rename.renaming_cases import CaseChanges, FileEdit, ItemChanges, Move, former_names
@@ -50,7 +52,28 @@ def rename(context: Context, pipeline: str, old: str, new: str) -> list[str]:
         environment.say(
             f'"{pipeline}" is defined in a cell ({step.place}). There, {by_hand}. Then run that cell again.'
         )
+    if labels and not is_in_cell:
+        _tell_of_waiting_requests(context, subject)
     return labels
+
+
+def _tell_of_waiting_requests(context: Context, pipeline: Pipeline) -> None:
+    """Say how many requests cannot be approved under the new name, and how to ask them again."""
+    from notebook_agent.store import queries
+
+    try:
+        if not context.database.exists():
+            return
+        rows = [row for name in pipeline.names for row in queries.waiting(context.database, name, 0, sys.maxsize)]
+        reasons = [why for row in rows if (why := obstacles.changes_in_the_way(RunSession(context, row.run_id)))]
+    except Error as error:  # The step is renamed all the same.
+        environment.say(f"Requests that wait must be run or mapped again. The store could not say if any do: {error}")
+        return
+    if reasons:
+        environment.say(
+            f"{count(len(reasons), 'waiting request')} must be asked again, which a run or map of the same keys does. "
+            f"One of them: {reasons[0]}"
+        )
 
 
 def _ways_to(context: Context, child: str) -> dict[str, list[tuple[str, ...]]]:

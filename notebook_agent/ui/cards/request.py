@@ -8,7 +8,7 @@ from typing import Any, TypedDict, cast
 
 from notebook_agent.base.values import Data, as_text, preview, same
 from notebook_agent.base.wording import printable
-from notebook_agent.engine.commands import PAST_TENSE, open_requests
+from notebook_agent.engine.commands import PAST_TENSE
 from notebook_agent.engine.event_fields import Action, ShownWrite
 from notebook_agent.engine.events import Asked, Decided, ModelOutput, of_type
 from notebook_agent.engine.reopening import expired_request
@@ -224,10 +224,7 @@ def who_did_what(decided: Decided) -> str:
 
 
 def _warnings(session: RunSession | ChatSession, asked: Asked) -> list[str]:
-    # Once a request is approved, the write that has spent its key is its own.
-    is_open = any(each.id == asked.id for each in open_requests(session.state))
-    spent = spent_keys.warnings(session, asked) if is_open else ()
-    return [printable(text) for text in (*requests.warnings(asked), *spent)]
+    return [printable(text) for text in (*requests.warnings(asked), *spent_keys.warnings(session, asked))]
 
 
 def _prompt(state: State, asked: Asked) -> str:

@@ -129,7 +129,7 @@ class Desk:
         return Page(found, rows[most - 1].place if len(rows) > most else None)
 
     def _entry(self, session: Held, asked: Asked, row: queries.Waiting, titles: Titles) -> WaitingRequest:
-        state = session.state
+        state, traced = session.state, provenance.of(session, asked)
         return {
             "id": asked.id,
             "run_id": session.id,
@@ -137,7 +137,7 @@ class Desk:
             "step": asked.step,
             "draft": asked.draft,
             "writes": requests.shown_writes(asked),
-            "warnings": [*requests.warnings(asked), *provenance.of(session, asked).alerts],
+            "warnings": [*requests.warnings(asked), *traced.spent, *traced.alerts],
             "title": titles.of(state, self.context.workspace),
             "since": row.since,
             "approvers": list(asked.panel.approvers),

@@ -70,10 +70,7 @@ def _tell_of_waiting_requests(context: Context, pipeline: Pipeline) -> None:
         environment.say(f"Requests that wait must be run or mapped again. The store could not say if any do: {error}")
         return
     if reasons:
-        environment.say(
-            f"{count(len(reasons), 'waiting request')} must be asked again, which a run or map of the same keys does. "
-            f"One of them: {reasons[0]}"
-        )
+        environment.say(f"{count(len(reasons), 'waiting request')} must be asked again. The first says: {reasons[0]}")
 
 
 def _ways_to(context: Context, child: str) -> dict[str, list[tuple[str, ...]]]:

@@ -20,7 +20,7 @@ def test_a_row_that_is_read_differently_now_is_held_and_does_not_write_again(kep
     kept.write("in.csv", title + kept.read("in.csv") + "3,new,x\n")
     for _ in range(2):
         ran = kept.cli(f"map {pipeline} in.csv --key id --live --out out.csv")
-        assert (ran.code, "2 completed, 1 held" in ran.output, kept.outbox()) == (1, True, ["new"])
+        assert (ran.code, "2 completed, 1 held" in ran.output, kept.outbox()) == (3, True, ["new"])
 
 
 def test_a_pipeline_that_it_never_ran_gets_the_cells_as_written(kept):

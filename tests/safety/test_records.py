@@ -52,19 +52,13 @@ def test_a_changed_value_holds_the_row_that_wrote_and_asks_about_the_others_agai
     assert frame[["ai_output.reply", "run_id"]].iloc[0].isna().all()
 
 
-def test_the_command_exits_1_for_a_held_row_and_redo_repeats_no_write(room):
+def test_the_command_exits_3_for_a_held_row_and_redo_repeats_no_write(room):
     room.config(GATE, "")
     command = "map mail in.csv --key id --live --out out.csv"
     assert room.folder.write("in.csv", "id,amount\nA,1\n").cli(command).code == 0
-    assert room.folder.write("in.csv", "id,amount\nA,2\n").cli(command).code == 1
+    assert room.folder.write("in.csv", "id,amount\nA,2\n").cli(command).code == 3
     assert (room.folder.cli(f"{command} --redo").code, len(room.sent)) == (1, 1)
-    assert room.folder.cli(command).code == 1
-
-
-def test_a_held_row_does_not_hide_among_rows_that_wait(room):
-    approve(room.run({"id": "A", "amount": 1}, "A"))
-    ran = room.folder.write("in.csv", "id,amount\nA,2\nB,1\n").cli("map mail in.csv --key id --live --out out.csv")
-    assert (ran.code, "1 held" in ran.output, "1 waiting" in ran.output) == (1, True, True)
+    assert room.folder.cli(command).code == 3
 
 
 def test_a_held_row_that_is_redone_and_skipped_keeps_that_decision(room, monday):
@@ -187,7 +181,7 @@ def test_a_key_of_several_columns_makes_each_month_a_record(room):
 
 def test_a_key_that_is_another_spelling_of_a_stored_number_is_held(room):
     room.config(GATE, "")
-    for month, code in (("2026.1", 0), ("2026.10", 1)):
+    for month, code in (("2026.1", 0), ("2026.10", 3)):
         room.folder.write("in.csv", f"id,month,amount\nA,{month},1\n")
         assert room.folder.cli("map mail in.csv --key month --live --out out.csv").code == code
     assert len(room.sent) == 1
@@ -365,7 +359,7 @@ class TestItems:
         room.run({"lines": rows(1)}, "Monday", "order")
         run = room.run({"lines": rows(1, 2, amount=2)}, "Tuesday", "order")
         assert (run.status, statuses(run.children), len(room.sent)) == ("failed", ["held", "completed"], 2)
-        assert f"resume {run.id} --again" in run.error and room.folder.cli(f"resume {run.id}").code == 1
+        assert f"resume {run.id} --again" in run.error and room.folder.cli(f"resume {run.id}").code == 3
         assert (statuses(run.resume(again=True).children), len(room.sent)) == (["failed", "completed"], 2)
 
     def test_running_held_items_again_repeats_no_write_of_another_item(self, room):

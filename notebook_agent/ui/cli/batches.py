@@ -203,7 +203,7 @@ def carry_out(call: Invocation, start: Callable[[], Batch], out: Destination | N
     if waiting := [row.session.id for row in mapper_of(batch).rows if row.session and row.session.look() == "waiting"]:
         first = f"`notebook-agent use {waiting[0]}`"
         call.print(f"Decide in the inbox, or by each row's run_id: {first} shows the first. Then run this again.")
-    raise Exit(3 if "queued" in statuses or statuses == {"waiting"} else 1 if statuses else 0)
+    raise Exit(3 if "queued" in statuses or (statuses and statuses <= {"waiting", "held"}) else 1 if statuses else 0)
 
 
 def _started(start: Callable[[], Batch], again: bool) -> Batch:

@@ -29,7 +29,8 @@ def conclude(call: Invocation, run: Run) -> Run:
     if not call.is_magic and not run.live and run.status == "waiting":
         call.print("An offline run ends with this command, so it is left undecided.")
     if not call.is_magic and (code := {"waiting": 3, "queued": 3, "failed": 1, "in_doubt": 1}.get(run.status)):
-        raise Exit(code)
+        failure = control_of(run).session.state.failure
+        raise Exit(3 if failure and failure.fault.cause == "held" else code)
     return run
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from notebook_agent.base.wording import count, dollars
 
 if TYPE_CHECKING:
-    from notebook_agent.tables.estimating import Job
+    from notebook_agent.tables.estimating import Job, PlannedCall
     from notebook_agent.tables.sampling import Forecast
 
 
@@ -33,6 +34,8 @@ class Estimate:
         high: The high end of that range.
         sampled: How many rows the forecast rests on.
         sample_cost: What this call has just spent on the sample. It is no part of `cost`.
+        max_cost: The limit to give a new map: the bill at its highest, and room for the worst case of a call, without
+            which none is sent. It is None if a price or a call is not known.
 
     Example:
         >>> assert pipeline.estimate(df).calls == len(df)
@@ -53,11 +56,17 @@ class Estimate:
     high: float | None = None
     sampled: int = 0
     sample_cost: float = 0.0
+    max_cost: float | None = None
     _notes: tuple[str, ...] = ()
     _can_sample: bool = True
 
     def __repr__(self) -> str:
         lines = self._ceiling() if self.high is None else self._forecast()
+        if self.max_cost:
+            lines.append(
+                f"To cap it, give max_cost={self.max_cost:.2f}. That is more than the bill, since a call is sent only "
+                "if its worst case fits: all of max_tokens, a token for each byte of input, and no cache."
+            )
         if self.paid:
             lines.append(f"{count(self.paid, 'row')} {'is' if self.paid == 1 else 'are'} paid for, and so free.")
         if self.too_long:
@@ -132,7 +141,7 @@ def of_job(job: Job, forecast: Forecast | None) -> Estimate:
         paid=len(job.paid),
     )
     if forecast is None:
-        return ceiling
+        return replace(ceiling, max_cost=_limit(job, calls, ceiling.cached_cost))
     bill = forecast.deferred if job.options.deferred else forecast.at_once
     notes = [f'No row of the sample reached "{step}". Only the high end allows for it.' for step in forecast.unseen]
     if forecast.failed:
@@ -146,8 +155,18 @@ def of_job(job: Job, forecast: Forecast | None) -> Estimate:
         high=bill.high,
         sampled=forecast.sampled,
         sample_cost=forecast.spent,
+        max_cost=_limit(job, calls, bill.high),
         _notes=tuple(notes),
     )
+
+
+def _limit(job: Job, calls: list[PlannedCall], bill: float | None) -> float | None:
+    """Return a `max_cost` under which the last call still fits, in whole cents."""
+    worst = [call.worst_case for call in calls if call.worst_case is not None]
+    if bill is None or job.uncounted or len(worst) < len(calls):
+        return None
+    room = sum(worst) if job.options.deferred else max(worst, default=0.0)  # Queued calls all count at once.
+    return math.ceil(100 * (bill + room)) / 100
 
 
 def with_agree(estimate: Estimate) -> Estimate:

@@ -9,12 +9,13 @@ from typing import Any
 from notebook_agent.base.values import Data, as_text, digest
 from notebook_agent.definitions.parts import Model, Settings
 from notebook_agent.engine.requests import ModelCall
-from notebook_agent.models import caching, endpoints, file_blocks, history
+from notebook_agent.models import caching, endpoints, file_blocks, history, prices
 from notebook_agent.models.apis import api_of
 from notebook_agent.models.caching import Shared, estimate_tokens
 from notebook_agent.models.endpoints import Endpoint
 
 DEFAULT_MAX_TOKENS = 4096
+_MOST_TOKENS_FOR_ONE_COUNTED = 3  # We count three bytes to a token, and no token is less than a byte.
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +118,14 @@ def plan(call: ModelCall, settings: Settings, client: Any, circumstances: Circum
     params |= {"model": model.id} | ({"thinking": model.thinking} if model.thinking else {})
     most, limited_by = _max_tokens(model, settings, needed, circumstances.used_by_run)
     return Plan(call, model, endpoint, history.well_formed(params), most, needed, limited_by, binding, circumstances)
+
+
+def worst_case(plan: Plan, is_deferred: bool) -> float | None:
+    """Return what a call takes from `max_cost` until its usage is known."""
+    sent = plan.input_tokens * _MOST_TOKENS_FOR_ONE_COUNTED
+    written = min(plan.written_tokens * _MOST_TOKENS_FOR_ONE_COUNTED, sent)
+    usage = prices.Usage(sent - written, plan.max_tokens, written, 0, written if plan.circumstances.is_deferred else 0)
+    return prices.cost(plan.model, plan.endpoint, usage, is_deferred)
 
 
 def _with_schema_in_prompt(params: Data, call: ModelCall) -> Data:

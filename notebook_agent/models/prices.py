@@ -10,7 +10,7 @@ from notebook_agent.models import services
 from notebook_agent.models.endpoints import Endpoint
 
 # As shares of the plain price, for a model whose prices the config gives.
-_CACHE_WRITE, _CACHE_WRITE_FOR_AN_HOUR, _CACHE_READ = 1.25, 2.0, 0.1
+CACHE_WRITE, CACHE_WRITE_FOR_AN_HOUR, _CACHE_READ = 1.25, 2.0, 0.1
 DEFERRED = 0.5
 
 
@@ -34,7 +34,7 @@ def cost(model: Model, endpoint: Endpoint, usage: Usage, is_deferred: bool = Fal
         listed = _listed(model.id, _price_list(model, endpoint), usage)
         return listed and float(listed.total_price) * share
     briefly = usage.written - usage.written_for_an_hour
-    written = briefly * _CACHE_WRITE + usage.written_for_an_hour * _CACHE_WRITE_FOR_AN_HOUR
+    written = briefly * CACHE_WRITE + usage.written_for_an_hour * CACHE_WRITE_FOR_AN_HOUR
     weighted = usage.fresh + written + usage.read * _read_share(model, endpoint)
     return (weighted * model.cost_per_1k_input + usage.output * model.cost_per_1k_output) / 1000 * share
 

@@ -52,6 +52,7 @@ class PlannedCall(NamedTuple):
     size: int  # The input that is not read from the provider's cache.
     max_tokens: int
     prices: _Prices  # With a reply of `max_tokens`.
+    worst_case: float | None  # What must be left of `max_cost` for it to be sent.
     is_too_long: bool
     is_paid: bool
 
@@ -151,6 +152,7 @@ class Job:
                     size=plan.input_tokens - _cached_tokens(plan),
                     max_tokens=plan.max_tokens,
                     prices=_prices(plan, is_first),
+                    worst_case=_worst_case(plan, self.options.deferred, is_first),
                     is_too_long=bool(window and plan.input_tokens > window),
                     is_paid=is_paid,
                 )
@@ -208,6 +210,11 @@ def _prices(plan: Plan, is_first: bool) -> _Prices:
         prices.cost(model, endpoint, cached),
         prices.cost(model, endpoint, queued, is_deferred=not is_first) if endpoint.service.has_batches else None,
     )
+
+
+def _worst_case(plan: Plan, is_deferred: bool, is_first: bool) -> float | None:
+    plan = replace(plan, circumstances=replace(plan.circumstances, is_deferred=is_deferred))
+    return planning.worst_case(plan, is_deferred and not is_first)
 
 
 def _model_steps(pipeline: Pipeline, runs: Runs, uncounted: dict[str, None]) -> Iterator[tuple[ModelStep, Runs]]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -61,19 +62,31 @@ def forecast(job: Job, size: int) -> Forecast:
     to_pay = [call for at in left for call in job.planned[at] if not call.is_paid]
     free = {call.step for at in left for call in job.planned[at]} - {call.step for call in to_pay}
     calls = {at: [call for call in found if call.step not in free] for at, found in calls.items()}
-    costs, once = _steady_costs(calls)
+    every_call = [call for found in calls.values() for call in found]
+    usual = _usual_savings(every_call)
+    costs = _steady_costs(calls, usual)
 
     def size_of(at: int) -> float:
         return sum(call.size for call in job.planned[at] if call.step not in free)
 
     sample = [Observed(size_of(at), costs[at], costs[at] * _input_share(calls[at])) for at in calls]
     low, likely, high = forecasting.total(sample, [size_of(at) for at in left])
-    reached = {call.step for found in calls.values() for call in found}
+    reached = {call.step for call in every_call}
     unseen = [call for call in to_pay if call.step not in reached]
     high += _rare_cost(unseen, len(calls))
-    at_once = Range(low, likely + once, high + once) if left else Range(0.0, 0.0, 0.0)
-    ahead = fmean(costs.values()) if left else 0.0  # One row goes ahead at the full price.
-    deferred = Range(*((amount + ahead) * prices.DEFERRED for amount in at_once))
+    at_once = deferred = Range(0.0, 0.0, 0.0)
+    if left:
+        cached = _cached_price(every_call, usual, to_pay)
+
+        def from_cold(warm: Range, write_price: float) -> Range:
+            """Add the price of writing the cache, which may have expired by the map, however the sample found it."""
+            once = sum(usual.values()) + (write_price - 1) * cached
+            return Range(warm.low, warm.likely + once, warm.high + once)
+
+        ahead = fmean(costs.values())  # One row goes ahead at the full price.
+        halved = Range(*((amount + ahead) * prices.DEFERRED for amount in (low, likely, high)))
+        at_once = from_cold(Range(low, likely, high), prices.CACHE_WRITE)
+        deferred = from_cold(halved, prices.CACHE_WRITE_FOR_AN_HOUR)
     return Forecast(at_once, deferred, len(calls), len(failures), spent, sorted({call.step for call in unseen}))
 
 
@@ -112,25 +125,40 @@ def _keeps_its_replies(session: RunSession) -> bool:
     return not (session.state.failure and session.state.failure.meter.is_paid)
 
 
-def _steady_costs(calls: dict[int, list[_Call]]) -> tuple[dict[int, float], float]:
-    """Return what each row costs once the cache is warm, and what it costs once to warm it."""
+def _usual_savings(calls: Iterable[_Call]) -> dict[str, float]:
+    """Return what a warm cache takes off a call, for each step that has read from it."""
     savings: dict[str, list[float]] = defaultdict(list)
-    for step, meter in (call for found in calls.values() for call in found):
+    for step, meter in calls:
         if meter.cached_tokens:
             savings[step].append(meter.saved)
-    usual = {step: median(saved) for step, saved in savings.items()}
-    costs, once, warmed = dict.fromkeys(calls, 0.0), 0.0, set[str]()
+    return {step: median(saved) for step, saved in savings.items()}
+
+
+def _steady_costs(calls: dict[int, list[_Call]], usual: dict[str, float]) -> dict[int, float]:
+    """Return what each row costs once the cache is warm."""
+    costs, warmed = dict.fromkeys(calls, 0.0), set[str]()
     for at, found in calls.items():
         for step, meter in found:
             saved = 0.0 if meter.deferred else meter.saved
             is_cache_write = saved < 0 and not meter.cached_tokens and step in usual and step not in warmed
             if is_cache_write:
-                once += usual[step] - saved
                 warmed.add(step)
             if is_cache_write or meter.reused:  # Of a reused reply, only the list price is known.
                 saved = usual.get(step, 0.0)
             costs[at] += max(0.0, (meter.list_cost or 0.0) - saved)
-    return costs, once
+    return costs
+
+
+def _cached_price(calls: Iterable[_Call], usual: dict[str, float], to_pay: Sequence[PlannedCall]) -> float:
+    """Return the list price of what the map writes to a cold cache, or a little more."""
+    planned = {call.step for call in to_pay if call.size < call.input_tokens}
+    by_step: dict[str, list[float]] = defaultdict(list)
+    for step, meter in calls:
+        if meter.cached_tokens:
+            by_step[step].append((meter.list_cost or 0.0) * meter.cached_tokens / (meter.input_tokens or math.inf))
+        elif step in planned and step not in usual:  # The sample does not show how much of the call is cached.
+            by_step[step].append(meter.list_cost or 0.0)
+    return sum(map(median, by_step.values()))
 
 
 def _input_share(calls: Sequence[_Call]) -> float:

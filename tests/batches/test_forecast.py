@@ -146,3 +146,41 @@ def test_the_command_forecasts_without_the_eval_extra(folder, server, billing):
         "runpy.run_module('notebook_agent', run_name='__main__')"
     )
     assert "Forecast for 40 rows: about $" in str(folder.python("-c", script))
+
+
+@pytest.mark.parametrize("rows", [4, 12])
+@pytest.mark.parametrize("earlier", ["others", "the sample"])
+def test_the_range_holds_on_a_cold_cache_though_the_sample_never_wrote_it(folder, server, billing, rows, earlier):
+    server.otherwise = lambda request: says({"urgent": False})
+    step, df = SORT | {"prompt": RULES * 5 + "{{id}}"}, table(rows)
+    if earlier == "others":
+        work(folder, step).map(df.assign(id=df["id"] + 100), live=True)
+    else:  # Its replies are reused, and so say nothing of the cache.
+        work(folder, step, DRAFT).estimate(df, sample=3, live=True, key="id")
+    forecast, before = work(folder, step).estimate(df, sample=3, live=True, key="id"), billing.total
+    billing.pass_time(3600)
+    work(folder, step).map(df, live=True, key="id")
+    assert billing.total - before <= forecast.high < 10 * (billing.total - before)
+
+
+def test_a_deferred_map_warms_the_cache_for_an_hour_at_the_full_price(folder, server, billing):
+    server.otherwise = lambda request: says({"urgent": False})
+    pipeline, df = work(folder, SORT | {"prompt": RULES * 5 + "{{id}}"}), table(8)
+    forecast, before = pipeline.estimate(df, sample=3, live=True, deferred=True), billing.total
+    billing.pass_time(3600)
+    server.batches.before_retrieve = server.batches.end
+    pipeline.map(df, live=True, deferred=True).wait(20, 0.01)
+    assert forecast.low <= billing.total - before <= forecast.high < 1.3 * (billing.total - before)
+
+
+@pytest.mark.parametrize("deferred", [False, True])
+@pytest.mark.parametrize("sample", [None, 5])
+def test_the_limit_that_an_estimate_names_lets_every_row_run(folder, server, billing, sample, deferred):
+    server.otherwise = lambda request: says({"urgent": False})
+    pipeline, df = work(folder, SORT | {"prompt": RULES * 20 + "{{id}}"}), table(8)
+    estimate = pipeline.estimate(df, sample=sample, live=True, deferred=deferred)
+    assert f"max_cost={estimate.max_cost:.2f}" in repr(estimate)
+    billing.pass_time(3600)
+    server.batches.before_retrieve = server.batches.end
+    batch = pipeline.map(df, live=True, deferred=deferred, max_cost=estimate.max_cost)
+    assert set((batch.wait(20, 0.01) if deferred else batch).frame["status"]) == {"completed"}

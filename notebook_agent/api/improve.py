@@ -80,7 +80,7 @@ def improve(
     from notebook_agent.api.batch import Batch
     from notebook_agent.evals import planning
     from notebook_agent.improving import saving
-    from notebook_agent.improving.problem import Problem
+    from notebook_agent.improving.problem import AFTER, Problem
     from notebook_agent.runtime.allowance import refuse_bad_limit
     from notebook_agent.tables.given_table import as_frame
 
@@ -105,8 +105,14 @@ def improve(
     from notebook_agent.improving.search import Search
     from notebook_agent.improving.teacher import Teacher
 
-    search = Search(problem, Teacher(problem, teacher, truth), float(max_cost), concurrency, asked)
-    return Improvement(problem, search.run(), file)
+    rewriter = Teacher(problem, teacher, truth)
+    outcome = Search(problem, rewriter, float(max_cost), concurrency, asked).run()
+    # Only a search with no winner: any other is retraced as it was, and has had its one look at the held-out rows.
+    if AFTER not in outcome.prompts and rewriter.forget_stored_faults():
+        outcome = Search(problem, rewriter, float(max_cost), concurrency, asked).run()
+    if AFTER not in outcome.prompts and rewriter.has_faults:
+        outcome.remark += " Run improve again to ask anew for those that could not be run, or choose another teacher."
+    return Improvement(problem, outcome, file)
 
 
 class Improvement(Shown):

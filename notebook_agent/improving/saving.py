@@ -155,6 +155,7 @@ def recall(problem: Problem) -> Outcome | None:
 def nothing_saved(problem: Problem) -> CheckFailed:
     how = f"Unset {environment.OFFLINE}, improve" if environment.is_forced_offline() else "Improve"
     return CheckFailed(
-        f'no saved improvement is of "{problem.pipeline.name}" as it is now, with these rows and scorers.',
+        f'no saved improvement is of "{problem.pipeline.name}" as it is now, '
+        f"with these rows and scorers and seed={problem.seed}.",
         next_step=f"{how} it with --live (live=True), and save the result.",
     )

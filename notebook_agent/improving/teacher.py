@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from notebook_agent.base.faults import Unfit
-from notebook_agent.base.values import Data, as_text, dumps
+from notebook_agent.base.values import Data, as_text, digest, dumps
 from notebook_agent.base.wording import shorten
 from notebook_agent.definitions import variants
 from notebook_agent.definitions.expressions.template import Template
@@ -22,6 +22,7 @@ from notebook_agent.evals.task import Subject
 from notebook_agent.improving.problem import Problem
 from notebook_agent.tables import columns, label_frames, rows
 from notebook_agent.tables.mapper import Mapper
+from notebook_agent.tables.spending import Spending
 
 _NAME = "improve-teacher"
 _MOST_CHARS = 4000  # Of one value of a row.
@@ -62,6 +63,8 @@ class Teacher:
         skill = {"name": _NAME, "prompt": _PROMPT, "output_schema": {"prompt": {"type": "string"}}}
         self._context.workspace.define([("skill", skill | ({"role": step.role} if step.role else {}))], "improve()")
         self._subject = Subject(_NAME, (variants.checked(Change(model=step.model if model is None else model)),))
+        self._asked: dict[str, TableRuns] = {}  # By a digest of the question.
+        self._to_ask_again: set[str] = set()
 
     def lesson(self, row: int, attempt: Attempt) -> Data:
         """Return what the teacher is told about one row."""
@@ -83,7 +86,28 @@ class Teacher:
         step = self._problem.step
         fixed = {"system": step.system and step.system.source, "schema": step.known_schema and step.known_schema.json}
         asked = {"template": prompt, "fixed": dumps(fixed), "rows": "\n".join(map(dumps, lessons))}
-        return TableRuns(self._context, self._subject, as_table([asked]), (), 0, how, "teacher")
+        question = digest(asked)
+        how = how._replace(fresh=question in self._to_ask_again)
+        self._to_ask_again.discard(question)
+        runs = TableRuns(self._context, self._subject, as_table([asked]), (), 0, how, "teacher")
+        self._asked.setdefault(question, runs)  # A second asking reuses what the first has just paid for.
+        return runs
+
+    def forget_stored_faults(self) -> bool:
+        """Have the next search ask again where this one reused an unusable reply. Return whether it did reuse any."""
+        spent = {question: Spending().add(runs.mapper.rows[0]) for question, runs in self._unusable().items()}
+        self._to_ask_again = {question for question, it in spent.items() if not it.input_tokens}
+        if self._to_ask_again:
+            self._asked = {}
+        return bool(self._to_ask_again)
+
+    @property
+    def has_faults(self) -> bool:
+        return bool(self._unusable())
+
+    def _unusable(self) -> dict[str, TableRuns]:
+        replies = {question: runs.attempts(None)[0] for question, runs in self._asked.items()}
+        return {question: self._asked[question] for question, it in replies.items() if it.has_run and self.fault_in(it)}
 
     def fault_in(self, attempt: Attempt) -> str:
         """Return why the teacher's reply must not be run as a prompt, or nothing."""

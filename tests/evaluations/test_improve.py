@@ -203,3 +203,17 @@ def test_the_search_is_shown_no_held_out_row_as_an_example(school, folder, sourc
     assert not [text for text in held if text in "".join(search)]
     result.save()
     assert folder.cli("eval").code == 0
+
+
+@pytest.mark.parametrize("reply", ["no JSON", {"prompt": "It drops the text"}])
+def test_a_search_that_found_nothing_asks_again_for_the_unusable_prompts(school, reply):
+    school.server.otherwise = lambda it: says(reply) if "<template>" in prompt_of(it) else school.answer(it)
+    assert "Run improve again" in repr(school.improve())
+    assert len(school.prompts) == len(set(school.prompts))
+    school.server.otherwise = school.answer
+    result, asked = school.improve(), school.prompts
+    assert result.is_better
+    assert (school.improve().prompt, school.prompts) == (result.prompt, asked)
+    result.save()
+    with pytest.raises(na.CheckFailed, match="seed=1"):
+        school.improve(live=False, seed=1)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.parts import Agent
+from notebook_agent.definitions.schemas.reply_json import without_thinking
 from notebook_agent.errors import UsageError
 from notebook_agent.evals.results import Example
 from notebook_agent.runtime.offline.golden import Trace
@@ -13,6 +14,7 @@ from notebook_agent.suite.replay.staged_cases import staged
 from notebook_agent.suite.replay.suite import Suite
 
 FEWEST_ROWS = 2
+LOGGED_OUTPUT = "logged_output"  # A golden trace's own counterpart of `ai_output`.
 HISTORY = "history"  # The column of a table that has the messages before an agent's `message`.
 
 
@@ -35,8 +37,11 @@ def golden_traces(suite: Suite, name: str) -> list[Trace]:
     raise UsageError(f'every golden trace of "{name}" stages an error.', next_step="Save a chat, or give it a table.")
 
 
-def of_trace(trace: Trace) -> Example:
-    """All that the agent is told in it. What the agent said when it was recorded is no part of that."""
+def of_trace(trace: Trace, with_logged_output: bool) -> Example:
+    """All that the agent is told in it, and what it last said when it was recorded if a scorer reads that.
+
+    A scorecard goes stale when its rows change, so they hold no words that do not count.
+    """
     turns = [
         {
             "message": turn.message,
@@ -50,6 +55,9 @@ def of_trace(trace: Trace) -> Example:
         for turn in trace.turns
     ]
     data = {"trace": trace.name, "message": trace.turns[0].message, "history": trace.turns[0].history, "turns": turns}
+    if with_logged_output:
+        script = trace.turns[-1].script
+        data[LOGGED_OUTPUT] = without_thinking(script[-1].text) if script else ""
     return Example(trace.name, trace.label, data, expected_calls(trace))
 
 

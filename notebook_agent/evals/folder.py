@@ -131,7 +131,9 @@ class EvalFolder:
                 if not isinstance(agent := workspace.subject(name := definition.candidate.subject.name), Agent):
                     raise UsageError(f'"{name}" is no agent, so it has no golden traces.')
                 traces = examples.golden_traces(suite, name)
-                task = Task(list(map(examples.of_trace, traces)), checked, repeats=definition.repeats, traces=traces)
+                is_read = scorers.any_reads(checked, examples.LOGGED_OUTPUT, workspace)
+                rows = [examples.of_trace(trace, is_read) for trace in traces]
+                task = Task(rows, checked, repeats=definition.repeats, traces=traces)
                 task = replace(task, ignored=same_tools.checked(definition.ignored, agent))
             elif definition.ignored:
                 raise UsageError('"ignore" goes with golden traces.', next_step="Remove it.")

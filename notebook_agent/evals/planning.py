@@ -11,7 +11,7 @@ import pandas as pd
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.schemas.matches import MATCHES
 from notebook_agent.errors import UsageError
-from notebook_agent.evals import answers, examples, same_tools
+from notebook_agent.evals import answers, examples, same_tools, scorers
 from notebook_agent.evals.results import PRECISION, RECALL, Example, ids_of
 from notebook_agent.evals.task import Contender, Scorer, Subject, Task
 from notebook_agent.runtime.context import Context
@@ -60,7 +60,8 @@ def _of_traces(context: Context, asked: EvalRequest) -> EvalPlan:
         raise UsageError("truth and key go with a table.", next_step="Give one, or leave them out.")
     traces = examples.golden_traces(Suite.of(context), name)
     ignored = {} if asked.ignore is None else same_tools.checked(asked.ignore, agent)
-    found = list(map(examples.of_trace, traces))
+    is_read = scorers.any_reads(asked.scorers, examples.LOGGED_OUTPUT, context.workspace)
+    found = [examples.of_trace(trace, is_read) for trace in traces]
     task = Task(found, asked.scorers, repeats=asked.repeats, traces=traces, ignored=ignored)
     shown = pd.DataFrame([{"trace": it.id, "message": it.data["message"], "truth": it.truth} for it in task.examples])
     return EvalPlan(task, {variant: Contender(subject) for variant, subject in asked.subjects.items()}, shown, shown)

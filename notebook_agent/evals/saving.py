@@ -12,7 +12,7 @@ from notebook_agent.definitions.code.functions import Function
 from notebook_agent.definitions.code.modules import file_of_module
 from notebook_agent.definitions.project.code_reach import Sources
 from notebook_agent.definitions.project.workspace import Workspace
-from notebook_agent.errors import CheckFailed, Error, ProjectError, UsageError
+from notebook_agent.errors import CheckFailed, Error, ProjectError, UnknownName, UsageError
 from notebook_agent.evals import checking, examples, falls, folder, project_files, redacting, scorecard, scorers
 from notebook_agent.evals.fingerprint import changed_parts
 from notebook_agent.evals.folder import EvalFolder, FunctionName, SavedDefinition
@@ -108,9 +108,20 @@ def _differences(measured: Measured, task: Task, candidate: Contender, workspace
 
 def warn_unless_ci_passes(target: EvalFolder) -> None:
     """Warn if the saved evaluation would fail in CI. CI has only the files, and none of a notebook's cells."""
-    if errors := checking.check(Suite(Workspace(target.layout, {})), target).errors:
+    workspace = Workspace(target.layout, {})
+    if errors := checking.check(Suite(workspace), target).errors:
         advice = " If a cell defines it, say `notebook-agent export`." if "at_least" not in errors[0] else ""
-        environment.say(f"It is saved, but `eval` would fail in CI: {as_sentence(errors[0])}{advice}")
+        name = target.definition().candidate.subject.name
+        why = errors[0] if _is_defined(name, workspace) else f'no file defines "{name}" yet'
+        environment.say(f"It is saved, but `eval` would fail in CI: {as_sentence(why)}{advice}")
+
+
+def _is_defined(name: str, workspace: Workspace) -> bool:
+    try:
+        workspace.unlinked(name)
+    except Error as error:  # A broken file may well define it.
+        return not isinstance(error, UnknownName)
+    return True
 
 
 def _definition(task: Task, candidate: Contender, workspace: Workspace) -> SavedDefinition:

@@ -17,7 +17,8 @@ from notebook_agent.definitions.code.modules import Modules, file_of_module
 from notebook_agent.definitions.code.user_code import describe, file_of, invoke, locate
 from notebook_agent.definitions.parts import Agent
 from notebook_agent.definitions.project.workspace import Workspace
-from notebook_agent.definitions.steps import AiStep
+from notebook_agent.definitions.steps import AiStep, Pipeline
+from notebook_agent.definitions.used_columns import used_columns
 from notebook_agent.errors import ProjectError, UsageError
 from notebook_agent.evals.results import ACCURACY, SAME_TOOLS, Attempt, Example
 from notebook_agent.evals.task import Scorer, Subject, Task
@@ -78,6 +79,13 @@ def in_module(module: str, workspace: Workspace) -> Data:
         raise ProjectError(f'there is no module "{module}" beside {layout.label(layout.config)}.')
     Modules(layout.config.parent, (*workspace.settings.modules, module), layout.root, layout.label(layout.config))
     return vars(sys.modules[module])
+
+
+def any_reads(scorers: Mapping[str, Scorer], name: str, workspace: Workspace) -> bool:
+    """Whether a scorer has a parameter of this name, or a judge uses it."""
+    judges = (it.linked(workspace) for it in scorers.values() if isinstance(it, Subject))
+    is_parameter = any(isinstance(it, Function) and name in it.parameters for it in scorers.values())
+    return is_parameter or any(isinstance(judge, Pipeline) and used_columns(judge, [name]) for judge in judges)
 
 
 def scope(task: Task, example: Example, attempt: Attempt) -> Data:

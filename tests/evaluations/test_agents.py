@@ -135,3 +135,20 @@ def test_a_scorer_and_a_judge_get_what_the_run_produced_and_the_label_as_truth(s
     ev = sorting.evaluate(rows=table, truth="tools", field="topic", scorers={"note": note, "kind": judge})
     assert [(it["tools"], it["truth"]) for it in seen] == [([], "billing"), ([], "delivery")]
     assert "old" not in str(seen) and ev.frame["kind"].tolist() == [1, 0]
+
+
+def test_a_judge_and_a_scorer_read_the_logged_reply_and_an_edit_of_it_makes_the_scorecard_stale(agent, server, folder):
+    judge = {"name": "as_good", "prompt": "Judge {{ai_output}} against {{logged_output}}"}
+    folder.write("skills/as_good.yaml", judge | {"output_schema": {"score": {"type": "boolean"}}})
+    server.otherwise = lambda it: says({"score": True}) if "Judge" in str(it["messages"]) else answer(it)
+    project = folder.load()
+    agent = project.agent("desk")
+    ev = na.evaluate(agent, scorers={"seen": lambda logged_output: logged_output == "Confirm?"}, live=True)
+    assert ev.frame["seen"].all()
+    na.evaluate(agent, live=True).save("calls")
+    na.evaluate(agent, scorers=[project.skill("as_good")], live=True).save("words")
+    assert prompt_of(server.requests[-1]) == "Judge Please confirm. against Confirm?"
+    assert folder.cli("eval").code == 0
+    trace = folder.path / "fixtures/golden/desk/a.json"
+    trace.write_text(trace.read_text().replace("Confirm?", "Confirm!"))
+    assert (folder.cli("eval calls").code, folder.cli("eval words").code) == (0, 1)

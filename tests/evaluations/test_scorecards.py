@@ -226,7 +226,8 @@ def test_save_says_what_ci_could_not_find(sorting, capsys):
     )
     assert not (sorting.folder.path / "evals").exists()
     sorting.evaluate(sorting.project.skill("cell")).save("sort")
-    assert "would fail in CI" in capsys.readouterr().err and sorting.folder.cli("eval").code == 1
+    assert 'would fail in CI: no file defines "cell"' in capsys.readouterr().err
+    assert sorting.folder.cli("eval").code == 1
     sorting.project.export("cell")
     assert sorting.folder.cli("eval").code == 0
 

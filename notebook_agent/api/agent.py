@@ -10,8 +10,6 @@ from notebook_agent.api.definition import Definition
 from notebook_agent.base.values import Data
 from notebook_agent.definitions.parts import Change
 from notebook_agent.runtime.chat_session import ChatSession
-from notebook_agent.suite.importing import importing
-from notebook_agent.suite.save.saving import SaveOptions
 
 
 class Agent(Definition):
@@ -71,7 +69,7 @@ class Agent(Definition):
         redact: Sequence[str] | None = None,
         overwrite: bool = False,
     ) -> list[str]:
-        """Save logged conversations as golden traces, with the agent's contract. It saves all of them, or none.
+        """Save logged conversations as golden traces, with the agent's contract.
 
         No model is asked. As in any replay, only gates and pure tools run.
 
@@ -87,8 +85,9 @@ class Agent(Definition):
 
         Raises:
             UsageError: No file matches, or no field has a name in `redact`.
-            ProjectError: A transcript is broken. Or a saved file differs, and `overwrite` is not set.
-            CheckFailed: A transcript breaks the agent's rules, or would not replay with stand-ins.
+            ProjectError: A file cannot be read. Or a saved file differs, and `overwrite` is not set.
+            CheckFailed: A transcript is broken or breaks the agent's rules, and only the others were saved. Or one
+                cannot be redacted, and none was.
 
         Example:
             >>> import json, pathlib
@@ -96,4 +95,7 @@ class Agent(Definition):
             >>> pathlib.Path("hello.json").write_text(json.dumps(messages))
             >>> agent.import_traces("hello.json")
         """
+        from notebook_agent.suite.importing import importing
+        from notebook_agent.suite.save.saving import SaveOptions
+
         return importing.import_traces(self._context, self.name, paths, SaveOptions.of(overwrite, redact))

@@ -44,10 +44,11 @@ def call_function(function: Function, part: Part, args: Data, step: str, shown: 
         outcome = _call_action(function, args, f'step "{step}": ', may_refuse=part == "check")
     else:
         outcome = _call_tool(function, part, args, shown)
-    if not (hidden := function.secret_defaults):
+    hidden = function.secret_defaults
+    if isinstance(outcome, Fault):  # An error may quote a secret that the body has read for itself.
+        return replace(outcome, message=secrets.scrub(outcome.message, hidden | secrets.in_environment()))
+    if not hidden:
         return outcome
-    if isinstance(outcome, Fault):
-        return replace(outcome, message=secrets.scrub(outcome.message, hidden))
     return Returned(secrets.scrub(outcome.value, hidden), secrets.scrub(outcome.warning, hidden))
 
 

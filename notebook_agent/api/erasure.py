@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from notebook_agent.api import project_copies
 from notebook_agent.api.display import Shown
@@ -16,10 +17,11 @@ from notebook_agent.engine.safety import keys
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UnlistedStore, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
-from notebook_agent.store import labels
+from notebook_agent.store import labels, moving
 from notebook_agent.store.erasing import choosing, erasing, spelling
 from notebook_agent.store.erasing.choosing import Finding, Found, Selection
-from notebook_agent.store.erasing.searching import Search
+from notebook_agent.store.erasing.searching import Search, Unread
+from notebook_agent.store.sqlite import SqliteDatabase
 from notebook_agent.views import html
 
 _SHORTEST_TEXT = 3
@@ -33,10 +35,13 @@ class _Report:
     is_done: bool
     is_by_age: bool = False
     fixtures: list[str] = field(default_factory=list)
+    holding: set[str] = field(default_factory=set)  # Those of the fixtures that have the text itself.
+    unread: list[str] = field(default_factory=list)  # A line for each label or file that could not be searched.
     other_copies: list[str] = field(default_factory=list)  # A line for each that goes and is no part of an erased run.
     near_files: dict[str, str] = field(default_factory=dict)
     kept_labels: int = 0  # Those of the pruned runs.
     is_on_a_server: bool = False
+    is_elsewhere: bool = False  # The project's writes were made from another store.
 
 
 class Erasure(Shown):
@@ -80,6 +85,8 @@ class Erasure(Shown):
     def passed_over(self) -> dict[str, str]:
         """For each run's id or file that nearly matches and stays, the words that it has instead.
 
+        For a run with a picture or a scan, which cannot be searched, it gives that file's name.
+
         Example:
             >>> project.forget(containing="ann@example.com").passed_over
         """
@@ -99,15 +106,26 @@ class Erasure(Shown):
             kept = f"{'Kept' if report.is_done else 'Would keep'} {count(report.kept_labels, 'label')}"
             lines += [f"{kept}. A label holds its input, and only forget erases it."]
         lines += self._what_is_passed_over()
-        lines += [f"Still in {path}. Edit or remove it, also in git's history." for path in self.fixtures]
+        for path in self.fixtures:
+            where = f"Still in {path}" if path in report.holding else f"{path} belongs to a matching case or row"
+            lines += [f"{where}. Edit or remove it, also in git's history."]
+        if unread := self._unread():
+            what = count(len(unread), "picture, scan or unreadable file", "pictures, scans or unreadable files")
+            lines += [f"Could not search {what}. Look, and forget this customer's by key or file name:", *_some(unread)]
+        if report.is_elsewhere:
+            lines += ["The project's records are in another store. Pull the latest config, or forget there."]
         if report.is_on_a_server:
             lines += ["PostgreSQL's write-ahead log, backups and replicas keep their copies. Ask whoever runs it."]
         flag = "--yes" if environment.shell() is None else "--yes (yes=True)"
         return lines if report.is_done else [*lines, f"Nothing was erased. Add {flag} to erase for good."]
 
+    def _unread(self) -> list[str]:
+        runs = (run for run in self._selection.passed_over if run.finding.is_unread)
+        return [f"  {_named(run)}: {_quoted(run.finding.words)}" for run in runs] + self._report.unread
+
     def _what_is_passed_over(self) -> list[str]:
         runs, items = self._selection.passed_over, self._selection.other_items
-        near = [f"  {_named(run)}: {_quoted(run.finding.words)}" for run in runs]
+        near = [f"  {_named(run)}: {_quoted(run.finding.words)}" for run in runs if not run.finding.is_unread]
         near += [f"  {path}: {_quoted(words)}" for path, words in self._report.near_files.items()]
         lines = []
         if near:
@@ -155,15 +173,14 @@ def forget(context: Context, key: object, containing: object, yes: bool) -> Eras
         done = _forget(context, Search(containing), None, yes)
     else:
         raise UsageError(f"--containing takes text of {_SHORTEST_TEXT} characters or more, since less is in every run.")
-    if yes and done.spared:
-        raise CheckFailed(f"not all could be erased.\n{done._text()}", done)
     try:
         context.refuse_unlisted_store()
     except UnlistedStore:
-        elsewhere = "The project's records are in another store. Pull the latest config, or forget where that store is."
-        if yes:
-            raise CheckFailed(f"not all could be erased. {elsewhere}\n{done._text()}", done) from None
-        environment.say(elsewhere)
+        done = Erasure(replace(done._report, is_elsewhere=True))
+    if yes and (done.spared or done._report.is_elsewhere):
+        raise CheckFailed(f"not all could be erased.\n{done._text()}", done)
+    if yes and done._unread():
+        raise CheckFailed(f"not all could be searched.\n{done._text()}", done)
     return done
 
 
@@ -182,29 +199,54 @@ def _forget(context: Context, search: Search, key: str | None, yes: bool) -> Era
     doomed = {run.id for run in selection.doomed}
     strays = [] if key else [stray for stray in erasing.strays(database, search) if stray.run not in doomed]
     is_forgotten = erasing.labels_to_forget(selection.doomed, key, search)
-    left_over = (each for each in labels.every(database) if each.label.run not in doomed)
-    its_labels = Counter(each.label.pipeline for each in left_over if is_forgotten(each))
+    left_over = [each for each in labels.every(database) if each.label.run not in doomed]
+    names = _new_names(context)
+    its_labels = Counter(names.get(it.label.pipeline, it.label.pipeline) for it in left_over if is_forgotten(it))
+    unread = [] if key else [f"  {label(path)}" for path in copies.unread]
+    stored = {run.id for run in found}
+    for kept in () if key else (it.label for it in left_over if it.label.run not in stored and not is_forgotten(it)):
+        if isinstance(match := search.in_value(kept.data), Unread):
+            name = names.get(kept.pipeline, kept.pipeline)
+            unread += [f"  a label of {name}, key {_quoted(kept.key or '')}: {_quoted(match.words)}"]
     if yes:
         selection = _erase(context, selection, None if key else search, is_forgotten)
         for path in copies.unaccepted:
             path.unlink(missing_ok=True)
+        moving.empty_if_retired(
+            SqliteDatabase(context.store_address.root)
+        )  # A move may have been stopped before it did.
     other_copies = [f"{stray.what} with {_quoted(stray.words)}" for stray in strays]
     other_copies += [f"{count(number, 'label')} of {name}" for name, number in its_labels.items()]
     other_copies += [f"the unsaved scorecard {label(path)}" for path in copies.unaccepted]
     near_files = {} if key else {label(path): words for path, words in copies.near.items()}
     fixtures = list(map(label, copies.committed))
     report = _Report(selection, yes, fixtures=fixtures, other_copies=other_copies, near_files=near_files)
-    return _erasure(context, report)
+    return _erasure(context, replace(report, holding=set(map(label, copies.holding)), unread=unread))
 
 
 def _erasure(context: Context, report: _Report) -> Erasure:
-    return Erasure(replace(report, is_on_a_server=bool(context.store_address.url_env)))
+    names, chosen = _new_names(context), report.selection
+
+    def renamed(runs: list[Found]) -> list[Found]:
+        return [replace(run, name=names.get(run.name, run.name)) for run in runs]
+
+    chosen = Selection(renamed(chosen.doomed), chosen.spared, renamed(chosen.passed_over), renamed(chosen.other_items))
+    return Erasure(replace(report, selection=chosen, is_on_a_server=bool(context.store_address.url_env)))
+
+
+def _new_names(context: Context) -> dict[str, str]:
+    """Return each renamed pipeline's name, by its former ones."""
+    return {former: name for name, pipeline in _defined(context, "pipeline").items() for former in pipeline.was}
+
+
+def _defined(context: Context, kind: str) -> dict[str, Any]:
+    with suppress(ProjectError):  # A broken config must not stop an erasure.
+        context.workspace.refresh()
+    return context.workspace.all(kind)
 
 
 def _files_of_examples(context: Context) -> list[Path]:
-    with suppress(ProjectError):  # A broken config must not stop an erasure.
-        context.workspace.refresh()
-    sources = (skill.examples for skill in context.workspace.all("skill").values())
+    sources = (skill.examples for skill in _defined(context, "skill").values())
     paths = (context.layout.config.parent / source.file for source in sources if source and source.file)
     return [path for path in paths if path.is_file()]
 

@@ -373,7 +373,7 @@ class Project(Shown):
             An `Erasure`, which also lists the fixtures that still hold the text.
 
         Raises:
-            CheckFailed: With `yes`, a run that must be spared holds the text. The others are erased. See its `report`.
+            CheckFailed: With `yes`, a run must be spared, or a scan cannot be searched. See its `report` for what went.
             UsageError: Neither `key` nor `containing` is given, or both are.
 
         Example:

@@ -12,7 +12,7 @@ from notebook_agent.base import files
 from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.evals import folder as evals
 from notebook_agent.runtime.offline import fixture_files
-from notebook_agent.store.erasing.searching import Search, is_whole
+from notebook_agent.store.erasing.searching import Search, Unread, is_whole
 from notebook_agent.store.location import FOLDER
 
 _FILE_REFERENCE = re.compile(r'"sha256": ?"([0-9a-f]{64})"')
@@ -21,8 +21,10 @@ _FILE_REFERENCE = re.compile(r'"sha256": ?"([0-9a-f]{64})"')
 @dataclass(frozen=True, slots=True)
 class Copies:
     committed: list[Path]  # They are the user's to edit.
+    holding: set[Path]  # These have the text itself. The others go with one that has.
     unaccepted: list[Path]  # Results of `eval --live`, which are ours to delete.
     near: dict[Path, str]  # The words of a near match, for each file that has no whole one.
+    unread: list[Path]  # These could not be searched.
 
 
 def find(layout: Layout, search: Search, record_keys: Collection[str], examples: Collection[Path]) -> Copies:
@@ -33,8 +35,9 @@ def find(layout: Layout, search: Search, record_keys: Collection[str], examples:
     """
     saved, waiting = _files_in(layout.root / evals.FOLDER), _files_in(layout.root / FOLDER / "scorecards")
     matches = {path: search.in_path(path) for path in (*_files_in(layout.fixtures), *saved, *waiting, *examples)}
-    found = {path for path, match in matches.items() if is_whole(match)}
-    for path in list(found):
+    holding = {path for path, match in matches.items() if is_whole(match)}
+    found = set(holding)
+    for path in holding:
         if path.name == "_input.json":
             found |= {step for step in path.parent.glob("*.json") if step.name != "_contract.json"}
         elif path.name == evals.ROWS:
@@ -43,10 +46,13 @@ def find(layout: Layout, search: Search, record_keys: Collection[str], examples:
     found |= {path for path in scorecards if _has_row(path, record_keys)}
     attached = {name for path in found if path in matches for name in _attached(path, search)}
     found |= {path for path in matches if path.parent.name == fixture_files.FOLDER and path.stem in attached}
+    others = {path: match for path, match in matches.items() if match and path not in found}
     return Copies(
         committed=[path for path in matches if path in found and path not in waiting],
+        holding=holding,
         unaccepted=[path for path in waiting if path in found],
-        near={path: match.words for path, match in matches.items() if match and path not in found},
+        near={path: match.words for path, match in others.items() if not isinstance(match, Unread)},
+        unread=[path for path, match in others.items() if isinstance(match, Unread) and not files.is_litter(path.name)],
     )
 
 

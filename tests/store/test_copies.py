@@ -7,7 +7,7 @@ from email.message import EmailMessage
 
 import pandas as pd
 import pytest
-from support.documents import pdf
+from support.documents import image, pdf
 from support.model_server import says
 from support.post_room import approve
 
@@ -191,7 +191,7 @@ def test_the_base64_parts_of_a_mail_are_searched(kind):
     assert Search("Bob Lee").in_value(MAILS[kind]) is None
 
 
-@pytest.mark.parametrize("body", ["", "A", "=", "JVBERi0xLjQK", "/w=="])
+@pytest.mark.parametrize("body", ["", "A", "=", "/w=="])
 def test_a_broken_base64_part_stops_no_search(body):
     mail = f"Content-Type: text/plain; charset=odd\nContent-Transfer-Encoding: base64\n\n{body}\n--\nAnn Lee"
     assert Search("Bob Lee").in_value(mail) is None
@@ -204,3 +204,75 @@ def test_a_customer_who_is_named_only_in_base64_is_erased(room, project):
         for n, it in enumerate([mail, na.File(mail.encode(), name="a.txt")])
     ]
     assert sorted(project.forget(containing="Se\u00e1n Lee", yes=True).runs) == sorted(runs)
+
+
+UNREADABLE = {
+    "a picture": lambda: na.File(image(), name="card.png"),
+    "a scan": lambda: na.File(image(kind="PDF"), name="card.pdf"),
+    "a picture in a mail": lambda: mail_with(image(), maintype="image", subtype="png"),
+    "a broken PDF in a mail": lambda: mail_with(b"%PDF-1.4\n", maintype="application", subtype="pdf"),
+}
+
+
+@pytest.mark.parametrize("kind", UNREADABLE)
+def test_what_cannot_be_searched_is_never_reported_as_clean(room, project, kind):
+    room.run(ANN | {"card": UNREADABLE[kind]()}, "T-1").skip()
+    room.run(BOB | {"card": na.File(pdf("Our terms"), name="terms.pdf")}, "T-2").skip()
+    unknown = room.run({"id": "C", "amount": 1, "email": "c", "card": UNREADABLE[kind]()}, "T-3").skip()
+    done = room.folder.cli("forget --containing ann@example.com --yes")
+    assert done.code == 1 and "Erased 1 run" in done.output and "Could not search 1 picture" in done.output
+    with pytest.raises(na.CheckFailed, match="not all could be searched") as failure:
+        project.forget(containing=ANN["email"], yes=True)
+    assert list(failure.value.report.passed_over) == [unknown.id]
+    assert room.folder.cli("forget --key T-3 --yes").code == 0
+    assert room.folder.cli("forget --containing ann@example.com --yes").code == 0
+
+
+def test_a_picture_in_a_label_or_a_fixture_is_named_too(room, project):
+    run = room.run(BOB | {"card": UNREADABLE["a picture"]()}, "T-2")
+    run.approve(edit={"reply": "Hello"}).save()
+    time.sleep(0.01)
+    project.prune("0.001s", yes=True)
+    done = room.folder.cli("forget --containing ann@example.com --yes")
+    assert done.code == 1 and 'a label of mail, key "T-2": "card.png"' in done.output
+    assert "  fixtures/_files/" in done.output
+
+
+def test_only_a_file_that_has_the_text_is_said_to_have_it(room, project):
+    room.run(ANN).approve().save()
+    said = re.findall(r"Still in (\S+)\. ", repr(project.forget(containing=ANN["email"])))
+    assert said == [path for path in room.folder.holding(ANN["email"]) if path.startswith("fixtures")] != []
+
+
+def test_a_renamed_pipeline_goes_by_its_new_name(room, project):
+    ann = room.run(ANN, "T-1").approve()
+    assert room.folder.cli("rename mail post").code == 0
+    lines = room.folder.cli("forget --key T-1").output.splitlines()
+    assert lines[:2] == ["Would erase 1 run: 1 of post.", f'  {ann.id}  post, key "T-1"']
+
+
+def test_forget_fails_in_a_checkout_whose_records_are_elsewhere(room, project):
+    room.folder.write("notebook-agent-stores.txt", "another\n")
+    done = room.folder.cli("forget --key T-1 --yes")
+    assert done.code == 1 and "in another store" in done.output
+
+
+def test_a_file_that_no_case_uses_leaves_the_fixtures(room, project):
+    def save(text, scenario=None):
+        room.run(ANN | {"scan": na.File(text, name="a.txt")}, f"{text} {scenario}").skip().save(
+            scenario, overwrite=True
+        )
+        return sorted(path.read_bytes() for path in room.folder.path.glob("fixtures/_files/*.txt"))
+
+    rows = pd.DataFrame([ANN, BOB]).assign(reply="Hello", scan=[na.File(b"Scored", name="b.txt")] * 2)
+    na.evaluate(project.pipeline("mail"), rows, truth="reply", key="id", live=True).save("mail", at_least={})
+    save(b"First")
+    assert save(b"Second") == [b"Scored", b"Second"]
+    assert save(b"Third", "other") == [b"Scored", b"Second", b"Third"]
+    other, elsewhere = room.folder.path / "fixtures/mail/other", room.folder.path / "elsewhere"
+    other.symlink_to(other.rename(elsewhere))
+    assert room.folder.cli("pin mail").code == 0 and len(save(b"Second!")) == 3
+    other.unlink()
+    assert "which no case uses" in room.folder.cli("pin mail").output
+    assert [path for path in room.folder.holding("Third") if "_files" in path] == []
+    assert (room.folder.path / "fixtures/_files/.gitattributes").exists()

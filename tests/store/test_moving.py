@@ -168,3 +168,19 @@ def test_a_killed_move_is_run_again(laptop, store, method, call, usable):
     assert ("ann" in laptop.cli("reviewers list").output) == (usable == ["old"])
     assert "is retired" in stores["old"].cli("store").output
     assert_is_whole(laptop)
+
+
+def test_the_old_store_keeps_nobodys_data(tmp_path, store):
+    laptop = released(tmp_path / "laptop")
+    row = {"id": "Zelda", "scan": na.File(b"From Zelda", name="a.txt")}
+    laptop.load().pipeline("greet").run(row, live=True)
+    assert name_store(laptop, store).cli("store move").code == 0
+    assert [path for path in laptop.holding("Zelda") + laptop.holding("Ticket keyed") if ".notebook" in path] == []
+
+
+def test_forget_empties_an_old_store_that_a_stopped_move_has_left(laptop, store, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(moving, "empty_if_retired", lambda _: None, raising=False)
+        name_store(laptop, store).cli("store move")
+    assert laptop.cli("forget --key keyed-sent").code == 0 and OLD in laptop.holding("Ticket keyed-sent")
+    assert laptop.cli("forget --key keyed-sent --yes").code == 0 and laptop.holding("Ticket keyed-sent") == []

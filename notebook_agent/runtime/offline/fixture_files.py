@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from notebook_agent.base import files
 from notebook_agent.base.file_value import reading
 from notebook_agent.base.snapshot import Snapshot
 from notebook_agent.base.values import files_in
@@ -12,10 +16,31 @@ from notebook_agent.definitions.project.layout import Layout
 from notebook_agent.errors import ProjectError
 
 FOLDER = "_files"
+_HASH = re.compile("[0-9a-f]{64}")
 
 
 def folder_of(layout: Layout) -> Path:
     return layout.fixtures / FOLDER
+
+
+def unused(layout: Layout, new_texts: Mapping[Path, str]) -> list[Path]:
+    """Return the kept files whose hash is in no fixture and no saved evaluation, once those have the `new_texts`.
+
+    Raises OSError if it cannot tell.
+    """
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    kept = [path for path in sorted(folder_of(layout).glob("*.*")) if _HASH.fullmatch(path.stem)]
+    tops = {layout.fixtures, layout.root / "evals", layout.fixtures.parent / "evals"} if kept else set()
+    used = {found for text in new_texts.values() for found in _HASH.findall(text)} if kept else set()
+    for top in filter(Path.is_dir, tops):
+        for folder, _, names in os.walk(top, onerror=fail, followlinks=True):
+            for name in names if Path(folder) != folder_of(layout) else ():
+                if not files.is_litter(name) and Path(folder, name) not in new_texts:
+                    used.update(_HASH.findall(files.decode_loosely(Path(folder, name).read_bytes())))
+    return [path for path in kept if path.stem not in used]
 
 
 class FixtureFiles:

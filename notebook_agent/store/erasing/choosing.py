@@ -17,7 +17,7 @@ from notebook_agent.engine.safety import keys
 from notebook_agent.engine.state import State
 from notebook_agent.store import liveness, records
 from notebook_agent.store.database import Database
-from notebook_agent.store.erasing.searching import Search, is_whole
+from notebook_agent.store.erasing.searching import Search, Unread, is_whole
 from notebook_agent.store.event_log import state_of
 from notebook_agent.store.transaction import Reader
 
@@ -52,6 +52,7 @@ class Finding(NamedTuple):
     is_wanted: bool
     words: str = ""  # What matched. For a run that is not wanted, a near match.
     items: Literal["all", "all unless one matches", "none"] = "none"
+    is_unread: bool = False  # It has a file that could not be searched, which `words` names.
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +124,7 @@ def holds(search: Search) -> Callable[[Stored], Finding]:
     def test(run: Stored) -> Finding:
         match = search.in_value([run.keys, run.state.events])
         if match is None or not match.is_whole:
-            return Finding(False, match.words if match else "")
+            return Finding(False, match.words if match else "", is_unread=isinstance(match, Unread))
         if not run.children:
             return Finding(True, match.words)
         fields = _own_fields(run)
@@ -173,7 +174,7 @@ def survey(database: Database, test: Callable[[Stored], Finding]) -> Iterator[Fo
 class Selection(NamedTuple):
     doomed: list[Found]
     spared: dict[str, str]  # For each run that is wanted and must stay, why.
-    passed_over: list[Found]  # These have only a near match.
+    passed_over: list[Found]  # These have only a near match, or a file that could not be searched.
     other_items: list[Found]  # Items that stay, as other customers', although their parent is wanted.
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -34,8 +33,12 @@ _OURS = (
 _TEXTS_REMEMBERED = 4096  # Runs repeat their definitions, and a run's events repeat its input.
 
 
+class Unread(Match):
+    """A picture, a scan or another file that cannot all be read, so it may hold the text. `words` is its name."""
+
+
 class Search:
-    """Each method returns a whole match if there is one, or else a near match, or else None."""
+    """Each method returns a whole match if there is one, or else an `Unread`, or else a near match, or else None."""
 
     def __init__(self, text: str) -> None:
         self._phrase = Phrase(text)
@@ -61,30 +64,34 @@ class Search:
         return self.in_content(path.name, path.read_bytes())
 
     def in_content(self, name: str, raw: bytes) -> Match | None:
-        return self._in_file(File(raw, name=name)) if name.lower().endswith(".pdf") else self._in_bytes(raw)
+        return self._in_file(File(raw, name=name)) if name.lower().endswith(".pdf") else self._in_bytes(name, raw)
 
     def _in_text(self, text: str) -> Match | None:
         return _best([self._phrase.find(text), *map(self._in_mail_part, base64_parts(text))])
 
     def _in_mail_part(self, raw: bytes) -> Match | None:
-        with suppress(Error):  # A PDF that cannot be opened is searched as bytes.
-            if raw.startswith(b"%PDF"):
-                return self.in_content("attachment.pdf", raw)
-        return self._in_bytes(raw)
+        if not raw.startswith(b"%PDF"):
+            return self._in_bytes("an attachment", raw)
+        as_pdf = self.in_content("attachment.pdf", raw)
+        return _best([as_pdf, self._in_bytes("attachment.pdf", raw)]) if isinstance(as_pdf, Unread) else as_pdf
 
     def _in_file(self, file: File) -> Match | None:
         if file not in self._files:
-            found = []
-            with suppress(Error):
+            found, unread = [], Unread(file.name, is_whole=False)
+            try:
                 found.append(self.in_text(text_layer(file)))
-                found.append(self._in_bytes(file.bytes))
+                if is_whole(in_bytes := self._in_bytes(file.name, file.bytes)):
+                    found.append(in_bytes)
+                found.append(unread if file.scanned_pages else None)
+            except Error:
+                found.append(unread)
             self._files[file] = _best(found)
         return self._files[file]
 
-    def _in_bytes(self, raw: bytes) -> Match | None:
+    def _in_bytes(self, name: str, raw: bytes) -> Match | None:
         text = files.decode_loosely(raw)
         match = self._in_text(text)
-        return match if is_whole(match) or "\0" not in text else None  # Bytes that are no text nearly match by chance.
+        return match if is_whole(match) or "\0" not in text.rstrip("\0") else Unread(name, is_whole=False)
 
 
 def is_whole(match: Match | None) -> bool:
@@ -96,5 +103,5 @@ def _best(matches: Iterable[Match | None]) -> Match | None:
     for match in matches:
         if is_whole(match):
             return match
-        near = near or match
+        near = match if isinstance(match, Unread) else near or match
     return near

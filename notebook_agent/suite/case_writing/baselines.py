@@ -60,7 +60,13 @@ class FileChange(NamedTuple):
     def replaces(self) -> bool:
         return self.old is not None and not self.is_addition
 
+    @property
+    def is_unused_copy(self) -> bool:
+        return self.new is None and self.path.parent.name == fixture_files.FOLDER
+
     def diff(self) -> str:
+        if self.is_unused_copy:
+            return f"Removed {self.label}, which no case uses."
         if self.old is None or isinstance(self.new, File):
             return f"{self.label} does not exist"
         if self.new is None:
@@ -155,14 +161,23 @@ def plan(
     if not overwrite and (replaced := [change.diff() for change in changes if change.replaces]):
         advice = "Nothing was written. If the change is intended, add --overwrite (overwrite=True)."
         raise ProjectError("\n".join(["this would replace what is recorded:", *replaced, advice]))
-    return changes
+    return changes + _unused_copies(layout, changes)
+
+
+def _unused_copies(layout: Layout, changes: list[FileChange]) -> list[FileChange]:
+    """The removal of each copy that no case uses after these changes, since it may be a customer's."""
+    texts = {change.path: change.new or "" for change in changes if not isinstance(change.new, File)}
+    with suppress(OSError):  # While a case cannot be read, any copy may be in use.
+        unused = [] if environment.is_forced_offline() else fixture_files.unused(layout, texts)
+        return [FileChange(path, layout.label(path), path.read_bytes(), None) for path in unused]
+    return []
 
 
 def carry_out(changes: list[FileChange], quiet: bool = False) -> None:
     _write(changes)
-    if not quiet and not environment.is_headless_kernel():
-        if replaced := [change.diff() for change in changes if change.replaces]:
-            environment.say("\n".join(replaced))
+    said = [change.diff() for change in changes if change.is_unused_copy or (change.replaces and not quiet)]
+    if said and not environment.is_headless_kernel():
+        environment.say("\n".join(said))
 
 
 def write_all(

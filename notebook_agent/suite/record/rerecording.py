@@ -218,4 +218,4 @@ def _write(context: Context, folder: Folder, renewals: list[Renewal], contract: 
     wanted, unwanted = case_files.rewritten(context.layout, folder, values)
     changes = baselines.plan(context.layout, [*traces, *wanted, contract], overwrite=True, unwanted=unwanted)
     baselines.carry_out(changes, quiet=True)
-    return [change.label for change in changes]
+    return [change.label for change in changes if not change.is_unused_copy]

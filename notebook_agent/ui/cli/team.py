@@ -69,7 +69,7 @@ def _move(call: Invocation, context: Context) -> None:
     target = moving.move(source, address, environment.say)
     call.print(f"The store is now {opening.where(address)}.\nIt holds {opening.holdings(target)}.")
     call.print(f"Commit the config and {identity.LIST}.")
-    call.print(f"The old store is retired. `forget` does not reach it, so delete {source} once you have a backup.")
+    call.print(f"The old store in {source} is retired and empty, so back up the new one.")
 
 
 def reviewers(call: Invocation) -> Any:
@@ -103,15 +103,15 @@ def _add(call: Invocation, context: Context, earlier: str | None, name: str) -> 
 
 
 def forget(call: Invocation) -> Any:
-    given = call.options
+    given, has_failed = call.options, False
     try:
         erasure = call.project.forget(key=given.key, containing=given.containing, yes=given.yes)
     except CheckFailed as failure:
         if call.is_magic:
             raise
-        erasure = failure.report
+        erasure, has_failed = failure.report, True
     call.show(erasure)
-    if erasure.spared and not call.is_magic:
+    if (has_failed or erasure.spared) and not call.is_magic:
         raise Exit(1)
     return erasure
 

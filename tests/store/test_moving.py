@@ -184,3 +184,18 @@ def test_forget_empties_an_old_store_that_a_stopped_move_has_left(laptop, store,
         name_store(laptop, store).cli("store move")
     assert laptop.cli("forget --key keyed-sent").code == 0 and OLD in laptop.holding("Ticket keyed-sent")
     assert laptop.cli("forget --key keyed-sent --yes").code == 0 and laptop.holding("Ticket keyed-sent") == []
+
+
+def test_a_second_analyst_is_told_how_to_keep_their_labels(tmp_path, store, server):
+    mine = Folder(tmp_path / "mine").write("config.yaml", "pipelines: []\n")
+    mine.write("skills/topic.yaml", "name: topic\nprompt: '{{text}}'").write("rows.csv", "id,text\n1,Late\n2,Lost\n")
+    batch = mine.load().skill("topic").map([{"id": "1", "text": "Late"}], live=True, key="id")
+    batch.label(batch.frame.assign(ai_output="delivery"))
+    name_store(clone(mine), store).cli("reviewers add ann")
+    for command in ("labels topic", "store move"):
+        assert "notebook-agent labels NAME --out" in name_store(mine, store).cli(command).output
+    assert name_store(mine, None).cli(f"labels topic --out {mine.path}/mine.csv").code == 0
+    shutil.rmtree(mine.path / ".notebook-agent")
+    name_store(mine, store).cli(f"map topic {mine.path}/rows.csv --live --key id --out {mine.path}/out.csv")
+    assert (given := mine.cli(f"label topic {mine.path}/mine.csv --key id")).code == 0, given.output
+    assert mine.load().labels("topic")["ai_output"].tolist() == ["delivery"]

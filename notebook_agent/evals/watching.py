@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 import threading
 import traceback
@@ -39,6 +40,7 @@ from notebook_agent.store.location import FOLDER, hide_from_git
 _EVENTS = frozenset(
     {"exec", "open", "sqlite3.connect", "os.listdir", "os.scandir", "os.mkdir", "glob.glob", "pathlib.Path.glob"}
 )
+_COMMANDS = frozenset({"subprocess.Popen", "os.system"})
 # Python has no audit event for these.
 _QUESTIONS = ((Path, "exists"), (Path, "is_file"), (os.path, "exists"), (os.path, "isfile"))
 # These read definitions, which a scorecard holds part by part, or files that no model is sent.
@@ -56,6 +58,11 @@ _WATCHES: list[FileWatch] = []
 
 
 def _hook(event: str, args: tuple[Any, ...]) -> None:
+    if _WATCHES and event in _COMMANDS:
+        _, arguments, folder, _ = args if event == "subprocess.Popen" else (None, args, None, None)
+        for argument in map(os.fsdecode, arguments if isinstance(arguments, list | tuple) else [arguments]):
+            for word in {argument, *re.findall(r"""[^\s=<>|;&'"]+""", argument)}:
+                _hand_over(os.path.join(os.fsdecode(folder or ""), word))
     if not _WATCHES or event not in _EVENTS:
         return
     if event == "os.mkdir":
@@ -99,11 +106,31 @@ def _noting(question: Callable[..., bool]) -> Callable[..., bool]:
     return ask
 
 
+def _noting_paths(expanduser: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """Return an `expanduser` that notes files. pyarrow and polars call it on each path that their C code will open."""
+
+    @wraps(expanduser)
+    def expand(path: Any) -> Any:
+        expanded = expanduser(path)
+        if not (sys._getframe(1).f_globals.get("__name__") or "").startswith("notebook_agent."):  # noqa: SLF001
+            _hand_over(os.fsdecode(expanded))
+        return expanded
+
+    return expand
+
+
+def _hand_over(path: str) -> None:
+    if os.path.isfile(path):
+        for watch in tuple(_WATCHES):
+            watch.note_handed_over(path)
+
+
 @contextmanager
 def _noting_questions() -> Iterator[None]:
-    plain = {} if _WATCHES else {(owner, name): getattr(owner, name) for owner, name in _QUESTIONS}
+    wrappers = dict.fromkeys(_QUESTIONS, _noting) | {(os.path, "expanduser"): _noting_paths}
+    plain = {} if _WATCHES else {(owner, name): getattr(owner, name) for owner, name in wrappers}
     for (owner, name), question in plain.items():
-        setattr(owner, name, _noting(question))
+        setattr(owner, name, wrappers[owner, name](question))
     try:
         yield
     finally:
@@ -149,6 +176,7 @@ class FileWatch:
         self._store = (self._layout.config.parent / os.path.expanduser(workspace.settings.store or FOLDER)).resolve()
         self._hashes: dict[str, str] = {}
         self._outputs: set[str] = set()
+        self._handed_over: dict[str, int | None] = {}  # When each had last been written.
         self._modules: dict[str, ModuleType] = {}
         self._put_aside: dict[str, ModuleType] = {}
         self._own_code: Modules | None = None
@@ -250,11 +278,19 @@ class FileWatch:
                 journal.hashes = self._without_outputs(self._hashes | journal.hashes)
                 journal.write()
 
+    def note_handed_over(self, path: str) -> None:
+        """Note a file whose path goes to a program or to C code. It counts as read, unless it is then written."""
+        self._handed_over.setdefault(os.path.abspath(path), _written_at(path))
+        self.note(path)
+
     def _without_outputs(self, hashes: dict[str, str]) -> dict[str, str]:
         return {name: hashes[name] for name in sorted(hashes.keys() - self._outputs)}
 
     def with_files(self, results: Results) -> Results:
         """Return the results, with the files that were read in the fingerprint of each variant that runs code."""
+        for path, written_at in self._handed_over.items():
+            if _written_at(path) != written_at:
+                self.note(path, is_output=True)
         hashes = dict(self._hashes)
         for journal in self._journals.values():
             journal.write()
@@ -265,6 +301,13 @@ class FileWatch:
             for name, it in results.variants.items()
         }
         return replace(results, variants=variants)
+
+
+def _written_at(path: str) -> int | None:
+    try:
+        return os.stat(path).st_mtime_ns
+    except OSError:
+        return None
 
 
 def _path_of(module: ModuleType) -> str:

@@ -134,3 +134,24 @@ def test_a_folder_that_the_run_makes_if_it_is_missing_does_not_count(sorting):
     (sorting.folder.path / "out").rmdir()
     sorting.evaluate(inbox, rows=2).save("sort")
     assert sorting.folder.cli("eval").code == 0
+
+
+OUTSIDE_PYTHON = {
+    "sqlite3": "sqlite3.connect(HERE / 'kept').close()",
+    "pyarrow": "pyarrow.csv.read_csv(str(HERE / 'kept'))",
+    "polars": "polars.read_csv(HERE / 'kept')",
+    "a program": "subprocess.run(['cat', 'kept'], cwd=HERE, check=True)",
+    "a shell": "subprocess.run('cat <kept >>log', shell=True, cwd=HERE, check=True)",
+    "os.system": "os.system(f'cat {HERE}/kept >> {HERE}/log')",
+}
+
+
+@pytest.mark.parametrize("how", OUTSIDE_PYTHON)
+def test_a_file_that_c_code_or_a_program_is_given_counts_unless_it_is_written(sorting, how):
+    library = {"pyarrow": "pyarrow.csv", "polars": "polars"}.get(how, "sqlite3")
+    pytest.importorskip(library)
+    code = f"import os, subprocess, {library}\ndef policy():\n    {OUTSIDE_PYTHON[how]}\n    return ''"
+    sorting.folder.write("kept", "a\n1\n").write("log", "")
+    sorting.evaluate(reading(sorting, code), rows=2).save("sort")
+    assert sorting.folder.write("log", "more").cli("eval").code == 0
+    assert "stale: kept, which the run read" in sorting.folder.write("kept", "a\n2\n").cli("eval").output

@@ -23,6 +23,7 @@ from notebook_agent.errors import UsageError
 from notebook_agent.runtime.context import Context
 from notebook_agent.tables import label_frames, result_frame
 from notebook_agent.tables.mapper import MapOptions, Mapper
+from notebook_agent.tables.recorded_rows import RecordedRows
 from notebook_agent.tables.rows import Row
 from notebook_agent.tables.spending import Spending
 
@@ -104,6 +105,10 @@ class AgreeingMapper(Mapper):
         certificate = cascade.certify(vectors, self._share, partial(self._ask, executor, again), seed)
         if certificate and self.live:  # A person's label is on the row's run, and a guess would hide it.
             self._ask(executor, again, label_frames.labelled_among(self.context, self.pipeline, self._usable))
+        elif certificate:
+            sample = [row for row in self._usable if row.session]
+            saved = RecordedRows(setup, self._options.scenario, self.rows).beyond(sample)
+            self._ask(executor, again, [at for at, row in enumerate(self._usable) if row in saved])
         return certificate
 
     def _ask(self, executor: Any, again: bool, positions: list[int]) -> list[str | None]:

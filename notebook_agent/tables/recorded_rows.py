@@ -27,6 +27,7 @@ class RecordedRows:
 
     def __init__(self, setup: RunSetup, scenario: str | None, rows: Sequence[Row], verb: str = "map") -> None:
         pipeline, self._verb = setup.pipeline, verb.capitalize()
+        self._usable = [row for row in rows if not row.error]
         folder = setup.context.shelf.folder(pipeline)
         cases = row_cases(pipeline, folder)
         files = dict.fromkeys(case.group for case in cases)
@@ -51,6 +52,17 @@ class RecordedRows:
             ignored = {name for name in lost[0].data if is_spending(name)} - used_columns(pipeline, lost[0].data)
             whole = (case for case in cases if not case.match.originals)
             self._found |= _lines_for(lost, [_Line(case, tuple(sorted(case.input.keys() - ignored))) for case in whole])
+
+    def beyond(self, sample: Sequence[Row]) -> set[Row]:
+        """Return the rows that a live `agree` asked about besides its sample, because they had labels.
+
+        Those were saved in the sample's file. If that has every row, a plain map made it, and only its labels tell.
+        """
+        files = set.intersection(*(set(self._found.get(row, ())) for row in sample))
+        saved = {row for row, lines in self._found.items() if files <= lines.keys()}
+        if files and not saved.issuperset(self._usable):
+            return saved
+        return {row for row, lines in self._found.items() if any(case.match.label for case in lines.values())}
 
     def case_for(self, row: Row) -> Case | None:
         found = list(self._found.get(row, {}).values())

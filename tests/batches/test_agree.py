@@ -209,3 +209,22 @@ def test_a_row_that_a_person_corrected_keeps_the_correction(skill, key):
     some.label(some.frame.assign(**{"ai_output.topic": "login"}))
     frame = skill.map(table(), live=True, key=key, agree=0.95).frame
     assert set(frame["ai_output.topic"].head(20)) == {"login"} and "classifier" in set(frame["answered_by"])
+
+
+@pytest.mark.parametrize("is_reworded", [False, True])
+def test_an_offline_map_leaves_the_labelled_rows_to_the_model_as_the_live_one_did(skill, folder, is_reworded):
+    some = skill.map(table().head(20), live=True, key="id")
+    some.label(some.frame.assign(**{"ai_output.topic": "login"}))
+    if is_reworded:
+        skill = folder.write("skills/topic.yaml", SKILL | {"prompt": "{{text}}?"}).load().skill("topic")
+    skill.map(table().tail(20), live=True, key="id").save("others")
+    live = skill.map(table(), live=True, key="id", agree=0.95)
+    live.save("all")
+    pd.testing.assert_frame_equal(skill.map(table(), key="id", agree=0.95).frame[SAME], live.frame[SAME])
+
+
+def test_an_offline_map_learns_from_a_plain_batch_as_a_live_one_does(skill):
+    plain = skill.map(table(), live=True, key="id")
+    plain.label(plain.frame.head(20).assign(**{"ai_output.topic": "login"})).save("plain")
+    live = skill.map(table(), live=True, key="id", agree=0.95)
+    pd.testing.assert_frame_equal(skill.map(table(), key="id", agree=0.95).frame[SAME], live.frame[SAME])

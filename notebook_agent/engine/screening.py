@@ -17,7 +17,7 @@ from notebook_agent.definitions.policy import Match, Phase, matches
 from notebook_agent.engine import attachments
 from notebook_agent.engine.event_fields import Meter, Review
 from notebook_agent.engine.event_queries import reviews_decided
-from notebook_agent.engine.events import Asked, Event, ReplyHeld
+from notebook_agent.engine.events import Asked, Closed, Event, ReplyHeld
 from notebook_agent.engine.requests import Answer, Failure, ModelCall, Reply
 from notebook_agent.engine.safety import notices
 from notebook_agent.engine.safety.record import World
@@ -54,9 +54,9 @@ def checks_output(call: ModelCall) -> bool:
     return any(rule.phase != "input" for rule in call.policy)
 
 
-def kept_from_model(fault: Fault) -> bool:
-    """Whether the policy stopped what the model would be sent, and not its reply."""
-    return fault.cause == "policy" and _WHAT["output"] not in fault.message.partition(": ")[0]
+def kept_from_model(end: Closed) -> bool:
+    """Whether the policy stopped what the model would be sent. A reply that it stops leaves its meter."""
+    return end.fault is not None and end.fault.cause == "policy" and end.meter.source is None
 
 
 def nobody_to_ask(review: Review, where: str) -> Failure:

@@ -149,7 +149,7 @@ def test_a_review_cannot_be_rewritten(bench):
 
 
 @pytest.mark.parametrize("phase", ["input", "output"])
-def test_a_fault_says_whether_the_text_was_kept_from_the_model(bench, phase):
+def test_a_turns_end_says_whether_the_text_was_kept_from_the_model(bench, phase):
     bench.replies = ["a secret"]
     chat = bench.chat(agent(policy=(rule(phase, "deny"),))).send("a secret", message="my secret")
-    assert screening.kept_from_model(chat.state.conversation.fault) == (phase == "input")
+    assert screening.kept_from_model(chat.state.events[-1]) == (phase == "input")

@@ -238,3 +238,25 @@ def test_a_chat_with_a_denied_tool_result_is_saved_as_a_test_of_the_rule(room, s
     room.config("'secret'", "'other'")
     ran = room.folder.cli(test)
     assert ran.code == 1 and "expected the model_policy to deny" in ran.output
+
+
+@pytest.mark.parametrize("change", [("deny", "review"), ("'sorry'", "'sorrier'"), ("model_policy", "notes")])
+def test_a_case_saved_from_a_denied_reply_fails_once_its_rule_is_loosened(room, change):
+    with_rule(room, "output", "deny", "sorry")
+    room.run().save()
+    assert room.folder.cli("test mail").code == 0
+    room.config(*change)
+    assert (ran := room.folder.cli("test mail")).code == 1 and "model_policy" in ran.output
+
+
+@pytest.mark.parametrize(("phase", "saved_as"), [("input", "denied"), ("output", "cut_short")])
+@pytest.mark.parametrize("name", ["pii: cards", "the model's reply"])
+def test_a_rules_name_does_not_decide_how_a_denied_turn_is_saved(room, phase, saved_as, name):
+    with_rule(room, phase, "deny", "secret")
+    room.config("id: r1", f'id: "{name}"')
+    room.code('note("tag", order)', 'return "a secret"')
+    room.server.script = [says("", ("t", "tag", {"order": "A"})), says("A secret")]
+    chat = room.chat()
+    chat.send("Tag it")
+    assert f'"{saved_as}": true' in room.folder.read(chat.save("stopped")[0])
+    assert room.folder.cli("test desk").code == 0

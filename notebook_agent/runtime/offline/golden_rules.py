@@ -129,8 +129,7 @@ def _rounds(agent: Agent, turn: Turn, played: Played, is_ended: bool) -> Iterato
     if len(ends) != 1 or updates[-1] is not ends[0]:
         yield f"the turn must end in exactly one done or error, but has {[as_data(end)['type'] for end in ends]}"
     elif turn.denied:
-        faults = [end.fault for end in of_type(Closed, played.events) if end.fault]
-        if not any(map(screening.kept_from_model, faults)):
+        if not any(map(screening.kept_from_model, of_type(Closed, played.events))):
             yield "the turn went on after its last round, expected the model_policy to deny what the model is sent"
     elif is_capped and f"{agent.max_rounds}-round tool cap" not in (error or ""):  # Those words are the contract.
         yield f"the turn ended in {brief(as_data(ends[0]))}, expected the {agent.max_rounds}-round tool cap"

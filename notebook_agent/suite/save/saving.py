@@ -197,7 +197,7 @@ def _turns_to_save(state: State) -> tuple[list[Data], list[str]]:
             )
         turn = as_fixtures.turn(record, state.events, [] if turns else state.start.history or [])
         if fault and fault.cause != "cap":
-            turn["denied" if screening.kept_from_model(fault) else "cut_short"] = True
+            turn["denied" if any(map(screening.kept_from_model, endings)) else "cut_short"] = True
         turns.append(turn)
     return turns, failed
 

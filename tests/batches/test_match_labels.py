@@ -198,3 +198,14 @@ def test_rows_that_took_no_call_are_labelled_under_an_index_that_repeats(same):
     batch, truth = same.match(vendors, MASTER, "name", live=True), [["a"], [], ["d"], []]
     assert batch.label(batch.frame.assign(matches=truth)[::-1]).frame["matches"].tolist()[0] == ["a"]
     assert batch.frame["matches"].tolist() == truth
+
+
+@pytest.mark.parametrize(("on", "k"), [("name", 1), ("name", 3), ({"name": "former"}, 2)])
+def test_a_scorecard_does_not_answer_for_other_shortlists(same, on, k):
+    vendors = VENDORS.assign(true=[["a", "d"], "c", None, ["b"]])
+    master = MASTER.assign(former=MASTER["name"].tolist()[::-1])
+    batch = same.match(vendors, master, "name", k=2, live=True)
+    na.evaluate(same, batch, truth="true", live=True).save("same")
+    na.evaluate(same, batch, truth="true")
+    with pytest.raises(na.CheckFailed, match="has not been measured as it is now"):
+        na.evaluate(same, same.match(vendors, master, on, k=k, live=True), truth="true")

@@ -212,9 +212,8 @@ def _forget(context: Context, search: Search, key: str | None, yes: bool) -> Era
         selection = _erase(context, selection, None if key else search, is_forgotten)
         for path in copies.unaccepted:
             path.unlink(missing_ok=True)
-        moving.empty_if_retired(
-            SqliteDatabase(context.store_address.root)
-        )  # A move may have been stopped before it did.
+        own_store = SqliteDatabase(context.store_address.root)
+        moving.empty_if_retired(own_store)  # A move may have been stopped before it did.
     other_copies = [f"{stray.what} with {_quoted(stray.words)}" for stray in strays]
     other_copies += [f"{count(number, 'label')} of {name}" for name, number in its_labels.items()]
     other_copies += [f"the unsaved scorecard {label(path)}" for path in copies.unaccepted]

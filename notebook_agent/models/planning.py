@@ -120,12 +120,18 @@ def plan(call: ModelCall, settings: Settings, client: Any, circumstances: Circum
     return Plan(call, model, endpoint, history.well_formed(params), most, needed, limited_by, binding, circumstances)
 
 
+def full_price(plan: Plan, is_deferred: bool, input_times: int = 1) -> float | None:
+    """Return the price of a call whose reply takes all of max_tokens, and which reads nothing from the cache."""
+    sent = plan.input_tokens * input_times
+    written = min(plan.written_tokens * input_times, sent)  # Writing to the cache costs more than plain input.
+    for_an_hour = written if plan.circumstances.is_deferred else 0
+    usage = prices.Usage(sent - written, plan.max_tokens, written, 0, for_an_hour)
+    return prices.cost(plan.model, plan.endpoint, usage, is_deferred)
+
+
 def worst_case(plan: Plan, is_deferred: bool) -> float | None:
     """Return what a call takes from `max_cost` until its usage is known."""
-    sent = plan.input_tokens * _MOST_TOKENS_FOR_ONE_COUNTED
-    written = min(plan.written_tokens * _MOST_TOKENS_FOR_ONE_COUNTED, sent)
-    usage = prices.Usage(sent - written, plan.max_tokens, written, 0, written if plan.circumstances.is_deferred else 0)
-    return prices.cost(plan.model, plan.endpoint, usage, is_deferred)
+    return full_price(plan, is_deferred, _MOST_TOKENS_FOR_ONE_COUNTED)
 
 
 def _with_schema_in_prompt(params: Data, call: ModelCall) -> Data:

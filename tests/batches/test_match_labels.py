@@ -231,3 +231,14 @@ def test_a_dedupe_says_when_rows_that_were_told_apart_are_joined_again(same):
         MESSY.replace("Acme Ltd", "Acme plc").replace("Acme Limited", "Acme AB"), "name", k=4, live=True
     )
     assert batch.frame["cluster"][:3].nunique() == 1 and "Check again the rows with the index: 2." in repr(batch)
+
+
+@pytest.mark.parametrize(("on", "k"), [("name", 1), ("name", 3), ({"name": "former"}, 2)])
+def test_a_scorecard_does_not_answer_for_other_shortlists(same, on, k):
+    vendors = VENDORS.assign(true=[["a", "d"], "c", None, ["b"]])
+    master = MASTER.assign(former=MASTER["name"].tolist()[::-1])
+    batch = same.match(vendors, master, "name", k=2, live=True)
+    na.evaluate(same, batch, truth="true", live=True).save("same")
+    na.evaluate(same, batch, truth="true")
+    with pytest.raises(na.CheckFailed, match="has not been measured as it is now"):
+        na.evaluate(same, same.match(vendors, master, on, k=k, live=True), truth="true")

@@ -27,7 +27,7 @@ from notebook_agent.engine.events import (
 )
 from notebook_agent.engine.requests import Failure, ModelCall, Reply
 from notebook_agent.engine.state import State
-from notebook_agent.models import attempts, file_blocks, history, message_batches, planning, prices, replies
+from notebook_agent.models import attempts, file_blocks, history, message_batches, planning, replies
 from notebook_agent.models.caching import Shared
 from notebook_agent.models.planning import Circumstances, Plan
 from notebook_agent.models.refusals import CallAttempt
@@ -38,7 +38,6 @@ from notebook_agent.runtime.live.workers import Workers
 _CALL_SECONDS, _RATE_LIMIT_SECONDS = 600.0, 60.0
 _MOST_UNSTREAMED_TOKENS = 8192  # The lowest limit that the anthropic SDK sets for any model.
 _SHARED_BUDGETS = ("per_day_tokens", "per_day_cost", "per_pipeline_tokens", "per_pipeline_cost")
-_MOST_TOKENS_FOR_ONE_COUNTED = 3  # We count three bytes to a token, and no token is less than a byte.
 _AFTER_PROBE = "Change the request. If only that row is at fault, repeat the same command or call"
 
 
@@ -86,7 +85,7 @@ class ModelCaller:
             defers,
         )
         plan = planning.plan(call, self._settings, self._client, circumstances)
-        if any(budget.cost for budget in call.day_budgets) and _full_price(plan, defers) is None:
+        if any(budget.cost for budget in call.day_budgets) and planning.full_price(plan, defers) is None:
             message = f'budget.per_day_cost cannot be kept, because the price of "{plan.model.id}" is unknown'
             next_step = "Give its cost_per_1k_input and cost_per_1k_output under models:"
             return Failure(Fault(message, "setup", next_step=next_step, can_retry=True))
@@ -130,7 +129,8 @@ class ModelCaller:
 
     def _reservation(self, plan: Plan, is_deferred: bool = False) -> Reservation:
         limits, own = self._settings.budgets, plan.call.day_budgets
-        cost = _full_price(plan, is_deferred) if own or any(name.endswith("cost") for name in limits) else None
+        limits_cost = own or any(name.endswith("cost") for name in limits)
+        cost = planning.full_price(plan, is_deferred) if limits_cost else None
         day_tokens, day_cost, run_tokens, run_cost = map(limits.get, _SHARED_BUDGETS)
         wanted = Reservation(
             plan.input_tokens + plan.max_tokens,
@@ -143,7 +143,7 @@ class ModelCaller:
         )
         if not self._shared.allowance:
             return wanted
-        most = _full_price(plan, is_deferred, _MOST_TOKENS_FOR_ONE_COUNTED)
+        most = planning.worst_case(plan, is_deferred)
         return replace(wanted, allowance=self._shared.allowance, most_cost=math.inf if most is None else most)
 
     def answer(self, on_text: OnText | None) -> Reply | Failure | None:
@@ -217,15 +217,6 @@ class ModelCaller:
         """
         is_agent = plan.call.tools is not None
         return is_watched or is_agent or plan.max_tokens > _MOST_UNSTREAMED_TOKENS or self._is_second_try
-
-
-def _full_price(plan: Plan, is_deferred: bool, input_times: int = 1) -> float | None:
-    """Return the price of a call whose reply takes all of max_tokens, and which reads nothing from the cache."""
-    sent = plan.input_tokens * input_times
-    written = min(plan.written_tokens * input_times, sent)  # Writing to the cache costs more than plain input.
-    for_an_hour = written if plan.circumstances.is_deferred else 0
-    usage = prices.Usage(sent - written, plan.max_tokens, written, 0, for_an_hour)
-    return prices.cost(plan.model, plan.endpoint, usage, is_deferred)
 
 
 def allowance_of(state: State) -> str:

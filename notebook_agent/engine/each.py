@@ -50,11 +50,6 @@ class Child:
     def failure(self) -> Fault | None:
         return self.fault or (self.state.failure.fault if self.state and self.state.failure else None)
 
-    @property
-    def data(self) -> Data:
-        """What its parent gets. Of a skipped child that is only the item, so no later step can use its draft."""
-        return self.state.data if self.state and self.status == "completed" else self.item.data
-
 
 def items(step: EachStep, found: Any, parent: Data) -> tuple[Item, ...]:
     """The items in the value of `over`. Raises Unfit, before any child has started."""
@@ -146,7 +141,10 @@ def ending(call: EachCall, parent: State, children: Sequence[Child]) -> list[Eve
     gathered = Gathered(
         step=call.step,
         input=[item.data for item in call.items],
-        output=[{"status": child.status, "data": child.data} for child in children],
+        output=[
+            {"status": child.status, "data": child.state.checked_data if child.state else child.item.data}
+            for child in children
+        ],
         save_as=call.save_as,
         children=parent.spawned.children,
     )

@@ -160,6 +160,11 @@ class State:
         """The refused reply that the run's data holds. Until a person has corrected it, no step may run but a gate."""
         return last if self.done and isinstance(last := self.done[-1].event, Referred) else None
 
+    @property
+    def checked_data(self) -> Data:
+        """The run's data, without a refused reply."""
+        return self.done[-1].before if self.referred else self.data
+
     def data_before(self, step: str) -> Data:
         """Return the data that this step was given, or the present data if it has not ended."""
         return next((done.before for done in self.done if done.step == step), self.data)

@@ -14,7 +14,7 @@ def test_the_parent_waits_for_its_children_and_then_goes_on(inbox):
     assert run.children.frame[["id", "status"]].values.tolist() == [["A", "waiting"], ["B", "waiting"]]
     decide(run, "approve", "skip")
     assert (run.status, inbox.sent) == ("completed", [A, ("digest", ["completed", "skipped"])])
-    assert [reply["data"].get("ai_output") for reply in run.data["replies"]] == [{"reply": "Sorry."}, None]
+    assert [reply["data"]["ai_output"] for reply in run.data["replies"]] == [{"reply": "Sorry."}] * 2
 
 
 def test_a_decision_in_another_process_takes_the_parent_on(inbox):

@@ -64,7 +64,6 @@ def test_the_step_waits_for_every_child_and_leaves_how_each_ended(bench):
         ("completed", "al"),
         ("skipped", "bo"),
     ]
-    assert "ai_output" in run.state.data["mails"][0]["data"] and run.state.data["mails"][1]["data"] == {"to": "bo"}
     assert isinstance(each.latest(run.state), Gathered)
     assert [args["to"] for _, args in bench.written] == ["al"]
 

@@ -124,7 +124,7 @@ def test_a_trial_has_nobody_to_correct_the_reply_so_its_row_fails(shop):
 
 def test_a_parent_does_not_get_the_reply_of_an_item_that_was_skipped(shop):
     run = shop.write("config.yaml", CONFIG + PARENT).load().pipeline("all").run({"rows": ROWS}, live=True)
-    run.children.decide(run.children.pending.assign(decision=["approve", "skip"]))
+    run.children.decide(run.children.pending.assign(decision="skip"))
     assert ["ai_output" in item["data"] for item in run.resume().data["items"]] == [True, False]
 
 

@@ -30,8 +30,8 @@ class Copies:
 def find(layout: Layout, search: Search, record_keys: Collection[str], examples: Collection[Path]) -> Copies:
     """Return the files that hold the text, and those that hold what was made of it.
 
-    A reply need not repeat the text. So a case's fixtures count with its input, and a scorecard counts with its
-    evaluation's rows, and if it has a row with one of the `record_keys`.
+    A reply need not repeat the text. So a case's fixtures count with its input, and an evaluation's results with its
+    rows. A scorecard also counts if it has a row with one of the `record_keys`.
     """
     saved, waiting = _files_in(layout.root / evals.FOLDER), _files_in(layout.root / FOLDER / "scorecards")
     matches = {path: search.in_path(path) for path in (*_files_in(layout.fixtures), *saved, *waiting, *examples)}
@@ -41,7 +41,8 @@ def find(layout: Layout, search: Search, record_keys: Collection[str], examples:
         if path.name == "_input.json":
             found |= {step for step in path.parent.glob("*.json") if step.name != "_contract.json"}
         elif path.name == evals.ROWS:
-            found |= {path.with_name(evals.SCORECARD), *(it for it in waiting if it.stem == path.parent.name)}
+            found |= {result for result in path.parent.glob("*.json") if result.name != evals.DEFINITION}
+            found |= {result for result in waiting if result.stem == path.parent.name}
     scorecards = [*waiting, *(path for path in saved if path.name == evals.SCORECARD)]
     found |= {path for path in scorecards if _has_row(path, record_keys)}
     attached = {name for path in found if path in matches for name in _attached(path, search)}

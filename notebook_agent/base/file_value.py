@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from notebook_agent.base import pdf, quotations
+from notebook_agent.base import pdf
 from notebook_agent.base.faults import Unfit
 from notebook_agent.base.file_content import Content
 from notebook_agent.base.file_formats import FORMATS, FileFacts
@@ -152,6 +152,8 @@ class File:
         Example:
             >>> assert na.File(b"Total due: 15.50", name="bill.txt").find("due:  15.50") == 1
         """
+        from notebook_agent.base import quotations  # Its patterns are slow to compile.
+
         if not isinstance(quote, str | None):
             raise UsageError(f"find takes text, not {shorten(repr(quote), 60)}.", next_step="Pass it as it is printed.")
         with _for_users(self) as content:

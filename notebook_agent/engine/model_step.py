@@ -9,7 +9,7 @@ from notebook_agent.base.faults import Fault, Unfit
 from notebook_agent.base.values import Data, as_text, digest
 from notebook_agent.definitions import examples
 from notebook_agent.definitions.schemas import matches
-from notebook_agent.definitions.schemas.reply_json import extract, without_thinking
+from notebook_agent.definitions.schemas.reply_json import without_thinking
 from notebook_agent.definitions.steps import AiStep, Step
 from notebook_agent.engine import asking, judging
 from notebook_agent.engine.binding import Binder
@@ -113,7 +113,7 @@ def replied(step: AiStep, state: State, request: ModelCall, reply: Reply) -> Eve
         # Pydantic judges, since a validator may mend a value. But it does not know the values of an `enum_from`.
         is_left_to_pydantic = step.reply_type and schema is step.schema
         try:
-            output = extract(reply.text, schema.json.get("type") == "object")
+            output = schema.value_in(reply.text)
             if faults := schema.faults(output):
                 faults = schema.faults(output := schema.respelt(output))
             faults = [] if is_left_to_pydantic else faults

@@ -1,4 +1,5 @@
 import _thread
+import json
 import re
 from contextlib import suppress
 
@@ -238,3 +239,10 @@ def test_a_search_that_found_nothing_asks_again_for_the_unusable_prompts(school,
     result.save()
     with pytest.raises(na.CheckFailed, match="seed=1"):
         school.improve(live=False, seed=1)
+
+
+def test_forget_lists_every_file_of_a_saved_improvement_that_has_the_row(school, folder):
+    saved = school.improve().save()
+    text = json.loads(folder.read(next(path for path in saved if path.endswith("rows.jsonl"))).splitlines()[0])["text"]
+    listed = [path.rpartition("/")[2] for path in folder.load().forget(containing=text).fixtures]
+    assert listed == ["improvement.json", "rows.jsonl", "scorecard.json"]

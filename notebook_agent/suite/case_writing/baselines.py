@@ -32,13 +32,11 @@ class WantedFile(NamedTuple):
     files: Sequence[File] = ()  # Those that it refers to.
 
 
-def as_json(
-    path: Path, value: Any, meaning: Callable[[Any], Any] = lambda value: value, sort: bool = False
-) -> WantedFile:
+def as_json(path: Path, value: Any, meaning: Callable[[Any], Any] = lambda value: value) -> WantedFile:
     def agrees(text: str) -> bool:
         return alike(meaning(jsondoc.load(text, path.name)), meaning(value))
 
-    return WantedFile(path, dumps(value, 2, sort) + "\n", agrees, files=files_in(value))
+    return WantedFile(path, dumps(value, 2) + "\n", agrees, files=files_in(value))
 
 
 def file_name(name: object, what: str) -> str:

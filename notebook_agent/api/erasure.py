@@ -17,11 +17,10 @@ from notebook_agent.engine.safety import keys
 from notebook_agent.errors import CheckFailed, Place, ProjectError, UnlistedStore, UsageError
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.context import Context
-from notebook_agent.store import labels, moving
+from notebook_agent.store import labels
 from notebook_agent.store.erasing import choosing, erasing, spelling
 from notebook_agent.store.erasing.choosing import Finding, Found, Selection
 from notebook_agent.store.erasing.searching import Search, Unread
-from notebook_agent.store.sqlite import SqliteDatabase
 from notebook_agent.views import html
 
 _SHORTEST_TEXT = 3
@@ -212,8 +211,6 @@ def _forget(context: Context, search: Search, key: str | None, yes: bool) -> Era
         selection = _erase(context, selection, None if key else search, is_forgotten)
         for path in copies.unaccepted:
             path.unlink(missing_ok=True)
-        own_store = SqliteDatabase(context.store_address.root)
-        moving.empty_if_retired(own_store)  # A move may have been stopped before it did.
     other_copies = [f"{stray.what} with {_quoted(stray.words)}" for stray in strays]
     other_copies += [f"{count(number, 'label')} of {name}" for name, number in its_labels.items()]
     other_copies += [f"the unsaved scorecard {label(path)}" for path in copies.unaccepted]

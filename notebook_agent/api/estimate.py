@@ -59,6 +59,7 @@ class Estimate:
     max_cost: float | None = None
     _notes: tuple[str, ...] = ()
     _can_sample: bool = True
+    _is_deferred: bool = False
 
     def __repr__(self) -> str:
         lines = self._ceiling() if self.high is None else self._forecast()
@@ -66,6 +67,8 @@ class Estimate:
             lines.append(
                 f"To cap it, give max_cost={self.max_cost:.2f}. That is more than the bill, since a call is sent only "
                 "if its worst case fits: all of max_tokens, a token for each byte of input, and no cache."
+                + " Queued calls all count at once, so estimate with deferred=True for that limit."
+                * (self.deferred_cost is not None and not self._is_deferred)
             )
         if self.paid:
             lines.append(f"{count(self.paid, 'row')} {'is' if self.paid == 1 else 'are'} paid for, and so free.")
@@ -139,6 +142,7 @@ def of_job(job: Job, forecast: Forecast | None) -> Estimate:
         uncounted=list(job.uncounted),
         unusable=labels[[at for at in range(len(labels)) if at not in job.planned]].tolist(),
         paid=len(job.paid),
+        _is_deferred=job.options.deferred,
     )
     if forecast is None:
         return replace(ceiling, max_cost=_limit(job, calls, ceiling.cached_cost))

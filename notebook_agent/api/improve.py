@@ -6,6 +6,7 @@ import base64
 import difflib
 import io
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from notebook_agent.api.display import Shown
@@ -102,14 +103,15 @@ def improve(
         raise UsageError(
             "improve needs to know what it may spend.", next_step="Add --max-cost (max_cost=), in dollars."
         )
-    from notebook_agent.improving.search import Search
+    from notebook_agent.improving.search import Search, allowance_for
     from notebook_agent.improving.teacher import Teacher
 
     rewriter = Teacher(problem, teacher, truth)
-    outcome = Search(problem, rewriter, float(max_cost), concurrency, asked).run()
+    search = partial(Search, problem, rewriter, allowance_for(problem, max_cost), float(max_cost), concurrency, asked)
+    outcome = search().run()
     # Only a search with no winner: any other is retraced as it was, and has had its one look at the held-out rows.
     if AFTER not in outcome.prompts and rewriter.forget_stored_faults():
-        outcome = Search(problem, rewriter, float(max_cost), concurrency, asked).run()
+        outcome = search().run()
     if AFTER not in outcome.prompts and rewriter.has_faults:
         outcome.remark += " Run improve again to ask anew for those that could not be run, or choose another teacher."
     return Improvement(problem, outcome, file)

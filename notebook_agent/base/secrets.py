@@ -5,15 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Collection, Iterator
-from functools import lru_cache
 from typing import Any
 
 SECRET = "<secret>"
 _NAME = re.compile("KEY|TOKEN|SECRET|PASSWORD|WEBHOOK|(^|_)PASS(WD|PHRASE)?(_|$)|_PWD?$", re.IGNORECASE)
 _LOGIN = re.compile(r"://[^/@]*:[^/@]+@|password ?=")
-_TOKEN = re.compile(r"(?:Bearer |Basic )?(?!/[A-Za-z][a-z]+/)[\w+/=.-]+")  # It is no link, address or path.
-_SYLLABLE = re.compile("[A-Z]?[a-z]+|[A-Z]+|[0-9]+")
-_SHORTEST_KEY, _WORD_LETTERS = 20, 3.5
 _TELLING = 8  # A shorter secret could stand inside other text by chance.
 _SMALLEST_PIN = 1000
 
@@ -22,16 +18,8 @@ def in_environment() -> set[str]:
     return {value.strip() for name, value in os.environ.items() if _is_secret(name, value)} - {""}
 
 
-@lru_cache(maxsize=1024)
 def _is_secret(name: str, value: str) -> bool:
-    is_key = _looks_random(value.strip()) and not name.upper().endswith("_ID")
-    return bool(is_key or _NAME.search(name) or _LOGIN.search(value))
-
-
-def _looks_random(value: str) -> bool:
-    """Whether it is a token that goes between digits, capitals and small letters more often than words do."""
-    runs = re.findall(f"[A-Za-z0-9]{{{_SHORTEST_KEY},}}", re.sub("[-+/]", "", value)) if _TOKEN.fullmatch(value) else []
-    return any(len(run) < _WORD_LETTERS * len(_SYLLABLE.findall(run)) for run in runs)
+    return bool(_NAME.search(name) or _LOGIN.search(value))
 
 
 def leaves(value: Any) -> Iterator[Any]:

@@ -5,14 +5,15 @@ from __future__ import annotations
 import textwrap
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from notebook_agent.base.values import as_text
 from notebook_agent.base.wording import count, printable, shorten
-from notebook_agent.evals.examples import FEWEST_ROWS
+from notebook_agent.evals.examples import FEWEST_ROWS, LOGGED_OUTPUT
 from notebook_agent.evals.findings import Findings, MarginAnswer, Pairing
 from notebook_agent.evals.frames import answer_shown
-from notebook_agent.evals.results import ACCURACY, RECALL, Example, Measured, reason_of
+from notebook_agent.evals.results import ACCURACY, RECALL, SAME_TOOLS, Attempt, Example, Measured, reason_of
 from notebook_agent.evals.statistics import SIGNIFICANT
 from notebook_agent.views import html
 from notebook_agent.views.titles import title_of
@@ -46,7 +47,7 @@ def of_evaluation(findings: Findings) -> Iterator[Section]:
     yield _cost(findings)
     if others:
         first = next(name for name in results.variants if name in ranking)
-        pairings = [findings.pairing(first, name, metric) for name in ranking if name != first]
+        pairings = [findings.pairing(first, name, it) for it in results.metrics for name in ranking if name != first]
         yield rows_that_got_worse(findings, next((each for each in pairings if each.worse), pairings[0]))
     else:
         yield _lowest_rows(findings, best, metric)
@@ -150,7 +151,9 @@ def _cost(findings: Findings) -> Section:
 
 def rows_that_got_worse(findings: Findings, pairing: Pairing, most: int = _MOST_ROWS_PAGED) -> Section:
     title, worse = "Which rows got worse?", pairing.worse
-    said = f'"{pairing.second}" is worse than "{pairing.first}" in {count(len(worse), "row") if worse else "no row"}.'
+    rows = count(len(worse), "row") if worse else "no row"
+    by = "" if pairing.metric == findings.results.metrics[0] else f", by {pairing.metric}"
+    said = f'"{pairing.second}" is worse than "{pairing.first}" in {rows}{by}.'
     return _rows(findings, Section(title, [said]), worse, [pairing.first, pairing.second], pairing.metric, most)
 
 
@@ -165,7 +168,15 @@ def _lowest_rows(findings: Findings, variant: str, metric: str) -> Section:
 def _rows(
     findings: Findings, section: Section, rows: list[str], variants: list[str], metric: str, most: int
 ) -> Section:
-    has_labels = any(findings.examples[row].truth is not None for row in rows)
+    is_of_words = SAME_TOOLS in findings.results.metrics and metric != SAME_TOOLS  # A trace's answer is its calls.
+
+    def truth_of(example: Example) -> object:
+        return example.data.get(LOGGED_OUTPUT) if is_of_words else example.named(example.truth)
+
+    def answer_of(example: Example, tries: Sequence[Attempt]) -> object:
+        return example.named(answer_shown([replace(it, answer=it.output) for it in tries] if is_of_words else tries))
+
+    has_labels = any(truth_of(findings.examples[row]) is not None for row in rows)
     sides = [(findings.results.variants[name], findings.results.variants[name].scores(metric)) for name in variants]
     is_plain = findings.results.is_share(metric)
     last, _ = sides[-1]  # The one that did badly.
@@ -173,13 +184,12 @@ def _rows(
 
     def cells(example: Example) -> list[str]:
         given = [
-            _cell(example.named(answer_shown(side.attempts[example.id])))
-            + ("" if is_plain else f" ({scores[example.id]:,.3g})")
+            _cell(answer_of(example, side.attempts[example.id])) + ("" if is_plain else f" ({scores[example.id]:,.3g})")
             for side, scores in sides
         ]
         title = title_of(example.data, findings.results.pipeline, last.attempts[example.id][0].data)
         reason = [_cell(reason_of(last.attempts[example.id], metric))] if has_reasons else []
-        return [example.name, title, *[_cell(example.named(example.truth))] * has_labels, *given, *reason]
+        return [example.name, title, *[_cell(truth_of(example))] * has_labels, *given, *reason]
 
     more = [f"These are the first {_ROWS_SHOWN}."] if len(rows) > _ROWS_SHOWN else []
     more += ["ev.compare(…) has them all." if variants[1:] else "ev.frame has them all."] if len(rows) > most else []

@@ -87,7 +87,7 @@ def _hook(event: str, args: tuple[Any, ...]) -> None:
     elif event != "glob.glob":
         path = path.removeprefix("file:").partition("?")[0]
     for watch in tuple(_WATCHES):
-        watch.note(path, is_output)
+        watch.note_opened(path, is_output)
 
 
 def _noting(question: Callable[..., bool]) -> Callable[..., bool]:
@@ -176,6 +176,7 @@ class FileWatch:
         self._store = (self._layout.config.parent / os.path.expanduser(workspace.settings.store or FOLDER)).resolve()
         self._hashes: dict[str, str] = {}
         self._outputs: set[str] = set()
+        self._opened: set[str] = set()  # Python itself has opened these.
         self._handed_over: dict[str, int | None] = {}  # When each had last been written.
         self._modules: dict[str, ModuleType] = {}
         self._put_aside: dict[str, ModuleType] = {}
@@ -278,6 +279,10 @@ class FileWatch:
                 journal.hashes = self._without_outputs(self._hashes | journal.hashes)
                 journal.write()
 
+    def note_opened(self, path: str, is_output: bool) -> None:
+        self._opened.add(os.path.abspath(path))
+        self.note(path, is_output)
+
     def note_handed_over(self, path: str) -> None:
         """Note a file whose path goes to a program or to C code. It counts as read, unless it is then written."""
         self._handed_over.setdefault(os.path.abspath(path), _written_at(path))
@@ -289,7 +294,7 @@ class FileWatch:
     def with_files(self, results: Results) -> Results:
         """Return the results, with the files that were read in the fingerprint of each variant that runs code."""
         for path, written_at in self._handed_over.items():
-            if _written_at(path) != written_at:
+            if path not in self._opened and _written_at(path) != written_at:
                 self.note(path, is_output=True)
         hashes = dict(self._hashes)
         for journal in self._journals.values():

@@ -49,17 +49,27 @@ class _Silent:
         pass
 
 
+def allowance_for(problem: Problem, max_cost: float) -> Allowance:
+    context, plan = problem.context, problem.plan
+    job = [
+        "improve",
+        trial_name(context, problem.contender.subject),
+        problem.step.name,
+        problem.seed,
+        plan.task.metrics,
+    ]
+    rows = job_rows(context, plan.task, plan.candidates, plan.given)._replace(digests=[problem.rows_digest])
+    return Allowance(context.database, job, max_cost, rows=rows)
+
+
 class Search:
     """It is also gepa's adapter. It is seeded and replies are stored, so a second search retraces the first."""
 
-    def __init__(self, problem: Problem, teacher: Teacher, max_cost: float, concurrency: int, asked: str) -> None:
+    def __init__(
+        self, problem: Problem, teacher: Teacher, allowance: Allowance, max_cost: float, concurrency: int, asked: str
+    ) -> None:
         self._problem, self._teacher, self._max_cost, self._concurrency = problem, teacher, max_cost, concurrency
-        self._asked, self._original = asked, problem.template.source
-        subject = trial_name(problem.context, problem.contender.subject)
-        context, plan = problem.context, problem.plan
-        job = ["improve", subject, problem.step.name, problem.seed, plan.task.metrics]
-        rows = job_rows(context, plan.task, plan.candidates, plan.given)._replace(digests=[problem.rows_digest])
-        self._allowance = Allowance(context.database, job, max_cost, rows=rows)
+        self._allowance, self._asked, self._original = allowance, asked, problem.template.source
         self._attempts: dict[str, dict[int, Attempt]] = {}  # By prompt and row.
         self._ranked: dict[str, Point] = {}  # The prompts that have been run on every ranking row.
         self._rewrites: dict[str | None, Attempt] = {}  # The teacher's replies, by run.

@@ -36,6 +36,6 @@ def hide_from_git(root: Path) -> None:
         files.write_atomically(root / FOLDER / ".gitignore", "*\n", FOLDER)
 
 
-def damaged(reason: str) -> StoreError:
+def damaged(reason: str, name: str = FILE) -> StoreError:
     next_step = "Restore it from a backup. Moving it away starts an empty store, which forgets every key and write."
-    return StoreError(f"the state store {FILE} cannot be used: {reason}.", file=FILE, next_step=next_step)
+    return StoreError(f"the state store {name} cannot be used: {reason}.", file=name, next_step=next_step)

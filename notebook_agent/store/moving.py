@@ -137,22 +137,17 @@ def move(folder: Path, address: opening.Address, say: Callable[[str], None]) -> 
         elif target.version() >= RETIRED or _id(target) != _id(source):
             cause = f"the store in {folder} has been moved already, and not to the one that the config names."
             raise StoreError(cause, next_step="Name the store that it was moved to.")
-    empty_if_retired(old)
+    _empty(old)
     return new
 
 
-def empty_if_retired(old: SqliteDatabase) -> None:
+def _empty(old: SqliteDatabase) -> None:
     """Take everything out of a store that has been moved, but for its mark and its id."""
-    if not old.exists():
-        return
     with old.own_connection() as connection:
-        end = _End(old, connection)
-        if not RETIRED <= end.version() < ARRIVING:
-            return
         query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'identity'"
         deletions = "".join(f"DELETE FROM {table};" for (table,) in connection.execute(query))
         connection.executescript(f"BEGIN IMMEDIATE; {deletions} COMMIT; VACUUM")
-        end.drop_files()
+        _End(old, connection).drop_files()
 
 
 def _id(end: _End) -> str:

@@ -29,12 +29,12 @@ class _Work:
         self.error: BaseException | None = None
 
 
-def _trouble(error: BaseException) -> StoreError:
+def _trouble(error: BaseException, name: str) -> StoreError:
     reason = getattr(error, "strerror", None) or str(error) or "interrupted"
     if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-        return damaged(reason)
+        return damaged(reason, name)
     next_step = "Check the disk, the permissions and whether another program has it locked; then resume."
-    return StoreError(f"the state store {FILE} cannot be used: {reason}.", file=FILE, next_step=next_step)
+    return StoreError(f"the state store {name} cannot be used: {reason}.", file=name, next_step=next_step)
 
 
 class SqliteTransaction(Transaction):
@@ -80,6 +80,7 @@ class SqliteDatabase(Database):
             if not self.exists() and any(folder.glob("*")):  # A store hides its whole folder from git.
                 cause = f"the folder {folder}, which the config names under store, holds other files and no store."
                 raise StoreError(cause, next_step=f"Name another checkout's {FOLDER}, or an empty folder.")
+        self._name = str(self.path) if folder else FILE
         # Written once the tables exist, so it also tells a store that has been emptied from one that is being made.
         self._gitignore = self.path.with_name(".gitignore")
         self._lock = threading.RLock()
@@ -140,7 +141,7 @@ class SqliteDatabase(Database):
         """
         version = _format(connection)
         if version == 0 and self._gitignore.exists():
-            raise damaged(_EMPTIED)
+            raise damaged(_EMPTIED, self._name)
         if version == migrations.FORMAT:
             return
         with SqliteTransaction(self, connection) as transaction:
@@ -158,8 +159,8 @@ class SqliteDatabase(Database):
                 return connection.execute(query, parameters).fetchall() if connection else []
             except (sqlite3.Error, OSError) as error:
                 if self.exists() and self.path.stat().st_size == 0 and self._gitignore.exists():
-                    raise damaged(_EMPTIED) from None
-                raise _trouble(error) from None
+                    raise damaged(_EMPTIED, self._name) from None
+                raise _trouble(error, self._name) from None
 
     def write(self, work: Callable[[Transaction], T], only: Locks | None = None) -> T:
         """Do `work` atomically and durably, while nobody else writes, since SQLite has one writer at a time.
@@ -195,7 +196,7 @@ class SqliteDatabase(Database):
                 connection = self._connect()
                 connection.executescript("PRAGMA journal_mode = TRUNCATE; VACUUM; PRAGMA journal_mode = PERSIST")
             except (sqlite3.Error, OSError) as error:
-                raise _trouble(error) from None
+                raise _trouble(error, self._name) from None
 
     @contextmanager
     def own_connection(self) -> Iterator[sqlite3.Connection]:
@@ -205,7 +206,7 @@ class SqliteDatabase(Database):
                 connection.executescript("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON")
                 yield connection
         except (sqlite3.Error, OSError) as error:
-            raise _trouble(error) from None
+            raise _trouble(error, self._name) from None
 
     def _try(self, connection: sqlite3.Connection, items: list[_Work]) -> bool:
         """Do the work of these items in one transaction, and commit it.
@@ -234,7 +235,7 @@ class SqliteDatabase(Database):
                 connection.execute("ROLLBACK")
         except BaseException as error:
             for item in items:
-                item.error = error if isinstance(error, StoreError) else _trouble(error)
+                item.error = error if isinstance(error, StoreError) else _trouble(error, self._name)
             if connection and connection.in_transaction:
                 connection.rollback()
             if not isinstance(error, sqlite3.Error | OSError | StoreError):

@@ -242,3 +242,18 @@ def test_a_scorecard_does_not_answer_for_other_shortlists(same, on, k):
     na.evaluate(same, batch, truth="true")
     with pytest.raises(na.CheckFailed, match="has not been measured as it is now"):
         na.evaluate(same, same.match(vendors, master, on, k=k, live=True), truth="true")
+
+
+def test_a_correction_whose_only_candidate_has_changed_is_named(same):
+    correct(same.match(VENDORS, MASTER, "name", k=1, live=True, key="id"), 2, [])
+    batch = same.match(VENDORS, MASTER.replace("Zed Oy", "Zed AB"), "name", k=1, live=True, key="id")
+    assert "Check again the rows with the index: 2." in repr(batch)
+    assert "lapsed" not in repr(same.dedupe(VENDORS, "name", live=True, key="id"))
+
+
+def test_a_change_to_the_reply_in_an_earlier_runs_frame_is_not_taken_for_a_confirmation(same):
+    earlier = same.match(VENDORS, MASTER, "name", k=2, live=True, key="id").frame.head(1).copy()
+    batch = same.match(VENDORS, MASTER, "name", k=3, live=True, key="id")
+    with pytest.raises(na.Error, match='only "matches" is read'):
+        batch.label(earlier.assign(**{"ai_output.matches": [[]]}))
+    assert batch.label(earlier).frame["reviewed"][0] in ("confirmed", "corrected")

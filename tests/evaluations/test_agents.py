@@ -152,3 +152,15 @@ def test_a_judge_and_a_scorer_read_the_logged_reply_and_an_edit_of_it_makes_the_
     trace = folder.path / "fixtures/golden/desk/a.json"
     trace.write_text(trace.read_text().replace("Confirm?", "Confirm!"))
     assert (folder.cli("eval calls").code, folder.cli("eval words").code) == (0, 1)
+
+
+def test_rows_that_got_worse_only_in_their_words_are_listed_with_the_replies(agent, server):
+    def curtly(request):
+        return says("No.") if "curt" in system_of(request) and len(request["messages"]) > 4 else answer(request)
+
+    server.otherwise = curtly
+    scorers = {"kind": lambda ai_output, logged_output: "confirm" in ai_output}
+    ev = na.evaluate({"old": agent, "new": agent.using(system="Be curt.")}, scorers=scorers, live=True)
+    listed = repr(ev).partition("Which rows got worse?")[2]
+    assert '"new" is worse than "old" in 2 rows, by kind.' in listed
+    assert "Confirm?  Please confirm.  No." in listed

@@ -155,3 +155,10 @@ def test_a_file_that_c_code_or_a_program_is_given_counts_unless_it_is_written(so
     sorting.evaluate(reading(sorting, code), rows=2).save("sort")
     assert sorting.folder.write("log", "more").cli("eval").code == 0
     assert "stale: kept, which the run read" in sorting.folder.write("kept", "a\n2\n").cli("eval").output
+
+
+def test_a_file_that_pandas_reads_counts_although_it_is_touched_meanwhile(sorting):
+    code = "import os, pandas\ndef policy():\n    pandas.read_csv(HERE / 'kept')\n    os.utime(HERE / 'kept', (1, 1))\n"
+    sorting.folder.write("kept", "a\n1\n")
+    sorting.evaluate(reading(sorting, code + "    return ''"), rows=2).save("sort")
+    assert "stale: kept, which the run read" in sorting.folder.write("kept", "a\n2\n").cli("eval").output

@@ -246,3 +246,11 @@ def test_forget_lists_every_file_of_a_saved_improvement_that_has_the_row(school,
     text = json.loads(folder.read(next(path for path in saved if path.endswith("rows.jsonl"))).splitlines()[0])["text"]
     listed = [path.rpartition("/")[2] for path in folder.load().forget(containing=text).fixtures]
     assert listed == ["improvement.json", "rows.jsonl", "scorecard.json"]
+
+
+def test_asking_again_for_unusable_prompts_goes_on_with_the_same_sum(school):
+    billing, unusable = school.server.start_billing(), {"prompt": "It drops the text" * 150}
+    school.server.otherwise = lambda it: says(unusable) if "<template>" in prompt_of(it) else school.answer(it)
+    rows = teaching.table(45).assign(id=range(45))
+    assert "ended at max_cost" in repr(school.improve(rows, key="id", max_cost=0.15))
+    assert school.improve(rows.assign(note="x"), key="id", max_cost=0.3).cost == pytest.approx(spent(billing))

@@ -92,20 +92,12 @@ def test_a_login_is_kept_out_of_a_request_under_its_usual_names(room, monkeypatc
 @pytest.mark.parametrize(
     ("name", "value", "is_secret"),
     [
-        ("SHOP", "made_up_9fQ2xLr7TbW4zKp1Vn8sYc3D", True),
-        ("CRM", "5d41402abc4b2a76b9719d911017c592", True),
-        ("MAILER", "3f2b8c1e-9a4d-4e7f-b6a0-1c5d7e9f2a3b", True),
-        ("BANK", "Basic c2hvcDptYWRlLXVwLTEyMw==", True),
         ("MYSQL_PWD", "hunter2", True),
-        ("SHEET_ID", "9fQ2xLr7TbW4zKp1Vn8sYc3D", False),
-        ("SURVEY", "https://forms.example/9fQ2xLr7TbW4zKp1Vn8sYc3D", False),
-        ("OUTBOX", "/var/9fQ2xLr7TbW4zKp1Vn8sYc3D", False),
-        ("PAYEE", "GB29NWBK60161331926819", False),
-        ("QUEUE", "CustomerSupportTeamNorth2", False),
-        ("MODEL", "claude-3-5-haiku-20241022", False),
+        ("SMTP_PW", "hunter2", True),
+        ("PAYEE", "acct_9fQ2xLr7TbW4zKp1Vn8sYc3D", False),  # An approver must see it, however like a key it looks.
     ],
 )
-def test_a_key_is_known_by_its_look_under_any_name(room, monkeypatch, name, value, is_secret):
+def test_a_secret_is_known_by_its_name_and_not_by_its_look(room, monkeypatch, name, value, is_secret):
     monkeypatch.setenv(name, value)
     room.code("def send(id, amount, ai_output)", f"def send(id, amount, ai_output, login=os.environ[{name!r}])")
     assert room.run().pending.writes[0]["args"]["login"] == ("<secret>" if is_secret else value)

@@ -178,12 +178,12 @@ def test_the_old_store_keeps_nobodys_data(tmp_path, store):
     assert [path for path in laptop.holding("Zelda") + laptop.holding("Ticket keyed") if ".notebook" in path] == []
 
 
-def test_forget_empties_an_old_store_that_a_stopped_move_has_left(laptop, store, monkeypatch):
+def test_only_another_move_empties_an_old_store_that_a_stopped_one_has_left(laptop, store, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(moving, "empty_if_retired", lambda _: None, raising=False)
+        patch.setattr(moving, "_empty", lambda _: None)
         name_store(laptop, store).cli("store move")
-    assert laptop.cli("forget --key keyed-sent").code == 0 and OLD in laptop.holding("Ticket keyed-sent")
-    assert laptop.cli("forget --key keyed-sent --yes").code == 0 and laptop.holding("Ticket keyed-sent") == []
+    assert laptop.cli("forget --key nobody --yes").code == 0 and OLD in laptop.holding("Ticket keyed-sent")
+    assert laptop.cli("store move").code == 0 and laptop.holding("Ticket keyed-sent") == []
 
 
 def test_a_second_analyst_is_told_how_to_keep_their_labels(tmp_path, store, server):
@@ -199,3 +199,8 @@ def test_a_second_analyst_is_told_how_to_keep_their_labels(tmp_path, store, serv
     name_store(mine, store).cli(f"map topic {mine.path}/rows.csv --live --key id --out {mine.path}/out.csv")
     assert (given := mine.cli(f"label topic {mine.path}/mine.csv --key id")).code == 0, given.output
     assert mine.load().labels("topic")["ai_output"].tolist() == ["delivery"]
+
+
+def test_a_folder_that_cannot_be_made_is_named(laptop, tmp_path):
+    ran = name_store(laptop, tmp_path / "unmounted/team").cli("store move")
+    assert ran.code == 1 and "unmounted/team" in ran.output

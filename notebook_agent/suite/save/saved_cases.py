@@ -21,7 +21,10 @@ from notebook_agent.suite.replay import dry_run
 from notebook_agent.suite.replay.verdict import Verdict
 
 _MOST_MISSES = 10
-_RUN_AGAIN = 'Run it again if the definitions have changed. An action whose result varies needs effect="read".'
+_RUN_AGAIN = (
+    "Run it again if the definitions have changed, with redo=True for a row that has finished. "
+    'An action whose result varies needs effect="read".'
+)
 
 
 class Ended(NamedTuple):

@@ -17,6 +17,7 @@ from notebook_agent.engine.safety.rows import Keep
 from notebook_agent.runtime import environment
 from notebook_agent.runtime.row_runs import RowRuns
 from notebook_agent.runtime.run_setup import RunSetup
+from notebook_agent.store.event_log import state_of
 from notebook_agent.tables import answer_types, corrections, labelling, result_frame
 from notebook_agent.tables.across.deduping import CLUSTER
 from notebook_agent.tables.across.matching import ShortlistMapper
@@ -102,7 +103,7 @@ def _has_cells(row: Row, cells: dict[Any, Any]) -> bool:
 class _Reader(labelling.Reader):
     def __init__(self, mapper: ShortlistMapper, frame: pd.DataFrame) -> None:
         self._match, self._index, self._shown = mapper, IndexLabels(mapper), mapper.matches()
-        self._is_of_other_run = False  # Of the frame's row that is being read.
+        self._other_run: str | None = None  # If the frame's row that is being read is not of the batch's own run.
         self._places = {row: at for at, row in enumerate(mapper.rows)}
         self._unasked = {row: it for row, it in zip(mapper.rows, mapper.table.index, strict=True) if not row.session}
         super().__init__(mapper, frame)
@@ -129,7 +130,7 @@ class _Reader(labelling.Reader):
     def _refuse_other_input(self, row: Row, cells: dict[Any, Any]) -> None:
         super()._refuse_other_input(row, cells)
         run = clean(cells.get(self._run_column))
-        self._is_of_other_run = bool(run and row.session and str(run) != row.session.id)
+        self._other_run = str(run) if run and row.session and str(run) != row.session.id else None
 
     def _given(self, row: Row, place: Any, cells: Data, note: Any) -> list[Given]:
         at, result = self._places[row], result_frame.outcome(row)
@@ -138,10 +139,12 @@ class _Reader(labelling.Reader):
         matches = self._index.positions(cells[MATCHES])
         if self._match.is_within_one_table and at in matches:
             raise Unfit("a row cannot match itself")
-        said = [result_frame.flat(each, OUTPUT) for each in (result.output, result.model_output) if each]
-        # Another run's reply differs from this one's without anybody having changed it.
-        for name, cell in cells.items() if not self._is_of_other_run else ():
-            is_superseded = name == MATCHES or (name == _NUMBERS and matches != self._shown[at])
+        outputs, is_corrected = (result.output, result.model_output), matches != self._shown[at]
+        if self._other_run and self._match.live:  # Its reply may differ without anybody having changed it.
+            outputs, is_corrected = result_frame.outputs(state_of(self._match.context.database, self._other_run)), False
+        said = [result_frame.flat(each, OUTPUT) for each in outputs if each]
+        for name, cell in cells.items():
+            is_superseded = name == MATCHES or (name == _NUMBERS and is_corrected)
             if not (is_superseded or cell is None or any(is_same_input(it.get(name), cell) for it in said)):
                 raise Unfit(f'its "{name}" has been changed, but only "{MATCHES}" is read. Correct that one')
         return given(self._match, at, self._shown[at] or (), matches, str(note or "").strip(), "code")

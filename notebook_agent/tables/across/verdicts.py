@@ -162,9 +162,15 @@ def lapsed(mapper: Matched, matches: Sequence[list[int] | None]) -> list[int]:
     unlabelled = {row.key: at for at, row in enumerate(mapper.rows) if at not in standing}
     for label in _labels(mapper) if mapper.key_columns else ():
         at = unlabelled.get(label.key or "") if label.key_columns == mapper.key_columns else None
-        if at is not None and any(_candidates(mapper, at, label)):
+        if at is not None and _is_of_same_table(mapper, at, label):
             found.add(at)
     return sorted(found)
+
+
+def _is_of_same_table(mapper: Matched, at: int, label: Label) -> bool:
+    """Whether one of the label's candidates is still there, or they have the columns that the row's have now."""
+    then, now = (data.get(CANDIDATES, ()) for data in (label.data, mapper.rows[at].data))
+    return any(_candidates(mapper, at, label)) or bool(then and now and then[0].keys() == now[0].keys())
 
 
 def overruled(said: list[int] | None, verdict: Verdict | None) -> list[int] | None:

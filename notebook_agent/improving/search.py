@@ -51,13 +51,8 @@ class _Silent:
 
 def allowance_for(problem: Problem, max_cost: float) -> Allowance:
     context, plan = problem.context, problem.plan
-    job = [
-        "improve",
-        trial_name(context, problem.contender.subject),
-        problem.step.name,
-        problem.seed,
-        plan.task.metrics,
-    ]
+    subject = trial_name(context, problem.contender.subject)
+    job = ["improve", subject, problem.step.name, problem.seed, plan.task.metrics]
     rows = job_rows(context, plan.task, plan.candidates, plan.given)._replace(digests=[problem.rows_digest])
     return Allowance(context.database, job, max_cost, rows=rows)
 

@@ -115,7 +115,7 @@ def evaluate(
         shortlists=shortlists,
     )
     plan = planning.plan(context, asked, None if df is None else as_frame(df, "evaluate"))
-    is_live = environment.boolean(live, "live") and not environment.is_forced_offline()
+    is_live = environment.is_live(live, "live")
     return Evaluation(context, plan, how if is_live else None)
 
 

@@ -74,7 +74,7 @@ def improve(
     Example:
         >>> result = na.improve(project.skill("triage"), labelled, truth="urgency", live=True, max_cost=5)
     """
-    is_live = environment.boolean(live, "live") and not environment.is_forced_offline()
+    is_live = environment.is_live(live, "live")
     if is_live:
         extras.require("learn", "improve")
     extras.require("eval", "improve")

@@ -30,6 +30,11 @@ def boolean(value: object, name: str) -> bool:
     return word in _YES
 
 
+def is_live(wanted: object, name: str) -> bool:
+    """Whether this option asks for live work, and nothing forces it offline. Unlike `goes_live`, it is silent."""
+    return boolean(wanted, name) and not is_forced_offline()
+
+
 def is_forced_offline() -> bool:
     return os.environ.get(OFFLINE, "").strip().lower() not in _NO
 

@@ -12,27 +12,17 @@ from support.folder import Folder
 from support.killing import PROCESSES
 from support.model_server import prompt_of, says
 from support.post_room import PostRoom
-
-import notebook_agent as na
+from support.racers import map_in_checkout
 
 TABLE = pd.DataFrame({"id": range(24), "amount": 1})
 PATIENCE = 60
-
-
-def map_in_checkout(path, environment, barrier, key):
-    os.environ.update(environment, LOGNAME=path.name)
-    project = na.load(path)
-    subject = project.pipeline("mail") if key else project.skill("draft")
-    barrier.wait()
-    batch = subject.map(TABLE, live=True, key=key, concurrency=2)
-    (path / "result.json").write_text(batch.frame[["status", "ai_output.reply", "run_id"]].to_json(orient="values"))
 
 
 def start_maps(tmp_path, server, names, key):
     barrier, processes = PROCESSES.Barrier(len(names)), []
     for name in names:
         PostRoom(Folder(tmp_path / name), ModelOnly()).config("modules:", f"store: {tmp_path / 'store'}\nmodules:")
-        given = tmp_path / name, server.environment(), barrier, key
+        given = tmp_path / name, server.environment(), barrier, TABLE, key
         processes.append(PROCESSES.Process(target=map_in_checkout, args=given, daemon=True))
         processes[-1].start()
     return processes, barrier

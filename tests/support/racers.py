@@ -78,3 +78,12 @@ def open_at_once(folder, barrier):
     project = na.load(folder)
     barrier.wait()
     assert project.open("mail").name == "mail"
+
+
+def map_in_checkout(path, environment, barrier, table, key):
+    os.environ.update(environment, LOGNAME=path.name)
+    project = na.load(path)
+    subject = project.pipeline("mail") if key else project.skill("draft")
+    barrier.wait()
+    batch = subject.map(table, live=True, key=key, concurrency=2)
+    (path / "result.json").write_text(batch.frame[["status", "ai_output.reply", "run_id"]].to_json(orient="values"))

@@ -46,7 +46,7 @@ def named_pipeline(call: Invocation, name: str | None) -> Pipeline:
 
 
 def _may_write(call: Invocation, pipeline: Pipeline) -> bool:
-    is_live = environment.boolean(call.options.live, "--live") and not environment.is_forced_offline()
+    is_live = environment.is_live(call.options.live, "--live")
     return is_live and not call.options.trial and context_of(call.project).pipeline(pipeline.name).can_write
 
 
@@ -146,7 +146,7 @@ def destination(call: Invocation, *sources: str) -> Destination | None:
         if any(os.path.exists(source) and out.samefile(source) for source in sources):
             raise UsageError(f"--out {out} is the input.", next_step="Choose another file, or add --overwrite.")
         # An offline map costs nothing, and may turn out to give the very file that is there.
-        if environment.boolean(given.live, "--live") and not environment.is_forced_offline():
+        if environment.is_live(given.live, "--live"):
             if not result_files.is_ours(context_of(call.project), out):
                 raise to.not_ours()
     return to

@@ -1,8 +1,10 @@
 """The public surface, which is promised. A line of surface.txt may gain an optional argument, and may never go."""
 
 import inspect
+from importlib.metadata import requires
 from pathlib import Path
 
+import pytest
 from support.shop import REPOSITORY
 
 import notebook_agent as na
@@ -59,6 +61,7 @@ def test_the_command_does_not_load_what_only_saving_needs(folder):
     assert folder.python("-c", code).output == "[]\n"
 
 
+@pytest.mark.skipif("rfc3987-syntax" not in str(requires("jsonschema")), reason="this jsonschema has no slow formats")
 def test_jsonschema_loads_without_its_slow_formats_and_they_still_work(folder):
     code = """if True:
         import sys

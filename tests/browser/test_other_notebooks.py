@@ -5,7 +5,9 @@ import secrets
 import socket
 import time
 from contextlib import contextmanager
+from importlib.metadata import version
 
+import pytest
 from playwright.sync_api import expect
 from support.folder import TICKET
 from support.shop import free_port
@@ -90,6 +92,7 @@ def test_approve_sends_once_in_notebook_7(lab, tickets, first_cell):
         approve_twice(page, tickets)
 
 
+@pytest.mark.skipif(version("ipywidgets").startswith("7."), reason="marimo shows no widget with ipywidgets 7")
 def test_approve_sends_once_in_marimo_and_no_fixture_answers_for_the_person(lab, tickets, server):
     tickets.write("app.py", MARIMO_APP.format(ticket=TICKET))
     with marimo_editor(tickets, server.environment()) as url, page_at(lab, url) as page:
